@@ -1,0 +1,1 @@
+"""What a run needs beyond the loop: saving, stopping and reporting."""

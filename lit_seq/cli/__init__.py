@@ -1,0 +1,1 @@
+"""Argument parsing for the lit-seq command."""

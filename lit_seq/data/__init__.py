@@ -1,0 +1,1 @@
+"""Token stores, batch plans and the DataModules."""

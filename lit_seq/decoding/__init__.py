@@ -1,0 +1,1 @@
+"""Search and sampling, over anything that can take a step."""

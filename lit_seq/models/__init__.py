@@ -1,0 +1,1 @@
+"""Networks, embeddings and output heads."""

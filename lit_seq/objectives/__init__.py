@@ -1,0 +1,1 @@
+"""Add-ons that weigh or extend the training loss."""

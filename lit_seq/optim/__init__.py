@@ -1,0 +1,1 @@
+"""Optimizers, schedules and the budget that they follow."""

@@ -1,0 +1,1 @@
+"""The LightningModules and their checkpoint format."""

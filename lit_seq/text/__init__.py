@@ -1,0 +1,1 @@
+"""Reading users' files, and turning text into token ids."""
