@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from lit_seq.errors import UserError, require
-from lit_seq.text.tables import SAMPLE, is_number, one_line
+from lit_seq.text.tables import first_rows, is_number, one_line
 
 _TITLE_ROWS = 20  # the header is among this many rows
 _USUAL_NAMES = [("source", "target"), ("src", "tgt"), ("src", "trg")]
@@ -57,7 +57,7 @@ def pairs_from_rows(
     rows: Iterator[tuple[int, list[str]]], source: str | None, target: str | None, name: str
 ) -> Iterator[Row]:
     """Stream the pairs in a table's numbered rows, leaving out its titles and its header."""
-    sample = list(islice(rows, SAMPLE))
+    sample = first_rows(rows, lambda row: len(row[1]))
     if not sample:
         return
     start, width, columns = _layout(sample, source, target, name)

@@ -61,7 +61,7 @@ class TextCorpus(_Corpus[str]):
 
 
 def open_pairs(
-    spec: CorpusSpec, source: str | None = None, target: str | None = None, encoding: str | None = None
+    spec: CorpusSpec, source: str | int | None = None, target: str | int | None = None, encoding: str | None = None
 ) -> list[PairCorpus]:
     """Find the parallel corpora that `spec` names.
 
@@ -75,6 +75,7 @@ def open_pairs(
     Raises:
         UserError: If a file is missing or empty, or `spec` is ambiguous. Faults within a file are raised on iteration.
     """
+    source, target = (None if side is None else str(side) for side in (source, target))
     require(bool(source) == bool(target), "Set both `source` and `target`, or neither.")
     if isinstance(spec, str | Path):
         return [_open_named(spec, source, target, encoding)]

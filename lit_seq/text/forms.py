@@ -10,7 +10,7 @@ from lit_seq.errors import UserError, require
 from lit_seq.text.columns import Row, find_columns, pairs_from_records, pairs_from_rows
 from lit_seq.text.lines import PARQUET, read_bytes, read_lines, read_text
 from lit_seq.text.records import read_json_lines, read_parquet
-from lit_seq.text.tables import find_delimiter, read_rows
+from lit_seq.text.tables import find_delimiter, first_rows, read_rows
 from lit_seq.text.tmx import read_units
 
 _XML = re.compile(rb"\s*(<\?xml\s|(<!.*)?<tmx[\s>])", re.DOTALL)
@@ -65,12 +65,13 @@ def is_table(file: Path, source: str | None, target: str | None, encoding: str |
         delimiter = find_delimiter(file, encoding)
         if delimiter is None or delimiter == "\t" or ".csv" in file.name.lower():
             return delimiter is not None
-        rows = [cells for _, cells in islice(read_rows(file, encoding), 100)]
+        rows = first_rows((cells for _, cells in read_rows(file, encoding)), len)
     except UserError:  # if the fault is more than being no table, reading the file raises it again
         return False
     has_header = any(find_columns(cells, source, target, str(file)) for cells in rows[:20])
-    is_tight = not any(f"{delimiter} " in line for line in islice(read_lines(file, encoding), 1))
-    return has_header or (is_tight and len(rows) >= 20 and len({len(cells) for cells in rows}) == 1)
+    is_even = len(rows) >= 20 and len({len(cells) for cells in rows}) == 1
+    is_prose = all(f"{delimiter} " in line for line in islice(read_lines(file, encoding), 20))
+    return has_header or (is_even and not is_prose)
 
 
 def require_content(file: Path, encoding: str | None) -> None:

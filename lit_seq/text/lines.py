@@ -105,7 +105,7 @@ def read_bytes(file: str | Path | BinaryIO) -> Iterator[bytes]:
     """Stream a file's bytes, decompressed. The first piece is long enough to tell the kind of file."""
     try:
         with ExitStack() as stack:
-            stream = stack.enter_context(Path(file).expanduser().open("rb")) if isinstance(file, str | Path) else file
+            stream = stack.enter_context(Path(file).open("rb")) if isinstance(file, str | Path) else file
             read = getattr(stream, "read1", stream.read) if _may_stall(stream) else stream.read
             head = b""
             while len(head) < 10 and b"\n" not in head:
@@ -151,7 +151,7 @@ def _name(file: str | Path | BinaryIO) -> str:
 def _may_stall(file: str | Path | BinaryIO) -> bool:
     """Whether reading may have to wait for a person or another program."""
     if isinstance(file, str | Path):
-        return not Path(file).expanduser().is_file()
+        return not Path(file).is_file()
     return file.isatty() or not file.seekable()
 
 

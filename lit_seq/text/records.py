@@ -8,7 +8,7 @@ from typing import Any
 from lit_seq.errors import UserError
 from lit_seq.text.lines import MAX_RECORD, read_lines
 
-_ONE_OBJECT = "JSON Lines has one whole object on each line"
+_ONE_OBJECT = "JSON Lines has one whole object on each line, with no array or comment around them"
 
 
 def read_json_lines(file: Path, encoding: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -25,7 +25,7 @@ def read_json_lines(file: Path, encoding: str | None = None) -> Iterator[tuple[i
             reason = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             raise UserError(f"{file}, line {line}: not valid JSON ({reason}). {_ONE_OBJECT}.") from None
         if not isinstance(record, dict):
-            raise UserError(f"{file}, line {line}: not a JSON object. {_ONE_OBJECT}, with no array around them.")
+            raise UserError(f"{file}, line {line}: not a JSON object. {_ONE_OBJECT}.")
         yield line, _flatten(record)
 
 

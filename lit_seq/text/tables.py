@@ -3,15 +3,15 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from lit_seq.errors import UserError, require
 from lit_seq.text.lines import MAX_RECORD, read_lines
 
-SAMPLE = 1000  # the rows that decide a table's layout
-
+_Row = TypeVar("_Row")
 _SEP_LINE = re.compile(r'"?sep=([^"])"?')  # how a file tells Excel its delimiter
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
@@ -61,6 +61,16 @@ def find_delimiter(file: str | Path, encoding: str | None = None) -> str | None:
     return tight[0]
 
 
+def first_rows(rows: Iterator[_Row], size: Callable[[_Row], int]) -> list[_Row]:
+    """Take the rows that decide a table's layout: a thousand, or fewer if their sizes add up to a million."""
+    sample, total = [], 0
+    for row in islice(rows, 1000):
+        sample.append(row)
+        if (total := total + size(row)) > 1_000_000:
+            break
+    return sample
+
+
 def one_line(text: str) -> str:
     """Strip `text`, and turn each line break in it, with the white space around, into one space."""
     return " ".join(filter(None, map(str.strip, text.split("\n")))) if "\n" in text else text.strip()
@@ -87,7 +97,7 @@ def _lines(file: str | Path, encoding: str | None) -> Iterator[str]:
 
 
 def _sample(file: str | Path, encoding: str | None) -> list[str]:
-    return list(islice(filter(str.strip, _lines(file, encoding)), SAMPLE))
+    return first_rows(filter(str.strip, _lines(file, encoding)), len)
 
 
 def _parse(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
@@ -140,24 +150,33 @@ def _is_quoted(lines: Iterator[str], tabs: int) -> bool:
             raw.append(line)
             yield line
 
-    needed = quoted_comma = bare_comma = bare_text = False
+    seen: set[str] = set()
     try:
         for _, cells in _parse(remembered(), "\t"):
-            if '"' not in raw[0] and bare_text:  # the common case, kept quick
-                bare_comma = bare_comma or "," in raw[0]
-            elif len(raw) > 1 or len(cells) <= raw[0].count("\t"):  # quotes span a line break or a tab
-                if sum(line.count("\t") == tabs for line in raw) >= min(len(raw), 2):
-                    return False  # these lines are whole rows as they stand
-                needed = True
+            if '"' not in raw[0] and "bare text" in seen:  # the common case, kept quick
+                seen.add("bare comma or quote" if "," in raw[0] else "bare text")
+            elif len(raw) == 1 and len(cells) > raw[0].count("\t"):
+                seen.update(map(_quoting, cells, raw[0].split("\t")))
+            elif sum(line.count("\t") == tabs for line in raw) < min(len(raw), 2):
+                seen.add("quoted break")
+            elif len(cells) == tabs + 1:  # one row if quotes count, and several whole rows if they do not
+                seen.add("quoted rows")
             else:
-                for cell, written in zip(cells, raw[0].split("\t"), strict=False):
-                    if written.startswith('"'):
-                        needed |= '"' in cell
-                        quoted_comma |= "," in cell
-                    elif cell.strip() and not is_number(cell):
-                        bare_text = True
-                        bare_comma |= "," in cell or '"' in cell
+                return False
             raw.clear()
     except csv.Error:
         return False
-    return needed or not bare_text or (quoted_comma and not bare_comma)  # Excel also quotes every cell with a comma
+    all_quoted = "quoted text" in seen and not seen & {"bare text", "bare comma or quote"}
+    like_excel = "quoted comma" in seen and "bare comma or quote" not in seen
+    return (
+        "doubled quote" in seen or all_quoted or ("quoted rows" not in seen and ("quoted break" in seen or like_excel))
+    )
+
+
+def _quoting(cell: str, written: str) -> str:
+    """Name what the way that a cell is written says about the quoting of its file."""
+    if written.startswith('"'):
+        return "doubled quote" if '"' in cell else "quoted comma" if "," in cell else "quoted text"
+    if not cell.strip() or is_number(cell):
+        return "nothing"
+    return "bare comma or quote" if "," in cell or '"' in cell else "bare text"

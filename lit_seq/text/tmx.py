@@ -44,7 +44,8 @@ class _Parser:
         self.pieces: list[str] = []
         self.keep: list[bool] = []  # for each open element, whether its text belongs to a segment
         self.size = 0  # characters of text in the unit
-        self.unparsed = 0  # characters fed since the last start tag
+        self.unparsed = 0  # characters fed since the last start tag, with entities at their longest
+        self.longest_entity = 0
         self.expat = expat.ParserCreate()
         self.expat.buffer_text = True
         self.expat.StartElementHandler = self.start
@@ -55,7 +56,7 @@ class _Parser:
 
     def feed(self, text: str, final: bool = False) -> list[tuple[int, dict[str, str]]]:
         """Parse more text, and return the units that it completes."""
-        self.unparsed += len(text)
+        self.unparsed += len(text) + text.count("&") * self.longest_entity
         try:
             self.expat.Parse(text, final)
         except expat.ExpatError as error:
@@ -97,6 +98,7 @@ class _Parser:
                 f"the entity {name} is past the limit: at most {MAX_ENTITY:,} characters of plain text, "
                 "from no other entity or file. Write its text in place"
             )
+        self.longest_entity = max(self.longest_entity, len(value))
 
     def limit(self, size: int) -> None:
         if size > MAX_RECORD:
