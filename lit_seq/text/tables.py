@@ -49,6 +49,10 @@ def find_delimiter(file: str | Path, encoding: str | None = None) -> str | None:
     if declared := _SEP_LINE.fullmatch(next(read_lines(file, encoding, longest=MAX_RECORD), "")):
         return declared[1]
     sample = _sample(file, encoding)
+    require(
+        sum(line.strip().count("\r") for line in sample) <= len(sample),
+        f"{file} seems to end its rows with CR, but also holds LF. Save it with LF or CRLF line ends.",
+    )
     tab, comma, semicolon = (_evenness(sample, delimiter) for delimiter in "\t,;")
     if tab > 0.5 or tab == 0.5 >= max(comma, semicolon):
         return "\t"

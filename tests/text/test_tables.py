@@ -121,6 +121,7 @@ def test_numbered_columns_are_references_and_a_missing_cell_is_empty(save):
     ("text", "sides", "cause"),
     [
         ("Ein Hund\nJa, gut\nKäse\n", ("de", "en"), "is not a table"),
+        ('a,b\rc,d\re,f\rg,"h\ni"\r', ("de", "en"), "end its rows with CR, but also holds LF"),
         ("a,b;c\nd,e;f\n", ("de", "en"), "both commas and semicolons"),
         ("de,en\na,b\nJa, gut,Yes\n", ("de", "en"), "line 3: 3 cells in a table of 2"),
         ("a\tb\nc\td\ne\tf\tg\n", ("de", "en"), "line 3: 3 cells in a table of 2"),
