@@ -11,6 +11,8 @@ from typing import TypeVar
 from lit_seq.errors import UserError, require
 from lit_seq.text.lines import MAX_RECORD, read_lines
 
+MAX_COLUMNS = 20_000  # more than a spreadsheet can hold
+
 _Row = TypeVar("_Row")
 _SEP_LINE = re.compile(r'"?sep=([^"])"?')  # how a file tells Excel its delimiter
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
@@ -39,6 +41,8 @@ def read_rows(file: str | Path, encoding: str | None = None) -> Iterator[tuple[i
     else:
         rows = _csv_rows(file, encoding, delimiter)
     for line, cells in rows:
+        if len(cells) > MAX_COLUMNS:
+            raise UserError(f"{file}, line {line}: over the limit of {MAX_COLUMNS:,} columns. Put one pair on a line.")
         if any(cells := [one_line(cell) for cell in cells]):
             yield line, cells
 

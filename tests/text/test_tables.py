@@ -84,6 +84,11 @@ def test_a_cell_may_outgrow_the_default_of_the_csv_module(save):
     assert len(cells_of(save(f"a,{'b' * 200_000}\n"))[0][1]) == 200_000
 
 
+def test_a_row_of_too_many_columns_is_refused(save):
+    with pytest.raises(UserError, match="line 2: over the limit of 20,000 columns"):
+        cells_of(save("a\tb\n" + "c\t" * 20_000))
+
+
 def test_the_sample_of_very_wide_rows_stays_small():
     assert len(first_rows(iter(["x" * 600_000] * 10), len)) == 2
 
