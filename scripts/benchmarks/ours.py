@@ -1,0 +1,121 @@
+"""`lit_seq` as a contestant: every command line and setting that the benchmarks give it."""
+
+import csv
+import os
+import sys
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import yaml
+from corpus import SOURCE, TARGET, TEST, TRAIN, VALID, find, read_lines
+from harness import WORK, WORKERS, Process, run
+from progress import Interval
+from shapes import BATCH_TOKENS, LABEL_SMOOTHING, LstmShape, Shape
+
+COMMAND = (sys.executable, "-m", "lit_seq")
+
+Settings = dict[str, Any]
+
+
+def translation(data: Path) -> list[object]:
+    """Return the flags that train the default translator on Multi30k."""
+    splits = ["--data.train", data / TRAIN, "--data.valid", data / VALID]
+    return ["--config", "translation/tiny", *splits, "--data.source", SOURCE, "--data.target", TARGET]
+
+
+def language_model(data: Path) -> list[object]:
+    """Return the flags that train the default language model on the Penn Treebank."""
+    splits = ["--data.train", find(data, "ptb.train.txt"), "--data.valid", find(data, "ptb.valid.txt")]
+    return ["--config", "lm/tiny", *splits]
+
+
+def size_settings(shape: Shape) -> Settings:
+    """Return the settings that give the model its size, and leave the way it is trained to the recipe."""
+    return {
+        "model.dim": shape.dim,
+        "model.heads": shape.heads,
+        "model.feed_forward": shape.feed_forward_dim,
+        "model.encoder_layers": shape.encoder_layers,
+        "model.decoder_layers": shape.decoder_layers,
+        "data.vocabulary_size": shape.pieces,
+    }
+
+
+def adam_settings(shape: Shape) -> Settings:
+    """Return the settings under which a step does the same work as the peers'."""
+    return size_settings(shape) | {
+        "model.dropout": shape.dropout,
+        "model.attention_dropout": shape.inner_dropout,
+        "model.feed_forward_dropout": shape.inner_dropout,
+        "model.label_smoothing": LABEL_SMOOTHING,
+        "model.optimizer": "adamw",
+        "data.batch_tokens": BATCH_TOKENS,
+    }
+
+
+def lstm_settings(shape: LstmShape) -> Settings:
+    """Return the settings of the plain loop's LSTM."""
+    return {
+        "model.dim": shape.dim,
+        "model.layers": shape.layers,
+        "model.dropout": shape.dropout,
+        "model.optimizer": "adamw",
+        "data.batch_size": shape.batch_size,
+        "data.bptt": shape.bptt,
+    }
+
+
+def steps_only(steps: int) -> list[object]:
+    """Return the flags of a run of `steps` steps that reports every ten and, like the peers, never validates."""
+    return ["--trainer.max_steps", steps, "--trainer.log_every_n_steps", 10, "--trainer.limit_val_batches", 0]
+
+
+def time_budget(seconds: int) -> list[object]:
+    """Return the flags of a run that trains for `seconds`."""
+    return ["--trainer.max_time", f"00:{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"]
+
+
+def exit_after_first_step() -> list[object]:
+    """Return the flags of a run that prints an empty JSON object after its first step, and exits at once."""
+    return ["--trainer.callbacks+=first_step.ExitAfterFirstStep"]
+
+
+def fit(
+    flags: list[object],
+    settings: Settings,
+    folder: Path,
+    device: str,
+    precision: str,
+    seed: int,
+    cache: Path = WORK / "cache",
+) -> Process:
+    """Train into `folder / "run"`. `settings` override the recipe that `flags` name."""
+    if settings:
+        (folder / "settings.yaml").write_text(yaml.safe_dump(settings))
+        flags = [*flags, "--config", folder / "settings.yaml"]
+    hardware = ["--trainer.accelerator", device, "--trainer.devices", 1, "--trainer.precision", precision]
+    command = [*COMMAND, "fit", *flags, *hardware, "--seed_everything", seed, "--out", folder / "run"]
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(WORKERS)]))
+    return run(command, folder / "log.txt", {"LIT_SEQ_CACHE": str(cache), "PYTHONPATH": path})
+
+
+def intervals(folder: Path) -> list[Interval]:
+    """Return the progress that the run in `folder` logged."""
+    with (folder / "run" / "metrics.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["seconds"] and row["tokens"]]
+    totals = [(0, 0.0, 0.0), *((int(row["step"]), float(row["seconds"]), float(row["tokens"])) for row in rows)]
+    return [Interval(now[0], now[1] - before[1], now[2] - before[2]) for before, now in pairwise(totals)]
+
+
+def translate_test_set(folder: Path, data: Path) -> list[str]:
+    """Translate the test set with a beam of 5."""
+    files = ["-i", find(data, f"{TEST}.{SOURCE}"), "-o", folder / "translations.txt"]
+    run([*COMMAND, "translate", folder / "run", "--beam", 5, *files], folder / "translate.log")
+    return read_lines(folder, "translations.txt")
+
+
+def export(model: Path, folder: Path) -> Path:
+    """Export a run or a checkpoint to CTranslate2 in float32, and return where."""
+    run([*COMMAND, "export", model, "--to", "ctranslate2", "--out", folder / "exported"], folder / "export.log")
+    return folder / "exported"
