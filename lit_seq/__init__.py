@@ -1,3 +1,44 @@
-"""Train translators, language models and sentence embedders from raw text."""
+"""Train translators, language models and sentence embedders from raw text.
+
+The names here are the public ones. Each is imported on first use, so that `lit-seq --help` needs no torch.
+"""
+
+import importlib
+from typing import Any
 
 __version__ = "0.1.0"
+
+_EXPORTS = {
+    "errors": ["RunError", "UserError"],
+    "spec": ["Part"],
+    "text.tokenizers": ["Characters", "Tokenizer", "Words"],
+    "text.pieces": ["SentencePiece"],
+    "optim.optimizers": ["SGD", "AdamW", "Muon", "Optimizer"],
+    "optim.schedules": ["Linear", "Schedule"],
+    "data.bptt": ["BPTTDataModule"],
+    "data.bucketed": ["LinesDataModule", "ParallelDataModule"],
+    "models.interfaces": ["Backbone", "EncoderDecoder", "Output"],
+    "models.embeddings": ["Embeddings"],
+    "models.heads": ["Head", "Softmax"],
+    "models.recurrent": ["GRU", "LSTM", "Elman"],
+    "models.transformer": ["Transformer"],
+    "objectives.add_on": ["AddOn", "Step"],
+    "objectives.self_pacing": ["SelfPacing"],
+    "callbacks.averaging": ["MovingAverage"],
+    "callbacks.run_folder": ["RunFolder"],
+    "tasks.task": ["load"],
+    "tasks.language_model": ["LanguageModel"],
+    "tasks.translator": ["SelfPacedTranslator", "Translator"],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

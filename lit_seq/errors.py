@@ -1,4 +1,4 @@
-"""The error that a user's mistake raises."""
+"""The error that a user's mistake raises, and the checks that most settings need."""
 
 
 class UserError(ValueError):
@@ -8,7 +8,45 @@ class UserError(ValueError):
     """
 
 
+class RunError(RuntimeError):
+    """A run cannot go on, as when the disk is full. The command line prints it and exits with status 1."""
+
+
 def require(condition: object, message: str) -> None:
     """Raise a `UserError` with `message` unless `condition` holds."""
     if not condition:
         raise UserError(message)
+
+
+def require_positive(**settings: float | None) -> None:
+    """Refuse, by name, any setting that is given and is not above zero."""
+    for name, value in settings.items():
+        require(value is None or 0 < value < float("inf"), f"{name} must be above 0, but is {value}.")
+
+
+def require_not_negative(**settings: float | None) -> None:
+    """Refuse, by name, any setting that is given and is below zero."""
+    for name, value in settings.items():
+        require(value is None or 0 <= value < float("inf"), f"{name} must be 0 or more, but is {value}.")
+
+
+def require_fraction(**settings: float | None) -> None:
+    """Refuse, by name, any setting that is given and lies outside [0, 1)."""
+    for name, value in settings.items():
+        require(value is None or 0 <= value < 1, f"{name} must be at least 0 and below 1, but is {value}.")
+
+
+def require_choice(name: str, value: object, *choices: object) -> None:
+    """Refuse a setting that is none of `choices`."""
+    require(value in choices, f"{name} must be one of {', '.join(map(str, choices))}, but is {value!r}.")
+
+
+def require_kind(name: str, value: object, kind: type) -> None:
+    """Refuse a part that is not of the kind that its place needs."""
+    require(isinstance(value, kind), f"{name} must be a lit_seq.{kind.__name__}, but is a {type(value).__name__}.")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether Python, torch's CPU allocator or a GPU has run out of memory."""
+    words = ("out of memory", "can't allocate memory", "bad_alloc")
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and any(w in str(error) for w in words))

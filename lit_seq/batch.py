@@ -1,0 +1,96 @@
+"""What a DataModule hands to a task.
+
+Shapes, here and everywhere: B batch, S source length, T target length, D width, H heads, V vocabulary, K beams,
+N flattened rows. A mask is boolean, and True marks a real token.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+EOS = 0
+"""Ends every line, stands before its first token, and fills padding. Only a mask says what is padding."""
+UNK = 1
+"""Stands for a token outside the vocabulary."""
+
+
+class Example(NamedTuple):
+    """A line of text, its place in its file counted from 0, and its reference translations if it has any."""
+
+    number: int
+    text: str
+    references: tuple[str, ...] = ()
+
+
+@dataclass
+class Batch:
+    """Tokens to predict, and what they are predicted from.
+
+    Attributes:
+        inputs: (B, T) The token before each target.
+        targets: (B, T)
+        mask: (B, T) The targets that count. A batch that only keeps ranks in step has none.
+        tokens: How many count, known without asking the device.
+        source: (B, S), for pairs.
+        source_mask: (B, S), for pairs.
+        rows: Which examples of the corpus these are, unless they are running text.
+        examples: The text itself, in evaluation.
+        lane: For running text, which of a rank's sets of columns this is. Each has its own state.
+        continues: Whether the lane's last batch ended where this one starts.
+    """
+
+    inputs: Tensor
+    targets: Tensor
+    mask: Tensor
+    tokens: int
+    source: Tensor | None = None
+    source_mask: Tensor | None = None
+    rows: Sequence[int] = ()
+    examples: Sequence[Example] = ()
+    lane: int = 0
+    continues: bool = False
+
+    @classmethod
+    def of(cls, targets: Sequence[Sequence[int]], sources: Sequence[Sequence[int]] | None = None) -> Self:
+        """Pad whole lines, each of which already ends in `EOS`."""
+        return cls.padded(pad(targets), None if sources is None else pad(sources))
+
+    @classmethod
+    def padded(cls, target: tuple[Tensor, Tensor], source: tuple[Tensor, Tensor] | None = None) -> Self:
+        """Make a batch of whole lines from each side's ids and mask."""
+        ids, mask = target
+        inputs = torch.nn.functional.pad(ids[:, :-1], (1, 0), value=EOS)
+        return cls(inputs, ids, mask, int(mask.sum()), *(source or (None, None)))
+
+    @classmethod
+    def filler(cls, paired: bool) -> Self:
+        """Make a batch in which nothing counts, for a rank that has run out of examples."""
+        batch = cls.of([[EOS]], [[EOS]] if paired else None)
+        return dataclasses.replace(batch, mask=~batch.mask, tokens=0)
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
+        """Move the tensors. Lightning calls this."""
+        return dataclasses.replace(
+            self, **{name: value.to(device, non_blocking=non_blocking) for name, value in self._tensors().items()}
+        )
+
+    def pin_memory(self) -> Self:
+        """Put the tensors where a GPU can copy them from without waiting."""
+        return dataclasses.replace(self, **{name: value.pin_memory() for name, value in self._tensors().items()})
+
+    def _tensors(self) -> dict:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+
+
+def pad(lines: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    """Return the ids (B, T), filled on the right, and their mask (B, T)."""
+    lengths = np.array([len(line) for line in lines])
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.full(mask.shape, EOS, dtype=np.int64)
+    ids[mask] = np.concatenate(lines)
+    return torch.from_numpy(ids), torch.from_numpy(mask)

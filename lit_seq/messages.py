@@ -1,0 +1,46 @@
+"""Notes and warnings for the user. They go to standard error, from the first rank only."""
+
+import logging
+import sys
+import warnings
+
+from lightning.fabric.utilities.rank_zero import rank_zero_only
+from tqdm import tqdm
+
+
+class _AboveProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
+_logger = logging.getLogger("lit_seq")
+_logger.setLevel(logging.INFO)
+_logger.addHandler(_AboveProgressBar())
+_logger.propagate = False
+
+
+@rank_zero_only
+def say(text: str) -> None:
+    """Tell the user what is going on. `logging.getLogger("lit_seq")` sets whether it shows."""
+    _logger.info(text)
+
+
+@rank_zero_only
+def warn(text: str) -> None:
+    """Tell the user of something that they may want to mend."""
+    warnings.warn(text, stacklevel=3)
+
+
+def counted(number: int, noun: str) -> str:
+    """Return such as `1 pair` or `29,000 pairs`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_notebook() -> bool:
+    """Whether this is an interactive Python, where the user wants to go on after an interruption."""
+    return hasattr(sys, "ps1") or "ipykernel" in sys.modules
+
+
+def is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook, as opposed to a log file."""
+    return sys.stderr.isatty() or in_notebook()

@@ -1,0 +1,138 @@
+"""Parts, and the plain descriptions from which they are built again.
+
+A description is what a recipe holds: `{"class_path": "lit_seq.LSTM", "init_args": {"dim": 200}}`.
+"""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar, cast
+
+import lit_seq
+from lit_seq.errors import UserError, require
+
+Description = dict[str, Any]
+P = TypeVar("P", bound="Part")
+
+
+class Part:
+    """An object that records its constructor's arguments, so that a checkpoint can describe it.
+
+    Arguments are plain values, other parts, or lists of these. A description may stand in for a part.
+    """
+
+    _arguments: dict[str, Any]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "__init__" in vars(cls):
+            cls.__init__ = _recording(cls.__init__)  # type: ignore[method-assign]
+
+    def describe(self) -> Description:
+        """Return the class's public name and every argument, defaults included, as plain values."""
+        own = inspect.isfunction(init := type(self).__init__) and hasattr(init, "__wrapped__")
+        return {"class_path": public_name(type(self)), "init_args": self._arguments if own else {}}
+
+
+def _recording(init: Callable[..., None]) -> Callable[..., None]:
+    signature = inspect.signature(init)
+
+    @functools.wraps(init)
+    def record(self: Part, *args: Any, **kwargs: Any) -> None:
+        bound = signature.bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        settings: dict[str, Any] = {}
+        for name, value in list(bound.arguments.items())[1:]:
+            bound.arguments[name] = value = build(value)
+            kind = signature.parameters[name].kind
+            settings |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+        if "_arguments" not in vars(self):  # the outermost constructor is the one that the user called
+            owner = type(self).__name__
+            vars(self)["_arguments"] = {name: _plain(value, f"{owner}'s {name}") for name, value in settings.items()}
+        init(*bound.args, **bound.kwargs)
+
+    return record
+
+
+def _plain(value: Any, name: str) -> Any:
+    if isinstance(value, Part):
+        return value.describe()
+    if isinstance(value, list | tuple):
+        return [_plain(item, name) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item, name) for key, item in value.items()}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if type(value).__module__ == "numpy":
+        return value.tolist()
+    require(
+        value is None or type(value) in (bool, int, float, str),
+        f"{name} is a {type(value).__name__}, which a checkpoint cannot describe. Pass a plain value or a Part.",
+    )
+    return value
+
+
+def default(kind: type[P], **arguments: Any) -> P:
+    """Stand for a fresh `kind(**arguments)` as a default in a signature."""
+    return cast(P, {"class_path": public_name(kind), "init_args": arguments})
+
+
+def public_name(kind: type) -> str:
+    """Return `lit_seq.Name` for our exported classes, so that their files can move, and the full path for others."""
+    ours = kind.__module__.startswith("lit_seq.") and kind.__name__ in lit_seq.__all__
+    return f"lit_seq.{kind.__name__}" if ours else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def build(value: Any) -> Any:
+    """Return `value` with each description in it replaced by the part that it describes."""
+    if isinstance(value, Mapping) and "class_path" in value:
+        kind, arguments = find_class(value["class_path"]), value.get("init_args", {})
+        try:
+            inspect.signature(kind.__init__).bind(None, **arguments)
+        except TypeError as error:
+            raise UserError(f"{value['class_path']} {error}. Is it from a newer lit_seq?") from None
+        return kind(**arguments)
+    if type(value) in (list, tuple):
+        return type(value)(build(item) for item in value)
+    if type(value) is dict:
+        return {key: build(item) for key, item in value.items()}
+    return value
+
+
+def find_class(name: str) -> type[Part]:
+    """Find a part among the classes already imported: a file never chooses what code is imported."""
+    module, _, short = name.rpartition(".")
+    if module == "lit_seq" and short in lit_seq.__all__:
+        getattr(lit_seq, short)
+    found = [kind for kind in _subclasses(Part) if public_name(kind) == name]
+    cure = "Upgrade lit_seq." if module == "lit_seq" else f"Import its module first, or pass --import {module}."
+    require(found, f"The class {name} is not known. {cure}")
+    return found[-1]  # a notebook may have defined it more than once
+
+
+def _subclasses(kind: type[Part]) -> Iterator[type[Part]]:
+    for child in kind.__subclasses__():
+        yield child
+        yield from _subclasses(child)
+
+
+def differences(old: Any, new: Any, name: str) -> dict[str, tuple[Any, Any]]:
+    """Map the dotted name of each setting that differs to its old and new value.
+
+    A setting that only one side knows is no difference: a later release may have added it.
+    """
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        if old.get("class_path") != new.get("class_path"):
+            return {name: (old.get("class_path"), new.get("class_path"))}
+        pairs = [(old[key], new[key], name if key == "init_args" else f"{name}.{key}") for key in old if key in new]
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        pairs = [(before, after, f"{name}.{index}") for index, (before, after) in enumerate(zip(old, new, strict=True))]
+    else:
+        return {} if old == new else {name: (old, new)}
+    return {key: change for pair in pairs for key, change in differences(*pair).items()}
+
+
+def list_changes(changes: Mapping[str, tuple[Any, Any]]) -> str:
+    """Word the result of `differences` for a message."""
+    return "; ".join(f"{name} was {old} and is now {new}" for name, (old, new) in changes.items())
