@@ -1,0 +1,91 @@
+"""Muon for a network's matrices and AdamW for the rest, as one torch optimizer.
+
+`torch.optim.Muon` takes matrices only, one at a time, and always works in bfloat16, which is thirty times slower
+than float32 on a processor without it.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from lit_seq.layers.kernels import fast_matmul, has_fast_bfloat16
+
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 5
+
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Push the singular values of each matrix in (count, rows, columns) towards 1. Rows must not exceed columns."""
+    a, b, c = _NEWTON_SCHULZ
+    x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-7)
+    if x.dtype == torch.float32 and has_fast_bfloat16(x.device):
+        x = x.bfloat16()
+    for _ in range(_ITERATIONS):
+        gram = x @ x.mT
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        x = factor @ x
+    return x.to(matrices.dtype)
+
+
+class MuonWithAdamW(torch.optim.Optimizer):
+    """Updates the groups marked `orthogonal` by Muon (Jordan et al. 2024), and the others by fused AdamW.
+
+    Muon's update is scaled by 0.2 * sqrt(max(rows, columns)) (Liu et al. 2025), so that one rate suits both.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], lr: float, momentum: float, betas: tuple[float, float]) -> None:
+        # "fused" makes torch load the step counts onto the parameters' device.
+        super().__init__(groups, {"lr": lr, "momentum": momentum, "betas": betas, "orthogonal": False, "fused": True})
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = None if closure is None else closure()
+        with torch.no_grad(), fast_matmul():
+            for group in self.param_groups:
+                if parameters := [parameter for parameter in group["params"] if parameter.grad is not None]:
+                    (self._muon if group["orthogonal"] else self._adamw)(parameters, group)
+        return loss
+
+    def _state(self, parameters: list[Tensor], name: str, scalar: bool = False) -> list[Tensor]:
+        for parameter in parameters:
+            if name not in self.state[parameter]:
+                zeros = parameter.new_zeros((), dtype=torch.float32) if scalar else torch.zeros_like(parameter)
+                self.state[parameter][name] = zeros
+        return [self.state[parameter][name] for parameter in parameters]
+
+    def _muon(self, parameters: list[Any], group: dict[str, Any]) -> None:
+        def wide(matrix: Tensor) -> Tensor:
+            return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
+
+        by_shape = defaultdict(list)
+        for parameter, velocity in zip(parameters, self._state(parameters, "velocity"), strict=True):
+            velocity.lerp_(parameter.grad, 1 - group["momentum"])
+            nesterov = parameter.grad.lerp(velocity, group["momentum"])
+            by_shape[wide(parameter).shape].append((wide(parameter), wide(nesterov)))
+        for shape, pairs in by_shape.items():
+            updates = orthogonalize(torch.stack([direction for _, direction in pairs]))
+            for (parameter, _), update in zip(pairs, updates, strict=True):
+                parameter.mul_(1 - group["lr"] * group["weight_decay"])
+                parameter.add_(update, alpha=-group["lr"] * 0.2 * shape[1] ** 0.5)
+
+    def _adamw(self, parameters: list[Any], group: dict[str, Any]) -> None:
+        adamw(
+            parameters,
+            [parameter.grad for parameter in parameters],
+            self._state(parameters, "exp_avg"),
+            self._state(parameters, "exp_avg_sq"),
+            [],
+            self._state(parameters, "step", scalar=True),
+            fused=True,
+            amsgrad=False,
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            lr=group["lr"],
+            weight_decay=group["weight_decay"],
+            eps=1e-8,
+            maximize=False,
+        )

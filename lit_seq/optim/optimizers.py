@@ -1,0 +1,118 @@
+"""The optimizers that a task can be given."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import torch
+from torch import nn
+
+from lit_seq.errors import require_fraction, require_not_negative, require_positive
+from lit_seq.optim.muon import MuonWithAdamW
+from lit_seq.spec import Part
+
+
+class Optimizer(Part, ABC):
+    """The settings of an optimizer.
+
+    Args:
+        lr: The peak learning rate, which the schedule scales.
+        weight_decay: Applies to matrices and embeddings, not to biases and norms.
+        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
+    """
+
+    def __init__(self, lr: float, weight_decay: float, clip: float | None) -> None:
+        require_positive(lr=lr, clip=clip)
+        require_not_negative(weight_decay=weight_decay)
+        self.lr, self.weight_decay, self.clip = lr, weight_decay, clip
+
+    def build(self, task: nn.Module, network: nn.Module, fused: bool) -> torch.optim.Optimizer:
+        """Make the optimizer for all of `task`, in which `network` holds the hidden layers."""
+        inner = {id(parameter) for parameter in network.parameters()}
+        parameters = [parameter for parameter in task.parameters() if parameter.requires_grad]
+        matrices = [p for p in parameters if p.ndim == 2 and id(p) in inner]
+        tables = [p for p in parameters if p.ndim > 2 or (p.ndim == 2 and id(p) not in inner)]
+        groups = [
+            {"params": matrices, "weight_decay": self.weight_decay},
+            {"params": tables, "weight_decay": self.weight_decay},
+            {"params": [p for p in parameters if p.ndim < 2], "weight_decay": 0.0},
+        ]
+        return self.make(groups, fused)
+
+    @abstractmethod
+    def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
+        """Make the torch optimizer from three groups: the hidden matrices, the other tables, and the vectors."""
+
+
+class Muon(Optimizer):
+    """Muon on the network's matrices and AdamW on everything else. It learns most per step.
+
+    Args:
+        lr: The peak learning rate, which the schedule scales.
+        weight_decay: Applies to matrices and embeddings, not to biases and norms.
+        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
+        momentum: Muon's Nesterov momentum.
+        betas: AdamW's decay rates.
+    """
+
+    def __init__(
+        self,
+        lr: float = 8e-3,
+        weight_decay: float = 0.05,
+        clip: float | None = 1.0,
+        momentum: float = 0.95,
+        betas: tuple[float, float] = (0.9, 0.98),
+    ) -> None:
+        super().__init__(lr, weight_decay, clip)
+        require_fraction(momentum=momentum, betas=min(betas) if min(betas) < 0 else max(betas))
+        self.momentum, self.betas = momentum, (betas[0], betas[1])
+
+    def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
+        return MuonWithAdamW([groups[0] | {"orthogonal": True}, *groups[1:]], self.lr, self.momentum, self.betas)
+
+
+class AdamW(Optimizer):
+    """Adam with decoupled weight decay; without decay, plain Adam.
+
+    Args:
+        lr: The peak learning rate, which the schedule scales.
+        weight_decay: Applies to matrices and embeddings, not to biases and norms.
+        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
+        betas: The decay rates of the gradient's mean and square.
+        amsgrad: Use the AMSGrad variant.
+    """
+
+    def __init__(
+        self,
+        lr: float = 2e-3,
+        weight_decay: float = 0.0,
+        clip: float | None = 1.0,
+        betas: tuple[float, float] = (0.9, 0.98),
+        amsgrad: bool = False,
+    ) -> None:
+        super().__init__(lr, weight_decay, clip)
+        require_fraction(betas=min(betas) if min(betas) < 0 else max(betas))
+        self.betas, self.amsgrad = (betas[0], betas[1]), amsgrad
+
+    def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(groups, self.lr, self.betas, amsgrad=self.amsgrad, fused=fused)
+
+
+class SGD(Optimizer):
+    """Stochastic gradient descent.
+
+    Args:
+        lr: The peak learning rate, which the schedule scales.
+        weight_decay: Applies to matrices and embeddings, not to biases and norms.
+        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
+        momentum: The share of the last update that is kept.
+    """
+
+    def __init__(
+        self, lr: float = 20.0, weight_decay: float = 0.0, clip: float | None = 0.25, momentum: float = 0.0
+    ) -> None:
+        super().__init__(lr, weight_decay, clip)
+        require_fraction(momentum=momentum)
+        self.momentum = momentum
+
+    def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
+        return torch.optim.SGD(groups, self.lr, self.momentum, fused=fused)
