@@ -1,0 +1,58 @@
+"""The folder of prepared data. An entry is named by a hash of all that went into it, so it is never stale."""
+
+import hashlib
+import json
+import os
+import shutil
+import socket
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from lit_seq.errors import UserError
+
+_LAYOUT = 1  # raise it when the same inputs would be prepared differently
+
+
+def cache_folder() -> Path:
+    """Return `$LIT_SEQ_CACHE`, or else `lit_seq` in the user's cache folder."""
+    chosen = os.environ.get("LIT_SEQ_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "lit_seq"
+    return Path(chosen).expanduser()
+
+
+def hash_of(inputs: object) -> str:
+    """Hash plain values."""
+    return hashlib.sha256(json.dumps([_LAYOUT, inputs], sort_keys=True).encode()).hexdigest()[:24]
+
+
+def cached(kind: str, inputs: object, write: Callable[[Path], None]) -> Path:
+    """Return the folder for `inputs`, first calling `write` to fill it if it is not there.
+
+    The folder appears whole or not at all, so that processes on one or many hosts can ask for it at once.
+    """
+    entry = cache_folder() / f"{kind}-{hash_of(inputs)}"
+    if entry.is_dir():
+        return entry
+    partial = entry.with_name(f"{entry.name}.partial-{socket.gethostname()}")  # a lock may not reach other hosts
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(entry.with_name(f"{entry.name}.lock")):
+            if not entry.is_dir():
+                _fill(partial, entry, write)
+    except OSError as error:
+        if not entry.is_dir():
+            raise UserError(
+                f"Cannot write prepared data to {entry.parent}: {error.strerror}. Set LIT_SEQ_CACHE to another folder."
+            ) from None
+    return entry
+
+
+def _fill(partial: Path, entry: Path, write: Callable[[Path], None]) -> None:
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    try:
+        write(partial)
+        partial.rename(entry)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -1,0 +1,285 @@
+"""What all DataModules share: opening the files, the tokenizers, the held-out part, and resuming."""
+
+import functools
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from lightning.pytorch import LightningDataModule
+
+from lit_seq.batch import UNK, Batch, Example
+from lit_seq.data.cache import hash_of
+from lit_seq.data.loader import Loader
+from lit_seq.data.store import TokenStore
+from lit_seq.data.training_text import BLANK, Texts, TrainingText, encode_sides, read_texts, source_hashes
+from lit_seq.errors import is_out_of_memory, require, require_kind, require_not_negative, require_positive
+from lit_seq.messages import counted, say, warn
+from lit_seq.spec import build, differences, list_changes
+from lit_seq.text.corpus import PairCorpus, TextCorpus, TextSpec, open_text
+from lit_seq.text.tokenizers import Tokenizer
+from lit_seq.text.vocabulary import Vocabulary
+
+_PREDICTED_AT_ONCE = 2048
+
+
+@dataclass
+class Split:
+    """A validation or test set: its text, and a store for each side."""
+
+    examples: list[Texts]
+    stores: list[TokenStore]
+
+
+class Layout(NamedTuple):
+    """How one optimizer step is divided: among `ranks`, of which this is `rank`, and over `accumulate` batches."""
+
+    rank: int = 0
+    ranks: int = 1
+    accumulate: int = 1
+
+
+class TextDataModule(LightningDataModule, ABC):
+    """The base of the DataModules. Everything is prepared on first use and cached by content.
+
+    Attributes:
+        order_seed: Decides the order of the batches. A run sets it to its own seed.
+    """
+
+    running = False
+    unit = "line"
+    batch_setting = "batch_size"
+
+    def __init__(
+        self,
+        splits: dict[str, Any],
+        predict: TextSpec | None,
+        tokenizers: Sequence[Tokenizer],
+        encoding: str | None,
+        seed: int,
+        threads: int | None,
+    ) -> None:
+        super().__init__()
+        require_positive(threads=threads)
+        require_not_negative(seed=seed)
+        self._specs, self._predict, self._unfitted = splits, predict, build(list(tokenizers))
+        for tokenizer in self._unfitted:
+            require_kind("tokenizer", tokenizer, Tokenizer)
+        self.encoding, self.seed, self.threads = encoding, seed, threads or _cores()
+        self.order_seed = seed
+        self._given: Vocabulary | None = None
+        self._memo: dict[Any, Any] = {}
+
+    @abstractmethod
+    def open(self, spec: Any) -> Sequence[PairCorpus | TextCorpus]:
+        """Find the corpora that a setting names."""
+
+    @abstractmethod
+    def measure(self, stores: list[TokenStore]) -> dict[str, Any]:
+        """Return the facts of a `Vocabulary` that depend on which training lines are used."""
+
+    @abstractmethod
+    def describe_training(self) -> str:
+        """Say what will be trained on."""
+
+    @abstractmethod
+    def train_batches(self, layout: Layout) -> tuple[int, Callable[[np.random.Generator], Callable[[int], Batch]]]:
+        """Return a rank's number of batches, and the function that lays out an epoch given its randomness."""
+
+    @abstractmethod
+    def evaluation_batches(self, name: str, layout: Layout) -> tuple[int, Callable[[int], Batch]]:
+        """Return a rank's number of batches of a split, at least one, and the function that makes the n-th."""
+
+    def settings(self) -> dict[str, Any]:
+        """Return what decides the examples trained on. A resumed run must not change it."""
+        return {"seed": self.seed} | dict(zip(("tokenizer", "target_tokenizer"), self._described(), strict=False))
+
+    def _described(self) -> list[dict[str, Any]]:
+        return [tokenizer.describe() for tokenizer in self._unfitted]
+
+    def once(self, key: Any, make: Callable[[], Any]) -> Any:
+        """Return `make()`, remembered under `key` until the Trainer is done."""
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]
+
+    def has(self, name: str) -> bool:
+        """Whether the split `name` was given."""
+        return self._specs[name] is not None
+
+    def _corpora(self, name: str) -> Sequence[PairCorpus | TextCorpus]:
+        require(self.has(name), f"There is no {name} data. Give --data.{name} (in Python, `{name}=`).")
+        return self.once(("corpora", name), lambda: self.open(self._specs[name]))
+
+    @property
+    def training_text(self) -> TrainingText:
+        """The training corpora, less any part held out."""
+        held = not self.has("valid")
+        return self.once(
+            "text", lambda: TrainingText(self._corpora("train"), held, self.running, self.seed, self.threads)
+        )
+
+    def use(self, vocabulary: Vocabulary | None) -> None:
+        """Encode with a model's tokenizers, if it has any, instead of fitting new ones."""
+        self._given = vocabulary
+
+    @property
+    def tokenizers(self) -> Sequence[Tokenizer]:
+        """The model's tokenizers if it has any, or else those fitted on the training text."""
+        task = self.trainer.lightning_module if self.trainer else None
+        if given := getattr(task, "vocabulary", None) or self._given:
+            return given.tokenizers
+        return self.once("tokenizers", lambda: self.training_text.fit(self._unfitted))
+
+    @property
+    def train_stores(self) -> list[TokenStore]:
+        """The training text's ids, a store for each side."""
+        tokenizers = self.tokenizers
+        return self.once(("train", *tokenizers), lambda: self.training_text.encode(tokenizers))
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The tokenizers, with facts about this training text."""
+        stores = self.train_stores
+        return Vocabulary(self.tokenizers, stores[-1].counts.tolist(), running=self.running, **self.measure(stores))
+
+    def examples(self, name: str) -> list[Texts]:
+        """Return the text of `valid` or `test`. No filter touches it."""
+        if name == "valid" and not self.has(name) and self.has("train"):
+            return self.once(name, self.training_text.held_out_examples)
+        examples = self.once(name, lambda: list(read_texts(self._corpora(name))))
+        require(examples, f"The {name} data holds no {self.unit}s.")
+        return examples
+
+    def split(self, name: str) -> Split:
+        """Return `valid` or `test`, encoded."""
+        examples, tokenizers = self.examples(name), self.tokenizers
+        sides = min(2, len(examples[0]))
+        return self.once((name, *tokenizers), lambda: Split(examples, encode_sides(examples, tokenizers, sides)))
+
+    def check(self, stage: str) -> None:
+        """Read and prepare all that `stage` needs, so that any fault in the files shows now."""
+        if stage == "fit":
+            self._corpora("train")
+            for name in ("valid", "test") if self.has("test") else ("valid",):
+                self.examples(name)
+            self.measure(self.train_stores)
+        elif stage != "predict":
+            self.examples("valid" if stage == "validate" else "test")
+
+    def prepare_data(self) -> None:
+        """Fill this node's cache, while its other ranks wait."""
+        if self.trainer and self.trainer.state.fn:
+            self.check(self.trainer.state.fn.value)
+
+    def teardown(self, stage: str) -> None:
+        self._memo.clear()  # the files may change before the next call
+
+    def on_exception(self, exception: BaseException) -> None:
+        self._memo.clear()
+        if is_out_of_memory(exception):
+            exception.add_note(
+                f"Lower --data.{self.batch_setting} (now {getattr(self, self.batch_setting)}). "
+                "Raising --trainer.accumulate_grad_batches by the same factor keeps the size of a step."
+            )
+
+    def introduce(self) -> None:
+        """Tell the user what was read, and warn of what looks wrong."""
+        valid = self.split("valid")
+        say(f"Training    {self.describe_training()}")
+        origin = "" if self.has("valid") else ", held out of the training data since no validation data was given"
+        unknown = [store.counts[UNK] / len(store.ids) for store in valid.stores]
+        say(f"Validation  {counted(len(valid.examples), self.unit)}{origin}; {max(unknown):.1%} unknown tokens")
+        kinds = " and ".join(f"{len(tokenizer):,} ({type(tokenizer).__name__})" for tokenizer in self.tokenizers)
+        say(f"Vocabulary  {kinds}{', from the checkpoint' if self._given else ''}")
+
+        marked = sum("@@ " in texts[-1] for texts in valid.examples)
+        if 5 * marked > len(valid.examples) and not self.tokenizers[-1].marker:
+            warn("The text is split into subwords by '@@ '. To join them, set --data.tokenizer.marker @@.")
+        for name in () if self.running else filter(self.has, ("valid", "test")):
+            hashes = source_hashes(self.examples(name), self.seed)
+            if seen := _count_among(hashes[hashes != BLANK], self.training_text.hashes):
+                warn(f"{seen:,} of the {len(hashes):,} {name} sentences also occur in training, which flatters scores.")
+
+    @property
+    def layout(self) -> Layout:
+        """How the Trainer divides a step."""
+        trainer = self.trainer
+        return Layout(trainer.global_rank, trainer.world_size, trainer.accumulate_grad_batches) if trainer else Layout()
+
+    def _position(self) -> tuple[int, int]:
+        assert self.trainer is not None
+        return self.trainer.current_epoch, self.trainer.fit_loop.epoch_loop.batch_progress.current.ready
+
+    def train_dataloader(self) -> Loader:
+        length, lay_out = self.train_batches(self.layout)
+        return Loader(
+            length,
+            lambda epoch: lay_out(np.random.default_rng([self.order_seed, epoch])),
+            self._position if self.trainer else None,
+            pinned=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
+        )
+
+    def _evaluation_loader(self, name: str) -> Loader:
+        length, make = self.evaluation_batches(name, self.layout)
+        return Loader(length, lambda _: make)
+
+    def val_dataloader(self) -> Loader:
+        return self._evaluation_loader("valid")
+
+    def test_dataloader(self) -> Loader:
+        return self._evaluation_loader("test")
+
+    @property
+    def predict_files(self) -> list[Path]:
+        """The files that `predict` reads."""
+        return [file for corpus in self._predicted() for file in corpus.files]
+
+    def _predicted(self) -> Sequence[PairCorpus | TextCorpus]:
+        require(self._predict is not None or self.has("test"), "There is nothing to predict. Give --data.predict FILE.")
+        return self._corpora("test") if self._predict is None else open_text(self._predict, self.encoding)
+
+    def predict_dataloader(self) -> Loader:
+        """Deal out runs of the `predict` file's lines, or else of the test set's sources."""
+        examples = [Example(number, line) for number, (line, *_) in enumerate(read_texts(self._predicted()))]
+        rank, ranks, _ = self.layout
+        size = min(_PREDICTED_AT_ONCE, -(-len(examples) // ranks))
+        runs = [examples[start : start + size] for start in range(0, len(examples), size)][rank::ranks] or [[]]
+        return Loader(len(runs), lambda _: functools.partial(_text_batch, runs))
+
+    def state_dict(self) -> dict[str, Any]:
+        if not self.trainer or self.trainer.state.fn != "fit":
+            return {}
+        return self.once("state", self._identity)
+
+    def _identity(self) -> dict[str, Any]:
+        content = {"train": self.training_text.digest, "valid": hash_of(self.examples("valid"))}
+        return {name: f"text with hash {digest[:12]}" for name, digest in content.items()} | self.settings()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        changes = differences(state_dict, self.state_dict(), "data")
+        require(
+            not changes,
+            f"A resumed run must keep its data, but {list_changes(changes)}. "
+            "To train the model further on other data, use --init_from with a new --out.",
+        )
+
+
+def _text_batch(runs: list[list[Example]], number: int) -> Batch:
+    batch = Batch.filler(paired=False)
+    batch.examples = runs[number]
+    return batch
+
+
+def _count_among(few: np.ndarray, many: np.ndarray) -> int:
+    """Count the values of `few` that occur in `many`, without sorting `many`."""
+    ordered = np.sort(few)
+    found = many[ordered[np.searchsorted(ordered, many) % len(ordered)] == many] if len(few) else few
+    return int(np.isin(few, found).sum())
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,67 @@
+"""The token ids of many lines, in one array."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lit_seq.batch import EOS
+
+
+class TokenStore:
+    """Lines of ids, each ending in `EOS`. On disk the ids are memory-mapped, so ranks share one copy.
+
+    Attributes:
+        ids: All lines, one after another.
+        lengths: Each line's length, its `EOS` included.
+        counts: How often each id occurs.
+    """
+
+    def __init__(self, ids: np.ndarray, lengths: np.ndarray, counts: np.ndarray, folder: Path | None = None) -> None:
+        self.ids, self.lengths, self.counts, self._folder = ids, lengths, counts, folder
+        self._ends = np.cumsum(lengths, dtype=np.int64)
+
+    @classmethod
+    def of(cls, lines: Sequence[Sequence[int]], vocabulary: int) -> Self:
+        """Hold encoded lines in memory, adding their `EOS`."""
+        sizes = np.fromiter(map(len, lines), np.int32, len(lines))
+        ids = np.insert(np.fromiter(itertools.chain.from_iterable(lines), _dtype(vocabulary)), sizes.cumsum(), EOS)
+        return cls(ids, sizes + 1, np.bincount(ids, minlength=vocabulary))
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        """Map what `append_to` wrote."""
+        counts = np.load(folder / "counts.npy")
+        ids = np.memmap(folder / "ids", _dtype(len(counts)), mode="r")
+        return cls(np.asarray(ids), np.fromfile(folder / "lengths", np.int32), counts, folder)
+
+    def append_to(self, folder: Path) -> None:
+        """Add these lines to the store in `folder`."""
+        folder.mkdir(exist_ok=True)
+        for name, values in (("ids", self.ids), ("lengths", self.lengths)):
+            with (folder / name).open("ab") as file:
+                file.write(values.tobytes())
+        counts = folder / "counts.npy"
+        np.save(counts, self.counts + (np.load(counts) if counts.exists() else 0))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let a spawned rank map the file itself, rather than receive a copy."""
+        return (self.open, (self._folder,)) if self._folder else (type(self), (self.ids, self.lengths, self.counts))
+
+    def padded(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Return the lines `rows` as ids (B, T) and their mask (B, T)."""
+        lengths, ends = self.lengths[rows, None], self._ends[rows, None]
+        steps = np.arange(lengths.max())
+        ids = self.ids[np.minimum(ends - lengths + steps, ends - 1)]  # padding repeats the line's EOS
+        return torch.from_numpy(ids.astype(np.int64)), torch.from_numpy(steps < lengths)
+
+
+def _dtype(vocabulary: int) -> type[np.unsignedinteger]:
+    return np.uint16 if vocabulary <= 2**16 else np.uint32
