@@ -1,0 +1,65 @@
+"""How the files of a run folder are written."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from lit_seq.errors import RunError
+from lit_seq.files import replacing
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own saves are atomic only if the system's temporary folder is on the checkpoint's disk."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(Path(path)) as file:
+            torch.save(checkpoint, file)
+
+    def load_checkpoint(self, path: Any, map_location: Any = "cpu", weights_only: bool | None = None) -> dict[str, Any]:
+        return super().load_checkpoint(path, "cpu", weights_only=True)  # type: ignore[arg-type]
+
+
+class MetricsFile:
+    """`metrics.csv`, with one row per logged step. Lightning's CSV logger would erase it on resuming.
+
+    Args:
+        path: The file.
+        last_step: Rows after this step are dropped: the run is about to take those steps again.
+    """
+
+    def __init__(self, path: Path, last_step: int) -> None:
+        self._path = path
+        whole_lines = path.read_text(errors="replace").rpartition("\n")[0] if path.exists() else ""
+        rows = csv.DictReader(whole_lines.split("\n"))
+        self._rows: list[dict[str, Any]] = [
+            row for row in rows if (row.get("step") or "").isdecimal() and int(row["step"]) <= last_step
+        ]
+        self._columns = list(rows.fieldnames or ["step"])
+        self._rewrite()
+
+    def add(self, step: int, values: dict[str, Any]) -> None:
+        """Record `values`, in the row that `step` already has if there is one."""
+        merges = bool(self._rows) and int(self._rows[-1]["step"]) == step
+        self._rows.append((self._rows.pop() if merges else {"step": step}) | values)
+        new = [name for name in values if name not in self._columns]
+        self._columns += new
+        if merges or new:
+            self._rewrite()
+            return
+        try:
+            with self._path.open("a", newline="") as file:
+                csv.DictWriter(file, self._columns, lineterminator="\n").writerow(self._rows[-1])
+        except OSError as error:
+            raise RunError(f"Cannot write {self._path}: {error.strerror}. The checkpoints are whole.") from None
+
+    def _rewrite(self) -> None:
+        writer = csv.DictWriter(text := io.StringIO(), self._columns, lineterminator="\n", extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(self._rows)
+        with replacing(self._path) as file:
+            file.write(text.getvalue().encode())

@@ -1,0 +1,174 @@
+"""What translators and language models share: predicting each next token, with add-ons on the loss."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TypedDict
+
+import torch
+from torch import Tensor, nn
+
+from lit_seq.batch import Batch
+from lit_seq.errors import require_fraction, require_kind
+from lit_seq.layers.kernels import fast_matmul
+from lit_seq.layers.loss import row_chunks
+from lit_seq.layers.packing import Packing
+from lit_seq.layers.state import State
+from lit_seq.metrics import TokenTotals
+from lit_seq.models.embeddings import Embeddings
+from lit_seq.models.heads import Head
+from lit_seq.models.interfaces import Backbone, EncoderDecoder, Output
+from lit_seq.objectives.add_on import AddOn, Step
+from lit_seq.optim.optimizers import Optimizer
+from lit_seq.optim.schedules import Schedule
+from lit_seq.tasks.task import Task
+from lit_seq.text.vocabulary import Vocabulary
+
+
+class Score(TypedDict):
+    """How likely a line is, in nats. The end of the line is its last token."""
+
+    log_prob: float
+    tokens: int
+    token_log_probs: list[float]
+
+
+def make_score(token_log_probs: list[float]) -> Score:
+    """Sum up a line's tokens."""
+    return Score(log_prob=sum(token_log_probs), tokens=len(token_log_probs), token_log_probs=token_log_probs)
+
+
+class NextTokenTask(Task):
+    """Embeddings, a network and a head, trained on the cross-entropy of the next token."""
+
+    network: Backbone | EncoderDecoder
+    scores: tuple[str, ...] = ("loss", "perplexity", "accuracy")
+
+    def __init__(
+        self,
+        network: Backbone | EncoderDecoder,
+        embeddings: Embeddings,
+        head: Head,
+        add_ons: Sequence[AddOn],
+        label_smoothing: float,
+        optimizer: Optimizer,
+        schedule: Schedule,
+        compile: bool,
+    ) -> None:
+        super().__init__(optimizer, schedule)
+        require_kind("embeddings", embeddings, Embeddings)
+        require_kind("head", head, Head)
+        require_fraction(label_smoothing=label_smoothing)
+        self.network, self.embeddings, self.head = network, embeddings, head
+        self.label_smoothing, self._compiles = label_smoothing, compile
+        self.add_ons = nn.ModuleList(add_ons)
+        for add_on in add_ons:
+            require_kind("An add-on", add_on, AddOn)
+            add_on.check(self)
+        self._totals: dict[str, TokenTotals] = {}  # in a dict, so that it stays on the host
+
+    @abstractmethod
+    def forward(self, batch: Batch, state: State = None) -> Output:
+        """Return the vectors from which the batch's targets are predicted."""
+
+    def state_before(self, batch: Batch) -> State:
+        """Return the state from which a batch starts."""
+        return None
+
+    def keep_state(self, batch: Batch, state: State) -> None:
+        """Note the state in which a batch ended."""
+
+    @property
+    def _add_ons(self) -> list[AddOn]:
+        return list(self.add_ons)  # type: ignore[arg-type]
+
+    def build(self, vocabulary: Vocabulary) -> None:
+        self.embeddings.build(vocabulary, self.network.dim, paired=isinstance(self.network, EncoderDecoder))
+        self.head.build(self.embeddings.target.weight, vocabulary.counts)  # type: ignore[arg-type]
+        for add_on in self._add_ons:
+            add_on.build(self)
+
+    def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
+        state = self.state_before(batch)
+        for add_on in self._add_ons:
+            state = add_on.enter(state)
+        run = functools.partial(_compiled(type(self).forward), self) if self._compiles else self.forward
+        output = run(batch, state)
+        self.keep_state(batch, output.state)
+        step = Step(batch, output, self.head, Packing(batch.mask.shape, batch.mask), lambda: run(batch, state))
+
+        weights = batch.mask.float()
+        for add_on in self._add_ons:
+            if (factors := add_on.weights(step)) is not None:
+                weights = weights * factors.detach()
+        pack = step.packing.pack
+        loss, _ = self.head.loss(
+            pack(output.hidden), pack(batch.targets), step.packing.pack_weights(weights), self.label_smoothing
+        )
+
+        penalties = [(name, (values * batch.mask).sum()) for name, values in output.penalties.items()]
+        for name, penalty in [*penalties, *((add_on.name, add_on.penalty(step)) for add_on in self._add_ons)]:
+            if penalty is not None:
+                loss = loss + penalty
+                step.logs[name] = penalty.detach() / max(batch.tokens, 1)
+        self.log_dict(step.logs, batch_size=1)
+        return loss, batch.tokens
+
+    def token_log_probs(self, batch: Batch, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each real target's log-probability (N,), in reading order, and whether it was the likeliest (N,)."""
+        hidden, targets = hidden[batch.mask], batch.targets[batch.mask]
+        gold, top = [hidden.new_zeros(0)], [hidden.new_zeros(0)]
+        for rows in row_chunks(hidden, len(self.bound.target)):
+            log_probs = self.head.log_probs(hidden[rows])
+            gold.append(log_probs.gather(1, targets[rows, None])[:, 0])
+            top.append(log_probs.amax(1))
+        return torch.cat(gold), torch.cat(gold) == torch.cat(top)
+
+    def start_evaluation(self) -> None:
+        """Begin a pass over a validation or test set."""
+        self._totals["tokens"] = TokenTotals()
+
+    def evaluate(self, batch: Batch) -> None:
+        """Count one batch of it."""
+        with fast_matmul():
+            output = self(batch, self.state_before(batch))
+            self.keep_state(batch, output.state)
+            log_probs, correct = self.token_log_probs(batch, output.hidden)
+        self._totals["tokens"].update(-log_probs, correct)
+
+    def finish_evaluation(self) -> dict[str, float]:
+        """Return its scores, the same on every rank."""
+        return self._totals.pop("tokens").compute()
+
+    def _log_evaluation(self, prefix: str) -> dict[str, float]:
+        scores = self.finish_evaluation()
+        for name, value in scores.items():
+            shown = f"{prefix}_{name}" == self.monitor
+            # Every rank holds the same value; "max" only tells Lightning that it needs no averaging.
+            self.log(f"{prefix}_{name}", float(value), prog_bar=shown, sync_dist=True, reduce_fx="max")
+        return scores
+
+    def on_validation_epoch_start(self) -> None:
+        self.start_evaluation()
+
+    def validation_step(self, batch: Batch, batch_index: int) -> None:
+        self.evaluate(batch)
+
+    def on_validation_epoch_end(self) -> None:
+        scores = self._log_evaluation("val")
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            self.schedule.observe(scores["loss"])
+
+    def on_test_epoch_start(self) -> None:
+        self.start_evaluation()
+
+    def test_step(self, batch: Batch, batch_index: int) -> None:
+        self.evaluate(batch)
+
+    def on_test_epoch_end(self) -> None:
+        self._log_evaluation("test")
+
+
+@functools.cache
+def _compiled(forward: Callable[..., Output]) -> Callable[..., Output]:
+    return torch.compile(forward, dynamic=True)

@@ -1,0 +1,220 @@
+"""The translation tasks."""
+
+import functools
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence
+
+import torch
+
+from lit_seq.batch import EOS, Batch, Example, pad
+from lit_seq.data.bucketed import ParallelDataModule
+from lit_seq.decoding.beam import Hypothesis, beam_search
+from lit_seq.decoding.constraints import OneVisibleLine
+from lit_seq.errors import require, require_kind, require_positive
+from lit_seq.layers.modes import inference
+from lit_seq.layers.state import State
+from lit_seq.messages import say
+from lit_seq.metrics import score_translations
+from lit_seq.models.embeddings import Embeddings
+from lit_seq.models.heads import Head, Softmax
+from lit_seq.models.interfaces import EncoderDecoder, Output
+from lit_seq.models.transformer import Transformer
+from lit_seq.objectives.add_on import AddOn
+from lit_seq.objectives.self_pacing import SelfPacing
+from lit_seq.optim.optimizers import Muon, Optimizer
+from lit_seq.optim.schedules import Linear, Schedule
+from lit_seq.ranks import gather
+from lit_seq.spec import default
+from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
+from lit_seq.tasks.steppers import TranslationStepper
+from lit_seq.tasks.translating import BATCH_TOKENS, Translation, length_batches, translate_lines
+from lit_seq.text.segments import as_lines, one_line
+
+_one_visible_line = functools.lru_cache(maxsize=4)(OneVisibleLine.of)
+
+
+class Translator(NextTokenTask):
+    """Learns to translate from a `ParallelDataModule`.
+
+    Args:
+        network: The encoder-decoder.
+        embeddings: The input vectors.
+        head: The output layer.
+        add_ons: Methods that weigh or extend the loss.
+        label_smoothing: The share of each target that training spreads over the vocabulary.
+        optimizer: The optimizer and its peak learning rate.
+        schedule: How the rate follows the run's budget.
+        valid_beam: The beam for validation BLEU.
+        test_beam: The beam for test BLEU and for `predict`.
+        compile: Train through `torch.compile`.
+
+    Attributes:
+        bleu_signature: sacreBLEU's signature for the latest validation or test.
+    """
+
+    network: EncoderDecoder
+    monitor = "val_bleu"
+    scores = (*NextTokenTask.scores, "bleu", "chrf")
+    reads = (ParallelDataModule,)
+    next_command = "translate {model} -i FILE"
+
+    def __init__(
+        self,
+        network: EncoderDecoder = default(Transformer),
+        *,
+        embeddings: Embeddings = default(Embeddings),
+        head: Head = default(Softmax),
+        add_ons: Sequence[AddOn] = (),
+        label_smoothing: float = 0.1,
+        optimizer: Optimizer = default(Muon),
+        schedule: Schedule = default(Linear),
+        valid_beam: int = 1,
+        test_beam: int = 5,
+        compile: bool = False,
+    ) -> None:
+        require_kind("network", network, EncoderDecoder)
+        require_positive(valid_beam=valid_beam, test_beam=test_beam)
+        super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
+        self.valid_beam, self.test_beam = valid_beam, test_beam
+        self.bleu_signature: str | None = None
+        self._translated: list[tuple[Example, str]] = []
+
+    def forward(self, batch: Batch, state: State = None) -> Output:
+        assert batch.source is not None and batch.source_mask is not None
+        memory = self.network.encode(self.embeddings.of_source(batch.source), batch.source_mask)
+        return self.network.decode(self.embeddings.of_target(batch.inputs), memory, state, batch.mask)
+
+    def translate(
+        self, lines: Iterable[str], beam: int = 5, *, batch_size: int | None = None, length_penalty: float = 1.0
+    ) -> list[str]:
+        """Return one translation for each line, in order. The arguments are those of `search`."""
+        return [best["text"] for best in self.search(lines, beam, batch_size=batch_size, length_penalty=length_penalty)]
+
+    def search(
+        self,
+        lines: Iterable[str],
+        beam: int = 5,
+        *,
+        nbest: int | None = None,
+        batch_size: int | None = None,
+        length_penalty: float = 1.0,
+    ) -> list[Translation]:
+        """Return each line's translation with its scores, as `translate --format jsonl` writes them.
+
+        Args:
+            lines: The sources. A blank one gives a blank translation; one longer than any in training is split.
+            beam: The width of the search; 1 is greedy.
+            nbest: Also list this many of the best translations.
+            batch_size: The most sentences decoded at once. It changes no result.
+            length_penalty: Translations are ranked by their log-probability over this power of their length.
+        """
+
+        def search(sources: list[list[int]], limits: list[int]) -> list[list[Hypothesis]]:
+            source, mask = (tensor.to(self.device) for tensor in pad(sources))
+            stepper = TranslationStepper(self.embeddings, self.network, self.head, source, mask)
+            rules = [_one_visible_line(self.bound.target)]
+            return beam_search(
+                stepper, torch.tensor(limits, device=self.device), beam, nbest or 1, length_penalty, rules
+            )
+
+        with inference(self):
+            return translate_lines(lines, self.bound, search, beam, nbest, batch_size, length_penalty)
+
+    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[Score]:
+        """Return how likely each target is, given its source."""
+        sides = [as_lines(sources, "sources"), as_lines(targets, "targets")]
+        require(len(sides[0]) == len(sides[1]), f"There are {len(sides[0])} sources but {len(sides[1])} targets.")
+        source_ids, target_ids = (
+            [[*ids, EOS] for ids in tokenizer.encode([one_line(line).strip() for line in lines])]
+            for tokenizer, lines in zip((self.bound.source, self.bound.target), sides, strict=True)
+        )
+        scores = {}
+        with inference(self):
+            lengths = [max(map(len, pair)) for pair in zip(source_ids, target_ids, strict=True)]
+            for rows in length_batches(lengths, BATCH_TOKENS):
+                batch = Batch.of([target_ids[row] for row in rows], [source_ids[row] for row in rows]).to(self.device)
+                log_probs, _ = self.token_log_probs(batch, self(batch).hidden)
+                for row, line in zip(rows, log_probs.split([len(target_ids[row]) for row in rows]), strict=True):
+                    scores[row] = make_score(line.tolist())
+        return [scores[row] for row in range(len(lengths))]
+
+    def predict_lines(self, lines: list[str]) -> list[str]:
+        return self._translate_as_command(lines, self.test_beam)
+
+    def _translate_as_command(self, lines: list[str], beam: int) -> list[str]:
+        """Translate in full precision whatever the Trainer's, so that scores are those of `translate`'s output."""
+        with torch.autocast(self.device.type, enabled=False):
+            return self.translate(lines, beam)
+
+    def start_evaluation(self) -> None:
+        super().start_evaluation()
+        self._translated = []
+
+    def evaluate(self, batch: Batch) -> None:
+        super().evaluate(batch)
+        beam = self.test_beam if self.trainer.testing else self.valid_beam
+        with warnings.catch_warnings(action="ignore"):  # of long lines, which the user cannot shorten here
+            texts = self._translate_as_command([example.text for example in batch.examples], beam)
+        self._translated += zip(batch.examples, texts, strict=True)
+
+    def finish_evaluation(self) -> dict[str, float]:
+        translated = sorted(pair for of_rank in gather(self._translated) for pair in of_rank)
+        self._translated = []
+        tokenizer = self.bound.target
+        references = [
+            [unicodedata.normalize("NFC", tokenizer.join_subwords(line)) for line in example.references]
+            for example, _ in translated
+        ]
+        bleu_tokenizer = getattr(self.data, "bleu_tokenizer", None)
+        scores = score_translations([text for _, text in translated], references, bleu_tokenizer, tokenizer.lowercase)
+        if not self.trainer.sanity_checking and scores.signature != self.bleu_signature:
+            self.bleu_signature = scores.signature
+            say(f"BLEU        {scores.signature}")
+        return super().finish_evaluation() | {"bleu": scores.bleu, "chrf": scores.chrf}
+
+
+class SelfPacedTranslator(Translator):
+    """A `Translator` whose loss is weighted by its own Monte Carlo dropout confidence.
+
+    Args:
+        network: The encoder-decoder. It needs dropout.
+        pacing: How confidence is measured and used.
+        embeddings: The input vectors.
+        head: The output layer.
+        add_ons: Further methods that weigh or extend the loss.
+        label_smoothing: The share of each target that training spreads over the vocabulary.
+        optimizer: The optimizer and its peak learning rate.
+        schedule: How the rate follows the run's budget.
+        valid_beam: The beam for validation BLEU.
+        test_beam: The beam for test BLEU and for `predict`.
+        compile: Train through `torch.compile`.
+    """
+
+    def __init__(
+        self,
+        network: EncoderDecoder = default(Transformer),
+        *,
+        pacing: AddOn = default(SelfPacing),
+        embeddings: Embeddings = default(Embeddings),
+        head: Head = default(Softmax),
+        add_ons: Sequence[AddOn] = (),
+        label_smoothing: float = 0.1,
+        optimizer: Optimizer = default(Muon),
+        schedule: Schedule = default(Linear),
+        valid_beam: int = 1,
+        test_beam: int = 5,
+        compile: bool = False,
+    ) -> None:
+        super().__init__(
+            network,
+            embeddings=embeddings,
+            head=head,
+            add_ons=[pacing, *add_ons],
+            label_smoothing=label_smoothing,
+            optimizer=optimizer,
+            schedule=schedule,
+            valid_beam=valid_beam,
+            test_beam=test_beam,
+            compile=compile,
+        )

@@ -1,0 +1,33 @@
+import logging
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+
+from tests import toys
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("quick")
+logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and so do the processes that they start
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["LIT_SEQ_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def copy_model(_private_cache):
+    """A translator that has learned to write its input in capitals. Tests must not change it."""
+    torch.manual_seed(0)
+    model = toys.translator(dim=32, dropout=0.0)
+    toys.trainer(max_steps=250).fit(model, toys.pair_data(1500, batch_tokens=400))
+    return model
