@@ -1,0 +1,123 @@
+"""The commands that use a trained model: `translate`, `generate` and `score`."""
+
+import argparse
+import itertools
+from pathlib import Path
+from typing import Any
+
+import lit_seq
+from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
+from lit_seq.errors import UserError, require
+from lit_seq.text.lines import read_lines
+
+
+def add_commands(commands: Any) -> None:
+    """Add these commands to the program's subparsers."""
+    command = add_model_command(
+        commands, "translate", "Translate: one output line per input line, in order.", _translate
+    )
+    add_input(command)
+    add_output(command)
+    command.add_argument(
+        "--beam", type=int, default=5, metavar="N", help="the search's width; 1 is greedy (default: 5)"
+    )
+    command.add_argument("--nbest", type=int, metavar="N", help="give the N best translations of each line, best first")
+    command.add_argument("--batch-size", type=int, metavar="N", help="the most lines decoded at once")
+    command.add_argument(
+        "--length-penalty",
+        type=float,
+        default=1.0,
+        metavar="X",
+        help="rank by log-probability over length to this power (default: 1)",
+    )
+    command.add_argument("--format", choices=["text", "jsonl"], default="text", help="jsonl adds the scores")
+
+    command = add_model_command(commands, "generate", "Continue a prompt with a language model.", _generate)
+    add_output(command)
+    command.add_argument("--prompt", default="", help="the text to continue")
+    command.add_argument("--max-tokens", type=int, default=100, metavar="N", help="the most to add (default: 100)")
+    command.add_argument("--temperature", type=float, default=1.0, metavar="X", help="0 is greedy (default: 1)")
+    command.add_argument("--greedy", dest="temperature", action="store_const", const=0.0, help="set temperature 0")
+    command.add_argument("--top-k", type=int, metavar="N", help="draw among the N likeliest tokens")
+    command.add_argument("--top-p", type=float, default=1.0, metavar="X", help="draw among the likeliest that sum to X")
+    command.add_argument("--seed", type=int, metavar="N", help="make the text repeatable")
+
+    command = add_model_command(commands, "score", "Give each line's log-probability, as JSON.", _score)
+    add_input(command)
+    add_output(command)
+    command.add_argument("--target", metavar="FILE", help="for a translator: the translations of the input's lines")
+    command.add_argument("--stream", action="store_true", help="for a language model: carry its state across lines")
+
+
+def add_model_command(commands: Any, name: str, purpose: str, run: Any) -> argparse.ArgumentParser:
+    """Add a command whose first argument is a model."""
+    command = commands.add_parser(name, help=purpose, description=purpose)
+    command.set_defaults(run=run)
+    command.add_argument("model", metavar="MODEL", help="a checkpoint, or a run folder for its best.ckpt")
+    command.add_argument("--device", default="auto", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    return command
+
+
+def load_model(options: argparse.Namespace, method: str) -> Any:
+    """Load the command's model, which must have `method`."""
+    require(
+        Path(options.model).expanduser().exists(), f"{options.model}: not found. Give a checkpoint or a run folder."
+    )
+    import torch
+
+    device = options.device if options.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError, ImportError):
+        raise UserError(f"--device {device} is not available here. Try --device cpu.") from None
+    model = lit_seq.load(options.model, device)
+    require(hasattr(model, method), f"{options.model} holds a {type(model).__name__}, which cannot {options.command}.")
+    return model
+
+
+def _translate(options: argparse.Namespace) -> None:
+    blocks = input_blocks(options)
+    with output_lines(options.output, options.input, options.model) as write:
+        model = load_model(options, "translate")
+        settings = {name: getattr(options, name) for name in ("beam", "nbest", "batch_size", "length_penalty")}
+        for lines in itertools.chain([[]], blocks):  # an empty block checks the options before any input is awaited
+            translations = model.search(lines, **settings)
+            if options.format == "text":
+                translations = [each["text"] for best in translations for each in best.get("nbest", [best])]
+            write(translations)
+
+
+def _generate(options: argparse.Namespace) -> None:
+    with output_lines(options.output, options.model) as write:
+        settings = {name: getattr(options, name) for name in ("max_tokens", "temperature", "top_k", "top_p", "seed")}
+        model = load_model(options, "generate")
+        write([model.generate(options.prompt, **settings)])
+
+
+def _score(options: argparse.Namespace) -> None:
+    blocks = input_blocks(options)
+    with output_lines(options.output, options.input, options.target, options.model) as write:
+        model = load_model(options, "score")
+        if isinstance(model, lit_seq.LanguageModel):
+            require(not options.target, "--target is for translators. A language model scores the input itself.")
+            for scores in model.score_stream(blocks) if options.stream else map(model.score, blocks):
+                write(scores)
+            return
+        require(not options.stream, "--stream is for language models.")
+        require(options.target, "A translator scores pairs. Give the translations with --target FILE.")
+        targets, count = read_lines(options.target, options.encoding), 0
+        for sources in blocks:
+            paired = list(itertools.islice(targets, len(sources)))
+            if len(paired) < len(sources):
+                raise _unequal(options, count + len(sources) + sum(map(len, blocks)), count + len(paired))
+            write(model.score(sources, paired))
+            count += len(sources)
+        if extra := [bool(line.strip()) for line in targets]:
+            require(not any(extra), str(_unequal(options, count, count + len(extra))))
+
+
+def _unequal(options: argparse.Namespace, sources: int, targets: int) -> UserError:
+    return UserError(
+        f"{options.input or 'The input'} has {sources:,} lines but {options.target} has {targets:,}. "
+        "Give one target for each source."
+    )

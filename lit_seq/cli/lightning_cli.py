@@ -1,0 +1,141 @@
+"""LightningCLI, with a run folder, recipes, and checkpoints that describe themselves."""
+
+import argparse
+import json
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+import lit_seq
+from lit_seq.callbacks.progress import Progress
+from lit_seq.callbacks.run_folder import RunFolder
+from lit_seq.cli.settings import gather_sources
+from lit_seq.cli.streams import output_lines
+from lit_seq.data.module import TextDataModule
+from lit_seq.errors import UserError, require
+from lit_seq.ranks import gather
+from lit_seq.tasks.task import Task
+
+_PARSER_NOISE = (
+    "Does not validate against",
+    "Errors:",
+    "Expected a <class 'NoneType'>",
+    "Given value type:",
+    "Problem with given class_path",
+    "Subtypes:",
+)
+
+
+class Cli(LightningCLI):
+    """Runs `fit`, `validate`, `test` or `predict`."""
+
+    model: Task
+    datamodule: TextDataModule
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        for name in lit_seq.__all__:  # so that a class can be named without its module
+            getattr(lit_seq, name)
+        self._options, self._sources = options, gather_sources(options)
+        try:
+            super().__init__(
+                Task,
+                TextDataModule,
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                save_config_callback=None,
+                trainer_defaults={"logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0},
+                seed_everything_default=1,
+                parser_kwargs={"prog": "lit-seq", "exit_on_error": False, options.command: {"exit_on_error": False}},
+                args=self._sources.arguments,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+            )
+        except argparse.ArgumentError as error:
+            raise UserError(f"{_shorten(str(error))} See `lit-seq {options.command} --help`.") from None
+        except MisconfigurationException as error:
+            raise UserError(str(error)) from None
+
+    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
+        """Build only the parser that is needed, and keep how a checkpoint is loaded out of it."""
+        command = self._options.command
+        return {command: super().subcommands()[command] | {"weights_only", "return_predictions"}}
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--out", type=str | None, help="The run folder.")
+        parser.add_argument("--init_from", type=str | None, help="The model that `fit` fine-tunes.")
+        parser.add_class_arguments(RunFolder, skip={"folder"})
+
+    def _parse_ckpt_path(self) -> None:
+        """Leave the flags in force. Lightning would override them with a checkpoint's hyperparameters."""
+
+    def before_instantiate_classes(self) -> None:
+        settings = self.config[self._options.command]
+        require(settings.get("data"), "There is no DataModule. Start from a recipe with --config.")
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        settings = self.config_init[self._options.command]
+        given = settings.trainer.callbacks or []
+        ours: list[Callback] = []
+        shown = any(isinstance(each, ProgressBar) for each in (given if isinstance(given, list) else [given]))
+        if settings.trainer.enable_progress_bar is not False and not shown:
+            ours.append(Progress())
+        if self._options.command == "fit" and self._sources.out:
+            self._folder = RunFolder(self._sources.out, settings.monitor, settings.keep, settings.save_every)
+            ours.append(self._folder)
+            kwargs["default_root_dir"] = settings.trainer.default_root_dir or self._sources.out
+        self.trainer_defaults["callbacks"] = ours
+        try:
+            return super().instantiate_trainer(**kwargs)
+        except (ValueError, TypeError) as error:
+            raise UserError(f"The --trainer settings cannot be used: {error}") from None
+
+    def _get_ready(self) -> None:
+        """Find all that can be wrong before other ranks are started."""
+        self.model.check_data(self.datamodule)
+        if checkpoint := self._sources.checkpoint:
+            if self._sources.resume:
+                self.model.check_resume(checkpoint)
+            self.model.take_weights(checkpoint)
+            self.datamodule.use(self.model.vocabulary)
+            self._sources.checkpoint = None
+        self.datamodule.check(self._options.command)
+
+    def fit(self, **_: Any) -> None:
+        folder, resume, trainer = self._folder, self._sources.resume, self.trainer
+        folder.config = json.loads(self._parser("fit").dump(self.config.fit, format="json", skip_none=False))
+        folder.config.pop("ckpt_path")
+        if resume and self._sources.checkpoint:
+            seed = self._sources.checkpoint["callbacks"].get("RunFolder", {}).get("config", {}).get("seed_everything")
+            now = folder.config["seed_everything"]
+            require(seed in (None, now), f"A resumed run must keep its seed, but that was {seed} and is now {now}.")
+        if trainer.is_global_zero:  # refuse an unusable folder now, not after the data is prepared
+            folder.claim(resume)
+            folder.release()
+        self._get_ready()
+        trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=resume, weights_only=True)
+
+    def validate(self, verbose: bool, **_: Any) -> None:
+        self._get_ready()
+        self.trainer.validate(self.model, datamodule=self.datamodule, verbose=verbose)
+
+    def test(self, verbose: bool, **_: Any) -> None:
+        self._get_ready()
+        self.trainer.test(self.model, datamodule=self.datamodule, verbose=verbose)
+
+    def predict(self, **_: Any) -> None:
+        self._get_ready()
+        writes = self.trainer.is_global_zero
+        with output_lines(self._options.output if writes else None, *map(str, self.datamodule.predict_files)) as write:
+            of_ranks = gather(self.trainer.predict(self.model, datamodule=self.datamodule) or [])
+            for turn in range(len(of_ranks[0]) if writes else 0):  # runs of lines were dealt to the ranks in turn
+                write(result for runs in of_ranks for run in runs[turn : turn + 1] for result in run)
+
+
+def _shorten(message: str) -> str:
+    """Keep the setting and the cause from the parser's nested account of every type that it tried."""
+    lines = [line.strip(" -") for line in message.splitlines()]
+    kept = dict.fromkeys(line for line in lines if line and not line.startswith(_PARSER_NOISE))
+    return " ".join(kept).rstrip(".")[:600] + "."

@@ -1,0 +1,145 @@
+"""The `lit-seq` program: choose the command, and turn what goes wrong into a message and an exit status.
+
+Commands import torch only when they run, so that `--help` answers at once.
+"""
+
+import argparse
+import importlib
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import lit_seq
+from lit_seq.cli import housekeeping, inference, training
+from lit_seq.errors import RunError, UserError, is_out_of_memory
+
+_EPILOG = """\
+example:
+  lit-seq fit --config translation/tiny --data.train corpus/train --data.valid corpus/val \\
+              --data.source de --data.target en --trainer.max_time 00:00:05:00 --out runs/de-en
+  lit-seq translate runs/de-en < test.de > test.en
+
+`lit-seq COMMAND --help` explains a command."""
+
+# What Lightning and torch say that a user of the commands cannot act on.
+_NOISE = (
+    r".*treespec, LeafSpec",
+    r"LightningCLI's args parameter",
+    r"You're resuming from a checkpoint that ended before the epoch ended",
+    r"The number of training batches .* is smaller than the logging interval",
+    r"Using `DistributedSampler` with the dataloaders",
+    r".*Grad strides do not match bucket view strides",
+    r"Starting from v1.9.0, `tensorboardX`",
+    r"You have overridden `.*` in `LightningModule`",
+    r"The `srun` command is available",
+)
+# Named one by one, since Lightning resets the level of its top loggers as it is imported.
+_CHATTY_LOGGERS = (
+    "lightning.fabric.utilities",
+    "lightning.pytorch.accelerators",
+    "lightning.pytorch.trainer",
+    "lightning.pytorch.utilities",
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of all commands. Each sets `run`, which takes the parsed arguments."""
+    parser = _Parser(prog="lit-seq", description=(lit_seq.__doc__ or "").partition("\n")[0], epilog=_EPILOG)
+    parser.add_argument("--version", action="version", version=f"lit-seq {lit_seq.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for group in (training, inference, housekeeping):
+        group.add_commands(commands)
+    for command in commands.choices.values():
+        command.add_argument(
+            "--import",
+            dest="imports",
+            action="append",
+            default=[],
+            metavar="MODULE",
+            help="first import a module, or a .py file, that defines classes of your own",
+        )
+    return parser
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Run one command line. Mistakes raise `UserError`."""
+    parser = build_parser()
+    options, others = parser.parse_known_args(arguments or ["--help"])
+    if others and options.command not in training.COMMANDS:
+        raise UserError(f"unrecognized arguments: {' '.join(others)}. See `lit-seq {options.command} --help`.")
+    options.others = others
+    sys.path.append(str(Path.cwd()))  # as `python -m lit_seq` has it
+    for name in options.imports:
+        _import(name)
+    options.run(options)
+
+
+def _import(name: str) -> None:
+    if name.endswith(".py"):
+        sys.path.append(str(Path(name).resolve().parent))
+        name = Path(name).stem
+    try:
+        importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise UserError(f"--import {name}: {error}. Give a module's name, or the path of a .py file.") from None
+
+
+def main() -> None:
+    """Run the process's command line, and exit with 2 after a user's mistake and 1 after a failed run."""
+    _quieten()
+    try:
+        run(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if (explained := _explain(error)) is None:
+            raise
+        print(f"lit-seq: error: {explained[0]}", file=sys.stderr)
+        sys.exit(explained[1])
+
+
+def _explain(error: BaseException) -> tuple[str, int] | None:
+    """Return the message and the exit status of an error that is no fault of the program."""
+    cause: BaseException | None = error
+    while cause is not None:  # jsonargparse wraps what a constructor raises
+        if isinstance(cause, UserError | RunError):
+            return str(cause), 2 if isinstance(cause, UserError) else 1
+        cause = cause.__cause__ or cause.__context__
+    if is_out_of_memory(error):
+        return " ".join(
+            ["Out of memory.", *getattr(error, "__notes__", ["Lower --batch-size or the model's size."])]
+        ), 1
+    if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
+        return "Another rank has ended. Its own message gives the cause.", 1
+    return None
+
+
+def _quieten() -> None:
+    for pattern in _NOISE:
+        warnings.filterwarnings("ignore", pattern)
+    said = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            print(f"Warning: {message}", file=sys.stderr)
+
+    warnings.showwarning = show
+    for name in _CHATTY_LOGGERS:
+        logging.getLogger(name).setLevel(logging.WARNING)

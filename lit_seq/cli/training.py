@@ -1,0 +1,65 @@
+"""The LightningCLI commands: `fit`, `validate`, `test` and `predict`.
+
+This parser only gives a short help, and picks out the flags that say where the other settings come from.
+"""
+
+import argparse
+from typing import Any
+
+from lit_seq.cli.streams import add_output
+
+COMMANDS = {
+    "fit": "Train a model.",
+    "validate": "Score a checkpoint on the validation data.",
+    "test": "Score a checkpoint on the test data.",
+    "predict": "Translate or score the lines of --data.predict, on any number of devices.",
+}
+
+_SETTINGS = """\
+settings, each of which a YAML file can also hold:
+  --data.train, --data.valid, --data.test PATH
+                               a file; for pairs, a prefix or a table
+  --data.source, --data.target NAME
+                               the extension, column, key or language of each side
+  --data.*, --model.*          any other setting of the recipe, such as --model.optimizer.lr
+  --trainer.max_time DD:HH:MM:SS, --trainer.max_steps N, --trainer.max_epochs N
+                               the budget, which the learning rate follows
+  --trainer.*                  any setting of Lightning's Trainer, such as --trainer.devices 2
+  --seed_everything N          the run's seed (default: 1)
+  --print_config               print all the settings and stop
+  --model.help CLASS, --data.help CLASS, --help-all
+                               explain the settings, as in --data.help ParallelDataModule"""
+
+_FIT_SETTINGS = """
+  --monitor SCORE              the validation score that picks best.ckpt, such as val_loss
+  --keep N                     keep the N best checkpoints (default: 1)
+  --save_every SECONDS         the time between writes of last.ckpt (default: 60)"""
+
+
+def add_commands(commands: Any) -> None:
+    """Add these commands to the program's subparsers."""
+    for name, purpose in COMMANDS.items():
+        fits = name == "fit"
+        command = commands.add_parser(name, help=purpose, description=purpose, epilog=_SETTINGS + _FIT_SETTINGS * fits)
+        command.set_defaults(run=_run, init_from=None, output=None)
+        command.add_argument(
+            "-c",
+            "--config",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="a recipe (see `lit-seq recipes`) or a YAML file; later ones, and then flags, override earlier ones",
+        )
+        command.add_argument("--out", metavar="DIR", help="the run folder")
+        resumes = "`last` continues the run in --out, or starts it if there is none; or a checkpoint to resume"
+        command.add_argument("--ckpt_path", metavar="MODEL", help=resumes if fits else "a checkpoint or a run folder")
+        if fits:
+            command.add_argument("--init_from", metavar="MODEL", help="fine-tune: start from its weights and tokenizer")
+        if name == "predict":
+            add_output(command)
+
+
+def _run(options: argparse.Namespace) -> None:
+    from lit_seq.cli.lightning_cli import Cli
+
+    Cli(options)
