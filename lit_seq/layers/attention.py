@@ -9,6 +9,27 @@ from lit_seq.layers.positions import rotate
 
 KeysValues = tuple[Tensor, Tensor]
 """Each (B, H, length, D / H)."""
+_MOST_SCORES_HELD = 2**24
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool = False, dropout: float = 0.0
+) -> Tensor:
+    """`F.scaled_dot_product_attention`, but as plain batched products for sentences on the CPU.
+
+    The fused CPU kernel makes one small product for each head of each sentence, which is several times slower.
+    """
+    queries, keys = query.shape[2], key.shape[2]
+    if query.device.type != "cpu" or (
+        not torch.compiler.is_compiling() and query.shape[:3].numel() * keys > _MOST_SCORES_HELD
+    ):
+        return F.scaled_dot_product_attention(query, key, value, mask, dropout, causal)
+    scores = (query @ key.mT).mul_(query.shape[3] ** -0.5)
+    if causal:
+        mask = torch.ones(queries, keys, dtype=torch.bool).tril()
+    if mask is not None:
+        scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
+    return F.dropout(scores.softmax(3), dropout) @ value
 
 
 class _Attention(nn.Module):
@@ -17,14 +38,13 @@ class _Attention(nn.Module):
         self.heads, self.dropout = heads, dropout
         self.output = nn.Linear(dim, dim, bias=False)
 
-    def _split(self, x: Tensor, parts: int) -> tuple[Tensor, ...]:
-        """(B, T, parts * D) to `parts` tensors of (B, T, H, D / H)."""
-        return x.unflatten(2, (parts, self.heads, -1)).unbind(2)
+    def _split(self, x: Tensor, parts: int) -> Tensor:
+        """(B, T, parts * D) to (parts, B, H, T, D / H)."""
+        return x.unflatten(2, (parts, self.heads, -1)).permute(2, 0, 3, 1, 4).contiguous()
 
     def _attend(self, query: Tensor, keys_values: KeysValues, mask: Tensor | None, causal: bool = False) -> Tensor:
-        """Return the values mixed for each query (B, T, H, D / H), as (B, T, D)."""
-        dropout = self.dropout if self.training else 0.0
-        mixed = F.scaled_dot_product_attention(query.transpose(1, 2), *keys_values, mask, dropout, causal)
+        """Return the values mixed for each query (B, H, T, D / H), as (B, T, D)."""
+        mixed = attend(query, *keys_values, mask, causal, self.dropout if self.training else 0.0)
         return mixed.transpose(1, 2).flatten(2)
 
 
@@ -43,11 +63,10 @@ class SelfAttention(_Attention):
         query, key, value = self._split(packing.unpack(self.query_key_value(x)), 3)
         if turns is not None:
             query, key = rotate(query, turns), rotate(key, turns)
-        key, value = key.transpose(1, 2), value.transpose(1, 2)
         if cache is not None:
             key, value = torch.cat([cache[0], key], 2), torch.cat([cache[1], value], 2)
 
-        mask, new, seen = None, query.shape[1], key.shape[2]
+        mask, new, seen = None, query.shape[2], key.shape[2]
         if not self.causal and packing.mask is not None:
             mask = packing.mask[:, None, None]
         elif self.causal and cache is not None and new > 1:
@@ -67,11 +86,11 @@ class CrossAttention(_Attention):
     def remember(self, source: Tensor, packing: Packing) -> KeysValues:
         """Project the encoded source (N, D) once, for all the steps that will read it."""
         key, value = self._split(packing.unpack(self.key_value(source)), 2)
-        return key.transpose(1, 2), value.transpose(1, 2)
+        return key, value
 
     def forward(self, x: Tensor, packing: Packing, source: KeysValues, source_mask: Tensor) -> Tensor:
         """Return the output (N, D) for `x` (N, D). A sentence's beams share its keys, as further queries."""
         query = packing.unpack(self.query(x))
-        shared = query.view(len(source_mask), -1, self.heads, query.shape[2] // self.heads)  # (B, K * T, H, D / H)
+        shared = self._split(query.view(len(source_mask), -1, query.shape[2]), 1).squeeze(0)  # (B, H, K * T, D / H)
         mixed = self._attend(shared, source, source_mask[:, None, None])
         return self.output(packing.pack(mixed.reshape(query.shape)))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 _CPU_CHUNK = 2**21  # logits held at once: enough for efficient products, few enough to stay in cache
 _GPU_CHUNK = 2**27
-_FEWEST_ROWS = 128
+_FEWEST_ROWS = 256
 
 
 def cross_entropy(

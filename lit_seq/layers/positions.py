@@ -24,7 +24,6 @@ def rotations(start: int, length: int, dim: int, like: Tensor) -> Tensor:
 
 
 def rotate(x: Tensor, turns: Tensor) -> Tensor:
-    """Turn each pair of neighbouring features of `x` (B, T, ..., dim) by its position's `turns` (T, dim / 2)."""
+    """Turn each pair of neighbouring features of `x` (..., T, dim) by its position's `turns` (T, dim / 2)."""
     pairs = x.to(torch.promote_types(x.dtype, torch.float32)).unflatten(-1, (-1, 2))
-    turns = turns.view(len(turns), *[1] * (x.ndim - 3), -1)
     return torch.view_as_real(torch.view_as_complex(pairs) * turns).flatten(-2).to(x.dtype)
