@@ -13,6 +13,7 @@ _EXPORTS = {
     "spec": ["Part"],
     "text.tokenizers": ["Characters", "Tokenizer", "Words"],
     "text.pieces": ["SentencePiece"],
+    "text.ngrams": ["CharacterNGrams"],
     "optim.optimizers": ["SGD", "AdamW", "Muon", "Optimizer"],
     "optim.schedules": ["Linear", "Schedule"],
     "data.bptt": ["BPTTDataModule"],
@@ -22,13 +23,16 @@ _EXPORTS = {
     "models.heads": ["Head", "Softmax"],
     "models.recurrent": ["GRU", "LSTM", "Elman"],
     "models.transformer": ["Transformer"],
+    "models.sentence_encoders": ["Averaging", "BiLSTM", "SentenceEncoder"],
     "objectives.add_on": ["AddOn", "Step"],
     "objectives.self_pacing": ["SelfPacing"],
     "callbacks.averaging": ["MovingAverage"],
     "callbacks.run_folder": ["RunFolder"],
-    "tasks.task": ["load"],
+    "tasks.loading": ["load"],
     "tasks.language_model": ["LanguageModel"],
+    "tasks.embedder": ["SentenceEmbedder"],
     "tasks.translator": ["SelfPacedTranslator", "Translator"],
+    "tools.export": ["export"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)
