@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import lit_seq
 from lit_seq.cli.inference import add_model_command, load_model
 from lit_seq.recipes import purposes
 from lit_seq.tools.corpora import CORPORA
@@ -52,7 +53,4 @@ def _download(options: argparse.Namespace) -> None:
 
 
 def _export(options: argparse.Namespace) -> None:
-    model = load_model(options, "bound")
-    from lit_seq.tools.export import export
-
-    export(model, options.out, options.to, options.quantization)
+    lit_seq.export(load_model(options, "bound"), options.out, options.to, options.quantization)

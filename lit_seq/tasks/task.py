@@ -13,9 +13,11 @@ from torch import Tensor, nn
 
 import lit_seq
 from lit_seq.batch import Batch
-from lit_seq.callbacks.budget import Budget
+from lit_seq.callbacks.budget import Budget, lift_epoch_defaults
+from lit_seq.callbacks.forked_ranks import watch_over_ranks_of
 from lit_seq.callbacks.interruptions import Interruptions
 from lit_seq.callbacks.resume import ExactResume
+from lit_seq.callbacks.trainer_checks import check_trainer
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import RunError, UserError, require, require_kind
 from lit_seq.layers.kernels import fast_matmul
@@ -28,6 +30,8 @@ from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.text.vocabulary import Vocabulary
 
 _LOSS_DIVISOR = 1024  # keeps a summed loss within float16; a power of two, so that it changes no digit
+_STEPS_BETWEEN_LOOKS = 50
+_SMALLEST_SCALE = 2**-14
 _FREE_ON_RESUME = re.compile(r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout|label_smoothing|test_beam|compile)")
 
 
@@ -38,6 +42,7 @@ class Task(Part, LightningModule, ABC):
         network: The hidden layers.
         vocabulary: None until the task first meets its data or a checkpoint.
         tokens_seen: The tokens trained on so far, over all ranks.
+        counts: What those are called, if the loss is not a sum over tokens.
         monitor: The validation score that picks the best checkpoint unless another is asked for.
         scores: The names of the validation scores that can.
         reads: The DataModules that the task can learn from.
@@ -45,6 +50,7 @@ class Task(Part, LightningModule, ABC):
     """
 
     network: nn.Module
+    counts = "tokens"
     monitor = "val_loss"
     scores: tuple[str, ...] = ("loss",)
     reads: tuple[type[TextDataModule], ...]
@@ -105,6 +111,9 @@ class Task(Part, LightningModule, ABC):
         found = self.data.vocabulary
         known = self.vocabulary or found
         self.bind(dataclasses.replace(known, longest=max(known.longest, found.longest)))
+        if self.trainer.global_step == 0:  # forget any earlier run; a checkpoint is loaded after this
+            self.tokens_seen = 0
+            self.schedule.load_state_dict(build(self.schedule.describe()).state_dict())
 
     def get_extra_state(self) -> Tensor:
         """Carry the vocabulary in the `state_dict`, which is all that comes back from forked ranks."""
@@ -119,14 +128,17 @@ class Task(Part, LightningModule, ABC):
 
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:
-        """Keep Lightning from giving a run without a budget 1,000 epochs, which it does before any hook."""
+        """Lightning sets this before it calls any hook."""
         self._trainer = trainer
-        if isinstance(trainer, Trainer) and trainer.max_epochs is None:
-            trainer.fit_loop.max_epochs = -1
+        if isinstance(trainer, Trainer):
+            lift_epoch_defaults(trainer)
 
     def configure_callbacks(self) -> list[Callback]:
+        fits = self.trainer.state.fn == "fit"
+        if fits:
+            check_trainer(self.trainer, self.scores)
         present = {type(callback) for callback in self.trainer.callbacks}
-        needed = (ExactResume, Budget, Interruptions) if self.trainer.state.fn == "fit" else ()
+        needed = (ExactResume, Budget, Interruptions) if fits else (Interruptions,)
         return [kind() for kind in needed if kind not in present]
 
     def on_fit_start(self) -> None:
@@ -144,11 +156,11 @@ class Task(Part, LightningModule, ABC):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # A fused optimizer takes over the unscaling of float16 gradients, so they could not be clipped.
-        return self.optimizer.build(self, self.network, fused=not self._scales_gradients)
+        return self.optimizer.build(self, self.network, fused=self._scaler is None)
 
     @property
-    def _scales_gradients(self) -> bool:
-        return getattr(self.trainer.precision_plugin, "scaler", None) is not None
+    def _scaler(self) -> torch.amp.GradScaler | None:
+        return getattr(self.trainer.precision_plugin, "scaler", None)
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         with fast_matmul():
@@ -183,18 +195,20 @@ class Task(Part, LightningModule, ABC):
         norm = nn.utils.get_total_norm(self._gradients(), foreach=True)
         self.log("gradient_norm", norm, batch_size=1)
         # All ranks hold the same gradient, so they stop together. A GPU is not made to wait at every step.
-        looking = self.device.type == "cpu" or self.global_step % 50 == 0
-        if looking and not self._scales_gradients and not norm.isfinite():
-            raise self._diverged()
+        if self.device.type == "cpu" or self.global_step % _STEPS_BETWEEN_LOOKS == 0:
+            # In float16, the scaler skips a step that overflows, and halves its scale.
+            finite = self._scaler.get_scale() > _SMALLEST_SCALE if self._scaler else norm.isfinite()
+            if not finite:
+                raise self._diverged(self.global_step + 1)
         if limit and gradient_clip_algorithm == "value":
             nn.utils.clip_grad_value_(self.parameters(), limit)
         elif limit:
             nn.utils.clip_grads_with_norm_(self.parameters(), limit, norm, foreach=True)
 
-    def _diverged(self) -> RunError:
+    def _diverged(self, step: int) -> RunError:
         return RunError(
-            f"The loss is not finite at step {self.global_step + 1}. The checkpoints saved so far are untouched. "
-            "Lower --model.optimizer.lr, or train in bf16-mixed or 32-true."
+            f"The loss is not finite at step {step:,}. The checkpoints saved so far are untouched. "
+            f"Lower --model.optimizer.lr (now {self.optimizer.lr:g}){', or train in bf16-mixed' * bool(self._scaler)}."
         )
 
     def predict_step(self, batch: Batch, batch_index: int) -> Sequence[Any]:
@@ -204,7 +218,7 @@ class Task(Part, LightningModule, ABC):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
-            raise self._diverged()
+            raise self._diverged(self.global_step)
         checkpoint.setdefault(checkpoints.SECTION, {}).update(
             format=checkpoints.FORMAT,
             version=lit_seq.__version__,
@@ -218,9 +232,11 @@ class Task(Part, LightningModule, ABC):
         section = checkpoint[checkpoints.SECTION]
         if self.trainer.state.fn != "fit":
             self._refuse_other_shape(section["model"])
+            checkpoint.pop("callbacks", None)  # Lightning would ask for all the callbacks of the run
             return
         if changes := self.check_resume(checkpoint):
             say(f"Changed     {changes}")
+        checkpoint["callbacks"].pop("Timer", None)  # `Budget` has the time, whether or not there was a limit
         self.schedule.load_state_dict(section["schedule"])
         self.tokens_seen = section["tokens_seen"]
 
@@ -233,7 +249,10 @@ class Task(Part, LightningModule, ABC):
             f"A resumed run must keep its model, but {list_changes(fixed)}. "
             "To start a new run from these weights, use --init_from with a new --out.",
         )
-        require("optimizer_states" in checkpoint, "This checkpoint holds weights only. Fine-tune it with --init_from.")
+        require(
+            checkpoint.get("optimizer_states") and ExactResume.__name__ in checkpoint.get("callbacks", ()),
+            "This checkpoint holds weights only, and no run to resume. Fine-tune it with --init_from.",
+        )
         return list_changes(changes)
 
     def _refuse_other_shape(self, saved: Description) -> None:
@@ -249,12 +268,19 @@ class Task(Part, LightningModule, ABC):
     def take_weights(self, checkpoint: dict[str, Any]) -> None:
         """Take the weights and the tokenizers of a checkpoint, and nothing of its run."""
         self._refuse_other_shape(checkpoint[checkpoints.SECTION]["model"])
-        try:
+        with checkpoints.refusing_damage():
             missing, _ = self.load_state_dict(checkpoint["state_dict"], strict=False)
-        except (RuntimeError, KeyError, TypeError) as error:
-            raise UserError(f"The checkpoint is damaged, or its weights do not fit the model: {error}") from None
         missing = [name for name in missing if not name.startswith("add_ons.")]
         require(not missing, f"The checkpoint is damaged, or is another model's: it lacks {', '.join(missing[:3])}.")
+
+    @classmethod
+    def described_in(cls, checkpoint: dict[str, Any], **settings: Any) -> Self:
+        """Build a checkpoint's model, without its weights, and with any `settings` replaced."""
+        description = checkpoint[checkpoints.SECTION]["model"]
+        with checkpoints.refusing_damage():
+            task = build(description | {"init_args": description["init_args"] | settings})
+        require(isinstance(task, cls), f"The checkpoint holds a {type(task).__name__}, not a {cls.__name__}.")
+        return task
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -267,19 +293,10 @@ class Task(Part, LightningModule, ABC):
         """Build the model that a checkpoint or a run folder describes, with any `settings` replaced."""
         require(weights_only is not False, "lit_seq loads checkpoints only with weights_only=True.")
         checkpoint = checkpoints.read_checkpoint(checkpoint_path)
-        description = checkpoint[checkpoints.SECTION]["model"]
         with torch.random.fork_rng(devices=[]):  # loading a model does not move the user's random numbers
-            task = build(description | {"init_args": description["init_args"] | settings})
-            require(isinstance(task, cls), f"{checkpoint_path} holds a {type(task).__name__}, not a {cls.__name__}.")
+            task = cls.described_in(checkpoint, **settings)
             task.take_weights(checkpoint)
         return task.to(map_location or "cpu")
 
 
-def load(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> Any:
-    """Return the model in a checkpoint, or in a run folder's `best.ckpt`, ready to use.
-
-    Args:
-        path: The checkpoint or the run folder.
-        device: Where to put the model, such as `cuda`.
-    """
-    return Task.load_from_checkpoint(path, device).eval()
+watch_over_ranks_of(Task)

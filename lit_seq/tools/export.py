@@ -1,0 +1,132 @@
+"""Writing a model, or its tokenizers, for other programs."""
+
+import math
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lit_seq.errors import UserError, require, require_choice
+from lit_seq.layers.positions import sinusoids
+from lit_seq.messages import say
+from lit_seq.models.heads import Softmax
+from lit_seq.models.transformer import Transformer
+from lit_seq.tasks.exported import VOCABULARY_FILE, distinct_tokens, import_ctranslate2
+from lit_seq.tasks.task import Task
+from lit_seq.tasks.translator import Translator
+
+_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "swiglu": "SWISH"}
+_FEWEST_POSITIONS = 1024
+
+
+def export(
+    model: Task,
+    out: str | os.PathLike[str],
+    to: Literal["ctranslate2", "tokenizers"] = "ctranslate2",
+    quantization: Literal["float32", "int8"] = "float32",
+) -> Path:
+    """Write a model into the new or empty folder `out`, whole or not at all, and return the folder.
+
+    Args:
+        model: A trained model.
+        out: Where to write.
+        to: `tokenizers` writes only each side's `.vocab` list and SentencePiece `.model`. `ctranslate2` adds the
+            model itself, which must be a `Translator` with a `Transformer`.
+        quantization: How CTranslate2 stores the weights.
+    """
+    require_choice("to", to, "ctranslate2", "tokenizers")
+    require_choice("quantization", quantization, "float32", "int8")
+    out = Path(out).expanduser().resolve()
+    require(not out.exists() or (out.is_dir() and not any(out.iterdir())), f"{out} is not empty. Choose another --out.")
+    spec = _ctranslate2_spec(model) if to == "ctranslate2" else None
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.parent) as name:
+            (folder := Path(name) / "export").mkdir()
+            model.bound.source.save(folder / "source")
+            model.bound.target.save(folder / "target")
+            if spec is not None:
+                spec.optimize(quantization=quantization)
+                spec.save(str(folder))
+                (folder / VOCABULARY_FILE).write_text(model.bound.to_json())
+            folder.replace(out)
+    except OSError as error:
+        raise UserError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
+    say(f"Wrote {', '.join(sorted(file.name for file in out.iterdir()))} to {out}")
+    return out
+
+
+def _ctranslate2_spec(model: Any) -> Any:
+    network = model.network
+    for holds, what in (
+        (isinstance(model, Translator), f"a {type(model).__name__}"),
+        (type(network) is Transformer, f"the network {type(network).__name__}"),
+        (type(getattr(model, "head", None)) is Softmax, f"the head {type(getattr(model, 'head', None)).__name__}"),
+    ):
+        require(holds, f"Only a Translator with a Transformer and a Softmax can go to CTranslate2, not {what}.")
+    activation = network.encoder[0].feed_forward.activation
+    require(activation in _ACTIVATIONS, f"CTranslate2 has no activation {activation}.")
+
+    specs, vocabulary = import_ctranslate2().specs, model.bound
+    settings = {
+        "num_heads": network.heads,
+        "activation": getattr(specs.Activation, _ACTIVATIONS[activation]),
+        "ffn_glu": activation == "swiglu",
+        "rotary_dim": 0 if network.positions == "rotary" else None,  # 0 turns the whole head
+    }
+    encoder = specs.TransformerEncoderSpec(len(network.encoder), **settings)
+    decoder = specs.TransformerDecoderSpec(len(network.decoder), **settings)
+    encoder.embeddings[0].weight = _array((model.embeddings.source or model.embeddings.target).weight)
+    decoder.embeddings.weight = _array(model.embeddings.target.weight)
+    decoder.projection.weight, decoder.projection.bias = _array(model.head.weight), _array(model.head.bias)
+
+    length = _FEWEST_POSITIONS + math.ceil(2 * max(vocabulary.stretch, 1) * vocabulary.longest)
+    positions = sinusoids(0, length, network.dim, torch.empty(0)) * (network.positions == "sinusoidal")
+    for stack, blocks, norm in (
+        (encoder, network.encoder, network.encoder_norm),
+        (decoder, network.decoder, network.decoder_norm),
+    ):
+        if hasattr(stack, "position_encodings"):  # left empty, it would get CTranslate2's own sinusoids
+            stack.position_encodings.encodings = _array(positions)
+        _copy_norm(stack.layer_norm, norm)
+        for layer, block in zip(stack.layer, blocks, strict=True):
+            _copy_block(layer, block)
+
+    spec = specs.TransformerSpec(encoder, decoder)
+    spec.register_source_vocabulary(distinct_tokens(vocabulary.source))
+    spec.register_target_vocabulary(distinct_tokens(vocabulary.target))
+    spec.config.bos_token = spec.config.decoder_start_token = "</s>"
+    spec.config.add_source_eos = True
+    spec.config.layer_norm_epsilon = network.encoder_norm.eps
+    spec.validate()
+    return spec
+
+
+def _copy_block(layer: Any, block: Any) -> None:
+    attention, cross, feed_forward = block.attention, block.cross, block.feed_forward
+    _copy_norm(layer.self_attention.layer_norm, block.attention_norm)
+    _copy_norm(layer.ffn.layer_norm, block.feed_forward_norm)
+    linears = [
+        *zip(layer.self_attention.linear, (attention.query_key_value, attention.output), strict=True),
+        (layer.ffn.linear_0, feed_forward.expand),
+        (layer.ffn.linear_1, feed_forward.output),
+    ]
+    if feed_forward.gated is not None:
+        linears.append((layer.ffn.linear_0_noact, feed_forward.gated))
+    if cross is not None:
+        _copy_norm(layer.attention.layer_norm, block.cross_norm)
+        linears += zip(layer.attention.linear, (cross.query, cross.key_value, cross.output), strict=True)
+    for theirs, ours in linears:
+        theirs.weight = _array(ours.weight)
+
+
+def _copy_norm(theirs: Any, ours: nn.LayerNorm) -> None:
+    theirs.gamma, theirs.beta = _array(ours.weight), _array(ours.bias)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().cpu().float().numpy()

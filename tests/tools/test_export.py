@@ -1,0 +1,76 @@
+import ctranslate2
+import pytest
+import sentencepiece
+
+import lit_seq
+from lit_seq.cli.main import run
+from tests import toys
+
+LINES = [*toys.lines(12, seed=5, longest=4), ""]
+
+
+def trained(data=None, **network):
+    model = toys.translator(**network)
+    trainer = toys.trainer(max_steps=40, limit_val_batches=0)
+    trainer.fit(model, data or toys.pair_data(200))
+    return model, trainer
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        {"positions": "sinusoidal", "activation": "relu"},
+        {"positions": "rotary", "activation": "swiglu"},
+        {"positions": "none", "activation": "gelu"},
+    ],
+)
+def test_the_exported_model_gives_the_same_greedy_lines_and_scores(network, tmp_path):
+    model, _ = trained(toys.pair_data(200, target_tokenizer=lit_seq.Words()), **network)
+    folder = lit_seq.export(model, tmp_path / "out")
+    assert lit_seq.load(folder).translate(LINES, beam=1) == model.translate(LINES, beam=1)
+    sources, targets = zip(*toys.pairs(5), strict=True)
+    theirs = ctranslate2.Translator(str(folder)).score_batch([*map(str.split, sources)], [*map(str.split, targets)])
+    for forced, ours in zip(theirs, model.score(sources, targets), strict=True):
+        assert forced.log_probs == pytest.approx(ours["token_log_probs"], abs=1e-4)
+
+
+def test_the_commands_export_int8_with_its_sentencepiece_model_and_translate_with_it(tmp_path):
+    model, trainer = trained(toys.pair_data(200, tokenizer=lit_seq.SentencePiece(330)))
+    trainer.save_checkpoint(tmp_path / "model.ckpt")
+    (tmp_path / "in").write_text("\n".join(LINES) + "\n")
+    run(
+        [
+            "export",
+            f"{tmp_path}/model.ckpt",
+            "--to",
+            "ctranslate2",
+            "--quantization",
+            "int8",
+            "--out",
+            f"{tmp_path}/out",
+        ]
+    )
+    run(["translate", f"{tmp_path}/out", "-i", f"{tmp_path}/in", "-o", f"{tmp_path}/result", "--nbest", "2"])
+    lines = (tmp_path / "result").read_text().split("\n")[:-1]
+    assert [bool(line) for line in lines] == [bool(line) for line in LINES for _ in range(2)]
+    pieces = sentencepiece.SentencePieceProcessor(str(tmp_path / "out" / "source.model"))
+    assert pieces.encode(LINES) == model.vocabulary.source.encode(LINES)
+
+
+def test_what_ctranslate2_cannot_express_is_refused_by_name_and_nothing_is_written(tmp_path):
+    softplus, language_model = toys.translator(activation="softplus"), toys.language_model()
+    softplus.bind(toys.pair_data().vocabulary)
+    language_model.bind(toys.text_data().vocabulary)
+    for model, name in ((softplus, "softplus"), (language_model, "LanguageModel")):
+        with pytest.raises(lit_seq.UserError, match=name):
+            lit_seq.export(model, tmp_path / "out")
+    assert not any(tmp_path.iterdir())
+
+
+def test_tokenizers_are_exported_for_any_model_but_never_over_other_files(tmp_path):
+    model = toys.language_model()
+    model.bind(toys.text_data().vocabulary)
+    lit_seq.export(model, tmp_path, to="tokenizers")
+    assert set((tmp_path / "target.vocab").read_text().split()) == {"</s>", "<unk>", *toys.WORDS}
+    with pytest.raises(lit_seq.UserError, match="not empty"):
+        lit_seq.export(model, tmp_path, to="tokenizers")
