@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lit_seq.layers.dropout import drop
 from lit_seq.layers.packing import Packing
 from lit_seq.layers.positions import rotate
 
@@ -29,7 +30,7 @@ def attend(
         mask = torch.ones(queries, keys, dtype=torch.bool).tril()
     if mask is not None:
         scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
-    return F.dropout(scores.softmax(3), dropout) @ value
+    return drop(scores.softmax(3), dropout) @ value
 
 
 class _Attention(nn.Module):

@@ -11,29 +11,31 @@ from lit_seq.errors import require_fraction
 _LEVELS = 2**16
 
 
-class Dropout(nn.Dropout):
-    """`nn.Dropout`, but on the CPU each 64-bit random word makes four values of the mask.
+def drop(x: Tensor, p: float) -> Tensor:
+    """`F.dropout`, but on the CPU each 64-bit random word makes four values of the mask.
 
     torch draws its masks there one value at a time on one thread, which costs more than the layer they follow.
     """
+    if p == 0:
+        return x
+    if x.device.type != "cpu" or torch.compiler.is_compiling():
+        return nn.functional.dropout(x, p)
+    count, dropped = x.numel(), min(round(p * _LEVELS), _LEVELS - 1)
+    seed = int(torch.randint(2**62, ()))  # so that torch's seed still decides the mask
+    draws = np.random.SFC64(seed).random_raw(math.ceil(count / 4)).view(np.uint16)[:count]
+    keep = torch.from_numpy((draws >= dropped).view(np.uint8))
+    return x * keep.to(x.dtype).mul_(_LEVELS / (_LEVELS - dropped)).view(x.shape)
+
+
+class Dropout(nn.Dropout):
+    """`drop` as a module."""
 
     def __init__(self, p: float) -> None:
         require_fraction(dropout=p)
         super().__init__(p)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training or self.p == 0:
-            return x
-        if x.device.type != "cpu" or torch.compiler.is_compiling():
-            return super().forward(x)
-        return x * self._noise(x.shape).to(x.dtype)
-
-    def _noise(self, shape: torch.Size) -> Tensor:
-        count, dropped = shape.numel(), min(round(self.p * _LEVELS), _LEVELS - 1)
-        seed = int(torch.randint(2**62, ()))  # so that torch's seed still decides the mask
-        draws = np.random.SFC64(seed).random_raw(math.ceil(count / 4)).view(np.uint16)[:count]
-        keep = torch.from_numpy((draws >= dropped).view(np.uint8))
-        return keep.float().mul_(_LEVELS / (_LEVELS - dropped)).view(shape)
+        return drop(x, self.p) if self.training else x
 
 
 def has_dropout(module: nn.Module) -> bool:

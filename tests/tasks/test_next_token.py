@@ -1,0 +1,64 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+import lit_seq
+from tests import toys
+
+
+class Doubled(lit_seq.AddOn):
+    name = "size"
+
+    def weights(self, step):
+        return torch.full(step.batch.mask.shape, 2.0)
+
+    def penalty(self, step):
+        return step.output.hidden[step.batch.mask].abs().sum()
+
+
+def test_the_training_loss_is_the_plain_one_with_the_add_ons_weights_and_penalty(monkeypatch):
+    data = toys.pair_data(300, batch_tokens=2000)
+    model = lit_seq.Translator(toys.transformer(dropout=0.0), add_ons=[Doubled()], label_smoothing=0.1).double()
+    model.bind(data.vocabulary)
+    monkeypatch.setattr(model, "log_dict", lambda *_, **__: None)
+    batch = max(data.train_dataloader(), key=lambda batch: batch.tokens)
+    ours, tokens = model.summed_loss(batch)
+
+    hidden = model(batch).hidden[batch.mask]
+    logits = F.linear(hidden, model.head.weight, model.head.bias)
+    plain = 2 * F.cross_entropy(logits, batch.targets[batch.mask], reduction="sum", label_smoothing=0.1)
+    plain = plain + hidden.abs().sum()
+    assert tokens == len(hidden) < batch.mask.numel()
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, model.parameters()) for loss in (ours, plain)))
+
+
+@pytest.mark.parametrize(("model", "data"), [(toys.translator, toys.pair_data), (toys.language_model, toys.text_data)])
+def test_bfloat16_training_stays_close_to_float32(model, data):
+    losses = []
+    for precision in ("32-true", "bf16-mixed"):
+        torch.manual_seed(0)
+        trainer = toys.trainer(max_steps=5, precision=precision, val_check_interval=5)
+        trainer.fit(model(), data())
+        losses.append(trainer.callback_metrics["val_loss"].item())
+    assert losses[0] != losses[1]
+    assert losses[0] == pytest.approx(losses[1], rel=0.03)
+
+
+def test_compiled_training_equals_eager_and_does_not_compile_for_every_shape():
+    graphs, losses = [], []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    for compiles in (False, True):
+        torch.manual_seed(0)
+        model = lit_seq.Translator(toys.transformer(dropout=0.0), optimizer=lit_seq.AdamW(), compile=compiles)
+        trainer = toys.trainer(max_epochs=1, limit_val_batches=0)
+        with torch.compiler.set_stance(force_backend=backend):
+            trainer.fit(model, toys.pair_data(100))
+        losses.append(trainer.callback_metrics["train_loss"].item())
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
+    assert len({batch.targets.shape for batch in toys.pair_data(100).train_dataloader()}) >= 5
+    assert 1 <= len(graphs) <= 2
