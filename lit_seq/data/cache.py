@@ -13,6 +13,7 @@ from filelock import FileLock
 from lit_seq.errors import UserError
 
 _LAYOUT = 1  # raise it when the same inputs would be prepared differently
+_SIZES = "sizes.json"
 
 
 def cache_folder() -> Path:
@@ -32,20 +33,33 @@ def cached(kind: str, inputs: object, write: Callable[[Path], None]) -> Path:
     The folder appears whole or not at all, so that processes on one or many hosts can ask for it at once.
     """
     entry = cache_folder() / f"{kind}-{hash_of(inputs)}"
-    if entry.is_dir():
+    if _is_whole(entry):
         return entry
     partial = entry.with_name(f"{entry.name}.partial-{socket.gethostname()}")  # a lock may not reach other hosts
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.with_name(f"{entry.name}.lock")):
-            if not entry.is_dir():
+            if not _is_whole(entry):
                 _fill(partial, entry, write)
     except OSError as error:
-        if not entry.is_dir():
+        if not _is_whole(entry):
             raise UserError(
                 f"Cannot write prepared data to {entry.parent}: {error.strerror}. Set LIT_SEQ_CACHE to another folder."
             ) from None
     return entry
+
+
+def _sizes(entry: Path) -> dict[str, int]:
+    files = (file for file in entry.rglob("*") if file.is_file() and file.name != _SIZES)
+    return {file.relative_to(entry).as_posix(): file.stat().st_size for file in files}
+
+
+def _is_whole(entry: Path) -> bool:
+    """A cluster's cleaning of old files, or a power cut, leaves the folder and takes some of its content."""
+    try:
+        return json.loads((entry / _SIZES).read_text()).items() <= _sizes(entry).items()
+    except (OSError, ValueError):
+        return False
 
 
 def _fill(partial: Path, entry: Path, write: Callable[[Path], None]) -> None:
@@ -53,6 +67,9 @@ def _fill(partial: Path, entry: Path, write: Callable[[Path], None]) -> None:
     partial.mkdir()
     try:
         write(partial)
+        (partial / _SIZES).write_text(json.dumps(_sizes(partial)))
+        if entry.exists() and not _is_whole(entry):
+            shutil.rmtree(entry)
         partial.rename(entry)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

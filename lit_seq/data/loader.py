@@ -16,6 +16,9 @@ class Loader:
         epoch: Given an epoch's number, returns the function that makes its n-th batch.
         position: Tells the epoch and the batch at which an iteration starts. By default, the next epoch's first.
         pinned: Make each batch ahead of time, in pinned memory, for a GPU.
+
+    Attributes:
+        epoch: As given, for a task that looks ahead.
     """
 
     def __init__(
@@ -25,7 +28,7 @@ class Loader:
         position: Callable[[], tuple[int, int]] | None = None,
         pinned: bool = False,
     ) -> None:
-        self._length, self._epoch, self._position, self._pinned = length, epoch, position, pinned
+        self._length, self.epoch, self._position, self._pinned = length, epoch, position, pinned
         self._iterations = 0
 
     def __len__(self) -> int:
@@ -35,7 +38,7 @@ class Loader:
         # As a generator, this asks for the position at the first draw, when Lightning has restored it.
         epoch, start = self._position() if self._position else (self._iterations, 0)
         self._iterations += 1
-        make, numbers = self._epoch(epoch), range(start, self._length)
+        make, numbers = self.epoch(epoch), range(start, self._length)
         if not self._pinned:
             yield from map(make, numbers)
             return

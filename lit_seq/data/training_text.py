@@ -5,6 +5,7 @@ import functools
 import hashlib
 import itertools
 import json
+import time
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,8 +15,9 @@ from tqdm import tqdm
 
 from lit_seq.data.cache import cached, hash_of
 from lit_seq.data.store import TokenStore
+from lit_seq.data.workers import map_blocks
 from lit_seq.errors import require
-from lit_seq.messages import is_watched
+from lit_seq.messages import is_watched, say
 from lit_seq.text.corpus import PairCorpus, TextCorpus
 from lit_seq.text.segments import is_blank
 from lit_seq.text.tokenizers import Tokenizer
@@ -30,6 +32,7 @@ _HELD_OUT_SHARE = 0.05
 _MOST_HELD_OUT_SOURCES = 1000
 _MOST_HELD_OUT_RUNNING_LINES = 5000
 _BLOCK_CHARACTERS = 2_000_000
+_SECONDS_BETWEEN_LINES = 30
 
 
 def read_texts(corpora: Sequence[PairCorpus | TextCorpus]) -> Iterator[Texts]:
@@ -63,7 +66,7 @@ class TrainingText:
         hold_out: Whether to set a part aside.
         running: Whether the text is one stream. The part is then one run of lines, and otherwise whole sources.
         seed: Chooses the part.
-        threads: How many cores the tokenizers may use.
+        threads: How many cores to use.
     """
 
     def __init__(
@@ -80,7 +83,9 @@ class TrainingText:
         """`source_hashes` of every example, held out or not."""
 
         def write(folder: Path) -> None:
-            np.save(folder / "hashes.npy", source_hashes(_progress(read_texts(self.corpora), "Reading"), self.seed))
+            blocks = _blocks(_progress(read_texts(self.corpora), "Reading"))
+            parts = map_blocks(lambda block, _: source_hashes(block, self.seed), blocks, self.threads)
+            np.save(folder / "hashes.npy", np.concatenate([np.zeros(0, np.uint64), *parts]))
 
         return np.load(cached("survey", [self.digest, self.seed], write) / "hashes.npy", mmap_mode="r")
 
@@ -108,7 +113,7 @@ class TrainingText:
         """Return the part that is set aside."""
 
         def write(folder: Path) -> None:
-            examples = itertools.compress(read_texts(self.corpora), self.held_out.tobytes())
+            examples = itertools.compress(_progress(read_texts(self.corpora), "Holding out"), self.held_out.tobytes())
             (folder / "examples.json").write_text(json.dumps(list(examples)))
 
         return list(map(tuple, json.loads((cached("held-out", self._key, write) / "examples.json").read_text())))
@@ -135,9 +140,12 @@ class TrainingText:
     def encode(self, tokenizers: Sequence[Tokenizer]) -> list[TokenStore]:
         """Return a store for each side."""
 
+        def encode(block: list[Texts], threads: int) -> list[TokenStore]:
+            return encode_sides(block, tokenizers, self.sides, threads)
+
         def write(folder: Path) -> None:
-            for block in _blocks(self._examples("Encoding")):
-                for side, store in enumerate(encode_sides(block, tokenizers, self.sides, self.threads)):
+            for stores in map_blocks(encode, _blocks(self._examples("Encoding")), self.threads):
+                for side, store in enumerate(stores):
                     store.append_to(folder / str(side))
 
         folder = cached("tokens", [self._key, fingerprint(tokenizers)], write)
@@ -168,8 +176,18 @@ def _blocks(examples: Iterable[Texts]) -> Iterator[list[Texts]]:
 
 def _progress(examples: Iterable[Texts], doing: str, total: int | None = None) -> Iterable[Texts]:
     """Show a bar if the pass takes more than a moment; in a log file, a line every half minute."""
-    bar = functools.partial(tqdm, examples, doing, total, unit=" lines", unit_scale=True, leave=False)
-    return bar(delay=2) if is_watched() else bar(delay=30, mininterval=30)
+    if is_watched():
+        return tqdm(examples, doing, total, unit=" lines", unit_scale=True, leave=False, delay=2)
+    return _logged(examples, doing, total)
+
+
+def _logged(examples: Iterable[Texts], doing: str, total: int | None) -> Iterator[Texts]:
+    said_at = time.monotonic()
+    for count, texts in enumerate(examples):
+        if count % 4096 == 0 and time.monotonic() - said_at >= _SECONDS_BETWEEN_LINES:
+            say(f"{doing}: {count:,}{f' of {total:,}' if total else ''} lines")
+            said_at = time.monotonic()
+        yield texts
 
 
 def _file_digest(file: Path | None) -> str | None:
