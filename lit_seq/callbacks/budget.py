@@ -2,19 +2,37 @@
 
 import math
 import sys
+import time
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Timer
 
-from lit_seq.errors import require
+from lit_seq.callbacks.loop import callbacks_of, ends_step
 from lit_seq.messages import counted, say
 from lit_seq.ranks import max_over_ranks
 
 _VALIDATIONS = 10
 _FEWEST_STEPS = 1000
 _MOST_STEPS_UNTIMED = 100_000
+
+
+def lift_epoch_defaults(trainer: Trainer) -> None:
+    """Drop Lightning's limit of 1,000 epochs, and count the interval between validations across epochs.
+
+    This must come before any hook: `EarlyStopping`, for one, decides in `setup` when it will look at the scores.
+    """
+    if trainer.max_epochs is None:
+        trainer.fit_loop.max_epochs = -1
+    within_epochs = isinstance(trainer.val_check_interval, float) and trainer.val_check_interval < 1
+    if trainer.check_val_every_n_epoch == 1 and trainer.limit_val_batches and not within_epochs:
+        trainer.check_val_every_n_epoch = None
+
+
+def allowed_seconds(trainer: Trainer) -> float | None:
+    """Return `max_time`, which the Trainer keeps only inside a callback."""
+    return next((timer._duration for timer in callbacks_of(trainer, Timer) if timer._duration is not None), None)
 
 
 class Budget(Callback):
@@ -30,35 +48,40 @@ class Budget(Callback):
 
     def __init__(self) -> None:
         self.spent = 0.0
+        self._earlier_seconds = 0.0
+        self._started: float | None = None
 
-    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
-        if stage != "fit":
-            return
-        require(
-            trainer.max_steps != 0 and trainer.max_epochs != 0 and (self._seconds(trainer) or (0, 1))[1] > 0,
-            "The budget is zero. Raise --trainer.max_steps, max_epochs or max_time (DD:HH:MM:SS).",
-        )
-        interval = trainer.val_check_interval
-        self._paces = isinstance(interval, float) and interval == 1 and trainer.check_val_every_n_epoch in (1, None)
-        if self._paces or (isinstance(interval, int) and trainer.check_val_every_n_epoch == 1):
-            trainer.check_val_every_n_epoch = None  # an interval is counted across epochs
-        self._every_n_epochs = trainer.check_val_every_n_epoch
+    @property
+    def seconds(self) -> float:
+        """The time spent training and validating, over all the run's starts."""
+        return self._earlier_seconds + (0.0 if self._started is None else time.monotonic() - self._started)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds": self.seconds}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._earlier_seconds = state_dict["seconds"]
 
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+        interval, self._every_n_epochs = trainer.val_check_interval, trainer.check_val_every_n_epoch
+        self._paces = isinstance(interval, float) and interval == 1 and self._every_n_epochs is None
+        self._allowed, self._stopping = allowed_seconds(trainer), False
         task.introduce()
         limits = [counted(trainer.max_epochs, "epoch")] if trainer.max_epochs and trainer.max_epochs > 0 else []
-        if seconds := self._seconds(trainer):
-            limits.append(f"{seconds[1]:,.0f} seconds")
+        if self._allowed:
+            limits.append(f"{self._allowed:,.0f} seconds")
+            trainer.should_stop |= max_over_ranks(self.seconds) >= self._allowed
         if trainer.max_steps != -1:
             limits.append(counted(trainer.max_steps, "step"))
         elif trainer.max_epochs == -1:
             per_pass = len(task.data.train_dataloader()) / trainer.accumulate_grad_batches
             steps = max(_FEWEST_STEPS, round(task.schedule.passes * per_pass))
-            trainer.fit_loop.epoch_loop.max_steps = steps = steps if seconds else min(steps, _MOST_STEPS_UNTIMED)
-            limits.append(f"{steps:,} steps ({steps / per_pass:.3g} passes over the data)")
+            trainer.fit_loop.epoch_loop.max_steps = steps = steps if self._allowed else min(steps, _MOST_STEPS_UNTIMED)
+            limits.append(f"{steps:,} steps ({round(steps / per_pass, 1):,g} passes over the data)")
         say(f"Budget      {' or '.join(limits)}{', whichever ends first' if len(limits) > 1 else ''}")
 
     def on_train_start(self, trainer: Trainer, task: Any) -> None:
+        self._started = self._validated_at = time.monotonic()
         self.spent = self._measure(trainer)
 
     def on_before_optimizer_step(self, trainer: Trainer, task: Any, optimizer: torch.optim.Optimizer) -> None:
@@ -69,27 +92,31 @@ class Budget(Callback):
         task.log("lr", rate, batch_size=1)
 
     def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        before, ends_epoch = self.spent, batch_idx + 1 == trainer.num_training_batches
-        if (batch_idx + 1) % trainer.accumulate_grad_batches == 0 or ends_epoch:
+        before, stepped = self.spent, ends_step(trainer, batch_idx)
+        if stepped:
             self.spent = self._measure(trainer)
         if self._paces:
             new_tenth = int(self.spent * _VALIDATIONS + 1e-9) > int(before * _VALIDATIONS + 1e-9)
-            due = new_tenth if trainer.max_epochs == -1 else ends_epoch
+            due = new_tenth if trainer.max_epochs == -1 else batch_idx + 1 == trainer.num_training_batches
             trainer.val_check_batch = 1 if due else sys.maxsize
-        if self.spent >= 1 or trainer.should_stop:
-            trainer.should_stop = True  # Lightning validates a run that is told to stop,
-            trainer.check_val_every_n_epoch = None  # in an epoch in which it validates at all
+        elif (wait := trainer._val_check_time_interval) is not None:  # Lightning lets each rank read its own clock
+            due = stepped and max_over_ranks(time.monotonic() - self._validated_at) >= wait
+            trainer._last_val_time = -math.inf if due else math.inf
+        self._stopping |= trainer.should_stop or self.spent >= 1
+        trainer.should_stop = self._stopping and stepped  # a timer would stop in the middle of a step
+        if trainer.should_stop and trainer.enable_validation:
+            trainer.check_val_every_n_epoch = None  # Lightning validates a stopping run, in an epoch that validates
+
+    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        self._validated_at = time.monotonic()
 
     def on_train_end(self, trainer: Trainer, task: Any) -> None:
         trainer.check_val_every_n_epoch = self._every_n_epochs
+        self._earlier_seconds, self._started = self.seconds, None
 
-    @staticmethod
-    def _seconds(trainer: Trainer) -> tuple[float, float] | None:
-        """Return the time spent and the time allowed, if there is a time budget."""
-        for timer in trainer.callbacks:  # type: ignore[attr-defined]
-            if isinstance(timer, Timer) and (remaining := timer.time_remaining()) is not None:
-                return (elapsed := timer.time_elapsed()), round(elapsed + remaining, 2)
-        return None
+    def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
+        if self._started is not None:
+            self.on_train_end(trainer, task)
 
     def _measure(self, trainer: Trainer, halfway: bool = False) -> float:
         """Return the share of the budget spent after the latest step, or `halfway` through the one being taken."""
@@ -102,6 +129,6 @@ class Budget(Callback):
                 math.ceil(n / trainer.accumulate_grad_batches) for n in (batches, trainer.num_training_batches)
             )
             shares.append((trainer.current_epoch + (steps - 0.5 * halfway) / per_epoch) / trainer.max_epochs)
-        if seconds := self._seconds(trainer):
-            shares.append(max_over_ranks(seconds[0] / seconds[1]))
+        if self._allowed:
+            shares.append(max_over_ranks(self.seconds) / self._allowed)
         return max(shares)

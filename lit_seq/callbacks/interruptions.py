@@ -2,15 +2,18 @@
 
 import signal
 import threading
-from pathlib import Path
+import time
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+from lit_seq.callbacks.loop import callbacks_of, ends_step, starts_step
 from lit_seq.callbacks.run_folder import RunFolder
 from lit_seq.messages import in_notebook, say
 from lit_seq.ranks import max_over_ranks
+
+_SECONDS_OF_ONE_CTRL_C = 1.0  # a launcher passes on the Ctrl-C that the terminal has already sent to every rank
 
 
 class Interruptions(Callback):
@@ -21,46 +24,57 @@ class Interruptions(Callback):
     """
 
     def __init__(self) -> None:
-        self._received = 0
-        self._handlers: dict[signal.Signals, Any] = {}
+        self.forget()
+
+    def note(self, number: int, frame: Any = None) -> None:
+        """Handle a signal by leaving it for the end of the step."""
+        if not self._received:
+            self._received_at = time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self._received_at > _SECONDS_OF_ONE_CTRL_C:
+            raise KeyboardInterrupt
+        self._received = max(self._received, number)
+
+    def forget(self) -> None:
+        """Drop any signal that was noted."""
+        self._received, self._received_at = 0, 0.0
+
+    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
+        # Lightning installs this as its handler, well before training starts, and restores all handlers at the end.
+        trainer._signal_connector._sigterm_notifier_fn = self.note if stage == "fit" else _exit  # type: ignore[method-assign,assignment]
 
     def on_train_start(self, trainer: Trainer, task: Any) -> None:
-        self._received = 0
         if threading.current_thread() is threading.main_thread():
-            self._handlers = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)}
-        self._several = trainer.world_size > 1
-
-    def _note(self, number: int, frame: Any) -> None:
-        # A launcher passes on the Ctrl-C that the terminal has already sent to every rank.
-        if number == self._received == signal.SIGINT and not self._several:
-            raise KeyboardInterrupt
-        self._received = number
+            signal.signal(signal.SIGINT, self.note)
+            signal.signal(signal.SIGTERM, self.note)
 
     def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        stepped = (batch_idx + 1) % trainer.accumulate_grad_batches == 0
-        if stepped and in_notebook() and max_over_ranks(self._received) == signal.SIGINT:
+        if in_notebook() and ends_step(trainer, batch_idx) and max_over_ranks(self._received) == signal.SIGINT:
             say(f"Interrupted at step {trainer.global_step:,}. The model is usable, and another fit goes on from it.")
             trainer.should_stop = True
-            self._received = 0
 
     def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
-        """Here the last step's validation and logging are done, and no gradient is pending."""
-        if batch_idx % trainer.accumulate_grad_batches:
-            return
-        number = int(max_over_ranks(self._received))
-        if not number or (number == signal.SIGINT and in_notebook()):
-            return
-        saver, saved = trainer.checkpoint_callback, "Nothing is saved, since checkpointing is off."
-        folder = saver.folder if isinstance(saver, RunFolder) else isinstance(saver, ModelCheckpoint) and saver.dirpath
-        if folder:
-            trainer.save_checkpoint(file := Path(folder) / "last.ckpt")
-            saved = f"Saved {file}. To go on, run the same command with --ckpt_path last."
-        say(f"Stopped by {signal.Signals(number).name} at step {trainer.global_step:,}. {saved}")
-        raise SystemExit(128 + number)
+        number = int(max_over_ranks(self._received)) if starts_step(trainer, batch_idx) else 0
+        if number and not (number == signal.SIGINT and in_notebook()):
+            say(f"Stopped by {signal.Signals(number).name} at step {trainer.global_step:,}. {_save(trainer)}")
+            _exit(number)
 
-    def on_train_end(self, trainer: Trainer, task: Any) -> None:
-        while self._handlers:
-            signal.signal(*self._handlers.popitem())
+    def teardown(self, trainer: Trainer, task: Any, stage: str) -> None:
+        self.forget()
 
     def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
-        self.on_train_end(trainer, task)
+        self.forget()
+
+
+def _save(trainer: Trainer) -> str:
+    """Write `last.ckpt` beside the run's other checkpoints, and say how to go on."""
+    for folder in callbacks_of(trainer, RunFolder):
+        folder.save_last(trainer)
+        return f"Saved {folder.folder / 'last.ckpt'}. To go on, run the same command with --ckpt_path last."
+    for saver in callbacks_of(trainer, ModelCheckpoint):
+        trainer.save_checkpoint(file := f"{saver.dirpath}/last.ckpt")
+        return f"Saved {file}. To go on, give it to fit as ckpt_path."
+    return "Nothing is saved, since checkpointing is off."
+
+
+def _exit(number: int, frame: Any = None) -> None:
+    raise SystemExit(128 + number)

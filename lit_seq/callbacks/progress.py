@@ -8,6 +8,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
 from lit_seq.callbacks.budget import Budget
+from lit_seq.callbacks.loop import callbacks_of
 from lit_seq.messages import is_watched, say
 
 _SECONDS_BETWEEN_BARS = 0.5
@@ -29,7 +30,7 @@ class Progress(ProgressBar):
         self._enabled = True
 
     def on_train_start(self, trainer: Trainer, task: Any) -> None:
-        self._budget = next(each for each in trainer.callbacks if isinstance(each, Budget))  # type: ignore[attr-defined]
+        self._budget = callbacks_of(trainer, Budget)[0]
         self._shown_at = self._started = time.monotonic()
         self._tokens_at_start = task.tokens_seen
         self._spent_at_start: float | None = None
@@ -54,7 +55,7 @@ class Progress(ProgressBar):
         parts = [
             f"step {trainer.global_step:,}",
             f"loss {float(metrics.get('train_loss', 'nan')):.3f}",
-            f"{(task.tokens_seen - self._tokens_at_start) / seconds:,.0f} tokens/s",
+            f"{(task.tokens_seen - self._tokens_at_start) / seconds:,.0f} {task.counts}/s",
             f"{tqdm.format_interval((1 - spent) / pace) if pace > 0 else '?'} left",
             *(f"{name} {float(metrics[name]):.4g}" for name in scores if name in metrics),
         ]

@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, WeightAveraging
+from lightning.pytorch.plugins import TorchCheckpointIO
 
+from lit_seq.callbacks.loop import callbacks_of
+from lit_seq.callbacks.run_files import AtomicCheckpointIO
 from lit_seq.errors import require
 from lit_seq.messages import say, warn
 from lit_seq.ranks import gather
@@ -22,10 +25,15 @@ class ExactResume(Callback):
 
     def __init__(self) -> None:
         self._seed: int | None = None
+        self._step = 0
         self._layout: dict[str, Any] = {}
 
     def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
-        self._seed = None
+        self._seed, self._step = None, trainer.global_step
+        if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
+            trainer.strategy.checkpoint_io = AtomicCheckpointIO()
+        if stage == "fit":  # now, since DDP would fail on the unequal vocabularies without saying why
+            _require_alike({"data": task.data.state_dict()})
 
     def state_dict(self) -> dict[str, Any]:
         return {"seed": self._seed, "layout": self._layout}
@@ -34,27 +42,29 @@ class ExactResume(Callback):
         self._seed = state_dict["seed"]
 
     def on_save_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
-        if state := checkpoint.get("callbacks", {}).get(self.state_key):
-            state["epoch_length"] = trainer.num_training_batches  # `limit_train_batches` may cut an epoch short
+        checkpoint["callbacks"][self.state_key].update(
+            data=type(task.data).__name__,
+            epoch_length=trainer.num_training_batches,  # `limit_train_batches` may cut an epoch short
+        )
 
     def on_load_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
-        saved = checkpoint["callbacks"].get(self.state_key)
-        if trainer.state.fn != "fit" or not saved:
+        if trainer.state.fn != "fit":
             return
-        averages = any(isinstance(each, WeightAveraging) for each in trainer.callbacks)  # type: ignore[attr-defined]
+        saved, data = checkpoint["callbacks"][self.state_key], type(task.data).__name__
+        require(saved["data"] == data, f"A resumed run must keep its data, but {saved['data']} is now {data}.")
         require(
-            averages or "averaging_state" not in checkpoint,
+            callbacks_of(trainer, WeightAveraging) or "averaging_state" not in checkpoint,
             "This run averages its weights. To resume it, give the same --trainer.callbacks again.",
         )
-        loop = checkpoint["loops"]["fit_loop"]
-        epoch = max(loop["epoch_progress"]["total"]["started"] - 1, 0)
-        batches = loop["epoch_loop.batch_progress"]["current"]["processed"]
-        layout = _layout(trainer, task)
-        if batches >= saved["epoch_length"]:
-            epoch, batches = epoch + 1, 0
-        batches = batches * layout["batches per epoch"] // saved["layout"]["batches per epoch"]
-        _place(loop, epoch, batches - batches % trainer.accumulate_grad_batches)
-        say(f"Resuming    at step {checkpoint['global_step']:,}")
+        for stopper in callbacks_of(trainer, EarlyStopping):
+            if state := checkpoint["callbacks"].get(stopper.state_key):
+                state["patience"] = stopper.patience  # Lightning would ignore a changed one
+                trainer.should_stop |= state["wait_count"] >= max(stopper.patience, 1)
+
+        self._step, layout = checkpoint["global_step"], _layout(trainer, task)
+        stretch = layout["batches per epoch"], saved["layout"]["batches per epoch"]
+        _place(checkpoint["loops"]["fit_loop"], saved["epoch_length"], stretch, trainer.accumulate_grad_batches)
+        say(f"Resuming    at step {self._step:,}")
         if changes := differences(saved["layout"], layout, ""):
             warn(
                 f"The run goes on, but not as an unbroken one would: {list_changes(changes).replace('.', '')}. "
@@ -63,28 +73,28 @@ class ExactResume(Callback):
             )
 
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
-        seeds = gather(torch.initial_seed() if self._seed is None else self._seed)
-        task.data.order_seed = self._seed = seeds[0]
-        self._layout = _layout(trainer, task)
-        views = gather({"data": task.data.state_dict(), "tokenizers": task.bound.fingerprint, "plan": self._layout})
-        for rank, view in enumerate(views):
-            changes = ", ".join(name[1:] for name in differences(views[0], view, ""))
-            require(not changes, f"Ranks 0 and {rank} hold different data ({changes}). Give all nodes the same files.")
-        for stopper in trainer.callbacks:  # type: ignore[attr-defined]
-            if isinstance(stopper, EarlyStopping) and stopper.wait_count >= max(stopper.patience, 1):
-                trainer.should_stop = True  # the run had stopped early
-
-    def on_train_start(self, trainer: Trainer, task: Any) -> None:
-        steps = gather(trainer.global_step)
+        steps = gather(self._step)
         require(
             len(set(steps)) == 1,
-            f"The ranks would resume from different steps ({min(steps)} and {max(steps)}). "
+            f"The ranks would start from different steps ({min(steps)} and {max(steps)}). "
             "Put --out on a disk that all nodes share.",
         )
+        task.data.order_seed = self._seed = gather(torch.initial_seed() if self._seed is None else self._seed)[0]
+        self._layout = _layout(trainer, task)
+        _require_alike({"tokenizers": task.bound.fingerprint, "plan": self._layout})
 
     def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
-        place = (self._seed, trainer.global_step, batch_idx % trainer.accumulate_grad_batches, trainer.global_rank)
+        trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step  # loggers' steps drift on a resume
+        slot = batch_idx % trainer.accumulate_grad_batches * trainer.world_size + trainer.global_rank
+        place = (self._seed, trainer.global_step, slot)  # the same whether a step is divided by rank or by batch
         torch.manual_seed(int.from_bytes(hashlib.blake2b(repr(place).encode(), digest_size=7).digest()))
+
+
+def _require_alike(view: dict[str, Any]) -> None:
+    first, *others = gather(view)
+    for rank, other in enumerate(others, 1):
+        changes = ", ".join(name[1:] for name in differences(first, other, ""))
+        require(not changes, f"Ranks 0 and {rank} hold different data ({changes}). Give all nodes the same files.")
 
 
 def _layout(trainer: Trainer, task: Any) -> dict[str, Any]:
@@ -96,16 +106,27 @@ def _layout(trainer: Trainer, task: Any) -> dict[str, Any]:
     }
 
 
-def _place(loop: dict[str, Any], epoch: int, batches: int) -> None:
-    """Rewrite the saved loop as one that has finished `batches` of `epoch`, with any validation due by then."""
+def _place(loop: dict[str, Any], epoch_length: int, stretch: tuple[int, int], accumulate: int) -> None:
+    """Rewrite the saved loop as one that has just finished a step, and any validation due by then.
+
+    Args:
+        loop: The state of Lightning's fit loop.
+        epoch_length: The batches in an epoch when it was saved.
+        stretch: The ratio, as a fraction, of an epoch's batches now to those then.
+        accumulate: The batches in a step.
+    """
     progress = loop["epoch_loop.batch_progress"]
-    total = progress["total"]["processed"]
+    epoch, batches = max(loop["epoch_progress"]["total"]["started"] - 1, 0), progress["current"]["processed"]
+    if batches >= epoch_length:
+        epoch, batches = epoch + 1, 0
+    batches = batches * stretch[0] // stretch[1]
+    pending = batches % accumulate
     progress.update(
-        total=dict.fromkeys(progress["total"], total),
-        current=dict.fromkeys(progress["current"], batches),
+        total=dict.fromkeys(progress["total"], max(progress["total"]["processed"] - pending, 0)),
+        current=dict.fromkeys(progress["current"], batches - pending),
         is_last_batch=False,
     )
-    begun = epoch + (batches > 0)
+    begun = epoch + (batches > pending)
     for counts in loop["epoch_progress"].values():
         counts.update(ready=begun, started=begun, processed=epoch, completed=epoch)
     validation = loop["epoch_loop.val_loop.batch_progress"]

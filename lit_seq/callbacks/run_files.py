@@ -16,12 +16,15 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own saves are atomic only if the system's temporary folder is on the checkpoint's disk."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        if "://" in str(path):
+            super().save_checkpoint(checkpoint, path, storage_options)
+            return
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         with replacing(Path(path)) as file:
             torch.save(checkpoint, file)
 
     def load_checkpoint(self, path: Any, map_location: Any = "cpu", weights_only: bool | None = None) -> dict[str, Any]:
-        return super().load_checkpoint(path, "cpu", weights_only=True)  # type: ignore[arg-type]
+        return super().load_checkpoint(path, "cpu", weights_only=weights_only is not False)  # type: ignore[arg-type]
 
 
 class MetricsFile:

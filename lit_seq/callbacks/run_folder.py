@@ -1,10 +1,13 @@
 """The run folder: `best.ckpt`, `last.ckpt`, `config.yaml` and `metrics.csv`."""
 
+import contextlib
 import math
 import os
 import shlex
 import shutil
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +16,16 @@ from filelock import FileLock, Timeout
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from lit_seq.callbacks.run_files import AtomicCheckpointIO, MetricsFile
+from lit_seq.callbacks.budget import Budget
+from lit_seq.callbacks.loop import callbacks_of, ends_step, starts_step
+from lit_seq.callbacks.run_files import MetricsFile
 from lit_seq.errors import UserError, require, require_not_negative, require_positive
 from lit_seq.files import replacing
 from lit_seq.messages import say
 from lit_seq.metrics import HIGHER_IS_BETTER
 from lit_seq.ranks import gather, max_over_ranks
+
+_CONFIG_HEADER = b"# The settings of this run, written by lit_seq.\n"
 
 
 class RunFolder(Checkpoint):
@@ -35,6 +42,7 @@ class RunFolder(Checkpoint):
 
     Attributes:
         best: The steps and scores of the best validations, best first.
+        best_model_path: What `ckpt_path="best"` means to the Trainer.
         config: What `config.yaml` and each checkpoint record of the run's settings.
     """
 
@@ -46,34 +54,62 @@ class RunFolder(Checkpoint):
         self.folder, self.keep, self.save_every = Path(folder).expanduser(), keep, save_every
         self.monitor = monitor if monitor is None or monitor.startswith("val_") else f"val_{monitor}"
         self.best: list[tuple[int, float]] = []
+        self.best_model_path = str(self.folder / "best.ckpt")
         self.config: dict[str, Any] = {}
         self._lock: FileLock | None = None
         self._metrics: MetricsFile | None = None
-        self._earlier_seconds = 0.0
-        self._started: float | None = None
-        self._saved_at, self._validated = 0.0, False
+        self._saved_at = 0.0
+        self._trained = self._validated = False
+
+    @property
+    def last(self) -> Path | None:
+        """The checkpoint from which the run here goes on, if there is one: `fit(..., ckpt_path=folder.last)`."""
+        return next(filter(os.path.exists, (self.folder / "last.ckpt", self.folder / "best.ckpt")), None)
+
+    def check(self, checkpoint: str | os.PathLike[str] | None) -> None:
+        """Raise what `claim` would, without leaving a new folder behind."""
+        if os.path.lexists(self.folder):
+            self.claim(checkpoint)
+            self.release()
+            return
+        parent = next(filter(os.path.lexists, self.folder.absolute().parents))
+        with self._explaining_refusal(), tempfile.TemporaryFile(dir=parent):
+            pass
 
     def claim(self, checkpoint: str | os.PathLike[str] | None) -> None:
         """Make sure that this run, which starts from `checkpoint` if there is one, and no other can write here."""
-        if self._lock is None:
-            # The system gives the lock up if the process dies.
-            lock = FileLock(self.folder / ".lock", blocking=False, thread_local=False)
-            try:
-                self.folder.mkdir(parents=True, exist_ok=True)
-                lock.acquire()
-            except Timeout:
-                raise UserError(
-                    f"Another run is writing to {self.folder}. Wait for it, or choose another --out."
-                ) from None
-            except OSError as error:
-                raise UserError(f"Cannot write to {self.folder}: {error.strerror}. Choose another --out.") from None
-            self._lock = lock
-        ours = self._trained or (checkpoint and Path(checkpoint).resolve().parent == self.folder.resolve())
-        if not ours and any((self.folder / name).exists() for name in ("last.ckpt", "best.ckpt")):
+        lock = FileLock(self.folder / ".lock", blocking=False, thread_local=False)  # a process that dies gives it up
+        with self._explaining_refusal():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        self._lock = lock
+        try:
+            self._refuse_to_overwrite(checkpoint)
+        except UserError:
             self.release()
-            raise UserError(
-                f"{self.folder} already holds a run. Add --ckpt_path last to continue it, or choose another --out."
-            )
+            raise
+
+    @contextlib.contextmanager
+    def _explaining_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except Timeout:
+            raise UserError(f"Another run is writing to {self.folder}. Wait for it, or choose another --out.") from None
+        except OSError as error:
+            raise UserError(f"Cannot write to {self.folder}: {error.strerror}. Choose another --out.") from None
+
+    def _refuse_to_overwrite(self, checkpoint: str | os.PathLike[str] | None) -> None:
+        if self._trained or (checkpoint and Path(checkpoint).resolve().parent == self.folder.resolve()):
+            return
+        require(
+            self.last is None,
+            f"{self.folder} already holds a run. Add --ckpt_path last to continue it, or choose another --out.",
+        )
+        config = self.folder / "config.yaml"
+        require(
+            not config.is_file() or config.read_bytes().startswith(_CONFIG_HEADER),
+            f"The run would overwrite {config}. Rename that file, or choose another --out.",
+        )
 
     def release(self) -> None:
         """Let another run write here."""
@@ -82,32 +118,17 @@ class RunFolder(Checkpoint):
             self._lock = None
 
     def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
-        trainer.strategy.checkpoint_io = AtomicCheckpointIO()
         self.monitor = self.monitor or task.monitor
-        known = [f"val_{name}" for name in task.scores]
-        require(self.monitor in known, f"monitor must be one of {', '.join(known)}, but is {self.monitor!r}.")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"monitor": self.monitor, "best": self.best, "seconds": self.seconds, "config": self.config}
+        return {"monitor": self.monitor, "best": self.best, "config": self.config}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         require(
             state_dict["monitor"] == self.monitor,
             f"A resumed run must keep its monitor, but that was {state_dict['monitor']} and is now {self.monitor}.",
         )
-        # Resumed into a new folder, a run has no best checkpoint yet.
-        self.best = state_dict["best"] if gather((self.folder / "best.ckpt").exists())[0] else []
-        self._earlier_seconds = state_dict["seconds"]
-
-    @property
-    def seconds(self) -> float:
-        """The time spent training and validating, over all the run's starts."""
-        return self._earlier_seconds + (0.0 if self._started is None else time.monotonic() - self._started)
-
-    @property
-    def _trained(self) -> bool:
-        """Whether training has begun since this object was made."""
-        return self._saved_at > 0
+        self.best = state_dict["best"]
 
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
         refusal = None
@@ -116,26 +137,28 @@ class RunFolder(Checkpoint):
                 self.claim(trainer.ckpt_path)
             except UserError as error:
                 refusal = str(error)
-        refusal = gather(refusal)[0]
+        refusal, has_best = gather((refusal, (self.folder / "best.ckpt").exists()))[0]
         require(refusal is None, str(refusal))
+        if not has_best:  # as when a run is resumed into a new folder
+            self.best = []
 
     def on_train_start(self, trainer: Trainer, task: Any) -> None:
         if trainer.is_global_zero:
             self._metrics = MetricsFile(self.folder / "metrics.csv", trainer.global_step)
             with replacing(self.folder / "config.yaml") as file:
+                file.write(_CONFIG_HEADER)
                 config = self.config or {"model": task.describe()}
                 yaml.safe_dump(config, file, sort_keys=False, allow_unicode=True, encoding="utf-8")
-        self._started = self._saved_at = time.monotonic()
-        self._validated = trainer.global_step == 0  # so that a folder with a `best.ckpt` always has a `last.ckpt`
+        self._saved_at, self._trained = time.monotonic(), True
 
     def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
-        """Here the last step's validation and logging are done, and no gradient is pending."""
-        if batch_idx % trainer.accumulate_grad_batches == 0:
+        if starts_step(trainer, batch_idx):
             waited = max_over_ranks(time.monotonic() - self._saved_at)
             if self._validated or waited >= self.save_every:
-                self._save_last(trainer)
+                self.save_last(trainer)
 
-    def _save_last(self, trainer: Trainer) -> None:
+    def save_last(self, trainer: Trainer) -> None:
+        """Write `last.ckpt`. All ranks must call this."""
         trainer.save_checkpoint(self.folder / "last.ckpt")
         self._saved_at, self._validated = time.monotonic(), False
         if trainer.is_global_zero:  # only now, since the previous `last.ckpt` still counted on them
@@ -148,8 +171,8 @@ class RunFolder(Checkpoint):
         return self.folder / (f"step-{step}.ckpt" if self.keep > 1 else "best.ckpt")
 
     def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        stepped = (batch_idx + 1) % trainer.accumulate_grad_batches == 0
-        if stepped and (trainer.global_step == 1 or trainer.global_step % max(trainer.log_every_n_steps, 1) == 0):  # type: ignore[attr-defined]
+        interval = trainer.log_every_n_steps or math.inf  # type: ignore[attr-defined]
+        if ends_step(trainer, batch_idx) and (trainer.global_step == 1 or trainer.global_step % interval == 0):
             self._record(trainer, task, validated=False)
 
     def on_validation_end(self, trainer: Trainer, task: Any) -> None:
@@ -174,12 +197,12 @@ class RunFolder(Checkpoint):
             return
         logged = {name: f"{float(value):.8g}" for name, value in trainer.callback_metrics.items()}
         values = {name: value for name, value in logged.items() if validated or not name.startswith("val_")}
-        place = {"epoch": trainer.current_epoch, "seconds": f"{self.seconds:.2f}", "tokens": task.tokens_seen}
+        seconds = callbacks_of(trainer, Budget)[0].seconds
+        place = {"epoch": trainer.current_epoch, "seconds": f"{seconds:.2f}", "tokens": task.tokens_seen}
         self._metrics.add(trainer.global_step, place | values)
 
     def on_train_end(self, trainer: Trainer, task: Any) -> None:
-        self._save_last(trainer)
-        self._earlier_seconds, self._started = self.seconds, None
+        self.save_last(trainer)
 
     def on_fit_end(self, trainer: Trainer, task: Any) -> None:
         if not self._trained:

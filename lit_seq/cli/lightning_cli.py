@@ -7,16 +7,18 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import lit_seq
 from lit_seq.callbacks.progress import Progress
 from lit_seq.callbacks.run_folder import RunFolder
+from lit_seq.callbacks.trainer_checks import check_trainer
+from lit_seq.cli.predictions import PredictionWriter
 from lit_seq.cli.settings import gather_sources
-from lit_seq.cli.streams import output_lines
+from lit_seq.cli.stored_settings import recorded_config
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, require
-from lit_seq.ranks import gather
 from lit_seq.tasks.task import Task
 
 _PARSER_NOISE = (
@@ -57,6 +59,16 @@ class Cli(LightningCLI):
             raise UserError(f"{_shorten(str(error))} See `lit-seq {options.command} --help`.") from None
         except MisconfigurationException as error:
             raise UserError(str(error)) from None
+        except BaseException:
+            self._end_other_ranks()
+            raise
+
+    def _end_other_ranks(self) -> None:
+        """End the ranks that this one started, before Lightning sees them fail and kills this one in turn."""
+        launcher = self.trainer.strategy.launcher if hasattr(self, "trainer") else None
+        if isinstance(launcher, _SubprocessScriptLauncher):
+            while launcher.procs:
+                launcher.procs.pop().kill()
 
     def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
         """Build only the parser that is needed, and keep how a checkpoint is loaded out of it."""
@@ -82,15 +94,25 @@ class Cli(LightningCLI):
         shown = any(isinstance(each, ProgressBar) for each in (given if isinstance(given, list) else [given]))
         if settings.trainer.enable_progress_bar is not False and not shown:
             ours.append(Progress())
-        if self._options.command == "fit" and self._sources.out:
+        self._folder = None
+        if self._sources.out and self._options.command == "fit" and not settings.trainer.fast_dev_run:
+            require(
+                settings.trainer.enable_checkpointing is not False,
+                "--trainer.enable_checkpointing is off, so the run would leave no model. Remove that setting.",
+            )
             self._folder = RunFolder(self._sources.out, settings.monitor, settings.keep, settings.save_every)
             ours.append(self._folder)
             kwargs["default_root_dir"] = settings.trainer.default_root_dir or self._sources.out
+        if self._options.command == "predict":
+            ours.append(PredictionWriter(self._options.output))
         self.trainer_defaults["callbacks"] = ours
         try:
-            return super().instantiate_trainer(**kwargs)
-        except (ValueError, TypeError) as error:
+            trainer = super().instantiate_trainer(**kwargs)
+            if cluster := getattr(trainer.strategy, "cluster_environment", None):
+                cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
+        except (ValueError, TypeError, RuntimeError, ImportError, MisconfigurationException) as error:
             raise UserError(f"The --trainer settings cannot be used: {error}") from None
+        return trainer
 
     def _get_ready(self) -> None:
         """Find all that can be wrong before other ranks are started."""
@@ -101,21 +123,28 @@ class Cli(LightningCLI):
             self.model.take_weights(checkpoint)
             self.datamodule.use(self.model.vocabulary)
             self._sources.checkpoint = None
-        self.datamodule.check(self._options.command)
+        cluster = getattr(self.trainer.strategy, "cluster_environment", None)
+        if not (cluster and cluster.creates_processes_externally):  # or else they meet first, and then wait for this
+            self.datamodule.check(self._options.command)
 
     def fit(self, **_: Any) -> None:
-        folder, resume, trainer = self._folder, self._sources.resume, self.trainer
+        check_trainer(self.trainer, self.model.scores)
+        if self._folder:
+            self._prepare_folder(self._folder)
+        self._get_ready()
+        self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=self._sources.resume, weights_only=True)
+
+    def _prepare_folder(self, folder: RunFolder) -> None:
         folder.config = json.loads(self._parser("fit").dump(self.config.fit, format="json", skip_none=False))
         folder.config.pop("ckpt_path")
-        if resume and self._sources.checkpoint:
-            seed = self._sources.checkpoint["callbacks"].get("RunFolder", {}).get("config", {}).get("seed_everything")
-            now = folder.config["seed_everything"]
-            require(seed in (None, now), f"A resumed run must keep its seed, but that was {seed} and is now {now}.")
-        if trainer.is_global_zero:  # refuse an unusable folder now, not after the data is prepared
-            folder.claim(resume)
-            folder.release()
-        self._get_ready()
-        trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=resume, weights_only=True)
+        if self._sources.resume and self._sources.checkpoint:
+            old, new = (
+                recorded_config(self._sources.checkpoint).get("seed_everything"),
+                folder.config["seed_everything"],
+            )
+            require(old in (None, new), f"A resumed run must keep its seed_everything, but {old} is now {new}.")
+        if self.trainer.is_global_zero:  # now, not after the data is prepared
+            folder.check(self._sources.resume)
 
     def validate(self, verbose: bool, **_: Any) -> None:
         self._get_ready()
@@ -127,11 +156,7 @@ class Cli(LightningCLI):
 
     def predict(self, **_: Any) -> None:
         self._get_ready()
-        writes = self.trainer.is_global_zero
-        with output_lines(self._options.output if writes else None, *map(str, self.datamodule.predict_files)) as write:
-            of_ranks = gather(self.trainer.predict(self.model, datamodule=self.datamodule) or [])
-            for turn in range(len(of_ranks[0]) if writes else 0):  # runs of lines were dealt to the ranks in turn
-                write(result for runs in of_ranks for run in runs[turn : turn + 1] for result in run)
+        self.trainer.predict(self.model, datamodule=self.datamodule, return_predictions=False)
 
 
 def _shorten(message: str) -> str:

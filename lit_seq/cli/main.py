@@ -9,6 +9,7 @@ import logging
 import os
 import signal
 import sys
+import time
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import Any, NoReturn
 
 import lit_seq
 from lit_seq.cli import housekeeping, inference, training
-from lit_seq.errors import RunError, UserError, is_out_of_memory
+from lit_seq.errors import RunError, UserError, is_out_of_memory, require
 
 _EPILOG = """\
 example:
@@ -25,6 +26,8 @@ example:
   lit-seq translate runs/de-en < test.de > test.en
 
 `lit-seq COMMAND --help` explains a command."""
+
+_SECONDS_FOR_FIRST_RANK = 2
 
 # What Lightning and torch say that a user of the commands cannot act on.
 _NOISE = (
@@ -81,7 +84,8 @@ def run(arguments: Sequence[str]) -> None:
     if others and options.command not in training.COMMANDS:
         raise UserError(f"unrecognized arguments: {' '.join(others)}. See `lit-seq {options.command} --help`.")
     options.others = others
-    sys.path.append(str(Path.cwd()))  # as `python -m lit_seq` has it
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # as `python -m lit_seq` has it
     for name in options.imports:
         _import(name)
     options.run(options)
@@ -89,6 +93,7 @@ def run(arguments: Sequence[str]) -> None:
 
 def _import(name: str) -> None:
     if name.endswith(".py"):
+        require(Path(name).is_file(), f"--import {name}: not found. Check the path.")
         sys.path.append(str(Path(name).resolve().parent))
         name = Path(name).stem
     try:
@@ -110,6 +115,8 @@ def main() -> None:
     except Exception as error:
         if (explained := _explain(error)) is None:
             raise
+        if os.environ.get("LOCAL_RANK", "0") != "0":
+            time.sleep(_SECONDS_FOR_FIRST_RANK)  # if it has the same error, it says so and this one is ended
         print(f"lit-seq: error: {explained[0]}", file=sys.stderr)
         sys.exit(explained[1])
 
@@ -120,11 +127,10 @@ def _explain(error: BaseException) -> tuple[str, int] | None:
     while cause is not None:  # jsonargparse wraps what a constructor raises
         if isinstance(cause, UserError | RunError):
             return str(cause), 2 if isinstance(cause, UserError) else 1
+        if is_out_of_memory(cause):
+            cure = getattr(cause, "__notes__", ["Lower the batch size or the model's size."])
+            return " ".join(["Out of memory.", *cure]), 1
         cause = cause.__cause__ or cause.__context__
-    if is_out_of_memory(error):
-        return " ".join(
-            ["Out of memory.", *getattr(error, "__notes__", ["Lower --batch-size or the model's size."])]
-        ), 1
     if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
         return "Another rank has ended. Its own message gives the cause.", 1
     return None

@@ -3,16 +3,18 @@
 It is documented in `docs/checkpoints.md`. Files are only ever loaded with `weights_only=True`.
 """
 
+import contextlib
 import os
 import warnings
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 import torch
 from torch import Tensor
 
-from lit_seq.errors import UserError, require
+from lit_seq.errors import UserError, is_out_of_memory, require
 from lit_seq.text.vocabulary import Vocabulary
 
 FORMAT = 1
@@ -35,16 +37,40 @@ def read_checkpoint(path: str | os.PathLike[str] | IO[bytes]) -> dict[str, Any]:
     """Load a checkpoint, or a run folder's best one, onto the CPU, and check that it is ours."""
     file = find_checkpoint(path) if isinstance(path, str | os.PathLike) else path
     try:
+        _check_sums(file)
         with warnings.catch_warnings(action="ignore"):
             checkpoint = torch.load(file, map_location="cpu", weights_only=True)
     except PermissionError:
         raise UserError(f"{file} cannot be read: permission denied.") from None
-    except Exception:  # a damaged file raises nearly anything
+    except Exception as error:  # a damaged file raises nearly anything
+        if is_out_of_memory(error):
+            raise
         raise UserError(
             f"{file} is damaged, or is not a lit_seq checkpoint. If it was copied, copy it again."
         ) from None
     check_format(checkpoint, str(file))
     return checkpoint
+
+
+def _check_sums(file: Path | IO[bytes]) -> None:
+    """A checkpoint is a zip archive, whose checksums torch writes and never reads."""
+    with zipfile.ZipFile(file) as archive:
+        if torch.serialization.get_crc32_options() and archive.testzip():
+            raise zipfile.BadZipFile
+    if not isinstance(file, Path):
+        file.seek(0)
+
+
+@contextlib.contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Explain a failure to use what a checkpoint holds."""
+    try:
+        yield
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        if isinstance(error, UserError) or is_out_of_memory(error):
+            raise
+        cause = " ".join(str(error).split())[:300]
+        raise UserError(f"The checkpoint is damaged, or does not fit these settings ({cause}).") from error
 
 
 def check_format(checkpoint: Any, name: str = "The file") -> None:
@@ -56,7 +82,8 @@ def check_format(checkpoint: Any, name: str = "The file") -> None:
         section["format"] <= FORMAT,
         f"{name} has format {section['format']}, and this lit_seq reads up to {FORMAT}. Upgrade lit_seq.",
     )
-    whole = "model" in section and VOCABULARY in checkpoint.get("state_dict", ())
+    weights = checkpoint.get("state_dict")
+    whole = isinstance(section.get("model"), dict) and isinstance(weights, Mapping) and VOCABULARY in weights
     require(whole, f"{name} is damaged: it lacks the model's description or its weights.")
 
 

@@ -1,0 +1,22 @@
+"""What several callbacks ask of a Trainer."""
+
+from typing import TypeVar
+
+from lightning.pytorch import Callback, Trainer
+
+C = TypeVar("C", bound=Callback)
+
+
+def callbacks_of(trainer: Trainer, kind: type[C]) -> list[C]:
+    """Return the Trainer's callbacks of one kind."""
+    return [each for each in trainer.callbacks if isinstance(each, kind)]  # type: ignore[attr-defined]
+
+
+def starts_step(trainer: Trainer, batch_index: int) -> bool:
+    """Whether a batch is its step's first. Before it, validation and logging are done and no gradient is pending."""
+    return batch_index % trainer.accumulate_grad_batches == 0
+
+
+def ends_step(trainer: Trainer, batch_index: int) -> bool:
+    """Whether the optimizer steps after this batch."""
+    return starts_step(trainer, batch_index + 1) or batch_index + 1 == trainer.num_training_batches

@@ -1,0 +1,46 @@
+"""Writing the results of `predict` as one file, whatever the number of ranks."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+
+from lit_seq.cli.streams import output_lines
+from lit_seq.ranks import gather, max_over_ranks
+
+
+class PredictionWriter(Callback):
+    """Runs of lines are dealt to the ranks in turn, so the first rank writes one batch of each, round by round.
+
+    Args:
+        output: The file, or None for standard output.
+    """
+
+    def __init__(self, output: str | None) -> None:
+        self._output = output
+        self._open = contextlib.ExitStack()
+
+    def on_predict_start(self, trainer: Trainer, task: Any) -> None:
+        self._rounds_left = int(max_over_ranks(trainer.num_predict_batches[0]))
+        if trainer.is_global_zero:
+            self._write = self._open.enter_context(output_lines(self._output, *map(str, task.data.predict_files)))
+
+    def on_predict_batch_end(
+        self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        self._play_round(trainer, outputs)
+
+    def on_predict_end(self, trainer: Trainer, task: Any) -> None:
+        while self._rounds_left:
+            self._play_round(trainer, [])
+        self._open.close()
+
+    def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
+        self._open.__exit__(type(exception), exception, exception.__traceback__)  # leaves no half-written file
+
+    def _play_round(self, trainer: Trainer, results: Sequence[Any]) -> None:
+        self._rounds_left -= 1
+        of_ranks = gather(results)
+        if trainer.is_global_zero:
+            self._write(result for run in of_ranks for result in run)

@@ -1,0 +1,75 @@
+"""The settings that a checkpoint supplies to a command.
+
+The parser imports any class that its settings name. A checkpoint must never choose what is imported, so only
+settings that cannot name a class, or whose classes are found to be imported already, are passed on.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lightning.pytorch.callbacks import EarlyStopping
+
+import lit_seq
+from lit_seq.callbacks.run_folder import RunFolder
+from lit_seq.data.module import TextDataModule
+from lit_seq.errors import require
+from lit_seq.spec import build, public_name
+from lit_seq.tasks.checkpoint import VOCABULARY, refusing_damage, vocabulary_from_tensor
+from lit_seq.tasks.task import Task
+
+_OF_THE_RUN = ("seed_everything", "init_from", "monitor", "keep", "save_every")
+_OF_THE_TRAINER = (
+    *("max_steps", "max_epochs", "max_time", "min_steps", "min_epochs", "log_every_n_steps"),
+    *("accumulate_grad_batches", "precision", "gradient_clip_val", "gradient_clip_algorithm"),
+    *("val_check_interval", "check_val_every_n_epoch", "limit_train_batches", "limit_val_batches"),
+)
+_SPLITS = ("train", "valid", "test", "predict")
+
+
+def recorded_config(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Return the `config.yaml` of the run that wrote a checkpoint; nothing if it was started from Python."""
+    return checkpoint.get("callbacks", {}).get(RunFolder.__name__, {}).get("config", {})
+
+
+def stored_settings(checkpoint: dict[str, Any], resuming: bool, with_paths: bool) -> dict[str, Any]:
+    """Return the model and the data, and for a resumed run all else that decides how it is trained."""
+    with refusing_damage():
+        task, run = Task.described_in(checkpoint), recorded_config(checkpoint)
+        data = run.get("data") or {"class_path": _usual_data(task, checkpoint)}
+        settings = {"model": task.describe(), "data": _checked_data(data, with_paths)}
+        if resuming:
+            trainer = run.get("trainer", {})
+            settings |= {name: run[name] for name in _OF_THE_RUN if name in run}
+            settings["trainer"] = {name: trainer[name] for name in _OF_THE_TRAINER if name in trainer}
+            settings["trainer"]["callbacks"] = _harmless_callbacks(trainer.get("callbacks") or []) or None
+    return settings
+
+
+def _usual_data(task: Task, checkpoint: dict[str, Any]) -> str:
+    vocabulary = vocabulary_from_tensor(checkpoint["state_dict"][VOCABULARY])
+    running = bool(vocabulary and vocabulary.running)
+    return public_name(next((kind for kind in task.reads if kind.running == running), task.reads[0]))
+
+
+def _checked_data(data: dict[str, Any], with_paths: bool) -> dict[str, Any]:
+    name, known = data["class_path"], {public_name(kind): kind for kind in _descendants(TextDataModule)}
+    require(name in known, f"The class {name} is not known. Pass --import {name.rpartition('.')[0]}.")
+    arguments = {key: value for key, value in data.get("init_args", {}).items() if with_paths or key not in _SPLITS}
+    known[name](**build(arguments))  # refuses a string, which the parser would import, in the place of a part
+    return {"class_path": name, "init_args": arguments}
+
+
+def _harmless_callbacks(callbacks: Any) -> list[dict[str, Any]]:
+    """Keep the callbacks that change the weights or the end of a run. They take plain values and write no file."""
+    names = (public_name(lit_seq.MovingAverage), f"lightning.pytorch.callbacks.{EarlyStopping.__name__}")
+    return [
+        {"class_path": each["class_path"], "init_args": each["init_args"]}
+        for each in (callbacks if isinstance(callbacks, list) else [callbacks])
+        if each["class_path"] in names
+    ]
+
+
+def _descendants(kind: type) -> Iterator[type]:
+    for child in kind.__subclasses__():
+        yield child
+        yield from _descendants(child)
