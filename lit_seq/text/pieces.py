@@ -27,7 +27,7 @@ class SentencePiece(Tokenizer):
         size: The most pieces. By default 4,000, and one more for each distinct character past 500.
         algorithm: How pieces are learned.
         lowercase: Lower-case all text. BLEU then ignores case.
-        marker: The suffix, such as `@@`, of subwords that are joined before reading.
+        marker: The suffix of subwords, which are joined before reading. `@@` is found unaided.
         file: A SentencePiece `.model` file to load. It keeps its own normalisation.
     """
 
@@ -48,6 +48,7 @@ class SentencePiece(Tokenizer):
         if self.file is None:
             self._load(self._train([self._prepare(line) for line in _even_sample(lines)], threads))
             return
+        require(self.file.is_file(), f"{self.file}: not found. Check the path.")
         try:
             self._load(self.file.read_bytes())
         except (OSError, RuntimeError, ValueError):

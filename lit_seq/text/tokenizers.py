@@ -13,13 +13,16 @@ from lit_seq.errors import require, require_positive
 from lit_seq.spec import Part
 from lit_seq.text.lines import read_lines
 
+_ENTRY = re.compile(r"(.[^ \t]*)([ \t]+-?\d[\d.e+-]*)?[ \t]*")  # a token, which may be a space, and its count or score
+
 
 class Tokenizer(Part, ABC):
     """Turns a line into ids and back. Id 0 is the end of a line, which no text encodes to, and id 1 is unknown.
 
     Args:
         lowercase: Lower-case all text. BLEU then ignores case.
-        marker: The suffix, such as `@@`, with which the text's words are already split into subwords.
+        marker: The suffix with which the text's words are already split into subwords. Left unset, it becomes `@@`
+            if a DataModule finds the training text split that way. An empty string keeps the text as it is.
         file: A vocabulary to load instead of fitting one.
     """
 
@@ -28,8 +31,8 @@ class Tokenizer(Part, ABC):
 
     def __init__(self, lowercase: bool = False, marker: str | None = None, file: str | Path | None = None) -> None:
         self.lowercase = lowercase
-        self.marker = marker.strip() if marker else None
-        self.file = None if file is None else Path(file)
+        self.marker = (marker or "").strip() or None
+        self.file = None if file is None else Path(file).expanduser()
 
     @abstractmethod
     def fit(self, lines: Iterable[str], threads: int = 1) -> None:
@@ -59,7 +62,8 @@ class Tokenizer(Part, ABC):
     def save(self, prefix: Path) -> list[Path]:
         """Write the vocabulary as ordinary files whose names start with `prefix`, and return them."""
         file = prefix.with_name(f"{prefix.name}.vocab")
-        file.write_text("".join(f"{token}\n" for token in self.tokens), encoding="utf-8", newline="\n")
+        text = "".join(f"{token}\n" for token in self.tokens)
+        file.write_bytes(text.replace("\r\n", "\r\r\n").encode())  # or a token's own CR would pass for the line's end
         return [file]
 
     def __len__(self) -> int:
@@ -100,21 +104,31 @@ class _Listed(Tokenizer):
         """Cut a line into units."""
 
     def fit(self, lines: Iterable[str], threads: int = 1) -> None:
-        if self.file is None:
-            counts: Counter[str] = Counter()
-            for line in lines:
-                counts.update(self.split(line))
-            units = [unit for unit, count in counts.most_common() if count >= self.min_count]
-        else:
-            listed = dict.fromkeys(self._entry(line) for line in read_lines(self.file) if line)
-            units = [unit for unit in listed if unit != self.end]
-        units = [unit for unit in units if unit != self.unknown][: self.size and self.size - 2]
+        units = self._commonest(lines) if self.file is None else self._listed(self.file)
         require(units, f"The vocabulary is empty. Check {self.file or 'the training text and min_count'}.")
         self.load_state_dict({"units": units})
 
-    def _entry(self, line: str) -> str:
-        """Return the unit on one line of a vocabulary file, where a count may follow it."""
-        return self.normalize(line[0] + re.split("[ \t]", line[1:], maxsplit=1)[0])
+    def _commonest(self, lines: Iterable[str]) -> list[str]:
+        counts: Counter[str] = Counter()
+        for line in lines:
+            counts.update(self.split(line))
+        del counts[self.unknown]
+        return [unit for unit, count in counts.most_common(self.size and self.size - 2) if count >= self.min_count]
+
+    def _listed(self, file: Path) -> list[str]:
+        """Return all the units of a vocabulary file. Only the first entry spelled as the end of a line means that."""
+        entries = []
+        for number, line in enumerate(read_lines(file), 1):
+            entry = _ENTRY.fullmatch(line)
+            require(
+                entry or not line,
+                f"{file}, line {number}: {line!r:.40} is not a token with at most a number after it. "
+                "A vocabulary list has one token a line.",
+            )
+            entries += [self.normalize(entry[1])] if entry else []
+        if (end := self.normalize(self.end)) in entries:
+            entries.remove(end)
+        return [unit for unit in dict.fromkeys(entries) if unit != self.unknown]
 
     def encode(self, lines: Sequence[str], threads: int = 1) -> list[list[int]]:
         find = self._ids.get
@@ -136,11 +150,11 @@ class Words(_Listed):
     """Splits at spaces and tabs, for text that is already tokenised.
 
     Args:
-        size: The most entries in the vocabulary, the end of line and the unknown word included.
+        size: The most entries in a fitted vocabulary, the end of line and the unknown word included.
         min_count: Rarer words are unknown.
         lowercase: Lower-case all text. BLEU then ignores case.
-        marker: The suffix, such as `@@`, of subwords that are joined again before output and scoring.
-        file: A vocabulary list to load: one word a line, optionally followed by a count.
+        marker: The suffix of subwords, which are joined again before output and scoring. `@@` is found unaided.
+        file: A vocabulary list to load whole: one word a line, optionally followed by a count.
         unknown: How the text spells an unknown word.
         end: How `file` spells the end of a line. In the text itself, that spelling is an ordinary word.
     """
@@ -157,7 +171,7 @@ class Words(_Listed):
         unknown: str = "<unk>",
         end: str = "</s>",
     ) -> None:
-        spelling = unknown.lower() if lowercase else unknown
+        spelling = unicodedata.normalize("NFC", unknown.lower() if lowercase else unknown)
         super().__init__(size, min_count, lowercase, marker, file, spelling, end)
 
     def split(self, line: str) -> list[str]:
@@ -171,10 +185,10 @@ class Characters(_Listed):
     """Takes every character, spaces included, as a token.
 
     Args:
-        size: The most entries in the vocabulary, the end of line and the unknown character included.
+        size: The most entries in a fitted vocabulary, the end of line and the unknown character included.
         min_count: Rarer characters are unknown.
         lowercase: Lower-case all text. BLEU then ignores case.
-        marker: The suffix, such as `@@`, of subwords that are joined before reading.
+        marker: The suffix of subwords, which are joined before reading. `@@` is found unaided.
         file: A list of characters to load, one a line.
     """
 
