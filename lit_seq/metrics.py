@@ -62,7 +62,7 @@ def make_bleu(tokenizer: str, lowercase: bool = False) -> BLEU:
         return BLEU(lowercase=lowercase, tokenize=tokenizer, force=True)
     except KeyError:
         raise UserError(f"The BLEU tokenizer {tokenizer!r} is none of {', '.join(BLEU.TOKENIZERS)}.") from None
-    except (ImportError, RuntimeError) as error:
+    except (ImportError, OSError, RuntimeError) as error:
         raise UserError(f"The BLEU tokenizer {tokenizer!r} is not usable: {' '.join(str(error).split())}") from None
 
 

@@ -3,6 +3,7 @@
 A description is what a recipe holds: `{"class_path": "lit_seq.LSTM", "init_args": {"dim": 200}}`.
 """
 
+import copy
 import functools
 import inspect
 import os
@@ -32,7 +33,7 @@ class Part:
     def describe(self) -> Description:
         """Return the class's public name and every argument, defaults included, as plain values."""
         own = inspect.isfunction(init := type(self).__init__) and hasattr(init, "__wrapped__")
-        return {"class_path": public_name(type(self)), "init_args": self._arguments if own else {}}
+        return {"class_path": public_name(type(self)), "init_args": copy.deepcopy(self._arguments) if own else {}}
 
 
 def _recording(init: Callable[..., None]) -> Callable[..., None]:
@@ -87,11 +88,11 @@ def public_name(kind: type) -> str:
 def build(value: Any) -> Any:
     """Return `value` with each description in it replaced by the part that it describes."""
     if isinstance(value, Mapping) and "class_path" in value:
-        kind, arguments = find_class(value["class_path"]), value.get("init_args", {})
+        kind, arguments = find_class(value["class_path"]), value.get("init_args") or {}
         try:
             inspect.signature(kind.__init__).bind(None, **arguments)
         except TypeError as error:
-            raise UserError(f"{value['class_path']} {error}. Is it from a newer lit_seq?") from None
+            raise UserError(f"{value['class_path']} {error}. Check the name, or upgrade lit_seq.") from None
         return kind(**arguments)
     if type(value) in (list, tuple):
         return type(value)(build(item) for item in value)
@@ -106,6 +107,7 @@ def find_class(name: str) -> type[Part]:
     if module == "lit_seq" and short in lit_seq.__all__:
         getattr(lit_seq, short)
     found = [kind for kind in _subclasses(Part) if public_name(kind) == name]
+    require(module, f"The class {name} needs its module's name too, as in lit_seq.{name}.")
     cure = "Upgrade lit_seq." if module == "lit_seq" else f"Import its module first, or pass --import {module}."
     require(found, f"The class {name} is not known. {cure}")
     return found[-1]  # a notebook may have defined it more than once
