@@ -38,6 +38,7 @@ class BucketedDataModule(TextDataModule):
 
     def _limit(self, batch_tokens: int, batch_size: int | None, min_length: int, max_length: int) -> None:
         require_positive(batch_tokens=batch_tokens, batch_size=batch_size, min_length=min_length, max_length=max_length)
+        require(min_length <= max_length, f"min_length is {min_length}, which is above max_length, {max_length}.")
         self.batch_tokens, self.batch_size = batch_tokens, batch_size
         self.min_length, self.max_length = min_length, max_length
 
@@ -82,7 +83,7 @@ class BucketedDataModule(TextDataModule):
         lengths = [store.lengths[selection.rows] - 1 for store in self.train_stores]
         sizes = " → ".join(f"{side.mean():.1f}" for side in lengths)
         return (
-            f"{counted(len(selection.rows), self.unit)} of {len(self.training_text.hashes):,} read"
+            f"{counted(len(selection.rows), self.unit)}"
             f"{selection.reasons() and f' (dropped: {selection.reasons()})'}; "
             f"{sizes} tokens on average, {max(side.max() for side in lengths)} at most"
         )
@@ -129,13 +130,15 @@ class ParallelDataModule(BucketedDataModule):
 
     Args:
         train: A prefix (`corpus/train` finds `train.de` and `train.en`), `[source_file, target_file]`, a table
-            (TSV, CSV, JSON Lines, TMX, Parquet), a list of such corpora, or in Python a list of pairs.
+            (TSV, CSV, JSON Lines, TMX, Parquet), a list of such corpora, or in Python a list of pairs. Of several
+            references, the first is trained on.
         valid: Likewise, with any number of references. Without it, a part of `train` is held out.
         test: Likewise.
         source: The source's extension, column, key or language.
         target: The target's.
         predict: The lines for `predict` to translate; by default the sources of `test`.
-        tokenizer: For both sides, or for the source if there is a `target_tokenizer`.
+        tokenizer: For both sides, or for the source if there is a `target_tokenizer`. Left as it is, a
+            `SentenceEmbedder` makes it larger and lower-cased.
         target_tokenizer: For the target alone.
         batch_tokens: The most tokens on either side of one rank's batch, padding included.
         batch_size: The most pairs in it.

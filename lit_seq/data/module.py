@@ -1,7 +1,10 @@
 """What all DataModules share: opening the files, the tokenizers, the held-out part, and resuming."""
 
 import functools
+import itertools
+import json
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +15,7 @@ import numpy as np
 from lightning.pytorch import LightningDataModule
 
 from lit_seq.batch import UNK, Batch, Example
-from lit_seq.data.cache import hash_of
+from lit_seq.data.cache import cached, hash_of
 from lit_seq.data.loader import Loader
 from lit_seq.data.store import TokenStore
 from lit_seq.data.training_text import BLANK, Texts, TrainingText, encode_sides, read_texts, source_hashes
@@ -20,10 +23,14 @@ from lit_seq.errors import is_out_of_memory, require, require_kind, require_not_
 from lit_seq.messages import counted, say, warn
 from lit_seq.spec import build, differences, list_changes
 from lit_seq.text.corpus import PairCorpus, TextCorpus, TextSpec, open_text
+from lit_seq.text.pieces import SentencePiece
 from lit_seq.text.tokenizers import Tokenizer
 from lit_seq.text.vocabulary import Vocabulary
 
 _PREDICTED_AT_ONCE = 2048
+_USUAL_MARKER = "@@"
+_SPLIT_WORD = re.compile(rf"[^\s@]{_USUAL_MARKER} \S")  # unlike the `@@ -1 +1 @@ ` of a diff
+_MANY_UNKNOWN = 0.25
 
 
 @dataclass
@@ -65,8 +72,8 @@ class TextDataModule(LightningDataModule, ABC):
         super().__init__()
         require_positive(threads=threads)
         require_not_negative(seed=seed)
-        self._specs, self._predict, self._unfitted = splits, predict, build(list(tokenizers))
-        for tokenizer in self._unfitted:
+        self._specs, self._predict, self._chosen = splits, predict, build(list(tokenizers))
+        for tokenizer in self._chosen:
             require_kind("tokenizer", tokenizer, Tokenizer)
         self.encoding, self.seed, self.threads = encoding, seed, threads or _cores()
         self.order_seed = seed
@@ -83,7 +90,7 @@ class TextDataModule(LightningDataModule, ABC):
 
     @abstractmethod
     def describe_training(self) -> str:
-        """Say what will be trained on."""
+        """Say what will be trained on, of all that is not held out."""
 
     @abstractmethod
     def train_batches(self, layout: Layout) -> tuple[int, Callable[[np.random.Generator], Callable[[int], Batch]]]:
@@ -96,6 +103,16 @@ class TextDataModule(LightningDataModule, ABC):
     def settings(self) -> dict[str, Any]:
         """Return what decides the examples trained on. A resumed run must not change it."""
         return {"seed": self.seed} | dict(zip(("tokenizer", "target_tokenizer"), self._described(), strict=False))
+
+    @property
+    def _task(self) -> Any:
+        return self.trainer.lightning_module if self.trainer else None
+
+    @property
+    def _unfitted(self) -> list[Tokenizer]:
+        """The tokenizers to fit. A `SentencePiece` with no setting changed gives way to the task's usual one."""
+        usual, untouched = getattr(self._task, "usual_tokenizer", None), SentencePiece().describe()
+        return [usual if usual is not None and each.describe() == untouched else each for each in self._chosen]
 
     def _described(self) -> list[dict[str, Any]]:
         return [tokenizer.describe() for tokenizer in self._unfitted]
@@ -129,10 +146,25 @@ class TextDataModule(LightningDataModule, ABC):
     @property
     def tokenizers(self) -> Sequence[Tokenizer]:
         """The model's tokenizers if it has any, or else those fitted on the training text."""
-        task = self.trainer.lightning_module if self.trainer else None
-        if given := getattr(task, "vocabulary", None) or self._given:
+        if given := getattr(self._task, "vocabulary", None) or self._given:
             return given.tokenizers
-        return self.once("tokenizers", lambda: self.training_text.fit(self._unfitted))
+        return self.once(("tokenizers", hash_of(self._described())), self._fit_tokenizers)
+
+    def _fit_tokenizers(self) -> list[Tokenizer]:
+        """Fit the tokenizers, with the usual marker for any that has none set and meets text split by it."""
+
+        def write(folder: Path) -> None:
+            sample = list(itertools.islice(read_texts(self._corpora("train")), 1000))
+            (folder / "sides.json").write_text(json.dumps([_is_split(sample, side) for side in (0, -1)]))
+
+        sides = json.loads((cached("subwords", self.training_text.digest, write) / "sides.json").read_text())
+        tokenizers = self._unfitted
+        for side, split in enumerate(sides if len(tokenizers) > 1 else [any(sides)]):
+            description = tokenizers[side].describe()
+            if split and description["init_args"].get("marker", "") is None:
+                description["init_args"]["marker"] = _USUAL_MARKER
+                tokenizers[side] = build(description)
+        return self.training_text.fit(tokenizers)
 
     @property
     def train_stores(self) -> list[TokenStore]:
@@ -188,17 +220,27 @@ class TextDataModule(LightningDataModule, ABC):
 
     def introduce(self) -> None:
         """Tell the user what was read, and warn of what looks wrong."""
-        valid = self.split("valid")
-        say(f"Training    {self.describe_training()}")
-        origin = "" if self.has("valid") else ", held out of the training data since no validation data was given"
-        unknown = [store.counts[UNK] / len(store.ids) for store in valid.stores]
-        say(f"Validation  {counted(len(valid.examples), self.unit)}{origin}; {max(unknown):.1%} unknown tokens")
-        kinds = " and ".join(f"{len(tokenizer):,} ({type(tokenizer).__name__})" for tokenizer in self.tokenizers)
+        say(f"Read        {counted(len(self.training_text.hashes), self.unit)} from {self.training_text.name}")
+        say(f"Training    {self.describe_training()}; {_describe_unknown(self.train_stores)}")
+        say(f"Validation  {self._describe_validation()}; {_describe_unknown(self.split('valid').stores)}")
+        kinds = " and ".join(map(_describe_tokenizer, self.tokenizers))
         say(f"Vocabulary  {kinds}{', from the checkpoint' if self._given else ''}")
+        self._warn_of_validation()
 
-        marked = sum("@@ " in texts[-1] for texts in valid.examples)
-        if 5 * marked > len(valid.examples) and not self.tokenizers[-1].marker:
-            warn("The text is split into subwords by '@@ '. To join them, set --data.tokenizer.marker @@.")
+    def _describe_validation(self) -> str:
+        examples = self.examples("valid")
+        size, references = counted(len(examples), self.unit), max(map(len, examples)) - 1
+        size += f" with {references} references" if references > 1 else ""
+        if not self.has("valid"):
+            return f"{size} held out, since no validation data was given"
+        return f"{size} from {', '.join(corpus.name for corpus in self._corpora('valid'))}"
+
+    def _warn_of_validation(self) -> None:
+        if (unknown := max(map(_unknown_share, self.split("valid").stores))) > _MANY_UNKNOWN:
+            warn(
+                f"{unknown:.0%} of the validation tokens are unknown. Check that the tokenizer suits the text: "
+                "SentencePiece knows every word."
+            )
         for name in () if self.running else filter(self.has, ("valid", "test")):
             hashes = source_hashes(self.examples(name), self.seed)
             if seen := _count_among(hashes[hashes != BLANK], self.training_text.hashes):
@@ -216,10 +258,11 @@ class TextDataModule(LightningDataModule, ABC):
 
     def train_dataloader(self) -> Loader:
         length, lay_out = self.train_batches(self.layout)
+        fitting = self.trainer and self.trainer.state.fn == "fit" and not self.trainer.state.stopped
         return Loader(
             length,
             lambda epoch: lay_out(np.random.default_rng([self.order_seed, epoch])),
-            self._position if self.trainer else None,
+            self._position if fitting else None,
             pinned=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
         )
 
@@ -266,6 +309,24 @@ class TextDataModule(LightningDataModule, ABC):
             f"A resumed run must keep its data, but {list_changes(changes)}. "
             "To train the model further on other data, use --init_from with a new --out.",
         )
+
+
+def _is_split(examples: list[Texts], side: int) -> bool:
+    """Whether over a tenth of a side's lines hold a word that is split by the usual marker."""
+    return 10 * sum(bool(_SPLIT_WORD.search(texts[side])) for texts in examples) > len(examples)
+
+
+def _unknown_share(store: TokenStore) -> float:
+    return store.counts[UNK] / len(store.ids)
+
+
+def _describe_unknown(stores: list[TokenStore]) -> str:
+    return " → ".join(f"{_unknown_share(store):.1%}" for store in stores) + " unknown"
+
+
+def _describe_tokenizer(tokenizer: Tokenizer) -> str:
+    joins = f", joining subwords at '{tokenizer.marker} '" if tokenizer.marker else ""
+    return f"{len(tokenizer):,} ({type(tokenizer).__name__}{joins})"
 
 
 def _text_batch(runs: list[list[Example]], number: int) -> Batch:
