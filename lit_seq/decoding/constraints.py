@@ -10,6 +10,8 @@ from lit_seq.batch import EOS, UNK
 from lit_seq.text.segments import is_blank, one_line
 from lit_seq.text.tokenizers import Tokenizer
 
+_MOST_LEADING_BLANKS = 8  # fewer than any limit on a translation's length
+
 
 class Constraint(Protocol):
     """A rule that search applies before each choice."""
@@ -20,7 +22,7 @@ class Constraint(Protocol):
 
 @dataclass
 class OneVisibleLine:
-    """Forbids line breaks, an unknown token that no text holds, and ending before anything shows.
+    """Forbids line breaks, an unknown token that no text holds, and a line in which nothing shows.
 
     Attributes:
         banned: The ids never to write.
@@ -41,4 +43,7 @@ class OneVisibleLine:
     def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
         self.banned, self.visible = self.banned.to(log_probs.device), self.visible.to(log_probs.device)
         log_probs.index_fill_(2, self.banned, -torch.inf)
-        log_probs[:, :, EOS].masked_fill_(~self.visible[history].any(2), -torch.inf)
+        blank = ~self.visible[history].any(2)  # (B, K)
+        log_probs[:, :, EOS].masked_fill_(blank, -torch.inf)
+        if history.shape[2] == _MOST_LEADING_BLANKS:
+            log_probs.masked_fill_(blank[:, :, None] & ~self.visible, -torch.inf)

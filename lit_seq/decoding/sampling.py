@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from lit_seq.errors import require, require_not_negative, require_positive
-from lit_seq.layers.loss import precise
 
 
 @dataclass
@@ -32,8 +31,8 @@ class Sampler:
         self._generator = None if self.seed is None else torch.Generator().manual_seed(self.seed % 2**64)
 
     def probabilities(self, log_probs: Tensor) -> Tensor:
-        """Return the distributions (N, V) that are drawn from."""
-        ranked, order = precise(log_probs).sort(dim=1, descending=True, stable=True)
+        """Return the distributions (N, V) that are drawn from: on the host, in the precision of the settings."""
+        ranked, order = log_probs.cpu().double().sort(dim=1, descending=True, stable=True)
         kept = 1 if self.temperature == 0 else self.top_k
         ranked = ranked[:, :kept]
         probs = ((ranked - ranked[:, :1]) / max(self.temperature, 1e-30)).softmax(1)
@@ -43,5 +42,5 @@ class Sampler:
 
     def __call__(self, log_probs: Tensor) -> Tensor:
         """Return one token (N,) for each row of `log_probs` (N, V)."""
-        probs = self.probabilities(log_probs).cpu()  # the same seed draws the same tokens on any device
+        probs = self.probabilities(log_probs)  # the same seed draws the same tokens on any device
         return torch.multinomial(probs, 1, generator=self._generator)[:, 0].to(log_probs.device)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS, Batch
+from lit_seq.batch import EOS, UNK, Batch
 from lit_seq.data.bptt import BPTTDataModule
 from lit_seq.data.bucketed import LinesDataModule
 from lit_seq.decoding.sampling import Sampler
@@ -67,6 +67,7 @@ class LanguageModel(NextTokenTask):
         # By lane, with the number of its rows. Not buffers, which DDP would overwrite with the first rank's.
         self._training_states: dict[int, tuple[int, State]] = {}
         self._evaluation_states: dict[int, tuple[int, State]] = {}
+        self._stepped_states: dict[int, tuple[int, State]] = {}  # as of the last optimizer step, where a run resumes
 
     def forward(self, batch: Batch, state: State = None) -> Output:
         return self._read(batch.inputs, state)
@@ -89,14 +90,19 @@ class LanguageModel(NextTokenTask):
         if self.data.running:
             self._states[batch.lane] = (len(batch.inputs), map_state(Tensor.detach, state))
 
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        super().on_before_optimizer_step(optimizer)
+        self._stepped_states = dict(self._training_states)
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint[SECTION]["states"] = gather(map_state(Tensor.cpu, self._training_states))
+        checkpoint[SECTION]["states"] = gather(map_state(Tensor.cpu, self._stepped_states))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         states = checkpoint[SECTION]["states"]
-        self._training_states = states[self.global_rank] if len(states) == self.trainer.world_size else {}
+        self._stepped_states = states[self.global_rank] if len(states) == self.trainer.world_size else {}
+        self._training_states = dict(self._stepped_states)
 
     def generate(
         self,
@@ -127,7 +133,10 @@ class LanguageModel(NextTokenTask):
         with inference(self):
             for _ in range(max_tokens):
                 hidden, state, _ = self._read(torch.tensor([unread], device=self.device), state)
-                unread = sampler(self.head.log_probs(hidden[:, -1])).tolist()
+                log_probs = self.head.log_probs(hidden[:, -1])
+                if not tokenizer.has_unknown:
+                    log_probs[:, UNK] = -torch.inf
+                unread = sampler(log_probs).tolist()
                 if unread != [EOS]:
                     written[-1] += unread
                 elif self.bound.running:

@@ -11,7 +11,7 @@ from lit_seq.batch import EOS, Batch, Example, pad
 from lit_seq.data.bucketed import ParallelDataModule
 from lit_seq.decoding.beam import Hypothesis, beam_search
 from lit_seq.decoding.constraints import OneVisibleLine
-from lit_seq.errors import require, require_kind, require_positive
+from lit_seq.errors import UserError, require, require_kind, require_positive
 from lit_seq.layers.modes import inference
 from lit_seq.layers.state import State
 from lit_seq.messages import say
@@ -30,6 +30,8 @@ from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
 from lit_seq.tasks.steppers import TranslationStepper
 from lit_seq.tasks.translating import BATCH_TOKENS, Translation, length_batches, translate_lines
 from lit_seq.text.segments import as_lines, one_line
+
+MAX_SCORED_TOKENS = 16384  # on one side of a pair, since attention's time grows with the square
 
 _one_visible_line = functools.lru_cache(maxsize=4)(OneVisibleLine.of)
 
@@ -129,9 +131,14 @@ class Translator(NextTokenTask):
             [[*ids, EOS] for ids in tokenizer.encode([one_line(line).strip() for line in lines])]
             for tokenizer, lines in zip((self.bound.source, self.bound.target), sides, strict=True)
         )
+        lengths = [max(map(len, pair)) for pair in zip(source_ids, target_ids, strict=True)]
+        if (longest := max(lengths, default=0)) > MAX_SCORED_TOKENS:
+            raise UserError(
+                f"The pair whose source starts {sides[0][lengths.index(longest)][:40]!r} has {longest:,} tokens on "
+                f"one side, and the limit for scoring is {MAX_SCORED_TOKENS:,}. Split it into sentences."
+            )
         scores = {}
         with inference(self):
-            lengths = [max(map(len, pair)) for pair in zip(source_ids, target_ids, strict=True)]
             for rows in length_batches(lengths, BATCH_TOKENS):
                 batch = Batch.of([target_ids[row] for row in rows], [source_ids[row] for row in rows]).to(self.device)
                 log_probs, _ = self.token_log_probs(batch, self(batch).hidden)
