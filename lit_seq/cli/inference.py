@@ -2,13 +2,15 @@
 
 import argparse
 import itertools
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import lit_seq
 from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
 from lit_seq.errors import UserError, require
-from lit_seq.text.lines import read_lines
+from lit_seq.text.lines import MAX_INPUT_LINE, read_lines
 
 
 def add_commands(commands: Any) -> None:
@@ -105,15 +107,23 @@ def _score(options: argparse.Namespace) -> None:
             return
         require(not options.stream, "--stream is for language models.")
         require(options.target, "A translator scores pairs. Give the translations with --target FILE.")
-        targets, count = read_lines(options.target, options.encoding), 0
-        for sources in blocks:
-            paired = list(itertools.islice(targets, len(sources)))
-            if len(paired) < len(sources):
-                raise _unequal(options, count + len(sources) + sum(map(len, blocks)), count + len(paired))
-            write(model.score(sources, paired))
-            count += len(sources)
-        if extra := [bool(line.strip()) for line in targets]:
-            require(not any(extra), str(_unequal(options, count, count + len(extra))))
+        for sources, targets in _paired_blocks(blocks, options):
+            write(model.score(sources, targets))
+
+
+def _paired_blocks(blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[tuple[list[str], list[str]]]:
+    """Give each block of sources its targets. One side may outlast the other only by blank lines."""
+    targets = read_lines(options.target, options.encoding, longest=MAX_INPUT_LINE)
+    source_count = target_count = 0
+    for sources in blocks:
+        paired = list(itertools.islice(targets, len(sources)))
+        source_count, target_count = source_count + len(sources), target_count + len(paired)
+        if any(map(str.strip, sources[len(paired) :])):
+            raise _unequal(options, source_count + sum(map(len, blocks)), target_count)
+        yield sources, paired + [""] * (len(sources) - len(paired))
+    left = Counter(bool(line.strip()) for line in targets)
+    if left[True]:
+        raise _unequal(options, source_count, target_count + left.total())
 
 
 def _unequal(options: argparse.Namespace, sources: int, targets: int) -> UserError:

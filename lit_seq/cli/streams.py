@@ -30,6 +30,7 @@ def input_blocks(options: argparse.Namespace) -> Iterator[list[str]]:
     if options.input in (None, "-"):
         return read_blocks(sys.stdin.buffer, options.encoding)
     require(Path(options.input).exists(), f"{options.input}: not found. Check the path.")
+    require(not Path(options.input).is_dir(), f"{options.input} is a folder. Name a file in it.")
     return read_blocks(options.input, options.encoding)
 
 

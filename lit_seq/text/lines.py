@@ -18,6 +18,7 @@ from lit_seq.errors import UserError, require
 
 MAX_LINE = 200_000_000  # characters; twice text8, a whole corpus on one line
 MAX_RECORD = 10_000_000  # characters in a table's row, a JSON object or a TMX unit, which grow when parsed
+MAX_INPUT_LINE = 1_000_000  # characters in a line that a command answers, and about the most in a block of them
 PARQUET = b"PAR1\x15"
 
 _CHUNK = 1 << 18
@@ -64,13 +65,15 @@ def read_lines(file: str | Path | BinaryIO, encoding: str | None = None, *, long
 def read_blocks(file: str | Path | BinaryIO, encoding: str | None = None, most: int = 2048) -> Iterator[list[str]]:
     """Stream the lines of `read_lines` in lists of at most `most`.
 
-    A regular file gives full lists. A terminal or a pipe gives what has arrived, so no whole line is kept waiting.
+    A regular file gives full lists, unless its lines are very long. A terminal or a pipe gives what has arrived, so no
+    whole line is kept waiting.
     """
     require(most > 0, f"A block must hold at least one line, not {most}.")
     block: list[str] = []
-    for lines in _split(read_text(file, encoding), _name(file), MAX_LINE):
+    for lines in _split(read_text(file, encoding), _name(file), MAX_INPUT_LINE):
         block += lines
-        ready = len(block) if _may_stall(file) else len(block) - len(block) % most
+        is_due = _may_stall(file) or sum(map(len, block)) > MAX_INPUT_LINE
+        ready = len(block) if is_due else len(block) - len(block) % most
         yield from (block[start : start + most] for start in range(0, ready, most))
         del block[:ready]
     if block:
