@@ -32,6 +32,8 @@ _EXPORTS = {
     "tasks.language_model": ["LanguageModel"],
     "tasks.embedder": ["SentenceEmbedder"],
     "tasks.translator": ["SelfPacedTranslator", "Translator"],
+    "tools.clean": ["clean"],
+    "tools.mine": ["mine"],
     "tools.export": ["export"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -1,0 +1,118 @@
+"""Finds the lines that are not in the language of their side, knowing nothing of any language beforehand.
+
+A language is modelled by how often it uses each subword. The lines that fit their side worst seed a rival model,
+which grows by taking the lines that it fits better. A rival that is only another topic still uses the side's
+commonest subwords, and is dismissed.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lit_seq.data.store import TokenStore
+
+_LINES_AT_ONCE = 50_000
+_SMOOTHING = 0.1
+_SEED_SHARE = 0.03
+_ROUNDS = 6
+_MOST_RIVALS = 4
+_JOINING_EVIDENCE = 4.0  # nats
+
+# What makes a rival a language.
+_FEWEST_LINES = 20
+_LEAST_GAP = 2.0  # nats per subword
+_COMMONEST = 30
+_MOST_OVERLAP = 0.14  # in the use of the commonest subwords
+
+# What convicts a line, in nats.
+_LEAST_EVIDENCE = 10.0
+_LEAST_EVIDENCE_PER_SUBWORD = 1.0
+
+
+def wrong_language(stores: Sequence[TokenStore], rows: np.ndarray, tokens: Sequence[str]) -> np.ndarray:
+    """Return whether each of the pairs `rows` has a side in the other side's language, or in a third.
+
+    Args:
+        stores: The sources and the targets, in one vocabulary.
+        rows: The pairs to judge.
+        tokens: The vocabulary. Subwords without a letter say little about a language, and are passed over.
+    """
+    is_word = np.array([False, False, *(any(map(str.isalpha, token)) for token in tokens[2:])])
+    blocks = -(-len(rows) // _LINES_AT_ONCE)
+    source, target = (_Lines(store, rows[::blocks], is_word) for store in stores)
+    rivals = [_rival_odds(source, target), _rival_odds(target, source)]
+
+    def judge(block: np.ndarray) -> np.ndarray:
+        wrong = np.zeros(len(block), bool)
+        for store, of_side in zip(stores, rivals, strict=True):
+            lines = _Lines(store, block, is_word)
+            enough = np.maximum(_LEAST_EVIDENCE, _LEAST_EVIDENCE_PER_SUBWORD * lines.lengths)
+            wrong |= np.max([lines.sums(odds[lines.ids]) for odds in of_side], axis=0) > enough
+        return wrong
+
+    return np.concatenate([judge(block) for block in np.array_split(rows, blocks)])
+
+
+class _Lines:
+    """The subwords that count in some lines: their `ids`, the `line` of each, and the lines' `lengths`."""
+
+    def __init__(self, store: TokenStore, rows: np.ndarray, is_word: np.ndarray) -> None:
+        lengths = store.lengths[rows]
+        line = np.repeat(np.arange(len(rows)), lengths)
+        shift = store.lengths.cumsum()[rows] - lengths.cumsum()
+        ids = store.ids[np.arange(len(line)) + shift[line]].astype(np.intp)
+        self.ids, self.line, self._size = ids[is_word[ids]], line[is_word[ids]], len(is_word)
+        self.lengths = np.bincount(self.line, minlength=len(rows))
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Add up, by line, a value for each of `ids`."""
+        return np.bincount(self.line, values, len(self.lengths))
+
+    def counts(self, chosen: np.ndarray) -> np.ndarray:
+        """Count each subword in the lines for which `chosen` is true."""
+        return np.bincount(self.ids[chosen[self.line]], minlength=self._size)
+
+
+def _rival_odds(own: _Lines, other: _Lines) -> list[np.ndarray]:
+    """Return, for each language that may have strayed into a side, each subword's log odds in its favour."""
+    native, found = np.ones(len(own.lengths), bool), []
+    of_other = _log_shares(other.counts(native))
+    for attempt in range(_MOST_RIVALS):
+        of_own = _log_shares(own.counts(native), less=1)
+        if attempt == 0:  # the other side's language is the likeliest to stray, and the hardest to find by misfit
+            seed = own.sums((of_other - of_own)[own.ids]) > 0
+        else:
+            fit = own.sums(of_own[own.ids]) / np.maximum(own.lengths, 1)
+            seed = native & (fit <= np.quantile(fit[native], _SEED_SHARE))
+        rival, gap = _grow(own, native, seed)
+        inside, outside = own.counts(rival), own.counts(native & ~rival)
+        outnumbered = _FEWEST_LINES <= rival.sum() < (native & ~rival).sum()
+        if outnumbered and gap > _LEAST_GAP and _overlap(inside, outside) < _MOST_OVERLAP:
+            found.append(_log_shares(inside) - _log_shares(outside))
+            native &= ~rival
+        elif attempt:
+            break
+    return [*found, of_other - _log_shares(own.counts(native))]
+
+
+def _grow(lines: _Lines, native: np.ndarray, rival: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the lines that a rival ends up with, and by how many nats per subword it fits them better."""
+    for _ in range(_ROUNDS):
+        inside, outside = lines.counts(rival), lines.counts(native & ~rival)
+        # A line is judged without its own subwords, or it would vouch for wherever it is.
+        staying = _log_shares(inside, less=1) - _log_shares(outside)
+        joining = _log_shares(inside) - _log_shares(outside, less=1)
+        evidence = lines.sums(np.where(rival[lines.line], staying[lines.ids], joining[lines.ids]))
+        rival = native & (evidence > _JOINING_EVIDENCE)
+    return rival, evidence[rival].sum() / max(lines.lengths[rival].sum(), 1)
+
+
+def _log_shares(counts: np.ndarray, less: int = 0) -> np.ndarray:
+    return np.log((np.maximum(counts - less, 0) + _SMOOTHING) / (counts.sum() + _SMOOTHING * len(counts)))
+
+
+def _overlap(inside: np.ndarray, outside: np.ndarray) -> float:
+    """Return how far a rival uses the others' commonest subwords as they do, from 0 to 1."""
+    commonest = np.argsort(-outside)[:_COMMONEST]
+    ours, theirs = (counts[commonest] / max(counts.sum(), 1) for counts in (inside, outside))
+    return float(np.minimum(ours, theirs).sum() / theirs.sum())
