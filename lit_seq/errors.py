@@ -1,5 +1,7 @@
 """The error that a user's mistake raises, and the checks that most settings need."""
 
+from collections.abc import Iterator
+
 
 class UserError(ValueError):
     """A mistake in a setting or a file. The message gives the cause, the place and the cure.
@@ -44,6 +46,13 @@ def require_choice(name: str, value: object, *choices: object) -> None:
 def require_kind(name: str, value: object, kind: type) -> None:
     """Refuse a part that is not of the kind that its place needs."""
     require(isinstance(value, kind), f"{name} must be a lit_seq.{kind.__name__}, but is a {type(value).__name__}.")
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an error, the one that it was raised from, and so on."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -14,21 +14,13 @@ import lit_seq
 from lit_seq.callbacks.progress import Progress
 from lit_seq.callbacks.run_folder import RunFolder
 from lit_seq.callbacks.trainer_checks import check_trainer
+from lit_seq.cli.parser_mending import NO_RECIPE, keep_counts_whole, shorten
 from lit_seq.cli.predictions import PredictionWriter
 from lit_seq.cli.settings import gather_sources
 from lit_seq.cli.stored_settings import recorded_config
 from lit_seq.data.module import TextDataModule
-from lit_seq.errors import UserError, require
+from lit_seq.errors import UserError, causes, require
 from lit_seq.tasks.task import Task
-
-_PARSER_NOISE = (
-    "Does not validate against",
-    "Errors:",
-    "Expected a <class 'NoneType'>",
-    "Given value type:",
-    "Problem with given class_path",
-    "Subtypes:",
-)
 
 
 class Cli(LightningCLI):
@@ -56,7 +48,7 @@ class Cli(LightningCLI):
                 load_from_checkpoint_support=False,
             )
         except argparse.ArgumentError as error:
-            raise UserError(f"{_shorten(str(error))} See `lit-seq {options.command} --help`.") from None
+            raise UserError(f"{shorten(str(error))} See `lit-seq {options.command} --help`.") from None
         except MisconfigurationException as error:
             raise UserError(str(error)) from None
         except BaseException:
@@ -79,13 +71,26 @@ class Cli(LightningCLI):
         parser.add_argument("--out", type=str | None, help="The run folder.")
         parser.add_argument("--init_from", type=str | None, help="The model that `fit` fine-tunes.")
         parser.add_class_arguments(RunFolder, skip={"folder"})
+        keep_counts_whole(parser)
 
     def _parse_ckpt_path(self) -> None:
         """Leave the flags in force. Lightning would override them with a checkpoint's hyperparameters."""
 
-    def before_instantiate_classes(self) -> None:
+    def _set_seed(self) -> None:
+        seed = self.config[self._options.command].seed_everything
+        require(0 <= seed < 2**32, f"seed_everything must be from 0 to {2**32 - 1}, but is {seed}.")
+        super()._set_seed()
+
+    def instantiate_classes(self) -> None:
         settings = self.config[self._options.command]
-        require(settings.get("data"), "There is no DataModule. Start from a recipe with --config.")
+        require(settings.get("model") and settings.get("data"), NO_RECIPE)
+        try:
+            super().instantiate_classes()
+        except ValueError as error:  # the parser wraps what a constructor raises
+            for cause in causes(error):
+                if isinstance(cause, UserError | MisconfigurationException):
+                    raise UserError(str(cause)) from None
+            raise
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = self.config_init[self._options.command]
@@ -157,10 +162,3 @@ class Cli(LightningCLI):
     def predict(self, **_: Any) -> None:
         self._get_ready()
         self.trainer.predict(self.model, datamodule=self.datamodule, return_predictions=False)
-
-
-def _shorten(message: str) -> str:
-    """Keep the setting and the cause from the parser's nested account of every type that it tried."""
-    lines = [line.strip(" -") for line in message.splitlines()]
-    kept = dict.fromkeys(line for line in lines if line and not line.startswith(_PARSER_NOISE))
-    return " ".join(kept).rstrip(".")[:600] + "."

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 import lit_seq
 from lit_seq.cli import embedding, housekeeping, inference, training
-from lit_seq.errors import RunError, UserError, is_out_of_memory, require
+from lit_seq.errors import RunError, UserError, causes, is_out_of_memory, require
 
 _EPILOG = """\
 example:
@@ -123,14 +123,12 @@ def main() -> None:
 
 def _explain(error: BaseException) -> tuple[str, int] | None:
     """Return the message and the exit status of an error that is no fault of the program."""
-    cause: BaseException | None = error
-    while cause is not None:  # jsonargparse wraps what a constructor raises
+    for cause in causes(error):
         if isinstance(cause, UserError | RunError):
             return str(cause), 2 if isinstance(cause, UserError) else 1
         if is_out_of_memory(cause):
             cure = getattr(cause, "__notes__", ["Lower the batch size or the model's size."])
             return " ".join(["Out of memory.", *cure]), 1
-        cause = cause.__cause__ or cause.__context__
     if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
         return "Another rank has ended. Its own message gives the cause.", 1
     return None

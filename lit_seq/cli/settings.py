@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from lit_seq.callbacks.run_folder import RunFolder
+from lit_seq.cli.parser_mending import with_tokens_as_text
 from lit_seq.cli.stored_settings import stored_settings
 from lit_seq.errors import UserError, require
 from lit_seq.recipes import find_config
@@ -78,7 +79,7 @@ def gather_sources(options: argparse.Namespace) -> Sources:
     if any(flag.removeprefix("--trainer.") in _NO_BUDGET for flag in flags):
         arguments += no_budget
     arguments += [f"--{name}={given[name]}" for name in ("out", "init_from") if name in given]
-    arguments += ["--help" if flag == "--help-all" else flag for flag in options.others]
+    arguments += ["--help" if flag == "--help-all" else flag for flag in with_tokens_as_text(options.others)]
     return Sources(arguments, out, resume, checkpoint)
 
 

@@ -1,0 +1,56 @@
+"""Where jsonargparse misreads a value, or explains a mistake at too great a length."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jsonargparse
+import yaml
+
+NO_RECIPE = "Both a model and a DataModule are needed. Start from a recipe with --config."
+
+_TOKEN_FLAG = re.compile(r"--data\.(?:init_args\.)?(\w*tokenizer)\.(?:init_args\.)?(unknown|end|marker)(?:=(.*))?")
+_COUNT_OR_SHARE = re.compile(r"trainer\.(limit_\w+|overfit)_batches")
+_NOISE = ("Does not validate", "Errors:", "Expected a <class 'NoneType'>", "Given value", "Problem with", "Subtypes:")
+_LONGEST = 300
+_load_yaml = jsonargparse.get_loader("yaml")
+
+
+def _load_value(text: str) -> Any:
+    """Keep a value such as `##`, which as YAML is a comment."""
+    return text if re.fullmatch(r"#.*", text) else _load_yaml(text)
+
+
+jsonargparse.set_loader("yaml", _load_value, exceptions=(yaml.YAMLError,))
+
+
+def keep_counts_whole(parser: jsonargparse.ArgumentParser) -> None:
+    """Read `--trainer.limit_val_batches 1` as one batch. The parser would try `float` first, and 1.0 means all."""
+    for action in parser._actions:
+        if _COUNT_OR_SHARE.fullmatch(action.dest):
+            action._typehint = int | float | None  # type: ignore[attr-defined]
+
+
+def with_tokens_as_text(flags: Sequence[str]) -> Iterator[str]:
+    """Pass on the flags, but a token's spelling as a config, since the parser takes the flag `[UNK]` for a list."""
+    rest = iter(flags)
+    for flag in rest:
+        if found := _TOKEN_FLAG.fullmatch(flag):
+            tokenizer, name, value = found.groups()
+            token = {name: next(rest, "") if value is None else value}
+            yield "--config=" + json.dumps({"data": {"init_args": {tokenizer: {"init_args": token}}}})
+        else:
+            yield flag
+
+
+def shorten(message: str) -> str:
+    """Keep the setting and the cause from the parser's nested account of every type that it tried."""
+    if "required" in message and re.search(r"\b(fit|validate|test|predict)\.(data|model)\b", message):
+        return NO_RECIPE
+    setting = ".".join(dict.fromkeys(re.findall(r'Parser key "([^"]+)"', message)))
+    lines = (line.strip(" -") for line in re.sub(r'Parser key "[^"]+":', "", message).splitlines())
+    text = ". ".join(dict.fromkeys(line.rstrip(".") for line in lines if line and not line.startswith(_NOISE)))
+    text = re.sub(r"Expected a path but .*? invalid\. Expected a dot import path string:", "There is no class", text)
+    text = re.sub(r"(?:a )?<class '(?:[\w.]+\.)?(\w+)'>", r"\1", text).replace("a typing.Literal", "one of ")
+    return f"{f'--{setting}: ' if setting else ''}{text[:_LONGEST]}."
