@@ -25,9 +25,14 @@ def lift_epoch_defaults(trainer: Trainer) -> None:
     """
     if trainer.max_epochs is None:
         trainer.fit_loop.max_epochs = -1
-    within_epochs = isinstance(trainer.val_check_interval, float) and trainer.val_check_interval < 1
+    within_epochs = isinstance(interval := batch_interval(trainer), float) and interval < 1
     if trainer.check_val_every_n_epoch == 1 and trainer.limit_val_batches and not within_epochs:
         trainer.check_val_every_n_epoch = None
+
+
+def batch_interval(trainer: Trainer) -> int | float | None:
+    """Return `val_check_interval`, as batches or as a share of an epoch. The Trainer lacks it if it is a time."""
+    return getattr(trainer, "val_check_interval", None)
 
 
 def allowed_seconds(trainer: Trainer) -> float | None:
@@ -63,7 +68,7 @@ class Budget(Callback):
         self._earlier_seconds = state_dict["seconds"]
 
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
-        interval, self._every_n_epochs = trainer.val_check_interval, trainer.check_val_every_n_epoch
+        interval, self._every_n_epochs = batch_interval(trainer), trainer.check_val_every_n_epoch
         self._paces = isinstance(interval, float) and interval == 1 and self._every_n_epochs is None
         self._allowed, self._stopping = allowed_seconds(trainer), False
         task.introduce()

@@ -54,15 +54,23 @@ class Interruptions(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
         number = int(max_over_ranks(self._received)) if starts_step(trainer, batch_idx) else 0
-        if number and not (number == signal.SIGINT and in_notebook()):
+        if _ends_program(number):
             say(f"Stopped by {signal.Signals(number).name} at step {trainer.global_step:,}. {_save(trainer)}")
             _exit(number)
 
     def teardown(self, trainer: Trainer, task: Any, stage: str) -> None:
+        """Obey a signal that came in the last step, so that the program does not go on to other work."""
+        number = int(max_over_ranks(self._received))
         self.forget()
+        if _ends_program(number):
+            _exit(number)
 
     def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
         self.forget()
+
+
+def _ends_program(number: int) -> bool:
+    return number == signal.SIGTERM or (number == signal.SIGINT and not in_notebook())
 
 
 def _save(trainer: Trainer) -> str:

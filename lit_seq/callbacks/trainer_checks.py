@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 
-from lit_seq.callbacks.budget import allowed_seconds
+from lit_seq.callbacks.budget import allowed_seconds, batch_interval
 from lit_seq.callbacks.loop import callbacks_of
 from lit_seq.callbacks.run_folder import RunFolder
 from lit_seq.errors import require, require_choice, require_not_negative, require_positive
@@ -18,7 +18,7 @@ def check_trainer(trainer: Trainer, scores: Sequence[str]) -> None:
         trainer.max_steps != 0 and trainer.max_epochs != 0 and (seconds is None or seconds > 0),
         "The budget is zero. Raise --trainer.max_steps, max_epochs or max_time (DD:HH:MM:SS).",
     )
-    interval = trainer.val_check_interval if trainer._val_check_time_interval is None else None
+    interval = batch_interval(trainer)
     require_positive(
         accumulate_grad_batches=trainer.accumulate_grad_batches,
         limit_train_batches=trainer.limit_train_batches,
