@@ -30,6 +30,7 @@ def text_data(count=60, **settings):
 
 def transformer(dim=16, **settings):
     usual = {"encoder_layers": 1, "decoder_layers": 1, "heads": 2, "feed_forward": 2 * dim}
+    usual |= {"dropout": 0.1, "dropout_warmup": 0}
     return lit_seq.Transformer(dim, **usual | settings)
 
 
@@ -38,7 +39,7 @@ def translator(**network):
 
 
 def language_model(dim=16, **network):
-    return lit_seq.LanguageModel(lit_seq.LSTM(dim, **network))
+    return lit_seq.LanguageModel(lit_seq.LSTM(dim, **{"dropout": 0.1, "dropout_warmup": 0} | network))
 
 
 def trainer(**settings):

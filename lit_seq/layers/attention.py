@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lit_seq.layers.dropout import drop
+from lit_seq.layers.dropout import Dropout, drop
 from lit_seq.layers.packing import Packing
 from lit_seq.layers.positions import rotate
 
@@ -36,7 +36,7 @@ def attend(
 class _Attention(nn.Module):
     def __init__(self, dim: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, dropout
+        self.heads, self.dropout = heads, Dropout(dropout)
         self.output = nn.Linear(dim, dim, bias=False)
 
     def _split(self, x: Tensor, parts: int) -> Tensor:
@@ -45,7 +45,7 @@ class _Attention(nn.Module):
 
     def _attend(self, query: Tensor, keys_values: KeysValues, mask: Tensor | None, causal: bool = False) -> Tensor:
         """Return the values mixed for each query (B, H, T, D / H), as (B, T, D)."""
-        mixed = attend(query, *keys_values, mask, causal, self.dropout if self.training else 0.0)
+        mixed = attend(query, *keys_values, mask, causal, self.dropout.p if self.training else 0.0)
         return mixed.transpose(1, 2).flatten(2)
 
 

@@ -1,6 +1,8 @@
 """Dropout that is cheap on the CPU."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -18,7 +20,9 @@ def drop(x: Tensor, p: float) -> Tensor:
     """
     if p == 0:
         return x
-    if x.device.type != "cpu" or torch.compiler.is_compiling():
+    if torch.compiler.is_compiling():  # `F.dropout` would be compiled again for each rate
+        return x * (torch.rand_like(x) >= p) / (1 - p)
+    if x.device.type != "cpu":
         return nn.functional.dropout(x, p)
     count, dropped = x.numel(), min(round(p * _LEVELS), _LEVELS - 1)
     seed = int(torch.randint(2**62, ()))  # so that torch's seed still decides the mask
@@ -36,6 +40,19 @@ class Dropout(nn.Dropout):
 
     def forward(self, x: Tensor) -> Tensor:
         return drop(x, self.p) if self.training else x
+
+
+@contextlib.contextmanager
+def scaled_dropout(module: nn.Module, share: float) -> Iterator[None]:
+    """Multiply the rate of every `nn.Dropout` in `module` by `share`, for a while."""
+    rates = [(child, child.p) for child in module.modules() if isinstance(child, nn.Dropout)] if share != 1 else []
+    for child, rate in rates:
+        child.p = rate * share
+    try:
+        yield
+    finally:
+        for child, rate in rates:
+            child.p = rate
 
 
 def has_dropout(module: nn.Module) -> bool:

@@ -29,9 +29,11 @@ class Backbone(Part, nn.Module, ABC):
 
     Attributes:
         dim: The width of its inputs and outputs.
+        dropout_warmup: The passes over the data during which training raises its dropout from none to the full rates.
     """
 
     dim: int
+    dropout_warmup: float = 0
 
     def initial_state(self, x: Tensor) -> State:
         """Return the state at the start of a text, for inputs like `x` (B, T, D)."""
@@ -47,9 +49,11 @@ class EncoderDecoder(Part, nn.Module, ABC):
 
     Attributes:
         dim: The width of its inputs and outputs.
+        dropout_warmup: The passes over the data during which training raises its dropout from none to the full rates.
     """
 
     dim: int
+    dropout_warmup: float = 0
 
     @abstractmethod
     def encode(self, x: Tensor, mask: Tensor) -> State:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lit_seq.errors import require_positive
+from lit_seq.errors import require_not_negative, require_positive
 from lit_seq.layers.dropout import Dropout
 from lit_seq.layers.state import State, map_state
 from lit_seq.models.interfaces import Backbone, Output
@@ -17,17 +17,25 @@ class Recurrent(Backbone):
         layers: How many layers.
         hidden: The width of the other layers; by default `dim`.
         dropout: The share of values dropped at each place.
+        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data.
         norm: End with a layer norm.
     """
 
     layer: type[nn.LSTM | nn.GRU | nn.RNN]
 
     def __init__(
-        self, dim: int = 256, layers: int = 1, hidden: int | None = None, dropout: float = 0.15, norm: bool = True
+        self,
+        dim: int = 256,
+        layers: int = 1,
+        hidden: int | None = None,
+        dropout: float = 0.5,
+        dropout_warmup: float = 12,
+        norm: bool = True,
     ) -> None:
         super().__init__()
         require_positive(dim=dim, layers=layers, hidden=hidden)
-        self.dim = dim
+        require_not_negative(dropout_warmup=dropout_warmup)
+        self.dim, self.dropout_warmup = dim, dropout_warmup
         widths = [dim, *[hidden or dim] * (layers - 1), dim]
         self.layers = nn.ModuleList(self.layer(*widths[n : n + 2], batch_first=True) for n in range(layers))
         self.dropout = Dropout(dropout)

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, cast
 
 from torch import Tensor, nn
 
-from lit_seq.errors import require, require_choice, require_fraction, require_positive
+from lit_seq.errors import require, require_choice, require_fraction, require_not_negative, require_positive
 from lit_seq.layers.attention import CrossAttention, KeysValues, SelfAttention
 from lit_seq.layers.block import Block
 from lit_seq.layers.dropout import Dropout
@@ -37,6 +37,8 @@ class Transformer(EncoderDecoder):
         embedding_dropout: The share dropped from the input vectors; by default `dropout`.
         attention_dropout: The share of attention weights dropped.
         feed_forward_dropout: The share dropped inside the feed-forward layers.
+        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data. Text
+            that has hardly been repeated is not yet overfitted, so one setting suits short runs and long ones.
     """
 
     def __init__(
@@ -45,22 +47,24 @@ class Transformer(EncoderDecoder):
         encoder_layers: int = 3,
         decoder_layers: int = 2,
         heads: int = 4,
-        feed_forward: int = 512,
-        activation: Activation = "relu",
-        positions: Literal["sinusoidal", "rotary", "none"] = "sinusoidal",
-        dropout: float = 0.1,
+        feed_forward: int = 320,
+        activation: Activation = "swiglu",
+        positions: Literal["rotary", "sinusoidal", "none"] = "rotary",
+        dropout: float = 0.3,
         embedding_dropout: float | None = None,
         attention_dropout: float = 0.0,
         feed_forward_dropout: float = 0.0,
+        dropout_warmup: float = 20,
     ) -> None:
         super().__init__()
         require_positive(dim=dim, heads=heads, feed_forward=feed_forward)
         require_positive(encoder_layers=encoder_layers, decoder_layers=decoder_layers)
         require_fraction(attention_dropout=attention_dropout)
+        require_not_negative(dropout_warmup=dropout_warmup)
         require_choice("positions", positions, "sinusoidal", "rotary", "none")
         multiple = 2 * heads if positions == "rotary" or heads % 2 else heads
         require(dim % multiple == 0, f"dim is {dim}, but with {heads} heads it must be a multiple of {multiple}.")
-        self.dim, self.heads, self.positions = dim, heads, positions
+        self.dim, self.heads, self.positions, self.dropout_warmup = dim, heads, positions, dropout_warmup
 
         def block(decoder: bool) -> Block:
             return Block(

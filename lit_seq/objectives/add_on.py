@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from lit_seq.batch import Batch
+from lit_seq.errors import require
+from lit_seq.layers.dropout import has_dropout
 from lit_seq.layers.packing import Packing
 from lit_seq.layers.state import State
 from lit_seq.models.heads import Head
@@ -47,12 +49,16 @@ class AddOn(Part, nn.Module):
 
     Attributes:
         name: What its penalty is logged as.
+        needs_dropout: Whether it works by dropout. A network must then have some, at its full rate from the start.
     """
 
     name = "penalty"
+    needs_dropout = False
 
     def check(self, task: nn.Module) -> None:
         """Raise a `UserError` if the add-on cannot work with this task. Called when the task is made."""
+        usable = has_dropout(task) or not self.needs_dropout
+        require(usable, f"{type(self).__name__} works by dropout. Set the network's dropout above 0.")
 
     def build(self, task: nn.Module) -> None:
         """Make any parameters, now that the task has its vocabulary."""

@@ -3,10 +3,9 @@
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lit_seq.errors import require, require_choice
-from lit_seq.layers.dropout import has_dropout
 from lit_seq.objectives.add_on import AddOn, Step
 
 _TINY = 1e-12
@@ -27,6 +26,8 @@ class SelfPacing(AddOn):
         average: Whether each sentence or each token has an equal share in the loss.
     """
 
+    needs_dropout = True
+
     def __init__(
         self,
         variant: Literal["prob", "logratio", "paper"] = "prob",
@@ -43,9 +44,6 @@ class SelfPacing(AddOn):
         require(samples >= 2, f"samples is {samples}, but a variance needs at least 2.")
         self.variant, self.samples, self.exponent = variant, samples, exponent
         self.level, self.normalize, self.average = level, normalize, average
-
-    def check(self, task: nn.Module) -> None:
-        require(has_dropout(task), "Self-pacing measures confidence with dropout. Set the network's dropout above 0.")
 
     @torch.no_grad()
     def weights(self, step: Step) -> Tensor | None:

@@ -56,10 +56,10 @@ class Muon(Optimizer):
 
     def __init__(
         self,
-        lr: float = 8e-3,
+        lr: float = 0.012,
         weight_decay: float = 0.05,
         clip: float | None = 1.0,
-        momentum: float = 0.95,
+        momentum: float = 0.9,
         betas: tuple[float, float] = (0.9, 0.98),
     ) -> None:
         super().__init__(lr, weight_decay, clip)

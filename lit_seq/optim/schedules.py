@@ -43,7 +43,7 @@ class Linear(Schedule):
         passes: Without a budget in steps or epochs, the run ends after this many passes over the data at most.
     """
 
-    def __init__(self, warmup: float = 0.1, decay: float = 0.6, passes: float = 40) -> None:
+    def __init__(self, warmup: float = 0.05, decay: float = 0.9, passes: float = 40) -> None:
         super().__init__(passes)
         require(0 <= warmup <= 1 and 0 <= decay <= 1, "warmup and decay are shares of the budget, from 0 to 1.")
         self.warmup, self.decay = warmup, decay

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from lit_seq.batch import Batch
 from lit_seq.errors import require_fraction, require_kind
+from lit_seq.layers.dropout import scaled_dropout
 from lit_seq.layers.kernels import fast_matmul
 from lit_seq.layers.loss import row_chunks
 from lit_seq.layers.packing import Packing
@@ -87,6 +88,12 @@ class NextTokenTask(Task):
         self.head.build(self.embeddings.target.weight, vocabulary.counts)  # type: ignore[arg-type]
         for add_on in self._add_ons:
             add_on.build(self)
+
+    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+        warmup = 0 if any(add_on.needs_dropout for add_on in self._add_ons) else self.network.dropout_warmup
+        passes = self.trainer.current_epoch + batch_index / self.trainer.num_training_batches
+        with scaled_dropout(self.network, passes / warmup if passes < warmup else 1):
+            return super().training_step(batch, batch_index)
 
     def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
         state = self.state_before(batch)

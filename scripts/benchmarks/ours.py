@@ -7,7 +7,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import yaml
 from corpus import SOURCE, TARGET, TEST, TRAIN, VALID, find, read_lines
 from harness import WORK, WORKERS, Process, run
 from progress import Interval
@@ -31,25 +30,31 @@ def language_model(data: Path) -> list[object]:
 
 
 def size_settings(shape: Shape) -> Settings:
-    """Return the settings that give the model its size, and leave the way it is trained to the recipe."""
+    """Return the settings that give the model the peers' shape, and leave the way it is trained to the recipe."""
     return {
-        "model.dim": shape.dim,
-        "model.heads": shape.heads,
-        "model.feed_forward": shape.feed_forward_dim,
-        "model.encoder_layers": shape.encoder_layers,
-        "model.decoder_layers": shape.decoder_layers,
-        "data.vocabulary_size": shape.pieces,
+        "model.network.dim": shape.dim,
+        "model.network.heads": shape.heads,
+        # The recipe's gated layer has three matrices for the peers' two. This width keeps within their parameters.
+        "model.network.feed_forward": shape.feed_forward_dim * 5 // 8,
+        "model.network.encoder_layers": shape.encoder_layers,
+        "model.network.decoder_layers": shape.decoder_layers,
+        "data.tokenizer.size": shape.pieces,
     }
 
 
 def adam_settings(shape: Shape) -> Settings:
     """Return the settings under which a step does the same work as the peers'."""
     return size_settings(shape) | {
-        "model.dropout": shape.dropout,
-        "model.attention_dropout": shape.inner_dropout,
-        "model.feed_forward_dropout": shape.inner_dropout,
+        "model.network.feed_forward": shape.feed_forward_dim,
+        "model.network.activation": "relu",
+        "model.network.positions": "sinusoidal",
+        "model.network.dropout": shape.dropout,
+        "model.network.dropout_warmup": 0,
+        "model.network.embedding_dropout": shape.dropout,
+        "model.network.attention_dropout": shape.inner_dropout,
+        "model.network.feed_forward_dropout": shape.inner_dropout,
         "model.label_smoothing": LABEL_SMOOTHING,
-        "model.optimizer": "adamw",
+        "model.optimizer": "AdamW",
         "data.batch_tokens": BATCH_TOKENS,
     }
 
@@ -57,10 +62,12 @@ def adam_settings(shape: Shape) -> Settings:
 def lstm_settings(shape: LstmShape) -> Settings:
     """Return the settings of the plain loop's LSTM."""
     return {
-        "model.dim": shape.dim,
-        "model.layers": shape.layers,
-        "model.dropout": shape.dropout,
-        "model.optimizer": "adamw",
+        "model.network.dim": shape.dim,
+        "model.network.layers": shape.layers,
+        "model.network.dropout": shape.dropout,
+        "model.network.dropout_warmup": 0,
+        "model.network.norm": False,
+        "model.optimizer": "AdamW",
         "data.batch_size": shape.batch_size,
         "data.bptt": shape.bptt,
     }
@@ -91,9 +98,7 @@ def fit(
     cache: Path = WORK / "cache",
 ) -> Process:
     """Train into `folder / "run"`. `settings` override the recipe that `flags` name."""
-    if settings:
-        (folder / "settings.yaml").write_text(yaml.safe_dump(settings))
-        flags = [*flags, "--config", folder / "settings.yaml"]
+    flags = [*flags, *(f"--{name}={value}" for name, value in settings.items())]
     hardware = ["--trainer.accelerator", device, "--trainer.devices", 1, "--trainer.precision", precision]
     command = [*COMMAND, "fit", *flags, *hardware, "--seed_everything", seed, "--out", folder / "run"]
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(WORKERS)]))

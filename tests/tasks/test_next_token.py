@@ -45,7 +45,7 @@ def test_bfloat16_training_stays_close_to_float32(model, data):
     assert losses[0] == pytest.approx(losses[1], rel=0.03)
 
 
-def test_compiled_training_equals_eager_and_does_not_compile_for_every_shape():
+def test_compiled_training_equals_eager_and_does_not_compile_for_every_shape_or_dropout_rate():
     graphs, losses = [], []
 
     def backend(graph, inputs):
@@ -54,11 +54,21 @@ def test_compiled_training_equals_eager_and_does_not_compile_for_every_shape():
 
     for compiles in (False, True):
         torch.manual_seed(0)
-        model = lit_seq.Translator(toys.transformer(dropout=0.0), optimizer=lit_seq.AdamW(), compile=compiles)
+        network = toys.transformer(dropout=1e-9, dropout_warmup=2)
+        model = lit_seq.Translator(network, optimizer=lit_seq.AdamW(), compile=compiles)
         trainer = toys.trainer(max_epochs=1, limit_val_batches=0)
         with torch.compiler.set_stance(force_backend=backend):
             trainer.fit(model, toys.pair_data(100))
         losses.append(trainer.callback_metrics["train_loss"].item())
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
     assert len({batch.targets.shape for batch in toys.pair_data(100).train_dataloader()}) >= 5
-    assert 1 <= len(graphs) <= 2
+    assert 1 <= len(graphs) <= 3
+
+
+@pytest.mark.parametrize(("add_ons", "expected"), [([], [0, 0.2, 0.4, 0.4]), ([lit_seq.SelfPacing()], [0.4] * 4)])
+def test_dropout_warms_up_over_passes_unless_an_add_on_needs_it(add_ons, expected):
+    model, rates = lit_seq.LanguageModel(lit_seq.LSTM(8, dropout=0.4, dropout_warmup=2), add_ons=add_ons), {}
+    model.network.dropout.register_forward_hook(lambda layer, *_: rates.update({model.current_epoch: layer.p} | rates))
+    toys.trainer(max_epochs=4, limit_val_batches=0).fit(model, toys.text_data(10))
+    assert list(rates.values()) == pytest.approx(expected)
+    assert model.network.dropout.p == 0.4
