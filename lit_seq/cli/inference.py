@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,9 @@ import lit_seq
 from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
 from lit_seq.errors import UserError, require
 from lit_seq.text.lines import MAX_INPUT_LINE, read_lines
+
+# torch and oneDNN each keep the CPU kernels of 1,024 shapes, a gigabyte in all, and a long input meets ever new shapes.
+_KERNEL_CACHES = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
 
 
 def add_commands(commands: Any) -> None:
@@ -65,6 +69,8 @@ def load_model(options: argparse.Namespace, method: str) -> Any:
     require(
         Path(options.model).expanduser().exists(), f"{options.model}: not found. Give a checkpoint or a run folder."
     )
+    for cache in _KERNEL_CACHES:
+        os.environ.setdefault(cache, "64")
     import torch
 
     device = options.device if options.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"

@@ -178,3 +178,14 @@ def test_a_typed_line_is_answered_at_once_and_a_closed_pipe_ends_quietly(models)
             assert (process.stderr.read(), process.wait()) == (b"", 0)
         finally:
             watchdog.cancel()
+
+
+def test_a_prepared_corpus_trains_from_one_command_and_gives_joined_text(command, tmp_path):
+    (tmp_path / "corpus.no").write_text("god mor@@ gen\n" * 9)
+    (tmp_path / "corpus.en").write_text("good mor@@ ning\n" * 9)
+    data = ["--data.train=corpus", "--data.valid=corpus", "--data.source", "no", "--data.target=en"]
+    model = ["--model.network", json.dumps(toys.transformer().describe()), "--data.tokenizer=Words"]
+    run(["fit", "--config=translation/tiny", *data, *model, "--trainer.max_steps=1", "--out=run"])
+    translations = command("translate", "run", "--beam=20", "--nbest=20", given=["god mor@@ gen"])
+    assert "mor" in "".join(translations)
+    assert "@@" not in "".join(translations)
