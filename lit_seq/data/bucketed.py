@@ -45,6 +45,16 @@ class BucketedDataModule(TextDataModule):
     def settings(self) -> dict[str, Any]:
         return super().settings() | {name: getattr(self, name) for name in ("min_length", "max_length", "max_ratio")}
 
+    def check(self, stage: str) -> None:
+        if stage == "fit":  # before holding out and fitting the tokenizer, which would fail for lesser reasons
+            text = self.training_text
+            require(
+                (text.hashes != BLANK).any(),
+                f"All {counted(len(text.hashes), self.unit)} of {text.name} are empty, or have an empty side. "
+                "Check the files, and `source` and `target` if they name columns.",
+            )
+        super().check(stage)
+
     @property
     def selection(self) -> Selection:
         """Which training examples are used."""

@@ -221,6 +221,9 @@ class TextDataModule(LightningDataModule, ABC):
     def introduce(self) -> None:
         """Tell the user what was read, and warn of what looks wrong."""
         say(f"Read        {counted(len(self.training_text.hashes), self.unit)} from {self.training_text.name}")
+        if len(self.train_stores) > 1:  # so that wrong columns or swapped sides are seen at once
+            sides = zip(self.train_stores, (self.tokenizers[0], self.tokenizers[-1]), strict=True)
+            say(f"Example     {' → '.join(_describe_first_line(*side) for side in sides)}")
         say(f"Training    {self.describe_training()}; {_describe_unknown(self.train_stores)}")
         say(f"Validation  {self._describe_validation()}; {_describe_unknown(self.split('valid').stores)}")
         kinds = " and ".join(map(_describe_tokenizer, self.tokenizers))
@@ -322,6 +325,11 @@ def _unknown_share(store: TokenStore) -> float:
 
 def _describe_unknown(stores: list[TokenStore]) -> str:
     return " → ".join(f"{_unknown_share(store):.1%}" for store in stores) + " unknown"
+
+
+def _describe_first_line(store: TokenStore, tokenizer: Tokenizer) -> str:
+    text = tokenizer.decode(store.ids[: store.lengths[0] - 1].tolist())
+    return repr(text if len(text) <= 50 else f"{text[:49]}…")
 
 
 def _describe_tokenizer(tokenizer: Tokenizer) -> str:

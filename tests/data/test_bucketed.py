@@ -80,6 +80,11 @@ def test_a_filter_that_leaves_nothing_gives_the_count_and_the_setting():
         toys.pair_data(train=[(words(3), words(3))] * 3, max_length=2).check("fit")
 
 
+def test_an_empty_column_is_refused_as_such():
+    with pytest.raises(UserError, match=r"All 2 pairs .* empty side"):
+        toys.pair_data(train=[("a", ""), ("b", "")], valid=None).check("fit")
+
+
 def test_an_empty_line_drops_its_pair_and_shifts_no_other(tmp_path, summary):
     (tmp_path / "train.de").write_bytes(b"a\rb\n\nc\xe2\x80\xa8d")
     (tmp_path / "train.en").write_bytes(b"x\ny\nz\n")
@@ -137,6 +142,7 @@ def test_each_side_may_have_a_tokenizer_of_its_own_kind():
 
 def test_the_summary_gives_unknown_rates_and_warns_of_them_and_of_overlap(summary):
     said = summary(toys.pair_data(train=[("é", "b")], valid=[("e\u0301", "b"), ("x y z", "b")], test=[("é", "c")]))
+    assert "'é' → 'b'" in said
     assert "50.0% → 0.0% unknown" in said
     assert "50% of the validation tokens are unknown" in said
     assert "1 of the 2 valid sentences also occur in training" in said
