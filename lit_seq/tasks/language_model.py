@@ -127,15 +127,15 @@ class LanguageModel(NextTokenTask):
         require(isinstance(prompt, str), f"The prompt must be a string, but is a {type(prompt).__name__}.")
         require_not_negative(max_tokens=max_tokens)
         sampler, tokenizer = Sampler(temperature, top_k, top_p, seed), self.bound.target
-        lines = tokenizer.encode(as_lines(prompt.split("\n")))
-        unread, state = [token for line in lines for token in (EOS, *line)], None
-        written = [lines[-1].copy()]
+        *earlier, last = as_lines(prompt.split("\n"))
+        begun, unfitting = tokenizer.encode_unfinished(last)
+        unread = [token for line in (*tokenizer.encode(earlier), begun) for token in (EOS, *line)]
+        banned, written, state = [] if tokenizer.has_unknown else [UNK], [begun.copy()], None
         with inference(self):
-            for _ in range(max_tokens):
+            for step in range(max_tokens):
                 hidden, state, _ = self._read(torch.tensor([unread], device=self.device), state)
                 log_probs = self.head.log_probs(hidden[:, -1])
-                if not tokenizer.has_unknown:
-                    log_probs[:, UNK] = -torch.inf
+                log_probs[:, banned if step else banned + unfitting] = -torch.inf
                 unread = sampler(log_probs).tolist()
                 if unread != [EOS]:
                     written[-1] += unread
@@ -144,7 +144,7 @@ class LanguageModel(NextTokenTask):
                 else:
                     break
         # The prompt stays as it was typed, although the tokenizer may not know all of it.
-        known = tokenizer.decode(lines[-1])
+        known = tokenizer.decode(begun)
         added = "\n".join(map(tokenizer.decode, written))[len(known) :]
         return prompt + (added.removeprefix(" ") if prompt.endswith(" ") and not known.endswith(" ") else added)
 

@@ -106,6 +106,12 @@ class SentencePiece(Tokenizer):
                 encoded[row] = self._encode_keeping_space_sign(text)
         return [[self._ours[n] for n in ids] for ids in encoded] if self._renumbered else encoded
 
+    def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
+        """Leave a final space to the next piece. In training, a space came as the start of the word after it."""
+        if not (line.endswith(" ") and line.strip() and _SPACE in self._tokens):
+            return super().encode_unfinished(line)
+        return self.encode([line[:-1]])[0], [n for n, token in enumerate(self._tokens) if not token.startswith(_SPACE)]
+
     def _encode_keeping_space_sign(self, text: str) -> list[int]:
         """Spell a literal U+2581 in bytes, since SentencePiece would read it as a space."""
         processor = self._processor

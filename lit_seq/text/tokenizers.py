@@ -73,6 +73,10 @@ class Tokenizer(Part, ABC):
         """Return the line in Unicode NFC, lower-cased if that is set."""
         return unicodedata.normalize("NFC", line.lower() if self.lowercase else line)
 
+    def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
+        """Return the ids of a line that will be continued, and the ids that must not come next."""
+        return self.encode([line])[0], []
+
     def join_subwords(self, line: str) -> str:
         """Undo the splitting that `marker` stands for."""
         if self.marker is None or self.marker not in line:

@@ -99,6 +99,15 @@ def test_the_prompt_stays_as_typed_and_a_seed_repeats_the_rest(kind):
     assert first == again != other
 
 
+def test_a_space_that_ends_the_prompt_is_the_start_of_the_next_subword():
+    model = untrained(toys.text_data(tokenizer=lit_seq.SentencePiece(400)))
+    tokens = model.bound.target.tokens
+    model.head.bias.data[tokens.index("e")] += 200
+    model.head.bias.data[tokens.index("\u2581cat")] += 100
+    assert model.generate("ant ", 2, temperature=0) == "ant cate"
+    assert model.generate("ant", 2, temperature=0) == "antee"
+
+
 def test_a_model_of_independent_lines_stops_at_the_end_of_one():
     model = untrained(lit_seq.LinesDataModule(toys.lines(20)))
     model.head.bias.data[EOS] += 1e4
