@@ -10,5 +10,5 @@ data:
     tokenizer:
       class_path: lit_seq.SentencePiece
       init_args:
-        size: 12000
+        size: 8000
         lowercase: true

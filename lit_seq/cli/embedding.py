@@ -30,7 +30,7 @@ def add_commands(commands: Any) -> None:
     command.add_argument("sources", metavar="A", help="lines in the language of the model's sources")
     command.add_argument("targets", metavar="B", help="lines in the language of its targets")
     add_output(command)
-    command.add_argument("--threshold", type=float, metavar="X", help="the lowest score to keep (default: 1.2)")
+    command.add_argument("--threshold", type=float, metavar="X", help="the lowest score to keep (default: 1.3)")
     command.add_argument("--neighbours", type=int, metavar="N", help="how many a pair is measured against (default: 4)")
     command.add_argument("--encoding", help=_ENCODING)
 

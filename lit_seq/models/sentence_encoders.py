@@ -38,7 +38,7 @@ class Averaging(SentenceEncoder):
         dropout: The share of their values that is dropped.
     """
 
-    def __init__(self, dim: int = 300, pooling: Literal["mean", "max"] = "mean", dropout: float = 0.0) -> None:
+    def __init__(self, dim: int = 512, pooling: Literal["mean", "max"] = "mean", dropout: float = 0.0) -> None:
         super().__init__()
         require_positive(dim=dim)
         require_choice("pooling", pooling, "mean", "max")

@@ -64,17 +64,17 @@ class SentenceEmbedder(Task):
     """
 
     network: SentenceEncoder
-    scores = ("loss", "retrieval")
+    scores: tuple[str, ...] = ("loss", "retrieval")
     reads = (ParallelDataModule,)
     next_command = "embed {model} -i FILE -o FILE.npy"
     counts = "pairs"
-    usual_tokenizer = SentencePiece(size=12_000, lowercase=True)
+    usual_tokenizer = SentencePiece(size=8000, lowercase=True)
 
     def __init__(
         self,
         network: SentenceEncoder = default(Averaging),
         *,
-        embeddings: Embeddings = default(Embeddings),
+        embeddings: Embeddings = default(Embeddings, scale=0.3),
         margin: float = 0.4,
         mega_batch: int = 20,
         anneal: int = 50,
@@ -83,7 +83,7 @@ class SentenceEmbedder(Task):
         valid_similarity: str | list[str] | None = None,
         test_similarity: str | list[str] | None = None,
         optimizer: Optimizer = default(AdamW, lr=3e-3),
-        schedule: Schedule = default(Linear),
+        schedule: Schedule = default(Linear, passes=10),
     ) -> None:
         super().__init__(optimizer, schedule)
         require_kind("network", network, SentenceEncoder)
@@ -181,7 +181,8 @@ class SentenceEmbedder(Task):
             texts = margins.number_texts(*([key for each in filled for key in _keys(s, each)] for s in stores))
             with inference(self):
                 vectors = [self._encode_training(each, each) for each in filled]
-                found = margins.hardest_negatives(*map(torch.cat, zip(*vectors, strict=True)), texts)
+                sources, targets = map(torch.cat, zip(*vectors, strict=True))
+                found = margins.hardest_negatives(sources, targets, texts)
             mined[:, 1:] = mined[found, 0].where(found != margins.NO_NEGATIVE, margins.NO_NEGATIVE)
         return deque(mined.split([len(each) for each in batches]))
 
@@ -189,7 +190,7 @@ class SentenceEmbedder(Task):
         laid_out: dict[int, Callable[[int], Batch]] = self.data.once("epoch", dict)
         if self.current_epoch not in laid_out:
             laid_out.clear()
-            laid_out[self.current_epoch] = self.trainer.train_dataloader.epoch(self.current_epoch)  # type: ignore[union-attr]
+            laid_out[self.current_epoch] = self.trainer.train_dataloader.epoch(self.current_epoch)
         return laid_out[self.current_epoch](number)
 
     def setup(self, stage: str) -> None:

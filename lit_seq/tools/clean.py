@@ -23,7 +23,7 @@ from lit_seq.text.pieces import SentencePiece
 from lit_seq.text.segments import is_blank, one_line
 from lit_seq.tools.clean_alignment import score_alignment
 from lit_seq.tools.clean_languages import wrong_language
-from lit_seq.tools.clean_threshold import below_own_thresholds, can_judge, in_shifted_runs
+from lit_seq.tools.clean_threshold import can_judge, choose_threshold, in_shifted_runs
 
 REASONS = ("empty", "copied", "duplicate", "wrong-language", "misaligned")
 """Why a pair is rejected. It gets the first that applies."""
@@ -187,8 +187,8 @@ def _misaligned(
             "clear of random ones. None was removed as misaligned. Check that the sides line up, or set --threshold."
         )
         return np.zeros(len(scores), bool), None
-    below, threshold = below_own_thresholds(scores)
-    return below | in_shifted_runs(outdone), threshold
+    threshold = choose_threshold(scores)
+    return (scores < threshold) | in_shifted_runs(outdone), threshold
 
 
 def _write(

@@ -59,7 +59,7 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
     random = np.random.default_rng(seed)
     folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
     scores, outdone = np.ones(len(rows)), np.zeros((len(rows), len(SHIFTS)), bool)
-    bar = tqdm(desc="Learning", total=len(_EPOCHS) * _FOLDS, leave=False, delay=2 if is_watched() else 30)
+    bar = tqdm(desc="Learning", total=len(_EPOCHS) * _FOLDS, leave=False, delay=2, disable=not is_watched())
     with fast_matmul(), bar:
         for epochs in _EPOCHS:  # the second round learns only from what the first believes
             trusted = scores >= min(max(choose_threshold(scores), 0.5), np.quantile(scores, 1 - _LEAST_TRUSTED))

@@ -12,7 +12,6 @@ _MOST_LOST = 0.025  # of all pairs
 _MOST_MISALIGNED = 0.8
 _DOUBTFUL_SCORE = 0.9
 _MOST_IN_DOUBT = 0.1  # of the sound pairs
-_NEIGHBOURS = 3  # on each side
 _RUN = 8
 
 
@@ -35,20 +34,6 @@ def choose_threshold(scores: np.ndarray) -> float:
     lost = np.searchsorted(np.sort(scores), thresholds) / len(scores) - misaligned * thresholds
     cost = lost + _COST_OF_KEEPING * misaligned * (1 - thresholds)
     return float(thresholds[np.where(lost > _MOST_LOST, np.inf, cost).argmin()])
-
-
-def below_own_thresholds(scores: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return which pairs are misaligned, and the threshold that most were held to.
-
-    Faults come in runs, so the pairs whose neighbours are mostly misaligned get a threshold of their own.
-    """
-    below = scores < choose_threshold(scores)
-    around = sliding_window_view(np.pad(below, _NEIGHBOURS), 2 * _NEIGHBOURS + 1).sum(1) - below
-    groups = sorted(filter(np.any, (around > _NEIGHBOURS, around <= _NEIGHBOURS)), key=np.sum)
-    for group in groups:
-        threshold = choose_threshold(scores[group])
-        below[group] = scores[group] < threshold
-    return below, threshold
 
 
 def in_shifted_runs(outdone: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def mine(
     sources: Iterable[str],
     targets: Iterable[str],
     *,
-    threshold: float = 1.2,
+    threshold: float = 1.3,
     neighbours: int = 4,
 ) -> list[MinedPair]:
     """Return the pairs that score at least `threshold`, best first. No line is in two of them.
