@@ -14,7 +14,7 @@ class _AboveProgressBar(logging.Handler):
 
 
 _logger = logging.getLogger("lit_seq")
-_logger.setLevel(logging.INFO)
+_logger.setLevel(_logger.level or logging.INFO)  # the user may have set it before this is first imported
 _logger.addHandler(_AboveProgressBar())
 _logger.propagate = False
 

@@ -104,9 +104,10 @@ class Budget(Callback):
             new_tenth = int(self.spent * _VALIDATIONS + 1e-9) > int(before * _VALIDATIONS + 1e-9)
             due = new_tenth if trainer.max_epochs == -1 else batch_idx + 1 == trainer.num_training_batches
             trainer.val_check_batch = 1 if due else sys.maxsize
-        elif (wait := trainer._val_check_time_interval) is not None:  # Lightning lets each rank read its own clock
+        elif (wait := trainer._val_check_time_interval) is not None:  # type: ignore[attr-defined]
+            # Lightning would let each rank read its own clock.
             due = stepped and max_over_ranks(time.monotonic() - self._validated_at) >= wait
-            trainer._last_val_time = -math.inf if due else math.inf
+            trainer._last_val_time = -math.inf if due else math.inf  # type: ignore[attr-defined]
         self._stopping |= trainer.should_stop or self.spent >= 1
         trainer.should_stop = self._stopping and stepped  # a timer would stop in the middle of a step
         if trainer.should_stop and trainer.enable_validation:

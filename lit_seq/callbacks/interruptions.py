@@ -24,7 +24,7 @@ class Interruptions(Callback):
     """
 
     def __init__(self) -> None:
-        self.forget()
+        self._received, self._received_at = 0, 0.0
 
     def note(self, number: int, frame: Any = None) -> None:
         """Handle a signal by leaving it for the end of the step."""
@@ -36,7 +36,7 @@ class Interruptions(Callback):
 
     def forget(self) -> None:
         """Drop any signal that was noted."""
-        self._received, self._received_at = 0, 0.0
+        self._received = 0
 
     def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
         # Lightning installs this as its handler, well before training starts, and restores all handlers at the end.

@@ -29,11 +29,12 @@ class ExactResume(Callback):
         self._layout: dict[str, Any] = {}
 
     def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
+        if stage != "fit":
+            return
         self._seed, self._step = None, trainer.global_step
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             trainer.strategy.checkpoint_io = AtomicCheckpointIO()
-        if stage == "fit":  # now, since DDP would fail on the unequal vocabularies without saying why
-            _require_alike({"data": task.data.state_dict()})
+        _require_alike({"data": task.data.state_dict()})  # before DDP fails on unequal vocabularies
 
     def state_dict(self) -> dict[str, Any]:
         return {"seed": self._seed, "layout": self._layout}

@@ -99,10 +99,9 @@ class RunFolder(Checkpoint):
             raise UserError(f"Cannot write to {self.folder}: {error.strerror}. Choose another --out.") from None
 
     def _refuse_to_overwrite(self, checkpoint: str | os.PathLike[str] | None) -> None:
-        if self._trained or (checkpoint and Path(checkpoint).resolve().parent == self.folder.resolve()):
-            return
+        continues = self._trained or (checkpoint and Path(checkpoint).resolve().parent == self.folder.resolve())
         require(
-            self.last is None,
+            continues or self.last is None,
             f"{self.folder} already holds a run. Add --ckpt_path last to continue it, or choose another --out.",
         )
         config = self.folder / "config.yaml"
@@ -131,6 +130,7 @@ class RunFolder(Checkpoint):
         self.best = state_dict["best"]
 
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+        self._trained &= trainer.global_step > 0  # only the same Trainer goes on without a checkpoint
         refusal = None
         if trainer.is_global_zero:
             try:

@@ -16,11 +16,22 @@ from lit_seq.callbacks.run_folder import RunFolder
 from lit_seq.callbacks.trainer_checks import check_trainer
 from lit_seq.cli.parser_mending import NO_RECIPE, keep_counts_whole, shorten
 from lit_seq.cli.predictions import PredictionWriter
+from lit_seq.cli.quiet import quieten
 from lit_seq.cli.settings import gather_sources
 from lit_seq.cli.stored_settings import recorded_config
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, causes, require
 from lit_seq.tasks.task import Task
+
+
+class _QuietWhenSpawned(Callback):
+    """Ranks of `ddp_spawn` do not run `main`. They start by unpickling the Trainer."""
+
+    def __getstate__(self) -> bool:
+        return True
+
+    def __setstate__(self, state: bool) -> None:
+        quieten()
 
 
 class Cli(LightningCLI):
@@ -95,7 +106,7 @@ class Cli(LightningCLI):
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = self.config_init[self._options.command]
         given = settings.trainer.callbacks or []
-        ours: list[Callback] = []
+        ours: list[Callback] = [_QuietWhenSpawned()]
         shown = any(isinstance(each, ProgressBar) for each in (given if isinstance(given, list) else [given]))
         if settings.trainer.enable_progress_bar is not False and not shown:
             ours.append(Progress())

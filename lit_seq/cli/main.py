@@ -5,18 +5,17 @@ Commands import torch only when they run, so that `--help` answers at once.
 
 import argparse
 import importlib
-import logging
 import os
 import signal
 import sys
 import time
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import lit_seq
 from lit_seq.cli import embedding, housekeeping, inference, training
+from lit_seq.cli.quiet import quieten
 from lit_seq.errors import RunError, UserError, causes, is_out_of_memory, require
 
 _EPILOG = """\
@@ -28,26 +27,6 @@ example:
 `lit-seq COMMAND --help` explains a command."""
 
 _SECONDS_FOR_FIRST_RANK = 2
-
-# What Lightning and torch say that a user of the commands cannot act on.
-_NOISE = (
-    r".*treespec, LeafSpec",
-    r"LightningCLI's args parameter",
-    r"You're resuming from a checkpoint that ended before the epoch ended",
-    r"The number of training batches .* is smaller than the logging interval",
-    r"Using `DistributedSampler` with the dataloaders",
-    r".*Grad strides do not match bucket view strides",
-    r"Starting from v1.9.0, `tensorboardX`",
-    r"You have overridden `.*` in `LightningModule`",
-    r"The `srun` command is available",
-)
-# Named one by one, since Lightning resets the level of its top loggers as it is imported.
-_CHATTY_LOGGERS = (
-    "lightning.fabric.utilities",
-    "lightning.pytorch.accelerators",
-    "lightning.pytorch.trainer",
-    "lightning.pytorch.utilities",
-)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -104,7 +83,7 @@ def _import(name: str) -> None:
 
 def main() -> None:
     """Run the process's command line, and exit with 2 after a user's mistake and 1 after a failed run."""
-    _quieten()
+    quieten()
     try:
         run(sys.argv[1:])
         sys.stdout.flush()
@@ -132,18 +111,3 @@ def _explain(error: BaseException) -> tuple[str, int] | None:
     if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
         return "Another rank has ended. Its own message gives the cause.", 1
     return None
-
-
-def _quieten() -> None:
-    for pattern in _NOISE:
-        warnings.filterwarnings("ignore", pattern)
-    said = set()
-
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in said:
-            said.add(str(message))
-            print(f"Warning: {message}", file=sys.stderr)
-
-    warnings.showwarning = show
-    for name in _CHATTY_LOGGERS:
-        logging.getLogger(name).setLevel(logging.WARNING)

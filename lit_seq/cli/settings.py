@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,8 +68,11 @@ def gather_sources(options: argparse.Namespace) -> Sources:
 
     arguments = [options.command]
     if checkpoint:
-        fine_tunes = options.command == "fit" and not resume
-        arguments += ["--config", json.dumps(stored_settings(checkpoint, bool(resume), with_paths=not fine_tunes))]
+        stored = stored_settings(checkpoint, bool(resume), with_paths=bool(resume) or options.command != "fit")
+        for name in [*flags, *(name for config in configs for name in _dotted_names(config))] if resume else ():
+            if name.endswith("+"):  # the command of a requeued job must not extend its own list a second time
+                _drop(stored, name.strip("-+"))
+        arguments += ["--config", json.dumps(stored)]
     no_budget = ["--config", json.dumps({"trainer": _NO_BUDGET})]  # a budget replaces all of an earlier one
     for file, config in zip(files, configs, strict=True):
         trainer = config.get("trainer")
@@ -81,6 +85,19 @@ def gather_sources(options: argparse.Namespace) -> Sources:
     arguments += [f"--{name}={given[name]}" for name in ("out", "init_from") if name in given]
     arguments += ["--help" if flag == "--help-all" else flag for flag in with_tokens_as_text(options.others)]
     return Sources(arguments, out, resume, checkpoint)
+
+
+def _dotted_names(config: dict[str, Any]) -> Iterator[str]:
+    for name, value in config.items():
+        yield from (f"{name}.{inner}" for inner in _dotted_names(value)) if isinstance(value, dict) else [str(name)]
+
+
+def _drop(settings: dict[str, Any], dotted_name: str) -> None:
+    *path, last = (name for name in dotted_name.split(".") if name != "init_args")
+    for name in path:
+        inner = settings.get(name)
+        settings = inner.get("init_args", inner) if isinstance(inner, dict) else {}
+    settings.pop(last, None)
 
 
 def _read_yaml(file: Path) -> dict[str, Any]:

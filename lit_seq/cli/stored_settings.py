@@ -70,6 +70,7 @@ def _harmless_callbacks(callbacks: Any) -> list[dict[str, Any]]:
 
 
 def _descendants(kind: type) -> Iterator[type]:
-    for child in kind.__subclasses__():
+    children: list[type] = kind.__subclasses__()
+    for child in children:
         yield child
         yield from _descendants(child)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from lit_seq.batch import Batch
 
@@ -33,6 +34,13 @@ class Loader:
 
     def __len__(self) -> int:
         return self._length
+
+    def state_dict(self) -> dict[str, Any]:
+        """Tell Lightning that this resumes. The position is the loop's own, so there is nothing more to save."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """See `state_dict`."""
 
     def __iter__(self) -> Iterator[Batch]:
         # As a generator, this asks for the position at the first draw, when Lightning has restored it.

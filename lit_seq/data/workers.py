@@ -28,12 +28,12 @@ def map_blocks(job: Callable[[Block, int], Result], blocks: Iterable[Block], cor
     forks = cores > 1 and sys.platform == "linux" and not multiprocessing.current_process().daemon
     for block in itertools.islice(blocks, _BLOCKS_BEFORE_WORKERS if forks else None):
         yield job(block, cores)
-    if not forks:
+    if not (following := list(itertools.islice(blocks, 1))):
         return
     workers = min(cores, _MOST_WORKERS)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (job,)) as pool:
         waiting: collections.deque[Future[Result]] = collections.deque()
-        for block in blocks:
+        for block in itertools.chain(following, blocks):
             waiting.append(pool.submit(_work, block))
             if len(waiting) > workers:
                 yield waiting.popleft().result()

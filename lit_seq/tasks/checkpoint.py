@@ -55,7 +55,7 @@ def read_checkpoint(path: str | os.PathLike[str] | IO[bytes]) -> dict[str, Any]:
 def _check_sums(file: Path | IO[bytes]) -> None:
     """A checkpoint is a zip archive, whose checksums torch writes and never reads."""
     with zipfile.ZipFile(file) as archive:
-        if torch.serialization.get_crc32_options() and archive.testzip():
+        if archive.testzip():
             raise zipfile.BadZipFile
     if not isinstance(file, Path):
         file.seek(0)

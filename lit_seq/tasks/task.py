@@ -32,7 +32,7 @@ from lit_seq.text.vocabulary import Vocabulary
 _LOSS_DIVISOR = 1024  # keeps a summed loss within float16; a power of two, so that it changes no digit
 _STEPS_BETWEEN_LOOKS = 50
 _SMALLEST_SCALE = 2**-14
-_FREE_ON_RESUME = re.compile(r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout|label_smoothing|test_beam|compile)")
+_FREE_ON_RESUME = re.compile(r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|compile)")
 
 
 class Task(Part, LightningModule, ABC):
@@ -261,7 +261,8 @@ class Task(Part, LightningModule, ABC):
         shape = {
             name: change
             for name, change in changes.items()
-            if name.startswith(("model.network", "model.embeddings", "model.head")) and not name.endswith("dropout")
+            if name.startswith(("model.network", "model.embeddings", "model.head"))
+            and "dropout" not in name.rpartition(".")[2]
         }
         require(not shape, f"The checkpoint does not fit these settings: {list_changes(shape)}.")
 

@@ -1,0 +1,40 @@
+"""Keeping standard error to what a user of the commands can act on."""
+
+import logging
+import sys
+import warnings
+from typing import Any
+
+_NOISE = (
+    r".*treespec, LeafSpec",
+    r"LightningCLI's args parameter",
+    r"The number of training batches .* is smaller than the logging interval",
+    r"Using `DistributedSampler` with the dataloaders",
+    r".*Grad strides do not match bucket view strides",
+    r"Starting from v1.9.0, `tensorboardX`",
+    r"You have overridden `.*` in `LightningModule`",
+    r"The `srun` command is available",
+)
+# Named one by one, since Lightning resets the level of its top loggers as it is imported.
+_CHATTY_LOGGERS = (
+    "lightning.fabric.utilities",
+    "lightning.pytorch.accelerators",
+    "lightning.pytorch.trainer",
+    "lightning.pytorch.utilities",
+)
+
+
+def quieten() -> None:
+    """Drop the notes and tips of Lightning and torch, and show any other warning once, as one plain line."""
+    for pattern in _NOISE:
+        warnings.filterwarnings("ignore", pattern)
+    said = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            print(f"Warning: {message}", file=sys.stderr)
+
+    warnings.showwarning = show
+    for name in _CHATTY_LOGGERS:
+        logging.getLogger(name).setLevel(logging.WARNING)
