@@ -1,0 +1,88 @@
+"""Which rank gets which examples."""
+
+import itertools
+
+import pytest
+import torch
+from lightning import Callback
+
+import lit_seq
+from lit_seq import UserError
+from tests import toys
+from tests.runs import harness
+
+
+class _Batches(Callback):
+    def __init__(self):
+        self.trained, self.validated, self.draws = [], [], []
+
+    def on_train_epoch_start(self, trainer, task):
+        self.trained.append([])
+
+    def on_train_batch_end(self, trainer, task, outputs, batch, index):
+        self.trained[-1].append(batch)
+        self.draws.append(torch.rand(()).item())
+
+    def on_validation_start(self, trainer, task):
+        self.validated.append([])
+
+    def on_validation_batch_end(self, trainer, task, outputs, batch, index):
+        self.validated[-1].append(batch)
+
+
+def _watch(ranks, model, data, **settings):
+    def run():
+        harness.trainer(callbacks=[seen := _Batches()], enable_checkpointing=False, **settings).fit(model, data)
+        return seen
+
+    return harness.on_ranks(ranks, run)
+
+
+def _rows(of_ranks):
+    return [row for batches in of_ranks for batch in batches for row in batch.rows]
+
+
+@pytest.mark.parametrize(("ranks", "count", "accumulate"), [(1, 25, 3), (2, 25, 2), (3, 25, 1), (3, 2, 2)])
+def test_each_example_is_trained_on_once_an_epoch_and_validated_once(ranks, count, accumulate):
+    data = lit_seq.LinesDataModule(toys.lines(count), toys.lines(2, seed=1), batch_tokens=20)
+    seen = _watch(ranks, toys.language_model(), data, max_epochs=3, accumulate_grad_batches=accumulate)
+    epochs = [_rows(of_ranks) for of_ranks in zip(*(each.trained for each in seen), strict=True)]
+    assert [sorted(rows) for rows in epochs] == [list(range(count))] * 3
+    assert count == 2 or epochs[0] != epochs[1] != epochs[2]
+    validations = zip(*(each.validated for each in seen), strict=True)
+    assert [sorted(_rows(of_ranks)) for of_ranks in validations] == [[0, 1]] * 3
+    draws = [draw for each in seen for draw in each.draws]
+    assert len(set(draws)) == len(draws), "no two batches share their dropout masks"
+
+
+def test_a_translator_trains_and_validates_with_fewer_pairs_than_ranks():
+    def run():
+        trainer = harness.trainer(max_epochs=1)
+        trainer.fit(model := toys.translator(), toys.pair_data(2, valid=toys.pairs(1, seed=1)))
+        return model.tokens_seen, trainer.callback_metrics["val_tokens"].item()
+
+    def tokens(lines):
+        return sum(len(line.split()) + 1 for line in lines)
+
+    assert harness.on_ranks(3, run) == [(tokens(toys.lines(2)), tokens(toys.lines(1, seed=1)))] * 3
+
+
+def test_each_rank_reads_contiguous_columns_of_its_own():
+    words = [f"w{number}" for number in range(119)]  # with the end of the line, 12 columns of 10
+    data = toys.text_data(train=[" ".join(words)], bptt=4)
+    seen = _watch(2, toys.language_model(), data, max_epochs=1, accumulate_grad_batches=2)
+    columns = [
+        torch.cat([batch.inputs for batch in each.trained[0] if batch.lane == lane], 1).tolist()
+        for each, lane in itertools.product(seen, (0, 1))
+    ]
+    (ids,) = data.tokenizers[0].encode([" ".join(words)])
+    assert sorted(itertools.chain(*columns)) == sorted(ids[start : start + 9] for start in range(0, 120, 10))
+
+
+def test_nodes_that_hold_different_text_stop_with_a_message():
+    def run():
+        data = toys.text_data(train=toys.lines(30) + ["a word more"] * harness.rank())
+        with pytest.raises(UserError, match=r"Ranks 0 and 1 hold different data \(data.train\)"):
+            harness.trainer(max_steps=1).fit(toys.language_model(), data)
+
+    assert harness.on_ranks(2, run) == [None, None]
