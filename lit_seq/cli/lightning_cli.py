@@ -61,6 +61,7 @@ class Cli(LightningCLI):
         except argparse.ArgumentError as error:
             raise UserError(f"{shorten(str(error))} See `lit-seq {options.command} --help`.") from None
         except MisconfigurationException as error:
+            self._end_other_ranks()
             raise UserError(str(error)) from None
         except BaseException:
             self._end_other_ranks()
