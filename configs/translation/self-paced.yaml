@@ -1,5 +1,44 @@
 # The tiny Transformer, with each token weighted by the model's Monte Carlo dropout confidence.
 model:
   class_path: lit_seq.SelfPacedTranslator
+  init_args:
+    network:
+      class_path: lit_seq.Transformer
+      init_args:
+        dim: 128
+        encoder_layers: 3
+        decoder_layers: 2
+        heads: 4
+        feed_forward: 320
+        activation: swiglu
+        positions: rotary
+        dropout: 0.1
+        dropout_warmup: 0
+    pacing:
+      class_path: lit_seq.SelfPacing
+      init_args:
+        variant: prob
+        samples: 5
+        exponent: 2.0
+    label_smoothing: 0.1
+    optimizer:
+      class_path: lit_seq.Muon
+      init_args:
+        lr: 0.012
+        weight_decay: 0.1
+        clip: 1.0
+    schedule:
+      class_path: lit_seq.Linear
+      init_args:
+        warmup: 0.05
+        decay: 0.9
+        passes: 40
 data:
   class_path: lit_seq.ParallelDataModule
+  init_args:
+    tokenizer:
+      class_path: lit_seq.SentencePiece
+      init_args:
+        size: null  # 4,000 pieces, and more for a large alphabet
+    batch_tokens: 2048
+    max_length: 256

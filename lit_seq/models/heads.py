@@ -48,4 +48,5 @@ class Softmax(Head):
         return cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
-        return precise(F.linear(hidden, self.weight, self.bias)).log_softmax(1)
+        logits = precise(F.linear(hidden, self.weight, self.bias))
+        return logits.log_softmax(1) if logits.requires_grad else torch.log_softmax(logits, 1, out=logits)

@@ -57,7 +57,7 @@ class Muon(Optimizer):
     def __init__(
         self,
         lr: float = 0.012,
-        weight_decay: float = 0.05,
+        weight_decay: float = 0.1,
         clip: float | None = 1.0,
         momentum: float = 0.9,
         betas: tuple[float, float] = (0.9, 0.98),

@@ -54,11 +54,11 @@ class LanguageModel(NextTokenTask):
         self,
         network: Backbone = default(LSTM),
         *,
-        embeddings: Embeddings = default(Embeddings),
+        embeddings: Embeddings = default(Embeddings, scale=0.5),
         head: Head = default(Softmax),
         add_ons: Sequence[AddOn] = (),
         label_smoothing: float = 0.0,
-        optimizer: Optimizer = default(Muon, lr=4e-3),
+        optimizer: Optimizer = default(Muon),
         schedule: Schedule = default(Linear),
         compile: bool = False,
     ) -> None:

@@ -200,7 +200,7 @@ class SelfPacedTranslator(Translator):
 
     def __init__(
         self,
-        network: EncoderDecoder = default(Transformer),
+        network: EncoderDecoder = default(Transformer, dropout=0.1, dropout_warmup=0),
         *,
         pacing: AddOn = default(SelfPacing),
         embeddings: Embeddings = default(Embeddings),

@@ -1,0 +1,46 @@
+import pytest
+import yaml
+
+import lit_seq
+from lit_seq.cli.main import run
+from lit_seq.recipes import recipe_files
+from lit_seq.spec import build
+from tests import toys
+
+
+def read(recipe):
+    return yaml.safe_load(recipe_files()[recipe].read_text())
+
+
+@pytest.mark.parametrize(
+    ("recipe", "task", "kind"),
+    [
+        ("translation/tiny", lit_seq.Translator, lit_seq.ParallelDataModule),
+        ("translation/self-paced", lit_seq.SelfPacedTranslator, lit_seq.ParallelDataModule),
+        ("lm/tiny", lit_seq.LanguageModel, lit_seq.BPTTDataModule),
+    ],
+)
+def test_a_default_recipe_equals_the_python_defaults(recipe, task, kind):
+    settings = read(recipe)
+    assert build(settings["model"]).describe() == task().describe()
+    data, usual = kind(**settings["data"]["init_args"]), kind()
+    assert data.settings() == usual.settings()
+    assert getattr(data, data.batch_setting) == getattr(usual, usual.batch_setting)
+
+
+@pytest.mark.parametrize("recipe", ["translation/tiny", "translation/small", "translation/base"])
+def test_the_plain_translation_recipes_can_be_exported(recipe, tmp_path):
+    description = read(recipe)["model"]
+    description["init_args"]["network"]["init_args"] |= {"dim": 16, "feed_forward": 16}
+    model = build(description)
+    model.bind(toys.pair_data().vocabulary)
+    assert lit_seq.load(lit_seq.export(model, tmp_path / "out")).translate(["cat"], beam=1) == model.translate(
+        ["cat"], 1
+    )
+
+
+def test_the_command_lists_every_recipe_with_its_purpose(capsys):
+    run(["recipes"])
+    rows = [line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines()]
+    assert [name for name, _ in rows] == list(recipe_files())
+    assert all(purpose.endswith(".") for _, purpose in rows)
