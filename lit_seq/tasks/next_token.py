@@ -91,7 +91,8 @@ class NextTokenTask(Task):
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         warmup = 0 if any(add_on.needs_dropout for add_on in self._add_ons) else self.network.dropout_warmup
-        passes = self.trainer.current_epoch + batch_index / self.trainer.num_training_batches
+        step_start = batch_index - batch_index % self.trainer.accumulate_grad_batches
+        passes = self.trainer.current_epoch + step_start / self.trainer.num_training_batches
         with scaled_dropout(self.network, passes / warmup if passes < warmup else 1):
             return super().training_step(batch, batch_index)
 
