@@ -33,6 +33,7 @@ _FEWEST_JUDGED = 500
 _PAIRS_FOR_TOKENIZER = 10_000
 _PAIRS_AT_ONCE = 10_000
 _CHARACTERS_READ = 2000  # of each text, when judging its language and alignment
+_DIGITS = re.compile(r"\d+")
 _PUNCTUATION_AND_SPACE = re.compile(r"[\s!-/:-@\[-`{-~\u00a1-\u00bf\u2000-\u206f\u3000-\u3003\uff01\uff0c\uff1f]+")
 
 
@@ -136,7 +137,8 @@ def _apply_rules(pairs: PairCorpus, keep: Collection[str]) -> tuple[np.ndarray, 
             source, target = (" ".join(unicodedata.normalize("NFC", text).split()) for text in (source, target))
             bare_source, bare_target = (_PUNCTUATION_AND_SPACE.sub("", text).casefold() for text in (source, target))
             empty = is_blank(source) or is_blank(target)
-            yield empty, bare_source == bare_target, _hash(f"{source}\n{target}"), _hash(bare_source)
+            # Sources that differ only in a number are held out together, or they would vouch for each other.
+            yield empty, bare_source == bare_target, _hash(f"{source}\n{target}"), _hash(_DIGITS.sub("", bare_source))
 
     found = np.fromiter(survey(), [("empty", bool), ("copied", bool), ("pair", np.uint64), ("source", np.uint64)])
     duplicate = np.ones(len(found), bool)

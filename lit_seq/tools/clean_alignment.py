@@ -4,7 +4,10 @@ No pair is scored by an embedder that has seen it. A misaligned pair therefore s
 and we can make any number of those to compare it with.
 """
 
-from collections.abc import Sequence
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -56,21 +59,35 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
         groups: A random number for each of `rows`, equal for equal sources, which are held out together.
         seed: Decides the embedders' start, their batches and the random pairings.
     """
-    random = np.random.default_rng(seed)
     folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
     scores, outdone = np.ones(len(rows)), np.zeros((len(rows), len(SHIFTS)), bool)
+
+    def score_fold(trusted: np.ndarray, epochs: int, fold: int) -> None:
+        held, random = folds == fold, np.random.default_rng([seed, epochs, fold])
+        embedder = _Embedder(stores, random.permutation(rows[trusted & ~held])[:_MOST_TRAINED], epochs, random)
+        scores[held] = embedder.score(rows[held])
+        if epochs == _EPOCHS[-1]:
+            outdone[held] = embedder.outdone(rows[held])
+
     bar = tqdm(desc="Learning", total=len(_EPOCHS) * _FOLDS, leave=False, delay=2, disable=not is_watched())
-    with fast_matmul(), bar:
+    with fast_matmul(), _a_thread_per_fold() as pool, bar:
         for epochs in _EPOCHS:  # the second round learns only from what the first believes
             trusted = scores >= min(max(choose_threshold(scores), 0.5), np.quantile(scores, 1 - _LEAST_TRUSTED))
-            for fold in np.unique(folds):
-                held = folds == fold
-                embedder = _Embedder(stores, random.permutation(rows[trusted & ~held])[:_MOST_TRAINED], epochs, random)
-                scores[held] = embedder.score(rows[held])
-                if epochs == _EPOCHS[-1]:
-                    outdone[held] = embedder.outdone(rows[held])
+            for _ in pool.map(functools.partial(score_fold, trusted, epochs), np.unique(folds)):
                 bar.update()
     return Alignment(scores, outdone)
+
+
+@contextlib.contextmanager
+def _a_thread_per_fold() -> Iterator[ThreadPoolExecutor]:
+    """Threads that share these small steps wait for each other, which takes ten times as long on a busy machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(min(threads, _FOLDS)) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(threads)
 
 
 class _Embedder:

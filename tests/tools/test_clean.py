@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+import torch
 
 import lit_seq
 from lit_seq import UserError
@@ -72,6 +73,28 @@ def test_every_kind_of_fault_is_found_and_named(tmp_path):
 
 def test_a_sound_corpus_stays_whole(tmp_path):
     assert lit_seq.clean(languages.pairs(1000), out=tmp_path / "clean").kept == 1000
+
+
+def test_numbered_repeats_of_a_misaligned_pair_do_not_vouch_for_each_other(tmp_path):
+    pairs = languages.pairs(700)
+    pairs[::20] = [
+        (source, other) for (source, _), other in zip(pairs[::20], languages.sentences("two", 35, 5), strict=True)
+    ]
+    repeated = [(f"{number} {source}", target) for number in range(6) for source, target in pairs]
+    found = reasons(lit_seq.clean(repeated, out=tmp_path / "clean"))
+    assert sum(row in found for row in range(0, 4200, 20)) > 180
+
+
+def test_the_result_does_not_depend_on_the_number_of_threads(tmp_path):
+    pairs, listed = list(zip(languages.sentences("one", 510), languages.sentences("two", 510, 1), strict=True)), []
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            listed.append(lines_of(lit_seq.clean(pairs, out=tmp_path / "clean", threshold=1).files[2]))
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(1)
+    assert listed[0] == listed[1] != []
 
 
 def test_unrelated_sides_are_not_judged_unless_a_threshold_is_given(tmp_path):
