@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lit_seq.layers.dropout import Dropout, drop
+from lit_seq.layers.kernels import plain_matmul
 from lit_seq.layers.packing import Packing
 from lit_seq.layers.positions import rotate
 
@@ -45,7 +46,11 @@ class _Attention(nn.Module):
 
     def _attend(self, query: Tensor, keys_values: KeysValues, mask: Tensor | None, causal: bool = False) -> Tensor:
         """Return the values mixed for each query (B, H, T, D / H), as (B, T, D)."""
-        mixed = attend(query, *keys_values, mask, causal, self.dropout.p if self.training else 0.0)
+        if self.training:
+            mixed = attend(query, *keys_values, mask, causal, self.dropout.p)
+        else:
+            with plain_matmul():
+                mixed = attend(query, *keys_values, mask, causal)
         return mixed.transpose(1, 2).flatten(2)
 
 

@@ -1,10 +1,15 @@
-"""The choice of matrix kernels on the CPU. It depends on the processor alone, so a run repeats exactly."""
+"""Matrix kernels and their memory on the CPU. The choice depends on the processor alone, so a run repeats exactly."""
 
 import contextlib
+import ctypes
 import functools
+import platform
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 import torch
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 @functools.cache
@@ -19,18 +24,38 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and _processor_has("avx512_bf16")
 
 
-@contextlib.contextmanager
-def fast_matmul() -> Iterator[None]:
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Have glibc reuse the memory of freed tensors. Returned to the system, each page faults again in the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(_MMAP_THRESHOLD, 32 * 2**20)  # the most that it allows
+        set_option(_TRIM_THRESHOLD, 2**30)
+
+
+def fast_matmul() -> AbstractContextManager[None]:
     """Send float32 products to oneDNN on recent AMD processors, where MKL leaves AVX-512 unused.
 
     The only public switch is the one that *allows* bfloat16 arithmetic. oneDNN takes that up on AMX alone, so on
     a processor without AMX the products stay in full float32.
     """
-    if not _processor_has("avx512_bf16") or _processor_has("amx_bf16") or not _processor_has("sse4a"):
+    _keep_freed_memory()
+    return _onednn_precision("bf16")
+
+
+def plain_matmul() -> AbstractContextManager[None]:
+    """Undo `fast_matmul` for products whose shape hardly recurs: oneDNN compiles and keeps a kernel for each."""
+    return _onednn_precision("ieee")
+
+
+@contextlib.contextmanager
+def _onednn_precision(precision: str) -> Iterator[None]:
+    recent_amd = _processor_has("sse4a") and _processor_has("avx512_bf16") and not _processor_has("amx_bf16")
+    if not recent_amd:
         yield
         return
     settings = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, settings.fp32_precision = settings.fp32_precision, "bf16"
+    before, settings.fp32_precision = settings.fp32_precision, precision
     try:
         yield
     finally:

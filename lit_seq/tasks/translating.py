@@ -14,7 +14,7 @@ from lit_seq.messages import warn
 from lit_seq.text.segments import as_lines, is_blank, one_line, split_to_fit
 from lit_seq.text.vocabulary import Vocabulary
 
-BATCH_TOKENS = 16384
+BATCH_TOKENS = 8192
 """The most source tokens, times beams, decoded at once."""
 _SPARE_LENGTH = 10
 
