@@ -50,19 +50,20 @@ def _recording(init: Callable[..., None]) -> Callable[..., None]:
             settings |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
         if "_arguments" not in vars(self):  # the outermost constructor is the one that the user called
             owner = type(self).__name__
-            vars(self)["_arguments"] = {name: _plain(value, f"{owner}'s {name}") for name, value in settings.items()}
+            vars(self)["_arguments"] = {name: plain(value, f"{owner}'s {name}") for name, value in settings.items()}
         init(*bound.args, **bound.kwargs)
 
     return record
 
 
-def _plain(value: Any, name: str) -> Any:
+def plain(value: Any, name: str) -> Any:
+    """Return the setting `name` as values that a checkpoint can hold."""
     if isinstance(value, Part):
         return value.describe()
     if isinstance(value, list | tuple):
-        return [_plain(item, name) for item in value]
+        return [plain(item, name) for item in value]
     if isinstance(value, Mapping):
-        return {str(key): _plain(item, name) for key, item in value.items()}
+        return {str(key): plain(item, name) for key, item in value.items()}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if type(value).__module__ == "numpy":

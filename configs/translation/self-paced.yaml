@@ -1,4 +1,4 @@
-# The tiny Transformer, with each token weighted by the model's Monte Carlo dropout confidence.
+# The tiny Transformer for corpora that may be noisy: it trains on the pairs that it trusts.
 model:
   class_path: lit_seq.SelfPacedTranslator
   init_args:
@@ -12,14 +12,10 @@ model:
         feed_forward: 320
         activation: swiglu
         positions: rotary
-        dropout: 0.1
-        dropout_warmup: 0
+        dropout: 0.3
+        dropout_warmup: 20
     pacing:
-      class_path: lit_seq.SelfPacing
-      init_args:
-        variant: prob
-        samples: 5
-        exponent: 2.0
+      class_path: lit_seq.SelectivePacing  # lit_seq.SelfPacing is the published method
     label_smoothing: 0.1
     optimizer:
       class_path: lit_seq.Muon

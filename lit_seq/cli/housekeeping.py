@@ -1,4 +1,4 @@
-"""The commands around a run: `recipes`, `demo`, `download` and `export`."""
+"""The commands around a run: `recipes`, `demo`, `download`, `average` and `export`."""
 
 import argparse
 from pathlib import Path
@@ -29,6 +29,10 @@ def add_commands(commands: Any) -> None:
     command.add_argument("--out", metavar="DIR", help="where to put it (default: data/NAME)")
     command.add_argument("--timeout", type=float, default=30, metavar="SECONDS", help="the longest wait (default: 30)")
 
+    command = add("average", "Write the mean of several checkpoints' weights.", _average)
+    command.add_argument("models", nargs="+", metavar="MODEL", help="a checkpoint, or a run folder for all it has kept")
+    command.add_argument("-o", "--out", required=True, metavar="FILE", help="the new checkpoint")
+
     command = add_model_command(commands, "export", "Write a model, or its tokenizers, for other programs.", _export)
     command.add_argument("--to", required=True, choices=["ctranslate2", "tokenizers"], help="what to write")
     command.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
@@ -50,6 +54,10 @@ def _download(options: argparse.Namespace) -> None:
     from lit_seq.tools.download import download
 
     download(options.name, options.out, options.timeout)
+
+
+def _average(options: argparse.Namespace) -> None:
+    lit_seq.average(options.models, options.out)
 
 
 def _export(options: argparse.Namespace) -> None:

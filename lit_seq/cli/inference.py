@@ -1,4 +1,4 @@
-"""The commands that use a trained model: `translate`, `generate` and `score`."""
+"""The commands that use a trained model, apart from `translate`: `generate` and `score`."""
 
 import argparse
 import itertools
@@ -19,25 +19,6 @@ _KERNEL_CACHES = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
 
 def add_commands(commands: Any) -> None:
     """Add these commands to the program's subparsers."""
-    command = add_model_command(
-        commands, "translate", "Translate: one output line per input line, in order.", _translate
-    )
-    add_input(command)
-    add_output(command)
-    command.add_argument(
-        "--beam", type=int, default=5, metavar="N", help="the search's width; 1 is greedy (default: 5)"
-    )
-    command.add_argument("--nbest", type=int, metavar="N", help="give the N best translations of each line, best first")
-    command.add_argument("--batch-size", type=int, metavar="N", help="the most lines decoded at once")
-    command.add_argument(
-        "--length-penalty",
-        type=float,
-        default=1.0,
-        metavar="X",
-        help="rank by log-probability over length to this power (default: 1)",
-    )
-    command.add_argument("--format", choices=["text", "jsonl"], default="text", help="jsonl adds the scores")
-
     command = add_model_command(commands, "generate", "Continue a prompt with a language model.", _generate)
     add_output(command)
     command.add_argument("--prompt", default="", help="the text to continue")
@@ -53,6 +34,8 @@ def add_commands(commands: Any) -> None:
     add_output(command)
     command.add_argument("--target", metavar="FILE", help="for a translator: the translations of the input's lines")
     command.add_argument("--stream", action="store_true", help="for a language model: carry its state across lines")
+    command.add_argument("--confidence", action="store_true", help="add the confidence in each line and each word")
+    command.add_argument("--seed", type=int, metavar="N", help="for the dropout of --confidence (default: 0)")
 
 
 def add_model_command(commands: Any, name: str, purpose: str, run: Any) -> argparse.ArgumentParser:
@@ -64,11 +47,10 @@ def add_model_command(commands: Any, name: str, purpose: str, run: Any) -> argpa
     return command
 
 
-def load_model(options: argparse.Namespace, method: str) -> Any:
-    """Load the command's model, which must have `method`."""
-    require(
-        Path(options.model).expanduser().exists(), f"{options.model}: not found. Give a checkpoint or a run folder."
-    )
+def load_model(options: argparse.Namespace, method: str, path: str | None = None) -> Any:
+    """Load the command's model, or that at `path`. It must have `method`."""
+    path = path or options.model
+    require(Path(path).expanduser().exists(), f"{path}: not found. Give a checkpoint or a run folder.")
     for cache in _KERNEL_CACHES:
         os.environ.setdefault(cache, "64")
     import torch
@@ -78,21 +60,9 @@ def load_model(options: argparse.Namespace, method: str) -> Any:
         torch.empty(1, device=device)
     except (RuntimeError, AssertionError, ImportError):
         raise UserError(f"--device {device} is not available here. Try --device cpu.") from None
-    model = lit_seq.load(options.model, device)
-    require(hasattr(model, method), f"{options.model} holds a {type(model).__name__}, which cannot {options.command}.")
+    model = lit_seq.load(path, device)
+    require(hasattr(model, method), f"{path} holds a {type(model).__name__}, which cannot {options.command}.")
     return model
-
-
-def _translate(options: argparse.Namespace) -> None:
-    blocks = input_blocks(options)
-    with output_lines(options.output, options.input, options.model) as write:
-        model = load_model(options, "translate")
-        settings = {name: getattr(options, name) for name in ("beam", "nbest", "batch_size", "length_penalty")}
-        for lines in itertools.chain([[]], blocks):  # an empty block checks the options before any input is awaited
-            translations = model.search(lines, **settings)
-            if options.format == "text":
-                translations = [each["text"] for best in translations for each in best.get("nbest", [best])]
-            write(translations)
 
 
 def _generate(options: argparse.Namespace) -> None:
@@ -114,7 +84,7 @@ def _score(options: argparse.Namespace) -> None:
         require(not options.stream, "--stream is for language models.")
         require(options.target, "A translator scores pairs. Give the translations with --target FILE.")
         for sources, targets in _paired_blocks(blocks, options):
-            write(model.score(sources, targets))
+            write(model.score(sources, targets, confidence=options.confidence, seed=options.seed))
 
 
 def _paired_blocks(blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[tuple[list[str], list[str]]]:

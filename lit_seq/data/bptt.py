@@ -75,15 +75,15 @@ class BPTTDataModule(TextDataModule):
         (store,) = self.train_stores
         return f"{counted(len(store.ids), 'token')} in {counted(len(store), 'line')}"
 
-    def train_batches(self, layout: Layout) -> tuple[int, Callable[[np.random.Generator], Callable[[int], Batch]]]:
+    def train_batches(self, layout: Layout) -> tuple[int, Callable[[int], Callable[[int], Batch]]]:
         ids = self.train_stores[0].ids
         lanes = layout.ranks * layout.accumulate
         width = min(self.batch_size, len(ids) // (2 * lanes))
         require(width, f"{counted(len(ids), 'token')} are too few to train on, in {counted(lanes, 'stream')}.")
         height, spare = divmod(len(ids), lanes * width)
 
-        def lay_out(random: np.random.Generator) -> Callable[[int], Batch]:
-            offset = random.integers(spare + 1) if self.random_offset else 0
+        def lay_out(epoch: int) -> Callable[[int], Batch]:
+            offset = self.random(epoch).integers(spare + 1) if self.random_offset else 0
             columns = ids[offset : offset + len(ids) - spare].reshape(layout.accumulate, layout.ranks, width, height)
 
             def make(number: int) -> Batch:

@@ -1,4 +1,4 @@
-"""DataModules of independent examples, batched with others of their length."""
+"""The base of the DataModules of independent examples, which are batched with others of their length."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -6,17 +6,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lit_seq.batch import Batch, Example
+from lit_seq.data.batching import Batching, Capacity, Windows
+from lit_seq.data.curriculum import Competence
+from lit_seq.data.epochs import Epochs, LastBatch
 from lit_seq.data.module import Layout, TextDataModule
 from lit_seq.data.plan import BatchPlan
 from lit_seq.data.store import TokenStore
+from lit_seq.data.subwords import halves_of, split_at_random
 from lit_seq.data.training_text import BLANK
-from lit_seq.errors import require, require_positive
+from lit_seq.errors import (
+    require,
+    require_choice,
+    require_fraction,
+    require_kind,
+    require_not_negative,
+    require_positive,
+)
 from lit_seq.messages import counted
-from lit_seq.metrics import make_bleu
-from lit_seq.spec import default
-from lit_seq.text.corpus import CorpusSpec, PairCorpus, TextCorpus, TextSpec, open_pairs, open_text
+from lit_seq.spec import build, plain
 from lit_seq.text.pieces import SentencePiece
-from lit_seq.text.tokenizers import Tokenizer, Words
+
+_CHOOSE_EXAMPLES = (
+    *("min_length", "max_length", "max_ratio", "truncate"),
+    *("batching", "shuffle", "last_batch", "weights", "curriculum", "subword_dropout"),
+)
 
 
 class Selection(NamedTuple):
@@ -36,14 +49,34 @@ class BucketedDataModule(TextDataModule):
     batch_setting = "batch_tokens"
     max_ratio: float | None = None
 
-    def _limit(self, batch_tokens: int, batch_size: int | None, min_length: int, max_length: int) -> None:
+    def _limit(
+        self, batch_tokens: int, batch_size: int | None, min_length: int, max_length: int, truncate: bool
+    ) -> None:
         require_positive(batch_tokens=batch_tokens, batch_size=batch_size, min_length=min_length, max_length=max_length)
         require(min_length <= max_length, f"min_length is {min_length}, which is above max_length, {max_length}.")
         self.batch_tokens, self.batch_size = batch_tokens, batch_size
-        self.min_length, self.max_length = min_length, max_length
+        self.min_length, self.max_length, self.truncate = min_length, max_length, truncate
+
+    def _order(self, batching: Batching | None, shuffle: bool, last_batch: LastBatch) -> None:
+        self.batching, self.shuffle, self.last_batch = build(batching), shuffle, last_batch
+        if self.batching is not None:
+            require_kind("batching", self.batching, Batching)
+        require_choice("last_batch", last_batch, "keep", "drop", "refuse")
+        require(
+            last_batch == "keep" or self.batch_size, f"last_batch {last_batch} needs a batch_size to fall short of."
+        )
+
+    def _sample(self, weights: Sequence[float] | None, curriculum: Competence | None, subword_dropout: float) -> None:
+        self.weights, self.curriculum, self.subword_dropout = weights, build(curriculum), subword_dropout
+        for weight in weights or ():
+            require_not_negative(weights=weight)
+        if self.curriculum is not None:
+            require_kind("curriculum", self.curriculum, Competence)
+            require(self.shuffle, "A curriculum draws examples at random, so it needs shuffle.")
+        require_fraction(subword_dropout=subword_dropout)
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {name: getattr(self, name) for name in ("min_length", "max_length", "max_ratio")}
+        return super().settings() | {name: plain(getattr(self, name), name) for name in _CHOOSE_EXAMPLES}
 
     def check(self, stage: str) -> None:
         if stage == "fit":  # before holding out and fitting the tokenizer, which would fail for lesser reasons
@@ -52,6 +85,10 @@ class BucketedDataModule(TextDataModule):
                 (text.hashes != BLANK).any(),
                 f"All {counted(len(text.hashes), self.unit)} of {text.name} are empty, or have an empty side. "
                 "Check the files, and `source` and `target` if they name columns.",
+            )
+            require(
+                self.weights is None or len(self.weights) == len(text.corpora),
+                f"weights needs one number for each corpus of train, which has {len(text.corpora)}: {text.name}.",
             )
         super().check(stage)
 
@@ -62,8 +99,8 @@ class BucketedDataModule(TextDataModule):
         return self.once(("selection", *stores), lambda: self._select(stores))
 
     def _select(self, stores: list[TokenStore]) -> Selection:
-        text, longer = self.training_text, _longer_side(stores) - 1
-        shorter = np.minimum(stores[0].lengths, stores[-1].lengths) - 1
+        text, lengths = self.training_text, [self._trained_lengths(store) - 1 for store in (stores[0], stores[-1])]
+        longer, shorter = np.maximum(*lengths), np.minimum(*lengths)
         faults = {
             "empty": (text.hashes[~text.held_out] == BLANK) | (shorter == 0),
             f"shorter than min_length {self.min_length}": shorter < self.min_length,
@@ -84,13 +121,21 @@ class BucketedDataModule(TextDataModule):
         )
         return selection
 
+    @property
+    def _longest(self) -> int:
+        """The most tokens of a training line, its end included. Subword sampling may lengthen one."""
+        return min(self.max_length + 1, self.batch_tokens) if self.truncate else self.batch_tokens
+
+    def _trained_lengths(self, store: TokenStore) -> np.ndarray:
+        return store.lengths.clip(max=self._longest) if self.truncate else store.lengths
+
     def measure(self, stores: list[TokenStore]) -> dict[str, Any]:
-        source, target = (store.lengths[self.selection.rows] for store in (stores[0], stores[-1]))
+        source, target = (self._trained_lengths(store)[self.selection.rows] for store in (stores[0], stores[-1]))
         return {"longest": int(source.max()) - 1, "stretch": float(target.mean() / source.mean())}
 
     def describe_training(self) -> str:
         selection = self.selection
-        lengths = [store.lengths[selection.rows] - 1 for store in self.train_stores]
+        lengths = [self._trained_lengths(store)[selection.rows] - 1 for store in self.train_stores]
         sizes = " → ".join(f"{side.mean():.1f}" for side in lengths)
         return (
             f"{counted(len(selection.rows), self.unit)}"
@@ -98,140 +143,62 @@ class BucketedDataModule(TextDataModule):
             f"{sizes} tokens on average, {max(side.max() for side in lengths)} at most"
         )
 
-    def train_batches(self, layout: Layout) -> tuple[int, Callable[[np.random.Generator], Callable[[int], Batch]]]:
-        stores, rows = self.train_stores, self.selection.rows
-        plan = BatchPlan(
-            _longer_side(stores)[rows], self.batch_tokens, layout.ranks * layout.accumulate, self.batch_size
+    def train_batches(self, layout: Layout) -> tuple[int, Callable[[int], Callable[[int], Batch]]]:
+        multiple = layout.ranks * layout.accumulate
+        epochs = (
+            self.once(("epochs", multiple), lambda: self._epochs(multiple)) if self._task else self._epochs(multiple)
         )
 
-        def lay_out(random: np.random.Generator) -> Callable[[int], Batch]:
-            batches = plan.batches(random)[layout.rank :: layout.ranks]
-            return lambda number: _collate(stores, rows[batches[number]])
+        def lay_out(epoch: int) -> Callable[[int], Batch]:
+            stores, batches = epochs.lay_out(epoch, self.random(epoch))
+            return lambda number: collate(stores, batches[number * layout.ranks + layout.rank], epochs.longest)
 
-        return len(plan) // layout.ranks, lay_out
+        return epochs.length // layout.ranks, lay_out
+
+    def _epochs(self, multiple: int) -> Epochs:
+        text, rows = self.training_text, self.selection.rows
+        return Epochs(
+            self.train_stores,
+            rows,
+            Capacity(self.batch_tokens, self.batch_size),
+            self._longest,
+            multiple,
+            batching=self.batching or (None if self.shuffle else Windows(1)),
+            shuffle=self.shuffle,
+            last_batch=self.last_batch,
+            repeats=None if self.weights is None else np.repeat(self.weights, text.sizes)[~text.held_out][rows],
+            joined=getattr(self._task, "joining_epochs", lambda: None),
+            curriculum=self.curriculum,
+            resample=self._subword_sampler() if self.subword_dropout else None,
+        )
+
+    def _subword_sampler(self) -> Callable[[np.random.Generator], list[TokenStore]]:
+        stores, tokenizers = self.train_stores, (self.tokenizers[0], self.tokenizers[-1])
+        halves = [halves_of(each) if isinstance(each, SentencePiece) else None for each in tokenizers]
+        require(any(each is not None for each in halves), "subword_dropout needs a SentencePiece tokenizer.")
+        return lambda random: [
+            store if table is None else split_at_random(store, table, self.subword_dropout, random)
+            for store, table in zip(stores, halves, strict=False)
+        ]
 
     def evaluation_batches(self, name: str, layout: Layout) -> tuple[int, Callable[[int], Batch]]:
         split = self.split(name)
-        plan = BatchPlan(_longer_side(split.stores), self.batch_tokens, most_rows=self.batch_size)
+        lengths = np.maximum(split.stores[0].lengths, split.stores[-1].lengths)
+        plan = BatchPlan(lengths, self.batch_tokens, most_rows=self.batch_size)
         batches = plan.batches()[layout.rank :: layout.ranks] or [np.arange(0)]
 
         def make(number: int) -> Batch:
-            batch = _collate(split.stores, batches[number])
+            batch = collate(split.stores, batches[number])
             batch.examples = [Example(row, split.examples[row][0], split.examples[row][1:]) for row in batch.rows]
             return batch
 
         return len(batches), make
 
 
-def _longer_side(stores: list[TokenStore]) -> np.ndarray:
-    return np.maximum(stores[0].lengths, stores[-1].lengths)
-
-
-def _collate(stores: list[TokenStore], rows: np.ndarray) -> Batch:
+def collate(stores: list[TokenStore], rows: np.ndarray, longest: int | None = None) -> Batch:
+    """Make a batch of the lines `rows`, cut to `longest` tokens."""
     if not len(rows):
         return Batch.filler(paired=len(stores) > 1)
-    batch = Batch.padded(*(store.padded(rows) for store in reversed(stores)))
+    batch = Batch.padded(*(store.padded(rows, longest) for store in reversed(stores)))
     batch.rows = rows.tolist()
     return batch
-
-
-class ParallelDataModule(BucketedDataModule):
-    """Sentence pairs.
-
-    Args:
-        train: A prefix (`corpus/train` finds `train.de` and `train.en`), `[source_file, target_file]`, a table
-            (TSV, CSV, JSON Lines, TMX, Parquet), a list of such corpora, or in Python a list of pairs. Of several
-            references, the first is trained on.
-        valid: Likewise, with any number of references. Without it, a part of `train` is held out.
-        test: Likewise.
-        source: The source's extension, column, key or language.
-        target: The target's.
-        predict: The lines for `predict` to translate; by default the sources of `test`.
-        tokenizer: For both sides, or for the source if there is a `target_tokenizer`. Left as it is, a
-            `SentenceEmbedder` makes it larger and lower-cased.
-        target_tokenizer: For the target alone.
-        batch_tokens: The most tokens on either side of one rank's batch, padding included.
-        batch_size: The most pairs in it.
-        min_length: Training pairs with fewer tokens on a side are dropped.
-        max_length: Training pairs with more tokens on a side are dropped.
-        max_ratio: Training pairs with one side more than this many times as long as the other are dropped.
-        bleu_tokenizer: sacreBLEU's tokenizer, such as `13a`, `none` or `zh`. By default it suits the target's script.
-        encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
-        seed: Chooses the held-out part.
-        threads: The cores that preparation uses; by default all.
-    """
-
-    unit = "pair"
-
-    def __init__(
-        self,
-        train: CorpusSpec | None = None,
-        valid: CorpusSpec | None = None,
-        test: CorpusSpec | None = None,
-        source: str | int | None = None,
-        target: str | int | None = None,
-        *,
-        predict: TextSpec | None = None,
-        tokenizer: Tokenizer = default(SentencePiece),
-        target_tokenizer: Tokenizer | None = None,
-        batch_tokens: int = 2048,
-        batch_size: int | None = None,
-        min_length: int = 1,
-        max_length: int = 256,
-        max_ratio: float | None = None,
-        bleu_tokenizer: str | None = None,
-        encoding: str | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-    ) -> None:
-        tokenizers = [tokenizer] if target_tokenizer is None else [tokenizer, target_tokenizer]
-        super().__init__({"train": train, "valid": valid, "test": test}, predict, tokenizers, encoding, seed, threads)
-        self._limit(batch_tokens, batch_size, min_length, max_length)
-        require(max_ratio is None or max_ratio >= 1, f"max_ratio must be 1 or more, but is {max_ratio}.")
-        if bleu_tokenizer is not None:
-            make_bleu(bleu_tokenizer)
-        self.source, self.target, self.max_ratio, self.bleu_tokenizer = source, target, max_ratio, bleu_tokenizer
-
-    def open(self, spec: CorpusSpec) -> Sequence[PairCorpus]:
-        return open_pairs(spec, self.source, self.target, self.encoding)
-
-
-class LinesDataModule(BucketedDataModule):
-    """Independent lines, each read from a fresh state.
-
-    Args:
-        train: A file, a list of files, or in Python a list of lines.
-        valid: Likewise. Without it, a part of `train` is held out.
-        test: Likewise.
-        predict: The lines for `predict` to score; by default those of `test`.
-        tokenizer: Turns lines into ids.
-        batch_tokens: The most tokens in one rank's batch, padding included.
-        batch_size: The most lines in it.
-        min_length: Training lines with fewer tokens are dropped.
-        max_length: Training lines with more tokens are dropped.
-        encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
-        seed: Chooses the held-out part.
-        threads: The cores that preparation uses; by default all.
-    """
-
-    def __init__(
-        self,
-        train: TextSpec | None = None,
-        valid: TextSpec | None = None,
-        test: TextSpec | None = None,
-        *,
-        predict: TextSpec | None = None,
-        tokenizer: Tokenizer = default(Words),
-        batch_tokens: int = 2048,
-        batch_size: int | None = None,
-        min_length: int = 1,
-        max_length: int = 1024,
-        encoding: str | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-    ) -> None:
-        super().__init__({"train": train, "valid": valid, "test": test}, predict, [tokenizer], encoding, seed, threads)
-        self._limit(batch_tokens, batch_size, min_length, max_length)
-
-    def open(self, spec: TextSpec) -> Sequence[TextCorpus]:
-        return open_text(spec, self.encoding)

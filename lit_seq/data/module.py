@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from lightning.pytorch import LightningDataModule
 
-from lit_seq.batch import UNK, Batch, Example
+from lit_seq.batch import Batch, Example
 from lit_seq.data.cache import cached, hash_of
 from lit_seq.data.loader import Loader
 from lit_seq.data.store import TokenStore
-from lit_seq.data.training_text import BLANK, Texts, TrainingText, encode_sides, read_texts, source_hashes
+from lit_seq.data.training_text import Texts, TrainingText, encode_sides, read_texts
 from lit_seq.errors import is_out_of_memory, require, require_kind, require_not_negative, require_positive
-from lit_seq.messages import counted, say, warn
 from lit_seq.spec import build, differences, list_changes
 from lit_seq.text.corpus import PairCorpus, TextCorpus, TextSpec, open_text
 from lit_seq.text.pieces import SentencePiece
@@ -30,7 +29,6 @@ from lit_seq.text.vocabulary import Vocabulary
 _PREDICTED_AT_ONCE = 2048
 _USUAL_MARKER = "@@"
 _SPLIT_WORD = re.compile(rf"[^\s@]{_USUAL_MARKER} \S")  # unlike the `@@ -1 +1 @@ ` of a diff
-_MANY_UNKNOWN = 0.25
 
 
 @dataclass
@@ -54,6 +52,7 @@ class TextDataModule(LightningDataModule, ABC):
 
     Attributes:
         order_seed: Decides the order of the batches. A run sets it to its own seed.
+        given: The vocabulary that `use` was called with.
     """
 
     running = False
@@ -77,7 +76,7 @@ class TextDataModule(LightningDataModule, ABC):
             require_kind("tokenizer", tokenizer, Tokenizer)
         self.encoding, self.seed, self.threads = encoding, seed, threads or _cores()
         self.order_seed = seed
-        self._given: Vocabulary | None = None
+        self.given: Vocabulary | None = None
         self._memo: dict[Any, Any] = {}
 
     @abstractmethod
@@ -93,8 +92,8 @@ class TextDataModule(LightningDataModule, ABC):
         """Say what will be trained on, of all that is not held out."""
 
     @abstractmethod
-    def train_batches(self, layout: Layout) -> tuple[int, Callable[[np.random.Generator], Callable[[int], Batch]]]:
-        """Return a rank's number of batches, and the function that lays out an epoch given its randomness."""
+    def train_batches(self, layout: Layout) -> tuple[int, Callable[[int], Callable[[int], Batch]]]:
+        """Return a rank's number of batches, and the function that lays out the epoch of a given number."""
 
     @abstractmethod
     def evaluation_batches(self, name: str, layout: Layout) -> tuple[int, Callable[[int], Batch]]:
@@ -127,7 +126,8 @@ class TextDataModule(LightningDataModule, ABC):
         """Whether the split `name` was given."""
         return self._specs[name] is not None
 
-    def _corpora(self, name: str) -> Sequence[PairCorpus | TextCorpus]:
+    def corpora(self, name: str) -> Sequence[PairCorpus | TextCorpus]:
+        """Return what the split `name` is read from."""
         require(self.has(name), f"There is no {name} data. Give --data.{name} (in Python, `{name}=`).")
         return self.once(("corpora", name), lambda: self.open(self._specs[name]))
 
@@ -136,17 +136,17 @@ class TextDataModule(LightningDataModule, ABC):
         """The training corpora, less any part held out."""
         held = not self.has("valid")
         return self.once(
-            "text", lambda: TrainingText(self._corpora("train"), held, self.running, self.seed, self.threads)
+            "text", lambda: TrainingText(self.corpora("train"), held, self.running, self.seed, self.threads)
         )
 
     def use(self, vocabulary: Vocabulary | None) -> None:
         """Encode with a model's tokenizers, if it has any, instead of fitting new ones."""
-        self._given = vocabulary
+        self.given = vocabulary
 
     @property
     def tokenizers(self) -> Sequence[Tokenizer]:
         """The model's tokenizers if it has any, or else those fitted on the training text."""
-        if given := getattr(self._task, "vocabulary", None) or self._given:
+        if given := getattr(self._task, "vocabulary", None) or self.given:
             return given.tokenizers
         return self.once(("tokenizers", hash_of(self._described())), self._fit_tokenizers)
 
@@ -154,7 +154,7 @@ class TextDataModule(LightningDataModule, ABC):
         """Fit the tokenizers, with the usual marker for any that has none set and meets text split by it."""
 
         def write(folder: Path) -> None:
-            sample = list(itertools.islice(read_texts(self._corpora("train")), 1000))
+            sample = list(itertools.islice(read_texts(self.corpora("train")), 1000))
             (folder / "sides.json").write_text(json.dumps([_is_split(sample, side) for side in (0, -1)]))
 
         sides = json.loads((cached("subwords", self.training_text.digest, write) / "sides.json").read_text())
@@ -182,7 +182,7 @@ class TextDataModule(LightningDataModule, ABC):
         """Return the text of `valid` or `test`. No filter touches it."""
         if name == "valid" and not self.has(name) and self.has("train"):
             return self.once(name, self.training_text.held_out_examples)
-        examples = self.once(name, lambda: list(read_texts(self._corpora(name))))
+        examples = self.once(name, lambda: list(read_texts(self.corpora(name))))
         require(examples, f"The {name} data holds no {self.unit}s.")
         return examples
 
@@ -195,7 +195,7 @@ class TextDataModule(LightningDataModule, ABC):
     def check(self, stage: str) -> None:
         """Read and prepare all that `stage` needs, so that any fault in the files shows now."""
         if stage == "fit":
-            self._corpora("train")
+            self.corpora("train")
             for name in ("valid", "test") if self.has("test") else ("valid",):
                 self.examples(name)
             self.measure(self.train_stores)
@@ -218,42 +218,15 @@ class TextDataModule(LightningDataModule, ABC):
                 "Raising --trainer.accumulate_grad_batches by the same factor keeps the size of a step."
             )
 
-    def introduce(self) -> None:
-        """Tell the user what was read, and warn of what looks wrong."""
-        say(f"Read        {counted(len(self.training_text.hashes), self.unit)} from {self.training_text.name}")
-        if len(self.train_stores) > 1:  # so that wrong columns or swapped sides are seen at once
-            sides = zip(self.train_stores, (self.tokenizers[0], self.tokenizers[-1]), strict=True)
-            say(f"Example     {' → '.join(_describe_first_line(*side) for side in sides)}")
-        say(f"Training    {self.describe_training()}; {_describe_unknown(self.train_stores)}")
-        say(f"Validation  {self._describe_validation()}; {_describe_unknown(self.split('valid').stores)}")
-        kinds = " and ".join(map(_describe_tokenizer, self.tokenizers))
-        say(f"Vocabulary  {kinds}{', from the checkpoint' if self._given else ''}")
-        self._warn_of_validation()
-
-    def _describe_validation(self) -> str:
-        examples = self.examples("valid")
-        size, references = counted(len(examples), self.unit), max(map(len, examples)) - 1
-        size += f" with {references} references" if references > 1 else ""
-        if not self.has("valid"):
-            return f"{size} held out, since no validation data was given"
-        return f"{size} from {', '.join(corpus.name for corpus in self._corpora('valid'))}"
-
-    def _warn_of_validation(self) -> None:
-        if (unknown := max(map(_unknown_share, self.split("valid").stores))) > _MANY_UNKNOWN:
-            warn(
-                f"{unknown:.0%} of the validation tokens are unknown. Check that the tokenizer suits the text: "
-                "SentencePiece knows every word."
-            )
-        for name in () if self.running else filter(self.has, ("valid", "test")):
-            hashes = source_hashes(self.examples(name), self.seed)
-            if seen := _count_among(hashes[hashes != BLANK], self.training_text.hashes):
-                warn(f"{seen:,} of the {len(hashes):,} {name} sentences also occur in training, which flatters scores.")
-
     @property
     def layout(self) -> Layout:
         """How the Trainer divides a step."""
         trainer = self.trainer
         return Layout(trainer.global_rank, trainer.world_size, trainer.accumulate_grad_batches) if trainer else Layout()
+
+    def random(self, epoch: int) -> np.random.Generator:
+        """Return an epoch's randomness, which is the same on every rank."""
+        return np.random.default_rng([self.order_seed, epoch])
 
     def _position(self) -> tuple[int, int]:
         assert self.trainer is not None
@@ -264,7 +237,7 @@ class TextDataModule(LightningDataModule, ABC):
         fitting = self.trainer and self.trainer.state.fn == "fit" and not self.trainer.state.stopped
         return Loader(
             length,
-            lambda epoch: lay_out(np.random.default_rng([self.order_seed, epoch])),
+            lay_out,
             self._position if fitting else None,
             pinned=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
         )
@@ -286,7 +259,7 @@ class TextDataModule(LightningDataModule, ABC):
 
     def _predicted(self) -> Sequence[PairCorpus | TextCorpus]:
         require(self._predict is not None or self.has("test"), "There is nothing to predict. Give --data.predict FILE.")
-        return self._corpora("test") if self._predict is None else open_text(self._predict, self.encoding)
+        return self.corpora("test") if self._predict is None else open_text(self._predict, self.encoding)
 
     def predict_dataloader(self) -> Loader:
         """Deal out runs of the `predict` file's lines, or else of the test set's sources."""
@@ -319,35 +292,10 @@ def _is_split(examples: list[Texts], side: int) -> bool:
     return 10 * sum(bool(_SPLIT_WORD.search(texts[side])) for texts in examples) > len(examples)
 
 
-def _unknown_share(store: TokenStore) -> float:
-    return store.counts[UNK] / len(store.ids)
-
-
-def _describe_unknown(stores: list[TokenStore]) -> str:
-    return " → ".join(f"{_unknown_share(store):.1%}" for store in stores) + " unknown"
-
-
-def _describe_first_line(store: TokenStore, tokenizer: Tokenizer) -> str:
-    text = tokenizer.decode(store.ids[: store.lengths[0] - 1].tolist())
-    return repr(text if len(text) <= 50 else f"{text[:49]}…")
-
-
-def _describe_tokenizer(tokenizer: Tokenizer) -> str:
-    joins = f", joining subwords at '{tokenizer.marker} '" if tokenizer.marker else ""
-    return f"{len(tokenizer):,} ({type(tokenizer).__name__}{joins})"
-
-
 def _text_batch(runs: list[list[Example]], number: int) -> Batch:
     batch = Batch.filler(paired=False)
     batch.examples = runs[number]
     return batch
-
-
-def _count_among(few: np.ndarray, many: np.ndarray) -> int:
-    """Count the values of `few` that occur in `many`, without sorting `many`."""
-    ordered = np.sort(few)
-    found = many[ordered[np.searchsorted(ordered, many) % len(ordered)] == many] if len(few) else few
-    return int(np.isin(few, found).sum())
 
 
 def _cores() -> int:

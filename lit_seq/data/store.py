@@ -55,12 +55,18 @@ class TokenStore:
         """Let a spawned rank map the file itself, rather than receive a copy."""
         return (self.open, (self._folder,)) if self._folder else (type(self), (self.ids, self.lengths, self.counts))
 
-    def padded(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Return the lines `rows` as ids (B, T) and their mask (B, T)."""
-        lengths, ends = self.lengths[rows, None], self._ends[rows, None]
-        steps = np.arange(lengths.max())
-        ids = self.ids[np.minimum(ends - lengths + steps, ends - 1)]  # padding repeats the line's EOS
-        return torch.from_numpy(ids.astype(np.int64)), torch.from_numpy(steps < lengths)
+    def places(self, rows: np.ndarray, width: int) -> np.ndarray:
+        """Return where in `ids` the first `width` tokens (B, T) of the lines `rows` are. Padding repeats the `EOS`."""
+        ends = self._ends[rows, None]
+        return np.minimum(ends - self.lengths[rows, None] + np.arange(width), ends - 1)
+
+    def padded(self, rows: np.ndarray, most: int | None = None) -> tuple[Tensor, Tensor]:
+        """Return the lines `rows` as ids (B, T) and their mask (B, T), each cut to `most` tokens with its `EOS`."""
+        lengths = self.lengths[rows, None].clip(max=most or np.iinfo(np.int32).max)
+        ids = self.ids[self.places(rows, lengths.max())].astype(np.int64)
+        if most:
+            ids[:, -1] = EOS
+        return torch.from_numpy(ids), torch.from_numpy(np.arange(ids.shape[1]) < lengths)
 
 
 def _dtype(vocabulary: int) -> type[np.unsignedinteger]:

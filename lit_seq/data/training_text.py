@@ -109,6 +109,16 @@ class TrainingText:
         size = min(max(1, int(len(sources) * _HELD_OUT_SHARE)), _MOST_HELD_OUT_SOURCES)
         return np.asarray(hashes <= sources[size - 1])
 
+    @functools.cached_property
+    def sizes(self) -> list[int]:
+        """The examples in each corpus, held out or not."""
+
+        def write(folder: Path) -> None:
+            sizes = [sum(1 for _ in _progress(read_texts([corpus]), "Counting")) for corpus in self.corpora]
+            (folder / "counts.json").write_text(json.dumps(sizes))
+
+        return json.loads((cached("counts", self.digest, write) / "counts.json").read_text())
+
     def held_out_examples(self) -> list[Texts]:
         """Return the part that is set aside."""
 

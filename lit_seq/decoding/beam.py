@@ -1,16 +1,17 @@
 """Beam search, for every model."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from lit_seq.batch import EOS
-from lit_seq.decoding.constraints import Constraint
+from lit_seq.decoding.constraints import Constraint, constrain
 from lit_seq.decoding.stepper import Stepper
 
 _BLOCK = 64
+N = TypeVar("N", float, Tensor)
 
 
 class Hypothesis(NamedTuple):
@@ -19,7 +20,7 @@ class Hypothesis(NamedTuple):
     Attributes:
         ids: Its tokens, without the end of line.
         log_prob: Their log-probability, the end of line included.
-        score: What hypotheses are ranked by: `log_prob / (len(ids) + 1) ** length_penalty`.
+        score: What hypotheses are ranked by: `log_prob` over the `LengthPenalty` of its length with the end of line.
     """
 
     ids: list[int]
@@ -27,12 +28,22 @@ class Hypothesis(NamedTuple):
     score: float
 
 
+class LengthPenalty(NamedTuple):
+    """What a log-probability is divided by: `((offset + length) / (offset + 1)) ** power`."""
+
+    power: float = 1.0
+    offset: float = 0.0
+
+    def __call__(self, length: N) -> N:
+        return ((self.offset + length) / (self.offset + 1)) ** self.power
+
+
 def beam_search(
     stepper: Stepper,
     max_lengths: Tensor,
     beam: int,
     nbest: int = 1,
-    length_penalty: float = 1.0,
+    length_penalty: LengthPenalty = LengthPenalty(),  # noqa: B008
     constraints: Sequence[Constraint] = (),
 ) -> list[list[Hypothesis]]:
     """Return each sentence's `nbest` best hypotheses, best first. No sentence affects another.
@@ -45,7 +56,7 @@ def beam_search(
         max_lengths: (B,) The most tokens for each sentence, not counting the end of line.
         beam: The places in the beam.
         nbest: How many hypotheses to return, at most `beam`.
-        length_penalty: The power of the length by which a log-probability is divided; 0 or more.
+        length_penalty: It must not fall as the length grows.
         constraints: Rules on what may be written.
     """
     count, device = len(max_lengths), max_lengths.device
@@ -59,7 +70,7 @@ def beam_search(
     while True:
         length, width = history.shape[2], history.shape[1]
         log_probs = stepper.step(history[:, :, -1].flatten()).unflatten(0, (-1, width))  # (B, K, V)
-        _constrain(log_probs, history[:, :, 1:], sentences, max_lengths, constraints)
+        constrain(log_probs, history[:, :, 1:], sentences, max_lengths, constraints)
         totals, parents, tokens = _best_extensions(log_probs, totals, beam)
         totals.masked_fill_(torch.arange(totals.shape[1], device=device) >= places, -torch.inf)
         rows = parents + width * torch.arange(len(parents), device=device)[:, None]
@@ -67,7 +78,7 @@ def beam_search(
 
         ended = (tokens == EOS) & totals.isfinite()
         if ended.any():
-            scores = totals / length**length_penalty
+            scores = totals / length_penalty(length)
             columns = (sentences[:, None].expand_as(ended), history[:, :, 1:-1], totals, scores)
             for sentence, *hypothesis in zip(*(column[ended].tolist() for column in columns), strict=True):
                 finished[sentence].append(Hypothesis(*hypothesis))
@@ -76,7 +87,7 @@ def beam_search(
             totals = totals.masked_fill(ended, -torch.inf)
 
         # A log-probability only falls, so an open hypothesis scores at most this, at the greatest length.
-        going = totals.amax(1) / (max_lengths + 1).to(totals.dtype) ** length_penalty > best[:, -1]
+        going = totals.amax(1) / length_penalty((max_lengths + 1).to(totals.dtype)) > best[:, -1]
         if not going.all():
             if not going.any():
                 return [sorted(found, key=lambda hypothesis: -hypothesis.score)[:nbest] for found in finished]
@@ -84,18 +95,6 @@ def beam_search(
                 tensor[going] for tensor in (sentences, places, history, totals, best, max_lengths, rows)
             )
         stepper.select(rows)
-
-
-def _constrain(
-    log_probs: Tensor, history: Tensor, sentences: Tensor, max_lengths: Tensor, constraints: Sequence[Constraint]
-) -> None:
-    """Apply the constraints, except that a sentence at its greatest length ends, whatever they say."""
-    ending = log_probs[:, :, EOS].clone()
-    for constraint in constraints:
-        constraint(log_probs, history, sentences)
-    if (full := max_lengths <= history.shape[2]).any():
-        log_probs[full] = -torch.inf
-        log_probs[full, :, EOS] = ending[full].clamp(min=-1e9)
 
 
 def _best_extensions(log_probs: Tensor, totals: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """Rules on what may be written next. Each sets the log-probability of what it forbids to minus infinity."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -10,7 +11,7 @@ from lit_seq.batch import EOS, UNK
 from lit_seq.text.segments import is_blank, one_line
 from lit_seq.text.tokenizers import Tokenizer
 
-_MOST_LEADING_BLANKS = 8  # fewer than any limit on a translation's length
+_MOST_LEADING_BLANKS = 8  # fewer than the usual limit on any translation's length
 
 
 class Constraint(Protocol):
@@ -18,6 +19,18 @@ class Constraint(Protocol):
 
     def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
         """Edit `log_probs` (B, K, V), given the tokens so far (B, K, T) and each sentence's first index (B,)."""
+
+
+def constrain(
+    log_probs: Tensor, history: Tensor, sentences: Tensor, max_lengths: Tensor, constraints: Sequence[Constraint]
+) -> None:
+    """Apply the constraints, except that a sentence at its greatest length ends, whatever they say."""
+    ending = log_probs[:, :, EOS].clone()
+    for constraint in constraints:
+        constraint(log_probs, history, sentences)
+    if (full := max_lengths <= history.shape[2]).any():
+        log_probs[full] = -torch.inf
+        log_probs[full, :, EOS] = ending[full].clamp(min=-1e9)
 
 
 @dataclass
@@ -47,3 +60,44 @@ class OneVisibleLine:
         log_probs[:, :, EOS].masked_fill_(blank, -torch.inf)
         if history.shape[2] == _MOST_LEADING_BLANKS:
             log_probs.masked_fill_(blank[:, :, None] & ~self.visible, -torch.inf)
+
+
+@dataclass
+class MinLength:
+    """Forbids the end of the line before each sentence has its `lengths` (B,)."""
+
+    lengths: Tensor
+
+    def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
+        log_probs[:, :, EOS].masked_fill_(self.lengths[sentences, None] > history.shape[2], -torch.inf)
+
+
+@dataclass
+class NoRepeat:
+    """Forbids a token that would repeat a run of `length` tokens."""
+
+    length: int
+
+    def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
+        if history.shape[2] >= self.length:
+            runs = history.unfold(2, self.length, 1)  # (B, K, runs, length)
+            begun = history[:, :, None, history.shape[2] - self.length + 1 :]
+            bans = torch.where((runs[..., :-1] == begun).all(3), -torch.inf, 0.0)
+            log_probs.scatter_add_(2, runs[..., -1], bans.to(log_probs.dtype))
+
+
+@dataclass
+class ForcedPrefix:
+    """Makes each sentence start with its `ids` (B, P), padded by `EOS`, whatever the `others` say."""
+
+    ids: Tensor
+    others: Sequence[Constraint]
+
+    def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
+        due = self.ids[sentences, min(history.shape[2], self.ids.shape[1] - 1)]
+        forced, tokens = due != EOS, due[due != EOS]
+        kept = log_probs[forced, :, tokens]
+        for constraint in self.others:
+            constraint(log_probs, history, sentences)
+        log_probs[forced] = -torch.inf
+        log_probs[forced, :, tokens] = kept

@@ -1,10 +1,15 @@
-"""Drawing tokens at random."""
+"""Drawing tokens, and whole lines, at random."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from lit_seq.batch import EOS
+from lit_seq.decoding.beam import Hypothesis, LengthPenalty
+from lit_seq.decoding.constraints import Constraint, constrain
+from lit_seq.decoding.stepper import Stepper
 from lit_seq.errors import require, require_not_negative, require_positive
 
 
@@ -32,6 +37,8 @@ class Sampler:
 
     def probabilities(self, log_probs: Tensor) -> Tensor:
         """Return the distributions (N, V) that are drawn from: on the host, in the precision of the settings."""
+        if self.temperature >= 1e-3 and self.top_k is None and self.top_p == 1:  # nothing needs ranking
+            return (log_probs.cpu().double() / self.temperature).softmax(1)
         ranked, order = log_probs.cpu().double().sort(dim=1, descending=True, stable=True)
         kept = 1 if self.temperature == 0 else self.top_k
         ranked = ranked[:, :kept]
@@ -44,3 +51,46 @@ class Sampler:
         """Return one token (N,) for each row of `log_probs` (N, V)."""
         probs = self.probabilities(log_probs)  # the same seed draws the same tokens on any device
         return torch.multinomial(probs, 1, generator=self._generator)[:, 0].to(log_probs.device)
+
+
+def sample_lines(
+    stepper: Stepper,
+    max_lengths: Tensor,
+    seeds: Sequence[int],
+    count: int,
+    sampler: Sampler,
+    length_penalty: LengthPenalty,
+    constraints: Sequence[Constraint],
+) -> list[list[Hypothesis]]:
+    """Draw `count` lines for each sentence, from a seed of its own. The arguments are as in `beam_search`."""
+    device, longest = max_lengths.device, int(max_lengths.max())
+    luck = torch.stack(
+        [torch.rand(longest + 1, count, generator=torch.Generator().manual_seed(seed)).double() for seed in seeds]
+    )
+    drawn: list[list[Hypothesis]] = [[] for _ in seeds]
+    sentences = torch.arange(len(seeds), device=device)
+    history = torch.full((len(seeds), 1, 1), EOS, device=device)  # (B, K, T), after the token that starts a line
+    totals = torch.zeros(len(seeds), count, device=device)
+    writing = torch.ones_like(totals, dtype=torch.bool)
+
+    while writing.any():
+        length, width = history.shape[2], history.shape[1]
+        log_probs = stepper.step(history[:, :, -1].flatten()).unflatten(0, (-1, width))  # (B, K, V)
+        constrain(log_probs, history[:, :, 1:], sentences, max_lengths[sentences], constraints)
+        log_probs[:, :, EOS].masked_fill_(log_probs.amax(2).isinf(), -1e9)  # where all is forbidden, the line ends
+        bounds = sampler.probabilities(log_probs.flatten(0, 1)).cumsum(1)
+        draws = luck[sentences.cpu(), length - 1].view(len(bounds), -1) * bounds[:, -1:]
+        tokens = torch.searchsorted(bounds, draws, right=True).view(-1, count, 1).to(device)
+        totals = totals + log_probs.expand(-1, count, -1).gather(2, tokens)[:, :, 0]
+        history = torch.cat([history.expand(-1, count, -1), tokens], 2)
+
+        ended = writing & (tokens[:, :, 0] == EOS)
+        columns = (sentences[:, None].expand_as(ended), history[:, :, 1:-1], totals, totals / length_penalty(length))
+        for sentence, *hypothesis in zip(*(column[ended].tolist() for column in columns), strict=True):
+            drawn[sentence].append(Hypothesis(*hypothesis))
+        writing = writing & ~ended
+        going = writing.any(1)
+        rows = torch.arange(len(going) * width, device=device).view(-1, width).expand(-1, count)[going]
+        sentences, history, totals, writing = (tensor[going] for tensor in (sentences, history, totals, writing))
+        stepper.select(rows)
+    return [sorted(lines, key=lambda line: -line.score) for lines in drawn]

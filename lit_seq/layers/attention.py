@@ -55,30 +55,38 @@ class _Attention(nn.Module):
 
 
 class SelfAttention(_Attention):
-    """Attention of a sequence to itself; if `causal`, only to itself so far."""
+    """Attention of a sequence to itself; if `causal`, only to itself so far, or to the last `window` positions."""
 
-    def __init__(self, dim: int, heads: int, dropout: float, causal: bool) -> None:
+    def __init__(self, dim: int, heads: int, dropout: float, causal: bool, window: int | None = None) -> None:
         super().__init__(dim, heads, dropout)
-        self.causal = causal
+        self.causal, self.window = causal, window
         self.query_key_value = nn.Linear(dim, 3 * dim, bias=False)
 
-    def forward(
+    def project(
         self, x: Tensor, packing: Packing, turns: Tensor | None = None, cache: KeysValues | None = None
     ) -> tuple[Tensor, KeysValues]:
-        """Return the output (N, D) for `x` (N, D), and the cache with these positions added."""
+        """Return the queries for `x` (N, D), and the cache with these positions added."""
         query, key, value = self._split(packing.unpack(self.query_key_value(x)), 3)
         if turns is not None:
             query, key = rotate(query, turns), rotate(key, turns)
         if cache is not None:
             key, value = torch.cat([cache[0], key], 2), torch.cat([cache[1], value], 2)
+        return query, (key, value)
 
-        mask, new, seen = None, query.shape[2], key.shape[2]
+    def forward(
+        self, x: Tensor, packing: Packing, turns: Tensor | None = None, cache: KeysValues | None = None
+    ) -> tuple[Tensor, KeysValues]:
+        """Return the output (N, D) for `x` (N, D), and the cache with these positions added."""
+        query, extended = self.project(x, packing, turns, cache)
+        mask, new, seen = None, query.shape[2], extended[0].shape[2]
+        slides = self.window is not None and seen > self.window
         if not self.causal and packing.mask is not None:
             mask = packing.mask[:, None, None]
-        elif self.causal and cache is not None and new > 1:
+        elif self.causal and (slides or (cache is not None and new > 1)):
             mask = torch.ones(new, seen, dtype=torch.bool, device=x.device).tril(seen - new)
-        mixed = self._attend(query, (key, value), mask, causal=self.causal and cache is None)
-        return self.output(packing.pack(mixed)), (key, value)
+            mask = mask.triu(seen - new - self.window + 1) if self.window else mask
+        mixed = self._attend(query, extended, mask, causal=self.causal and cache is None and mask is None)
+        return self.output(packing.pack(mixed)), extended
 
 
 class CrossAttention(_Attention):

@@ -1,29 +1,59 @@
 """One layer of a Transformer."""
 
+from dataclasses import dataclass
+
 from torch import Tensor, nn
 
+from lit_seq.errors import require, require_fraction, require_kind, require_positive
 from lit_seq.layers.attention import CrossAttention, KeysValues, SelfAttention
 from lit_seq.layers.dropout import Dropout
-from lit_seq.layers.feed_forward import FeedForward
+from lit_seq.layers.feed_forward import Activation, FeedForward
+from lit_seq.layers.norms import Norms, make_norm
 from lit_seq.layers.packing import Packing
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What all the blocks of a network have in common. `Transformer` explains each setting."""
+
+    dim: int
+    heads: int
+    feed_forward: int
+    activation: Activation
+    norms: Norms
+    dropout: float
+    embedding_dropout: float | None
+    attention_dropout: float
+    feed_forward_dropout: float
+
+    def __post_init__(self) -> None:
+        require_positive(dim=self.dim, heads=self.heads, feed_forward=self.feed_forward)
+        require_fraction(embedding_dropout=self.embedding_dropout, attention_dropout=self.attention_dropout)
+        require_kind("norms", self.norms, Norms)
+        self.require_multiple(2 * self.heads if self.heads % 2 else self.heads)
+
+    def require_multiple(self, multiple: int) -> None:
+        """Refuse a width that cannot be divided as needed."""
+        message = f"dim is {self.dim}, but with {self.heads} heads it must be a multiple of {multiple}."
+        require(self.dim % multiple == 0, message)
+
+    def entry_dropout(self) -> Dropout:
+        """Return the dropout of the input vectors."""
+        return Dropout(self.dropout if self.embedding_dropout is None else self.embedding_dropout)
 
 
 class Block(nn.Module):
     """Self-attention, attention to the source if there is one, and a feed-forward layer, each added to its input."""
 
-    def __init__(
-        self,
-        attention: SelfAttention,
-        cross: CrossAttention | None,
-        feed_forward: FeedForward,
-        dim: int,
-        dropout: float,
-    ) -> None:
+    def __init__(self, shape: Shape, causal: bool, cross: bool, window: int | None = None) -> None:
         super().__init__()
-        self.attention_norm, self.attention = nn.LayerNorm(dim), attention
-        self.cross_norm, self.cross = nn.Identity() if cross is None else nn.LayerNorm(dim), cross
-        self.feed_forward_norm, self.feed_forward = nn.LayerNorm(dim), feed_forward
-        self.dropout = Dropout(dropout)
+        dim, sublayers = shape.dim, range(2 + cross)
+        self.attention = SelfAttention(dim, shape.heads, shape.attention_dropout, causal, window)
+        self.cross = CrossAttention(dim, shape.heads, shape.attention_dropout) if cross else None
+        self.feed_forward = FeedForward(dim, shape.feed_forward, shape.activation, shape.feed_forward_dropout)
+        self.before = nn.ModuleList(make_norm(shape.norms.before, dim) for _ in sublayers)
+        self.after = nn.ModuleList(make_norm(shape.norms.after, dim) for _ in sublayers)
+        self.dropout = Dropout(shape.dropout)
 
     def forward(
         self,
@@ -40,10 +70,16 @@ class Block(nn.Module):
             packing: How they were packed.
             turns: Rotary positions, if used.
             cache: The keys and values of earlier positions.
-            source: What `cross.remember` returned, and the source's mask (B, S).
+            source: What `remember` returned, and the source's mask (B, S).
         """
-        attended, cache = self.attention(self.attention_norm(x), packing, turns, cache)
-        x = x + self.dropout(attended)
+        before, after = iter(self.before), iter(self.after)
+        attended, cache = self.attention(next(before)(x), packing, turns, cache)
+        x = next(after)(x + self.dropout(attended))
         if self.cross is not None and source is not None:
-            x = x + self.dropout(self.cross(self.cross_norm(x), packing, *source))
-        return x + self.dropout(self.feed_forward(self.feed_forward_norm(x))), cache
+            x = next(after)(x + self.dropout(self.cross(next(before)(x), packing, *source)))
+        return next(after)(x + self.dropout(self.feed_forward(next(before)(x)))), cache
+
+    def remember(self, source: Tensor, packing: Packing) -> KeysValues:
+        """Project the encoded source (N, D) once, for all the steps that will read it."""
+        assert self.cross is not None
+        return self.cross.remember(source, packing)

@@ -55,7 +55,7 @@ def scaled_dropout(module: nn.Module, share: float) -> Iterator[None]:
             child.p = rate
 
 
-def has_dropout(module: nn.Module) -> bool:
-    """Whether two training passes through `module` can differ."""
+def greatest_dropout(module: nn.Module) -> float:
+    """Return the greatest rate in `module`. If it is 0, two training passes are the same."""
     rates = (child.p if isinstance(child, nn.Dropout) else getattr(child, "dropout", 0) for child in module.modules())
-    return any(isinstance(rate, float) and rate > 0 for rate in rates)
+    return max((rate for rate in rates if isinstance(rate, float)), default=0.0)

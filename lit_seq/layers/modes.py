@@ -10,10 +10,10 @@ from lit_seq.layers.kernels import fast_matmul
 
 
 @contextlib.contextmanager
-def inference(module: nn.Module, dropout: bool = False) -> Iterator[None]:
-    """Run without gradients, with dropout off or on, and then restore the mode that each submodule had."""
+def inference(module: nn.Module) -> Iterator[None]:
+    """Run without gradients or dropout, and then restore the mode that each submodule had."""
     modes = [(child, child.training) for child in module.modules()]
-    module.train(dropout)
+    module.eval()
     try:
         with torch.no_grad(), fast_matmul():
             yield

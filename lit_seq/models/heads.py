@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lit_seq.layers.loss import cross_entropy, precise
+from lit_seq.errors import require, require_choice
+from lit_seq.layers.loss import cross_entropy, paired_cross_entropy, precise
+from lit_seq.models.embeddings import Embeddings
 from lit_seq.spec import Part
 
 
@@ -15,38 +18,59 @@ class Head(Part, nn.Module, ABC):
     """The output layer."""
 
     @abstractmethod
-    def build(self, embedding: nn.Parameter, counts: Sequence[int]) -> None:
-        """Make the parameters, given the target's input vectors (V, D) and how often each token occurs."""
-
-    @abstractmethod
-    def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-        """Return the weighted sum of smoothed losses of `hidden` (N, D), and each row's plain NLL (N,)."""
+    def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
+        """Make the parameters, given the input vectors and how often each target token occurs."""
 
     @abstractmethod
     def log_probs(self, hidden: Tensor) -> Tensor:
         """(N, D) to (N, V), in float32 at least."""
+
+    def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
+        """Return the weighted sum of smoothed losses of `hidden` (N, D), and each row's plain NLL (N,)."""
+        log_probs = self.log_probs(hidden)
+        nll = F.nll_loss(log_probs, targets, reduction="none")
+        return (weights * nll.lerp(-log_probs.mean(1), smoothing)).sum(), nll.detach()
+
+    def paired_loss(
+        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
+    ) -> tuple[Tensor, Tensor]:
+        """Return `loss` plus `agreement` times the divergence from the fixed `rival` (N, D), and that divergence (N,)."""
+        log_p, log_q = self.log_probs(hidden), self.log_probs(rival).detach()
+        divergence = ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(1)
+        loss, _ = self.loss(hidden, targets, weights, smoothing)
+        return loss + agreement * (weights * divergence).sum(), divergence.detach()
 
 
 class Softmax(Head):
     """A softmax over the whole vocabulary. Its bias starts at the tokens' log frequencies.
 
     Args:
-        tied: Use the target's input vectors as the output weights.
+        tied: Use the target's input vectors as the output weights; or with `source`, the source's.
     """
 
-    def __init__(self, tied: bool = True) -> None:
+    def __init__(self, tied: bool | Literal["source"] = True) -> None:
         super().__init__()
+        require_choice("tied", tied, True, False, "source")
         self.tied = tied
 
-    def build(self, embedding: nn.Parameter, counts: Sequence[int]) -> None:
-        own = torch.randn_like(embedding) * embedding.shape[1] ** -0.5
-        self.weight = embedding if self.tied else nn.Parameter(own)
-        log_counts = torch.tensor(counts, dtype=embedding.dtype).log1p()
+    def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
+        table = embeddings.target
+        if self.tied == "source":
+            require(embeddings.one_vocabulary, "tied is source, which needs one tokenizer for both sides.")
+            table = embeddings.source or table
+        own = torch.randn_like(table.weight) * table.embedding_dim**-0.5
+        self.weight = table.weight if self.tied else nn.Parameter(own)
+        log_counts = torch.tensor(counts, dtype=own.dtype).log1p()
         self.bias = nn.Parameter(log_counts - log_counts.mean())
-
-    def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-        return cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         logits = precise(F.linear(hidden, self.weight, self.bias))
         return logits.log_softmax(1) if logits.requires_grad else torch.log_softmax(logits, 1, out=logits)
+
+    def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
+        return cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)
+
+    def paired_loss(
+        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
+    ) -> tuple[Tensor, Tensor]:
+        return paired_cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing, rival, agreement)

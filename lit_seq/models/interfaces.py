@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
@@ -10,18 +10,21 @@ from lit_seq.layers.state import State
 from lit_seq.spec import Part
 
 
-class Output(NamedTuple):
+@dataclass
+class Output:
     """What a network returns.
 
     Attributes:
         hidden: (B, T, D) The vectors from which the next tokens are predicted.
         state: What the next call needs in order to go on from here.
         penalties: (B, T) each. They are added to the loss at real tokens, and logged under their names.
+        depths: For a network that chooses its depth, that of each `source` (B, S) and `target` (B, T) token.
     """
 
     hidden: Tensor
     state: State = None
-    penalties: Mapping[str, Tensor] = {}
+    penalties: Mapping[str, Tensor] = field(default_factory=dict)
+    depths: Mapping[str, Tensor] = field(default_factory=dict)
 
 
 class Backbone(Part, nn.Module, ABC):

@@ -1,19 +1,26 @@
-"""The interface through which a method changes the training loss."""
+"""The interface through which a method changes training."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lit_seq.batch import Batch
 from lit_seq.errors import require
-from lit_seq.layers.dropout import has_dropout
+from lit_seq.layers.dropout import greatest_dropout
 from lit_seq.layers.packing import Packing
 from lit_seq.layers.state import State
-from lit_seq.models.heads import Head
 from lit_seq.models.interfaces import Output
 from lit_seq.spec import Part
+
+
+class Rerun(Protocol):
+    """Makes another pass over the batch from the same state, with new dropout masks."""
+
+    def __call__(self, full_dropout: bool = False) -> Output:
+        """With `full_dropout`, the network's rates apply in full although training is still warming them up."""
 
 
 @dataclass
@@ -21,26 +28,28 @@ class Step:
     """One training batch after its forward pass, as add-ons see it.
 
     Attributes:
+        task: The model, with its `head`, its `label_smoothing` and its `data`.
         batch: The batch.
         output: What the network returned.
-        head: The model's output layer.
-        packing: Moves between (B, T, ...) and the flat rows that `head` takes.
-        rerun: Makes another pass over the batch from the same state, with new dropout masks.
+        packing: Moves between (B, T, ...) and the flat rows that the head takes.
+        rerun: Makes another pass.
+        passes: How many passes over the data came before this step.
         logs: Numbers put here are logged under their names.
     """
 
+    task: Any
     batch: Batch
     output: Output
-    head: Head
     packing: Packing
-    rerun: Callable[[], Output]
+    rerun: Rerun
+    passes: float
     logs: dict[str, Tensor] = field(default_factory=dict)
 
     @torch.no_grad()
     def nll(self, hidden: Tensor) -> Tensor:
         """Return the NLL (B, T) of each target under `hidden` (B, T, D), without gradient, and 0 at padding."""
         pack = self.packing.pack
-        _, nll = self.head.loss(pack(hidden), pack(self.batch.targets), pack(self.batch.mask).float())
+        _, nll = self.task.head.loss(pack(hidden), pack(self.batch.targets), pack(self.batch.mask).float())
         return self.packing.unpack(nll) * self.batch.mask
 
 
@@ -49,19 +58,21 @@ class AddOn(Part, nn.Module):
 
     Attributes:
         name: What its penalty is logged as.
-        needs_dropout: Whether it works by dropout. A network must then have some, at its full rate from the start.
+        needs_dropout: Whether it works by dropout, so that the network must have some.
     """
 
     name = "penalty"
     needs_dropout = False
 
-    def check(self, task: nn.Module) -> None:
+    def check(self, task: Any) -> None:
         """Raise a `UserError` if the add-on cannot work with this task. Called when the task is made."""
-        usable = has_dropout(task) or not self.needs_dropout
+        usable = greatest_dropout(task) or not self.needs_dropout
         require(usable, f"{type(self).__name__} works by dropout. Set the network's dropout above 0.")
 
-    def build(self, task: nn.Module) -> None:
+    def build(self, task: Any) -> None:
         """Make any parameters, now that the task has its vocabulary."""
+
+    # In each step
 
     def enter(self, state: State) -> State:
         """See, and perhaps replace, the state from which a language model's training batch starts."""
@@ -71,6 +82,29 @@ class AddOn(Part, nn.Module):
         """Return factors (B, T) for the tokens' losses. They get no gradient."""
         return None
 
+    def loss(self, step: Step, weights: Tensor) -> Tensor | None:
+        """Return a summed loss in the place of the cross-entropy, given all `weights` (N,). One add-on may do so."""
+        return None
+
     def penalty(self, step: Step) -> Tensor | None:
         """Return a term for the loss, summed over the batch: like the loss, it is then divided by all tokens."""
         return None
+
+    # Over a run. All ranks call these together.
+
+    def start_run(self, task: Any) -> None:
+        """Meet `task.data`, and forget any earlier run. A resumed run then calls `load_run_state`."""
+
+    def start_epoch(self, task: Any) -> None:
+        """Act before an epoch's first batch is drawn. A run resumed just there calls this again."""
+
+    def joining_epochs(self, task: Any) -> np.ndarray | None:
+        """Return the epoch from which each of `task.data.selection.rows` is trained on."""
+        return None
+
+    def run_state(self) -> Any:
+        """Return what a resumed run needs beside the parameters, as tensors and plain values."""
+        return None
+
+    def load_run_state(self, state: Any) -> None:
+        """Take up what `run_state` returned."""

@@ -1,12 +1,14 @@
 """Self-paced learning: Wan et al. 2020, "Self-Paced Learning for Neural Machine Translation"."""
 
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from lit_seq.errors import require, require_choice
+from lit_seq.errors import require, require_choice, require_positive
 from lit_seq.objectives.add_on import AddOn, Step
+from lit_seq.ranks import gather
 
 _TINY = 1e-12
 
@@ -15,7 +17,7 @@ class SelfPacing(AddOn):
     """Weighs each token by how little its probability varies over several passes with dropout.
 
     Weights are relative to the batch on one rank. Unlike the released code, this works from log-probabilities in
-    float32 and keeps its divisors away from zero.
+    float32 and keeps its divisors away from zero. The passes use the full dropout rate, also during its warm-up.
 
     Args:
         variant: `prob` and `logratio` are the authors' two released trainers; `paper` is the paper's formula.
@@ -24,6 +26,8 @@ class SelfPacing(AddOn):
         level: Whose confidence counts.
         normalize: Pass the confidences through a softmax, so that the weights average 1.
         average: Whether each sentence or each token has an equal share in the loss.
+        reuse: Count the training pass as one of the samples, once it has the full dropout rate.
+        refresh: Measure confidence in every this many-th epoch only, and remember each token's weight in between.
     """
 
     needs_dropout = True
@@ -36,27 +40,65 @@ class SelfPacing(AddOn):
         level: Literal["both", "token", "sentence"] = "both",
         normalize: bool = True,
         average: Literal["sentence", "token"] = "sentence",
+        reuse: bool = True,
+        refresh: int = 1,
     ) -> None:
         super().__init__()
         require_choice("variant", variant, "prob", "logratio", "paper")
         require_choice("level", level, "both", "token", "sentence")
         require_choice("average", average, "sentence", "token")
         require(samples >= 2, f"samples is {samples}, but a variance needs at least 2.")
+        require_positive(refresh=refresh)
+        self.reuse, self.refresh = reuse, refresh
+        self._remembered = np.zeros(0, np.float16)  # for each training target; 0 until it is measured
         self.variant, self.samples, self.exponent = variant, samples, exponent
         self.level, self.normalize, self.average = level, normalize, average
+
+    def start_run(self, task: Any) -> None:
+        if self.refresh > 1:
+            steady = not task.data.running and not task.data.subword_dropout
+            require(steady, "refresh remembers each line's tokens, so it takes no running text and no subword_dropout.")
+            self._remembered = np.zeros(len(task.data.train_stores[-1].ids), np.float16)
+
+    def start_epoch(self, task: Any) -> None:
+        if task.current_epoch % self.refresh == 0:
+            self._remembered.fill(0)
+        else:
+            self.load_run_state(self.run_state())
+
+    def run_state(self) -> Tensor | None:
+        return torch.from_numpy(np.maximum.reduce(gather(self._remembered))) if self.refresh > 1 else None
+
+    def load_run_state(self, state: Tensor | None) -> None:
+        if state is not None:
+            self._remembered = state.numpy()
 
     @torch.no_grad()
     def weights(self, step: Step) -> Tensor | None:
         mask = step.batch.mask
         if not step.batch.tokens:
             return None
-        log_probs = -torch.stack([step.nll(step.rerun().hidden) for _ in range(self.samples)])
-        weights = self.confidence_weights(log_probs, mask)
+        weights = self._measure(step) if self.refresh == 1 else self._measure_or_recall(step)
         mean = weights.sum() / step.batch.tokens
         step.logs["weight_min"] = weights.masked_fill(~mask, torch.inf).min()
         step.logs["weight_max"] = weights.max()
         step.logs["weight_sd"] = (((weights - mean) * mask).square().sum() / step.batch.tokens).sqrt()
         return weights * self.shares(mask)
+
+    def _measure(self, step: Step) -> Tensor:
+        reuses = self.reuse and step.passes >= step.task.network.dropout_warmup
+        passes = [step.output] * reuses + [step.rerun(full_dropout=True) for _ in range(self.samples - reuses)]
+        return self.confidence_weights(-torch.stack([step.nll(each.hidden) for each in passes]), step.batch.mask)
+
+    def _measure_or_recall(self, step: Step) -> Tensor:
+        mask = step.batch.mask
+        places = step.task.data.train_stores[-1].places(np.array(step.batch.rows), mask.shape[1])
+        if int(step.passes) % self.refresh:
+            recalled = torch.from_numpy(self._remembered[places]).to(mask.device).float()
+            return recalled.where(recalled > 0, 1) * mask
+        weights = self._measure(step)
+        np.maximum.at(self._remembered, places, weights.half().cpu().numpy())  # so that the ranks' order plays no part
+        return weights
 
     def confidence_weights(self, log_probs: Tensor, mask: Tensor) -> Tensor:
         """Return the weights (B, T), 0 at padding, from each pass's log-probabilities (M, B, T) of the targets."""

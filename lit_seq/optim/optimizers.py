@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from lit_seq.errors import require_fraction, require_not_negative, require_positive
+from lit_seq.errors import UserError, require, require_fraction, require_not_negative, require_positive
+from lit_seq.optim.by_path import find_subclass
 from lit_seq.optim.muon import MuonWithAdamW
 from lit_seq.spec import Part
 
@@ -18,16 +19,19 @@ class Optimizer(Part, ABC):
         lr: The peak learning rate, which the schedule scales.
         weight_decay: Applies to matrices and embeddings, not to biases and norms.
         clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
+        norm_type: The p of that p-norm.
     """
 
-    def __init__(self, lr: float, weight_decay: float, clip: float | None) -> None:
+    def __init__(self, lr: float, weight_decay: float, clip: float | None, norm_type: float = 2.0) -> None:
         require_positive(lr=lr, clip=clip)
         require_not_negative(weight_decay=weight_decay)
-        self.lr, self.weight_decay, self.clip = lr, weight_decay, clip
+        require(norm_type > 0, f"norm_type must be above 0, but is {norm_type}.")
+        self.lr, self.weight_decay, self.clip, self.norm_type = lr, weight_decay, clip, norm_type
 
     def build(self, task: nn.Module, network: nn.Module, fused: bool) -> torch.optim.Optimizer:
         """Make the optimizer for all of `task`, in which `network` holds the hidden layers."""
-        inner = {id(parameter) for parameter in network.parameters()}
+        layers = (layer for layer in network.modules() if not isinstance(layer, nn.Embedding))
+        inner = {id(parameter) for layer in layers for parameter in layer.parameters(recurse=False)}
         parameters = [parameter for parameter in task.parameters() if parameter.requires_grad]
         matrices = [p for p in parameters if p.ndim == 2 and id(p) in inner]
         tables = [p for p in parameters if p.ndim > 2 or (p.ndim == 2 and id(p) not in inner)]
@@ -50,6 +54,7 @@ class Muon(Optimizer):
         lr: The peak learning rate, which the schedule scales.
         weight_decay: Applies to matrices and embeddings, not to biases and norms.
         clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
+        norm_type: The p of that p-norm.
         momentum: Muon's Nesterov momentum.
         betas: AdamW's decay rates.
     """
@@ -59,10 +64,11 @@ class Muon(Optimizer):
         lr: float = 0.012,
         weight_decay: float = 0.1,
         clip: float | None = 1.0,
+        norm_type: float = 2.0,
         momentum: float = 0.9,
         betas: tuple[float, float] = (0.9, 0.98),
     ) -> None:
-        super().__init__(lr, weight_decay, clip)
+        super().__init__(lr, weight_decay, clip, norm_type)
         require_fraction(momentum=momentum, betas=min(betas) if min(betas) < 0 else max(betas))
         self.momentum, self.betas = momentum, (betas[0], betas[1])
 
@@ -71,12 +77,13 @@ class Muon(Optimizer):
 
 
 class AdamW(Optimizer):
-    """Adam with decoupled weight decay; without decay, plain Adam.
+    """Adam with decoupled weight decay.
 
     Args:
         lr: The peak learning rate, which the schedule scales.
         weight_decay: Applies to matrices and embeddings, not to biases and norms.
         clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
+        norm_type: The p of that p-norm.
         betas: The decay rates of the gradient's mean and square.
         amsgrad: Use the AMSGrad variant.
     """
@@ -86,15 +93,23 @@ class AdamW(Optimizer):
         lr: float = 2e-3,
         weight_decay: float = 0.0,
         clip: float | None = 1.0,
+        norm_type: float = 2.0,
         betas: tuple[float, float] = (0.9, 0.98),
         amsgrad: bool = False,
     ) -> None:
-        super().__init__(lr, weight_decay, clip)
+        super().__init__(lr, weight_decay, clip, norm_type)
         require_fraction(betas=min(betas) if min(betas) < 0 else max(betas))
         self.betas, self.amsgrad = (betas[0], betas[1]), amsgrad
 
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
         return torch.optim.AdamW(groups, self.lr, self.betas, amsgrad=self.amsgrad, fused=fused)
+
+
+class Adam(AdamW):
+    """Adam (Kingma and Ba 2015), whose weight decay is an L2 penalty in the gradient."""
+
+    def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
+        return torch.optim.Adam(groups, self.lr, self.betas, amsgrad=self.amsgrad, fused=fused)
 
 
 class SGD(Optimizer):
@@ -104,15 +119,83 @@ class SGD(Optimizer):
         lr: The peak learning rate, which the schedule scales.
         weight_decay: Applies to matrices and embeddings, not to biases and norms.
         clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
+        norm_type: The p of that p-norm.
         momentum: The share of the last update that is kept.
     """
 
     def __init__(
-        self, lr: float = 20.0, weight_decay: float = 0.0, clip: float | None = 0.25, momentum: float = 0.0
+        self,
+        lr: float = 20.0,
+        weight_decay: float = 0.0,
+        clip: float | None = 0.25,
+        norm_type: float = 2.0,
+        momentum: float = 0.0,
     ) -> None:
-        super().__init__(lr, weight_decay, clip)
+        super().__init__(lr, weight_decay, clip, norm_type)
         require_fraction(momentum=momentum)
         self.momentum = momentum
 
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
         return torch.optim.SGD(groups, self.lr, self.momentum, fused=fused)
+
+
+class AdaDelta(Optimizer):
+    """AdaDelta (Zeiler 2012).
+
+    Args:
+        lr: The peak learning rate, which the schedule scales.
+        weight_decay: Applies to matrices and embeddings, not to biases and norms.
+        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
+        norm_type: The p of that p-norm.
+        rho: The decay rate of the running squares.
+    """
+
+    def __init__(
+        self,
+        lr: float = 1.0,
+        weight_decay: float = 0.0,
+        clip: float | None = 1.0,
+        norm_type: float = 2.0,
+        rho: float = 0.95,
+    ) -> None:
+        super().__init__(lr, weight_decay, clip, norm_type)
+        require_fraction(rho=rho)
+        self.rho = rho
+
+    def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
+        return torch.optim.Adadelta(groups, self.lr, self.rho)
+
+
+class TorchOptimizer(Optimizer):
+    """Any other torch optimizer.
+
+    Args:
+        path: Its class, such as `torch.optim.RAdam`.
+        lr: The peak learning rate, which the schedule scales.
+        weight_decay: Applies to matrices and embeddings, not to biases and norms.
+        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
+        norm_type: The p of that p-norm.
+        arguments: Its other arguments.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        lr: float = 1e-3,
+        weight_decay: float = 0.0,
+        clip: float | None = 1.0,
+        norm_type: float = 2.0,
+        arguments: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(lr, weight_decay, clip, norm_type)
+        self.path, self.arguments = path, arguments or {}
+        require(
+            path.rpartition(".")[2] not in ("LBFGS", "SparseAdam"), f"{path} cannot step on a batch's dense gradient."
+        )
+
+    def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
+        kind = find_subclass(self.path, torch.optim.Optimizer)  # only now, so that the trained model loads without it
+        try:
+            return kind([group for group in groups if group["params"]], lr=self.lr, **self.arguments)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"{self.path} refuses its arguments: {error}") from None

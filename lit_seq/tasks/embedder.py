@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_seq.batch import EOS, UNK, Batch, Example
-from lit_seq.data.bucketed import ParallelDataModule
+from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.plan import BatchPlan
 from lit_seq.data.store import TokenStore
 from lit_seq.errors import require, require_choice, require_kind, require_not_negative, require_positive
@@ -195,6 +195,14 @@ class SentenceEmbedder(Task):
 
     def setup(self, stage: str) -> None:
         self._mined.clear()
+        unused = (
+            getattr(self.data, "subword_dropout", 0)
+            or getattr(self.data, "truncate", 0)
+            or self.embeddings.word_dropout
+        )
+        require(
+            not unused, "A SentenceEmbedder reads whole lines: it takes no subword_dropout, truncate or word_dropout."
+        )
         self._scored_pairs("test" if stage == "test" else "val" if stage != "predict" else "")  # faults show now
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -10,12 +10,14 @@ import torch
 from lit_seq.batch import EOS
 from lit_seq.decoding.beam import Hypothesis
 from lit_seq.decoding.constraints import OneVisibleLine
-from lit_seq.errors import UserError
-from lit_seq.tasks.translating import Translation, translate_lines
+from lit_seq.decoding.options import Search
+from lit_seq.errors import UserError, require
+from lit_seq.tasks.translating import Request, Translation, texts_of, translate_lines
 from lit_seq.text.tokenizers import Tokenizer
 from lit_seq.text.vocabulary import Vocabulary
 
 VOCABULARY_FILE = "lit_seq.json"
+_OPTIONS = ("nbest", "batch_size", "length_penalty", "max_length", "max_ratio", "no_repeat")
 
 
 def import_ctranslate2() -> Any:
@@ -49,45 +51,39 @@ class ExportedTranslator:
         self._target_ids = {token: index for index, token in enumerate(target)}
         self._banned = [[target[index]] for index in OneVisibleLine.of(self._vocabulary.target).banned.tolist()]
 
-    def translate(
-        self, lines: Iterable[str], beam: int = 5, *, batch_size: int | None = None, length_penalty: float = 1.0
-    ) -> list[str]:
+    def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
         """See `Translator.translate`."""
-        return [best["text"] for best in self.search(lines, beam, batch_size=batch_size, length_penalty=length_penalty)]
+        return texts_of(self.search(lines, beam, **options))
 
-    def search(
-        self,
-        lines: Iterable[str],
-        beam: int = 5,
-        *,
-        nbest: int | None = None,
-        batch_size: int | None = None,
-        length_penalty: float = 1.0,
-    ) -> list[Translation]:
+    def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
         """See `Translator.search`."""
+        search, usual = Search(beam, **options), Search()
+        lacking = [name for name in options if name not in _OPTIONS and options[name] != getattr(usual, name)]
+        require(not lacking, f"An exported model cannot search with {', '.join(lacking)}. Use its checkpoint.")
 
         def hypothesis(tokens: list[str], score: float, limit: int) -> Hypothesis:
             ids = [self._target_ids[token] for token in tokens]
             return Hypothesis(
-                [index for index in ids if index != EOS][:limit], score * len(ids) ** length_penalty, score
+                [index for index in ids if index != EOS][:limit], score * len(ids) ** search.length_penalty, score
             )
 
-        def search(sources: list[list[int]], limits: list[int]) -> list[list[Hypothesis]]:
+        def find(requests: list[Request]) -> list[list[Hypothesis]]:
             results = self._engine.translate_batch(
-                [[self._source[index] for index in ids[:-1]] for ids in sources],  # it adds the end of line itself
+                [[self._source[index] for index in each.source[:-1]] for each in requests],  # it adds the end of line
                 max_batch_size=32,
                 beam_size=beam,
-                num_hypotheses=nbest or 1,
-                length_penalty=length_penalty,
+                num_hypotheses=search.nbest or 1,
+                length_penalty=search.length_penalty,
+                no_repeat_ngram_size=search.no_repeat or 0,
                 max_input_length=0,
-                max_decoding_length=max(limits),
+                max_decoding_length=max(request.most for request in requests),
                 suppress_sequences=self._banned,
                 return_scores=True,
                 return_end_token=True,
             )
             return [
-                [hypothesis(*found, limit) for found in zip(result.hypotheses, result.scores, strict=True)]
-                for result, limit in zip(results, limits, strict=True)
+                [hypothesis(*found, request.most) for found in zip(result.hypotheses, result.scores, strict=True)]
+                for result, request in zip(results, requests, strict=True)
             ]
 
-        return translate_lines(lines, self._vocabulary, search, beam, nbest, batch_size, length_penalty)
+        return translate_lines(lines, self._vocabulary, search, find)

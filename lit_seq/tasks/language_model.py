@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lit_seq.batch import EOS, UNK, Batch
 from lit_seq.data.bptt import BPTTDataModule
-from lit_seq.data.bucketed import LinesDataModule
+from lit_seq.data.lines import LinesDataModule
 from lit_seq.decoding.sampling import Sampler
 from lit_seq.errors import require, require_kind, require_not_negative
 from lit_seq.layers.modes import inference
@@ -133,8 +133,8 @@ class LanguageModel(NextTokenTask):
         banned, written, state = [] if tokenizer.has_unknown else [UNK], [begun.copy()], None
         with inference(self):
             for step in range(max_tokens):
-                hidden, state, _ = self._read(torch.tensor([unread], device=self.device), state)
-                log_probs = self.head.log_probs(hidden[:, -1])
+                output = self._read(torch.tensor([unread], device=self.device), state)
+                log_probs, state = self.head.log_probs(output.hidden[:, -1]), output.state
                 log_probs[:, banned if step else banned + unfitting] = -torch.inf
                 unread = sampler(log_probs).tolist()
                 if unread != [EOS]:
@@ -176,8 +176,9 @@ class LanguageModel(NextTokenTask):
                 inputs, targets, mask = (
                     tensor[:, start : start + _TOKENS_AT_ONCE] for tensor in (batch.inputs, batch.targets, batch.mask)
                 )
-                hidden, state, _ = self._read(inputs, state)
-                pieces.append(self.token_log_probs(Batch(inputs, targets, mask, tokens=0), hidden)[0])
+                output = self._read(inputs, state)
+                pieces.append(self.token_log_probs(Batch(inputs, targets, mask, tokens=0), output.hidden)[0])
+                state = output.state
         return torch.cat(pieces), state
 
     def predict_lines(self, lines: list[str]) -> list[Score]:

@@ -3,13 +3,14 @@
 import functools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypedDict
+from typing import Any, NotRequired, TypedDict
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lit_seq.batch import Batch
-from lit_seq.errors import require_fraction, require_kind
+from lit_seq.errors import require, require_fraction, require_kind
 from lit_seq.layers.dropout import scaled_dropout
 from lit_seq.layers.kernels import fast_matmul
 from lit_seq.layers.loss import row_chunks
@@ -22,16 +23,25 @@ from lit_seq.models.interfaces import Backbone, EncoderDecoder, Output
 from lit_seq.objectives.add_on import AddOn, Step
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
+from lit_seq.tasks.checkpoint import SECTION
+from lit_seq.tasks.confidence import Word, sample_log_probs, summarize
 from lit_seq.tasks.task import Task
 from lit_seq.text.vocabulary import Vocabulary
 
 
 class Score(TypedDict):
-    """How likely a line is, in nats. The end of the line is its last token."""
+    """How likely a line is, in nats. The end of the line is its last token.
+
+    Confidence is there if asked for, and each token's depth if the network chooses it.
+    """
 
     log_prob: float
     tokens: int
     token_log_probs: list[float]
+    confidence: NotRequired[float]
+    variance: NotRequired[float]
+    words: NotRequired[list[Word]]
+    depths: NotRequired[dict[str, list[int]]]
 
 
 def make_score(token_log_probs: list[float]) -> Score:
@@ -66,6 +76,9 @@ class NextTokenTask(Task):
         for add_on in add_ons:
             require_kind("An add-on", add_on, AddOn)
             add_on.check(self)
+        rivals = [type(each).__name__ for each in add_ons if type(each).loss is not AddOn.loss]
+        require(len(rivals) < 2, f"{' and '.join(rivals)} each replace the loss. Keep one of them.")
+        self._passes = 0.0
         self._totals: dict[str, TokenTotals] = {}  # in a dict, so that it stays on the host
 
     @abstractmethod
@@ -85,42 +98,91 @@ class NextTokenTask(Task):
 
     def build(self, vocabulary: Vocabulary) -> None:
         self.embeddings.build(vocabulary, self.network.dim, paired=isinstance(self.network, EncoderDecoder))
-        self.head.build(self.embeddings.target.weight, vocabulary.counts)  # type: ignore[arg-type]
+        self.head.build(self.embeddings, vocabulary.counts)
         for add_on in self._add_ons:
             add_on.build(self)
 
+    # The add-ons' run
+
+    def start_run(self) -> None:
+        super().start_run()
+        for add_on in self._add_ons:
+            add_on.start_run(self)
+
+    def on_train_epoch_start(self) -> None:
+        for add_on in self._add_ons:
+            add_on.start_epoch(self)
+
+    def joining_epochs(self) -> np.ndarray | None:
+        """Tell the DataModule from which epoch each example is trained on, if an add-on holds some back."""
+        epochs = [each for add_on in self._add_ons if (each := add_on.joining_epochs(self)) is not None]
+        return np.max(epochs, axis=0) if epochs else None
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[SECTION]["add_ons"] = [add_on.run_state() for add_on in self._add_ons]
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if self.trainer.state.fn == "fit":
+            for add_on, state in zip(self._add_ons, checkpoint[SECTION]["add_ons"], strict=True):
+                add_on.load_run_state(state)
+
+    # Training
+
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        warmup = 0 if any(add_on.needs_dropout for add_on in self._add_ons) else self.network.dropout_warmup
         step_start = batch_index - batch_index % self.trainer.accumulate_grad_batches
-        passes = self.trainer.current_epoch + step_start / self.trainer.num_training_batches
-        with scaled_dropout(self.network, passes / warmup if passes < warmup else 1):
-            return super().training_step(batch, batch_index)
+        self._passes = self.trainer.current_epoch + step_start / self.trainer.num_training_batches
+        return super().training_step(batch, batch_index)
 
     def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
         state = self.state_before(batch)
         for add_on in self._add_ons:
             state = add_on.enter(state)
-        run = functools.partial(_compiled(type(self).forward), self) if self._compiles else self.forward
-        output = run(batch, state)
+        run = functools.partial(self.training_pass, batch, state)
+        output = run()
         self.keep_state(batch, output.state)
-        step = Step(batch, output, self.head, Packing(batch.mask.shape, batch.mask), lambda: run(batch, state))
+        step = Step(self, batch, output, Packing(batch.mask.shape, batch.mask), run, self._passes)
 
-        weights = batch.mask.float()
-        for add_on in self._add_ons:
-            if (factors := add_on.weights(step)) is not None:
-                weights = weights * factors.detach()
-        pack = step.packing.pack
-        loss, _ = self.head.loss(
-            pack(output.hidden), pack(batch.targets), step.packing.pack_weights(weights), self.label_smoothing
-        )
-
+        loss = self._weighted_loss(step)
         penalties = [(name, (values * batch.mask).sum()) for name, values in output.penalties.items()]
         for name, penalty in [*penalties, *((add_on.name, add_on.penalty(step)) for add_on in self._add_ons)]:
             if penalty is not None:
                 loss = loss + penalty
                 step.logs[name] = penalty.detach() / max(batch.tokens, 1)
+        for side, depths in output.depths.items():
+            mask = batch.mask if side == "target" or batch.source_mask is None else batch.source_mask
+            step.logs[f"{side}_depth"] = (depths * mask).sum() / mask.sum().clamp(min=1)
         self.log_dict(step.logs, batch_size=1)
         return loss, batch.tokens
+
+    def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
+        """Run the network as training does: compiled if that is set, and with its dropout as far as it has warmed up."""
+        warmup = 0 if full_dropout else self.network.dropout_warmup
+        with scaled_dropout(self.network, self._passes / warmup if self._passes < warmup else 1):
+            return _compiled(type(self).forward)(self, batch, state) if self._compiles else self.forward(batch, state)
+
+    def _weighted_loss(self, step: Step) -> Tensor:
+        weights = step.batch.mask.float()
+        for add_on in self._add_ons:
+            if (factors := add_on.weights(step)) is not None:
+                weights = weights * factors.detach()
+        pack, weights = step.packing.pack, step.packing.pack_weights(weights)
+        for add_on in self._add_ons:
+            if (loss := add_on.loss(step, weights)) is not None:
+                return loss
+        return self.head.loss(pack(step.output.hidden), pack(step.batch.targets), weights, self.label_smoothing)[0]
+
+    # Scoring and evaluation
+
+    def line_log_probs(self, batch: Batch) -> Sequence[Tensor]:
+        """Return the log-probabilities of the targets of each line."""
+        return self.token_log_probs(batch, self(batch).hidden)[0].split(batch.mask.sum(1).tolist())
+
+    def add_confidence(self, score: Score, target: list[int], source: list[int] | None, seed: int | None) -> None:
+        """Extend the score of a line by how sure the model is of it."""
+        samples = sample_log_probs(self, target, source, seed)
+        score.update(summarize(self.bound.target, [(target, samples)]))  # type: ignore[typeddict-item]
 
     def token_log_probs(self, batch: Batch, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Return each real target's log-probability (N,), in reading order, and whether it was the likeliest (N,)."""

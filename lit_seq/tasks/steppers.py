@@ -1,7 +1,12 @@
 """Our models as search sees them."""
 
+import math
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor
 
+from lit_seq.decoding.stepper import Stepper
 from lit_seq.layers.state import State, map_state, select_rows
 from lit_seq.models.embeddings import Embeddings
 from lit_seq.models.heads import Head
@@ -31,3 +36,18 @@ class TranslationStepper:
         if rows.shape != (sentences, 1) or beams > 1:  # greedy search mostly leaves every row in its place
             self._state = select_rows(self._state, rows.flatten())
         self._shape = (rows.shape[0], rows.shape[1])
+
+
+class EnsembleStepper:
+    """A `Stepper` whose probabilities are the mean of those of its `members`."""
+
+    def __init__(self, members: Sequence[Stepper]) -> None:
+        self._members = members
+
+    def step(self, tokens: Tensor) -> Tensor:
+        log_probs = torch.stack([member.step(tokens) for member in self._members])
+        return log_probs.logsumexp(0) - math.log(len(self._members))
+
+    def select(self, rows: Tensor) -> None:
+        for member in self._members:
+            member.select(rows)

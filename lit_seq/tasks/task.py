@@ -15,13 +15,17 @@ import lit_seq
 from lit_seq.batch import Batch
 from lit_seq.callbacks.budget import Budget, lift_epoch_defaults
 from lit_seq.callbacks.forked_ranks import watch_over_ranks_of
+from lit_seq.callbacks.gradient_norms import GradientNorms
 from lit_seq.callbacks.interruptions import Interruptions
+from lit_seq.callbacks.loop import callbacks_of
 from lit_seq.callbacks.resume import ExactResume
 from lit_seq.callbacks.trainer_checks import check_trainer
 from lit_seq.data.module import TextDataModule
+from lit_seq.data.summary import summarize
 from lit_seq.errors import RunError, UserError, require, require_kind
 from lit_seq.layers.kernels import fast_matmul
 from lit_seq.messages import say
+from lit_seq.models.embeddings import Embeddings
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
 from lit_seq.ranks import sum_over_ranks
@@ -32,6 +36,7 @@ from lit_seq.text.vocabulary import Vocabulary
 _LOSS_DIVISOR = 1024  # keeps a summed loss within float16; a power of two, so that it changes no digit
 _STEPS_BETWEEN_LOOKS = 50
 _SMALLEST_SCALE = 2**-14
+_FOR_TRAINING = re.compile(r".*dropout.*|init|max_norm|norm_type|.*vectors|frozen|cost|.*_penalty")
 _FREE_ON_RESUME = re.compile(r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|compile)")
 
 
@@ -40,6 +45,7 @@ class Task(Part, LightningModule, ABC):
 
     Attributes:
         network: The hidden layers.
+        embeddings: Their input vectors.
         vocabulary: None until the task first meets its data or a checkpoint.
         tokens_seen: The tokens trained on so far, over all ranks.
         counts: What those are called, if the loss is not a sum over tokens.
@@ -50,6 +56,7 @@ class Task(Part, LightningModule, ABC):
     """
 
     network: nn.Module
+    embeddings: Embeddings
     counts = "tokens"
     monitor = "val_loss"
     scores: tuple[str, ...] = ("loss",)
@@ -109,9 +116,15 @@ class Task(Part, LightningModule, ABC):
         if self._trainer is None or self.trainer.state.fn != "fit":
             return
         found = self.data.vocabulary
-        known = self.vocabulary or found
+        new, known = self.vocabulary is None, self.vocabulary or found
         self.bind(dataclasses.replace(known, longest=max(known.longest, found.longest)))
-        if self.trainer.global_step == 0:  # forget any earlier run; a checkpoint is loaded after this
+        if new and not self.trainer.ckpt_path:
+            self.embeddings.read_files(self.bound)
+        self.start_run()
+
+    def start_run(self) -> None:
+        """Forget any earlier run. The checkpoint of a resumed one is loaded after this."""
+        if self.trainer.global_step == 0:
             self.tokens_seen = 0
             self.schedule.load_state_dict(build(self.schedule.describe()).state_dict())
 
@@ -149,7 +162,7 @@ class Task(Part, LightningModule, ABC):
 
     def introduce(self) -> None:
         """Tell the user what is about to be trained, on what and where."""
-        self.data.introduce()
+        summarize(self.data)
         size = sum(parameter.numel() for parameter in self.parameters())
         say(f"Model       {type(self).__name__} ({type(self.network).__name__}), {size:,} parameters")
         say(f"Device      {self.trainer.world_size} × {self.device.type}, precision {self.trainer.precision}")
@@ -192,8 +205,10 @@ class Task(Part, LightningModule, ABC):
     ) -> None:
         """Clip as the Trainer says, or else as the optimizer does. Lightning's own refuses fused optimizers."""
         limit = self.optimizer.clip if gradient_clip_val is None else gradient_clip_val
-        norm = nn.utils.get_total_norm(self._gradients(), foreach=True)
+        norm = nn.utils.get_total_norm(self._gradients(), self.optimizer.norm_type, foreach=True)
         self.log("gradient_norm", norm, batch_size=1)
+        for callback in callbacks_of(self.trainer, GradientNorms):
+            callback.log_norms(self)
         # All ranks hold the same gradient, so they stop together. A GPU is not made to wait at every step.
         if self.device.type == "cpu" or self.global_step % _STEPS_BETWEEN_LOOKS == 0:
             # In float16, the scaler skips a step that overflows, and halves its scale.
@@ -204,6 +219,10 @@ class Task(Part, LightningModule, ABC):
             nn.utils.clip_grad_value_(self.parameters(), limit)
         elif limit:
             nn.utils.clip_grads_with_norm_(self.parameters(), limit, norm, foreach=True)
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        self.embeddings.limit_norms()
 
     def _diverged(self, step: int) -> RunError:
         return RunError(
@@ -262,7 +281,7 @@ class Task(Part, LightningModule, ABC):
             name: change
             for name, change in changes.items()
             if name.startswith(("model.network", "model.embeddings", "model.head"))
-            and "dropout" not in name.rpartition(".")[2]
+            and not _FOR_TRAINING.fullmatch(name.rpartition(".")[2])
         }
         require(not shape, f"The checkpoint does not fit these settings: {list_changes(shape)}.")
 

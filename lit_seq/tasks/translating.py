@@ -1,25 +1,33 @@
 """From lines of text to batches for a decoder, and from its hypotheses back to lines."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
+from torch import Tensor
 
 from lit_seq.batch import EOS
 from lit_seq.data.plan import BatchPlan
-from lit_seq.decoding.beam import Hypothesis
-from lit_seq.errors import require, require_not_negative, require_positive
+from lit_seq.decoding.beam import Hypothesis, LengthPenalty
+from lit_seq.decoding.options import Search
+from lit_seq.errors import require
 from lit_seq.messages import warn
+from lit_seq.tasks.confidence import Word, summarize
 from lit_seq.text.segments import as_lines, is_blank, one_line, split_to_fit
+from lit_seq.text.shading import Shaded, ShadedLines
 from lit_seq.text.vocabulary import Vocabulary
 
 BATCH_TOKENS = 8192
 """The most source tokens, times beams, decoded at once."""
-_SPARE_LENGTH = 10
 
-Search = Callable[[list[list[int]], list[int]], list[list[Hypothesis]]]
-"""Given sources that end in `EOS` and the most tokens for each, returns their hypotheses, best first."""
+
+class Request(NamedTuple):
+    """A source that ends in `EOS`, the fewest and the most tokens of its translation, and how that starts."""
+
+    source: list[int]
+    fewest: int
+    most: int
+    prefix: list[int]
 
 
 class Translation(TypedDict):
@@ -27,9 +35,10 @@ class Translation(TypedDict):
 
     Attributes:
         text: The translation, on one line.
-        score: What translations are ranked by: `log_prob / tokens ** length_penalty`.
+        score: What translations are ranked by: by default, `log_prob / tokens`.
         log_prob: Its log-probability in nats, the end of the line included.
         tokens: Its length, the end of the line included.
+        confidence: If asked for, how sure the model is, from 0 to 1; with `variance`, and the same for its `words`.
         nbest: If asked for, the best few translations, best first.
     """
 
@@ -37,52 +46,79 @@ class Translation(TypedDict):
     score: float
     log_prob: float
     tokens: int
+    confidence: NotRequired[float]
+    variance: NotRequired[float]
+    words: NotRequired[list[Word]]
     nbest: NotRequired[list["Translation"]]
-
-
-def check_search(beam: int, nbest: int | None, batch_size: int | None, length_penalty: float) -> None:
-    """Refuse options that no search can follow."""
-    require_positive(beam=beam, nbest=nbest, batch_size=batch_size)
-    require_not_negative(length_penalty=length_penalty)
-    require((nbest or 1) <= beam, f"nbest is {nbest}, but a beam of {beam} finds only {beam}. Raise the beam.")
 
 
 def translate_lines(
     lines: Iterable[str],
     vocabulary: Vocabulary,
-    search: Search,
-    beam: int,
-    nbest: int | None,
-    batch_size: int | None,
-    length_penalty: float,
+    options: Search,
+    find: Callable[[list[Request]], list[list[Hypothesis]]],
+    measure: Callable[[list[int], list[int]], Tensor] | None = None,
 ) -> list[Translation]:
-    """Return one translation for each line, in order. A blank line stays blank, and a long one goes in parts."""
-    check_search(beam, nbest, batch_size, length_penalty)
-    parts = _encode_in_parts(as_lines(lines), vocabulary)
-    sources = [[*ids, EOS] for line in parts for ids in line]
-    found: list[list[Hypothesis]] = [[]] * len(sources)
-    for rows in length_batches([len(ids) for ids in sources], BATCH_TOKENS // beam, batch_size):
-        limits = [math.ceil(2 * vocabulary.stretch * len(sources[row])) + _SPARE_LENGTH for row in rows]
-        for row, hypotheses in zip(rows, search([sources[row] for row in rows], limits), strict=True):
+    """Return one translation for each line, in order. A blank line stays blank, and a long one goes in parts.
+
+    Args:
+        lines: The sources.
+        vocabulary: The model's.
+        options: How to search.
+        find: Returns the hypotheses of each of a batch of requests, best first.
+        measure: Returns a target's log-probabilities (M, T) in passes with dropout, given it and its source.
+    """
+    parts = _requests(as_lines(lines), vocabulary, options)
+    requests = [request for line in parts for request in line]
+    found: list[list[Hypothesis]] = [[]] * len(requests)
+    for rows in length_batches(
+        [len(each.source) for each in requests], BATCH_TOKENS // options.width, options.batch_size
+    ):
+        for row, hypotheses in zip(rows, find([requests[row] for row in rows]), strict=True):
             found[row] = hypotheses
 
-    def join(of_parts: list[list[Hypothesis]], rank: int) -> Translation:
-        chosen = [hypotheses[min(rank, len(hypotheses) - 1)] for hypotheses in of_parts if hypotheses]
-        text = one_line(" ".join(vocabulary.target.decode(hypothesis.ids) for hypothesis in chosen))
-        log_prob = sum((hypothesis.log_prob for hypothesis in chosen), 0.0)
-        tokens = sum(len(hypothesis.ids) + 1 for hypothesis in chosen)
-        return Translation(
-            text=text, score=log_prob / max(tokens, 1) ** length_penalty, log_prob=log_prob, tokens=tokens
-        )
+    def join(of_parts: list[tuple[Request, list[Hypothesis]]], rank: int) -> Translation:
+        chosen = [(request.source, best[min(rank, len(best) - 1)]) for request, best in of_parts if best]
+        text = one_line(" ".join(vocabulary.target.decode(each.ids) for _, each in chosen))
+        log_prob, tokens = sum((each.log_prob for _, each in chosen), 0.0), sum(len(each.ids) + 1 for _, each in chosen)
+        score = log_prob / LengthPenalty(options.length_penalty, options.length_offset)(max(tokens, 1))
+        translation = Translation(text=text, score=score, log_prob=log_prob, tokens=tokens)
+        if options.confidence and measure:
+            samples = [(each.ids, measure(each.ids, source)) for source, each in chosen]
+            translation.update(summarize(vocabulary.target, samples))  # type: ignore[typeddict-item]
+        return translation
 
     translations, remaining = [], iter(found)
     for line in parts:
-        of_parts = [next(remaining) for _ in line]
+        of_parts = [(request, next(remaining)) for request in line]
         translations.append(best := join(of_parts, 0))
-        if nbest:
-            others = sorted((join(of_parts, rank) for rank in range(1, nbest)), key=lambda other: -other["score"])
-            best["nbest"] = [best.copy(), *others]
+        if options.nbest:
+            others = [join(of_parts, rank) for rank in range(1, options.nbest)]
+            best["nbest"] = [best.copy(), *(others if options.mbr else sorted(others, key=lambda each: -each["score"]))]
     return translations
+
+
+def texts_of(translations: list[Translation]) -> list[str]:
+    """Return just the texts. If there is confidence, they carry it, and a notebook shades their doubtful words."""
+    if translations and "confidence" in translations[0]:
+        return ShadedLines(map(Shaded.of, translations))
+    return [translation["text"] for translation in translations]
+
+
+def _requests(lines: list[str], vocabulary: Vocabulary, options: Search) -> list[list[Request]]:
+    prefixes = as_lines([options.prefix] * len(lines) if isinstance(options.prefix, str) else options.prefix, "prefix")
+    require(len(prefixes) == len(lines), f"There are {len(lines):,} lines but {len(prefixes):,} prefixes.")
+    starts = vocabulary.target.encode([one_line(prefix).strip() for prefix in prefixes])
+
+    def request(ids: list[int], prefix: list[int]) -> Request:
+        fewest, most = options.lengths(len(ids), vocabulary.stretch)
+        most = max(most, len(prefix)) if options.max_length or options.max_ratio else most + len(prefix)
+        return Request([*ids, EOS], fewest, most, prefix)
+
+    return [
+        [request(ids, [] if number else start) for number, ids in enumerate(parts)]
+        for parts, start in zip(_encode_in_parts(lines, vocabulary), starts, strict=True)
+    ]
 
 
 def length_batches(lengths: list[int], budget: int, most_rows: int | None = None) -> Iterator[list[int]]:

@@ -1,16 +1,14 @@
 """The translation tasks."""
 
-import functools
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 
-from lit_seq.batch import EOS, Batch, Example, pad
-from lit_seq.data.bucketed import ParallelDataModule
-from lit_seq.decoding.beam import Hypothesis, beam_search
-from lit_seq.decoding.constraints import OneVisibleLine
+from lit_seq.batch import EOS, Batch, Example
+from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import UserError, require, require_kind, require_positive
 from lit_seq.layers.modes import inference
 from lit_seq.layers.state import State
@@ -21,19 +19,17 @@ from lit_seq.models.heads import Head, Softmax
 from lit_seq.models.interfaces import EncoderDecoder, Output
 from lit_seq.models.transformer import Transformer
 from lit_seq.objectives.add_on import AddOn
-from lit_seq.objectives.self_pacing import SelfPacing
+from lit_seq.objectives.selection import SelectivePacing
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.ranks import gather
 from lit_seq.spec import default
+from lit_seq.tasks.ensemble import Ensemble
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
-from lit_seq.tasks.steppers import TranslationStepper
-from lit_seq.tasks.translating import BATCH_TOKENS, Translation, length_batches, translate_lines
+from lit_seq.tasks.translating import BATCH_TOKENS, Translation, length_batches, texts_of
 from lit_seq.text.segments import as_lines, one_line
 
 MAX_SCORED_TOKENS = 16384  # on one side of a pair, since attention's time grows with the square
-
-_one_visible_line = functools.lru_cache(maxsize=4)(OneVisibleLine.of)
 
 
 class Translator(NextTokenTask):
@@ -87,44 +83,27 @@ class Translator(NextTokenTask):
         memory = self.network.encode(self.embeddings.of_source(batch.source), batch.source_mask)
         return self.network.decode(self.embeddings.of_target(batch.inputs), memory, state, batch.mask)
 
-    def translate(
-        self, lines: Iterable[str], beam: int = 5, *, batch_size: int | None = None, length_penalty: float = 1.0
-    ) -> list[str]:
-        """Return one translation for each line, in order. The arguments are those of `search`."""
-        return [best["text"] for best in self.search(lines, beam, batch_size=batch_size, length_penalty=length_penalty)]
+    def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
+        """Return one translation for each line, in order. The arguments are those of `search`.
 
-    def search(
-        self,
-        lines: Iterable[str],
-        beam: int = 5,
-        *,
-        nbest: int | None = None,
-        batch_size: int | None = None,
-        length_penalty: float = 1.0,
-    ) -> list[Translation]:
+        With `confidence=True`, each string also has `confidence` and `words`, and a notebook shades doubtful words.
+        """
+        return texts_of(self.search(lines, beam, **options))
+
+    def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
         """Return each line's translation with its scores, as `translate --format jsonl` writes them.
 
         Args:
             lines: The sources. A blank one gives a blank translation; one longer than any in training is split.
             beam: The width of the search; 1 is greedy.
-            nbest: Also list this many of the best translations.
-            batch_size: The most sentences decoded at once. It changes no result.
-            length_penalty: Translations are ranked by their log-probability over this power of their length.
+            **options: Any others of `lit_seq.Search`, such as `nbest`, `length_penalty` or `confidence`.
         """
+        return Ensemble([self]).search(lines, beam, **options)
 
-        def search(sources: list[list[int]], limits: list[int]) -> list[list[Hypothesis]]:
-            source, mask = (tensor.to(self.device) for tensor in pad(sources))
-            stepper = TranslationStepper(self.embeddings, self.network, self.head, source, mask)
-            rules = [_one_visible_line(self.bound.target)]
-            return beam_search(
-                stepper, torch.tensor(limits, device=self.device), beam, nbest or 1, length_penalty, rules
-            )
-
-        with inference(self):
-            return translate_lines(lines, self.bound, search, beam, nbest, batch_size, length_penalty)
-
-    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[Score]:
-        """Return how likely each target is, given its source."""
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], *, confidence: bool = False, seed: int | None = None
+    ) -> list[Score]:
+        """Return how likely each target is, given its source; with `confidence`, also in passes with dropout."""
         sides = [as_lines(sources, "sources"), as_lines(targets, "targets")]
         require(len(sides[0]) == len(sides[1]), f"There are {len(sides[0])} sources but {len(sides[1])} targets.")
         source_ids, target_ids = (
@@ -141,9 +120,15 @@ class Translator(NextTokenTask):
         with inference(self):
             for rows in length_batches(lengths, BATCH_TOKENS):
                 batch = Batch.of([target_ids[row] for row in rows], [source_ids[row] for row in rows]).to(self.device)
-                log_probs, _ = self.token_log_probs(batch, self(batch).hidden)
-                for row, line in zip(rows, log_probs.split([len(target_ids[row]) for row in rows]), strict=True):
-                    scores[row] = make_score(line.tolist())
+                output = self(batch)
+                lines = self.token_log_probs(batch, output.hidden)[0].split([len(target_ids[row]) for row in rows])
+                for place, row in enumerate(rows):
+                    scores[row] = make_score(lines[place].tolist())
+                    for side, depths in output.depths.items():
+                        length = len((source_ids if side == "source" else target_ids)[row])
+                        scores[row].setdefault("depths", {})[side] = depths[place, :length].int().tolist()
+        for row in range(len(lengths)) if confidence else ():
+            self.add_confidence(scores[row], target_ids[row][:-1], source_ids[row], seed)
         return [scores[row] for row in range(len(lengths))]
 
     def predict_lines(self, lines: list[str]) -> list[str]:
@@ -182,11 +167,11 @@ class Translator(NextTokenTask):
 
 
 class SelfPacedTranslator(Translator):
-    """A `Translator` whose loss is weighted by its own Monte Carlo dropout confidence.
+    """A `Translator` that lets its confidence decide what it learns from.
 
     Args:
         network: The encoder-decoder. It needs dropout.
-        pacing: How confidence is measured and used.
+        pacing: Our `SelectivePacing`, or the published `SelfPacing`.
         embeddings: The input vectors.
         head: The output layer.
         add_ons: Further methods that weigh or extend the loss.
@@ -200,9 +185,9 @@ class SelfPacedTranslator(Translator):
 
     def __init__(
         self,
-        network: EncoderDecoder = default(Transformer, dropout=0.1, dropout_warmup=0),
+        network: EncoderDecoder = default(Transformer),
         *,
-        pacing: AddOn = default(SelfPacing),
+        pacing: AddOn = default(SelectivePacing),
         embeddings: Embeddings = default(Embeddings),
         head: Head = default(Softmax),
         add_ons: Sequence[AddOn] = (),

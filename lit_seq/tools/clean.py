@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from lit_seq.data.alignment import score_alignment
+from lit_seq.data.misalignment import FEWEST_JUDGED, can_judge, choose_threshold, in_shifted_runs
 from lit_seq.data.store import TokenStore
 from lit_seq.errors import UserError, require, require_choice, require_not_negative
 from lit_seq.files import replacing
@@ -21,15 +23,12 @@ from lit_seq.text.corpus import CorpusSpec, PairCorpus, open_pairs
 from lit_seq.text.lines import read_lines
 from lit_seq.text.pieces import SentencePiece
 from lit_seq.text.segments import is_blank, one_line
-from lit_seq.tools.clean_alignment import score_alignment
 from lit_seq.tools.clean_languages import wrong_language
-from lit_seq.tools.clean_threshold import can_judge, choose_threshold, in_shifted_runs
 
 REASONS = ("empty", "copied", "duplicate", "wrong-language", "misaligned")
 """Why a pair is rejected. It gets the first that applies."""
 
 _KEPT = len(REASONS)
-_FEWEST_JUDGED = 500
 _PAIRS_FOR_TOKENIZER = 10_000
 _PAIRS_AT_ONCE = 10_000
 _CHARACTERS_READ = 2000  # of each text, when judging its language and alignment
@@ -89,9 +88,9 @@ def clean(
     verdicts, judged, groups = _apply_rules(pairs, keep)
     scores = np.full(len(verdicts), np.nan, np.float32)
     rows, used = np.flatnonzero(judged), None
-    if len(np.unique(groups[rows])) < _FEWEST_JUDGED:
+    if len(np.unique(groups[rows])) < FEWEST_JUDGED:
         warn(
-            f"{pairs.name} is too small to judge language and alignment: that takes {_FEWEST_JUDGED} pairs with "
+            f"{pairs.name} is too small to judge language and alignment: that takes {FEWEST_JUDGED} pairs with "
             "distinct sources. Only empty, copied and duplicate pairs were removed."
         )
     elif not {"wrong-language", "misaligned"} <= set(keep):

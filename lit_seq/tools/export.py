@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from lit_seq.errors import UserError, require, require_choice
-from lit_seq.layers.positions import sinusoids
 from lit_seq.messages import say
 from lit_seq.models.heads import Softmax
 from lit_seq.models.transformer import Transformer
@@ -68,48 +67,54 @@ def _ctranslate2_spec(model: Any) -> Any:
         (type(getattr(model, "head", None)) is Softmax, f"the head {type(getattr(model, 'head', None)).__name__}"),
     ):
         require(holds, f"Only a Translator with a Transformer and a Softmax can go to CTranslate2, not {what}.")
-    activation = network.encoder[0].feed_forward.activation
+    activation, norms = network.shape.activation, network.shape.norms
     require(activation in _ACTIVATIONS, f"CTranslate2 has no activation {activation}.")
+    pre_norm = norms.before != "absent"
+    require(
+        (norms.after == "absent") == pre_norm == (norms.end != "absent"),
+        "CTranslate2 takes norms either before and at the end, or after and not at the end.",
+    )
 
     specs, vocabulary = import_ctranslate2().specs, model.bound
     settings = {
-        "num_heads": network.heads,
+        "num_heads": network.shape.heads,
+        "pre_norm": pre_norm,
+        "layernorm_embedding": norms.start != "absent",
         "activation": getattr(specs.Activation, _ACTIVATIONS[activation]),
         "ffn_glu": activation == "swiglu",
-        "rotary_dim": 0 if network.positions == "rotary" else None,  # 0 turns the whole head
+        "rotary_dim": 0 if network.encoder.positions == "rotary" else None,  # 0 turns the whole head
     }
-    encoder = specs.TransformerEncoderSpec(len(network.encoder), **settings)
-    decoder = specs.TransformerDecoderSpec(len(network.decoder), **settings)
+    encoder = specs.TransformerEncoderSpec(len(network.encoder.blocks), **settings)
+    decoder = specs.TransformerDecoderSpec(len(network.decoder.blocks), **settings)
     encoder.embeddings[0].weight = _array((model.embeddings.source or model.embeddings.target).weight)
     decoder.embeddings.weight = _array(model.embeddings.target.weight)
     decoder.projection.weight, decoder.projection.bias = _array(model.head.weight), _array(model.head.bias)
 
     length = _FEWEST_POSITIONS + math.ceil(2 * max(vocabulary.stretch, 1) * vocabulary.longest)
-    positions = sinusoids(0, length, network.dim, torch.empty(0)) * (network.positions == "sinusoidal")
-    for stack, blocks, norm in (
-        (encoder, network.encoder, network.encoder_norm),
-        (decoder, network.decoder, network.decoder_norm),
-    ):
-        if hasattr(stack, "position_encodings"):  # left empty, it would get CTranslate2's own sinusoids
-            stack.position_encodings.encodings = _array(positions)
-        _copy_norm(stack.layer_norm, norm)
-        for layer, block in zip(stack.layer, blocks, strict=True):
-            _copy_block(layer, block)
+    for theirs, ours in ((encoder, network.encoder), (decoder, network.decoder)):
+        if hasattr(theirs, "position_encodings"):  # left empty, it would get CTranslate2's own sinusoids
+            signal = ours.signal(0, length, model.head.bias)
+            theirs.position_encodings.encodings = _array(torch.zeros(length, network.dim) if signal is None else signal)
+        for name, norm in (("layernorm_embedding", ours.start), ("layer_norm", ours.end)):
+            if isinstance(norm, nn.LayerNorm):
+                _copy_norm(getattr(theirs, name), norm)
+        for layer, block in zip(theirs.layer, ours.blocks, strict=True):
+            _copy_block(layer, block, block.before if pre_norm else block.after)
 
     spec = specs.TransformerSpec(encoder, decoder)
     spec.register_source_vocabulary(distinct_tokens(vocabulary.source))
     spec.register_target_vocabulary(distinct_tokens(vocabulary.target))
     spec.config.bos_token = spec.config.decoder_start_token = "</s>"
     spec.config.add_source_eos = True
-    spec.config.layer_norm_epsilon = network.encoder_norm.eps
+    spec.config.layer_norm_epsilon = nn.LayerNorm(1).eps
     spec.validate()
     return spec
 
 
-def _copy_block(layer: Any, block: Any) -> None:
+def _copy_block(layer: Any, block: Any, norms: Any) -> None:
     attention, cross, feed_forward = block.attention, block.cross, block.feed_forward
-    _copy_norm(layer.self_attention.layer_norm, block.attention_norm)
-    _copy_norm(layer.ffn.layer_norm, block.feed_forward_norm)
+    _copy_norm(layer.self_attention.layer_norm, norms[0])
+    _copy_norm(layer.ffn.layer_norm, norms[-1])
     linears = [
         *zip(layer.self_attention.linear, (attention.query_key_value, attention.output), strict=True),
         (layer.ffn.linear_0, feed_forward.expand),
@@ -118,14 +123,15 @@ def _copy_block(layer: Any, block: Any) -> None:
     if feed_forward.gated is not None:
         linears.append((layer.ffn.linear_0_noact, feed_forward.gated))
     if cross is not None:
-        _copy_norm(layer.attention.layer_norm, block.cross_norm)
+        _copy_norm(layer.attention.layer_norm, norms[1])
         linears += zip(layer.attention.linear, (cross.query, cross.key_value, cross.output), strict=True)
     for theirs, ours in linears:
         theirs.weight = _array(ours.weight)
 
 
 def _copy_norm(theirs: Any, ours: nn.LayerNorm) -> None:
-    theirs.gamma, theirs.beta = _array(ours.weight), _array(ours.bias)
+    fixed = (torch.ones(ours.normalized_shape), torch.zeros(ours.normalized_shape))
+    theirs.gamma, theirs.beta = map(_array, (ours.weight, ours.bias) if ours.elementwise_affine else fixed)
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -189,3 +189,15 @@ def test_a_prepared_corpus_trains_from_one_command_and_gives_joined_text(command
     translations = command("translate", "run", "--beam=20", "--nbest=20", given=["god mor@@ gen"])
     assert "mor" in "".join(translations)
     assert "@@" not in "".join(translations)
+
+
+def test_translate_takes_an_ensemble_prefixes_and_confidence(command, models, tmp_path):
+    (tmp_path / "starts").write_text("HEN\n\n")
+    arguments = ("translate", models.translator, models.translator, "--prefixes", "starts", "--confidence")
+    with pytest.warns(UserWarning, match="without dropout"):
+        forced, free = (line.split("\t") for line in command(*arguments, given=["ant bee", "cat"]))
+        (entry,) = map(json.loads, command(*arguments[:2], "--confidence", "--format=jsonl", given=["cat"]))
+    assert forced[1].startswith("HEN") and free == [f"{entry['confidence']:.3f}", "CAT"]
+    assert float(forced[0]) < float(free[0]) and entry["words"][0]["text"] == "CAT"
+    with pytest.raises(UserError, match="fewer lines"):
+        command(*arguments[:-1], given=["ant"] * 3)

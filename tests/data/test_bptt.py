@@ -1,6 +1,5 @@
 import itertools
 
-import numpy as np
 import pytest
 import torch
 
@@ -14,7 +13,7 @@ ALPHABET = [" ".join("abcdefghijklmnopqrstuvwxy")]  # 26 tokens: the ids 2 to 26
 
 def training_batches(data, epoch=0, **layout):
     length, lay_out = data.train_batches(Layout(**layout))
-    return list(map(lay_out(np.random.default_rng(epoch)), range(length)))
+    return list(map(lay_out(epoch), range(length)))
 
 
 def test_26_tokens_in_4_columns_give_20_targets():

@@ -2,13 +2,13 @@ import logging
 import random
 import warnings
 
-import numpy as np
 import pytest
 
 import lit_seq
 from lit_seq import Characters, LinesDataModule, SentencePiece, UserError, Words
 from lit_seq.batch import EOS
 from lit_seq.data.module import Layout
+from lit_seq.data.summary import summarize
 from tests import toys
 
 SPLIT = [("un@@ believ@@ able", "in@@ croy@@ able"), ("a cat", "un chat")] * 5
@@ -40,7 +40,7 @@ def summary(caplog, monkeypatch):
 
     def introduce(data):
         with warnings.catch_warnings(record=True, action="always") as warned:
-            data.introduce()
+            summarize(data)
         return "\n".join([*caplog.messages, *(str(each.message) for each in warned)])
 
     return introduce
@@ -53,7 +53,7 @@ def test_an_epoch_holds_each_pair_once_and_no_side_exceeds_the_budget(ranks, acc
     data, batches = toys.pair_data(train=pairs, batch_tokens=100, batch_size=7), []
     for rank in range(ranks):
         length, lay_out = data.train_batches(Layout(rank, ranks, accumulate))
-        batches += map(lay_out(np.random.default_rng(0)), range(length))
+        batches += map(lay_out(0), range(length))
     assert sorted(texts(batches, data)) == sorted(pairs)
     assert max(max(batch.source.numel(), batch.targets.numel()) for batch in batches) <= 100
     assert max(len(batch.rows) for batch in batches) <= 7
@@ -151,7 +151,7 @@ def test_the_summary_gives_unknown_rates_and_warns_of_them_and_of_overlap(summar
 
 def test_sound_data_gives_no_warning():
     with warnings.catch_warnings(action="error"):
-        toys.pair_data(valid=None).introduce()
+        summarize(toys.pair_data(valid=None))
 
 
 @pytest.mark.parametrize("kind", [Words, SentencePiece])

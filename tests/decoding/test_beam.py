@@ -6,7 +6,7 @@ import torch
 from lit_seq import Characters, SentencePiece
 from lit_seq.batch import EOS, UNK
 from lit_seq.decoding import beam
-from lit_seq.decoding.beam import beam_search
+from lit_seq.decoding.beam import LengthPenalty, beam_search
 from lit_seq.decoding.constraints import OneVisibleLine
 
 
@@ -38,12 +38,22 @@ def search(limits, size, *arguments, **settings):
 
 
 @pytest.mark.parametrize("nbest", [1, 5])
-@pytest.mark.parametrize("penalty", [0, 1])
+@pytest.mark.parametrize("penalty", [LengthPenalty(0), LengthPenalty(1), LengthPenalty(0.6, 5)])
 def test_a_wide_beam_equals_exhaustive_search(penalty, nbest):
     limits = {0: 4, 1: 4, 2: 2, 3: 4, 4: 3, 5: 4}
     for (sentence, limit), found in zip(limits.items(), search(limits, 4, 121, nbest, penalty), strict=True):
         lines = [list(ids) for length in range(limit + 1) for ids in itertools.product([1, 2, 3], repeat=length)]
-        ranked = sorted(((forced(sentence, ids, 4) / (len(ids) + 1) ** penalty, ids) for ids in lines), reverse=True)
+        ranked = sorted(
+            (
+                (
+                    forced(sentence, ids, 4)
+                    / ((penalty.offset + len(ids) + 1) / (penalty.offset + 1)) ** penalty.power,
+                    ids,
+                )
+                for ids in lines
+            ),
+            reverse=True,
+        )
         assert [(pytest.approx(each.score), each.ids) for each in found] == ranked[:nbest]
 
 
@@ -69,7 +79,7 @@ def test_searching_blocks_of_tokens_equals_plain_top_k(monkeypatch, size):
         if history.shape[2] == 0:
             log_probs[sentences % 2 == 0, :, :-1] = -torch.inf
 
-    arguments = (dict.fromkeys(range(8), 4), size, 3, 3, 1.0, [only_the_last_token_at_first])
+    arguments = (dict.fromkeys(range(8), 4), size, 3, 3, LengthPenalty(), [only_the_last_token_at_first])
     monkeypatch.setattr(beam, "_BLOCK", 64)
     in_blocks = search(*arguments)
     monkeypatch.setattr(beam, "_BLOCK", size)

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from lit_seq.layers.attention import attend
-from lit_seq.layers.dropout import Dropout, has_dropout
+from lit_seq.layers.dropout import Dropout, greatest_dropout
 from lit_seq.layers.kernels import fast_matmul
 from lit_seq.layers.modes import inference
 from lit_seq.layers.packing import Packing
@@ -32,8 +32,8 @@ def test_dropout_follows_the_seed_and_the_mode():
 
 
 def test_dropout_is_found_in_torchs_own_layers():
-    assert has_dropout(nn.Sequential(nn.LSTM(2, 2, 2, dropout=0.1)))
-    assert not has_dropout(nn.Sequential(Dropout(0.0), nn.LSTM(2, 2)))
+    assert greatest_dropout(nn.Sequential(Dropout(0.05), nn.LSTM(2, 2, 2, dropout=0.1))) == 0.1
+    assert not greatest_dropout(nn.Sequential(Dropout(0.0), nn.LSTM(2, 2)))
 
 
 def test_packing_drops_padding_and_changes_no_value_or_gradient():

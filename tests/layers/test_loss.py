@@ -44,3 +44,21 @@ def test_a_very_unlikely_target_has_a_finite_loss():
     bias = torch.tensor([0.0, -500.0])
     loss, _ = chunked.cross_entropy(torch.zeros(1, 3), torch.zeros(2, 3), bias, torch.tensor([1]), torch.ones(1))
     assert loss == 500
+
+
+def test_the_paired_loss_equals_plain_torch_and_its_two_orders_give_the_gradient_of_r_drop(monkeypatch):
+    monkeypatch.setattr(chunked, "_CPU_CHUNK", 1)
+    first, weight, bias, targets, weights = inputs(300)
+    second = inputs(300)[0]
+    log_p, log_q = (F.linear(hidden, weight, bias).log_softmax(1) for hidden in (first, second))
+    divergence = sum(
+        F.kl_div(*pair, reduction="none", log_target=True).sum(1) for pair in ((log_p, log_q), (log_q, log_p))
+    )
+    losses = [plain(hidden, weight, bias, targets, weights, 0.1)[0] for hidden in (first, second)]
+    ours = [
+        chunked.paired_cross_entropy(hidden, weight, bias, targets, weights, 0.1, rival, 1.5)
+        for hidden, rival in ((first, second), (second, first))
+    ]
+    torch.testing.assert_close(ours[0], (losses[0] + 1.5 * weights @ divergence, divergence))
+    totals = (ours[0][0] + ours[1][0], sum(losses) + 1.5 * weights @ divergence)
+    torch.testing.assert_close(*(torch.autograd.grad(total, (first, second, weight, bias)) for total in totals))

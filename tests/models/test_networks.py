@@ -28,8 +28,9 @@ def test_a_backbone_in_pieces_with_reordered_rows_equals_the_full_pass(kind):
     torch.testing.assert_close(start.hidden, full[:, :2])
     state = select_rows(start.state, rows)
     for step in range(2, 6):
-        hidden, state, _ = network(x[rows, step : step + 1], state)
-        torch.testing.assert_close(hidden[:, 0], full[rows, step])
+        output = network(x[rows, step : step + 1], state)
+        torch.testing.assert_close(output.hidden[:, 0], full[rows, step])
+        state = output.state
 
 
 @pytest.mark.parametrize("settings", TRANSFORMERS)
@@ -39,8 +40,9 @@ def test_cached_decoding_with_shared_memory_equals_the_full_pass(settings):
     full = network.decode(y, network.encode(x.repeat_interleave(3, 0), mask.repeat_interleave(3, 0))).hidden
     memory, state, pieces = network.encode(x, mask), None, []
     for piece in y.split([1, 1, 3, 2], 1):
-        hidden, state, _ = network.decode(piece, memory, state)
-        pieces.append(hidden)
+        output = network.decode(piece, memory, state)
+        pieces.append(output.hidden)
+        state = output.state
     torch.testing.assert_close(torch.cat(pieces, 1), full)
 
 
@@ -65,7 +67,10 @@ def test_padding_changes_no_output_and_no_gradient(settings):
 def test_the_transformer_equals_torchs():
     ours = toys.transformer(dropout=0.0, **TRANSFORMERS[0]).double()
     theirs = nn.Transformer(16, 2, 1, 1, 32, 0.0, batch_first=True, norm_first=True, bias=False).double()
-    for layer, block in ((theirs.encoder.layers[0], ours.encoder[0]), (theirs.decoder.layers[0], ours.decoder[0])):
+    for layer, block in (
+        (theirs.encoder.layers[0], ours.encoder.blocks[0]),
+        (theirs.decoder.layers[0], ours.decoder.blocks[0]),
+    ):
         layer.self_attn.in_proj_weight = block.attention.query_key_value.weight
         layer.self_attn.out_proj.weight = block.attention.output.weight
         layer.linear1.weight, layer.linear2.weight = block.feed_forward.expand.weight, block.feed_forward.output.weight

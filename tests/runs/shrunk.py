@@ -15,8 +15,9 @@ RECIPES = list(recipe_files())
 _MOST = {
     "(.*_)?(dim|hidden|size|feed_forward)": 16,
     "(.*_)?(layers|heads|slots|blocks|samples|depth|anneal)|max_steps": 2,
+    "context": 6,
     "mega_batch": 3,
-    "dropout_warmup": 1,
+    "dropout_warmup|start": 1,
 }
 _DATA = {"batch_tokens": 40, "batch_size": 4, "bptt": 8, "threads": 1}
 

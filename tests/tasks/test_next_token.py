@@ -65,10 +65,9 @@ def test_compiled_training_equals_eager_and_does_not_compile_for_every_shape_or_
     assert 1 <= len(graphs) <= 3
 
 
-@pytest.mark.parametrize(("add_ons", "expected"), [([], [0, 0.2, 0.4, 0.4]), ([lit_seq.SelfPacing()], [0.4] * 4)])
-def test_dropout_warms_up_over_passes_unless_an_add_on_needs_it(add_ons, expected):
-    model, rates = lit_seq.LanguageModel(lit_seq.LSTM(8, dropout=0.4, dropout_warmup=2), add_ons=add_ons), {}
+def test_dropout_warms_up_over_passes():
+    model, rates = lit_seq.LanguageModel(lit_seq.LSTM(8, dropout=0.4, dropout_warmup=2)), {}
     model.network.dropout.register_forward_hook(lambda layer, *_: rates.update({model.current_epoch: layer.p} | rates))
     toys.trainer(max_epochs=4, limit_val_batches=0).fit(model, toys.text_data(10))
-    assert list(rates.values()) == pytest.approx(expected)
+    assert list(rates.values()) == pytest.approx([0, 0.2, 0.4, 0.4])
     assert model.network.dropout.p == 0.4

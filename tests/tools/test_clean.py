@@ -9,8 +9,8 @@ import torch
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cli.main import run
-from lit_seq.tools import clean_alignment
-from lit_seq.tools.clean_threshold import can_judge, choose_threshold, in_shifted_runs
+from lit_seq.data import alignment
+from lit_seq.data.misalignment import can_judge, choose_threshold, in_shifted_runs
 from tests import languages
 
 SMALL = [
@@ -25,9 +25,9 @@ too_small = pytest.mark.filterwarnings("ignore:.*too small")
 
 @pytest.fixture(autouse=True)
 def _narrow(monkeypatch):
-    monkeypatch.setattr(clean_alignment, "_DIM", 64)
-    monkeypatch.setattr(clean_alignment, "_RANDOM_PAIRINGS", 2000)
-    monkeypatch.setattr(clean_alignment, "_BATCH", 128)
+    monkeypatch.setattr(alignment, "_DIM", 64)
+    monkeypatch.setattr(alignment, "_RANDOM_PAIRINGS", 2000)
+    monkeypatch.setattr(alignment, "_BATCH", 128)
 
 
 def write(prefix, pairs):

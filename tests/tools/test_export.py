@@ -22,6 +22,7 @@ def trained(data=None, **network):
         {"positions": "sinusoidal", "activation": "relu"},
         {"positions": "rotary", "activation": "swiglu"},
         {"positions": "none", "activation": "gelu"},
+        {"positions": "learned", "norms": lit_seq.Norms("absent", "learned", "fixed", "absent")},
     ],
 )
 def test_the_exported_model_gives_the_same_greedy_lines_and_scores(network, tmp_path):

@@ -15,10 +15,10 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from lit_seq.data.misalignment import choose_threshold
 from lit_seq.data.store import TokenStore
 from lit_seq.layers.kernels import fast_matmul
 from lit_seq.messages import is_watched
-from lit_seq.tools.clean_threshold import choose_threshold
 
 SHIFTS = (-2, -1, 1, 2)
 

@@ -7,6 +7,8 @@ ones crowd towards 1. The low scores thus tell how many are misaligned, and what
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+FEWEST_JUDGED = 500
+"""The distinct sources that it takes to learn which pairs are aligned."""
 _COST_OF_KEEPING = 4.0  # one misaligned pair, in sound pairs lost
 _MOST_LOST = 0.025  # of all pairs
 _MOST_MISALIGNED = 0.8

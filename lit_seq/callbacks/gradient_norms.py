@@ -1,0 +1,20 @@
+"""The gradient's norm, layer by layer."""
+
+from collections import defaultdict
+from typing import Any
+
+from lightning.pytorch import Callback
+from torch import nn
+
+
+class GradientNorms(Callback):
+    """Logs each layer's gradient norm before clipping, as `gradient_norm/NAME`."""
+
+    def log_norms(self, task: Any) -> None:
+        """The task calls this. Lightning's own hook comes before the gradient is divided by the step's tokens."""
+        layers = defaultdict(list)
+        for name, parameter in task.named_parameters():
+            if parameter.grad is not None:
+                layers[name.rpartition(".")[0]].append(parameter.grad)
+        norms = {name: nn.utils.get_total_norm(each, task.optimizer.norm_type) for name, each in layers.items()}
+        task.log_dict({f"gradient_norm/{name}": norm for name, norm in norms.items()}, batch_size=1)

@@ -1,0 +1,119 @@
+"""The DataModule of sentence pairs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lit_seq.data.alignment import Alignment, score_alignment
+from lit_seq.data.batching import Batching
+from lit_seq.data.bucketed import BucketedDataModule
+from lit_seq.data.cache import cached
+from lit_seq.data.curriculum import Competence
+from lit_seq.data.epochs import LastBatch
+from lit_seq.data.misalignment import FEWEST_JUDGED
+from lit_seq.data.store import TokenStore
+from lit_seq.errors import require
+from lit_seq.metrics import make_bleu
+from lit_seq.spec import default
+from lit_seq.text.corpus import CorpusSpec, PairCorpus, TextSpec, open_pairs
+from lit_seq.text.pieces import SentencePiece
+from lit_seq.text.tokenizers import Tokenizer
+from lit_seq.text.vocabulary import fingerprint
+
+
+class ParallelDataModule(BucketedDataModule):
+    """Sentence pairs.
+
+    Args:
+        train: A prefix (`corpus/train` finds `train.de` and `train.en`), `[source_file, target_file]`, a table
+            (TSV, CSV, JSON Lines, TMX, Parquet), a list of such corpora, or in Python a list of pairs. Of several
+            references, the first is trained on.
+        valid: Likewise, with any number of references. Without it, a part of `train` is held out.
+        test: Likewise.
+        source: The source's extension, column, key or language.
+        target: The target's.
+        predict: The lines for `predict` to translate; by default the sources of `test`.
+        tokenizer: For both sides, or for the source if there is a `target_tokenizer`. Left as it is, a
+            `SentenceEmbedder` makes it larger and lower-cased.
+        target_tokenizer: For the target alone.
+        batch_tokens: The most tokens on either side of one rank's batch, padding included.
+        batch_size: The most pairs in it.
+        min_length: Training pairs with fewer tokens on a side are dropped.
+        max_length: Training pairs with more tokens on a side are dropped.
+        max_ratio: Training pairs with one side more than this many times as long as the other are dropped.
+        truncate: Cut longer training pairs to `max_length` tokens, and drop none for their length.
+        batching: How pairs are grouped: `Buckets` or `Windows`. By default, by the length over the whole epoch.
+        shuffle: Without it, training follows the order of the files.
+        last_batch: With a `batch_size`, whether to `keep`, `drop` or `refuse` pairs that do not fill a step.
+        weights: For each corpus of `train`, how often its pairs are seen in an epoch, such as 0.5 or 2.
+        curriculum: Start with the easiest pairs.
+        subword_dropout: The share of training subwords that are spelled in smaller ones, anew in each epoch.
+        bleu_tokenizer: sacreBLEU's tokenizer, such as `13a`, `none` or `zh`. By default it suits the target's script.
+        encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
+        seed: Chooses the held-out part.
+        threads: The cores that preparation uses; by default all.
+    """
+
+    unit = "pair"
+
+    def __init__(
+        self,
+        train: CorpusSpec | None = None,
+        valid: CorpusSpec | None = None,
+        test: CorpusSpec | None = None,
+        source: str | int | None = None,
+        target: str | int | None = None,
+        *,
+        predict: TextSpec | None = None,
+        tokenizer: Tokenizer = default(SentencePiece),
+        target_tokenizer: Tokenizer | None = None,
+        batch_tokens: int = 2048,
+        batch_size: int | None = None,
+        min_length: int = 1,
+        max_length: int = 256,
+        max_ratio: float | None = None,
+        truncate: bool = False,
+        batching: Batching | None = None,
+        shuffle: bool = True,
+        last_batch: LastBatch = "keep",
+        weights: list[float] | None = None,
+        curriculum: Competence | None = None,
+        subword_dropout: float = 0.0,
+        bleu_tokenizer: str | None = None,
+        encoding: str | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        tokenizers = [tokenizer] if target_tokenizer is None else [tokenizer, target_tokenizer]
+        super().__init__({"train": train, "valid": valid, "test": test}, predict, tokenizers, encoding, seed, threads)
+        self._limit(batch_tokens, batch_size, min_length, max_length, truncate)
+        self._order(batching, shuffle, last_batch)
+        self._sample(weights, curriculum, subword_dropout)
+        require(max_ratio is None or max_ratio >= 1, f"max_ratio must be 1 or more, but is {max_ratio}.")
+        if bleu_tokenizer is not None:
+            make_bleu(bleu_tokenizer)
+        self.source, self.target, self.max_ratio, self.bleu_tokenizer = source, target, max_ratio, bleu_tokenizer
+
+    def open(self, spec: CorpusSpec) -> Sequence[PairCorpus]:
+        return open_pairs(spec, self.source, self.target, self.encoding)
+
+    def alignment(self) -> Alignment | None:
+        """Return how well each of `selection.rows` is aligned, or None if they are too few to tell."""
+        text, rows, (source, target) = self.training_text, self.selection.rows, self.train_stores
+        groups = text.hashes[~text.held_out][rows]
+        if len(np.unique(groups)) < FEWEST_JUDGED:
+            return None
+
+        def write(folder: Path) -> None:
+            stores = [source, target] if len(self.tokenizers) == 1 else _in_one_vocabulary(source, target)
+            np.savez(folder / "alignment.npz", **score_alignment(stores, rows, groups, self.seed)._asdict())
+
+        inputs = [text.digest, text.hold_out, fingerprint(self.tokenizers), self.settings(), self.batch_tokens]
+        return Alignment(**np.load(cached("alignment", inputs, write) / "alignment.npz"))
+
+
+def _in_one_vocabulary(source: TokenStore, target: TokenStore) -> list[TokenStore]:
+    counts = np.concatenate([source.counts, target.counts])
+    shifted = target.ids.astype(np.uint32) + len(source.counts)
+    return [TokenStore(source.ids, source.lengths, counts), TokenStore(shifted, target.lengths, counts)]

@@ -1,0 +1,71 @@
+"""The account of its data with which a run opens."""
+
+import numpy as np
+
+from lit_seq.batch import UNK
+from lit_seq.data.module import TextDataModule
+from lit_seq.data.store import TokenStore
+from lit_seq.data.training_text import BLANK, source_hashes
+from lit_seq.messages import counted, say, warn
+from lit_seq.text.tokenizers import Tokenizer
+
+_MANY_UNKNOWN = 0.25
+
+
+def summarize(data: TextDataModule) -> None:
+    """Tell the user what was read, and warn of what looks wrong."""
+    say(f"Read        {counted(len(data.training_text.hashes), data.unit)} from {data.training_text.name}")
+    if len(data.train_stores) > 1:  # so that wrong columns or swapped sides are seen at once
+        sides = zip(data.train_stores, (data.tokenizers[0], data.tokenizers[-1]), strict=True)
+        say(f"Example     {' → '.join(_describe_first_line(*side) for side in sides)}")
+    say(f"Training    {data.describe_training()}; {_describe_unknown(data.train_stores)}")
+    say(f"Validation  {_describe_validation(data)}; {_describe_unknown(data.split('valid').stores)}")
+    kinds = " and ".join(map(_describe_tokenizer, data.tokenizers))
+    say(f"Vocabulary  {kinds}{', from the checkpoint' if data.given else ''}")
+    _warn_of_validation(data)
+
+
+def _describe_validation(data: TextDataModule) -> str:
+    examples = data.examples("valid")
+    size, references = counted(len(examples), data.unit), max(map(len, examples)) - 1
+    size += f" with {references} references" if references > 1 else ""
+    if not data.has("valid"):
+        return f"{size} held out, since no validation data was given"
+    return f"{size} from {', '.join(corpus.name for corpus in data.corpora('valid'))}"
+
+
+def _warn_of_validation(data: TextDataModule) -> None:
+    if (unknown := max(map(_unknown_share, data.split("valid").stores))) > _MANY_UNKNOWN:
+        warn(
+            f"{unknown:.0%} of the validation tokens are unknown. Check that the tokenizer suits the text: "
+            "SentencePiece knows every word."
+        )
+    for name in () if data.running else filter(data.has, ("valid", "test")):
+        hashes = source_hashes(data.examples(name), data.seed)
+        if seen := _count_among(hashes[hashes != BLANK], data.training_text.hashes):
+            warn(f"{seen:,} of the {len(hashes):,} {name} sentences also occur in training, which flatters scores.")
+
+
+def _unknown_share(store: TokenStore) -> float:
+    return store.counts[UNK] / len(store.ids)
+
+
+def _describe_unknown(stores: list[TokenStore]) -> str:
+    return " → ".join(f"{_unknown_share(store):.1%}" for store in stores) + " unknown"
+
+
+def _describe_first_line(store: TokenStore, tokenizer: Tokenizer) -> str:
+    text = tokenizer.decode(store.ids[: store.lengths[0] - 1].tolist())
+    return repr(text if len(text) <= 50 else f"{text[:49]}…")
+
+
+def _describe_tokenizer(tokenizer: Tokenizer) -> str:
+    joins = f", joining subwords at '{tokenizer.marker} '" if tokenizer.marker else ""
+    return f"{len(tokenizer):,} ({type(tokenizer).__name__}{joins})"
+
+
+def _count_among(few: np.ndarray, many: np.ndarray) -> int:
+    """Count the values of `few` that occur in `many`, without sorting `many`."""
+    ordered = np.sort(few)
+    found = many[ordered[np.searchsorted(ordered, many) % len(ordered)] == many] if len(few) else few
+    return int(np.isin(few, found).sum())

@@ -1,0 +1,90 @@
+"""All that can be asked of a search for translations."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lit_seq.decoding.sampling import Sampler
+from lit_seq.errors import require, require_not_negative, require_positive
+
+_SPARE_LENGTH = 10
+
+
+@dataclass(frozen=True)
+class Search:
+    """The arguments of `translate` and `search`. Lengths count tokens, without the end of the line.
+
+    Attributes:
+        beam: The width of the search; 1 is greedy.
+        nbest: Also list this many of the best translations.
+        batch_size: The most sentences decoded at once. It changes no result.
+        length_penalty: Translations are ranked by their log-probability over this power of their length.
+        length_offset: Is added to that length. 5 gives the penalty of Wu et al. (2016).
+        min_length: The fewest tokens.
+        max_length: The most tokens. By default, twice as many as the source leads one to expect, plus 10.
+        min_ratio: The fewest tokens for each token of the source.
+        max_ratio: The most.
+        no_repeat: No run of this many tokens occurs twice.
+        prefix: The text with which every translation starts, or one for each line.
+        sample: Draw translations at random in the place of a beam search.
+        mbr: Draw this many, and choose the one, among them and the beam's, with the best mean chrF against them.
+        temperature: When drawing, below 1 the text is more predictable.
+        top_k: Draw among this many of the likeliest tokens.
+        top_p: Draw among the fewest likeliest tokens that together have this probability.
+        seed: With it, a line always gets the same draws. `mbr` and `confidence` use 0 by default.
+        confidence: Add how sure the model is of each translation, and of each of its words.
+    """
+
+    beam: int = 5
+    nbest: int | None = None
+    batch_size: int | None = None
+    length_penalty: float = 1.0
+    length_offset: float = 0.0
+    min_length: int = 0
+    max_length: int | None = None
+    min_ratio: float = 0.0
+    max_ratio: float | None = None
+    no_repeat: int | None = None
+    prefix: str | Sequence[str] = ""
+    sample: bool = False
+    mbr: int | None = None
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float = 1.0
+    seed: int | None = None
+    confidence: bool = False
+
+    def __post_init__(self) -> None:
+        require_positive(beam=self.beam, nbest=self.nbest, batch_size=self.batch_size, mbr=self.mbr)
+        require_positive(max_length=self.max_length, max_ratio=self.max_ratio, no_repeat=self.no_repeat)
+        require_not_negative(length_penalty=self.length_penalty, length_offset=self.length_offset)
+        require_not_negative(min_length=self.min_length, min_ratio=self.min_ratio)
+        require(self.min_length <= (self.max_length or math.inf), "min_length is above max_length.")
+        require(self.min_ratio <= (self.max_ratio or math.inf), "min_ratio is above max_ratio.")
+        require(not (self.sample and self.mbr), "mbr draws samples by itself. Leave out sample.")
+        require(
+            self.sample or self.mbr or self.sampler == Sampler(),
+            "temperature, top_k and top_p apply to drawn translations. Add sample, or mbr.",
+        )
+        require(
+            self.sample or (self.nbest or 1) <= self.beam,
+            f"nbest is {self.nbest}, but a beam of {self.beam} finds only {self.beam}. Raise the beam.",
+        )
+
+    @property
+    def sampler(self) -> Sampler:
+        """What draws each token."""
+        return Sampler(self.temperature, self.top_k, self.top_p)
+
+    @property
+    def width(self) -> int:
+        """The most hypotheses that a sentence has at once."""
+        return (self.nbest or 1) if self.sample else max(self.beam, self.mbr or 1)
+
+    def lengths(self, source: int, stretch: float) -> tuple[int, int]:
+        """Return the fewest and the most tokens for a source of this many, if targets have `stretch` times as many."""
+        fewest = max(self.min_length, math.ceil(self.min_ratio * source))
+        limits = [self.max_length, self.max_ratio and max(1, int(self.max_ratio * source))]
+        usual = max(fewest, math.ceil(2 * stretch * (source + 1)) + _SPARE_LENGTH)
+        most = min((int(limit) for limit in limits if limit), default=usual)
+        return min(fewest, most), most
