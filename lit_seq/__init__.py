@@ -42,6 +42,7 @@ _EXPORTS = {
     "tasks.embedder": ["SentenceEmbedder"],
     "tasks.translator": ["SelfPacedTranslator", "Translator"],
     "tools.clean": ["clean"],
+    "tools.average": ["average"],
     "tools.compare": ["compare"],
     "tools.mine": ["mine"],
     "tools.export": ["export"],
