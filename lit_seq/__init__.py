@@ -34,6 +34,7 @@ _EXPORTS = {
     "objectives.self_pacing": ["SelfPacing"],
     "objectives.consistency": ["Consistency"],
     "objectives.selection": ["SelectivePacing"],
+    "objectives.weight_penalty": ["WeightPenalty"],
     "callbacks.gradient_norms": ["GradientNorms"],
     "callbacks.averaging": ["MovingAverage"],
     "callbacks.run_folder": ["RunFolder"],
