@@ -36,7 +36,7 @@ _EXPORTS = {
     "objectives.selection": ["SelectivePacing"],
     "objectives.weight_penalty": ["WeightPenalty"],
     "callbacks.gradient_norms": ["GradientNorms"],
-    "callbacks.averaging": ["MovingAverage"],
+    "callbacks.averaging": ["AveragedSGD", "MovingAverage"],
     "callbacks.run_folder": ["RunFolder"],
     "decoding.options": ["Search"],
     "tasks.ensemble": ["Ensemble"],
@@ -47,6 +47,7 @@ _EXPORTS = {
     "tools.clean": ["clean"],
     "tools.average": ["average"],
     "tools.compare": ["compare"],
+    "tools.download": ["download"],
     "tools.mine": ["mine"],
     "tools.export": ["export"],
 }

@@ -3,7 +3,8 @@
 `F.linear_cross_entropy` chunks only without label smoothing, and torch 2.11 lacks it.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 _CPU_CHUNK = 2**21  # logits held at once: enough for efficient products, few enough to stay in cache
 _GPU_CHUNK = 2**27
 _FEWEST_ROWS = 256
+_LEAST_PROBABILITY = 1e-30
 
 
 def cross_entropy(
@@ -79,55 +81,76 @@ class _CrossEntropy(torch.autograd.Function):
         device = hidden.device.type
         product = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
         with torch.autocast(device, enabled=False):
-            # A column of ones makes the bias part of the product, and its gradient part of another.
-            x = _with_ones(hidden)
-            table = precise(torch.cat([weight, bias[:, None]], 1))
-            weighted = x * weights[:, None]
-            nll, divergence = x.new_empty(len(x)), x.new_zeros(len(x))
-            x_gradient, table_gradient = torch.empty_like(x), torch.zeros_like(table)
-            low_x, low_table, low_weighted = x.to(product), table.to(product), weighted.to(product)
+            x, table = precise(hidden), precise(weight)
+            weights = weights.to(x.dtype)
+            weighted, nll, divergence = x * weights[:, None], x.new_empty(len(x)), x.new_zeros(len(x))
+            low_x, low_table, low_bias, low_weighted = (each.to(product) for each in (x, table, bias, weighted))
+            x_gradient, bias_gradient = torch.empty_like(x), x.new_zeros(len(table))
+            table_gradient = torch.empty_like(table) if len(x) else torch.zeros_like(table)
+            logits = functools.partial(_logits, table=low_table, bias=low_bias)
             for rows in row_chunks(x, len(table)):
-                log_probs = _log_probs(low_x[rows], low_table)
-                nll[rows] = -log_probs.gather(1, targets[rows, None])[:, 0]
-                if rival is not None:
-                    others = _log_probs(_with_ones(rival[rows]).to(product), low_table)
-                    divergence[rows], slopes = _divergence(log_probs, others, agreement)
+                gold = targets[rows, None]
+                if rival is None:
+                    slopes, nll[rows] = _probabilities(functools.partial(logits, low_x[rows]), gold)
+                else:
+                    pair = logits(low_x[rows]), logits(rival[rows].to(product))
+                    slopes, nll[rows], divergence[rows] = _with_divergence(*pair, gold, agreement)
                 if learning:
-                    slopes = (log_probs.exp_() if rival is None else slopes).to(product)
+                    slopes.scatter_add_(1, gold, slopes.new_full(gold.shape, smoothing - 1))
+                    bias_gradient.addmv_(slopes.T, weights[rows])
+                    slopes = slopes.to(product)
                     x_gradient[rows] = slopes @ low_table
-                    table_gradient += slopes.T @ low_weighted[rows]
+                    _add_product(table_gradient, slopes.T, low_weighted[rows], first=rows.start == 0)
 
-            # The smoothed target's side needs no pass over the logits: only its expected row of the table.
-            gold, mean = table[targets], table.mean(0)
-            loss = weights.to(x.dtype) @ (nll + agreement * divergence) + smoothing * (weighted * (gold - mean)).sum()
+            loss = weights @ (nll + agreement * divergence)
+            if smoothing:  # an even spread needs no pass over the logits: only the table's mean row
+                mean = table.mean(0)
+                gaps = (x * (table[targets] - mean)).sum(1) + bias[targets] - bias.mean()
+                loss += smoothing * (weights @ gaps)
+                if learning:
+                    x_gradient -= smoothing * mean
+                    table_gradient -= smoothing / len(table) * weighted.sum(0)
+                    bias_gradient -= smoothing / len(table) * weights.sum()
             if learning:
-                x_gradient.sub_(gold.lerp_(mean, smoothing)).mul_(weights[:, None])
-                table_gradient.index_add_(0, targets, weighted, alpha=smoothing - 1)
-                table_gradient -= smoothing / len(table) * weighted.sum(0)
-                ctx.save_for_backward(x_gradient, table_gradient)
+                ctx.save_for_backward(x_gradient.mul_(weights[:, None]), table_gradient, bias_gradient)
         ctx.mark_non_differentiable(nll, divergence)
         return loss, nll, divergence
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        x, table = ctx.saved_tensors
-        return x[:, :-1] * scale, table[:, :-1] * scale, table[:, -1] * scale, *[None] * 6
+        unscaled = scale.device.type == "cpu" and bool(scale == 1)
+        return *(gradient if unscaled else gradient * scale for gradient in ctx.saved_tensors), *[None] * 6
 
 
-def _with_ones(hidden: Tensor) -> Tensor:
-    return torch.nn.functional.pad(precise(hidden), (0, 1), value=1)
+def _logits(x: Tensor, table: Tensor, bias: Tensor) -> Tensor:
+    return precise(torch.addmm(bias, x, table.T))
 
 
-def _log_probs(x: Tensor, table: Tensor) -> Tensor:
-    logits = precise(x @ table.T)
-    return torch.log_softmax(logits, 1, out=logits)
+def _probabilities(make_logits: Callable[[], Tensor], gold: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the probabilities (N, V), and the NLL (N,) of `gold` (N, 1)."""
+    if gold.device.type == "cpu":  # one pass in the place of two, unless a target's probability underflows
+        probs = torch.softmax(logits := make_logits(), 1, out=logits)
+        if (chosen := probs.gather(1, gold)[:, 0]).min() > _LEAST_PROBABILITY:
+            return probs, -chosen.log()
+    log_probs = torch.log_softmax(logits := make_logits(), 1, out=logits)
+    nll = -log_probs.gather(1, gold)[:, 0]
+    return log_probs.exp_(), nll
 
 
-def _divergence(log_p: Tensor, log_q: Tensor, agreement: float) -> tuple[Tensor, Tensor]:
-    """Return KL(p, q) + KL(q, p), and p plus `agreement` times its gradient in p's logits. This uses up its inputs."""
-    gap = log_p - log_q
+def _with_divergence(logits: Tensor, rivals: Tensor, gold: Tensor, agreement: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Return p plus `agreement` times the gradient of KL(p, q) + KL(q, p) in p's logits, the NLL, and that sum."""
+    log_p, log_q = (torch.log_softmax(each, 1, out=each) for each in (logits, rivals))
+    nll, gap = -log_p.gather(1, gold)[:, 0], log_p - log_q
     p, q = log_p.exp_(), log_q.exp_()
     backward = -torch.linalg.vecdot(q, gap)
     forward = gap.mul_(p).sum(1)
     slopes = p.mul_(1 + agreement * (1 - forward[:, None])).add_(gap.sub_(q), alpha=agreement)
-    return forward + backward, slopes
+    return slopes, nll, forward + backward
+
+
+def _add_product(total: Tensor, left: Tensor, right: Tensor, first: bool) -> None:
+    """Add `left @ right` to `total`, whose content does not count if this is the `first`."""
+    if total.dtype == left.dtype:
+        total.addmm_(left, right, beta=0 if first else 1)
+    else:
+        (total.copy_ if first else total.add_)(left @ right)

@@ -55,6 +55,7 @@ def adam_settings(shape: Shape) -> Settings:
         "model.network.feed_forward_dropout": shape.inner_dropout,
         "model.label_smoothing": LABEL_SMOOTHING,
         "model.optimizer": "AdamW",
+        "model.optimizer.lr": 5e-4,  # the recipe's is Muon's
         "data.batch_tokens": BATCH_TOKENS,
     }
 
@@ -68,6 +69,7 @@ def lstm_settings(shape: LstmShape) -> Settings:
         "model.network.dropout_warmup": 0,
         "model.network.norm": False,
         "model.optimizer": "AdamW",
+        "model.optimizer.lr": 1e-3,
         "data.batch_size": shape.batch_size,
         "data.bptt": shape.bptt,
     }
