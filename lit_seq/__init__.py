@@ -34,6 +34,8 @@ _EXPORTS = {
     "objectives.self_pacing": ["SelfPacing"],
     "objectives.consistency": ["Consistency"],
     "objectives.selection": ["SelectivePacing"],
+    "objectives.tagging": ["Tagging"],
+    "objectives.adaptation": ["Adaptation", "DynamicEvaluation", "NeuralCache"],
     "objectives.weight_penalty": ["WeightPenalty"],
     "callbacks.gradient_norms": ["GradientNorms"],
     "callbacks.averaging": ["AveragedSGD", "MovingAverage"],

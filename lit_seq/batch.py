@@ -42,6 +42,8 @@ class Batch:
         examples: The text itself, in evaluation.
         lane: For running text, which of a rank's sets of columns this is. Each has its own state.
         continues: Whether the lane's last batch ended where this one starts.
+        goes_on: Whether its next batch will start where this one ends.
+        rate: Multiplies the learning rate of its step.
     """
 
     inputs: Tensor
@@ -54,6 +56,8 @@ class Batch:
     examples: Sequence[Example] = ()
     lane: int = 0
     continues: bool = False
+    goes_on: bool = False
+    rate: float = 1.0
 
     @classmethod
     def of(cls, targets: Sequence[Sequence[int]], sources: Sequence[Sequence[int]] | None = None) -> Self:

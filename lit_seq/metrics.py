@@ -9,6 +9,7 @@ import torch
 from sacrebleu.metrics import BLEU, CHRF
 from torch import Tensor
 from torchmetrics import Metric
+from torchmetrics.functional.classification import binary_auroc, binary_average_precision, binary_roc
 
 from lit_seq.errors import UserError
 from lit_seq.ranks import host_group
@@ -17,6 +18,11 @@ HIGHER_IS_BETTER = ("accuracy", "bleu", "chrf", "retrieval", "pearson", "spearma
 
 _HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff]")
 _OTHER_UNSPACED = re.compile("[\u3040-\u30ff\u0e00-\u0eff\u0f00-\u0fff\u1000-\u109f\u1780-\u17ff]")
+
+
+def perplexity_of(loss: float) -> float:
+    """Return e to the power of a mean NLL, which may be too great for a float."""
+    return math.inf if loss > 700 else math.exp(loss)
 
 
 class TokenTotals(Metric):
@@ -35,8 +41,7 @@ class TokenTotals(Metric):
     def compute(self) -> dict[str, float]:
         nll, correct, tokens = self.totals.tolist()
         loss = nll / max(tokens, 1)
-        perplexity = math.inf if loss > 700 else math.exp(loss)
-        return {"loss": loss, "perplexity": perplexity, "accuracy": correct / max(tokens, 1), "tokens": tokens}
+        return {"loss": loss, "perplexity": perplexity_of(loss), "accuracy": correct / max(tokens, 1), "tokens": tokens}
 
 
 class TranslationScores(NamedTuple):
@@ -76,3 +81,16 @@ def score_translations(
     score = bleu.corpus_score(hypotheses, streams).score  # type: ignore[arg-type]
     chrf = CHRF(lowercase=lowercase).corpus_score(hypotheses, streams).score  # type: ignore[arg-type]
     return TranslationScores(score, chrf, str(bleu.get_signature()))
+
+
+def score_detection(inliers: Tensor, outliers: Tensor) -> dict[str, float]:
+    """Return AUROC, AUPR and FPR90, out of 100, for scores that should be higher among `outliers`."""
+    ranks = torch.cat([inliers, outliers]).cpu().unique(return_inverse=True)[1]
+    scores = ranks / len(ranks)  # torchmetrics would squash anything outside [0, 1]
+    labels = (torch.arange(len(scores)) >= len(inliers)).long()
+    false, true, _ = binary_roc(scores, labels)
+    return {
+        "auroc": 100 * float(binary_auroc(scores, labels)),
+        "aupr": 100 * float(binary_average_precision(scores, labels)),
+        "fpr90": 100 * float(false[true >= 0.9 - 1e-7].min()),
+    }

@@ -20,7 +20,8 @@ def _private_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
+def _seeded(monkeypatch):
+    monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)  # a command leaves it behind, and DDP would seed from it
     torch.manual_seed(0)
 
 

@@ -1,5 +1,6 @@
-"""A moving average of the weights."""
+"""Averages of the weights, which are validated and saved while the weights themselves are trained."""
 
+import math
 import warnings
 from typing import Any
 
@@ -8,21 +9,23 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import WeightAveraging
 from torch import Tensor
 
-from lit_seq.errors import require_fraction
+from lit_seq.errors import require_fraction, require_not_negative
+from lit_seq.messages import say
 
 
-class MovingAverage(WeightAveraging):
-    """Validates and saves an exponential moving average of the weights, while training the weights themselves.
+class Averaged(WeightAveraging):
+    """Lightning's averaging, made to resume exactly. After `fit`, the model holds the average."""
 
-    After `fit`, the model holds the average.
+    def __init__(self) -> None:
+        super().__init__(use_buffers=False, multi_avg_fn=self._update)
 
-    Args:
-        decay: The share of the average that is kept at each step. Early steps keep less, so the start is forgotten.
-    """
+    def share(self, count: int) -> float:
+        """Return the share that the latest weights get, when `count` steps have come before."""
+        raise NotImplementedError
 
-    def __init__(self, decay: float = 0.995) -> None:
-        require_fraction(decay=decay)
-        super().__init__(use_buffers=False, multi_avg_fn=_WarmedUp(decay))
+    @torch.no_grad()
+    def _update(self, averages: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
+        torch._foreach_lerp_(averages, weights, self.share(int(count)))
 
     def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
         self._average_model, self._latest_update_step = None, trainer.global_step
@@ -44,10 +47,61 @@ class MovingAverage(WeightAveraging):
         self._average_model = None
 
 
-class _WarmedUp:
-    def __init__(self, decay: float) -> None:
+class MovingAverage(Averaged):
+    """An exponential moving average of the weights.
+
+    Args:
+        decay: The share of the average that is kept at each step. Early steps keep less, so the start is forgotten.
+    """
+
+    def __init__(self, decay: float = 0.995) -> None:
+        require_fraction(decay=decay)
+        super().__init__()
         self.decay = decay
 
-    @torch.no_grad()
-    def __call__(self, averages: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
-        torch._foreach_lerp_(averages, weights, 1 - min(self.decay, (1 + int(count)) / (10 + int(count))))
+    def share(self, count: int) -> float:
+        return 1 - min(self.decay, (1 + count) / (10 + count))
+
+
+class AveragedSGD(Averaged):
+    """The plain mean of all weights since validation stopped improving: the NT-ASGD of Merity et al. (2018).
+
+    Args:
+        patience: Averaging starts at a validation loss above the best of those more than this many validations ago.
+
+    Attributes:
+        start: The steps that came before averaging, once it has started.
+    """
+
+    def __init__(self, patience: int = 5) -> None:
+        require_not_negative(patience=patience)
+        super().__init__()
+        self.patience = patience
+        self.start: int | None = None
+        self._losses: list[float] = []
+
+    def share(self, count: int) -> float:
+        return 1.0 if self.start is None else 1 / (count - self.start + 1)
+
+    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
+        self.start, self._losses = None, []
+        super().setup(trainer, task, stage)
+
+    def stalls(self, loss: float) -> bool:
+        """Take note of a validation, and say whether averaging is due."""
+        self._losses.append(loss)
+        return loss > min(self._losses[: -self.patience - 1], default=math.inf)
+
+    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        if self._average_model is None or self.start is not None or trainer.sanity_checking:
+            return
+        if self.stalls(float(trainer.callback_metrics["val_loss"])):
+            self.start = int(self._average_model.n_averaged)
+            say(f"Averaging   the weights from step {trainer.global_step:,} on")
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"start": self.start, "losses": list(self._losses)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.start, self._losses = state_dict["start"], state_dict["losses"]

@@ -89,9 +89,12 @@ class Budget(Callback):
         self._started = self._validated_at = time.monotonic()
         self.spent = self._measure(trainer)
 
+    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
+        self._batch_rate = batch.rate
+
     def on_before_optimizer_step(self, trainer: Trainer, task: Any, optimizer: torch.optim.Optimizer) -> None:
         middle = self._measure(trainer, halfway=True)  # so that neither the first step nor the last has rate 0
-        rate = task.optimizer.lr * task.schedule.factor(min(middle, 1.0), trainer.global_step + 1)
+        rate = self._batch_rate * task.optimizer.lr * task.schedule.factor(min(middle, 1.0), trainer.global_step + 1)
         for group in optimizer.param_groups:
             group["lr"] = rate
         task.log("lr", rate, batch_size=1)

@@ -1,4 +1,4 @@
-"""The commands around a run: `recipes`, `demo`, `download`, `average` and `export`."""
+"""The commands around a run: `recipes`, `demo`, `download`, `report`, `average` and `export`."""
 
 import argparse
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 import lit_seq
 from lit_seq.cli.inference import add_model_command, load_model
+from lit_seq.cli.streams import add_output, output_lines
 from lit_seq.recipes import purposes
 from lit_seq.tools.corpora import CORPORA
 
@@ -28,6 +29,10 @@ def add_commands(commands: Any) -> None:
     command.add_argument("name", metavar="NAME", help=", ".join(CORPORA))
     command.add_argument("--out", metavar="DIR", help="where to put it (default: data/NAME)")
     command.add_argument("--timeout", type=float, default=30, metavar="SECONDS", help="the longest wait (default: 30)")
+
+    command = add("report", "Show one or several runs as an HTML page.", _report)
+    command.add_argument("runs", nargs="+", metavar="RUN", help="a run folder, which may still be in training")
+    add_output(command)
 
     command = add("average", "Write the mean of several checkpoints' weights.", _average)
     command.add_argument("models", nargs="+", metavar="MODEL", help="a checkpoint, or a run folder for all it has kept")
@@ -54,6 +59,13 @@ def _download(options: argparse.Namespace) -> None:
     from lit_seq.tools.download import download
 
     download(options.name, options.out, options.timeout)
+
+
+def _report(options: argparse.Namespace) -> None:
+    with output_lines(
+        options.output, *(str(file) for run in options.runs for file in Path(run).glob("*") if file.suffix != ".html")
+    ) as write:
+        write([lit_seq.report(options.runs)])
 
 
 def _average(options: argparse.Namespace) -> None:

@@ -12,6 +12,7 @@ import lit_seq
 from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
 from lit_seq.errors import UserError, require
 from lit_seq.text.lines import MAX_INPUT_LINE, read_lines
+from lit_seq.text.segments import one_line
 
 # torch and oneDNN each keep the CPU kernels of 1,024 shapes, a gigabyte in all, and a long input meets ever new shapes.
 _KERNEL_CACHES = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
@@ -34,6 +35,13 @@ def add_commands(commands: Any) -> None:
     add_output(command)
     command.add_argument("--target", metavar="FILE", help="for a translator: the translations of the input's lines")
     command.add_argument("--stream", action="store_true", help="for a language model: carry its state across lines")
+    command.add_argument("--anomaly", action="store_true", help="for a language model: add two anomaly scores")
+    command.add_argument(
+        "--format",
+        choices=["jsonl", "tsv", "csv"],
+        default="jsonl",
+        help="tsv and csv give a language model's surprisal and entropy, in a row for each word",
+    )
     command.add_argument("--confidence", action="store_true", help="add the confidence in each line and each word")
     command.add_argument("--seed", type=int, metavar="N", help="for the dropout of --confidence (default: 0)")
 
@@ -77,14 +85,40 @@ def _score(options: argparse.Namespace) -> None:
     with output_lines(options.output, options.input, options.target, options.model) as write:
         model = load_model(options, "score")
         if isinstance(model, lit_seq.LanguageModel):
-            require(not options.target, "--target is for translators. A language model scores the input itself.")
-            for scores in model.score_stream(blocks) if options.stream else map(model.score, blocks):
-                write(scores)
+            for results in _score_text(model, blocks, options):
+                write(results)
             return
-        require(not options.stream, "--stream is for language models.")
+        for flag, given in (
+            ("--stream", options.stream),
+            ("--anomaly", options.anomaly),
+            ("--format", options.format != "jsonl"),
+        ):
+            require(not given, f"{flag} is for language models.")
         require(options.target, "A translator scores pairs. Give the translations with --target FILE.")
         for sources, targets in _paired_blocks(blocks, options):
             write(model.score(sources, targets, confidence=options.confidence, seed=options.seed))
+
+
+def _score_text(model: Any, blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[list[Any]]:
+    from lit_seq.tasks.line_scoring import WordRow
+
+    require(not options.target, "--target is for translators. A language model scores the input itself.")
+    extras = {name: getattr(options, name) for name in ("anomaly", "confidence", "seed")}
+    if options.format == "jsonl":
+        yield from model.score_blocks(blocks, options.stream, **extras)
+        return
+    require(not (options.anomaly or options.confidence), "--anomaly and --confidence are for --format jsonl.")
+    separator = "," if options.format == "csv" else "\t"
+    yield [separator.join(WordRow.__annotations__)]
+    for rows in model.surprisal_blocks(blocks, options.stream):
+        yield [separator.join(map(_cell, row.values())) for row in rows]
+
+
+def _cell(value: str | float) -> str:
+    """Spell a value as R and pandas read it. A word is always quoted, so that `#` and `'` stay text."""
+    if isinstance(value, str):
+        return '"' + one_line(value).replace('"', '""') + '"'
+    return f"{value:.6f}" if isinstance(value, float) else str(value).upper()
 
 
 def _paired_blocks(blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[tuple[list[str], list[str]]]:

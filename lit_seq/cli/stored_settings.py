@@ -23,7 +23,7 @@ _OF_THE_TRAINER = (
     *("accumulate_grad_batches", "precision", "gradient_clip_val", "gradient_clip_algorithm"),
     *("val_check_interval", "check_val_every_n_epoch", "limit_train_batches", "limit_val_batches"),
 )
-_SPLITS = ("train", "valid", "test", "predict")
+_SPLITS = ("train", "valid", "test", "predict", "outliers", "lexicon")
 
 
 def recorded_config(checkpoint: dict[str, Any]) -> dict[str, Any]:
@@ -60,10 +60,13 @@ def _checked_data(data: dict[str, Any], with_paths: bool) -> dict[str, Any]:
 
 
 def _harmless_callbacks(callbacks: Any) -> list[dict[str, Any]]:
-    """Keep the callbacks that change the weights or the end of a run. They take plain values and write no file."""
-    names = (public_name(lit_seq.MovingAverage), f"lightning.pytorch.callbacks.{EarlyStopping.__name__}")
+    """Keep the callbacks that change a run's weights, metrics or end. They take plain values and write no file."""
+    names = (
+        *map(public_name, (lit_seq.MovingAverage, lit_seq.AveragedSGD, lit_seq.GradientNorms)),
+        f"lightning.pytorch.callbacks.{EarlyStopping.__name__}",
+    )
     return [
-        {"class_path": each["class_path"], "init_args": each["init_args"]}
+        {"class_path": each["class_path"], "init_args": each.get("init_args", {})}
         for each in (callbacks if isinstance(callbacks, list) else [callbacks])
         if each["class_path"] in names
     ]

@@ -83,7 +83,7 @@ class Epochs:
     def _pool(self, epoch: int, random: np.random.Generator) -> np.ndarray:
         """Return the examples of an epoch, each as often as it occurs there."""
         repeats, rows = self.repeats, self.rows
-        if (joined := self.joined()) is not None:
+        if (joined := self.joined()) is not None and joined.any():
             repeats = np.ones(len(rows)) if repeats is None else repeats
             size, repeats = repeats[joined == 0].sum(), repeats * (joined <= epoch)
             repeats = repeats * (size / repeats.sum())

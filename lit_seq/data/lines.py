@@ -19,6 +19,8 @@ class LinesDataModule(BucketedDataModule):
         valid: Likewise. Without it, a part of `train` is held out.
         test: Likewise.
         predict: The lines for `predict` to score; by default those of `test`.
+        outliers: Text from outside the domain. `test` then logs how well the model tells it from its own.
+        lexicon: A list of words, one a line. `test` then logs the word perplexity among these alone.
         tokenizer: Turns lines into ids.
         batch_tokens: The most tokens in one rank's batch, padding included.
         batch_size: The most lines in it.
@@ -43,6 +45,8 @@ class LinesDataModule(BucketedDataModule):
         test: TextSpec | None = None,
         *,
         predict: TextSpec | None = None,
+        outliers: TextSpec | None = None,
+        lexicon: TextSpec | None = None,
         tokenizer: Tokenizer = default(Words),
         batch_tokens: int = 2048,
         batch_size: int | None = None,
@@ -59,7 +63,8 @@ class LinesDataModule(BucketedDataModule):
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        super().__init__({"train": train, "valid": valid, "test": test}, predict, [tokenizer], encoding, seed, threads)
+        splits = {"train": train, "valid": valid, "test": test, "outliers": outliers, "lexicon": lexicon}
+        super().__init__(splits, predict, [tokenizer], encoding, seed, threads)
         self._limit(batch_tokens, batch_size, min_length, max_length, truncate)
         self._order(batching, shuffle, last_batch)
         self._sample(weights, curriculum, subword_dropout)

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -124,7 +124,7 @@ class TextDataModule(LightningDataModule, ABC):
 
     def has(self, name: str) -> bool:
         """Whether the split `name` was given."""
-        return self._specs[name] is not None
+        return self._specs.get(name) is not None
 
     def corpora(self, name: str) -> Sequence[PairCorpus | TextCorpus]:
         """Return what the split `name` is read from."""
@@ -200,7 +200,8 @@ class TextDataModule(LightningDataModule, ABC):
                 self.examples(name)
             self.measure(self.train_stores)
         elif stage != "predict":
-            self.examples("valid" if stage == "validate" else "test")
+            for name in ["valid"] if stage == "validate" else ["test", *filter(self.has, ("outliers", "lexicon"))]:
+                self.examples(name)
 
     def prepare_data(self) -> None:
         """Fill this node's cache, while its other ranks wait."""
@@ -241,6 +242,11 @@ class TextDataModule(LightningDataModule, ABC):
             self._position if fitting else None,
             pinned=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
         )
+
+    def some_training_batches(self) -> Iterator[Batch]:
+        """Yield an epoch's batches as one rank alone would have them."""
+        length, lay_out = self.train_batches(Layout())
+        return map(lay_out(0), range(length))
 
     def _evaluation_loader(self, name: str) -> Loader:
         length, make = self.evaluation_batches(name, self.layout)

@@ -42,6 +42,21 @@ class Dropout(nn.Dropout):
         return drop(x, self.p) if self.training else x
 
 
+class LockedDropout(Dropout):
+    """Dropout of (B, T, D) with one mask for all of a row's positions (Gal and Ghahramani 2016)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * drop(torch.ones_like(x[:, :1]), self.p) if self.training and self.p else x
+
+
+def seed_device(seed: int, device: torch.device) -> None:
+    """Seed the host and `device`. `torch.manual_seed` takes a millisecond to look for every other kind."""
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed)
+    else:
+        torch.manual_seed(seed)
+
+
 @contextlib.contextmanager
 def scaled_dropout(module: nn.Module, share: float) -> Iterator[None]:
     """Multiply the rate of every `nn.Dropout` in `module` by `share`, for a while."""

@@ -24,3 +24,10 @@ def map_state(function: Callable[[Tensor], Tensor], state: State) -> State:
 def select_rows(state: State, rows: Tensor) -> State:
     """Keep, repeat or reorder the batch's rows."""
     return map_state(lambda tensor: tensor.index_select(0, rows), state)
+
+
+def tensors_of(state: State) -> list[Tensor]:
+    """Return a state's tensors, in the order in which `map_state` meets them."""
+    found: list[Tensor] = []
+    map_state(found.append, state)  # type: ignore[arg-type]
+    return found

@@ -34,7 +34,7 @@ class Head(Part, nn.Module, ABC):
     def paired_loss(
         self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
     ) -> tuple[Tensor, Tensor]:
-        """Return `loss` plus `agreement` times the divergence from the fixed `rival` (N, D), and that divergence (N,)."""
+        """Return `loss` plus `agreement` times the divergence from the fixed `rival` (N, D), and the latter (N,)."""
         log_p, log_q = self.log_probs(hidden), self.log_probs(rival).detach()
         divergence = ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(1)
         loss, _ = self.loss(hidden, targets, weights, smoothing)

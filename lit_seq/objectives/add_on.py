@@ -57,11 +57,11 @@ class AddOn(Part, nn.Module):
     """A method that joins a task's training. Every hook is optional.
 
     Attributes:
-        name: What its penalty is logged as.
+        name: What its penalty is logged as, if at all.
         needs_dropout: Whether it works by dropout, so that the network must have some.
     """
 
-    name = "penalty"
+    name: str | None = "penalty"
     needs_dropout = False
 
     def check(self, task: Any) -> None:
@@ -101,6 +101,10 @@ class AddOn(Part, nn.Module):
     def joining_epochs(self, task: Any) -> np.ndarray | None:
         """Return the epoch from which each of `task.data.selection.rows` is trained on."""
         return None
+
+    def evaluate(self, task: Any, split: str) -> dict[str, float]:
+        """Return scores of its own, to be logged with those of `valid` or `test`."""
+        return {}
 
     def run_state(self) -> Any:
         """Return what a resumed run needs beside the parameters, as tensors and plain values."""

@@ -27,7 +27,7 @@ _YARDSTICK_QUANTILE = 0.25
 class SelectivePacing(AddOn):
     """Trains on the pairs that it trusts, admits others as the model comes to understand them, and adds `Consistency`.
 
-    Trust starts from embedders trained on the corpus itself, as in `clean`. A corpus too small to judge is trusted whole.
+    Trust starts from embedders trained on the corpus itself, as in `clean`. Too small a corpus is trusted whole.
 
     Args:
         consistency: The penalty on the disagreement of two dropout passes, or none.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import EOS, Batch
-from lit_seq.layers.dropout import greatest_dropout, scaled_dropout
+from lit_seq.layers.dropout import greatest_dropout, scaled_dropout, seed_device
 from lit_seq.layers.modes import inference
 from lit_seq.messages import warn
 from lit_seq.text.tokenizers import Tokenizer
@@ -47,13 +47,11 @@ def sample_log_probs(task: Any, target: Sequence[int], source: Sequence[int] | N
     rows = min(passes, max(1, _TOKENS_AT_ONCE // max(len(target) + 1, len(source or ()))))
     batch = Batch.of([[*target, EOS]] * rows, None if source is None else [source] * rows).to(task.device)
     with (
-        torch.random.fork_rng(devices=[task.device] if task.device.type == "cuda" else []),
+        torch.random.fork_rng(range(torch.cuda.device_count() * (task.device.type == "cuda"))),
         inference(task),
         scaled_dropout(task.network, min(1, _MOST_DROPOUT / (rate or 1))),
     ):
-        torch.default_generator.manual_seed((seed or 0) % 2**64)
-        if task.device.type == "cuda":
-            torch.cuda.default_generators[task.device.index].manual_seed((seed or 0) % 2**64)
+        seed_device((seed or 0) % 2**64, task.device)
         task.network.train()
         return torch.stack([line for _ in range(0, passes, rows) for line in task.line_log_probs(batch)]).cpu()
 
@@ -64,9 +62,9 @@ def summarize(tokenizer: Tokenizer, parts: Sequence[tuple[Sequence[int], Tensor]
         return Confidence(confidence=1.0, variance=0.0, words=[])
     words = []
     for ids, log_probs in parts:
-        means = log_probs.exp().mean(0).tolist()
+        probs = log_probs.exp().mean(0).tolist()
         words += [
-            Word(text=text, confidence=min(means[place] for place in places))
+            Word(text=text, confidence=min(probs[place] for place in places))
             for text, places in group_into_words(tokenizer, ids)
         ]
     means = torch.cat([log_probs.mean(0) for _, log_probs in parts])

@@ -14,21 +14,26 @@ from lit_seq.decoding.sampling import Sampler
 from lit_seq.errors import require, require_kind, require_not_negative
 from lit_seq.layers.modes import inference
 from lit_seq.layers.state import State, map_state
+from lit_seq.metrics import perplexity_of
 from lit_seq.models.embeddings import Embeddings
 from lit_seq.models.heads import Head, Softmax
 from lit_seq.models.interfaces import Backbone, Output
 from lit_seq.models.recurrent import LSTM
+from lit_seq.objectives.adaptation import Adaptation
 from lit_seq.objectives.add_on import AddOn
+from lit_seq.objectives.tagging import Tagging
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.ranks import gather
 from lit_seq.spec import default
 from lit_seq.tasks.checkpoint import SECTION
+from lit_seq.tasks.line_scoring import WordRow, read_blocks, word_rows
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
-from lit_seq.tasks.translating import length_batches
+from lit_seq.tasks.task import Sample
+from lit_seq.tasks.text_scores import Lexicon, detection, per_character_and_word
 from lit_seq.text.segments import as_lines
 
-_TOKENS_AT_ONCE = 4096
+_SAMPLE_TOKENS = 40
 
 
 class LanguageModel(NextTokenTask):
@@ -42,6 +47,7 @@ class LanguageModel(NextTokenTask):
         label_smoothing: The share of each target that training spreads over the vocabulary.
         optimizer: The optimizer and its peak learning rate.
         schedule: How the rate follows the run's budget.
+        adaptations: Methods that learn from the text while scoring it. `validate` and `test` report them apart.
         compile: Train through `torch.compile`.
     """
 
@@ -60,19 +66,24 @@ class LanguageModel(NextTokenTask):
         label_smoothing: float = 0.0,
         optimizer: Optimizer = default(Muon),
         schedule: Schedule = default(Linear),
+        adaptations: Sequence[Adaptation] = (),
         compile: bool = False,
     ) -> None:
         require_kind("network", network, Backbone)
         super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
+        for adaptation in adaptations:
+            require_kind("An adaptation", adaptation, Adaptation)
+        self.adaptations = adaptations
         # By lane, with the number of its rows. Not buffers, which DDP would overwrite with the first rank's.
         self._training_states: dict[int, tuple[int, State]] = {}
         self._evaluation_states: dict[int, tuple[int, State]] = {}
         self._stepped_states: dict[int, tuple[int, State]] = {}  # as of the last optimizer step, where a run resumes
 
     def forward(self, batch: Batch, state: State = None) -> Output:
-        return self._read(batch.inputs, state)
+        return self.read(batch.inputs, state)
 
-    def _read(self, ids: Tensor, state: State) -> Output:
+    def read(self, ids: Tensor, state: State) -> Output:
+        """Read `ids` (B, T), going on from `state`, which is None at the start of a text."""
         x = self.embeddings.of_target(ids)
         return self.network(x, self.network.initial_state(x) if state is None else state)
 
@@ -133,7 +144,7 @@ class LanguageModel(NextTokenTask):
         banned, written, state = [] if tokenizer.has_unknown else [UNK], [begun.copy()], None
         with inference(self):
             for step in range(max_tokens):
-                output = self._read(torch.tensor([unread], device=self.device), state)
+                output = self.read(torch.tensor([unread], device=self.device), state)
                 log_probs, state = self.head.log_probs(output.hidden[:, -1]), output.state
                 log_probs[:, banned if step else banned + unfitting] = -torch.inf
                 unread = sampler(log_probs).tolist()
@@ -148,42 +159,77 @@ class LanguageModel(NextTokenTask):
         added = "\n".join(map(tokenizer.decode, written))[len(known) :]
         return prompt + (added.removeprefix(" ") if prompt.endswith(" ") and not known.endswith(" ") else added)
 
-    def score(self, lines: Iterable[str], stream: bool = False) -> list[Score]:
-        """Return how likely each line is: on its own, or with `stream`, after all the lines before it."""
-        if stream:
-            return list(itertools.chain.from_iterable(self.score_stream([as_lines(lines)])))
-        encoded = [[*ids, EOS] for ids in self.bound.target.encode(as_lines(lines))]
-        scores: dict[int, Score] = {}
-        for rows in length_batches([len(ids) for ids in encoded], _TOKENS_AT_ONCE):
-            log_probs, _ = self._score_batch(Batch.of([encoded[row] for row in rows]), None)
-            scores |= dict(zip(rows, _split_scores(log_probs, [encoded[row] for row in rows]), strict=True))
-        return [scores[row] for row in range(len(encoded))]
+    def score(
+        self,
+        lines: Iterable[str],
+        stream: bool = False,
+        *,
+        anomaly: bool = False,
+        confidence: bool = False,
+        seed: int | None = None,
+    ) -> list[Score]:
+        """Return how likely each line is.
 
-    def score_stream(self, blocks: Iterable[list[str]]) -> Iterator[list[Score]]:
-        """Score running text as it arrives, a list of lines at a time, carrying the state throughout."""
-        state = None
-        for lines in blocks:
-            encoded = [[*ids, EOS] for ids in self.bound.target.encode(as_lines(lines))]
-            if encoded:
-                log_probs, state = self._score_batch(Batch.of([list(itertools.chain.from_iterable(encoded))]), state)
-                yield _split_scores(log_probs, encoded)
+        Args:
+            lines: The text.
+            stream: Score each line after all the lines before it, and not on its own.
+            anomaly: Add two scores that are higher for text from outside the model's domain.
+            confidence: Add how sure the model is of each line on its own, and of its words, in passes with dropout.
+            seed: For those passes.
+        """
+        return next(self.score_blocks([lines], stream, anomaly=anomaly, confidence=confidence, seed=seed))
 
-    def _score_batch(self, batch: Batch, state: State) -> tuple[Tensor, State]:
-        """Return the real targets' log-probabilities (N,) and the last state. Only a lone line is ever long."""
-        batch, pieces = batch.to(self.device), []
-        with inference(self):
-            for start in range(0, batch.inputs.shape[1], _TOKENS_AT_ONCE):
-                inputs, targets, mask = (
-                    tensor[:, start : start + _TOKENS_AT_ONCE] for tensor in (batch.inputs, batch.targets, batch.mask)
-                )
-                output = self._read(inputs, state)
-                pieces.append(self.token_log_probs(Batch(inputs, targets, mask, tokens=0), output.hidden)[0])
-                state = output.state
-        return torch.cat(pieces), state
+    def score_blocks(
+        self,
+        blocks: Iterable[Iterable[str]],
+        stream: bool,
+        *,
+        anomaly: bool = False,
+        confidence: bool = False,
+        seed: int | None = None,
+    ) -> Iterator[list[Score]]:
+        """`score` text as it arrives, a list of lines at a time."""
+        for readings in read_blocks(self, blocks, stream):
+            scores = [make_score(reading.log_probs.tolist()) for reading in readings]
+            for score, reading in zip(scores, readings, strict=True):
+                if anomaly:
+                    score["anomaly"] = reading.anomaly()
+                if confidence:
+                    self.add_confidence(score, reading.ids[:-1], None, seed)
+            yield scores
+
+    def surprisal(self, lines: Iterable[str], stream: bool = False) -> list[WordRow]:
+        """Return a row for each word, with its surprisal and entropy in bits. `pandas.DataFrame` takes the result."""
+        return next(self.surprisal_blocks([lines], stream))
+
+    def surprisal_blocks(self, blocks: Iterable[Iterable[str]], stream: bool) -> Iterator[list[WordRow]]:
+        """Give the `surprisal` of text as it arrives, a list of lines at a time."""
+        numbers = itertools.count(1)
+        for readings in read_blocks(self, blocks, stream):
+            yield [row for reading in readings for row in word_rows(self.bound.target, reading, next(numbers))]
+
+    def tag(self, lines: Iterable[str]) -> list[list[str]]:
+        """Return the tag of each word, which spaces part. The model must have been trained with `Tagging`."""
+        taggers = [each for each in self.add_ons if isinstance(each, Tagging)]
+        require(taggers, "This model has no tagger. Train it with the add-on Tagging.")
+        return taggers[0].tag(self, [line.split() for line in as_lines(lines)])
 
     def predict_lines(self, lines: list[str]) -> list[Score]:
         return self.score(lines)
 
+    def samples(self) -> list[Sample]:
+        return [Sample(text=self.generate(max_tokens=_SAMPLE_TOKENS, temperature=0.8, seed=0))]
 
-def _split_scores(log_probs: Tensor, lines: list[list[int]]) -> list[Score]:
-    return [make_score(line.tolist()) for line in log_probs.split([len(ids) for ids in lines])]
+    def finish_evaluation(self) -> dict[str, float]:
+        scores, data = super().finish_evaluation(), self.data
+        split = data.split("test" if self.trainer.testing else "valid")
+        scores |= per_character_and_word(scores["loss"], split, self.bound.target)
+        if self.trainer.testing and data.has("outliers"):
+            scores |= detection(self, split, data.split("outliers"))
+        if self.trainer.testing and data.has("lexicon"):
+            lexicon = Lexicon(self, [line for line, *_ in data.examples("lexicon")])
+            scores |= lexicon.score([line for line, *_ in split.examples])
+        for adaptation in () if self.trainer.state.fn == "fit" else self.adaptations:
+            ids = torch.tensor(split.stores[0].ids.tolist(), device=self.device)
+            scores[f"perplexity/{adaptation.name}"] = perplexity_of(-adaptation.log_probs(self, ids).mean().item())
+        return scores

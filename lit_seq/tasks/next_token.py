@@ -32,7 +32,7 @@ from lit_seq.text.vocabulary import Vocabulary
 class Score(TypedDict):
     """How likely a line is, in nats. The end of the line is its last token.
 
-    Confidence is there if asked for, and each token's depth if the network chooses it.
+    Confidence and anomaly are there if asked for, and each token's depth if the network chooses it.
     """
 
     log_prob: float
@@ -41,6 +41,7 @@ class Score(TypedDict):
     confidence: NotRequired[float]
     variance: NotRequired[float]
     words: NotRequired[list[Word]]
+    anomaly: NotRequired[dict[str, float]]
     depths: NotRequired[dict[str, list[int]]]
 
 
@@ -149,7 +150,7 @@ class NextTokenTask(Task):
         for name, penalty in [*penalties, *((add_on.name, add_on.penalty(step)) for add_on in self._add_ons)]:
             if penalty is not None:
                 loss = loss + penalty
-                step.logs[name] = penalty.detach() / max(batch.tokens, 1)
+                step.logs |= {name: penalty.detach() / max(batch.tokens, 1)} if name else {}
         for side, depths in output.depths.items():
             mask = batch.mask if side == "target" or batch.source_mask is None else batch.source_mask
             step.logs[f"{side}_depth"] = (depths * mask).sum() / mask.sum().clamp(min=1)
@@ -157,7 +158,7 @@ class NextTokenTask(Task):
         return loss, batch.tokens
 
     def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
-        """Run the network as training does: compiled if that is set, and with its dropout as far as it has warmed up."""
+        """Run the network as training does: compiled if that is set, and with as much dropout as has warmed up."""
         warmup = 0 if full_dropout else self.network.dropout_warmup
         with scaled_dropout(self.network, self._passes / warmup if self._passes < warmup else 1):
             return _compiled(type(self).forward)(self, batch, state) if self._compiles else self.forward(batch, state)
@@ -182,7 +183,7 @@ class NextTokenTask(Task):
     def add_confidence(self, score: Score, target: list[int], source: list[int] | None, seed: int | None) -> None:
         """Extend the score of a line by how sure the model is of it."""
         samples = sample_log_probs(self, target, source, seed)
-        score.update(summarize(self.bound.target, [(target, samples)]))  # type: ignore[typeddict-item]
+        score.update(summarize(self.bound.target, [(target, samples)]))
 
     def token_log_probs(self, batch: Batch, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Return each real target's log-probability (N,), in reading order, and whether it was the likeliest (N,)."""
@@ -212,6 +213,8 @@ class NextTokenTask(Task):
 
     def _log_evaluation(self, prefix: str) -> dict[str, float]:
         scores = self.finish_evaluation()
+        for add_on in self._add_ons:
+            scores |= add_on.evaluate(self, "test" if prefix == "test" else "valid")
         for name, value in scores.items():
             shown = f"{prefix}_{name}" == self.monitor
             # Every rank holds the same value; "max" only tells Lightning that it needs no averaging.

@@ -5,7 +5,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import IO, Any, Self
+from typing import IO, Any, NotRequired, Self, TypedDict
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -19,6 +19,7 @@ from lit_seq.callbacks.gradient_norms import GradientNorms
 from lit_seq.callbacks.interruptions import Interruptions
 from lit_seq.callbacks.loop import callbacks_of
 from lit_seq.callbacks.resume import ExactResume
+from lit_seq.callbacks.samples import Samples
 from lit_seq.callbacks.trainer_checks import check_trainer
 from lit_seq.data.module import TextDataModule
 from lit_seq.data.summary import summarize
@@ -37,7 +38,19 @@ _LOSS_DIVISOR = 1024  # keeps a summed loss within float16; a power of two, so t
 _STEPS_BETWEEN_LOOKS = 50
 _SMALLEST_SCALE = 2**-14
 _FOR_TRAINING = re.compile(r".*dropout.*|init|max_norm|norm_type|.*vectors|frozen|cost|.*_penalty")
-_FREE_ON_RESUME = re.compile(r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|compile)")
+_FREE_ON_RESUME = re.compile(
+    r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|adaptations.*|compile)"
+)
+
+
+class Sample(TypedDict):
+    """Something that a model wrote in validation; for a translator, with what it was given and how sure it was."""
+
+    text: str
+    source: NotRequired[str]
+    reference: NotRequired[str]
+    confidence: NotRequired[float]
+    words: NotRequired[list[Any]]
 
 
 class Task(Part, LightningModule, ABC):
@@ -83,6 +96,10 @@ class Task(Part, LightningModule, ABC):
     @abstractmethod
     def predict_lines(self, lines: list[str]) -> Sequence[Any]:
         """Return what `predict` writes for each line."""
+
+    def samples(self) -> list[Sample]:
+        """Return a few outputs by which to follow training. They leave the random state alone."""
+        return []
 
     # The vocabulary
 
@@ -151,7 +168,7 @@ class Task(Part, LightningModule, ABC):
         if fits:
             check_trainer(self.trainer, self.scores)
         present = {type(callback) for callback in self.trainer.callbacks}
-        needed = (ExactResume, Budget, Interruptions) if fits else (Interruptions,)
+        needed = (ExactResume, Budget, Interruptions, Samples) if fits else (Interruptions,)
         return [kind() for kind in needed if kind not in present]
 
     def on_fit_start(self) -> None:
@@ -175,13 +192,17 @@ class Task(Part, LightningModule, ABC):
     def _scaler(self) -> torch.amp.GradScaler | None:
         return getattr(self.trainer.precision_plugin, "scaler", None)
 
+    @property
+    def _divisor(self) -> int:
+        return _LOSS_DIVISOR if self._scaler or self.dtype == torch.float16 else 1
+
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         with fast_matmul():
             loss, terms = self.summed_loss(batch)
         self._pending_tokens += terms
         if terms:
             self.log("train_loss", loss.detach() / terms, prog_bar=True, batch_size=1)
-        return loss / _LOSS_DIVISOR
+        return loss / self._divisor
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
         with fast_matmul():
@@ -192,7 +213,7 @@ class Task(Part, LightningModule, ABC):
         tokens, self._pending_tokens = int(sum_over_ranks(self._pending_tokens)), 0
         self.tokens_seen += tokens
         batches = self.trainer.world_size * self.trainer.accumulate_grad_batches
-        torch._foreach_mul_(self._gradients(), _LOSS_DIVISOR * batches / max(tokens, 1))
+        torch._foreach_mul_(self._gradients(), self._divisor * batches / max(tokens, 1))
 
     def _gradients(self) -> list[Tensor]:
         return [parameter.grad for parameter in self.parameters() if parameter.grad is not None]
@@ -217,7 +238,7 @@ class Task(Part, LightningModule, ABC):
                 raise self._diverged(self.global_step + 1)
         if limit and gradient_clip_algorithm == "value":
             nn.utils.clip_grad_value_(self.parameters(), limit)
-        elif limit:
+        elif limit and not (self.device.type == "cpu" and norm <= limit):
             nn.utils.clip_grads_with_norm_(self.parameters(), limit, norm, foreach=True)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:

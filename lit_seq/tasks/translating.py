@@ -85,7 +85,7 @@ def translate_lines(
         translation = Translation(text=text, score=score, log_prob=log_prob, tokens=tokens)
         if options.confidence and measure:
             samples = [(each.ids, measure(each.ids, source)) for source, each in chosen]
-            translation.update(summarize(vocabulary.target, samples))  # type: ignore[typeddict-item]
+            translation.update(summarize(vocabulary.target, samples))
         return translation
 
     translations, remaining = [], iter(found)

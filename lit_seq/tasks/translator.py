@@ -26,10 +26,12 @@ from lit_seq.ranks import gather
 from lit_seq.spec import default
 from lit_seq.tasks.ensemble import Ensemble
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
+from lit_seq.tasks.task import Sample
 from lit_seq.tasks.translating import BATCH_TOKENS, Translation, length_batches, texts_of
 from lit_seq.text.segments import as_lines, one_line
 
 MAX_SCORED_TOKENS = 16384  # on one side of a pair, since attention's time grows with the square
+_SAMPLES = 6
 
 
 class Translator(NextTokenTask):
@@ -138,6 +140,22 @@ class Translator(NextTokenTask):
         """Translate in full precision whatever the Trainer's, so that scores are those of `translate`'s output."""
         with torch.autocast(self.device.type, enabled=False):
             return self.translate(lines, beam)
+
+    def samples(self) -> list[Sample]:
+        examples = self.data.examples("valid")
+        chosen = examples[:: -(-len(examples) // _SAMPLES)]
+        with warnings.catch_warnings(action="ignore"), torch.autocast(self.device.type, enabled=False):
+            found = self.search([source for source, *_ in chosen], self.valid_beam, confidence=True)
+        return [
+            Sample(
+                source=source,
+                text=each["text"],
+                reference=reference,
+                confidence=each["confidence"],
+                words=each["words"],
+            )
+            for (source, reference, *_), each in zip(chosen, found, strict=True)
+        ]
 
     def start_evaluation(self) -> None:
         super().start_evaluation()

@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from lit_seq.errors import UserError, require
 from lit_seq.text.columns import Row, find_columns, no_such_columns
+from lit_seq.text.conll import read_sentences
 from lit_seq.text.forms import align, is_table, read_aligned, read_table, require_content
 from lit_seq.text.lines import read_lines
 from lit_seq.text.tables import one_line, refuse_pipe
@@ -101,11 +102,16 @@ def open_text(spec: TextSpec, encoding: str | None = None) -> list[TextCorpus]:
     """
     items = _as_list(spec)
     if isinstance(spec, str | Path) or _are_files(items):
-        files = [_require_file(item, encoding) for item in items]
-        return [TextCorpus(str(file), (file,), partial(read_lines, file, encoding), (encoding,)) for file in files]
+        return [_open_text_file(_require_file(item, encoding), encoding) for item in items]
     lines = [re.sub(r"\r?\n", " ", line.removesuffix("\n").removesuffix("\r")) for line in _strings(items)]
     require(any(map(str.strip, lines)), "The list of lines holds no text.")
     return [TextCorpus("the list of lines", (), partial(iter, lines))]
+
+
+def _open_text_file(file: Path, encoding: str | None) -> TextCorpus:
+    if _plain_name(file).endswith((".conll", ".conllu")):
+        return TextCorpus(str(file), (file,), partial(read_sentences, file, encoding), (encoding, "conll"))
+    return TextCorpus(str(file), (file,), partial(read_lines, file, encoding), (encoding,))
 
 
 def _open_entry(entry: TextSpec, source: str | None, target: str | None, encoding: str | None) -> PairCorpus:

@@ -12,20 +12,21 @@ _WORD = re.compile(rf"[^\s{_UNSPACED}]+|\S")  # Chinese and Japanese mark no wor
 _CONTEXT = 8  # more tokens than the bytes of any character
 
 
-def words_of(text: str) -> list[str]:
-    """Cut text at spaces."""
-    return _WORD.findall(text)
+def space_ids(tokenizer: Tokenizer) -> list[int]:
+    """Return the ids that stand between two words that are encoded apart: none, unless a space is a token."""
+    word, pair = tokenizer.encode(["a", "a a"])
+    return pair[len(word) : len(pair) - len(word)]
 
 
-def group_into_words(tokenizer: Tokenizer, ids: Sequence[int]) -> list[tuple[str, range]]:
+def group_into_words(tokenizer: Tokenizer, ids: Sequence[int], spaced: bool = False) -> list[tuple[str, range]]:
     """Return the words that `ids` spell, each with the places of its tokens. A space goes with the word after it.
 
-    A token that spans several words is among the tokens of each.
+    A token that spans several words is among the tokens of each. With `spaced`, only spaces part words.
     """
     text = tokenizer.decode(ids)
     ends = _ends(tokenizer, ids, text)
     groups, reached = [], 0
-    for word in _WORD.finditer(text):
+    for word in re.finditer(r"[^ \t]+" if spaced else _WORD, text):
         first = bisect.bisect_right(ends, reached) if reached else 0
         groups.append((word[0], range(first, bisect.bisect_left(ends, word.end()) + 1)))
         reached = word.end()

@@ -146,7 +146,9 @@ class Results:
 
     def add(self, contestant: str, measurement: Measurement) -> None:
         """Keep a measurement, and show it."""
-        self.kept.setdefault(contestant, []).append(measurement)
+        self.kept = (json.loads(self.path.read_text()) if self.path.exists() else {}) | {
+            contestant: [*self[contestant], measurement]  # another process may have kept other contestants' since
+        }
         draft = self.path.with_suffix(".part")
         draft.write_text(json.dumps(self.kept, indent=1))
         draft.replace(self.path)
@@ -157,6 +159,7 @@ class Results:
         """Run the contestants in turn, each with the repeat's number as its seed, until all have `repeats` results."""
         if again:
             self.kept = {name: kept for name, kept in self.kept.items() if name not in contestants}
+            self.path.write_text(json.dumps(self.kept, indent=1))
         for repeat in range(1, repeats + 1):
             for name, measure in contestants.items():
                 if len(self[name]) < repeat:

@@ -6,7 +6,7 @@ Point = tuple[float, float]
 
 WIDTH, HEIGHT = 720, 400
 LEFT, RIGHT, TOP, BOTTOM = 60, 640, 20, 345
-COLOURS = ("#d55e00", "#0072b2", "#009e73")
+COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7")
 
 
 def ticks(largest: float) -> range:

@@ -153,7 +153,9 @@ def test_more_lines_take_no_more_memory(command, models, tmp_path, monkeypatch, 
     monkeypatch.setattr("lit_seq.text.lines._CHUNK", 4096)
     monkeypatch.setattr("lit_seq.text.lines.MAX_INPUT_LINE", 20_000)
     model, peaks = lit_seq.load(models.translator if name == "translate" else models.lm), []
-    monkeypatch.setattr("lit_seq.cli.inference.load_model", lambda *_: model)
+    monkeypatch.setattr(
+        f"lit_seq.cli.{'translation' if name == 'translate' else 'inference'}.load_model", lambda *_: model
+    )
     for count in (100, 100, 1000):
         (tmp_path / "in").write_text(f"ant {' ' * 500}\n" * count)
         tracemalloc.start()

@@ -90,6 +90,7 @@ def test_the_saved_config_repeats_the_run_and_nothing_goes_to_standard_output(he
         "last.ckpt",
         "config.yaml",
         "metrics.csv",
+        "samples.json",
     }
     assert harness.in_new_process(lambda: status_of("fit --config run/config.yaml --out again")) == 0
     harness.assert_same_runs(here / "run", here / "again")

@@ -34,7 +34,8 @@ NETWORKS = {
 @pytest.mark.parametrize("name", NETWORKS)
 def test_it_learns_decodes_with_its_cache_as_without_and_survives_a_checkpoint(name, tmp_path):
     pairs = [(word, f"{word.upper()} {toys.WORDS[n - 1].upper()}") for n, word in enumerate(toys.WORDS)]
-    model, trainer = lit_seq.Translator(NETWORKS[name]()), toys.trainer(max_steps=40, limit_val_batches=0)
+    model = lit_seq.Translator(NETWORKS[name](), embeddings=lit_seq.Embeddings(scale=0.3))
+    trainer = toys.trainer(max_steps=100, limit_val_batches=0)
     trainer.fit(model, toys.pair_data(train=pairs))
     trainer.save_checkpoint(tmp_path / "model")
     sources, targets = map(list, zip(*pairs, strict=True))

@@ -31,7 +31,15 @@ def test_one_file_is_the_whole_model_from_a_path_or_a_stream(saved, tmp_path):
 def test_the_entries_are_those_that_are_documented(saved):
     """Released checkpoints hold these names. Renaming a class or a key here needs a new format number."""
     checkpoint = harness.read(saved[0] / "last.ckpt")
-    assert checkpoint["lit_seq"].keys() == {"format", "version", "model", "schedule", "tokens_seen", "states"}
+    assert checkpoint["lit_seq"].keys() == {
+        "format",
+        "version",
+        "model",
+        "schedule",
+        "tokens_seen",
+        "add_ons",
+        "states",
+    }
     assert {name: set(state) for name, state in checkpoint["callbacks"].items()} == {
         "Budget": {"seconds"},
         "ExactResume": {"seed", "layout", "data", "epoch_length"},

@@ -79,8 +79,8 @@ def test_a_stream_carries_its_state_however_it_is_cut(monkeypatch):
     assert flat(whole[:1]) == pytest.approx(flat(model.score(LINES[:1])))
     assert flat(whole[1:2]) != pytest.approx(flat(model.score(LINES[1:2])))
 
-    monkeypatch.setattr("lit_seq.tasks.language_model._TOKENS_AT_ONCE", 1)
-    blocks = model.score_stream([LINES[:1], [], LINES[1:5], LINES[5:]])
+    monkeypatch.setattr("lit_seq.tasks.line_scoring._TOKENS_AT_ONCE", 1)
+    blocks = model.score_blocks([LINES[:1], [], LINES[1:5], LINES[5:]], stream=True)
     assert flat(score for block in blocks for score in block) == pytest.approx(flat(whole), rel=1e-9)
 
 
@@ -124,7 +124,7 @@ def test_inference_ignores_dropout_and_restores_the_mode():
     model = untrained().train()
     assert model.score(LINES) == model.score(LINES)
     model.generate("ant", 2)
-    next(model.score_stream([LINES, LINES]))
+    next(model.score_blocks([LINES, LINES], stream=True))
     assert all(module.training for module in model.modules())
     assert torch.is_grad_enabled()
 

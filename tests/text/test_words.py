@@ -2,7 +2,7 @@ import pytest
 
 import lit_seq
 from lit_seq.text.shading import Shaded
-from lit_seq.text.words import group_into_words, words_of
+from lit_seq.text.words import group_into_words
 
 TEXT = "the cat sat on the mat"
 
@@ -32,7 +32,7 @@ def test_marked_subwords_make_one_word_and_chinese_characters_a_word_each():
 
 def test_shading_marks_only_doubtful_words_and_escapes_all():
     words = [
-        {"text": text, "confidence": sure} for text, sure in zip(words_of("<b> a  <i>"), (0.1, 0.9, 0.9), strict=True)
+        {"text": text, "confidence": sure} for text, sure in zip(["<b>", "a", "<i>"], (0.1, 0.9, 0.9), strict=True)
     ]
     line = Shaded.of({"text": "<b> a  <i>", "confidence": 0.5, "words": words})
     assert line._repr_html_().endswith(">&lt;b&gt;</mark> a  &lt;i&gt;")
