@@ -25,6 +25,7 @@ _EXPORTS = {
     "models.embeddings": ["Embeddings"],
     "models.heads": ["Head", "Softmax"],
     "models.recurrent": ["GRU", "LSTM", "Elman"],
+    "models.regularized": ["AWDLSTM", "QRNN"],
     "models.transformer": ["Transformer"],
     "models.universal": ["UniversalTransformer"],
     "layers.norms": ["Norms"],
