@@ -26,6 +26,7 @@ _EXPORTS = {
     "models.heads": ["Head", "Softmax"],
     "models.recurrent": ["GRU", "LSTM", "Elman"],
     "models.regularized": ["AWDLSTM", "QRNN"],
+    "models.relational": ["RelationalMemory"],
     "models.transformer": ["Transformer"],
     "models.universal": ["UniversalTransformer"],
     "layers.norms": ["Norms"],
