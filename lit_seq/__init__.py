@@ -27,6 +27,7 @@ _EXPORTS = {
     "models.recurrent": ["GRU", "LSTM", "Elman"],
     "models.regularized": ["AWDLSTM", "QRNN"],
     "models.relational": ["RelationalMemory"],
+    "models.causal_transformer": ["CausalTransformer"],
     "models.transformer": ["Transformer"],
     "models.universal": ["UniversalTransformer"],
     "layers.norms": ["Norms"],
