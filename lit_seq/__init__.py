@@ -25,6 +25,7 @@ _EXPORTS = {
     "models.embeddings": ["Embeddings"],
     "models.heads": ["Head", "Softmax"],
     "models.recurrent": ["GRU", "LSTM", "Elman"],
+    "models.adaptive": ["AdaptiveSoftmax"],
     "models.regularized": ["AWDLSTM", "QRNN"],
     "models.relational": ["RelationalMemory"],
     "models.causal_transformer": ["CausalTransformer"],
