@@ -38,6 +38,8 @@ _EXPORTS = {
     "objectives.self_pacing": ["SelfPacing"],
     "objectives.consistency": ["Consistency"],
     "objectives.selection": ["SelectivePacing"],
+    "objectives.outliers": ["OutlierExposure"],
+    "objectives.synthetic": ["SyntheticGradients"],
     "objectives.tagging": ["Tagging"],
     "objectives.adaptation": ["Adaptation", "DynamicEvaluation", "NeuralCache"],
     "objectives.weight_penalty": ["WeightPenalty"],
