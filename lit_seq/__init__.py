@@ -55,6 +55,7 @@ _EXPORTS = {
     "tools.clean": ["clean"],
     "tools.average": ["average"],
     "tools.compare": ["compare"],
+    "tools.contract": ["check_network"],
     "tools.download": ["download"],
     "tools.mine": ["mine"],
     "tools.export": ["export"],
