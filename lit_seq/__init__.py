@@ -56,6 +56,7 @@ _EXPORTS = {
     "tools.average": ["average"],
     "tools.compare": ["compare"],
     "tools.contract": ["check_network"],
+    "tools.report": ["report"],
     "tools.download": ["download"],
     "tools.mine": ["mine"],
     "tools.export": ["export"],
