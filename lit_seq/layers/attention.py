@@ -12,6 +12,7 @@ from lit_seq.layers.positions import rotate
 KeysValues = tuple[Tensor, Tensor]
 """Each (B, H, length, D / H)."""
 _MOST_SCORES_HELD = 2**24
+_VECTOR = 16
 
 
 def attend(
@@ -31,6 +32,8 @@ def attend(
         mask = torch.ones(queries, keys, dtype=torch.bool).tril()
     if mask is not None:
         scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
+    if not torch.compiler.is_compiling() and keys < _VECTOR:  # torch's softmax is seven times slower on shorter rows
+        return drop(F.pad(scores, (0, _VECTOR - keys), value=-torch.inf).softmax(3), dropout)[..., :keys] @ value
     return drop(scores.softmax(3), dropout) @ value
 
 
@@ -40,18 +43,12 @@ class _Attention(nn.Module):
         self.heads, self.dropout = heads, Dropout(dropout)
         self.output = nn.Linear(dim, dim, bias=False)
 
-    def _split(self, x: Tensor, parts: int) -> Tensor:
-        """(B, T, parts * D) to (parts, B, H, T, D / H)."""
-        return x.unflatten(2, (parts, self.heads, -1)).permute(2, 0, 3, 1, 4).contiguous()
-
     def _attend(self, query: Tensor, keys_values: KeysValues, mask: Tensor | None, causal: bool = False) -> Tensor:
-        """Return the values mixed for each query (B, H, T, D / H), as (B, T, D)."""
+        """Return the values mixed for each query (B, H, T, D / H)."""
         if self.training:
-            mixed = attend(query, *keys_values, mask, causal, self.dropout.p)
-        else:
-            with plain_matmul():
-                mixed = attend(query, *keys_values, mask, causal)
-        return mixed.transpose(1, 2).flatten(2)
+            return attend(query, *keys_values, mask, causal, self.dropout.p)
+        with plain_matmul():
+            return attend(query, *keys_values, mask, causal)
 
 
 class SelfAttention(_Attention):
@@ -66,7 +63,7 @@ class SelfAttention(_Attention):
         self, x: Tensor, packing: Packing, turns: Tensor | None = None, cache: KeysValues | None = None
     ) -> tuple[Tensor, KeysValues]:
         """Return the queries for `x` (N, D), and the cache with these positions added."""
-        query, key, value = self._split(packing.unpack(self.query_key_value(x)), 3)
+        query, key, value = packing.split_heads(self.query_key_value(x), 3, self.heads)
         if turns is not None:
             query, key = rotate(query, turns), rotate(key, turns)
         if cache is not None:
@@ -86,7 +83,7 @@ class SelfAttention(_Attention):
             mask = torch.ones(new, seen, dtype=torch.bool, device=x.device).tril(seen - new)
             mask = mask.triu(seen - new - self.window + 1) if self.window else mask
         mixed = self._attend(query, extended, mask, causal=self.causal and cache is None and mask is None)
-        return self.output(packing.pack(mixed)), extended
+        return self.output(packing.merge_heads(mixed)), extended
 
 
 class CrossAttention(_Attention):
@@ -99,12 +96,10 @@ class CrossAttention(_Attention):
 
     def remember(self, source: Tensor, packing: Packing) -> KeysValues:
         """Project the encoded source (N, D) once, for all the steps that will read it."""
-        key, value = self._split(packing.unpack(self.key_value(source)), 2)
+        key, value = packing.split_heads(self.key_value(source), 2, self.heads)
         return key, value
 
     def forward(self, x: Tensor, packing: Packing, source: KeysValues, source_mask: Tensor) -> Tensor:
         """Return the output (N, D) for `x` (N, D). A sentence's beams share its keys, as further queries."""
-        query = packing.unpack(self.query(x))
-        shared = self._split(query.view(len(source_mask), -1, query.shape[2]), 1).squeeze(0)  # (B, H, K * T, D / H)
-        mixed = self._attend(shared, source, source_mask[:, None, None])
-        return self.output(packing.pack(mixed.reshape(query.shape)))
+        query = packing.split_heads(self.query(x), 1, self.heads, len(source_mask)).squeeze(0)  # (B, H, K * T, D / H)
+        return self.output(packing.merge_heads(self._attend(query, source, source_mask[:, None, None])))

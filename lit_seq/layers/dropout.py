@@ -1,7 +1,7 @@
 """Dropout that is cheap on the CPU."""
 
 import contextlib
-import math
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from lit_seq.errors import require_fraction
 
 _LEVELS = 2**16
+_BLOCK = 2**19
 
 
 def drop(x: Tensor, p: float) -> Tensor:
-    """`F.dropout`, but on the CPU each 64-bit random word makes four values of the mask.
+    """`F.dropout`, but on the CPU the mask is made from a pool of random numbers.
 
     torch draws its masks there one value at a time on one thread, which costs more than the layer they follow.
     """
@@ -24,11 +25,27 @@ def drop(x: Tensor, p: float) -> Tensor:
         return x * (torch.rand_like(x) >= p) / (1 - p)
     if x.device.type != "cpu":
         return nn.functional.dropout(x, p)
-    count, dropped = x.numel(), min(round(p * _LEVELS), _LEVELS - 1)
-    seed = int(torch.randint(2**62, ()))  # so that torch's seed still decides the mask
-    draws = np.random.SFC64(seed).random_raw(math.ceil(count / 4)).view(np.uint16)[:count]
-    keep = torch.from_numpy((draws >= dropped).view(np.uint8))
+    dropped = min(round(p * _LEVELS), _LEVELS - 1)
+    keep = torch.from_numpy(_at_least(dropped, x.numel()).view(np.uint8))
     return x * keep.to(x.dtype).mul_(_LEVELS / (_LEVELS - dropped)).view(x.shape)
+
+
+@functools.cache
+def _pools() -> np.ndarray:
+    return np.random.default_rng(0).integers(_LEVELS, size=(2, 2 * _BLOCK), dtype=np.uint16)
+
+
+def _at_least(threshold: int, count: int) -> np.ndarray:
+    """Return whether each of `count` random 16-bit numbers reaches `threshold`.
+
+    A block of them is the XOR of a window in each pool. torch's generator places the windows, in one of 2**38 ways.
+    """
+    (first, second), reached = _pools(), np.empty(count, bool)
+    for start in range(0, count, _BLOCK):
+        size, (one, other) = min(_BLOCK, count - start), torch.randint(_BLOCK, (2,)).tolist()
+        draws = first[one : one + size] ^ second[other : other + size]
+        np.greater_equal(draws, threshold, out=reached[start : start + size])
+    return reached
 
 
 class Dropout(nn.Dropout):

@@ -31,6 +31,7 @@ class Packing:
             self._row_of_position = (flat.cumsum(0) - 1).clamp_(min=0)
             self._padding = (~flat).nonzero()[:, 0]
             self._spare_rows = torch.arange(len(real), rows)
+            self._by_head: dict[tuple[int, int], tuple[Tensor, Tensor, Tensor, Tensor]] = {}
 
     def pack(self, x: Tensor) -> Tensor:
         """(B, T, ...) to (N, ...)."""
@@ -42,6 +43,33 @@ class Packing:
         if self._packs:
             x = _Gather.apply(x, self._row_of_position, self._position_of_row, self._spare_rows)
         return x.unflatten(0, self.shape)
+
+    def split_heads(self, x: Tensor, parts: int, heads: int, groups: int | None = None) -> Tensor:
+        """(N, parts * D) to (parts, B, H, T, D / H). With `groups` in the place of B, their rows share the axis T."""
+        width = x.shape[1] // (parts * heads)
+        if not self._packs:
+            return x.view(groups or self.shape[0], -1, parts, heads, width).permute(2, 0, 3, 1, 4).contiguous()
+        of_place, of_row, _, spare = self._head_indices(parts, heads)
+        return _Gather.apply(x.view(-1, width), of_place, of_row, spare).view(parts, self.shape[0], heads, -1, width)
+
+    def merge_heads(self, x: Tensor) -> Tensor:
+        """(B, H, T, D / H) to (N, D)."""
+        _, heads, _, width = x.shape
+        if not self._packs:
+            return x.transpose(1, 2).reshape(-1, heads * width)
+        of_place, of_row, padding, _ = self._head_indices(1, heads)
+        return _Gather.apply(x.reshape(-1, width), of_row, of_place, padding).view(-1, heads * width)
+
+    def _head_indices(self, parts: int, heads: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Refine the four indices from whole rows to single heads, so that one gather also moves the heads' axis."""
+        if (parts, heads) not in self._by_head:
+            (rows, length), each = self.shape, parts * heads
+            places = torch.arange(each * rows * length).view(parts, rows, heads, length).permute(1, 3, 0, 2)
+            places, cells = places.reshape(-1, each), torch.arange(len(self._position_of_row) * each).view(-1, each)
+            of_place = cells[self._row_of_position].view(rows, length, parts, heads).permute(2, 0, 3, 1)
+            indices = (of_place, places[self._position_of_row], places[self._padding], cells[self._spare_rows])
+            self._by_head[parts, heads] = tuple(index.flatten() for index in indices)  # type: ignore[assignment]
+        return self._by_head[parts, heads]
 
     def pack_weights(self, weights: Tensor) -> Tensor:
         """(B, T) to (N,), with zero in every row that is not real."""

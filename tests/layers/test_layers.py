@@ -85,3 +85,8 @@ def test_inference_restores_each_submodules_mode():
     with inference(model):
         assert not any(module.training for module in model.modules())
     assert [module.training for module in model.modules()] == [True, True, False]
+
+
+def test_dropout_masks_are_uncorrelated_between_calls_and_between_blocks():
+    masks = torch.cat([Dropout(0.5)(torch.ones(4, 2**19)) for _ in range(3)])
+    assert (torch.corrcoef(masks) - torch.eye(12)).abs().max() < 0.01
