@@ -14,6 +14,7 @@ from lit_seq.messages import counted, say
 from lit_seq.ranks import max_over_ranks
 
 _VALIDATIONS = 10
+_TRAINING_PER_VALIDATION = 20  # the least time between validations, in units of their own
 _FEWEST_STEPS = 1000
 _MOST_STEPS_UNTIMED = 100_000
 
@@ -45,7 +46,8 @@ class Budget(Callback):
 
     Without a budget in steps or epochs, the schedule's `passes` give one, so that a long time on a small corpus
     does not overfit it. Unless the Trainer is told when to validate, that happens after each epoch of a budget in
-    epochs, and otherwise after each tenth of the budget. The final weights are always validated.
+    epochs, and otherwise after each tenth of the budget. Under a time limit, one is left out if it
+    would take over a twentieth of the time since the last. The final weights are always validated.
 
     Attributes:
         spent: The share of the budget used so far, the same on every rank.
@@ -87,10 +89,11 @@ class Budget(Callback):
 
     def on_train_start(self, trainer: Trainer, task: Any) -> None:
         self._started = self._validated_at = time.monotonic()
+        self._batches, self._validation_seconds = 0, 0.0
         self.spent = self._measure(trainer)
 
     def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
-        self._batch_rate = batch.rate
+        self._batch_rate, self._batches = batch.rate, self._batches + 1
 
     def on_before_optimizer_step(self, trainer: Trainer, task: Any, optimizer: torch.optim.Optimizer) -> None:
         middle = self._measure(trainer, halfway=True)  # so that neither the first step nor the last has rate 0
@@ -106,6 +109,7 @@ class Budget(Callback):
         if self._paces:
             new_tenth = int(self.spent * _VALIDATIONS + 1e-9) > int(before * _VALIDATIONS + 1e-9)
             due = new_tenth if trainer.max_epochs == -1 else batch_idx + 1 == trainer.num_training_batches
+            due = due and (trainer.max_epochs != -1 or self._affords_validation(trainer))
             trainer.val_check_batch = 1 if due else sys.maxsize
         elif (wait := trainer._val_check_time_interval) is not None:  # type: ignore[attr-defined]
             # Lightning would let each rank read its own clock.
@@ -116,8 +120,18 @@ class Budget(Callback):
         if trainer.should_stop and trainer.enable_validation:
             trainer.check_val_every_n_epoch = None  # Lightning validates a stopping run, in an epoch that validates
 
-    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+    def _affords_validation(self, trainer: Trainer) -> bool:
+        if not self._allowed or self.spent <= trainer.global_step / trainer.max_steps:  # time is not what is short
+            return True
+        since = time.monotonic() - self._validated_at
+        cost = self._validation_seconds or since / self._batches * sum(trainer.num_val_batches)  # at first, a guess
+        return max_over_ranks(_TRAINING_PER_VALIDATION * cost - since) <= 0
+
+    def on_validation_start(self, trainer: Trainer, task: Any) -> None:
         self._validated_at = time.monotonic()
+
+    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        self._validation_seconds, self._validated_at = time.monotonic() - self._validated_at, time.monotonic()
 
     def on_train_end(self, trainer: Trainer, task: Any) -> None:
         trainer.check_val_every_n_epoch = self._every_n_epochs

@@ -33,7 +33,7 @@ class _Clock(Callback):
         ({"max_epochs": 1, "val_check_interval": 0.5}, [2, 4]),
         ({"max_steps": 13, "val_check_interval": 6}, [6, 12, 13]),
         ({"max_steps": 7, "val_check_interval": "00:00:00:03"}, [3, 6, 7]),
-        ({"max_time": "00:00:00:05", "accumulate_grad_batches": 2}, [1, 2, 3]),
+        ({"max_time": "00:00:00:05", "accumulate_grad_batches": 2}, [3]),
     ],
 )
 def test_when_a_run_validates(settings, steps, tmp_path, monkeypatch):
@@ -94,3 +94,10 @@ def test_a_run_without_a_budget_makes_the_schedules_passes(monkeypatch):
 def test_a_trainer_that_cannot_work_is_refused(settings, message):
     with pytest.raises(UserError, match=message):
         toys.trainer(**settings).fit(*toy_language())
+
+
+def test_slow_validations_do_not_eat_a_time_budget(tmp_path, monkeypatch):
+    clock = _Clock(monkeypatch)
+    clock.on_validation_batch_end = lambda *_, **__: setattr(clock, "now", clock.now + 2)
+    fit(tmp_path, toy_language, clock, max_time={"seconds": 100})
+    assert harness.validated_steps(tmp_path) == [20, 68, 96]
