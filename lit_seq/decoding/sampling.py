@@ -39,13 +39,13 @@ class Sampler:
         """Return the distributions (N, V) that are drawn from: on the host, in the precision of the settings."""
         if self.temperature >= 1e-3 and self.top_k is None and self.top_p == 1:  # nothing needs ranking
             return (log_probs.cpu().double() / self.temperature).softmax(1)
-        ranked, order = log_probs.cpu().double().sort(dim=1, descending=True, stable=True)
-        kept = 1 if self.temperature == 0 else self.top_k
-        ranked = ranked[:, :kept]
+        kept = min(1 if self.temperature == 0 else self.top_k or log_probs.shape[1], log_probs.shape[1])
+        ranked, order = log_probs.cpu().max(1, keepdim=True) if kept == 1 else log_probs.cpu().topk(kept)
+        ranked = ranked.double()
         probs = ((ranked - ranked[:, :1]) / max(self.temperature, 1e-30)).softmax(1)
         if self.top_p < 1:
             probs = probs.masked_fill(probs.cumsum(1) - probs >= self.top_p, 0)
-        return probs.new_zeros(log_probs.shape).scatter_(1, order[:, :kept], probs / probs.sum(1, keepdim=True))
+        return probs.new_zeros(log_probs.shape).scatter_(1, order, probs / probs.sum(1, keepdim=True))
 
     def __call__(self, log_probs: Tensor) -> Tensor:
         """Return one token (N,) for each row of `log_probs` (N, V)."""

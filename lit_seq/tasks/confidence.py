@@ -14,7 +14,7 @@ from lit_seq.text.tokenizers import Tokenizer
 from lit_seq.text.words import group_into_words
 
 _PASSES = 10
-_MOST_DROPOUT = 0.1  # a short run ends before its dropout has warmed up to the full rate
+_MOST_DROPOUT = 0.05  # more predicts quality worse, and a short run has never met its full rate
 _TOKENS_AT_ONCE = 4096
 
 
@@ -29,7 +29,7 @@ class Confidence(TypedDict):
     """How sure a model is of a line.
 
     Attributes:
-        confidence: The geometric mean, over passes and tokens, of the tokens' probabilities.
+        confidence: The tokens' mean probability over the passes. A translator also counts `Ensemble.add_agreement`.
         variance: How much a token's probability varies between passes, on average.
         words: Each word's confidence.
     """
@@ -42,7 +42,9 @@ class Confidence(TypedDict):
 def sample_log_probs(task: Any, target: Sequence[int], source: Sequence[int] | None, seed: int | None) -> Tensor:
     """Return the log-probabilities (M, T) of `target` and its end in M passes. Other lines play no part in them."""
     if not (rate := greatest_dropout(task.network)):
-        warn("This model was trained without dropout, so its confidence is the plain probability, with no variance.")
+        warn(
+            "This model was trained without dropout, so its confidence rests on plain probabilities, with no variance."
+        )
     passes = _PASSES if rate else 1
     rows = min(passes, max(1, _TOKENS_AT_ONCE // max(len(target) + 1, len(source or ()))))
     batch = Batch.of([[*target, EOS]] * rows, None if source is None else [source] * rows).to(task.device)
@@ -67,6 +69,6 @@ def summarize(tokenizer: Tokenizer, parts: Sequence[tuple[Sequence[int], Tensor]
             Word(text=text, confidence=min(probs[place] for place in places))
             for text, places in group_into_words(tokenizer, ids)
         ]
-    means = torch.cat([log_probs.mean(0) for _, log_probs in parts])
+    means = torch.cat([log_probs.exp().mean(0) for _, log_probs in parts])
     variances = torch.cat([log_probs.exp().var(0, correction=0) for _, log_probs in parts])
-    return Confidence(confidence=means.mean().exp().item(), variance=variances.mean().item(), words=words)
+    return Confidence(confidence=means.mean().item(), variance=variances.mean().item(), words=words)

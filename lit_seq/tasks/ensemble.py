@@ -13,7 +13,7 @@ from torch import Tensor
 from lit_seq.batch import EOS, pad
 from lit_seq.decoding.beam import Hypothesis, LengthPenalty, beam_search
 from lit_seq.decoding.constraints import Constraint, ForcedPrefix, MinLength, NoRepeat, OneVisibleLine
-from lit_seq.decoding.mbr import rank_by_risk
+from lit_seq.decoding.mbr import pairwise_chrf, rank_by_risk
 from lit_seq.decoding.options import Search
 from lit_seq.decoding.sampling import sample_lines
 from lit_seq.decoding.stepper import Stepper
@@ -23,7 +23,9 @@ from lit_seq.models.interfaces import EncoderDecoder
 from lit_seq.tasks.confidence import sample_log_probs
 from lit_seq.tasks.steppers import EnsembleStepper, TranslationStepper
 from lit_seq.tasks.translating import Request, Translation, texts_of, translate_lines
+from lit_seq.text.segments import as_lines
 
+_DRAWS = 10
 _one_visible_line = functools.lru_cache(maxsize=4)(OneVisibleLine.of)
 
 
@@ -55,7 +57,7 @@ class Ensemble:
 
     def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
         """See `Translator.search`."""
-        search = Search(beam, **options)
+        search, lines = Search(beam, **options), as_lines(lines)
 
         def measure(target: list[int], source: list[int]) -> Tensor:
             return torch.cat([sample_log_probs(model, target, source, search.seed) for model in self._models])
@@ -63,7 +65,24 @@ class Ensemble:
         with contextlib.ExitStack() as stack:
             for model in self._models:
                 stack.enter_context(inference(model))
-            return translate_lines(lines, self._vocabulary, search, functools.partial(self._find, search), measure)
+            found = translate_lines(lines, self._vocabulary, search, functools.partial(self._find, search), measure)
+        if search.confidence:
+            self.add_agreement(
+                lines,
+                [[(each["text"], each) for each in (best, *best.get("nbest", ()))] for best in found],
+                search.seed,
+            )
+        return found
+
+    def add_agreement(self, lines: list[str], results: Sequence[Sequence[tuple[str, Any]]], seed: int | None) -> None:
+        """Move the `confidence` of each line's translations halfway to their mean chrF against ones drawn at random."""
+        for drawn, of_line in zip(self.search(lines, sample=True, nbest=_DRAWS, seed=seed or 0), results, strict=True):
+            rivals = [each["text"] for each in drawn["nbest"]]
+            for text, result in of_line if drawn["text"] else ():
+                spelled = self._vocabulary.target.normalize(self._vocabulary.target.join_subwords(text))
+                result["confidence"] = (
+                    result["confidence"] + float(pairwise_chrf([spelled, *rivals])[0, 1:].mean()) / 100
+                ) / 2
 
     def _find(self, options: Search, requests: list[Request]) -> list[list[Hypothesis]]:
         most = torch.tensor([request.most for request in requests], device=self._device)

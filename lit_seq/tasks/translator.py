@@ -129,8 +129,10 @@ class Translator(NextTokenTask):
                     for side, depths in output.depths.items():
                         length = len((source_ids if side == "source" else target_ids)[row])
                         scores[row].setdefault("depths", {})[side] = depths[place, :length].int().tolist()
-        for row in range(len(lengths)) if confidence else ():
-            self.add_confidence(scores[row], target_ids[row][:-1], source_ids[row], seed)
+        if confidence:
+            for row, score in scores.items():
+                self.add_confidence(score, target_ids[row][:-1], source_ids[row], seed)
+            Ensemble([self]).add_agreement(sides[0], [[(text, scores[row])] for row, text in enumerate(sides[1])], seed)
         return [scores[row] for row in range(len(lengths))]
 
     def predict_lines(self, lines: list[str]) -> list[str]:
