@@ -51,8 +51,8 @@ def write_spoiled(data: Path, case: str, seed: int, prefix: Path) -> list[str | 
     corpus, share, times = CASES[case]
     foreign = [target for other in ("yoruba", "valencian") if other != corpus for _, target in read_pairs(data, other)]
     pairs, kinds = spoil(read_pairs(data, corpus), share, list(filter(None, foreign)), seed)
-    for side, extension in enumerate((SOURCE, TARGET)):  # a number keeps each copy from being a duplicate
-        lines = [f"{copy} {pair[side]}" if copy else pair[side] for copy in range(times) for pair in pairs]
+    for side, extension in enumerate((SOURCE, TARGET)):  # a number on the source keeps each copy from being a duplicate
+        lines = [f"{copy} {pair[side]}" if copy and not side else pair[side] for copy in range(times) for pair in pairs]
         write_lines(Path(f"{prefix}.{extension}"), lines)
     return kinds * times
 

@@ -158,7 +158,7 @@ def main() -> None:
     """Take the missing measurements, and report."""
     parser = make_parser(__doc__, "multi30k", ["marian", OURS])
     parser.add_argument("--marian-seconds", type=int, default=480, help="Marian's training time (default 480)")
-    parser.add_argument("--budgets", type=int, nargs="+", default=[20, 40, 80, 160], help="lit_seq's, in seconds")
+    parser.add_argument("--budgets", type=int, nargs="+", default=[40, 80, 130], help="lit_seq's, in seconds")
     parser.add_argument("--plot", type=Path, help="the SVG file to write (default: beside the measurements)")
     options = parser.parse_args()
     results = Results("time_to_bleu", options.marian_seconds, options.device, options.precision)
