@@ -14,14 +14,14 @@ _LEVELS = 2**16
 _BLOCK = 2**19
 
 
-def drop(x: Tensor, p: float) -> Tensor:
+def drop(x: Tensor, p: float | Tensor) -> Tensor:
     """`F.dropout`, but on the CPU the mask is made from a pool of random numbers.
 
     torch draws its masks there one value at a time on one thread, which costs more than the layer they follow.
     """
-    if p == 0:
+    if not isinstance(p, Tensor) and p == 0:
         return x
-    if torch.compiler.is_compiling():  # `F.dropout` would be compiled again for each rate
+    if isinstance(p, Tensor) or torch.compiler.is_compiling():
         return x * (torch.rand_like(x) >= p) / (1 - p)
     if x.device.type != "cpu":
         return nn.functional.dropout(x, p)
@@ -63,7 +63,7 @@ class LockedDropout(Dropout):
     """Dropout of (B, T, D) with one mask for all of a row's positions (Gal and Ghahramani 2016)."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * drop(torch.ones_like(x[:, :1]), self.p) if self.training and self.p else x
+        return x * drop(torch.ones_like(x[:, :1]), self.p) if self.training else x
 
 
 def seed_device(seed: int, device: torch.device) -> None:
@@ -75,11 +75,16 @@ def seed_device(seed: int, device: torch.device) -> None:
 
 
 @contextlib.contextmanager
-def scaled_dropout(module: nn.Module, share: float) -> Iterator[None]:
-    """Multiply the rate of every `nn.Dropout` in `module` by `share`, for a while."""
-    rates = [(child, child.p) for child in module.modules() if isinstance(child, nn.Dropout)] if share != 1 else []
+def scaled_dropout(module: nn.Module, share: float, as_tensors: bool = False) -> Iterator[None]:
+    """Multiply the rate of every `nn.Dropout` in `module` by `share`, for a while.
+
+    `as_tensors` is for `torch.compile`, which would compile again for each rate that is a number.
+    """
+    layers = module.modules() if share != 1 or as_tensors else ()
+    rates = [(child, child.p) for child in layers if isinstance(child, nn.Dropout) and child.p]
     for child, rate in rates:
-        child.p = rate * share
+        as_tensor = as_tensors and isinstance(child, Dropout)
+        child.p = torch.tensor(rate * share) if as_tensor else rate * share  # type: ignore[assignment]
     try:
         yield
     finally:

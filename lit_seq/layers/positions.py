@@ -20,10 +20,15 @@ def sinusoids(start: int, length: int, dim: int, like: Tensor) -> Tensor:
 def rotations(start: int, length: int, dim: int, like: Tensor) -> Tensor:
     """Return the unit complex numbers (T, dim / 2) by which rotary positions (Su et al. 2021) turn a head."""
     angles = _angles(start, length, dim, like)
+    if torch.compiler.is_compiling():  # which has no complex numbers
+        return torch.stack([angles.cos(), angles.sin()], -1)
     return torch.complex(angles.cos(), angles.sin())
 
 
 def rotate(x: Tensor, turns: Tensor) -> Tensor:
     """Turn each pair of neighbouring features of `x` (..., T, dim) by its position's `turns` (T, dim / 2)."""
     pairs = x.to(torch.promote_types(x.dtype, torch.float32)).unflatten(-1, (-1, 2))
+    if not turns.is_complex():
+        (a, b), (cos, sin) = pairs.unbind(-1), turns.unbind(-1)
+        return torch.stack([a * cos - b * sin, a * sin + b * cos], -1).flatten(-2).to(x.dtype)
     return torch.view_as_real(torch.view_as_complex(pairs) * turns).flatten(-2).to(x.dtype)

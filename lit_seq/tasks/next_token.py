@@ -77,6 +77,7 @@ class NextTokenTask(Task):
         for add_on in add_ons:
             require_kind("An add-on", add_on, AddOn)
             add_on.check(self)
+            self.scores = (*self.scores, *add_on.scores)
         rivals = [type(each).__name__ for each in add_ons if type(each).loss is not AddOn.loss]
         require(len(rivals) < 2, f"{' and '.join(rivals)} each replace the loss. Keep one of them.")
         self._passes = 0.0
@@ -160,7 +161,7 @@ class NextTokenTask(Task):
     def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
         """Run the network as training does: compiled if that is set, and with as much dropout as has warmed up."""
         warmup = 0 if full_dropout else self.network.dropout_warmup
-        with scaled_dropout(self.network, self._passes / warmup if self._passes < warmup else 1):
+        with scaled_dropout(self.network, self._passes / warmup if self._passes < warmup else 1, self._compiles):
             return _compiled(type(self).forward)(self, batch, state) if self._compiles else self.forward(batch, state)
 
     def _weighted_loss(self, step: Step) -> Tensor:

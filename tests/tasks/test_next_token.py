@@ -62,7 +62,7 @@ def test_compiled_training_equals_eager_and_does_not_compile_for_every_shape_or_
         losses.append(trainer.callback_metrics["train_loss"].item())
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
     assert len({batch.targets.shape for batch in toys.pair_data(100).train_dataloader()}) >= 5
-    assert 1 <= len(graphs) <= 3
+    assert 1 <= len(graphs) <= 2
 
 
 def test_dropout_warms_up_over_passes():
