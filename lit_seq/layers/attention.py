@@ -16,25 +16,39 @@ _VECTOR = 16
 
 
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool = False, dropout: float = 0.0
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool = False, dropout: float | Tensor = 0.0
 ) -> Tensor:
     """`F.scaled_dot_product_attention`, but as plain batched products for sentences on the CPU.
 
     The fused CPU kernel makes one small product for each head of each sentence, which is several times slower.
     """
     queries, keys = query.shape[2], key.shape[2]
-    if query.device.type != "cpu" or (
-        not torch.compiler.is_compiling() and query.shape[:3].numel() * keys > _MOST_SCORES_HELD
-    ):
+    large = not torch.compiler.is_compiling() and query.shape[:3].numel() * keys > _MOST_SCORES_HELD
+    if (query.device.type != "cpu" or large) and not isinstance(dropout, Tensor):
         return F.scaled_dot_product_attention(query, key, value, mask, dropout, causal)
     scores = (query @ key.mT).mul_(query.shape[3] ** -0.5)
     if causal:
-        mask = torch.ones(queries, keys, dtype=torch.bool).tril()
+        mask = torch.ones(queries, keys, dtype=torch.bool, device=query.device).tril()
     if mask is not None:
         scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
     if not torch.compiler.is_compiling() and keys < _VECTOR:  # torch's softmax is seven times slower on shorter rows
         return drop(F.pad(scores, (0, _VECTOR - keys), value=-torch.inf).softmax(3), dropout)[..., :keys] @ value
     return drop(scores.softmax(3), dropout) @ value
+
+
+def select_with_room(cached: Tensor, rows: Tensor) -> Tensor:
+    """Select rows of keys or values, and leave room after them for one more position. That saves a copy of them."""
+    _, heads, length, width = cached.shape
+    selected = cached.new_empty(len(rows), heads, length + 1, width)[:, :, :length]
+    return torch.index_select(cached, 0, rows, out=selected)
+
+
+def _append(cached: Tensor, new: Tensor) -> Tensor:
+    roomy, (rows, heads, length, width) = None if torch.is_grad_enabled() else cached._base, cached.shape
+    if roomy is None or roomy.shape != (rows, heads, length + new.shape[2], width) or cached.storage_offset():
+        return torch.cat([cached, new], 2)
+    roomy[:, :, length:] = new
+    return roomy
 
 
 class _Attention(nn.Module):
@@ -67,7 +81,7 @@ class SelfAttention(_Attention):
         if turns is not None:
             query, key = rotate(query, turns), rotate(key, turns)
         if cache is not None:
-            key, value = torch.cat([cache[0], key], 2), torch.cat([cache[1], value], 2)
+            key, value = _append(cache[0], key), _append(cache[1], value)
         return query, (key, value)
 
     def forward(

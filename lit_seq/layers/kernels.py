@@ -29,7 +29,8 @@ def _keep_freed_memory() -> None:
     """Have glibc reuse the memory of freed tensors. Returned to the system, each page faults again in the next step."""
     if platform.libc_ver()[0] == "glibc":
         set_option = ctypes.CDLL(None).mallopt
-        set_option(_MMAP_THRESHOLD, 32 * 2**20)  # the most that it allows
+        for mebibytes in (32, 128):  # older versions allow only the first
+            set_option(_MMAP_THRESHOLD, mebibytes * 2**20)
         set_option(_TRIM_THRESHOLD, 2**30)
 
 

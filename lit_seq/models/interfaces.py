@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
-from lit_seq.layers.state import State
+from lit_seq.layers.state import State, select_rows
 from lit_seq.spec import Part
 
 
@@ -72,3 +72,7 @@ class EncoderDecoder(Part, nn.Module, ABC):
             state: What the last call returned.
             mask: (B, T) Given in training, so that the network may skip the padding on the right.
         """
+
+    def select(self, state: State, rows: Tensor) -> State:
+        """Keep, repeat or reorder the rows of a state, which search then passes to `decode` once."""
+        return select_rows(state, rows)

@@ -3,13 +3,14 @@
 from torch import Tensor
 
 from lit_seq.errors import require_not_negative, require_positive
+from lit_seq.layers.attention import select_with_room
 from lit_seq.layers.block import Block, Shape
 from lit_seq.layers.feed_forward import Activation
 from lit_seq.layers.initialization import Init, initialize
 from lit_seq.layers.norms import Norms
 from lit_seq.layers.packing import Packing
 from lit_seq.layers.stack import Memory, Positions, Stack
-from lit_seq.layers.state import State
+from lit_seq.layers.state import State, map_state
 from lit_seq.models.interfaces import EncoderDecoder, Output
 from lit_seq.spec import default
 
@@ -71,3 +72,6 @@ class Transformer(EncoderDecoder):
         packing = Packing(y.shape, mask)
         y, caches = self.decoder(y, packing, state, memory)
         return Output(packing.unpack(y), caches)
+
+    def select(self, state: State, rows: Tensor) -> State:
+        return map_state(lambda cached: select_with_room(cached, rows), state)

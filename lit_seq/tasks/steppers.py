@@ -34,7 +34,7 @@ class TranslationStepper:
         if len(rows) < sentences:
             self._memory = select_rows(self._memory, rows[:, 0] // beams)
         if rows.shape != (sentences, 1) or beams > 1:  # greedy search mostly leaves every row in its place
-            self._state = select_rows(self._state, rows.flatten())
+            self._state = self._network.select(self._state, rows.flatten())
         self._shape = (rows.shape[0], rows.shape[1])
 
 

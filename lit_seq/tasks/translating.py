@@ -17,7 +17,7 @@ from lit_seq.text.segments import as_lines, is_blank, one_line, split_to_fit
 from lit_seq.text.shading import Shaded, ShadedLines
 from lit_seq.text.vocabulary import Vocabulary
 
-BATCH_TOKENS = 8192
+BATCH_TOKENS = 16384
 """The most source tokens, times beams, decoded at once."""
 
 
