@@ -38,6 +38,12 @@ class Averaged(WeightAveraging):
         if self._average_model is not None:
             super().on_load_checkpoint(trainer, task, checkpoint)
 
+    def on_validation_epoch_end(self, trainer: Trainer, task: Any) -> None:
+        """Keep the average in the model until the task has finished its own scores."""
+
+    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        super().on_validation_epoch_end(trainer, task)
+
     def on_train_end(self, trainer: Trainer, task: Any) -> None:
         """Wait until `last.ckpt` has the raw weights, from which a longer run would go on."""
 
@@ -93,6 +99,7 @@ class AveragedSGD(Averaged):
         return loss > min(self._losses[: -self.patience - 1], default=math.inf)
 
     def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        super().on_validation_end(trainer, task)
         if self._average_model is None or self.start is not None or trainer.sanity_checking:
             return
         if self.stalls(float(trainer.callback_metrics["val_loss"])):

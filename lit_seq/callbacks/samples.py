@@ -20,19 +20,21 @@ _MARKDOWN = re.compile(r"[^\w ]|_")
 class Samples(Callback):
     """Sends them to each logger that takes text, and to `samples.json`; and shows generated text with the progress."""
 
+    def on_validation_epoch_end(self, trainer: Trainer, task: Any) -> None:
+        """Make them now, while the model holds the weights that are validated."""
+        wanted = any([trainer.loggers, callbacks_of(trainer, RunFolder), callbacks_of(trainer, Progress)])
+        due = wanted and trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking
+        self._samples = task.samples() if due and all(each.isfinite().all() for each in task.parameters()) else []
+
     def on_validation_end(self, trainer: Trainer, task: Any) -> None:
-        folders, shows = callbacks_of(trainer, RunFolder), callbacks_of(trainer, Progress)
-        if trainer.sanity_checking or trainer.state.fn != "fit" or not trainer.is_global_zero:
-            return
-        sound = trainer.callback_metrics["val_loss"].isfinite()
-        if not (sound and (folders or shows or trainer.loggers) and (samples := task.samples())):
+        if not (samples := self._samples):
             return
         for logger in trainer.loggers:
             _log(logger, samples, trainer.global_step)
-        for run in folders:
+        for run in callbacks_of(trainer, RunFolder):
             with replacing(run.folder / SAMPLES_FILE) as file:
                 file.write(json.dumps({"step": trainer.global_step, "samples": samples}).encode())
-        if shows and "source" not in samples[0]:
+        if callbacks_of(trainer, Progress) and "source" not in samples[0]:
             say(f"Generated   {samples[0]['text']!r}")
 
 

@@ -18,7 +18,9 @@ _load_yaml = jsonargparse.get_loader("yaml")
 
 
 def _load_value(text: str) -> Any:
-    """Keep a value such as `##`, which as YAML is a comment."""
+    """Keep a value such as `##`, which as YAML is a comment. The parser hands a nested flag's `null` on as `None`."""
+    if text == "None":
+        return None
     return text if re.fullmatch(r"#.*", text) else _load_yaml(text)
 
 

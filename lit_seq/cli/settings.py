@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -71,8 +72,8 @@ def gather_sources(options: argparse.Namespace) -> Sources:
         stored = stored_settings(checkpoint, bool(resume), with_paths=bool(resume) or options.command != "fit")
         for name in [*flags, *(name for config in configs for name in _dotted_names(config))] if resume else ():
             if name.endswith("+"):  # the command of a requeued job must not extend its own list a second time
-                _drop(stored, name.strip("-+"))
-        arguments += ["--config", json.dumps(stored)]
+                _drop(stored, name.strip("-+"), only_last=name.startswith("--model."))
+        arguments += ["--config", re.sub(r'(?<!\\)": Infinity', '": .inf', json.dumps(stored))]  # it is read as YAML
     no_budget = ["--config", json.dumps({"trainer": _NO_BUDGET})]  # a budget replaces all of an earlier one
     for file, config in zip(files, configs, strict=True):
         trainer = config.get("trainer")
@@ -92,12 +93,14 @@ def _dotted_names(config: dict[str, Any]) -> Iterator[str]:
         yield from (f"{name}.{inner}" for inner in _dotted_names(value)) if isinstance(value, dict) else [str(name)]
 
 
-def _drop(settings: dict[str, Any], dotted_name: str) -> None:
+def _drop(settings: dict[str, Any], dotted_name: str, only_last: bool) -> None:
+    """Remove a list; or `only_last`, since a model's earlier entries may have come from `--init_from`."""
     *path, last = (name for name in dotted_name.split(".") if name != "init_args")
     for name in path:
         inner = settings.get(name)
         settings = inner.get("init_args", inner) if isinstance(inner, dict) else {}
-    settings.pop(last, None)
+    if (entries := settings.pop(last, None)) and only_last:
+        settings[last] = entries[:-1]
 
 
 def _read_yaml(file: Path) -> dict[str, Any]:

@@ -59,10 +59,12 @@ class AddOn(Part, nn.Module):
     Attributes:
         name: What its penalty is logged as, if at all.
         needs_dropout: Whether it works by dropout, so that the network must have some.
+        scores: The names that `evaluate` returns in validation, so that they can pick the best checkpoint.
     """
 
     name: str | None = "penalty"
     needs_dropout = False
+    scores: tuple[str, ...] = ()
 
     def check(self, task: Any) -> None:
         """Raise a `UserError` if the add-on cannot work with this task. Called when the task is made."""

@@ -54,6 +54,10 @@ class SelectivePacing(AddOn):
         if self._joined is None:
             self._take_up(gather(_first_verdicts(task.data) if task.global_rank == 0 else None)[0])
         assert self._joined is not None
+        require(
+            len(self._joined) == len(task.data.selection.rows),
+            "This batch_tokens lets other pairs through than the run has judged. Resume it with the earlier value.",
+        )
         return self._joined
 
     def _take_up(self, joined: Any) -> None:

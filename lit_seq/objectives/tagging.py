@@ -51,6 +51,7 @@ class Tagging(AddOn):
         self.files, self.column = {"train": train, "valid": valid, "test": test}, column
         self.weight, self.batch_size = weight, batch_size
         self.tags: list[str] = []
+        self.scores = ("tag_accuracy",) if valid else ()
 
     def check(self, task: Any) -> None:
         require(isinstance(task.network, Backbone), "Tagging is for language models.")
@@ -63,7 +64,8 @@ class Tagging(AddOn):
         )
 
     def start_run(self, task: Any) -> None:
-        self._sentences(task, "valid")  # a fault shows now
+        for split in self.files:  # so that a fault shows now
+            self._sentences(task, split)
         tags = sorted({tag for sentence in self._sentences(task, "train") for _, tag in sentence})
         new = sorted(set(tags) - set(self.tags or tags))
         require(not new, f"{self.files['train']} has tags that the model was not built for, such as {new[:3]}.")

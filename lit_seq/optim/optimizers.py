@@ -190,6 +190,9 @@ class TorchOptimizer(Optimizer):
         super().__init__(lr, weight_decay, clip, norm_type)
         self.path, self.arguments = path, arguments or {}
         require(
+            not {"lr", "weight_decay"} & self.arguments.keys(), "Give lr and weight_decay beside arguments, not in it."
+        )
+        require(
             path.rpartition(".")[2] not in ("LBFGS", "SparseAdam"), f"{path} cannot step on a batch's dense gradient."
         )
 

@@ -212,7 +212,7 @@ class SentenceEmbedder(Task):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        of_ranks = checkpoint[SECTION]["negatives"]
+        of_ranks = checkpoint[SECTION].get("negatives", ())
         self._mined = deque(of_ranks[self.global_rank] if len(of_ranks) == self.trainer.world_size else ())
 
     # Evaluation

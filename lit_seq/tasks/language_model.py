@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import EOS, UNK, Batch
+from lit_seq.callbacks.trainer_checks import check_trainer
 from lit_seq.data.bptt import BPTTDataModule
 from lit_seq.data.lines import LinesDataModule
 from lit_seq.decoding.sampling import Sampler
@@ -30,7 +31,7 @@ from lit_seq.tasks.checkpoint import SECTION
 from lit_seq.tasks.line_scoring import WordRow, read_blocks, word_rows
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
 from lit_seq.tasks.task import Sample
-from lit_seq.tasks.text_scores import Lexicon, detection, per_character_and_word
+from lit_seq.tasks.text_scores import PER_CHARACTER_AND_WORD, Lexicon, detection, per_character_and_word, reads_words
 from lit_seq.text.segments import as_lines
 
 _SAMPLE_TOKENS = 40
@@ -53,6 +54,7 @@ class LanguageModel(NextTokenTask):
 
     network: Backbone
     monitor = "val_perplexity"
+    scores = (*NextTokenTask.scores, *PER_CHARACTER_AND_WORD)
     reads = (BPTTDataModule, LinesDataModule)
     next_command = "generate {model} --prompt TEXT"
 
@@ -78,6 +80,11 @@ class LanguageModel(NextTokenTask):
         self._training_states: dict[int, tuple[int, State]] = {}
         self._evaluation_states: dict[int, tuple[int, State]] = {}
         self._stepped_states: dict[int, tuple[int, State]] = {}  # as of the last optimizer step, where a run resumes
+
+    def start_run(self) -> None:
+        super().start_run()
+        if reads_words(self.bound.target):
+            check_trainer(self.trainer, [name for name in self.scores if name not in PER_CHARACTER_AND_WORD])
 
     def forward(self, batch: Batch, state: State = None) -> Output:
         return self.read(batch.inputs, state)
@@ -111,7 +118,7 @@ class LanguageModel(NextTokenTask):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        states = checkpoint[SECTION]["states"]
+        states = checkpoint[SECTION].get("states", ())
         self._stepped_states = states[self.global_rank] if len(states) == self.trainer.world_size else {}
         self._training_states = dict(self._stepped_states)
 

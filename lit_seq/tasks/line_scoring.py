@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypedDict
 
@@ -96,7 +97,7 @@ def _read(task: Any, batch: Batch, state: State) -> tuple[Tensor, State]:
 
 def word_rows(tokenizer: Tokenizer, reading: Reading, line: int) -> list[WordRow]:
     """Sum a line's tokens into its words, which spaces part. The entropy is that before a word's first token."""
-    groups, typed = group_into_words(tokenizer, reading.ids[:-1], spaced=True), reading.text.split()
+    groups, typed = group_into_words(tokenizer, reading.ids[:-1], spaced=True), re.findall(r"[^ \t]+", reading.text)
     bits, entropies = ((each / math.log(2)).tolist() for each in (-reading.log_probs, reading.entropies))
     rows: list[WordRow] = []
     for position, (word, places) in enumerate(groups):

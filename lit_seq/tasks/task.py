@@ -111,9 +111,9 @@ class Task(Part, LightningModule, ABC):
         return self.vocabulary
 
     def bind(self, vocabulary: Vocabulary) -> None:
-        """Take up a vocabulary. Unless it gives the same ids as the present one, build new layers for it."""
+        """Take up a vocabulary. Unless its ids and counts are those of the present one, build new layers for it."""
         known, self.vocabulary = self.vocabulary, vocabulary
-        if known is None or known.fingerprint != vocabulary.fingerprint:
+        if known is None or (known.fingerprint, known.counts) != (vocabulary.fingerprint, vocabulary.counts):
             self.build(vocabulary)
             self.to(self.device, self.dtype).train(self.training)
 
@@ -135,7 +135,7 @@ class Task(Part, LightningModule, ABC):
         found = self.data.vocabulary
         new, known = self.vocabulary is None, self.vocabulary or found
         self.bind(dataclasses.replace(known, longest=max(known.longest, found.longest)))
-        if new and not self.trainer.ckpt_path:
+        if new:
             self.embeddings.read_files(self.bound)
         self.start_run()
 
@@ -185,6 +185,7 @@ class Task(Part, LightningModule, ABC):
         say(f"Device      {self.trainer.world_size} × {self.device.type}, precision {self.trainer.precision}")
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
+        require(any(each.requires_grad for each in self.parameters()), "All the weights are frozen: nothing can learn.")
         # A fused optimizer takes over the unscaling of float16 gradients, so they could not be clipped.
         return self.optimizer.build(self, self.network, fused=self._scaler is None)
 

@@ -17,14 +17,20 @@ from lit_seq.tasks.line_scoring import read_apart
 from lit_seq.text.tokenizers import Tokenizer, Words
 from lit_seq.text.words import space_ids
 
+PER_CHARACTER_AND_WORD = ("bits_per_character", "word_perplexity")
 SEGMENT = 70
 """The tokens of running text that get one anomaly score."""
 _WORDS_AT_ONCE = 512
 
 
+def reads_words(tokenizer: Tokenizer) -> bool:
+    """Whether tokens are whole words, some unknown, so that scores per character would mislead."""
+    return isinstance(tokenizer, Words) and not tokenizer.marker
+
+
 def per_character_and_word(loss: float, split: Split, tokenizer: Tokenizer) -> dict[str, float]:
     """Spread a mean loss per token over the characters, and over the words. An end of line is one of each."""
-    if isinstance(tokenizer, Words) and not tokenizer.marker:
+    if reads_words(tokenizer):
         return {}
     lines = [tokenizer.normalize(tokenizer.join_subwords(line)) for line, *_ in split.examples]
     total = loss * len(split.stores[0].ids)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from lit_seq.callbacks.run_folder import RunFolder
 from lit_seq.errors import require
 from lit_seq.files import replacing
 from lit_seq.messages import counted, say
@@ -42,8 +43,11 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
     task.load_state_dict(weights | {name: total / len(files) for name, total in sums.items()})
 
     section = {name: first[SECTION][name] for name in ("format", "version", "model")}
+    kept = {name: first[name] for name in ("pytorch-lightning_version",) if name in first}
+    if run := first.get("callbacks", {}).get(RunFolder.__name__):  # its settings, with which `test` reads the data
+        kept["callbacks"] = {RunFolder.__name__: run}
     with replacing(out) as stream:
-        torch.save({SECTION: section, "state_dict": task.state_dict()}, stream)
+        torch.save(kept | {SECTION: section, "state_dict": task.state_dict()}, stream)
     say(f"Wrote the mean of {counted(len(files), 'checkpoint')} to {out}")
     return out
 

@@ -63,6 +63,14 @@ def _check(network: Backbone | EncoderDecoder, name: str) -> None:
             expect(output.hidden, full[rows, first:last], fault)
             state = output.state
 
+    if isinstance(network, EncoderDecoder):
+        fault = "cannot decode several consecutive rows for each row of its memory, as beam search asks"
+        try:
+            beams = network.decode(x.repeat_interleave(2, 0), network.encode(source, mask)).hidden
+        except RuntimeError:
+            raise UserError(f"{name} {fault}.") from None
+        expect(beams, full.repeat_interleave(2, 0), fault)
+
     network.train()
     output = read(x, None, every)
     sum((each.sum() for each in output.penalties.values()), output.hidden.sum()).backward()

@@ -338,3 +338,20 @@ def test_running_out_of_memory_names_the_setting_to_lower(capfd, monkeypatch):
     monkeypatch.setattr(lit_seq.Translator, "on_before_backward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     assert harness.in_new_process(lambda: status_of(FIT)) == 1
     assert "Out of memory. Lower --data.batch_tokens (now 60)" in capfd.readouterr().err
+
+
+def test_null_and_infinity_reach_nested_settings_and_an_average_keeps_the_runs_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text").write_text("\n".join(toys.lines(60)))
+    small = "--model.network.dim=8 --data.train=text --data.tokenizer=Characters --trainer.max_steps=2 --keep=2"
+    odd = "--model.optimizer.clip null --model.optimizer.norm_type=.inf --monitor=val_bits_per_character"
+    run(f"fit --config=lm/tiny {small} {odd} --model.add_ons+=WeightPenalty --out=base")
+    run("average base -o mean.ckpt")
+    run("validate --ckpt_path=mean.ckpt")
+    assert (model := lit_seq.load("mean.ckpt")).optimizer.clip is None
+    assert toys.trainer().validate(model, toys.text_data(), ckpt_path="mean.ckpt", verbose=False)[0]["val_loss"] > 0
+
+    requeued = "fit --init_from=base --data.train=text --model.add_ons+=SelfPacing --out=tuned --ckpt_path=last"
+    for steps in (1, 2):
+        run(f"{requeued} --trainer.max_steps={steps}")
+    assert [type(each).__name__ for each in lit_seq.load("tuned").add_ons] == ["WeightPenalty", "SelfPacing"]

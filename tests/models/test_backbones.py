@@ -1,5 +1,7 @@
 """One contract for all networks, and any of the language models with any head and add-on."""
 
+import json
+
 import pytest
 import torch
 from torch import nn
@@ -143,3 +145,17 @@ def test_the_adaptive_softmax_sums_to_one_and_its_loss_is_the_nll_of_that(tied):
     ours, plain = head.loss(hidden, targets, weights), lit_seq.Head.loss(head, hidden, targets, weights)
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(*(torch.autograd.grad(loss, list(head.parameters())) for loss, _ in (ours, plain)))
+
+
+def test_an_adaptive_softmax_follows_the_counts_of_the_weights_that_it_loads(tmp_path):
+    (tmp_path / "words").write_text("a\nb\nc\n")
+    models = [lit_seq.LanguageModel(lit_seq.LSTM(8), head=lit_seq.AdaptiveSoftmax()) for _ in range(2)]
+    for model, line in zip(models, ("a a a b", "c c c b"), strict=True):
+        model.bind(toys.text_data(train=[line], tokenizer=lit_seq.Words(file=tmp_path / "words")).vocabulary)
+    models[1].load_state_dict(models[0].state_dict())
+    assert models[1].score(["a c"]) == models[0].score(["a c"])
+
+
+def test_samples_come_from_the_averaged_weights_that_are_saved(tmp_path):
+    model = harness.fit(tmp_path, harness.toy_language, lit_seq.MovingAverage(), max_steps=30, val_check_interval=30)
+    assert json.loads((tmp_path / "samples.json").read_text())["samples"] == model.samples()
