@@ -23,13 +23,24 @@ class Case(NamedTuple):
     splits: tuple[str, ...]
     sides: tuple[str, ...]
     seconds: int
+    flags: tuple[str, ...] = ()
 
 
 _MULTI30K = ("multi30k/train", "multi30k/val", "multi30k/test_2016_flickr")
+_PTB = tuple(f"ptb/ptb.{split}.txt" for split in ("train", "valid", "test"))
 _MAFAND = tuple(f"mafand-en-yor/{split}.json" for split in ("train", "dev", "test"))
 CASES = {
     "multi30k": Case("translation/tiny", _MULTI30K, ("de", "en"), 300),
-    "ptb": Case("lm/tiny", tuple(f"ptb/ptb.{split}.txt" for split in ("train", "valid", "test")), (), 300),
+    "universal": Case("translation/universal", _MULTI30K, ("de", "en"), 480),
+    "universal-fixed": Case("translation/universal", _MULTI30K, ("de", "en"), 480, ("--model.network.halting=null",)),
+    "multi30k-tok": Case(
+        "translation/multi30k", tuple(split.replace("/", "-tok/") for split in _MULTI30K), ("en", "de"), 5400
+    ),
+    "ptb": Case("lm/tiny", _PTB, (), 300),
+    **{
+        f"ptb-{name}": Case(f"lm/{name}", _PTB, (), 90)
+        for name in ("tiny", "lstm", "gru", "awd-lstm", "qrnn", "relational", "transformer")
+    },
     "anki-deu": Case("translation/tiny", ("anki-deu/deu.txt",), ("1", "2"), 120),
     "anki-cmn": Case("translation/tiny", ("anki-cmn/cmn.txt",), ("2", "1"), 120),
     "mafand-10-minutes": Case("translation/tiny", _MAFAND, ("en", "yor"), 600),
@@ -44,7 +55,7 @@ def measure(options: Namespace, name: str, seed: int) -> Measurement:
     data = {
         f"data.{key}": value for key, value in [*splits.items(), *zip(("source", "target"), case.sides, strict=False)]
     }
-    flags = ["--config", case.recipe, *ours.time_budget(case.seconds)]
+    flags = ["--config", case.recipe, *case.flags, *ours.time_budget(case.seconds)]
     process = ours.fit(flags, data, folder, options.device, options.precision, seed)
 
     command = ["test"] if "test" in splits else ["validate", "--model.valid_beam=5"]
@@ -53,7 +64,12 @@ def measure(options: Namespace, name: str, seed: int) -> Measurement:
     )
     table = re.findall(r"(?:test|val)_(\w+)\W+([\d.]+)", "".join(line for _, line in scoring.lines))
     scores = {score: float(value) for score, value in table}
-    return {"score": scores["bleu" if case.sides else "perplexity"]} | scores | process.usage()
+    steps = ours.intervals(folder)
+    work = {
+        "steps": steps[-1].step,
+        "tokens_per_second": sum(each.tokens for each in steps) / sum(each.seconds for each in steps),
+    }
+    return {"score": scores["bleu" if case.sides else "perplexity"]} | scores | work | process.usage()
 
 
 def main() -> None:
