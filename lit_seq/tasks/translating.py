@@ -128,7 +128,7 @@ def length_batches(lengths: list[int], budget: int, most_rows: int | None = None
 
 
 def _encode_in_parts(lines: list[str], vocabulary: Vocabulary) -> list[list[list[int]]]:
-    """Return each line as no, one or several sources that are no longer than those trained on."""
+    """Return each line as no, one or several sources that are at most as long as those trained on."""
     tokenizer, longest = vocabulary.source, vocabulary.longest
     lines = [one_line(line).strip() for line in lines]  # as training corpora are read
     parts = [[] if is_blank(line) else [ids] for line, ids in zip(lines, tokenizer.encode(lines), strict=True)]
