@@ -1,0 +1,90 @@
+"""The README, the guide to extending and the notebooks run as written, at a small budget and on toy text."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import lit_seq
+from lit_seq.cli.main import run
+from tests import toys
+from tests.runs import harness
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SMALL = ["--trainer.max_steps=2", "--trainer.val_check_interval=2", "--trainer.devices=1"]
+
+
+@pytest.fixture
+def corpora(tmp_path, monkeypatch):
+    """Work in an empty folder, with toy text where `download` would put the real one."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    files = {"text.txt": toys.lines(200), "data/ptb/ptb.train.txt": toys.lines(200), "data/ptb/ptb.valid.txt": ["ant"]}
+    for name, count in (("train", 60), ("val", 2), ("test_2016_flickr", 3)):
+        files[f"data/multi30k/{name}.de"], files[f"data/multi30k/{name}.en"] = zip(
+            *toys.pairs(count, count), strict=True
+        )
+    for name, lines in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text("\n".join(lines) + "\n")
+
+
+def follow(page):
+    """Save the blocks that name a file, and run the other Python and `lit-seq` ones."""
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S):
+        if named := re.match(r"# (\w+\.\w+)\n", block):
+            Path(named[1]).write_text(block)
+        elif language == "python":
+            exec(re.sub(r"max_epochs=\d+", "max_steps=2", block), {})
+        for words in map(shlex.split, block.replace("\\\n", "").splitlines()) if language == "bash" else ():
+            if words[:2] == ["python", "-c"]:
+                sys.path.append(str(Path.cwd()))
+                exec(words[2], {})
+            elif words[:1] == ["lit-seq"] and words[1] != "download":
+                run(words[1:] + SMALL * (words[1] == "fit"))
+
+
+def test_the_readme(corpora):
+    follow(ROOT / "README.md")
+    assert len(Path("test.en").read_text().splitlines()) == 3
+
+
+def test_the_guide_to_extending(corpora):
+    follow(ROOT / "docs" / "extending.md")
+    assert type(lit_seq.load("runs/gated").network).__name__ == "Gated"
+    assert 0 < float(harness.rows(Path("runs/focal"))[-1]["easiness"]) < 1
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("translator", "<iframe"), ("self-paced", "<mark"), ("language-model", "growing")]
+)
+def test_a_notebook(corpora, name, shown):
+    notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)
+    for cell in notebook.cells:
+        cell.source = re.sub(r"steps = \d+", "steps = 2", cell.source)
+        cell.source = re.sub(r"lit_seq.download\(", "__import__('pathlib').Path('data', ", cell.source)
+    NotebookClient(notebook, timeout=200).execute()
+    assert any(shown in str(cell.get("outputs")) for cell in notebook.cells)
+
+
+def test_tensorboard_gets_scores_and_samples(corpora):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    logger = ["--trainer.logger=TensorBoardLogger", "--trainer.logger.save_dir=logs"]
+    run(["fit", "--config=lm/tiny", "--data.train=text.txt", *logger, *SMALL])
+    tags = EventAccumulator("logs/lightning_logs/version_0").Reload().Tags()
+    assert "val_perplexity" in tags["scalars"] and tags["tensors"] == ["samples/text_summary"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
