@@ -22,7 +22,7 @@ class Curve(NamedTuple):
 
 def ticks(low: float, high: float) -> list[float]:
     """Return a few round values that span from `low` to `high`."""
-    if high - low <= 1e-9 * abs(high):
+    if high - low <= 0.01 * abs(high):  # labels would need too many digits
         low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
     unit = 10.0 ** math.floor(math.log10((high - low) / 5))
     step = next(base * unit for base in (1, 2, 5, 10) if (high - low) / (base * unit) <= 5)
