@@ -1,6 +1,5 @@
 """Making a resumed run equal to an unbroken one."""
 
-import hashlib
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from lit_seq.callbacks.loop import callbacks_of
 from lit_seq.callbacks.run_files import AtomicCheckpointIO
 from lit_seq.errors import require
-from lit_seq.layers.dropout import seed_device
+from lit_seq.layers.dropout import seed_device, seed_from
 from lit_seq.messages import say, warn
 from lit_seq.ranks import gather
 from lit_seq.spec import differences, list_changes
@@ -89,7 +88,7 @@ class ExactResume(Callback):
         trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step  # loggers' steps drift on a resume
         slot = batch_idx % trainer.accumulate_grad_batches * trainer.world_size + trainer.global_rank
         place = (self._seed, trainer.global_step, slot)  # the same whether a step is divided by rank or by batch
-        seed_device(int.from_bytes(hashlib.blake2b(repr(place).encode(), digest_size=7).digest()), task.device)
+        seed_device(seed_from(*place), task.device)
 
 
 def _require_alike(view: dict[str, Any]) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,6 +17,7 @@ from lit_seq.decoding.options import Search
 from lit_seq.decoding.sampling import sample_lines
 from lit_seq.decoding.stepper import Stepper
 from lit_seq.errors import require
+from lit_seq.layers.dropout import seed_from
 from lit_seq.layers.modes import inference
 from lit_seq.models.interfaces import EncoderDecoder
 from lit_seq.tasks.confidence import sample_log_probs
@@ -123,4 +123,4 @@ class Ensemble:
 def _seed_for(request: Request, seed: int | None) -> int:
     if seed is None:
         return int(torch.randint(2**62, ()))
-    return int.from_bytes(hashlib.blake2b(repr((seed, request.source)).encode(), digest_size=7).digest())
+    return seed_from(seed, request.source)
