@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from lit_seq.errors import UserError, require
-from lit_seq.text.tables import first_rows, is_number, one_line
+from lit_seq.text.tables import first_rows, is_number, unwrap
 
 _TITLE_ROWS = 20  # the header is among this many rows
 _USUAL_NAMES = [("source", "target"), ("src", "tgt"), ("src", "trg")]
@@ -181,7 +181,7 @@ def _texts(value: Any, key: str, name: str, line: int) -> list[str]:
     for item in value if isinstance(value, list) else [value]:
         if not (item is None or type(item) in (str, int)):
             raise UserError(f"{name}, line {line}: {key!r} holds {item!r:.40}, not text. Name a field of text.")
-        texts.append(text := "" if item is None else one_line(str(item)))
+        texts.append(text := "" if item is None else unwrap(str(item)))
         try:
             text.encode()
         except UnicodeEncodeError:

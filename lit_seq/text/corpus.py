@@ -15,7 +15,7 @@ from lit_seq.text.columns import Row, find_columns, no_such_columns
 from lit_seq.text.conll import read_sentences
 from lit_seq.text.forms import align, is_table, read_aligned, read_table, require_content
 from lit_seq.text.lines import read_lines
-from lit_seq.text.tables import one_line, refuse_pipe
+from lit_seq.text.tables import refuse_pipe, unwrap
 
 __all__ = ["CorpusSpec", "PairCorpus", "Row", "TextCorpus", "TextSpec", "open_pairs", "open_text"]
 
@@ -168,7 +168,7 @@ def _open_files(files: list[Path], encoding: str | None) -> PairCorpus:
 
 
 def _open_lists(sides: Sequence[Sequence[Any]], names: Sequence[str] = ()) -> PairCorpus:
-    lines = [[one_line(text) for text in _strings(side)] for side in sides]
+    lines = [[unwrap(text) for text in _strings(side)] for side in sides]
     return PairCorpus("the list of pairs", (), partial(align, lines, names))
 
 

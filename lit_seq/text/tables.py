@@ -43,7 +43,7 @@ def read_rows(file: str | Path, encoding: str | None = None) -> Iterator[tuple[i
     for line, cells in rows:
         if len(cells) > MAX_COLUMNS:
             raise UserError(f"{file}, line {line}: over the limit of {MAX_COLUMNS:,} columns. Put one pair on a line.")
-        if any(cells := [one_line(cell) for cell in cells]):
+        if any(cells := [unwrap(cell) for cell in cells]):
             yield line, cells
 
 
@@ -79,7 +79,7 @@ def first_rows(rows: Iterator[_Row], size: Callable[[_Row], int]) -> list[_Row]:
     return sample
 
 
-def one_line(text: str) -> str:
+def unwrap(text: str) -> str:
     """Strip `text`, and turn each line break in it, with the white space around, into one space."""
     return " ".join(filter(None, map(str.strip, text.split("\n")))) if "\n" in text else text.strip()
 
