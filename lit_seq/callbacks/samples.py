@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from lightning.pytorch import Callback, Trainer
 
@@ -17,6 +17,16 @@ _COLUMNS = ("source", "text", "reference")
 _MARKDOWN = re.compile(r"[^\w ]|_")
 
 
+class Sample(TypedDict):
+    """Something that a model wrote in validation; for a translator, with what it was given and how sure it was."""
+
+    text: str
+    source: NotRequired[str]
+    reference: NotRequired[str]
+    confidence: NotRequired[float]
+    words: NotRequired[list[Any]]
+
+
 class Samples(Callback):
     """Sends them to each logger that takes text, and to `samples.json`; and shows generated text with the progress."""
 
@@ -24,7 +34,7 @@ class Samples(Callback):
         """Make them now, while the model holds the weights that are validated."""
         wanted = any([trainer.loggers, callbacks_of(trainer, RunFolder), callbacks_of(trainer, Progress)])
         due = wanted and trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking
-        self._samples = task.samples() if due and all(each.isfinite().all() for each in task.parameters()) else []
+        self._samples = task.samples() if due and task.is_finite() else []
 
     def on_validation_end(self, trainer: Trainer, task: Any) -> None:
         if not (samples := self._samples):

@@ -21,6 +21,7 @@ from lit_seq.cli.settings import gather_sources
 from lit_seq.cli.stored_settings import recorded_config
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, causes, require
+from lit_seq.tasks.changes import check_resume
 from lit_seq.tasks.task import Task
 
 
@@ -136,7 +137,7 @@ class Cli(LightningCLI):
         self.model.check_data(self.datamodule)
         if checkpoint := self._sources.checkpoint:
             if self._sources.resume:
-                self.model.check_resume(checkpoint)
+                check_resume(checkpoint, self.model.describe())
             self.model.take_weights(checkpoint)
             self.datamodule.use(self.model.vocabulary)
             self._sources.checkpoint = None

@@ -226,36 +226,27 @@ class SentenceEmbedder(Task):
     def _correlate(self, pairs: ScoredPairs) -> dict[str, float]:
         return correlations((self.embed(pairs.first) * self.embed(pairs.second)).sum(1), np.array(pairs.scores))
 
-    def validation_step(self, batch: Batch, batch_index: int) -> None:
+    def start_evaluation(self) -> None:
+        self._evaluated = []
+
+    def evaluate(self, batch: Batch) -> None:
         sources = self.embed([example.text for example in batch.examples], "source")
         targets = self.embed([example.references[0] for example in batch.examples], "target")
         self._evaluated += zip(batch.examples, sources, targets, strict=True)
 
-    def _log_evaluation(self, prefix: str) -> dict[str, float]:
+    def finish_evaluation(self) -> dict[str, float]:
         evaluated = sorted((row for of_rank in gather(self._evaluated) for row in of_rank), key=lambda row: row[0])
         self._evaluated = []
         examples, *sides = zip(*evaluated, strict=True)
         sources, targets = (torch.from_numpy(np.stack(side)) for side in sides)
         texts = margins.number_texts([each.text for each in examples], [each.references[0] for each in examples])
         scores = retrieval_scores(sources, targets, texts, self.margin)
-        of_files = {file: self._correlate(pairs) for file, pairs in self._scored_pairs(prefix).items()}
+        scored = self._scored_pairs("test" if self.trainer.testing else "val")
+        of_files = {file: self._correlate(pairs) for file, pairs in scored.items()}
         for name in ("pearson", "spearman") if of_files else ():
             scores[name] = float(np.mean([found[name] for found in of_files.values()]))
             scores |= {f"{name}/{file}": found[name] for file, found in of_files.items() if len(of_files) > 1}
-        for name, value in scores.items():
-            self.log(f"{prefix}_{name}", value, prog_bar=name == "retrieval", sync_dist=True, reduce_fx="max")
         return scores
-
-    def on_validation_epoch_end(self) -> None:
-        scores = self._log_evaluation("val")
-        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
-            self.schedule.observe(scores["loss"])
-
-    def test_step(self, batch: Batch, batch_index: int) -> None:
-        self.validation_step(batch, batch_index)
-
-    def on_test_epoch_end(self) -> None:
-        self._log_evaluation("test")
 
 
 def _as_files(files: str | Path | Sequence[str | Path] | None) -> list[str]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import EOS, UNK, Batch
+from lit_seq.callbacks.samples import Sample
 from lit_seq.callbacks.trainer_checks import check_trainer
 from lit_seq.data.bptt import BPTTDataModule
 from lit_seq.data.lines import LinesDataModule
@@ -28,9 +29,8 @@ from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.ranks import gather
 from lit_seq.spec import default
 from lit_seq.tasks.checkpoint import SECTION
-from lit_seq.tasks.line_scoring import WordRow, read_blocks, word_rows
+from lit_seq.tasks.line_scoring import WordRow, read_in_turn, word_rows
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
-from lit_seq.tasks.task import Sample
 from lit_seq.tasks.text_scores import PER_CHARACTER_AND_WORD, Lexicon, detection, per_character_and_word, reads_words
 from lit_seq.text.segments import as_lines
 
@@ -196,7 +196,7 @@ class LanguageModel(NextTokenTask):
         seed: int | None = None,
     ) -> Iterator[list[Score]]:
         """`score` text as it arrives, a list of lines at a time."""
-        for readings in read_blocks(self, blocks, stream):
+        for readings in read_in_turn(self, blocks, stream, spread=anomaly):
             scores = [make_score(reading.log_probs.tolist()) for reading in readings]
             for score, reading in zip(scores, readings, strict=True):
                 if anomaly:
@@ -212,7 +212,7 @@ class LanguageModel(NextTokenTask):
     def surprisal_blocks(self, blocks: Iterable[Iterable[str]], stream: bool) -> Iterator[list[WordRow]]:
         """Give the `surprisal` of text as it arrives, a list of lines at a time."""
         numbers = itertools.count(1)
-        for readings in read_blocks(self, blocks, stream):
+        for readings in read_in_turn(self, blocks, stream, spread=True):
             yield [row for reading in readings for row in word_rows(self.bound.target, reading, next(numbers))]
 
     def tag(self, lines: Iterable[str]) -> list[list[str]]:

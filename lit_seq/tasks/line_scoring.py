@@ -53,24 +53,28 @@ class WordRow(TypedDict):
     unknown: bool
 
 
-def read_blocks(task: Any, blocks: Iterable[Iterable[str]], stream: bool) -> Iterator[list[Reading]]:
-    """Read lists of lines as they arrive: each line on its own, or with `stream`, after all before it."""
+def read_in_turn(task: Any, blocks: Iterable[Iterable[str]], stream: bool, spread: bool) -> Iterator[list[Reading]]:
+    """Read lists of lines as they arrive: each line on its own, or with `stream`, after all before it.
+
+    Only with `spread` do the readings have entropies and uniformities, which take as long as the rest.
+    """
     state = None
     for block in blocks:
         lines = as_lines(block)
         encoded = [[*ids, EOS] for ids in task.bound.target.encode(lines)]
         if stream and lines:
-            columns, state = _read(task, Batch.of([list(itertools.chain.from_iterable(encoded))]), state)
+            columns, state = _read(task, Batch.of([list(itertools.chain.from_iterable(encoded))]), state, spread)
             yield list(map(_reading, lines, encoded, columns[0].split(list(map(len, encoded)))))
         else:
-            yield [each._replace(text=line) for each, line in zip(read_apart(task, encoded), lines, strict=True)]
+            readings = read_apart(task, encoded, spread)
+            yield [each._replace(text=line) for each, line in zip(readings, lines, strict=True)]
 
 
-def read_apart(task: Any, encoded: Sequence[list[int]]) -> list[Reading]:
+def read_apart(task: Any, encoded: Sequence[list[int]], spread: bool = True) -> list[Reading]:
     """Read each list of ids from a fresh state."""
     readings: dict[int, Reading] = {}
     for rows in length_batches([len(ids) for ids in encoded], _TOKENS_AT_ONCE):
-        columns, _ = _read(task, Batch.of([encoded[row] for row in rows]), None)
+        columns, _ = _read(task, Batch.of([encoded[row] for row in rows]), None, spread)
         readings |= {row: _reading("", encoded[row], each) for row, each in zip(rows, columns, strict=True)}
     return [readings[row] for row in range(len(encoded))]
 
@@ -79,7 +83,7 @@ def _reading(text: str, ids: list[int], columns: Tensor) -> Reading:
     return Reading(text, ids, *columns[: len(ids)].T)
 
 
-def _read(task: Any, batch: Batch, state: State) -> tuple[Tensor, State]:
+def _read(task: Any, batch: Batch, state: State, spread: bool) -> tuple[Tensor, State]:
     """Return a `Reading`'s three columns (B, T, 3), and the last state. Only a lone line is ever long."""
     batch, pieces = batch.to(task.device), []
     with inference(task):
@@ -90,8 +94,10 @@ def _read(task: Any, batch: Batch, state: State) -> tuple[Tensor, State]:
             hidden, targets, state = output.hidden.flatten(0, 1), targets.flatten(), output.state
             for rows in row_chunks(hidden, len(task.bound.target)):
                 log_probs = task.head.log_probs(hidden[rows])
-                gold, entropy = log_probs.gather(1, targets[rows, None])[:, 0], -(log_probs.exp() * log_probs).sum(1)
-                pieces.append(torch.stack([gold, entropy, log_probs.mean(1)], 1))
+                pieces.append(columns := log_probs.new_full((len(log_probs), 3), torch.nan))
+                columns[:, 0] = log_probs.gather(1, targets[rows, None])[:, 0]
+                if spread:
+                    columns[:, 1], columns[:, 2] = -torch.linalg.vecdot(log_probs.exp(), log_probs), log_probs.mean(1)
     return torch.cat(pieces).view(len(batch.inputs), -1, 3).cpu(), state
 
 

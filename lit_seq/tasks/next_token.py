@@ -197,11 +197,9 @@ class NextTokenTask(Task):
         return torch.cat(gold), torch.cat(gold) == torch.cat(top)
 
     def start_evaluation(self) -> None:
-        """Begin a pass over a validation or test set."""
         self._totals["tokens"] = TokenTotals()
 
     def evaluate(self, batch: Batch) -> None:
-        """Count one batch of it."""
         with fast_matmul():
             output = self(batch, self.state_before(batch))
             self.keep_state(batch, output.state)
@@ -209,38 +207,10 @@ class NextTokenTask(Task):
         self._totals["tokens"].update(-log_probs, correct)
 
     def finish_evaluation(self) -> dict[str, float]:
-        """Return its scores, the same on every rank."""
-        return self._totals.pop("tokens").compute()
-
-    def _log_evaluation(self, prefix: str) -> dict[str, float]:
-        scores = self.finish_evaluation()
+        scores = self._totals.pop("tokens").compute()
         for add_on in self._add_ons:
-            scores |= add_on.evaluate(self, "test" if prefix == "test" else "valid")
-        for name, value in scores.items():
-            shown = f"{prefix}_{name}" == self.monitor
-            # Every rank holds the same value; "max" only tells Lightning that it needs no averaging.
-            self.log(f"{prefix}_{name}", float(value), prog_bar=shown, sync_dist=True, reduce_fx="max")
+            scores |= add_on.evaluate(self, "test" if self.trainer.testing else "valid")
         return scores
-
-    def on_validation_epoch_start(self) -> None:
-        self.start_evaluation()
-
-    def validation_step(self, batch: Batch, batch_index: int) -> None:
-        self.evaluate(batch)
-
-    def on_validation_epoch_end(self) -> None:
-        scores = self._log_evaluation("val")
-        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
-            self.schedule.observe(scores["loss"])
-
-    def on_test_epoch_start(self) -> None:
-        self.start_evaluation()
-
-    def test_step(self, batch: Batch, batch_index: int) -> None:
-        self.evaluate(batch)
-
-    def on_test_epoch_end(self) -> None:
-        self._log_evaluation("test")
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from lit_seq.batch import EOS, Batch, Example
+from lit_seq.callbacks.samples import Sample
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import UserError, require, require_kind, require_positive
 from lit_seq.layers.modes import inference
@@ -26,7 +27,6 @@ from lit_seq.ranks import gather
 from lit_seq.spec import default
 from lit_seq.tasks.ensemble import Ensemble
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
-from lit_seq.tasks.task import Sample
 from lit_seq.tasks.translating import BATCH_TOKENS, Translation, length_batches, texts_of
 from lit_seq.text.segments import as_lines, one_line
 
