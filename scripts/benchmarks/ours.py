@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import sys
 from itertools import pairwise
 from pathlib import Path
@@ -113,6 +114,13 @@ def intervals(folder: Path) -> list[Interval]:
         rows = [row for row in csv.DictReader(file) if row["seconds"] and row["tokens"]]
     totals = [(0, 0.0, 0.0), *((int(row["step"]), float(row["seconds"]), float(row["tokens"])) for row in rows)]
     return [Interval(now[0], now[1] - before[1], now[2] - before[2]) for before, now in pairwise(totals)]
+
+
+def scores(model: Path, command: list[object], folder: Path) -> dict[str, float]:
+    """Return what `command`, which is `test` or `validate` with its flags, logs for a model."""
+    words = [*COMMAND, *command, "--ckpt_path", model, "--trainer.devices=1"]
+    table = "".join(line for _, line in run(words, folder / "scores.txt", {"LIT_SEQ_CACHE": str(WORK / "cache")}).lines)
+    return {name: float(value) for name, value in re.findall(r"(?:test|val)_([\w/]+)\W+([\d.]+)", table)}
 
 
 def translate_test_set(folder: Path, data: Path) -> list[str]:

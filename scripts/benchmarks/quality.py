@@ -1,75 +1,90 @@
-"""Test scores of the default recipes after a time budget, from the commands that a user types.
+"""Test scores of the recipes after a budget, from the commands that a user types.
 
     python scripts/benchmarks/quality.py --data data --only multi30k ptb
 
-`--data` holds a folder for each corpus. The Anki corpora have no splits, so they are scored on the 1,000 sources that
-`fit` holds out, which also choose the checkpoint. BLEU is cased sacreBLEU with a beam of 5.
+`--data` holds a folder for each corpus. A corpus without splits is scored on the part that `fit` holds out, which also
+chooses the checkpoint. BLEU is sacreBLEU with a beam of 5. Each run stays in `.benchmarks/runs/quality-CASE/run`.
 """
 
-import re
 from argparse import Namespace
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import ours
-from harness import Measurement, Results, empty_folder, make_parser, run
-from report import print_machine, print_medians
+from harness import Measurement, Results, empty_folder, make_parser
+from ours import time_budget
+from report import print_machine, print_table
+
+
+class Corpus(NamedTuple):
+    """The training, validation and test files, their two sides if they hold pairs, and the score that counts."""
+
+    splits: tuple[str, ...]
+    score: str
+    sides: tuple[str, ...] = ()
 
 
 class Case(NamedTuple):
-    """A recipe, its training, validation and test files, their two sides if they hold pairs, and the budget."""
+    """A recipe, its corpus, and its budget with any other flags."""
 
     recipe: str
-    splits: tuple[str, ...]
-    sides: tuple[str, ...]
-    seconds: int
-    flags: tuple[str, ...] = ()
+    corpus: Corpus
+    flags: Sequence[object]
 
 
-_MULTI30K = ("multi30k/train", "multi30k/val", "multi30k/test_2016_flickr")
-_PTB = tuple(f"ptb/ptb.{split}.txt" for split in ("train", "valid", "test"))
-_MAFAND = tuple(f"mafand-en-yor/{split}.json" for split in ("train", "dev", "test"))
+_MULTI30K_FILES = ("train", "val", "test_2016_flickr")
+_MULTI30K = Corpus(tuple(f"multi30k/{name}" for name in _MULTI30K_FILES), "bleu", ("de", "en"))
+_MULTI30K_TOK = Corpus(tuple(f"multi30k-tok/{name}" for name in _MULTI30K_FILES), "bleu", ("en", "de"))
+_MAFAND = Corpus(tuple(f"mafand-en-yor/{name}.json" for name in ("train", "dev", "test")), "bleu", ("en", "yor"))
+_PTB = Corpus(tuple(f"ptb/ptb.{name}.txt" for name in ("train", "valid", "test")), "perplexity")
+_WIKITEXT = Corpus(tuple(f"wikitext-2/wiki.{name}.tokens" for name in ("train", "valid", "test")), "perplexity")
+_SHAKESPEARE = Corpus(("tinyshakespeare/input.txt",), "bits_per_character")
+_SHORT_RUN = ("--model.network.layers=1", "--trainer.max_steps=1500", "--trainer.val_check_interval=1500")
+_BPTT_5 = (*_SHORT_RUN, "--data.bptt=5", "--data.batch_size=128")
+
 CASES = {
-    "multi30k": Case("translation/tiny", _MULTI30K, ("de", "en"), 300),
-    "universal": Case("translation/universal", _MULTI30K, ("de", "en"), 480),
-    "universal-fixed": Case("translation/universal", _MULTI30K, ("de", "en"), 480, ("--model.network.halting=null",)),
-    "multi30k-tok": Case(
-        "translation/multi30k", tuple(split.replace("/", "-tok/") for split in _MULTI30K), ("en", "de"), 5400
-    ),
-    "ptb": Case("lm/tiny", _PTB, (), 300),
+    "multi30k": Case("translation/tiny", _MULTI30K, time_budget(300)),
+    "multi30k-8-minutes": Case("translation/tiny", _MULTI30K, time_budget(480)),
+    "universal": Case("translation/universal", _MULTI30K, time_budget(480)),
+    "universal-fixed": Case("translation/universal", _MULTI30K, [*time_budget(480), "--model.network.halting=null"]),
+    "multi30k-tok": Case("translation/multi30k", _MULTI30K_TOK, ["--keep=5"]),
+    "anki-deu": Case("translation/tiny", Corpus(("anki-deu/deu.txt",), "bleu", ("1", "2")), time_budget(120)),
+    "anki-cmn": Case("translation/tiny", Corpus(("anki-cmn/cmn.txt",), "bleu", ("2", "1")), time_budget(120)),
+    "mafand-10-minutes": Case("translation/tiny", _MAFAND, time_budget(600)),
+    "mafand-1-hour": Case("translation/tiny", _MAFAND, time_budget(3600)),
+    "ptb": Case("lm/tiny", _PTB, time_budget(300)),
+    "ptb-30-minutes": Case("lm/tiny", _PTB, time_budget(1800)),
+    "ptb-6-epochs": Case("lm/lstm", _PTB, ["--trainer.max_epochs=6"]),
     **{
-        f"ptb-{name}": Case(f"lm/{name}", _PTB, (), 90)
+        f"ptb-{name}": Case(f"lm/{name}", _PTB, [*time_budget(90), "--data.test_batch_size=16"])
         for name in ("tiny", "lstm", "gru", "awd-lstm", "qrnn", "relational", "transformer")
     },
-    "anki-deu": Case("translation/tiny", ("anki-deu/deu.txt",), ("1", "2"), 120),
-    "anki-cmn": Case("translation/tiny", ("anki-cmn/cmn.txt",), ("2", "1"), 120),
-    "mafand-10-minutes": Case("translation/tiny", _MAFAND, ("en", "yor"), 600),
-    "mafand-1-hour": Case("translation/tiny", _MAFAND, ("en", "yor"), 3600),
+    **{
+        f"wikitext-{name}": Case("lm/tiny", _WIKITEXT, [*time_budget(180), "--data.test_batch_size=16", head])
+        for name, head in {"full": "--model.head=Softmax", "adaptive": "--model.head=AdaptiveSoftmax"}.items()
+    },
+    "shakespeare": Case("lm/character", _SHAKESPEARE, time_budget(300)),
+    "bptt-5": Case("lm/character", _SHAKESPEARE, _BPTT_5),
+    "bptt-5-synthetic": Case("lm/character", _SHAKESPEARE, [*_BPTT_5, "--model.add_ons+=SyntheticGradients"]),
+    "bptt-20": Case("lm/character", _SHAKESPEARE, [*_SHORT_RUN, "--data.bptt=20", "--data.batch_size=32"]),
 }
 
 
 def measure(options: Namespace, name: str, seed: int) -> Measurement:
     """Train one case, and score its best checkpoint."""
-    case, folder = CASES[name], empty_folder(f"quality-{name}")
-    splits = {split: options.data / path for split, path in zip(("train", "valid", "test"), case.splits, strict=False)}
-    data = {
-        f"data.{key}": value for key, value in [*splits.items(), *zip(("source", "target"), case.sides, strict=False)]
-    }
-    flags = ["--config", case.recipe, *case.flags, *ours.time_budget(case.seconds)]
-    process = ours.fit(flags, data, folder, options.device, options.precision, seed)
-
-    command = ["test"] if "test" in splits else ["validate", "--model.valid_beam=5"]
-    scoring = run(
-        [*ours.COMMAND, *command, "--ckpt_path", folder / "run", "--trainer.devices=1"], folder / "scores.txt"
-    )
-    table = re.findall(r"(?:test|val)_(\w+)\W+([\d.]+)", "".join(line for _, line in scoring.lines))
-    scores = {score: float(value) for score, value in table}
+    (recipe, corpus, flags), folder = CASES[name], empty_folder(f"quality-{name}")
+    splits = zip(("train", "valid", "test"), (options.data / path for path in corpus.splits), strict=False)
+    data = {f"data.{key}": value for key, value in [*splits, *zip(("source", "target"), corpus.sides, strict=False)]}
+    process = ours.fit(["--config", recipe, *flags], data, folder, options.device, options.precision, seed)
+    held_out = ["validate", "--model.valid_beam=5"] if corpus.sides else ["validate"]
+    scores = ours.scores(folder / "run", ["test"] if "data.test" in data else held_out, folder)
     steps = ours.intervals(folder)
     work = {
         "steps": steps[-1].step,
         "tokens_per_second": sum(each.tokens for each in steps) / sum(each.seconds for each in steps),
     }
-    return {"score": scores["bleu" if case.sides else "perplexity"]} | scores | work | process.usage()
+    return {"score": scores[corpus.score]} | scores | work | process.usage()
 
 
 def main() -> None:
@@ -77,7 +92,18 @@ def main() -> None:
     options = make_parser(__doc__, "", list(CASES)).parse_args()
     results = Results("quality", options.device, options.precision)
     results.fill({name: partial(measure, options, name) for name in options.only}, options.repeats, options.again)
-    print_medians(results, list(CASES), "score", "BLEU or perplexity", digits=1)
+    rows = [
+        [
+            name,
+            case.corpus.score,
+            f"{results.median(name, 'score'):.4g}",
+            " / ".join(f"{run['score']:.4g}" for run in results[name]),
+            *(f"{results.median(name, key):,.0f}" for key in ("steps", "tokens_per_second", "peak_mib")),
+        ]
+        for name, case in CASES.items()
+        if results[name]
+    ]
+    print_table(["", "score", "median", "each run", "steps", "tokens/s", "peak MiB"], rows)
     print_machine(results, options.device, options.precision)
 
 

@@ -3,14 +3,15 @@
     python scripts/benchmarks/self_paced.py --data data/multi30k
 
 A row is CORPUS/BUDGET/METHOD. Finished runs are kept, so the study can be stopped and started again, and `--only` takes
-patterns such as 'noisy/time/*'. Plain training and ours have `--repeats` seeds, and the rest one. The corpus `good` is
-the noisy one less its swapped pairs. Scores are cased sacreBLEU and chrF on test2016 with a beam of 5.
+patterns such as 'noisy/time/*'. At equal time and steps, plain training and ours have `--repeats` seeds; other rows
+have one. The corpus `good` is the noisy one less its swapped pairs. Scores are on test2016, cased, with a beam of 5.
 """
 
 import argparse
 import csv
 import fnmatch
 import random
+import re
 import statistics
 import time
 from argparse import Namespace
@@ -25,12 +26,19 @@ from plot import draw_curves
 from report import print_machine, print_table
 
 SWAPPED = 0.4
+STEPS_PER_SECOND = 3  # of plain training at 165 GFLOPS; the curriculum lasts for about half of a run
 SELF_PACED = ["--config", "translation/self-paced"]
 METHODS = {
     "plain": [],
     "published": [*SELF_PACED, "--model.pacing", "SelfPacing"],
-    "curriculum": ["--data.curriculum", "Competence", "--data.curriculum.steps", 500],
+    "curriculum": ["--data.curriculum", "Competence"],
     "ours": SELF_PACED,
+}
+BUDGETS = {
+    "seconds": (480, "the budget at equal time"),
+    "clean_seconds": (180, "the same, on the clean corpus"),
+    "steps": (400, "the budget at equal steps"),
+    "passes": (24, "the passes over the data of a run to convergence"),
 }
 ROWS = [
     *(
@@ -69,8 +77,16 @@ def measure(options: Namespace, row: str, seed: int) -> Measurement:
     if method == "ours" and budget == "time":  # it judges the corpus before the clock starts, so that is taken off
         _, plain, own = map(start_up, ("plain", "plain", "ours"))
         judging = round(own - plain)
-    budgets = {"time": ours.time_budget(options.seconds - judging), "steps": ["--trainer.max_steps", options.steps]}
-    process = ours.fit([*flags, *METHODS[method], *budgets.get(budget, [])], {}, folder, *hardware, seed)
+    seconds = options.clean_seconds if corpus == "clean" else options.seconds
+    flags += METHODS[method]
+    if method == "curriculum":
+        flags += ["--data.curriculum.steps", (options.steps if budget == "steps" else STEPS_PER_SECOND * seconds) // 2]
+    flags += {
+        "time": ours.time_budget(seconds - judging),
+        "steps": ["--trainer.max_steps", options.steps, "--trainer.val_check_interval", options.steps],
+        "converged": ["--model.schedule.passes", options.passes, "--keep", 5],
+    }[budget]
+    process = ours.fit(flags, {}, folder, *hardware, seed)
 
     with (folder / "run" / "metrics.csv").open() as file:
         validations = [line for line in csv.DictReader(file) if line["val_bleu"]]
@@ -80,7 +96,8 @@ def measure(options: Namespace, row: str, seed: int) -> Measurement:
         "bleu": sacrebleu.corpus_bleu(lines, references).score,
         "chrf": sacrebleu.corpus_chrf(lines, references).score,
     }
-    return scores | {"steps": int(validations[-1]["step"]), "seconds": curve[-1][0], "curve": curve} | process.usage()
+    work = {"steps": int(validations[-1]["step"]), "seconds": curve[-1][0], "curve": curve}
+    return scores | work | process.usage()
 
 
 def report(results: Results, plots: Path) -> None:
@@ -111,14 +128,14 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="*", default=["*"], metavar="ROW", help="run only these; with none, just report"
     )
-    parser.add_argument("--seconds", type=int, default=480, help="the budget at equal time (default 480)")
-    parser.add_argument("--steps", type=int, default=1500, help="the budget at equal steps (default 1500)")
+    for name, (value, meaning) in BUDGETS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=value, help=f"{meaning} (default {value})")
     parser.add_argument("--plots", type=Path, help="the folder for the curves (default: beside the measurements)")
     options = parser.parse_args()
-    results = Results("self_paced", options.seconds, options.steps, options.device, options.precision)
+    results = Results("self_paced", *(getattr(options, name) for name in BUDGETS), options.device, options.precision)
     chosen = [row for row in ROWS if any(fnmatch.fnmatch(row, pattern) for pattern in options.only)]
     results.fill({row: partial(measure, options, row) for row in chosen}, 1, options.again)
-    seeded = [row for row in chosen if row.endswith(("plain", "ours")) and not row.startswith("good")]
+    seeded = [row for row in chosen if re.fullmatch("(noisy|clean)/(time|steps)/(plain|ours)", row)]
     results.fill({row: partial(measure, options, row) for row in seeded}, options.repeats, again=False)
     report(results, options.plots or results.path.parent)
     print_machine(results, options.device, options.precision)
