@@ -14,17 +14,25 @@ model:
         weight_dropout: 0.5
         activation_penalty: 2.0
         temporal_penalty: 1.0
+        dropout_warmup: 0
+        norm: false
     embeddings:
       class_path: lit_seq.Embeddings
       init_args:
         scale: 1.15  # the spread of U(-0.1, 0.1)
         word_dropout: 0.1
+    head:
+      class_path: lit_seq.Softmax
+      init_args:
+        tied: true
+        frequency_bias: false
     optimizer:
       class_path: lit_seq.SGD
       init_args:
         lr: 30.0
         weight_decay: 1.2e-6
         clip: 0.25
+        momentum: 0.0
     schedule:
       class_path: lit_seq.Linear
       init_args:

@@ -14,11 +14,18 @@ model:
       class_path: lit_seq.Embeddings
       init_args:
         scale: 0.82  # the spread of U(-0.1, 0.1)
+    head:
+      class_path: lit_seq.Softmax
+      init_args:
+        tied: true
+        frequency_bias: false
     optimizer:
       class_path: lit_seq.SGD
       init_args:
         lr: 20.0
+        weight_decay: 0.0
         clip: 0.25
+        momentum: 0.0
     schedule:
       class_path: lit_seq.Plateau
       init_args:

@@ -42,16 +42,17 @@ class Head(Part, nn.Module, ABC):
 
 
 class Softmax(Head):
-    """A softmax over the whole vocabulary. Its bias starts at the tokens' log frequencies.
+    """A softmax over the whole vocabulary.
 
     Args:
         tied: Use the target's input vectors as the output weights; or with `source`, the source's.
+        frequency_bias: Start the bias at the tokens' log frequencies, and not at 0.
     """
 
-    def __init__(self, tied: bool | Literal["source"] = True) -> None:
+    def __init__(self, tied: bool | Literal["source"] = True, frequency_bias: bool = True) -> None:
         super().__init__()
         require_choice("tied", tied, True, False, "source")
-        self.tied = tied
+        self.tied, self.frequency_bias = tied, frequency_bias
 
     def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
         table = embeddings.target
@@ -61,7 +62,7 @@ class Softmax(Head):
         own = torch.randn_like(table.weight) * table.embedding_dim**-0.5
         self.weight = table.weight if self.tied else nn.Parameter(own)
         log_counts = torch.tensor(counts, dtype=own.dtype).log1p()
-        self.bias = nn.Parameter(log_counts - log_counts.mean())
+        self.bias = nn.Parameter((log_counts - log_counts.mean()) * self.frequency_bias)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         logits = precise(F.linear(hidden, self.weight, self.bias))

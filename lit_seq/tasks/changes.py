@@ -8,7 +8,7 @@ from lit_seq.errors import require
 from lit_seq.spec import Description, differences, list_changes
 from lit_seq.tasks.checkpoint import SECTION
 
-_FOR_TRAINING = re.compile(r".*dropout.*|init|max_norm|norm_type|.*vectors|frozen|cost|.*_penalty")
+_FOR_TRAINING = re.compile(r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|frozen|cost|.*_penalty")
 _FREE_ON_RESUME = re.compile(
     r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|adaptations.*|compile)"
 )
