@@ -4,7 +4,7 @@ import yaml
 import lit_seq
 from lit_seq.cli.main import run
 from lit_seq.recipes import recipe_files
-from lit_seq.spec import build
+from lit_seq.spec import build, plain
 from tests import toys
 
 
@@ -26,6 +26,33 @@ def test_a_default_recipe_equals_the_python_defaults(recipe, task, kind):
     data, usual = kind(**settings["data"]["init_args"]), kind()
     assert data.settings() == usual.settings()
     assert getattr(data, data.batch_setting) == getattr(usual, usual.batch_setting)
+
+
+def parsed(capsys, *flags):
+    with pytest.raises(SystemExit):
+        run(["fit", "--config", *flags, "--print_config"])
+    return yaml.safe_load(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("recipe", recipe_files())
+def test_the_command_builds_a_recipe_as_python_does(recipe, capsys):
+    found, written = parsed(capsys, recipe), read(recipe)
+    assert build(found["model"]).describe() == build(written["model"]).describe()
+    for name, value in written["data"]["init_args"].items():
+        assert plain(build(found["data"]["init_args"][name]), name) == plain(build(value), name)
+
+
+def test_a_part_of_another_class_starts_from_its_own_defaults(capsys):
+    flags = [
+        "--model.optimizer=SGD",
+        "--model.network=LSTM",
+        "--data=LinesDataModule",
+        "--data.tokenizer=SentencePiece",
+    ]
+    found = parsed(capsys, "lm/character", "--data.train=text", "--data.tokenizer.size=99", *flags)
+    model, data = found["model"]["init_args"], found["data"]["init_args"]
+    assert model["optimizer"] == lit_seq.SGD().describe() and data["tokenizer"] == lit_seq.SentencePiece().describe()
+    assert model["network"]["init_args"]["layers"] == 2 and data["train"] == "text"
 
 
 @pytest.mark.parametrize("recipe", ["translation/tiny", "translation/small", "translation/base"])

@@ -1,12 +1,17 @@
 """Where jsonargparse misreads a value, or explains a mistake at too great a length."""
 
 import json
+import pydoc
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jsonargparse
 import yaml
+from jsonargparse import _typehints
+
+from lit_seq.spec import Part
+from lit_seq.tasks.task import Task
 
 NO_RECIPE = "Both a model and a DataModule are needed. Start from a recipe with --config."
 
@@ -25,6 +30,21 @@ def _load_value(text: str) -> Any:
 
 
 jsonargparse.set_loader("yaml", _load_value, exceptions=(yaml.YAMLError,))
+
+
+def _forget_other_class(parser: Any, before: Any, value: Any, mode: str | None = None) -> None:
+    """Let a part that replaces one of another class start from its own defaults, as it would in Python.
+
+    The parser would hand on each argument of the same name, so that SGD got Muon's momentum and weight decay. A task
+    or a DataModule does keep them.
+    """
+    if mode is None and before and before["class_path"] not in (None, value["class_path"]):
+        kind = pydoc.locate(value["class_path"])
+        mode = "discard" if isinstance(kind, type) and issubclass(kind, Part) and not issubclass(kind, Task) else "keep"
+    _discard_arguments(parser, before, value, mode)
+
+
+_discard_arguments, _typehints.discard_prior_init_args = _typehints.discard_prior_init_args, _forget_other_class
 
 
 def keep_counts_whole(parser: jsonargparse.ArgumentParser) -> None:

@@ -56,7 +56,7 @@ def adam_settings(shape: Shape) -> Settings:
         "model.network.feed_forward_dropout": shape.inner_dropout,
         "model.label_smoothing": LABEL_SMOOTHING,
         "model.optimizer": "AdamW",
-        "model.optimizer.lr": 5e-4,  # the recipe's is Muon's
+        "model.optimizer.lr": 5e-4,
         "data.batch_tokens": BATCH_TOKENS,
     }
 
