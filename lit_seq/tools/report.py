@@ -20,7 +20,12 @@ h2 { margin-top: 2.2rem } h3, td, th, .key { overflow-wrap: anywhere }
 td, th { padding: .3rem 1.2rem .3rem 0; border-bottom: 1px solid var(--line); text-align: start; vertical-align: top }
 td, th { min-width: 5.5rem; font-variant-numeric: tabular-nums } small, dt { opacity: .7 }
 @media (min-width: 50rem) { th:first-child { white-space: nowrap } }
-.key { margin-right: 1rem } .key i { display: inline-block; width: .75em; height: .75em; margin-right: .4em }
+@media (max-width: 50rem) {
+  table { width: 100% } tr { display: flex; flex-wrap: wrap } tr > * { flex: 1; min-width: 0; padding-right: .5rem }
+  tr > :first-child { flex-basis: 100%; padding-bottom: 0; border: 0 }
+}
+.key { display: inline-block } p .key { margin-right: 1rem }
+.key i { display: inline-block; width: .75em; height: .75em; margin-right: .4em }
 .charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(17rem, 100%), 1fr)); gap: 1rem }
 figure { margin: 0 } figcaption { font-weight: 600 }
 svg text { font-size: 12px; fill: currentColor } .grid { stroke: var(--line) }
