@@ -120,7 +120,7 @@ def scores(model: Path, command: list[object], folder: Path) -> dict[str, float]
     """Return what `command`, which is `test` or `validate` with its flags, logs for a model."""
     words = [*COMMAND, *command, "--ckpt_path", model, "--trainer.devices=1"]
     table = "".join(line for _, line in run(words, folder / "scores.txt", {"LIT_SEQ_CACHE": str(WORK / "cache")}).lines)
-    return {name: float(value) for name, value in re.findall(r"(?:test|val)_([\w/]+)\W+([\d.]+)", table)}
+    return {name: float(value) for name, value in re.findall(r"(?:test|val)_([\w/]+)\W+([\d.]+|inf)", table)}
 
 
 def translate_test_set(folder: Path, data: Path) -> list[str]:
