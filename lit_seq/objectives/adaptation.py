@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import EOS, Batch
-from lit_seq.errors import require_fraction, require_not_negative, require_positive
+from lit_seq.errors import require, require_fraction, require_not_negative, require_positive
 from lit_seq.layers.modes import inference
 from lit_seq.layers.state import map_state
 from lit_seq.spec import Part
 
 _TOKENS_AT_ONCE = 512
+_COSINE_SHARPNESS = 9
 
 
 class Adaptation(Part, ABC):
@@ -39,14 +40,14 @@ class NeuralCache(Adaptation):
 
     Args:
         size: How many tokens are remembered.
-        sharpness: Multiplies the product of two vectors. The default suits a network that ends in a layer norm; the
-            paper has about 1 for one that does not.
+        sharpness: Multiplies the product of two vectors, as the paper's theta does. By default the cache takes 9 times
+            their cosine instead, which does not depend on how long a network's vectors are.
         share: The cache's share of the probability.
     """
 
     name = "cache"
 
-    def __init__(self, size: int = 500, sharpness: float = 0.03, share: float = 0.1) -> None:
+    def __init__(self, size: int = 500, sharpness: float | None = None, share: float = 0.12) -> None:
         require_positive(size=size)
         require_not_negative(sharpness=sharpness)
         require_fraction(share=share)
@@ -67,7 +68,10 @@ class NeuralCache(Adaptation):
         new, places = len(log_probs), torch.arange(len(tokens), device=tokens.device)
         age = places[-new:, None] - places
         held = (age > 0) & (age <= self.size)
-        scores = (self.sharpness * keys[-new:] @ keys.T).to(log_probs.dtype).masked_fill(~held, -torch.inf)
+        sharpness = self.sharpness
+        if sharpness is None:
+            keys, sharpness = torch.nn.functional.normalize(keys, dim=1), _COSINE_SHARPNESS
+        scores = (sharpness * keys[-new:] @ keys.T).to(log_probs.dtype).masked_fill(~held, -torch.inf)
         cached = (scores.softmax(1) * (tokens[-new:, None] == tokens)).sum(1)
         mixed = torch.logaddexp(log_probs + log_probs.new_tensor(-self.share).log1p(), (self.share * cached).log())
         return mixed.where(held.any(1), log_probs)
@@ -87,7 +91,7 @@ class DynamicEvaluation(Adaptation):
     name = "dynamic"
 
     def __init__(
-        self, lr: float = 3e-4, decay: float = 0.002, epsilon: float = 2e-5, length: int = 20, batches: int = 50
+        self, lr: float = 3e-5, decay: float = 0.002, epsilon: float = 2e-5, length: int = 20, batches: int = 50
     ) -> None:
         require_not_negative(lr=lr, decay=decay)
         require_positive(epsilon=epsilon, length=length, batches=batches)
@@ -105,6 +109,7 @@ class DynamicEvaluation(Adaptation):
             try:
                 for batch in _chunks(ids.clone(), self.length):
                     nll, gradients, state = _learn_from(task, weights, batch, state)
+                    require(nll.isfinite().all(), f"DynamicEvaluation has diverged. Lower its lr (now {self.lr:g}).")
                     pieces.append(-nll)
                     torch._foreach_lerp_(weights, trained, pulls)
                     torch._foreach_addcmul_(weights, gradients, rates, value=-1)

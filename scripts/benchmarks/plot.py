@@ -6,6 +6,7 @@ Point = tuple[float, float]
 
 WIDTH, HEIGHT = 720, 400
 LEFT, RIGHT, TOP, BOTTOM = 60, 640, 20, 345
+LINE_HEIGHT = 16
 COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7")
 
 
@@ -37,10 +38,15 @@ def draw_curves(curves: dict[str, list[Point]], x_label: str, y_label: str) -> s
     ]
     goal_x, goal_y = next(iter(curves.values()))[-1]
     parts.append(f'<path d="M{LEFT} {up(goal_y)}H{across(goal_x)}" stroke="{COLOURS[0]}" stroke-dasharray="4 4"/>')
+    labels = []
     for (name, curve), colour in zip(curves.items(), COLOURS, strict=False):
         places = [(across(x), up(y)) for x, y in curve]
         points = " ".join(f"{x},{y}" for x, y in places)
         parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts += [f'<circle cx="{x}" cy="{y}" r="4" fill="{colour}"/>' for x, y in places]
-        parts.append(f'<text x="{places[-1][0] + 10}" y="{places[-1][1] + 5}" fill="{colour}">{name}</text>')
+        labels.append((places[-1][1] + 5, places[-1][0] + 10, name, colour))
+    above = -math.inf
+    for y, x, name, colour in sorted(labels):
+        above = max(y, above + LINE_HEIGHT)  # so that the names of curves that end together do not overlap
+        parts.append(f'<text x="{x}" y="{above}" fill="{colour}">{name}</text>')
     return "\n".join([*parts, "</svg>\n"])

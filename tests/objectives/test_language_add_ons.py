@@ -116,6 +116,22 @@ def test_the_worked_example_of_the_cache():
     assert NeuralCache(3, 1, 0.1).mix(torch.tensor([0.2]).log(), keys, words).exp().item() == pytest.approx(0.264464)
 
 
+def test_the_default_cache_does_not_depend_on_the_length_of_the_vectors():
+    torch.manual_seed(0)
+    log_probs, keys, words = torch.rand(9).log(), torch.randn(9, 4), torch.randint(3, (9,))
+    mixed = NeuralCache().mix(log_probs, keys, words)
+    torch.testing.assert_close(NeuralCache().mix(log_probs, 30 * keys, words), mixed)
+    assert not torch.allclose(NeuralCache(sharpness=0).mix(log_probs, keys, words), mixed)
+
+
+def test_dynamic_evaluation_that_diverges_names_its_rate_and_leaves_the_weights():
+    model, trainer = train(adaptations=[DynamicEvaluation(lr=1e35, length=2)])
+    before = model.head.weight.clone()
+    with pytest.raises(UserError, match="Lower its lr"):
+        trainer.test(model, toys.text_data(test=["hen gnu fox"] * 20), verbose=False)
+    assert torch.equal(model.head.weight, before)
+
+
 @pytest.mark.parametrize(
     ("idle", "active"),
     [
