@@ -19,7 +19,7 @@ class Consistency(AddOn):
 
     needs_dropout = True
 
-    def __init__(self, weight: float = 1.0, start: float = 8, both: bool = False) -> None:
+    def __init__(self, weight: float = 2.0, start: float = 8, both: bool = False) -> None:
         super().__init__()
         require_not_negative(weight=weight, start=start)
         self.weight, self.start, self.both = weight, start, both

@@ -34,6 +34,9 @@ METHODS = {
     "curriculum": ["--data.curriculum", "Competence"],
     "ours": SELF_PACED,
 }
+TRIALS = {
+    "early-penalty": [*SELF_PACED, "--model.pacing.overfit=null", "--model.pacing.consistency.weight=1"],
+}
 BUDGETS = {
     "seconds": (480, "the budget at equal time"),
     "clean_seconds": (180, "the same, on the clean corpus"),
@@ -47,7 +50,7 @@ ROWS = [
         for budget in ("time", "steps")
         for method in METHODS
     ),
-    *("good/time/plain", "clean/converged/plain", "clean/converged/ours"),
+    *("good/time/plain", "clean/converged/plain", "clean/converged/ours", "clean/converged/early-penalty"),
 ]
 
 
@@ -78,7 +81,7 @@ def measure(options: Namespace, row: str, seed: int) -> Measurement:
         _, plain, own = map(start_up, ("plain", "plain", "ours"))
         judging = round(own - plain)
     seconds = options.clean_seconds if corpus == "clean" else options.seconds
-    flags += METHODS[method]
+    flags += (METHODS | TRIALS)[method]
     if method == "curriculum":
         flags += ["--data.curriculum.steps", (options.steps if budget == "steps" else STEPS_PER_SECOND * seconds) // 2]
     flags += {

@@ -26,7 +26,7 @@ def noisy_data(**settings):
     sources = [" ".join(f"w{word}" for word in rng.sample(range(40), 5)) for _ in range(COUNT)]
     targets = [line.upper() for line in (*sources[:SWAPPED][::-1], *sources[SWAPPED:])]
     pairs = list(zip(sources, targets, strict=True))
-    return toys.pair_data(train=pairs, valid=[("w1 w2", "W1 W2")], batch_tokens=600, **settings)
+    return toys.pair_data(train=pairs, valid=[("w1 w2", "never seen")], batch_tokens=600, **settings)
 
 
 class Rows(Callback):
@@ -68,7 +68,7 @@ def test_reviews_resume_exactly_on_two_ranks(tmp_path, monkeypatch):
     monkeypatch.setattr(selection, "_first_verdicts", doubt_the_ends)
 
     def make():
-        pacing = lit_seq.SelectivePacing(lit_seq.Consistency(start=1), review=1)
+        pacing = lit_seq.SelectivePacing(lit_seq.Consistency(start=1), review=1, overfit=0)
         return lit_seq.SelfPacedTranslator(toys.transformer(), pacing=pacing), noisy_data()
 
     def runs():
@@ -81,6 +81,7 @@ def test_reviews_resume_exactly_on_two_ranks(tmp_path, monkeypatch):
     assert harness.on_ranks(2, runs) == [None, None]
     harness.assert_same_runs(tmp_path / "whole", tmp_path / "broken")
     assert len({row["trusted"] for row in harness.rows(tmp_path / "whole")}) == 3
+    assert harness.rows(tmp_path / "broken")[-1]["divergence"]
 
 
 def test_on_a_small_corpus_it_is_plain_training_until_the_penalty_starts():
@@ -90,9 +91,21 @@ def test_on_a_small_corpus_it_is_plain_training_until_the_penalty_starts():
         toys.trainer(max_epochs=epochs, limit_val_batches=0).fit(model, toys.pair_data(20))
         return model.head.bias
 
-    pacing = lit_seq.SelectivePacing(lit_seq.Consistency(start=1))
+    pacing = lit_seq.SelectivePacing(lit_seq.Consistency(start=1), overfit=None)
     assert torch.equal(train(1, pacing), train(1))
     assert not torch.equal(train(2, pacing), train(2))
+
+
+@pytest.mark.parametrize("overfits", [False, True])
+def test_the_penalty_waits_until_the_model_overfits(overfits):
+    torch.manual_seed(0)
+    pairs = toys.pairs(40)
+    model = lit_seq.SelfPacedTranslator(
+        toys.transformer(32), pacing=lit_seq.SelectivePacing(lit_seq.Consistency(start=1))
+    )
+    trainer = toys.trainer(max_epochs=30, limit_val_batches=0, enable_checkpointing=False)
+    trainer.fit(model, toys.pair_data(train=pairs[:8], valid=pairs[8:] if overfits else pairs[:8]))
+    assert ("divergence" in trainer.callback_metrics) == overfits
 
 
 @pytest.mark.parametrize("both", [False, True])

@@ -35,6 +35,7 @@ model:
             start: 8
             both: false
         review: 4
+        overfit: 0.75
     embeddings:
       class_path: lit_seq.Embeddings
       init_args:
@@ -50,6 +51,7 @@ model:
       class_path: lit_seq.Softmax
       init_args:
         tied: true
+        frequency_bias: true
     add_ons: []
     label_smoothing: 0.1
     optimizer:
