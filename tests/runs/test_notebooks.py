@@ -15,6 +15,7 @@ from tests.runs import harness
 def _in_notebook(cell):
     def run():
         sys.ps1 = ">>> "
+        torch.cuda._is_in_bad_fork = lambda: False  # unlike a notebook, this is a fork, which CUDA builds notice
         cell()
 
     assert harness.in_new_process(run) is None
