@@ -55,10 +55,11 @@ CASES = {
     "mafand-1-hour": Case("translation/tiny", _MAFAND, time_budget(3600)),
     "ptb": Case("lm/tiny", _PTB, time_budget(300)),
     "ptb-30-minutes": Case("lm/tiny", _PTB, time_budget(1800)),
+    "ptb-30-minutes-small": Case("lm/small", _PTB, time_budget(1800)),
     "ptb-6-epochs": Case("lm/lstm", _PTB, ["--trainer.max_epochs=6"]),
     **{
         f"ptb-{name}": Case(f"lm/{name}", _PTB, [*time_budget(90), "--data.test_batch_size=16"])
-        for name in ("tiny", "lstm", "gru", "awd-lstm", "qrnn", "relational", "transformer")
+        for name in ("tiny", "small", "lstm", "gru", "awd-lstm", "qrnn", "relational", "transformer")
     },
     **{
         f"wikitext-{name}": Case("lm/tiny", _WIKITEXT, [*time_budget(180), "--data.test_batch_size=16", head])
