@@ -48,8 +48,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", type=Path, help="a word-level model of the Penn Treebank")
     parser.add_argument("--data", type=Path, default="data", help="the folder of the three corpora's folders")
-    parser.add_argument("--steps", type=int, default=200, help="of fine-tuning (default 200)")
-    parser.add_argument("--lr", type=float, default=0.001, help="its peak learning rate (default 0.001)")
+    parser.add_argument("--steps", type=int, default=700, help="of fine-tuning (default 700)")
+    parser.add_argument("--lr", type=float, default=0.004, help="its peak learning rate (default 0.004)")
+    parser.add_argument("--precision", default="32-true")
     options, folder = parser.parse_args(), empty_folder("outliers")
     train, valid, test = (find(options.data / "ptb", f"ptb.{split}.txt") for split in ("train", "valid", "test"))
     inliers = sum(len(line.split()) + 1 for line in read_lines(test.parent, "ptb.test.txt"))
@@ -59,8 +60,9 @@ def main() -> None:
     flags = ["--init_from", options.model, "--data.train", train, "--data.valid", valid]
     flags += ["--model.add_ons+=OutlierExposure", "--model.add_ons.text", folder / "exposure.txt"]
     flags += ["--model.optimizer.lr", options.lr, "--model.network.dropout_warmup", 0]
+    flags += ["--data.random_windows=true", "--data.bptt=70", "--data.batch_size=20"]  # or the state tells them apart
     flags += ["--trainer.max_steps", options.steps, "--trainer.val_check_interval", options.steps]
-    ours.fit(flags, {}, folder, "auto", "32-true", seed=1)
+    ours.fit(flags, {}, folder, "auto", options.precision, seed=1)
 
     rows = []
     for name, model in {"before": options.model, "after": folder / "run"}.items():
