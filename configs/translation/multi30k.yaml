@@ -1,4 +1,4 @@
-# Transformer-Tiny for tokenised Multi30k, with the consistency penalty, for 90 minutes.
+# Transformer-Tiny for tokenised Multi30k, in at most 90 minutes.
 model:
   class_path: lit_seq.Translator
   init_args:
@@ -14,8 +14,6 @@ model:
         positions: rotary
         dropout: 0.3
         dropout_warmup: 20
-    add_ons:
-      - class_path: lit_seq.Consistency
     label_smoothing: 0.1
     optimizer:
       class_path: lit_seq.Muon
@@ -28,7 +26,7 @@ model:
       init_args:
         warmup: 0.05
         decay: 0.9
-        passes: 80
+        passes: 48
 data:
   class_path: lit_seq.ParallelDataModule
   init_args:
