@@ -40,7 +40,7 @@ TRIALS = {
 BUDGETS = {
     "seconds": (480, "the budget at equal time"),
     "clean_seconds": (180, "the same, on the clean corpus"),
-    "steps": (400, "the budget at equal steps"),
+    "steps": (200, "the budget at equal steps"),
     "passes": (24, "the passes over the data of a run to convergence"),
 }
 ROWS = [
