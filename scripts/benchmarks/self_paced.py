@@ -3,8 +3,8 @@
     python scripts/benchmarks/self_paced.py --data data/multi30k
 
 A row is CORPUS/BUDGET/METHOD. Finished runs are kept, so the study can be stopped and started again, and `--only` takes
-patterns such as 'noisy/time/*'. At equal time and steps, plain training and ours have `--repeats` seeds; other rows
-have one. The corpus `good` is the noisy one less its swapped pairs. Scores are on test2016, cased, with a beam of 5.
+patterns such as 'noisy/time/*'. Plain training and ours have `--repeats` seeds, and other rows have one.
+The corpus `good` is the noisy one less its swapped pairs. Scores are on test2016, cased, with a beam of 5.
 """
 
 import argparse
@@ -138,7 +138,7 @@ def main() -> None:
     results = Results("self_paced", *(getattr(options, name) for name in BUDGETS), options.device, options.precision)
     chosen = [row for row in ROWS if any(fnmatch.fnmatch(row, pattern) for pattern in options.only)]
     results.fill({row: partial(measure, options, row) for row in chosen}, 1, options.again)
-    seeded = [row for row in chosen if re.fullmatch("(noisy|clean)/(time|steps)/(plain|ours)", row)]
+    seeded = [row for row in chosen if re.fullmatch("(noisy|clean)/.*/(plain|ours)", row)]
     results.fill({row: partial(measure, options, row) for row in seeded}, options.repeats, again=False)
     report(results, options.plots or results.path.parent)
     print_machine(results, options.device, options.precision)
