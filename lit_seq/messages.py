@@ -38,7 +38,7 @@ def counted(number: int, noun: str) -> str:
 
 def in_notebook() -> bool:
     """Whether this is an interactive Python, where the user wants to go on after an interruption."""
-    return hasattr(sys, "ps1") or "ipykernel" in sys.modules
+    return hasattr(sys, "ps1")  # IPython and its kernels set it too
 
 
 def is_watched() -> bool:
