@@ -1,1 +1,1 @@
-"""Argument parsing for the lit-seq command."""
+"""The `lit-seq` program, its LightningCLI commands, and what all commands share."""

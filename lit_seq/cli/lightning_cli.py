@@ -11,9 +11,6 @@ from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import lit_seq
-from lit_seq.callbacks.progress import Progress
-from lit_seq.callbacks.run_folder import RunFolder
-from lit_seq.callbacks.trainer_checks import check_trainer
 from lit_seq.cli.parser_mending import NO_RECIPE, keep_counts_whole, shorten
 from lit_seq.cli.predictions import PredictionWriter
 from lit_seq.cli.quiet import quieten
@@ -23,6 +20,9 @@ from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, causes, require
 from lit_seq.tasks.changes import check_resume
 from lit_seq.tasks.task import Task
+from lit_seq.training.progress import Progress
+from lit_seq.training.run_folder import RunFolder
+from lit_seq.training.trainer_checks import check_trainer
 
 
 class _QuietWhenSpawned(Callback):

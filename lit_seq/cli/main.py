@@ -14,9 +14,21 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import lit_seq
-from lit_seq.cli import embedding, housekeeping, inference, training, translation
+from lit_seq.cli import training
 from lit_seq.cli.quiet import quieten
 from lit_seq.errors import RunError, UserError, causes, is_out_of_memory, require
+
+_COMMANDS = (  # the modules whose `add_commands` make up the program
+    "cli.training",
+    "translation.commands",
+    "language_model.commands",
+    "cli.score",
+    "embedding.commands",
+    "cleaning.commands",
+    "reporting.commands",
+    "corpora.commands",
+    "demo.commands",
+)
 
 _EPILOG = """\
 example:
@@ -42,8 +54,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="lit-seq", description=(lit_seq.__doc__ or "").partition("\n")[0], epilog=_EPILOG)
     parser.add_argument("--version", action="version", version=f"lit-seq {lit_seq.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for group in (training, translation, inference, embedding, housekeeping):
-        group.add_commands(commands)
+    for module in _COMMANDS:
+        importlib.import_module(f"lit_seq.{module}").add_commands(commands)
     for command in commands.choices.values():
         command.add_argument(
             "--import",

@@ -10,7 +10,7 @@ import jsonargparse
 import yaml
 from jsonargparse import _typehints
 
-from lit_seq.spec import Part
+from lit_seq.part import Part
 from lit_seq.tasks.task import Task
 
 NO_RECIPE = "Both a model and a DataModule are needed. Start from a recipe with --config."

@@ -11,13 +11,13 @@ from typing import Any
 
 import yaml
 
-from lit_seq.callbacks.run_folder import RunFolder
 from lit_seq.cli.parser_mending import with_tokens_as_text
 from lit_seq.cli.stored_settings import stored_settings
 from lit_seq.errors import UserError, require
+from lit_seq.readers.lines import read_lines
 from lit_seq.recipes import find_config
 from lit_seq.tasks.checkpoint import find_checkpoint, read_checkpoint
-from lit_seq.text.lines import read_lines
+from lit_seq.training.run_folder import RunFolder
 
 _NO_BUDGET = {"max_steps": -1, "max_epochs": None, "max_time": None}
 _PLACES = ("out", "ckpt_path", "init_from")

@@ -10,12 +10,12 @@ from typing import Any
 from lightning.pytorch.callbacks import EarlyStopping
 
 import lit_seq
-from lit_seq.callbacks.run_folder import RunFolder
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import require
-from lit_seq.spec import build, public_name
+from lit_seq.part import build, public_name
 from lit_seq.tasks.checkpoint import VOCABULARY, refusing_damage, vocabulary_from_tensor
 from lit_seq.tasks.task import Task
+from lit_seq.training.run_folder import RunFolder
 
 _OF_THE_RUN = ("seed_everything", "init_from", "monitor", "keep", "save_every")
 _OF_THE_TRAINER = (

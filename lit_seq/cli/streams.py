@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from lit_seq.cli.arguments import add_encoding
 from lit_seq.errors import RunError, UserError, require
 from lit_seq.files import replacing
-from lit_seq.text.lines import read_blocks
+from lit_seq.readers.lines import read_blocks
 
 
 def add_input(command: argparse.ArgumentParser) -> None:
     """Give a command `-i` and `--encoding`."""
     command.add_argument("-i", "--input", metavar="FILE", help="the lines to read (default: standard input)")
-    command.add_argument("--encoding", help="the input's encoding, if it is not UTF-8 and has no byte-order mark")
+    add_encoding(command)
 
 
 def add_output(command: argparse.ArgumentParser) -> None:

@@ -1,12 +1,15 @@
-"""The LightningCLI commands: `fit`, `validate`, `test` and `predict`.
+"""The commands of training: LightningCLI's `fit`, `validate`, `test` and `predict`, and `recipes` and `average`.
 
-This parser only gives a short help, and picks out the flags that say where the other settings come from.
+For the first four, this parser only gives a short help, and picks out the flags that say where the other settings
+come from.
 """
 
 import argparse
-from typing import Any
 
+import lit_seq
+from lit_seq.cli.arguments import Commands, add_command
 from lit_seq.cli.streams import add_output
+from lit_seq.recipes import purposes
 
 COMMANDS = {
     "fit": "Train a model.",
@@ -36,8 +39,8 @@ _FIT_SETTINGS = """
   --save_every SECONDS         the time between writes of last.ckpt (default: 60)"""
 
 
-def add_commands(commands: Any) -> None:
-    """Add these commands to the program's subparsers."""
+def add_commands(commands: Commands) -> None:
+    """Add these commands to the program."""
     for name, purpose in COMMANDS.items():
         fits = name == "fit"
         command = commands.add_parser(name, help=purpose, description=purpose, epilog=_SETTINGS + _FIT_SETTINGS * fits)
@@ -58,8 +61,23 @@ def add_commands(commands: Any) -> None:
         if name == "predict":
             add_output(command)
 
+    add_command(commands, "recipes", "List the shipped recipes.", _recipes)
+
+    command = add_command(commands, "average", "Write the mean of several checkpoints' weights.", _average)
+    command.add_argument("models", nargs="+", metavar="MODEL", help="a checkpoint, or a run folder for all it has kept")
+    command.add_argument("-o", "--out", required=True, metavar="FILE", help="the new checkpoint")
+
 
 def _run(options: argparse.Namespace) -> None:
     from lit_seq.cli.lightning_cli import Cli
 
     Cli(options)
+
+
+def _recipes(options: argparse.Namespace) -> None:
+    for name, purpose in purposes().items():
+        print(f"{name:<24}{purpose}")
+
+
+def _average(options: argparse.Namespace) -> None:
+    lit_seq.average(options.models, options.out)

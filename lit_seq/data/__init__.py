@@ -1,1 +1,1 @@
-"""Token stores, batch plans and the DataModules."""
+"""Token stores, batch plans, and the DataModules that the jobs share."""

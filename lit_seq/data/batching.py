@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lit_seq.errors import require_not_negative, require_positive
-from lit_seq.spec import Part
+from lit_seq.part import Part
 
 
 class Capacity(NamedTuple):

@@ -23,8 +23,8 @@ from lit_seq.errors import (
     require_positive,
 )
 from lit_seq.messages import counted
-from lit_seq.spec import build, plain
-from lit_seq.text.pieces import SentencePiece
+from lit_seq.part import build, plain
+from lit_seq.tokenization.sentence_piece import SentencePiece
 
 _CHOOSE_EXAMPLES = (
     *("min_length", "max_length", "max_ratio", "truncate"),

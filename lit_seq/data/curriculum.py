@@ -7,7 +7,7 @@ import numpy as np
 
 from lit_seq.data.store import TokenStore
 from lit_seq.errors import require, require_choice, require_positive
-from lit_seq.spec import Part
+from lit_seq.part import Part
 
 
 class Competence(Part):

@@ -20,11 +20,11 @@ from lit_seq.data.loader import Loader
 from lit_seq.data.store import TokenStore
 from lit_seq.data.training_text import Texts, TrainingText, encode_sides, read_texts
 from lit_seq.errors import is_out_of_memory, require, require_kind, require_not_negative, require_positive
-from lit_seq.spec import build, differences, list_changes
-from lit_seq.text.corpus import PairCorpus, TextCorpus, TextSpec, open_text
-from lit_seq.text.pieces import SentencePiece
-from lit_seq.text.tokenizers import Tokenizer
-from lit_seq.text.vocabulary import Vocabulary
+from lit_seq.part import build, differences, list_changes
+from lit_seq.readers.corpus import PairCorpus, TextCorpus, TextSpec, open_text
+from lit_seq.tokenization.sentence_piece import SentencePiece
+from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.vocabulary import Vocabulary
 
 _PREDICTED_AT_ONCE = 2048
 _USUAL_MARKER = "@@"

@@ -1,25 +1,17 @@
 """The DataModule of sentence pairs."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-import numpy as np
-
-from lit_seq.data.alignment import Alignment, score_alignment
 from lit_seq.data.batching import Batching
 from lit_seq.data.bucketed import BucketedDataModule
-from lit_seq.data.cache import cached
 from lit_seq.data.curriculum import Competence
 from lit_seq.data.epochs import LastBatch
-from lit_seq.data.misalignment import FEWEST_JUDGED
-from lit_seq.data.store import TokenStore
 from lit_seq.errors import require
-from lit_seq.metrics import make_bleu
-from lit_seq.spec import default
-from lit_seq.text.corpus import CorpusSpec, PairCorpus, TextSpec, open_pairs
-from lit_seq.text.pieces import SentencePiece
-from lit_seq.text.tokenizers import Tokenizer
-from lit_seq.text.vocabulary import fingerprint
+from lit_seq.part import default
+from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextSpec, open_pairs
+from lit_seq.scoring.bleu import make_bleu
+from lit_seq.tokenization.sentence_piece import SentencePiece
+from lit_seq.tokenization.tokenizers import Tokenizer
 
 
 class ParallelDataModule(BucketedDataModule):
@@ -97,23 +89,3 @@ class ParallelDataModule(BucketedDataModule):
 
     def open(self, spec: CorpusSpec) -> Sequence[PairCorpus]:
         return open_pairs(spec, self.source, self.target, self.encoding)
-
-    def alignment(self) -> Alignment | None:
-        """Return how well each of `selection.rows` is aligned, or None if they are too few to tell."""
-        text, rows, (source, target) = self.training_text, self.selection.rows, self.train_stores
-        groups = text.hashes[~text.held_out][rows]
-        if len(np.unique(groups)) < FEWEST_JUDGED:
-            return None
-
-        def write(folder: Path) -> None:
-            stores = [source, target] if len(self.tokenizers) == 1 else _in_one_vocabulary(source, target)
-            np.savez(folder / "alignment.npz", **score_alignment(stores, rows, groups, self.seed)._asdict())
-
-        inputs = [text.digest, text.hold_out, fingerprint(self.tokenizers), self.settings(), self.batch_tokens]
-        return Alignment(**np.load(cached("alignment", inputs, write) / "alignment.npz"))
-
-
-def _in_one_vocabulary(source: TokenStore, target: TokenStore) -> list[TokenStore]:
-    counts = np.concatenate([source.counts, target.counts])
-    shifted = target.ids.astype(np.uint32) + len(source.counts)
-    return [TokenStore(source.ids, source.lengths, counts), TokenStore(shifted, target.lengths, counts)]

@@ -1,7 +1,7 @@
 """Which examples go into which batch."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -45,3 +45,9 @@ class BatchPlan:
         order = order[np.argsort(self._lengths[order], kind="stable")]
         turns = range(len(self)) if random is None else random.permutation(len(self))
         return [order[slice(*self._spans[turn])] for turn in turns]
+
+
+def length_batches(lengths: list[int], budget: int, most_rows: int | None = None) -> Iterator[list[int]]:
+    """Yield the indices of lines of similar length, as many at a time as fit the budget."""
+    if lengths:
+        yield from (rows.tolist() for rows in BatchPlan(np.array(lengths), budget, most_rows=most_rows).batches())

@@ -8,7 +8,7 @@ import re
 import numpy as np
 
 from lit_seq.data.store import TokenStore
-from lit_seq.text.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import Tokenizer
 
 _BYTE = re.compile(r"<0x[0-9A-F]{2}>")
 _ROUNDS = 3

@@ -7,7 +7,7 @@ from lit_seq.data.module import TextDataModule
 from lit_seq.data.store import TokenStore
 from lit_seq.data.training_text import BLANK, source_hashes
 from lit_seq.messages import counted, say, warn
-from lit_seq.text.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import Tokenizer
 
 _MANY_UNKNOWN = 0.25
 

@@ -18,10 +18,10 @@ from lit_seq.data.store import TokenStore
 from lit_seq.data.workers import map_blocks
 from lit_seq.errors import require
 from lit_seq.messages import is_watched, say
-from lit_seq.text.corpus import PairCorpus, TextCorpus
-from lit_seq.text.segments import is_blank
-from lit_seq.text.tokenizers import Tokenizer
-from lit_seq.text.vocabulary import fingerprint, pack_tokenizers, unpack_tokenizers
+from lit_seq.readers.corpus import PairCorpus, TextCorpus
+from lit_seq.tokenization.segments import is_blank
+from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.vocabulary import fingerprint, pack_tokenizers, unpack_tokenizers
 
 Texts = tuple[str, ...]
 """One example: a line, or a source and its targets."""

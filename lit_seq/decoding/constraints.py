@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import EOS, UNK
-from lit_seq.text.segments import is_blank, one_line
-from lit_seq.text.tokenizers import Tokenizer
+from lit_seq.tokenization.segments import is_blank, one_line
+from lit_seq.tokenization.tokenizers import Tokenizer
 
 _MOST_LEADING_BLANKS = 8  # fewer than the usual limit on any translation's length
 

@@ -1,1 +1,1 @@
-"""Building blocks of the networks."""
+"""The building blocks of the networks, as the papers state them. What makes them fast is in `kernels`."""

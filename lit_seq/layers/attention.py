@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lit_seq.kernels.matmul import plain_matmul
+from lit_seq.kernels.packing import Packing
 from lit_seq.layers.dropout import Dropout, drop
-from lit_seq.layers.kernels import plain_matmul
-from lit_seq.layers.packing import Packing
 from lit_seq.layers.positions import rotate
 
 KeysValues = tuple[Tensor, Tensor]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from lit_seq.errors import require, require_fraction, require_kind, require_positive
+from lit_seq.kernels.packing import Packing
 from lit_seq.layers.attention import CrossAttention, KeysValues, SelfAttention
 from lit_seq.layers.dropout import Dropout
 from lit_seq.layers.feed_forward import Activation, FeedForward
 from lit_seq.layers.norms import Norms, make_norm
-from lit_seq.layers.packing import Packing
 
 
 @dataclass(frozen=True)

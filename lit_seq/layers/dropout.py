@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -65,19 +64,6 @@ class LockedDropout(Dropout):
 
     def forward(self, x: Tensor) -> Tensor:
         return x * drop(torch.ones_like(x[:, :1]), self.p) if self.training else x
-
-
-def seed_from(*values: object) -> int:
-    """Return a seed that depends on these plain values alone, in any process."""
-    return int.from_bytes(hashlib.blake2b(repr(values).encode(), digest_size=7).digest())
-
-
-def seed_device(seed: int, device: torch.device) -> None:
-    """Seed the host and `device`. `torch.manual_seed` takes a millisecond to look for every other kind."""
-    if device.type == "cpu":
-        torch.default_generator.manual_seed(seed)
-    else:
-        torch.manual_seed(seed)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from typing import Literal
 from torch import nn
 
 from lit_seq.errors import require_choice
-from lit_seq.spec import Part
+from lit_seq.part import Part
 
 Norm = Literal["absent", "fixed", "learned"]
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from lit_seq.errors import require_choice
+from lit_seq.kernels.packing import Packing
 from lit_seq.layers.attention import KeysValues
 from lit_seq.layers.block import Block, Shape
 from lit_seq.layers.norms import make_norm
-from lit_seq.layers.packing import Packing
 from lit_seq.layers.positions import rotations, sinusoids
 
 Positions = Literal["rotary", "sinusoidal", "learned", "none"]

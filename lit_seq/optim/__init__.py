@@ -1,1 +1,1 @@
-"""Optimizers, schedules and the budget that they follow."""
+"""Optimizers and learning-rate schedules."""

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from lit_seq.layers.kernels import fast_matmul, has_fast_bfloat16
+from lit_seq.kernels.matmul import fast_matmul, has_fast_bfloat16
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5

@@ -9,7 +9,7 @@ from torch import nn
 from lit_seq.errors import UserError, require, require_fraction, require_not_negative, require_positive
 from lit_seq.optim.by_path import find_subclass
 from lit_seq.optim.muon import MuonWithAdamW
-from lit_seq.spec import Part
+from lit_seq.part import Part
 
 
 class Optimizer(Part, ABC):

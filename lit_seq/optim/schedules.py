@@ -9,7 +9,7 @@ import torch
 
 from lit_seq.errors import UserError, require, require_not_negative, require_positive
 from lit_seq.optim.by_path import find_subclass
-from lit_seq.spec import Part
+from lit_seq.part import Part
 
 
 class Schedule(Part, ABC):

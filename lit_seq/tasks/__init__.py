@@ -1,1 +1,1 @@
-"""The LightningModules and their checkpoint format."""
+"""The base LightningModules, with the one training step, and their checkpoint format."""

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from lit_seq.callbacks.resume import ExactResume
 from lit_seq.errors import require
-from lit_seq.spec import Description, differences, list_changes
+from lit_seq.part import Description, differences, list_changes
 from lit_seq.tasks.checkpoint import SECTION
+from lit_seq.training.resume import ExactResume
 
 _FOR_TRAINING = re.compile(r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|frozen|cost|.*_penalty")
 _FREE_ON_RESUME = re.compile(

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.errors import UserError, is_out_of_memory, require
-from lit_seq.text.vocabulary import Vocabulary
+from lit_seq.tokenization.vocabulary import Vocabulary
 
 FORMAT = 1
 SECTION = "lit_seq"

@@ -8,12 +8,12 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from lit_seq.batch import Batch
-from lit_seq.callbacks.gradient_norms import GradientNorms
-from lit_seq.callbacks.loop import callbacks_of
 from lit_seq.errors import RunError, require, require_kind
-from lit_seq.layers.kernels import fast_matmul
+from lit_seq.kernels.matmul import fast_matmul
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.ranks import sum_over_ranks
+from lit_seq.training.gradient_norms import GradientNorms
+from lit_seq.training.loop import callbacks_of
 
 _LOSS_DIVISOR = 1024  # keeps a summed loss within float16; a power of two, so that it changes no digit
 _STEPS_BETWEEN_LOOKS = 50

@@ -11,22 +11,22 @@ from torch import Tensor, nn
 
 from lit_seq.batch import Batch
 from lit_seq.errors import require, require_fraction, require_kind
+from lit_seq.kernels.cross_entropy import row_chunks
+from lit_seq.kernels.matmul import fast_matmul
+from lit_seq.kernels.packing import Packing
 from lit_seq.layers.dropout import scaled_dropout
-from lit_seq.layers.kernels import fast_matmul
-from lit_seq.layers.loss import row_chunks
-from lit_seq.layers.packing import Packing
-from lit_seq.layers.state import State
-from lit_seq.metrics import TokenTotals
-from lit_seq.models.embeddings import Embeddings
-from lit_seq.models.heads import Head
-from lit_seq.models.interfaces import Backbone, EncoderDecoder, Output
-from lit_seq.objectives.add_on import AddOn, Step
+from lit_seq.layers.embeddings import Embeddings
+from lit_seq.layers.heads import Head
+from lit_seq.networks.interfaces import Backbone, EncoderDecoder, Output
+from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
+from lit_seq.scoring.confidence import Word, sample_log_probs, summarize
+from lit_seq.scoring.metrics import TokenTotals
+from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.checkpoint import SECTION
-from lit_seq.tasks.confidence import Word, sample_log_probs, summarize
 from lit_seq.tasks.task import Task
-from lit_seq.text.vocabulary import Vocabulary
+from lit_seq.tokenization.vocabulary import Vocabulary
 
 
 class Score(TypedDict):

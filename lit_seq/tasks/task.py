@@ -12,24 +12,24 @@ from torch import Tensor
 
 import lit_seq
 from lit_seq.batch import Batch
-from lit_seq.callbacks.budget import Budget, lift_epoch_defaults
-from lit_seq.callbacks.forked_ranks import watch_over_ranks_of
-from lit_seq.callbacks.interruptions import Interruptions
-from lit_seq.callbacks.resume import ExactResume
-from lit_seq.callbacks.samples import Sample, Samples
-from lit_seq.callbacks.trainer_checks import check_trainer
 from lit_seq.data.module import TextDataModule
 from lit_seq.data.summary import summarize
 from lit_seq.errors import UserError, require, require_kind
+from lit_seq.layers.embeddings import Embeddings
 from lit_seq.messages import say
-from lit_seq.models.embeddings import Embeddings
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
-from lit_seq.spec import Part, build
+from lit_seq.part import Part, build
 from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.tasks.changes import check_resume, refuse_other_shape
 from lit_seq.tasks.learner import Learner
-from lit_seq.text.vocabulary import Vocabulary
+from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.training.budget import Budget, lift_epoch_defaults
+from lit_seq.training.forked_ranks import watch_over_ranks_of
+from lit_seq.training.interruptions import Interruptions
+from lit_seq.training.resume import ExactResume
+from lit_seq.training.samples import Sample, Samples
+from lit_seq.training.trainer_checks import check_trainer
 
 
 class Task(Part, Learner):

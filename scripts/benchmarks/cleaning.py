@@ -19,7 +19,7 @@ from report import print_machine, print_medians, print_table
 from spoiling import KINDS, Pair, spoil
 from time_to_bleu import bleu
 
-from lit_seq.text.corpus import open_pairs
+from lit_seq.readers.corpus import open_pairs
 
 CORPORA = {
     "multi30k": ("multi30k/train", SOURCE, TARGET),

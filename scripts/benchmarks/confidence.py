@@ -9,7 +9,7 @@ import sys
 import sacrebleu
 
 import lit_seq
-from lit_seq.text.corpus import open_pairs
+from lit_seq.readers.corpus import open_pairs
 
 
 def main(model: str, corpus: str, source: str, target: str) -> None:

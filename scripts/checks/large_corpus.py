@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from lit_seq.text.corpus import open_pairs
+from lit_seq.readers.corpus import open_pairs
 
 
 def recombine(pairs: list[tuple[str, str]], count: int, prefix: Path) -> int:

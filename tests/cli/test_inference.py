@@ -14,7 +14,7 @@ import pytest
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cli.main import run
-from lit_seq.text.lines import MAX_INPUT_LINE
+from lit_seq.readers.lines import MAX_INPUT_LINE
 from tests import toys
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*also occur in training", "ignore:Lines longer than")
@@ -150,8 +150,8 @@ def test_mistakes_are_refused_with_the_cause_and_write_no_file(command, models, 
 
 @pytest.mark.parametrize("name", ["translate", "score"])
 def test_more_lines_take_no_more_memory(command, models, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("lit_seq.text.lines._CHUNK", 4096)
-    monkeypatch.setattr("lit_seq.text.lines.MAX_INPUT_LINE", 20_000)
+    monkeypatch.setattr("lit_seq.readers.lines._CHUNK", 4096)
+    monkeypatch.setattr("lit_seq.readers.lines.MAX_INPUT_LINE", 20_000)
     model, peaks = lit_seq.load(models.translator if name == "translate" else models.lm), []
     monkeypatch.setattr(
         f"lit_seq.cli.{'translation' if name == 'translate' else 'inference'}.load_model", lambda *_: model

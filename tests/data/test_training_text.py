@@ -9,7 +9,7 @@ from lit_seq import UserError
 from lit_seq.data import training_text
 from lit_seq.data.training_text import TrainingText
 from lit_seq.data.workers import map_blocks
-from lit_seq.text.corpus import open_pairs, open_text
+from lit_seq.readers.corpus import open_pairs, open_text
 from tests import toys
 from tests.runs import harness
 

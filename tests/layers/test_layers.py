@@ -3,12 +3,12 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from lit_seq.kernels.matmul import fast_matmul
+from lit_seq.kernels.packing import Packing
 from lit_seq.layers.attention import attend
 from lit_seq.layers.dropout import Dropout, greatest_dropout
-from lit_seq.layers.kernels import fast_matmul
-from lit_seq.layers.modes import inference
-from lit_seq.layers.packing import Packing
 from lit_seq.layers.positions import rotate, rotations, sinusoids
+from lit_seq.networks.modes import inference
 
 
 @pytest.mark.parametrize("p", [0.1, 0.5])

@@ -7,8 +7,8 @@ import time
 from lightning import Trainer
 
 import lit_seq
-from lit_seq.text.corpus import open_pairs
-from lit_seq.text.lines import read_lines
+from lit_seq.readers.corpus import open_pairs
+from lit_seq.readers.lines import read_lines
 
 
 def main(run: str, pairs: str, similarity: str, text: str, device: str) -> None:

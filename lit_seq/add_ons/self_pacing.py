@@ -1,0 +1,135 @@
+"""Self-paced learning: Wan et al. 2020, "Self-Paced Learning for Neural Machine Translation"."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lit_seq.errors import require, require_choice, require_positive
+from lit_seq.ranks import gather
+from lit_seq.tasks.add_on import AddOn, Step
+
+_TINY = 1e-12
+
+
+class SelfPacing(AddOn):
+    """Weighs each token by how little its probability varies over several passes with dropout.
+
+    Weights are relative to the batch on one rank. Unlike the released code, this works from log-probabilities in
+    float32 and keeps its divisors away from zero. The passes use the full dropout rate, also during its warm-up.
+
+    Args:
+        variant: `prob` and `logratio` are the authors' two released trainers; `paper` is the paper's formula.
+        samples: The passes with dropout.
+        exponent: How sharply confidence falls with variance. 0 weighs all tokens alike.
+        level: Whose confidence counts.
+        normalize: Pass the confidences through a softmax, so that the weights average 1.
+        average: Whether each sentence or each token has an equal share in the loss.
+        reuse: Count the training pass as one of the samples, once it has the full dropout rate.
+        refresh: Measure confidence in every this many-th epoch only, and remember each token's weight in between.
+    """
+
+    needs_dropout = True
+
+    def __init__(
+        self,
+        variant: Literal["prob", "logratio", "paper"] = "prob",
+        samples: int = 5,
+        exponent: float = 2.0,
+        level: Literal["both", "token", "sentence"] = "both",
+        normalize: bool = True,
+        average: Literal["sentence", "token"] = "sentence",
+        reuse: bool = True,
+        refresh: int = 1,
+    ) -> None:
+        super().__init__()
+        require_choice("variant", variant, "prob", "logratio", "paper")
+        require_choice("level", level, "both", "token", "sentence")
+        require_choice("average", average, "sentence", "token")
+        require(samples >= 2, f"samples is {samples}, but a variance needs at least 2.")
+        require_positive(refresh=refresh)
+        self.reuse, self.refresh = reuse, refresh
+        self._remembered = np.zeros(0, np.float16)  # for each training target; 0 until it is measured
+        self.variant, self.samples, self.exponent = variant, samples, exponent
+        self.level, self.normalize, self.average = level, normalize, average
+
+    def start_run(self, task: Any) -> None:
+        if self.refresh > 1:
+            steady = not task.data.running and not task.data.subword_dropout
+            require(steady, "refresh remembers each line's tokens, so it takes no running text and no subword_dropout.")
+            self._remembered = np.zeros(len(task.data.train_stores[-1].ids), np.float16)
+
+    def start_epoch(self, task: Any) -> None:
+        if task.current_epoch % self.refresh == 0:
+            self._remembered.fill(0)
+        else:
+            self.load_run_state(self.run_state())
+
+    def run_state(self) -> Tensor | None:
+        return torch.from_numpy(np.maximum.reduce(gather(self._remembered))) if self.refresh > 1 else None
+
+    def load_run_state(self, state: Tensor | None) -> None:
+        if state is not None:
+            self._remembered = state.numpy()
+
+    @torch.no_grad()
+    def weights(self, step: Step) -> Tensor | None:
+        mask = step.batch.mask
+        if not step.batch.tokens:
+            return None
+        weights = self._measure(step) if self.refresh == 1 else self._measure_or_recall(step)
+        mean = weights.sum() / step.batch.tokens
+        step.logs["weight_min"] = weights.masked_fill(~mask, torch.inf).min()
+        step.logs["weight_max"] = weights.max()
+        step.logs["weight_sd"] = (((weights - mean) * mask).square().sum() / step.batch.tokens).sqrt()
+        return weights * self.shares(mask)
+
+    def _measure(self, step: Step) -> Tensor:
+        reuses = self.reuse and step.passes >= step.task.network.dropout_warmup
+        passes = [step.output] * reuses + [step.rerun(full_dropout=True) for _ in range(self.samples - reuses)]
+        return self.confidence_weights(-torch.stack([step.nll(each.hidden) for each in passes]), step.batch.mask)
+
+    def _measure_or_recall(self, step: Step) -> Tensor:
+        mask = step.batch.mask
+        places = step.task.data.train_stores[-1].places(np.array(step.batch.rows), mask.shape[1])
+        if int(step.passes) % self.refresh:
+            recalled = torch.from_numpy(self._remembered[places]).to(mask.device).float()
+            return recalled.where(recalled > 0, 1) * mask
+        weights = self._measure(step)
+        np.maximum.at(self._remembered, places, weights.half().cpu().numpy())  # so that the ranks' order plays no part
+        return weights
+
+    def confidence_weights(self, log_probs: Tensor, mask: Tensor) -> Tensor:
+        """Return the weights (B, T), 0 at padding, from each pass's log-probabilities (M, B, T) of the targets."""
+        log_probs = log_probs * mask
+        sums = log_probs.sum(2, keepdim=True)
+        sentence = self._confidence(sums.exp() if self.variant == "paper" else _over_worst(sums))
+        token = self._confidence(_over_worst(log_probs) if self.variant == "logratio" else log_probs.exp())
+        if self.level != "both":
+            (sentence if self.level == "token" else token).fill_(1)
+        if not self.normalize:
+            return sentence * token * mask
+        if self.variant == "paper":
+            return _softmax_to_mean_one(sentence, mask.any(1, keepdim=True), 0) * _softmax_to_mean_one(token, mask, 1)
+        return _softmax_to_mean_one((sentence * token).flatten(), mask.flatten(), 0).view_as(mask)
+
+    def shares(self, mask: Tensor) -> Tensor:
+        """Return the factors (B, 1) that turn a mean over tokens into the mean that `average` asks for."""
+        lengths = mask.sum(1, keepdim=True)
+        if self.average == "token":
+            return torch.ones_like(lengths)
+        return lengths.sum().float() / (lengths.count_nonzero() * lengths.clamp(min=1))
+
+    def _confidence(self, samples: Tensor) -> Tensor:
+        return (1 - samples.var(0)) ** self.exponent
+
+
+def _over_worst(log_probs: Tensor) -> Tensor:
+    """Divide by the lowest value of the same pass, which brings each into [0, 1]."""
+    return log_probs / log_probs.amin((1, 2), keepdim=True).clamp(max=-_TINY)
+
+
+def _softmax_to_mean_one(values: Tensor, mask: Tensor, axis: int) -> Tensor:
+    shares = values.masked_fill(~mask, torch.finfo(values.dtype).min).softmax(axis)
+    return shares * mask.sum(axis, keepdim=True)

@@ -1,0 +1,95 @@
+"""Synthetic gradients across the boundaries of BPTT: Jaderberg et al. 2017, "Decoupled Neural Interfaces"."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lit_seq.errors import require, require_not_negative, require_positive
+from lit_seq.networks.interfaces import Backbone
+from lit_seq.networks.modes import inference
+from lit_seq.networks.state import State, map_state, tensors_of
+from lit_seq.tasks.add_on import AddOn, Step
+
+
+class SyntheticGradients(AddOn):
+    """Learns to predict the gradient that later chunks would send to the carried state, and trains the model on it.
+
+    Args:
+        scale: Multiplies the predicted gradient.
+        hidden: The width of the predictor's two hidden layers; by default that of the state.
+    """
+
+    name = None
+
+    def __init__(self, scale: float = 0.1, hidden: int | None = None) -> None:
+        super().__init__()
+        require_not_negative(scale=scale)
+        require_positive(hidden=hidden)
+        self.scale, self.hidden = scale, hidden
+        self._lesson: Tensor | None = None
+
+    def check(self, task: Any) -> None:
+        require(isinstance(task.network, Backbone), "SyntheticGradients is for language models.")
+        size, later = (_state_size(task.network, length) for length in (1, 2))
+        require(
+            0 < size == later,
+            f"SyntheticGradients needs a state of one size, which {type(task.network).__name__} lacks.",
+        )
+
+    def build(self, task: Any) -> None:
+        size = _state_size(task.network, 1)
+        width = self.hidden or size
+        last = nn.Linear(width, size)
+        self.predictor = nn.Sequential(nn.Linear(size, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), last)
+        for parameter in last.parameters():
+            nn.init.zeros_(parameter)
+
+    def start_run(self, task: Any) -> None:
+        carried = task.data.running and not task.data.random_windows
+        require(carried, "SyntheticGradients needs a BPTTDataModule that carries the state, without random_windows.")
+
+    def enter(self, state: State) -> State:
+        if state is None:
+            return None
+        flat, self._lesson = _Teach.apply(_flat(state), self.predictor(_flat(state)))
+        parts = iter(flat.split([part[0].numel() for part in tensors_of(state)], 1))
+        return map_state(lambda part: next(parts).reshape(part.shape).to(part.dtype).contiguous(), state)
+
+    def penalty(self, step: Step) -> Tensor:
+        """Return a term that is 0 and has the gradients of both the model and the predictor."""
+        lesson, self._lesson = self._lesson, None
+        if lesson is None:  # DDP still awaits every gradient
+            lesson = 0 * torch.stack([parameter.sum() for parameter in self.parameters()]).sum()
+        if not step.batch.goes_on:
+            return lesson
+        state = _flat(step.output.state)
+        with torch.no_grad():
+            future = self.predictor(state)
+        return lesson + self.scale * (future * (state - state.detach())).sum()
+
+
+class _Teach(torch.autograd.Function):
+    """Passes a state on. In the backward pass, the prediction gets the gradient of its squared error from the state's.
+
+    The second output is 0. Added to the loss, it tells how the loss has been scaled.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, state: Tensor, prediction: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(prediction)
+        return state.clone(), state.new_zeros(())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor, scale: Tensor) -> tuple[None, Tensor]:
+        return None, 2 * (scale * ctx.saved_tensors[0] - gradient)
+
+
+def _flat(state: State) -> Tensor:
+    return torch.cat([part.flatten(1) for part in tensors_of(state)], 1)
+
+
+def _state_size(network: Backbone, length: int) -> int:
+    x = next(network.parameters(), torch.zeros(())).new_zeros(1, length, network.dim)
+    with inference(network):
+        return sum(part.numel() for part in tensors_of(network(x, network.initial_state(x)).state))

@@ -1,0 +1,122 @@
+"""A tagger trained beside a language model, after Marvin and Linzen (2018)."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lit_seq.batch import EOS, Batch
+from lit_seq.errors import require, require_not_negative, require_positive
+from lit_seq.networks.interfaces import Backbone
+from lit_seq.networks.modes import inference
+from lit_seq.readers.conll import read_tagged
+from lit_seq.tasks.add_on import AddOn, Step
+from lit_seq.tokenization.words import space_ids
+
+_SENTENCES_AT_ONCE = 128
+
+
+class Tagging(AddOn):
+    """A second head, which gives each word's tag once the network has read the word. It logs `tag_accuracy`.
+
+    Each step also draws some tagged sentences at random, and reads each from a fresh state.
+
+    Args:
+        train: The tagged sentences, in CoNLL columns or CoNLL-U.
+        valid: Those to validate on.
+        test: Those to test on.
+        column: The tag's column, counted from 1. By default the last, or CoNLL-U's universal part of speech.
+        weight: Multiplies the tags' mean loss.
+        batch_size: The tagged sentences beside each batch.
+    """
+
+    name = "tag_loss"
+
+    def __init__(
+        self,
+        train: str | Path,
+        valid: str | Path | None = None,
+        test: str | Path | None = None,
+        column: int | None = None,
+        weight: float = 1.0,
+        batch_size: int = 32,
+    ) -> None:
+        super().__init__()
+        require_positive(column=column, batch_size=batch_size)
+        require_not_negative(weight=weight)
+        self.files, self.column = {"train": train, "valid": valid, "test": test}, column
+        self.weight, self.batch_size = weight, batch_size
+        self.tags: list[str] = []
+        self.scores = ("tag_accuracy",) if valid else ()
+
+    def check(self, task: Any) -> None:
+        require(isinstance(task.network, Backbone), "Tagging is for language models.")
+        self._dim = task.network.dim
+
+    def _sentences(self, task: Any, split: str) -> list[list[tuple[str, str]]]:
+        file = self.files[split]
+        return task.data.once(
+            ("tagged", file, self.column), lambda: file and list(read_tagged(file, self.column, task.data.encoding))
+        )
+
+    def start_run(self, task: Any) -> None:
+        for split in self.files:  # so that a fault shows now
+            self._sentences(task, split)
+        tags = sorted({tag for sentence in self._sentences(task, "train") for _, tag in sentence})
+        new = sorted(set(tags) - set(self.tags or tags))
+        require(not new, f"{self.files['train']} has tags that the model was not built for, such as {new[:3]}.")
+        self._take_tags(self.tags or tags)
+        self.to(task.device, task.dtype)
+
+    def _take_tags(self, tags: list[str]) -> None:
+        if tags != self.tags:
+            self.tags, self.head = tags, nn.Linear(self._dim, len(tags))
+
+    def get_extra_state(self) -> Tensor:
+        return torch.frombuffer(bytearray(json.dumps(self.tags).encode()), dtype=torch.uint8)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self._take_tags(json.loads(state.cpu().numpy().tobytes()))
+
+    def _logits(self, task: Any, sentences: Sequence[Sequence[str]]) -> Tensor:
+        """Return the scores (N, tags) of all the sentences' words, each from the vector after its last token."""
+        tokenizer, lines, rows, places = task.bound.target, [], [], []
+        space, encoded = space_ids(tokenizer), iter(tokenizer.encode([word for words in sentences for word in words]))
+        for row, words in enumerate(sentences):
+            line: list[int] = []
+            for number, _ in enumerate(words):
+                line += [*(space if number else ()), *next(encoded)]
+                rows.append(row)
+                places.append(len(line))  # the inputs start with an end of line
+            lines.append([*line, EOS])
+        batch = Batch.of(lines).to(task.device)
+        return self.head((task.training_pass(batch) if self.training else task(batch)).hidden[rows, places])
+
+    def penalty(self, step: Step) -> Tensor:
+        known = self._sentences(step.task, "train")
+        sentences = [known[row] for row in torch.randint(len(known), (self.batch_size,)).tolist()]
+        logits = self._logits(step.task, [[word for word, _ in sentence] for sentence in sentences])
+        numbers = {tag: number for number, tag in enumerate(self.tags)}
+        tags = torch.tensor([numbers[tag] for sentence in sentences for _, tag in sentence], device=logits.device)
+        return self.weight * step.batch.tokens * F.cross_entropy(logits, tags)
+
+    def tag(self, task: Any, sentences: Sequence[Sequence[str]]) -> list[list[str]]:
+        """Return the likeliest tag of each word."""
+        require(self.tags, "This model's tagger is not trained.")
+        with inference(task):
+            blocks = (sentences[at : at + _SENTENCES_AT_ONCE] for at in range(0, len(sentences), _SENTENCES_AT_ONCE))
+            best = iter([number for block in blocks for number in self._logits(task, block).argmax(1).tolist()])
+        return [[self.tags[next(best)] for _ in words] for words in sentences]
+
+    def evaluate(self, task: Any, split: str) -> dict[str, float]:
+        if not (sentences := self._sentences(task, split)):
+            return {}
+        guessed = self.tag(task, [[word for word, _ in sentence] for sentence in sentences])
+        right = [
+            tag == guess for pair in zip(sentences, guessed, strict=True) for (_, tag), guess in zip(*pair, strict=True)
+        ]
+        return {"tag_accuracy": sum(right) / len(right)}

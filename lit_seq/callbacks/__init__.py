@@ -1,1 +1,0 @@
-"""What a run needs beyond the loop: saving, stopping and reporting."""

@@ -1,0 +1,1 @@
+"""Finding the bad pairs of a parallel corpus."""

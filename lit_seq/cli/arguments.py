@@ -1,0 +1,59 @@
+"""What a job needs to add its commands to the program."""
+
+import argparse
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import lit_seq
+from lit_seq.errors import UserError, require
+
+Commands: TypeAlias = "argparse._SubParsersAction[Any]"
+Run = Callable[[argparse.Namespace], None]
+
+# torch and oneDNN each keep the CPU kernels of 1,024 shapes, a gigabyte in all, and a long input meets ever new shapes.
+_KERNEL_CACHES = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
+
+
+def add_command(commands: Commands, name: str, purpose: str, run: Run) -> argparse.ArgumentParser:
+    """Add a command, which calls `run` with its parsed arguments."""
+    command = commands.add_parser(name, help=purpose, description=purpose)
+    command.set_defaults(run=run)
+    return command
+
+
+def add_model_command(commands: Commands, name: str, purpose: str, run: Run) -> argparse.ArgumentParser:
+    """Add a command whose first argument is a model."""
+    command = add_command(commands, name, purpose, run)
+    command.add_argument("model", metavar="MODEL", help="a checkpoint, or a run folder for its best.ckpt")
+    command.add_argument("--device", default="auto", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    return command
+
+
+def load_model(options: argparse.Namespace, method: str, path: str | None = None) -> Any:
+    """Load the command's model, or that at `path`. It must have `method`."""
+    path = path or options.model
+    require(Path(path).expanduser().exists(), f"{path}: not found. Give a checkpoint or a run folder.")
+    for cache in _KERNEL_CACHES:
+        os.environ.setdefault(cache, "64")
+    import torch
+
+    device = options.device if options.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError, ImportError):
+        raise UserError(f"--device {device} is not available here. Try --device cpu.") from None
+    model = lit_seq.load(path, device)
+    require(hasattr(model, method), f"{path} holds a {type(model).__name__}, which cannot {options.command}.")
+    return model
+
+
+def add_encoding(command: argparse.ArgumentParser) -> None:
+    """Give a command `--encoding`."""
+    command.add_argument("--encoding", help="the encoding of files that are not UTF-8 and have no byte-order mark")
+
+
+def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Return those of the flags `names` that were given, so that Python's defaults serve for the others."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}

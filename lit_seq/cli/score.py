@@ -1,0 +1,94 @@
+"""The command `score`, for language models and translators."""
+
+import argparse
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from lit_seq.cli.arguments import Commands, add_model_command, load_model
+from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
+from lit_seq.errors import UserError, require
+from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
+from lit_seq.tokenization.segments import one_line
+
+
+def add_commands(commands: Commands) -> None:
+    """Add these commands to the program."""
+    command = add_model_command(commands, "score", "Give each line's log-probability, as JSON.", _score)
+    add_input(command)
+    add_output(command)
+    command.add_argument("--target", metavar="FILE", help="for a translator: the translations of the input's lines")
+    command.add_argument("--stream", action="store_true", help="for a language model: carry its state across lines")
+    command.add_argument("--anomaly", action="store_true", help="for a language model: add two anomaly scores")
+    command.add_argument(
+        "--format",
+        choices=["jsonl", "tsv", "csv"],
+        default="jsonl",
+        help="tsv and csv give a language model's surprisal and entropy, in a row for each word",
+    )
+    command.add_argument("--confidence", action="store_true", help="add the confidence in each line and each word")
+    command.add_argument("--seed", type=int, metavar="N", help="for the dropout of --confidence (default: 0)")
+
+
+def _score(options: argparse.Namespace) -> None:
+    blocks = input_blocks(options)
+    with output_lines(options.output, options.input, options.target, options.model) as write:
+        model = load_model(options, "score")
+        if hasattr(model, "score_blocks"):  # a language model
+            for results in _score_text(model, blocks, options):
+                write(results)
+            return
+        for flag, given in (
+            ("--stream", options.stream),
+            ("--anomaly", options.anomaly),
+            ("--format", options.format != "jsonl"),
+        ):
+            require(not given, f"{flag} is for language models.")
+        require(options.target, "A translator scores pairs. Give the translations with --target FILE.")
+        for sources, targets in _paired_blocks(blocks, options):
+            write(model.score(sources, targets, confidence=options.confidence, seed=options.seed))
+
+
+def _score_text(model: Any, blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[list[Any]]:
+    from lit_seq.language_model.line_scoring import WordRow
+
+    require(not options.target, "--target is for translators. A language model scores the input itself.")
+    extras = {name: getattr(options, name) for name in ("anomaly", "confidence", "seed")}
+    if options.format == "jsonl":
+        yield from model.score_blocks(blocks, options.stream, **extras)
+        return
+    require(not (options.anomaly or options.confidence), "--anomaly and --confidence are for --format jsonl.")
+    separator = "," if options.format == "csv" else "\t"
+    yield [separator.join(WordRow.__annotations__)]
+    for rows in model.surprisal_blocks(blocks, options.stream):
+        yield [separator.join(map(_cell, row.values())) for row in rows]
+
+
+def _cell(value: str | float) -> str:
+    """Spell a value as R and pandas read it. A word is always quoted, so that `#` and `'` stay text."""
+    if isinstance(value, str):
+        return '"' + one_line(value).replace('"', '""') + '"'
+    return f"{value:.6f}" if isinstance(value, float) else str(value).upper()
+
+
+def _paired_blocks(blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[tuple[list[str], list[str]]]:
+    """Give each block of sources its targets. One side may outlast the other only by blank lines."""
+    targets = read_lines(options.target, options.encoding, longest=MAX_INPUT_LINE)
+    source_count = target_count = 0
+    for sources in blocks:
+        paired = list(itertools.islice(targets, len(sources)))
+        source_count, target_count = source_count + len(sources), target_count + len(paired)
+        if any(map(str.strip, sources[len(paired) :])):
+            raise _unequal(options, source_count + sum(map(len, blocks)), target_count)
+        yield sources, paired + [""] * (len(sources) - len(paired))
+    left = Counter(bool(line.strip()) for line in targets)
+    if left[True]:
+        raise _unequal(options, source_count, target_count + left.total())
+
+
+def _unequal(options: argparse.Namespace, sources: int, targets: int) -> UserError:
+    return UserError(
+        f"{options.input or 'The input'} has {sources:,} lines but {options.target} has {targets:,}. "
+        "Give one target for each source."
+    )

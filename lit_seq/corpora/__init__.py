@@ -1,0 +1,1 @@
+"""The standard corpora, and downloading them."""

@@ -1,0 +1,1 @@
+"""`lit-seq demo`, and the text that it trains on."""

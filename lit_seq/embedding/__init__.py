@@ -1,0 +1,1 @@
+"""Sentence embedders: their encoders, the task, its scores, and mining pairs."""

@@ -1,0 +1,33 @@
+"""How well sentence vectors find translations and follow human scores of similarity, each from 0 to 100."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lit_seq.embedding.margin import NO_NEGATIVE, advantages, hardest_negatives, margin_losses
+
+
+def retrieval_scores(sources: Tensor, targets: Tensor, texts: np.ndarray, margin: float) -> dict[str, float]:
+    """Score pairs, given as for `hardest_negatives`, against all the others.
+
+    `retrieval` is the share of sentences, on both sides, whose partner is closer than every wrong one.
+    """
+    negatives = hardest_negatives(sources, targets, texts)
+    ahead = advantages(sources, targets, sources[negatives[:, 0]], targets[negatives[:, 1]])
+    ahead[negatives == NO_NEGATIVE] = torch.inf
+    return {"loss": float(margin_losses(ahead, margin).mean()), "retrieval": 100 * float((ahead > 0).double().mean())}
+
+
+def correlations(predicted: np.ndarray, gold: np.ndarray) -> dict[str, float]:
+    """Return Pearson's and Spearman's correlation."""
+    return {"pearson": _pearson(predicted, gold), "spearman": _pearson(_ranks(predicted), _ranks(gold))}
+
+
+def _pearson(first: np.ndarray, second: np.ndarray) -> float:
+    return 100 * float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) else 0.0
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Rank from 1. Equal values share their mean rank."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[inverse]

@@ -1,0 +1,1 @@
+"""Fast equals of the formulas in `layers`. Each is tested against its formula."""

@@ -1,0 +1,1 @@
+"""Language models: their DataModules and networks, the task, scoring and adaptation."""

@@ -1,0 +1,180 @@
+"""Running text, cut into columns and chunks for truncated backpropagation through time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from lit_seq.batch import EOS, Batch
+from lit_seq.data.module import Layout, TextDataModule
+from lit_seq.data.store import TokenStore
+from lit_seq.errors import require, require_positive
+from lit_seq.messages import counted
+from lit_seq.part import default
+from lit_seq.readers.corpus import TextCorpus, TextSpec, open_text
+from lit_seq.tokenization.tokenizers import Tokenizer, Words
+
+_EVALUATED_AT_ONCE = 2048
+
+
+class BPTTDataModule(TextDataModule):
+    """Running text, in which every line, blank or not, ends in an end-of-line token.
+
+    The text is cut into contiguous columns that are read side by side, a chunk at a time, with the model's state
+    carried from one chunk to the next. Each rank, and each batch of an accumulated step, has columns of its own.
+
+    Args:
+        train: A file, a list of files, or in Python a list of lines.
+        valid: Likewise. Without it, one run of lines of `train` is held out.
+        test: Likewise.
+        predict: The lines for `predict` to score; by default those of `test`.
+        outliers: Text from outside the domain. `test` then logs how well the model tells it from its own.
+        lexicon: A list of words, one a line. `test` then logs the word perplexity among these alone.
+        tokenizer: Turns lines into ids.
+        batch_size: The columns in one rank's batch; fewer if the text is too short for that many.
+        bptt: The length of a chunk.
+        random_offset: Start each epoch a random few tokens in, so that chunks break at other places.
+        variable_bptt: Draw each chunk's length around `bptt`, now and then around half of it, and scale the learning
+            rate with it (Merity et al. 2018).
+        random_windows: Train on chunks from anywhere in the text, each from a fresh state.
+        stride: Evaluate in windows of `bptt` tokens that slide by this many, in the place of carrying the state.
+        valid_batch_size: The columns, over all ranks, into which `valid` is cut. Each starts from a fresh state.
+        test_batch_size: The same for `test`. Published figures use 1.
+        encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
+        seed: Chooses the held-out part.
+        threads: The cores that preparation uses; by default all.
+    """
+
+    running = True
+
+    def __init__(
+        self,
+        train: TextSpec | None = None,
+        valid: TextSpec | None = None,
+        test: TextSpec | None = None,
+        *,
+        predict: TextSpec | None = None,
+        outliers: TextSpec | None = None,
+        lexicon: TextSpec | None = None,
+        tokenizer: Tokenizer = default(Words),
+        batch_size: int = 64,
+        bptt: int = 32,
+        random_offset: bool = False,
+        variable_bptt: bool = False,
+        random_windows: bool = False,
+        stride: int | None = None,
+        valid_batch_size: int = 16,
+        test_batch_size: int = 1,
+        encoding: str | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        splits = {"train": train, "valid": valid, "test": test, "outliers": outliers, "lexicon": lexicon}
+        super().__init__(splits, predict, [tokenizer], encoding, seed, threads)
+        require_positive(batch_size=batch_size, bptt=bptt, stride=stride)
+        require((stride or 0) <= bptt, f"stride is {stride}, which would skip tokens. It must be at most bptt, {bptt}.")
+        self.variable_bptt, self.random_windows, self.stride = variable_bptt, random_windows, stride
+        require_positive(valid_batch_size=valid_batch_size, test_batch_size=test_batch_size)
+        self.batch_size, self.bptt, self.random_offset = batch_size, bptt, random_offset
+        self._evaluation_columns = {"valid": valid_batch_size, "test": test_batch_size}
+
+    def open(self, spec: TextSpec) -> Sequence[TextCorpus]:
+        return open_text(spec, self.encoding)
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {
+            name: getattr(self, name) for name in ("random_offset", "variable_bptt", "random_windows")
+        }
+
+    def measure(self, stores: list[TokenStore]) -> dict[str, Any]:
+        return {"longest": int(stores[0].lengths.max()) - 1}
+
+    def describe_training(self) -> str:
+        (store,) = self.train_stores
+        return f"{counted(len(store.ids), 'token')} in {counted(len(store), 'line')}"
+
+    def train_batches(self, layout: Layout) -> tuple[int, Callable[[int], Callable[[int], Batch]]]:
+        ids = self.train_stores[0].ids
+        lanes = layout.ranks * layout.accumulate
+        width = min(self.batch_size, len(ids) // (2 * lanes))
+        require(width, f"{counted(len(ids), 'token')} are too few to train on, in {counted(lanes, 'stream')}.")
+        height, spare = divmod(len(ids), lanes * width)
+        chunks = -(-(height - 1) // self.bptt)
+
+        def lay_out(epoch: int) -> Callable[[int], Batch]:
+            random = self.random(epoch)
+            offset = random.integers(spare + 1) if self.random_offset else 0
+            columns = ids[offset : offset + len(ids) - spare].reshape(layout.accumulate, layout.ranks, width, height)
+            bounds, seed = self._bounds(chunks, height - 1, random), int(random.integers(2**62))
+
+            def make(number: int) -> Batch:
+                chunk, lane = divmod(number, layout.accumulate)
+                start, end = bounds[chunk : chunk + 2]
+                if self.random_windows:
+                    draw = np.random.default_rng([seed, chunk, lane * layout.ranks + layout.rank])
+                    batch = _batch_of(
+                        ids[draw.integers(len(ids) - end + start, size=(width, 1)) + np.arange(end - start + 1)]
+                    )
+                else:
+                    batch = _batch_of(columns[lane, layout.rank, :, start : end + 1])
+                    batch.lane, batch.continues, batch.goes_on = lane, chunk > 0, chunk + 1 < chunks
+                batch.rate = (end - start) / self.bptt if self.variable_bptt else 1.0
+                return batch
+
+            return make
+
+        return chunks * layout.accumulate, lay_out
+
+    def _bounds(self, chunks: int, targets: int, random: np.random.Generator) -> list[int]:
+        """Return where each of a fixed number of chunks starts in its column, and where the last ends."""
+        if not self.variable_bptt:
+            return [*range(0, targets, self.bptt), targets]
+        means = np.where(random.random(chunks) < 0.95, self.bptt, self.bptt / 2)
+        ends = np.r_[0, random.normal(means, 5).clip(min=5).cumsum()]
+        return (np.arange(chunks + 1) + np.rint(ends / ends[-1] * (targets - chunks)).astype(int)).tolist()
+
+    def evaluation_batches(self, name: str, layout: Layout) -> tuple[int, Callable[[int], Batch]]:
+        """Score every token once: the first follows an end of line, and the last column is padded."""
+        ids = self.split(name).stores[0].ids
+        if self.stride:
+            return self._sliding_windows(ids, self.stride, layout)
+        height = -(-len(ids) // self._evaluation_columns[name])
+        starts = np.arange(0, len(ids), height)
+        chunk = max(self.bptt, _EVALUATED_AT_ONCE // len(starts))
+        starts = starts[layout.rank :: layout.ranks, None]
+        if not len(starts):
+            return 1, lambda _: Batch.filler(paired=False)
+        stream = torch.from_numpy(np.concatenate([[EOS], ids, np.full(height, EOS)]).astype(np.int64))
+
+        def make(number: int) -> Batch:
+            places = torch.from_numpy(starts + np.arange(number * chunk, min((number + 1) * chunk, height)))
+            mask = places < len(ids)
+            return Batch(stream[places], stream[places + 1], mask, int(mask.sum()), continues=number > 0)
+
+        return -(-height // chunk), make
+
+    def _sliding_windows(self, ids: np.ndarray, stride: int, layout: Layout) -> tuple[int, Callable[[int], Batch]]:
+        """Score all of the first window, and of each later one only what is new."""
+        stream, length = np.r_[EOS, ids], min(self.bptt, len(ids))
+        ends = np.r_[length : len(ids) : stride, len(ids)]
+        windows = np.stack([ends - length, length - np.diff(ends, prepend=0)], 1)[layout.rank :: layout.ranks]
+        if not len(windows):
+            return 1, lambda _: Batch.filler(paired=False)
+        rows = max(1, _EVALUATED_AT_ONCE // length)
+
+        def make(number: int) -> Batch:
+            starts, scored_from = windows[number * rows : (number + 1) * rows, :, None].swapaxes(0, 1)
+            batch = _batch_of(stream[starts + np.arange(length + 1)])
+            batch.mask = torch.from_numpy(np.arange(length) >= scored_from)
+            batch.tokens = int(batch.mask.sum())
+            return batch
+
+        return -(-len(windows) // rows), make
+
+
+def _batch_of(window: np.ndarray) -> Batch:
+    """Make a batch that predicts all but the first column of `window` (B, T + 1)."""
+    tokens = torch.from_numpy(window.astype(np.int64))
+    mask = torch.ones_like(tokens[:, 1:], dtype=torch.bool)
+    return Batch(tokens[:, :-1], tokens[:, 1:], mask, mask.numel())

@@ -1,0 +1,26 @@
+"""The command `generate`. `score`, which also serves translators, is in `cli/score.py`."""
+
+import argparse
+
+from lit_seq.cli.arguments import Commands, add_model_command, load_model
+from lit_seq.cli.streams import add_output, output_lines
+
+
+def add_commands(commands: Commands) -> None:
+    """Add these commands to the program."""
+    command = add_model_command(commands, "generate", "Continue a prompt with a language model.", _generate)
+    add_output(command)
+    command.add_argument("--prompt", default="", help="the text to continue")
+    command.add_argument("--max-tokens", type=int, default=100, metavar="N", help="the most to add (default: 100)")
+    command.add_argument("--temperature", type=float, default=1.0, metavar="X", help="0 is greedy (default: 1)")
+    command.add_argument("--greedy", dest="temperature", action="store_const", const=0.0, help="set temperature 0")
+    command.add_argument("--top-k", type=int, metavar="N", help="draw among the N likeliest tokens")
+    command.add_argument("--top-p", type=float, default=1.0, metavar="X", help="draw among the likeliest that sum to X")
+    command.add_argument("--seed", type=int, metavar="N", help="make the text repeatable")
+
+
+def _generate(options: argparse.Namespace) -> None:
+    with output_lines(options.output, options.model) as write:
+        settings = {name: getattr(options, name) for name in ("max_tokens", "temperature", "top_k", "top_p", "seed")}
+        model = load_model(options, "generate")
+        write([model.generate(options.prompt, **settings)])

@@ -1,0 +1,248 @@
+"""The language-modelling task."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_seq.add_ons.tagging import Tagging
+from lit_seq.batch import EOS, UNK, Batch
+from lit_seq.decoding.sampling import Sampler
+from lit_seq.errors import require, require_kind, require_not_negative
+from lit_seq.language_model.adaptation import Adaptation
+from lit_seq.language_model.bptt import BPTTDataModule
+from lit_seq.language_model.line_scoring import WordRow, read_in_turn, word_rows
+from lit_seq.language_model.lines import LinesDataModule
+from lit_seq.language_model.recurrent import LSTM
+from lit_seq.language_model.text_scores import (
+    PER_CHARACTER_AND_WORD,
+    Lexicon,
+    detection,
+    per_character_and_word,
+    reads_words,
+)
+from lit_seq.layers.embeddings import Embeddings
+from lit_seq.layers.heads import Head, Softmax
+from lit_seq.networks.interfaces import Backbone, Output
+from lit_seq.networks.modes import inference
+from lit_seq.networks.state import State, map_state
+from lit_seq.optim.optimizers import Muon, Optimizer
+from lit_seq.optim.schedules import Linear, Schedule
+from lit_seq.part import default
+from lit_seq.ranks import gather
+from lit_seq.scoring.metrics import perplexity_of
+from lit_seq.tasks.add_on import AddOn
+from lit_seq.tasks.checkpoint import SECTION
+from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
+from lit_seq.tokenization.segments import as_lines
+from lit_seq.training.samples import Sample
+from lit_seq.training.trainer_checks import check_trainer
+
+_SAMPLE_TOKENS = 40
+
+
+class LanguageModel(NextTokenTask):
+    """Learns to predict text, from a `BPTTDataModule` or a `LinesDataModule`.
+
+    Args:
+        network: The causal network.
+        embeddings: The input vectors.
+        head: The output layer.
+        add_ons: Methods that weigh or extend the loss.
+        label_smoothing: The share of each target that training spreads over the vocabulary.
+        optimizer: The optimizer and its peak learning rate.
+        schedule: How the rate follows the run's budget.
+        adaptations: Methods that learn from the text while scoring it. `validate` and `test` report them apart.
+        compile: Train through `torch.compile`.
+    """
+
+    network: Backbone
+    monitor = "val_perplexity"
+    scores = (*NextTokenTask.scores, *PER_CHARACTER_AND_WORD)
+    reads = (BPTTDataModule, LinesDataModule)
+    next_command = "generate {model} --prompt TEXT"
+
+    def __init__(
+        self,
+        network: Backbone = default(LSTM),
+        *,
+        embeddings: Embeddings = default(Embeddings, scale=0.5),
+        head: Head = default(Softmax),
+        add_ons: Sequence[AddOn] = (),
+        label_smoothing: float = 0.0,
+        optimizer: Optimizer = default(Muon),
+        schedule: Schedule = default(Linear),
+        adaptations: Sequence[Adaptation] = (),
+        compile: bool = False,
+    ) -> None:
+        require_kind("network", network, Backbone)
+        super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
+        for adaptation in adaptations:
+            require_kind("An adaptation", adaptation, Adaptation)
+        self.adaptations = adaptations
+        # By lane, with the number of its rows. Not buffers, which DDP would overwrite with the first rank's.
+        self._training_states: dict[int, tuple[int, State]] = {}
+        self._evaluation_states: dict[int, tuple[int, State]] = {}
+        self._stepped_states: dict[int, tuple[int, State]] = {}  # as of the last optimizer step, where a run resumes
+
+    def start_run(self) -> None:
+        super().start_run()
+        if reads_words(self.bound.target):
+            check_trainer(self.trainer, [name for name in self.scores if name not in PER_CHARACTER_AND_WORD])
+
+    def forward(self, batch: Batch, state: State = None) -> Output:
+        return self.read(batch.inputs, state)
+
+    def read(self, ids: Tensor, state: State) -> Output:
+        """Read `ids` (B, T), going on from `state`, which is None at the start of a text."""
+        x = self.embeddings.of_target(ids)
+        return self.network(x, self.network.initial_state(x) if state is None else state)
+
+    @property
+    def _states(self) -> dict[int, tuple[int, State]]:
+        return self._training_states if self.training else self._evaluation_states
+
+    def state_before(self, batch: Batch) -> State:
+        rows, state = self._states.get(batch.lane, (0, None))
+        if not batch.continues or rows != len(batch.inputs):
+            return None
+        return map_state(lambda tensor: tensor.to(self.device), state)
+
+    def keep_state(self, batch: Batch, state: State) -> None:
+        if self.data.running:
+            self._states[batch.lane] = (len(batch.inputs), map_state(Tensor.detach, state))
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        super().on_before_optimizer_step(optimizer)
+        self._stepped_states = dict(self._training_states)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[SECTION]["states"] = gather(map_state(Tensor.cpu, self._stepped_states))
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        states = checkpoint[SECTION].get("states", ())
+        self._stepped_states = states[self.global_rank] if len(states) == self.trainer.world_size else {}
+        self._training_states = dict(self._stepped_states)
+
+    def generate(
+        self,
+        prompt: str = "",
+        max_tokens: int = 100,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+    ) -> str:
+        """Return `prompt` and its continuation. A model of independent lines stops at the end of one.
+
+        Args:
+            prompt: The text to continue. It may hold line breaks.
+            max_tokens: The most tokens to add.
+            temperature: Below 1 the text is more predictable; 0 always takes the likeliest token.
+            top_k: Draw among this many of the likeliest tokens.
+            top_p: Draw among the fewest likeliest tokens that together have this probability.
+            seed: Makes the text repeatable.
+        """
+        require(isinstance(prompt, str), f"The prompt must be a string, but is a {type(prompt).__name__}.")
+        require_not_negative(max_tokens=max_tokens)
+        sampler, tokenizer = Sampler(temperature, top_k, top_p, seed), self.bound.target
+        *earlier, last = as_lines(prompt.split("\n"))
+        begun, unfitting = tokenizer.encode_unfinished(last)
+        unread = [token for line in (*tokenizer.encode(earlier), begun) for token in (EOS, *line)]
+        banned, written, state = [] if tokenizer.has_unknown else [UNK], [begun.copy()], None
+        with inference(self):
+            for step in range(max_tokens):
+                output = self.read(torch.tensor([unread], device=self.device), state)
+                log_probs, state = self.head.log_probs(output.hidden[:, -1]), output.state
+                log_probs[:, banned if step else banned + unfitting] = -torch.inf
+                unread = sampler(log_probs).tolist()
+                if unread != [EOS]:
+                    written[-1] += unread
+                elif self.bound.running:
+                    written.append([])
+                else:
+                    break
+        # The prompt stays as it was typed, although the tokenizer may not know all of it.
+        known = tokenizer.decode(begun)
+        added = "\n".join(map(tokenizer.decode, written))[len(known) :]
+        return prompt + (added.removeprefix(" ") if prompt.endswith(" ") and not known.endswith(" ") else added)
+
+    def score(
+        self,
+        lines: Iterable[str],
+        stream: bool = False,
+        *,
+        anomaly: bool = False,
+        confidence: bool = False,
+        seed: int | None = None,
+    ) -> list[Score]:
+        """Return how likely each line is.
+
+        Args:
+            lines: The text.
+            stream: Score each line after all the lines before it, and not on its own.
+            anomaly: Add two scores that are higher for text from outside the model's domain.
+            confidence: Add how sure the model is of each line on its own, and of its words, in passes with dropout.
+            seed: For those passes.
+        """
+        return next(self.score_blocks([lines], stream, anomaly=anomaly, confidence=confidence, seed=seed))
+
+    def score_blocks(
+        self,
+        blocks: Iterable[Iterable[str]],
+        stream: bool,
+        *,
+        anomaly: bool = False,
+        confidence: bool = False,
+        seed: int | None = None,
+    ) -> Iterator[list[Score]]:
+        """`score` text as it arrives, a list of lines at a time."""
+        for readings in read_in_turn(self, blocks, stream, spread=anomaly):
+            scores = [make_score(reading.log_probs.tolist()) for reading in readings]
+            for score, reading in zip(scores, readings, strict=True):
+                if anomaly:
+                    score["anomaly"] = reading.anomaly()
+                if confidence:
+                    self.add_confidence(score, reading.ids[:-1], None, seed)
+            yield scores
+
+    def surprisal(self, lines: Iterable[str], stream: bool = False) -> list[WordRow]:
+        """Return a row for each word, with its surprisal and entropy in bits. `pandas.DataFrame` takes the result."""
+        return next(self.surprisal_blocks([lines], stream))
+
+    def surprisal_blocks(self, blocks: Iterable[Iterable[str]], stream: bool) -> Iterator[list[WordRow]]:
+        """Give the `surprisal` of text as it arrives, a list of lines at a time."""
+        numbers = itertools.count(1)
+        for readings in read_in_turn(self, blocks, stream, spread=True):
+            yield [row for reading in readings for row in word_rows(self.bound.target, reading, next(numbers))]
+
+    def tag(self, lines: Iterable[str]) -> list[list[str]]:
+        """Return the tag of each word, which spaces part. The model must have been trained with `Tagging`."""
+        taggers = [each for each in self.add_ons if isinstance(each, Tagging)]
+        require(taggers, "This model has no tagger. Train it with the add-on Tagging.")
+        return taggers[0].tag(self, [line.split() for line in as_lines(lines)])
+
+    def predict_lines(self, lines: list[str]) -> list[Score]:
+        return self.score(lines)
+
+    def samples(self) -> list[Sample]:
+        return [Sample(text=self.generate(max_tokens=_SAMPLE_TOKENS, temperature=0.8, seed=0))]
+
+    def finish_evaluation(self) -> dict[str, float]:
+        scores, data = super().finish_evaluation(), self.data
+        split = data.split("test" if self.trainer.testing else "valid")
+        scores |= per_character_and_word(scores["loss"], split, self.bound.target)
+        if self.trainer.testing and data.has("outliers"):
+            scores |= detection(self, split, data.split("outliers"))
+        if self.trainer.testing and data.has("lexicon"):
+            lexicon = Lexicon(self, [line for line, *_ in data.examples("lexicon")])
+            scores |= lexicon.score([line for line, *_ in split.examples])
+        for adaptation in () if self.trainer.state.fn == "fit" else self.adaptations:
+            ids = torch.tensor(split.stores[0].ids.tolist(), device=self.device)
+            scores[f"perplexity/{adaptation.name}"] = perplexity_of(-adaptation.log_probs(self, ids).mean().item())
+        return scores

@@ -1,0 +1,84 @@
+"""The relational memory core: Santoro et al. 2018, "Relational Recurrent Neural Networks"."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from lit_seq.errors import require_choice, require_not_negative, require_positive
+from lit_seq.layers.attention import attend
+from lit_seq.layers.dropout import Dropout
+from lit_seq.networks.interfaces import Backbone, Output
+
+
+class RelationalMemory(Backbone):
+    """A recurrent memory of several slots, which attend to each other and to each new input.
+
+    Each layer of the MLP has its own weights, and each slot is normalised by itself.
+
+    Args:
+        dim: The width of the embeddings and of the output.
+        slots: The rows of the memory.
+        heads: Attention heads. A slot has `heads * head_dim` values.
+        head_dim: The width of each head's values.
+        key_dim: The width of its queries and keys.
+        blocks: How often attention and the MLP are applied for each input.
+        mlp_layers: The depth of the MLP.
+        gates: Whether each `unit` or each `slot` has gates of its own.
+        dropout: The share dropped from the input and from the output.
+        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data.
+    """
+
+    def __init__(
+        self,
+        dim: int = 192,
+        slots: int = 1,
+        heads: int = 4,
+        head_dim: int = 48,
+        key_dim: int = 16,
+        blocks: int = 1,
+        mlp_layers: int = 2,
+        gates: Literal["unit", "slot"] = "unit",
+        dropout: float = 0.4,
+        dropout_warmup: float = 12,
+    ) -> None:
+        super().__init__()
+        require_positive(dim=dim, slots=slots, heads=heads, head_dim=head_dim, key_dim=key_dim)
+        require_positive(blocks=blocks, mlp_layers=mlp_layers)
+        require_not_negative(dropout_warmup=dropout_warmup)
+        require_choice("gates", gates, "unit", "slot")
+        self.dim, self.slots, self.heads, self.blocks, self.dropout_warmup = dim, slots, heads, blocks, dropout_warmup
+        self.width, self._sizes = heads * head_dim, [key_dim, key_dim, head_dim]
+        width, projected, gated = self.width, heads * sum(self._sizes), 2 * self.width if gates == "unit" else 2
+        self.input, self.dropout = nn.Linear(dim, width), Dropout(dropout)
+        self.query_key_value = nn.Sequential(nn.Linear(width, projected), nn.LayerNorm(projected))
+        layers = [layer for _ in range(mlp_layers) for layer in (nn.Linear(width, width), nn.ReLU())]
+        self.mlp = nn.Sequential(*layers[:-1])
+        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.input_gates, self.memory_gates = nn.Linear(width, gated), nn.Linear(width, gated, bias=False)
+        with torch.no_grad():
+            self.input_gates.bias.zero_()[gated // 2 :] = 1  # the memory starts out mostly kept
+        self.output = nn.Linear(slots * width, dim)
+
+    def initial_state(self, x: Tensor) -> Tensor:
+        return torch.eye(self.slots, self.width, dtype=x.dtype, device=x.device).repeat(len(x), 1, 1)
+
+    def forward(self, x: Tensor, state: Tensor) -> Output:
+        x = self.input(self.dropout(x * self.dim**0.5))
+        memory, memories = state, []
+        for row, of_input in zip(x.split(1, 1), self.input_gates(x).split(1, 1), strict=True):
+            written, kept = (of_input + self.memory_gates(memory.tanh())).sigmoid().chunk(2, 2)
+            memory = written * self._relate(torch.cat([memory, row], 1)).tanh() + kept * memory
+            memories.append(memory.flatten(1))
+        return Output(self.dropout(self.output(torch.stack(memories, 1))), memory)
+
+    def _relate(self, rows: Tensor) -> Tensor:
+        """From the slots and the input (B, slots + 1, width) to the proposed slots."""
+        for block in range(self.blocks, 0, -1):
+            heads = self.query_key_value(rows).unflatten(2, (self.heads, -1)).transpose(1, 2)
+            query, key, value = heads.split(self._sizes, 3)
+            if block == 1:  # nothing reads the input's row after this
+                rows, query = rows[:, :-1], query[:, :, :-1]
+            rows = self.attention_norm(rows + attend(query, key, value, None).transpose(1, 2).flatten(2))
+            rows = self.mlp_norm(rows + self.mlp(rows))
+        return rows

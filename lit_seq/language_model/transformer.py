@@ -1,0 +1,71 @@
+"""The Transformer as a language model."""
+
+from torch import Tensor
+
+from lit_seq.errors import require_not_negative, require_positive
+from lit_seq.kernels.packing import Packing
+from lit_seq.layers.block import Block, Shape
+from lit_seq.layers.feed_forward import Activation
+from lit_seq.layers.initialization import Init, initialize
+from lit_seq.layers.norms import Norms
+from lit_seq.layers.positions import rotate, rotations
+from lit_seq.layers.stack import Stack
+from lit_seq.networks.interfaces import Backbone, Output
+from lit_seq.networks.state import State
+from lit_seq.part import default
+
+
+class CausalTransformer(Backbone):
+    """A Transformer with rotary positions, in which each token attends to the last `context` ones.
+
+    Its state is their keys and values, so it reads and writes text of any length at a fixed cost for each token.
+
+    Args:
+        dim: The width.
+        layers: The depth.
+        context: The tokens that each layer sees, the present one included. It should not exceed those trained on.
+        heads: Attention heads; they must divide `dim`.
+        feed_forward: The inner width of the feed-forward layers.
+        activation: Their activation.
+        dropout: The share dropped from each sublayer's output.
+        embedding_dropout: The share dropped from the input vectors; by default `dropout`.
+        attention_dropout: The share of attention weights dropped.
+        feed_forward_dropout: The share dropped inside the feed-forward layers.
+        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data.
+        norms: Where the layer norms are.
+        init: How the matrices start.
+    """
+
+    def __init__(
+        self,
+        dim: int = 192,
+        layers: int = 2,
+        context: int = 64,
+        heads: int = 4,
+        feed_forward: int = 384,
+        activation: Activation = "swiglu",
+        dropout: float = 0.4,
+        embedding_dropout: float | None = None,
+        attention_dropout: float = 0.0,
+        feed_forward_dropout: float = 0.0,
+        dropout_warmup: float = 12,
+        norms: Norms = default(Norms),
+        init: Init = "torch",
+    ) -> None:
+        super().__init__()
+        require_positive(layers=layers, context=context)
+        require_not_negative(dropout_warmup=dropout_warmup)
+        dropouts = (dropout, embedding_dropout, attention_dropout, feed_forward_dropout)
+        shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
+        self.dim, self.context, self.dropout_warmup = dim, context, dropout_warmup
+        blocks = [Block(shape, causal=True, cross=False, window=context) for _ in range(layers)]
+        self.stack = Stack(shape, "rotary", blocks)
+        initialize(self, init)
+
+    def forward(self, x: Tensor, state: State) -> Output:
+        packing = Packing(x.shape)
+        hidden, caches = self.stack(x, packing, state)
+        if (stale := caches[0][0].shape[2] - self.context + 1) > 0:
+            back = rotations(-stale, 1, self.dim // self.stack.heads, x)  # the oldest key kept is at position 0
+            caches = [(rotate(keys[:, :, stale:], back), values[:, :, stale:]) for keys, values in caches]
+        return Output(packing.unpack(hidden), caches)

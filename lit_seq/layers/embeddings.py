@@ -1,0 +1,101 @@
+"""From token ids to vectors."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lit_seq.errors import require, require_fraction, require_positive
+from lit_seq.layers.dropout import drop
+from lit_seq.messages import say
+from lit_seq.part import Part
+from lit_seq.readers.vectors import read_vectors
+from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.vocabulary import Vocabulary
+
+
+class Embeddings(Part, nn.Module):
+    """The tables of input vectors.
+
+    Args:
+        shared: Use one table for source and target when they have one tokenizer.
+        scale: The length, on average, of a vector at the start.
+        word_dropout: The share of the vocabulary whose vectors are zero in a training batch.
+        max_norm: After each step, longer vectors are shrunk to this length.
+        norm_type: The p of the p-norm that measures that length.
+        vectors: A GloVe or word2vec text file from which a new model's vectors start; for pairs, the source's.
+        target_vectors: The same for the target.
+        frozen: Never train a table that starts from a file.
+    """
+
+    def __init__(
+        self,
+        shared: bool = True,
+        scale: float = 1.0,
+        word_dropout: float = 0.0,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        vectors: str | Path | None = None,
+        target_vectors: str | Path | None = None,
+        frozen: bool = False,
+    ) -> None:
+        super().__init__()
+        require_positive(scale=scale, max_norm=max_norm)
+        require_fraction(word_dropout=word_dropout)
+        require(norm_type > 0, f"norm_type must be above 0, but is {norm_type}.")
+        require(vectors or target_vectors or not frozen, "frozen needs vectors to start from. Give vectors a file.")
+        self.shared, self.scale, self.word_dropout = shared, scale, word_dropout
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.vectors, self.target_vectors, self.frozen = vectors, target_vectors, frozen
+
+    def build(self, vocabulary: Vocabulary, dim: int, paired: bool) -> None:
+        """Make the tables, now that the vocabulary is known."""
+        self.target = self._table(len(vocabulary.target), dim)
+        self.one_vocabulary = len(vocabulary.tokenizers) == 1
+        apart = paired and not (self.shared and self.one_vocabulary)
+        self.source = self._table(len(vocabulary.source), dim) if apart else None
+        for _, table, _ in self._files(vocabulary):
+            table.requires_grad_(not self.frozen)
+
+    def _table(self, size: int, dim: int) -> nn.Embedding:
+        table = nn.Embedding(size, dim)
+        nn.init.normal_(table.weight, std=self.scale * dim**-0.5)
+        return table
+
+    def _files(self, vocabulary: Vocabulary) -> list[tuple[str | Path, nn.Embedding, Tokenizer]]:
+        sides = [(self.vectors, self.source or self.target, vocabulary.source)]
+        sides.append((self.target_vectors, self.target, vocabulary.target))
+        return [(file, table, tokenizer) for file, table, tokenizer in sides if file]
+
+    @torch.no_grad()
+    def read_files(self, vocabulary: Vocabulary) -> None:
+        """Take the vectors of the files. Only a new model does."""
+        for file, table, tokenizer in self._files(vocabulary):
+            words = [token.removeprefix("\u2581") or token for token in tokenizer.tokens]  # a piece that starts a word
+            found = read_vectors(file, table.embedding_dim, {*words, *tokenizer.tokens}, tokenizer.normalize)
+            spellings = (token if token in found else word for token, word in zip(tokenizer.tokens, words, strict=True))
+            rows = {row: found[word] for row, word in enumerate(spellings) if word in found}
+            require(rows, f"{file} has a vector for none of the vocabulary's tokens. Check the file and the tokenizer.")
+            table.weight[list(rows)] = torch.from_numpy(np.stack(list(rows.values()))).to(table.weight)
+            say(f"Vectors     {len(rows):,} of {len(words):,} tokens ({len(rows) / len(words):.1%}) found in {file}")
+
+    @torch.no_grad()
+    def limit_norms(self) -> None:
+        """Apply `max_norm`. torch's own would shrink only the rows that each rank has looked up."""
+        for table in filter(None, (self.source, self.target)) if self.max_norm else ():
+            if table.weight.requires_grad:
+                table.weight.renorm_(self.norm_type, 0, self.max_norm or 0)
+
+    def of_source(self, ids: Tensor) -> Tensor:
+        """(B, S) to (B, S, D)."""
+        return self._look_up(self.source or self.target, ids)
+
+    def of_target(self, ids: Tensor) -> Tensor:
+        """(B, T) to (B, T, D)."""
+        return self._look_up(self.target, ids)
+
+    def _look_up(self, table: nn.Embedding, ids: Tensor) -> Tensor:
+        if not (self.training and self.word_dropout):
+            return table(ids)
+        return table(ids) * drop(table.weight.new_ones(table.num_embeddings, 1), self.word_dropout)[ids]

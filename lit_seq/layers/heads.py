@@ -1,0 +1,77 @@
+"""From a network's vectors to probabilities of the next token."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lit_seq.errors import require, require_choice
+from lit_seq.kernels.cross_entropy import cross_entropy, paired_cross_entropy, precise
+from lit_seq.layers.embeddings import Embeddings
+from lit_seq.part import Part
+
+
+class Head(Part, nn.Module, ABC):
+    """The output layer."""
+
+    @abstractmethod
+    def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
+        """Make the parameters, given the input vectors and how often each target token occurs."""
+
+    @abstractmethod
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        """(N, D) to (N, V), in float32 at least."""
+
+    def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
+        """Return the weighted sum of smoothed losses of `hidden` (N, D), and each row's plain NLL (N,)."""
+        log_probs = self.log_probs(hidden)
+        nll = F.nll_loss(log_probs, targets, reduction="none")
+        return (weights * nll.lerp(-log_probs.mean(1), smoothing)).sum(), nll.detach()
+
+    def paired_loss(
+        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
+    ) -> tuple[Tensor, Tensor]:
+        """Return `loss` plus `agreement` times the divergence from the fixed `rival` (N, D), and the latter (N,)."""
+        log_p, log_q = self.log_probs(hidden), self.log_probs(rival).detach()
+        divergence = ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(1)
+        loss, _ = self.loss(hidden, targets, weights, smoothing)
+        return loss + agreement * (weights * divergence).sum(), divergence.detach()
+
+
+class Softmax(Head):
+    """A softmax over the whole vocabulary.
+
+    Args:
+        tied: Use the target's input vectors as the output weights; or with `source`, the source's.
+        frequency_bias: Start the bias at the tokens' log frequencies, and not at 0.
+    """
+
+    def __init__(self, tied: bool | Literal["source"] = True, frequency_bias: bool = True) -> None:
+        super().__init__()
+        require_choice("tied", tied, True, False, "source")
+        self.tied, self.frequency_bias = tied, frequency_bias
+
+    def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
+        table = embeddings.target
+        if self.tied == "source":
+            require(embeddings.one_vocabulary, "tied is source, which needs one tokenizer for both sides.")
+            table = embeddings.source or table
+        own = torch.randn_like(table.weight) * table.embedding_dim**-0.5
+        self.weight = table.weight if self.tied else nn.Parameter(own)
+        log_counts = torch.tensor(counts, dtype=own.dtype).log1p()
+        self.bias = nn.Parameter((log_counts - log_counts.mean()) * self.frequency_bias)
+
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        logits = precise(F.linear(hidden, self.weight, self.bias))
+        return logits.log_softmax(1) if logits.requires_grad else torch.log_softmax(logits, 1, out=logits)
+
+    def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
+        return cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)
+
+    def paired_loss(
+        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
+    ) -> tuple[Tensor, Tensor]:
+        return paired_cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing, rival, agreement)

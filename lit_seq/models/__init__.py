@@ -1,1 +1,0 @@
-"""Networks, embeddings and output heads."""

@@ -1,1 +1,0 @@
-"""Add-ons that weigh or extend the training loss."""

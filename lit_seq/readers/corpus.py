@@ -1,0 +1,270 @@
+"""Opens a corpus, of pairs or of plain lines, from whatever the user named it by."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from lit_seq.errors import UserError, require
+from lit_seq.readers.columns import Row, find_columns, no_such_columns
+from lit_seq.readers.conll import read_sentences
+from lit_seq.readers.forms import align, is_table, read_aligned, read_table, require_content
+from lit_seq.readers.lines import read_lines
+from lit_seq.readers.tables import refuse_pipe, unwrap
+
+__all__ = ["CorpusSpec", "PairCorpus", "Row", "TextCorpus", "TextSpec", "open_pairs", "open_text"]
+
+TextSpec: TypeAlias = str | Path | Sequence[str | Path]
+CorpusSpec: TypeAlias = str | Path | Sequence[TextSpec] | Mapping[str, TextSpec]
+
+_COMPRESSED = (".gz", ".bz2", ".xz")
+_PATH = re.compile(r".*\w\.[A-Za-z][\w-]*|[^\s/]*/\S+")  # ends in an extension, or is one word with a slash
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class _Corpus(Generic[_Item]):
+    name: str
+    files: tuple[Path, ...]
+    _read: Callable[[], Iterator[_Item]] = field(repr=False)
+    _settings: tuple[str | None, ...] = ()
+
+    def __iter__(self) -> Iterator[_Item]:
+        return self._read()
+
+    def digest(self) -> str:
+        """Return a hash of the content and of the settings that change what is read. Paths play no part in it."""
+        digest = hashlib.sha256(json.dumps(self._settings).encode())
+        for file in self.files:
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        for item in () if self.files else self:
+            digest.update(json.dumps(item).encode())
+        return digest.hexdigest()
+
+
+class PairCorpus(_Corpus[Row]):
+    """Sentence pairs that can be iterated again and again. Each text is stripped and on one line, and may be empty.
+
+    Attributes:
+        name: What to call the corpus in a message.
+        files: The files that it is read from; none if it is in memory.
+    """
+
+
+class TextCorpus(_Corpus[str]):
+    """Lines, blank ones included, that can be iterated again and again. `name` and `files` are as in `PairCorpus`."""
+
+
+def open_pairs(
+    spec: CorpusSpec, source: str | int | None = None, target: str | int | None = None, encoding: str | None = None
+) -> list[PairCorpus]:
+    """Find the parallel corpora that `spec` names.
+
+    Args:
+        spec: A prefix, a table, `[source_file, target_file, ...]`, or a list of those; a list of `(source, target)`
+            strings; or a mapping from each side's name to its lines or its files.
+        source: The source's extension, column, key or language, or a column number counted from 1.
+        target: The same for the target. `ref` also finds the references `ref0`, `ref1` and so on.
+        encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
+
+    Raises:
+        UserError: If a file is missing or empty, or `spec` is ambiguous. Faults within a file are raised on iteration.
+    """
+    source, target = (None if side is None else str(side) for side in (source, target))
+    require(bool(source) == bool(target), "Set both `source` and `target`, or neither.")
+    if isinstance(spec, str | Path):
+        return [_open_named(spec, source, target, encoding)]
+    if isinstance(spec, Mapping):
+        return _open_mapping(spec, source, target, encoding)
+    entries = [entry if isinstance(entry, str | Path) else _as_list(entry) for entry in _as_list(spec)]
+    groups = [entry for entry in entries if isinstance(entry, list)]
+    if len(groups) == len(entries) and not _are_files([item for group in groups[:100] for item in group]):
+        for number, group in enumerate(groups, 1):
+            require(len(group) > 1, f"Pair {number} of the list, {group!r:.60}, needs a source and a target.")
+            require(len(group) == len(groups[0]), f"Pairs 1 and {number} of the list differ in their number of texts.")
+        return [_open_lists(list(zip(*groups, strict=True)))]
+    if not groups and _are_sides(entries, source, target, encoding):
+        entries = [entries]
+    return [_open_entry(entry, source, target, encoding) for entry in entries]
+
+
+def open_text(spec: TextSpec, encoding: str | None = None) -> list[TextCorpus]:
+    """Find the monolingual corpora that `spec` names: a file, a list of files, or a list of lines.
+
+    Raises:
+        UserError: If a file is missing or empty.
+    """
+    items = _as_list(spec)
+    if isinstance(spec, str | Path) or _are_files(items):
+        return [_open_text_file(_require_file(item, encoding), encoding) for item in items]
+    lines = [re.sub(r"\r?\n", " ", line.removesuffix("\n").removesuffix("\r")) for line in _strings(items)]
+    require(any(map(str.strip, lines)), "The list of lines holds no text.")
+    return [TextCorpus("the list of lines", (), partial(iter, lines))]
+
+
+def _open_text_file(file: Path, encoding: str | None) -> TextCorpus:
+    if _plain_name(file).endswith((".conll", ".conllu")):
+        return TextCorpus(str(file), (file,), partial(read_sentences, file, encoding), (encoding, "conll"))
+    return TextCorpus(str(file), (file,), partial(read_lines, file, encoding), (encoding,))
+
+
+def _open_entry(entry: TextSpec, source: str | None, target: str | None, encoding: str | None) -> PairCorpus:
+    first, *others = names = _as_list(entry)
+    if not others:
+        return _open_named(first, source, target, encoding)
+    files = [_require_file(name, encoding) for name in names]
+    require(
+        not (source != target and _ends_in(files[0], target) and _ends_in(files[1], source)),
+        f"{files[0]} comes first, but `source` is {source!r}. List the source file first.",
+    )
+    kinds = [Path(_plain_name(file)).suffix for file in files]
+    require(
+        kinds[0] == kinds[1] or kinds[0] not in kinds[2:],
+        f"{_join(files)} look like several corpora, not a source and its references. "
+        "Give each its own brackets: [[a.de, a.en], [b.de, b.en]].",
+    )
+    return _open_files(files, encoding)
+
+
+def _open_named(name: str | Path, source: str | None, target: str | None, encoding: str | None) -> PairCorpus:
+    """Open a table or a prefix."""
+    table, source_file = _find_file(name), _find_file(f"{name}.{source}") if source else None
+    targets = _find_references(f"{name}.{target}") if target else []
+    if source_file and targets:
+        require(not table, f"{name} is both a file and the prefix of {source_file}. Rename it, or list the two files.")
+        return _open_files([_require_file(file, encoding) for file in (source_file, *targets)], encoding)
+    if table:
+        require_content(table, encoding)
+        read = partial(read_table, table, source, target, encoding)
+        return PairCorpus(str(table), (table,), read, ("table", source, target, encoding))
+    if source_file or targets:
+        raise _not_found(f"{name}.{target if source_file else source}")
+    sides = f"{name}.{source} and {name}.{target}" if source else "a prefix, which needs `source` and `target`"
+    raise _not_found(name, f"as a file, nor as {sides}")
+
+
+def _open_mapping(
+    spec: Mapping[str, TextSpec], source: str | None, target: str | None, encoding: str | None
+) -> list[PairCorpus]:
+    keys, values = [str(key) for key in spec], list(spec.values())
+    if not (columns := find_columns(keys, source, target, "The mapping")):
+        raise no_such_columns(keys, source, target, "The mapping")
+    sides = [_as_list(values[column]) for column in columns]
+    if not any(isinstance(values[column], str | Path) for column in columns) and not any(map(_are_files, sides)):
+        return [_open_lists(sides, [f"the list {keys[column]!r}" for column in columns])]
+    require(len({len(side) for side in sides}) == 1, "The mapping needs the same number of files for each side.")
+    groups = zip(*sides, strict=True)
+    return [_open_files([_require_file(name, encoding) for name in names], encoding) for names in groups]
+
+
+def _open_files(files: list[Path], encoding: str | None) -> PairCorpus:
+    return PairCorpus(_join(files), tuple(files), partial(read_aligned, files, encoding), ("aligned", encoding))
+
+
+def _open_lists(sides: Sequence[Sequence[Any]], names: Sequence[str] = ()) -> PairCorpus:
+    lines = [[unwrap(text) for text in _strings(side)] for side in sides]
+    return PairCorpus("the list of pairs", (), partial(align, lines, names))
+
+
+def _are_sides(names: list[Any], source: str | None, target: str | None, encoding: str | None) -> bool:
+    """Whether a flat list names the sides of one corpus, as opposed to several tables and prefixes."""
+    files = [file for file in map(_find_file, names) if file]
+    if len(names) == 1 or not files:
+        return False
+    if len(files) == len(names) and _ends_in(files[0], source) and _ends_in(files[1], target):
+        return True
+    tables = [file for file in files if is_table(_require_file(file, encoding), source, target, encoding)]
+    require(
+        len(tables) in (0, len(files)),
+        f"Of {_join(files)}, only {_join(tables)} can be read as a table. "
+        "Write [[A, B]] for the two sides of one corpus, or [[A], [B]] for two tables.",
+    )
+    return not tables
+
+
+def _are_files(items: list[Any]) -> bool:
+    """Whether a list holds paths, as opposed to sentences. A mistyped path must not pass for a sentence."""
+    if any(isinstance(item, Path) for item in items):
+        return True
+    sample = _strings(items[:200])
+    return all(map(_PATH.fullmatch, sample)) or 2 * sum(bool(_find_file(item)) for item in sample) >= len(sample)
+
+
+def _find_file(name: str | Path) -> Path | None:
+    """Return the file of that name, or else its compressed copy."""
+    for suffix in ("", *_COMPRESSED):
+        # Unlike Path's, these functions accept any sentence, even one too long to be a file's name.
+        path = os.path.expanduser(f"{name}{suffix}")  # noqa: PTH111
+        if os.path.exists(path) and not os.path.isdir(path):  # noqa: PTH110, PTH112
+            refuse_pipe(Path(path))
+            return Path(path)
+    return None
+
+
+def _find_references(name: str) -> list[Path]:
+    """Return the file of that name, or else those that add a number to it, in order."""
+    if file := _find_file(name):
+        return [file]
+    endings = {_plain_name(Path(other))[len(Path(name).name) :] for other in _neighbours(name)}
+    numbers = sorted(filter(str.isdecimal, endings), key=lambda number: (int(number), number))
+    return [file for number in numbers if (file := _find_file(name + number))]
+
+
+def _require_file(name: str | Path, encoding: str | None) -> Path:
+    if not (file := _find_file(name)):
+        raise _not_found(name)
+    require_content(file, encoding)
+    return file
+
+
+def _not_found(name: str | Path, tried: str = "") -> UserError:
+    if os.path.isdir(name):  # noqa: PTH112
+        return UserError(f"{name} is a folder. Name a file in it, or the prefix that a corpus's files share.")
+    similar = _neighbours(Path(name).parent / Path(name).stem)
+    cure = f"Similar files: {', '.join(similar[:8])}" if similar else "Check the path"
+    return UserError(f"{name}: not found{tried and ' ' + tried}. {cure}.")
+
+
+def _neighbours(start: str | Path) -> list[str]:
+    """Return the names in the folder of `start` that begin with its last part."""
+    try:
+        path = Path(start).expanduser()
+        return sorted(other.name for other in path.parent.iterdir() if other.name.startswith(path.name))
+    except (OSError, ValueError, RuntimeError):
+        return []
+
+
+def _plain_name(file: Path) -> str:
+    return file.stem if file.suffix in _COMPRESSED else file.name
+
+
+def _ends_in(file: Path, extension: str | None) -> bool:
+    return bool(extension) and _plain_name(file).endswith(f".{extension}")
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, str | Path):
+        return [value]
+    require(
+        isinstance(value, Iterable) and not isinstance(value, Mapping),
+        f"Expected a path or a list in the corpus, not {type(value).__name__}.",
+    )
+    require(items := list(value), "The corpus is, or holds, an empty list.")
+    return items
+
+
+def _strings(items: Sequence[Any]) -> Sequence[str]:
+    for item in items:
+        if not isinstance(item, str):
+            raise UserError(f"The corpus holds {item!r:.60} where a string belongs. Remove it, or make it a string.")
+    return items
+
+
+def _join(files: Iterable[Path]) -> str:
+    return " + ".join(map(str, files))

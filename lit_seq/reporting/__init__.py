@@ -1,0 +1,1 @@
+"""Runs shown as an HTML page."""

@@ -1,0 +1,1 @@
+"""Measures of a model: perplexity, BLEU, chrF and confidence."""

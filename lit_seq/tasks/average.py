@@ -1,0 +1,56 @@
+"""The mean of several checkpoints' weights."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from lit_seq.errors import require
+from lit_seq.files import replacing
+from lit_seq.messages import counted, say
+from lit_seq.tasks.checkpoint import SECTION, VOCABULARY, find_checkpoint, read_checkpoint, vocabulary_from_tensor
+from lit_seq.tasks.task import Task
+from lit_seq.training.run_folder import RunFolder
+
+
+def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str]) -> Path:
+    """Write the mean of some checkpoints to the new file `out`, and return it. It holds no run to resume.
+
+    Args:
+        models: Checkpoints of one run. A run folder stands for all that it has kept by `--keep`, or else its best.
+        out: Where to write.
+    """
+    require(not isinstance(models, str | os.PathLike), "models must be a list. For one run folder, pass [folder].")
+    files = [file for model in models for file in _kept_in(Path(model).expanduser())]
+    require(len(files) > 1, "Averaging needs two checkpoints or more. To keep several of a run, give fit --keep N.")
+    out = Path(out).expanduser()
+    require(not out.exists(), f"{out} exists. Choose another --out.")
+    require(os.access(out.parent, os.W_OK), f"Cannot write {out}: its folder is missing or read-only.")
+    first = read_checkpoint(files[0])
+    task, weights = Task.described_in(first), first["state_dict"]
+    task.take_weights(first)
+    sums = {name: tensor.double().clone() for name, tensor in weights.items() if tensor.is_floating_point()}
+    for file in files[1:]:
+        other = read_checkpoint(file)
+        vocabulary = vocabulary_from_tensor(other["state_dict"][VOCABULARY])
+        alike = vocabulary and vocabulary.fingerprint == task.bound.fingerprint
+        require(alike, f"{files[0]} and {file} have different tokenizers, so their weights cannot be averaged.")
+        require(weights.keys() == other["state_dict"].keys(), f"{files[0]} and {file} hold different kinds of model.")
+        task.take_weights(other)
+        for name, total in sums.items():
+            total += other["state_dict"][name]
+    task.load_state_dict(weights | {name: total / len(files) for name, total in sums.items()})
+
+    section = {name: first[SECTION][name] for name in ("format", "version", "model")}
+    kept = {name: first[name] for name in ("pytorch-lightning_version",) if name in first}
+    if run := first.get("callbacks", {}).get(RunFolder.__name__):  # its settings, with which `test` reads the data
+        kept["callbacks"] = {RunFolder.__name__: run}
+    with replacing(out) as stream:
+        torch.save(kept | {SECTION: section, "state_dict": task.state_dict()}, stream)
+    say(f"Wrote the mean of {counted(len(files), 'checkpoint')} to {out}")
+    return out
+
+
+def _kept_in(model: Path) -> list[Path]:
+    return sorted(model.glob("step-[0-9]*.ckpt")) or [find_checkpoint(model)]

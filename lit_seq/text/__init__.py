@@ -1,1 +1,0 @@
-"""Reading users' files, and turning text into token ids."""

@@ -1,0 +1,163 @@
+"""The SentencePiece tokenizer."""
+
+import base64
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import sentencepiece
+
+from lit_seq.batch import EOS, UNK
+from lit_seq.errors import UserError, require, require_choice, require_positive
+from lit_seq.tokenization.tokenizers import Tokenizer
+
+_SPACE = "\u2581"  # how SentencePiece writes a space
+_RESERVED = 2 + 256  # the end of line, the unknown piece, and a piece for each byte
+_USUAL_SIZE = 4000
+_USUAL_ALPHABET = 500
+_SAMPLE_CHARACTERS = 20_000_000
+_LONGEST_SAMPLE_LINE = 1000
+
+
+class SentencePiece(Tokenizer):
+    """Subwords that lose nothing: any text decodes to itself, up to Unicode NFC.
+
+    Args:
+        size: The most pieces. By default 4,000, and one more for each distinct character past 500.
+        algorithm: How pieces are learned.
+        lowercase: Lower-case all text. BLEU then ignores case.
+        marker: The suffix of subwords, which are joined before reading. `@@` is found unaided.
+        file: A SentencePiece `.model` file to load. It keeps its own normalisation.
+    """
+
+    def __init__(
+        self,
+        size: int | None = None,
+        algorithm: Literal["bpe", "unigram"] = "bpe",
+        lowercase: bool = False,
+        marker: str | None = None,
+        file: str | Path | None = None,
+    ) -> None:
+        super().__init__(lowercase, marker, file)
+        require_positive(size=size)
+        require_choice("algorithm", algorithm, "bpe", "unigram")
+        self.size, self.algorithm = size, algorithm
+
+    def fit(self, lines: Iterable[str], threads: int = 1) -> None:
+        if self.file is None:
+            self._load(self._train([self._prepare(line) for line in _even_sample(lines)], threads))
+            return
+        require(self.file.is_file(), f"{self.file}: not found. Check the path.")
+        try:
+            self._load(self.file.read_bytes())
+        except (OSError, RuntimeError, ValueError):
+            raise UserError(f"{self.file} is not a SentencePiece model. Give the .model file.") from None
+
+    def _train(self, sample: list[str], threads: int) -> bytes:
+        alphabet = len(set().union(*sample) | {" "})
+        size = self.size or _USUAL_SIZE + max(0, alphabet - _USUAL_ALPHABET)
+        require(any(line.strip() for line in sample), "The training text is blank: there is nothing to learn from.")
+        require(
+            size >= _RESERVED + alphabet,
+            f"The tokenizer's size is {size}, but this text's characters and the 256 bytes need "
+            f"{_RESERVED + alphabet}. Raise --data.tokenizer.size.",
+        )
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(sample),
+            model_writer=model,
+            model_type=self.algorithm,
+            vocab_size=size,
+            hard_vocab_limit=False,
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
+            byte_fallback=True,
+            character_coverage=1.0,
+            eos_id=EOS,
+            unk_id=UNK,
+            bos_id=-1,
+            # The model file records this, and the unigram sums depend on it: nodes must agree whatever their cores.
+            num_threads=16,
+            minloglevel=2,
+        )
+        return model.getvalue()
+
+    def _load(self, model: bytes) -> None:
+        self._model = model
+        self._processor = processor = sentencepiece.SentencePieceProcessor()
+        processor.load_from_serialized_proto(model)
+        # A user's model numbers its special pieces in its own way; ours always come first.
+        plain = [n for n in range(len(processor)) if not (processor.is_control(n) or processor.is_unknown(n))]
+        self._theirs = [processor.eos_id(), processor.unk_id(), *plain]
+        self._ours = {theirs: ours for ours, theirs in enumerate(self._theirs)}
+        self._renumbered = self._theirs != list(range(len(processor)))
+        self._tokens = ["</s>", "<unk>", *processor.id_to_piece(plain)]
+        self.has_unknown = not any(map(processor.is_byte, plain))
+
+    def _prepare(self, line: str) -> str:
+        return self.normalize(self.join_subwords(line))
+
+    def encode(self, lines: Sequence[str], threads: int = 1) -> list[list[int]]:
+        texts = [self._prepare(line) for line in lines]
+        encoded = self._processor.encode(texts, num_threads=threads)
+        for row, text in enumerate(texts):
+            if _SPACE in text and not self.has_unknown:
+                encoded[row] = self._encode_keeping_space_sign(text)
+        return [[self._ours[n] for n in ids] for ids in encoded] if self._renumbered else encoded
+
+    def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
+        """Leave a final space to the next piece. In training, a space came as the start of the word after it."""
+        if not (line.endswith(" ") and line.strip() and _SPACE in self._tokens):
+            return super().encode_unfinished(line)
+        return self.encode([line[:-1]])[0], [n for n, token in enumerate(self._tokens) if not token.startswith(_SPACE)]
+
+    def _encode_keeping_space_sign(self, text: str) -> list[int]:
+        """Spell a literal U+2581 in bytes, since SentencePiece would read it as a space."""
+        processor = self._processor
+        sign = [processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE.encode()]
+        newline = processor.piece_to_id("<0x0A>")  # no line holds one, so it can keep the sign's place
+        ids = processor.encode(text.replace("\n", " ").replace(_SPACE, "\n"))
+        return [piece for n in ids for piece in (sign if n == newline else [n])]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._processor.decode([self._theirs[index] for index in ids])
+
+    @property
+    def tokens(self) -> list[str]:
+        return self._tokens
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"model": base64.b64encode(self._model).decode()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._load(base64.b64decode(state["model"]))
+
+    def save(self, prefix: Path) -> list[Path]:
+        file = prefix.with_name(f"{prefix.name}.model")
+        file.write_bytes(self._model)
+        return [file, *super().save(prefix)]
+
+
+def _even_sample(lines: Iterable[str]) -> list[str]:
+    """Keep every n-th line, with n just large enough to bound memory, in one pass over text of unknown size."""
+    sample: list[str] = []
+    stride, characters = 1, 0
+    for number, line in enumerate(_short(lines)):
+        if number % stride == 0:
+            sample.append(line)
+            characters += len(line)
+        if characters > _SAMPLE_CHARACTERS:
+            # An odd stride, since the two sides of pairs come in turn.
+            sample, stride = sample[::3], stride * 3
+            characters = sum(map(len, sample))
+    return sample
+
+
+def _short(lines: Iterable[str]) -> Iterator[str]:
+    """Cut up the long lines, which SentencePiece's trainer would skip."""
+    for line in lines:
+        if len(line) <= _LONGEST_SAMPLE_LINE:
+            yield line
+        else:
+            yield from (line[at : at + _LONGEST_SAMPLE_LINE] for at in range(0, len(line), _LONGEST_SAMPLE_LINE))

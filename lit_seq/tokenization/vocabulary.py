@@ -1,0 +1,76 @@
+"""What a model knows of its training text."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from lit_seq.part import build
+from lit_seq.tokenization.tokenizers import Tokenizer
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Fitted tokenizers, with the facts about the training text that building and decoding need.
+
+    Attributes:
+        tokenizers: One for all text, or the source's and then the target's.
+        counts: How often each id occurs among the training targets.
+        longest: The tokens in the longest source trained on, or in the longest line if there are no sources.
+        stretch: Target tokens per source token.
+        running: Whether the text was one stream, so that the model has seen what follows the end of a line.
+    """
+
+    tokenizers: Sequence[Tokenizer]
+    counts: Sequence[int]
+    longest: int
+    stretch: float = 1.0
+    running: bool = False
+
+    @property
+    def source(self) -> Tokenizer:
+        """The tokenizer of what a translator reads."""
+        return self.tokenizers[0]
+
+    @property
+    def target(self) -> Tokenizer:
+        """The tokenizer of what the model predicts."""
+        return self.tokenizers[-1]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Equal for vocabularies that give every text the same ids."""
+        return fingerprint(self.tokenizers)
+
+    def to_json(self) -> str:
+        """Write everything as one JSON object."""
+        facts = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return json.dumps(facts | {"tokenizers": pack_tokenizers(self.tokenizers)})
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Read what `to_json` wrote."""
+        facts = json.loads(text)
+        return cls(**facts | {"tokenizers": unpack_tokenizers(facts["tokenizers"])})
+
+
+def pack_tokenizers(tokenizers: Sequence[Tokenizer]) -> list[dict[str, Any]]:
+    """Return each tokenizer's description with its state, as values that JSON can hold."""
+    return [tokenizer.describe() | {"state": tokenizer.state_dict()} for tokenizer in tokenizers]
+
+
+def unpack_tokenizers(packed: list[dict[str, Any]]) -> list[Tokenizer]:
+    """Build the tokenizers that `pack_tokenizers` was given."""
+    tokenizers = build(packed)
+    for tokenizer, entry in zip(tokenizers, packed, strict=True):
+        tokenizer.load_state_dict(entry["state"])
+    return tokenizers
+
+
+def fingerprint(tokenizers: Sequence[Tokenizer]) -> str:
+    """Hash the tokenizers' settings and state, but not the place of a file that they were loaded from."""
+    packed = [entry | {"init_args": entry["init_args"] | {"file": None}} for entry in pack_tokenizers(tokenizers)]
+    return hashlib.sha256(json.dumps(packed, sort_keys=True).encode()).hexdigest()

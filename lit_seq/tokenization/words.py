@@ -1,0 +1,47 @@
+"""Which word each token belongs to, for any tokenizer."""
+
+import bisect
+import os
+import re
+from collections.abc import Sequence
+
+from lit_seq.tokenization.tokenizers import Tokenizer
+
+_UNSPACED = "\u3000-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+_WORD = re.compile(rf"[^\s{_UNSPACED}]+|\S")  # Chinese and Japanese mark no words, so each character is one
+_CONTEXT = 8  # more tokens than the bytes of any character
+
+
+def space_ids(tokenizer: Tokenizer) -> list[int]:
+    """Return the ids that stand between two words that are encoded apart: none, unless a space is a token."""
+    word, pair = tokenizer.encode(["a", "a a"])
+    return pair[len(word) : len(pair) - len(word)]
+
+
+def group_into_words(tokenizer: Tokenizer, ids: Sequence[int], spaced: bool = False) -> list[tuple[str, range]]:
+    """Return the words that `ids` spell, each with the places of its tokens. A space goes with the word after it.
+
+    A token that spans several words is among the tokens of each. With `spaced`, only spaces part words.
+    """
+    text = tokenizer.decode(ids)
+    ends = _ends(tokenizer, ids, text)
+    groups, reached = [], 0
+    for word in re.finditer(r"[^ \t]+" if spaced else _WORD, text):
+        first = bisect.bisect_right(ends, reached) if reached else 0
+        groups.append((word[0], range(first, bisect.bisect_left(ends, word.end()) + 1)))
+        reached = word.end()
+    return groups
+
+
+def _ends(tokenizer: Tokenizer, ids: Sequence[int], text: str) -> list[int]:
+    """Return how much of `text` is spelled by the tokens up to each one."""
+    ends: list[int] = []
+    start = offset = 0
+    for place in range(len(ids)):
+        spelled = tokenizer.decode(ids[start : place + 1])
+        ends.append(offset + len(os.path.commonprefix([spelled, text[offset : offset + len(spelled)]])))  # noqa: RUF071
+        if place - start > 8 * _CONTEXT and text.startswith(spelled, offset):  # so that time grows linearly
+            recent = tokenizer.decode(ids[place - _CONTEXT : place + 1])
+            if spelled.endswith(recent):
+                start, offset = place - _CONTEXT, ends[-1] - len(recent)
+    return ends

@@ -1,1 +1,0 @@
-"""Whole jobs as plain functions, for the command line and for notebooks."""

@@ -1,0 +1,1 @@
+"""The callbacks that carry a run: its budget, exact resuming, the run folder and progress."""

@@ -1,0 +1,157 @@
+"""The run's budget, and all that follows it: the learning rate, the validations and the end."""
+
+import math
+import sys
+import time
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import Timer
+
+from lit_seq.messages import counted, say
+from lit_seq.ranks import max_over_ranks
+from lit_seq.training.loop import callbacks_of, ends_step
+
+_VALIDATIONS = 10
+_TRAINING_PER_VALIDATION = 20  # the least time between validations, in units of their own
+_FEWEST_STEPS = 1000
+_MOST_STEPS_UNTIMED = 100_000
+
+
+def lift_epoch_defaults(trainer: Trainer) -> None:
+    """Drop Lightning's limit of 1,000 epochs, and count the interval between validations across epochs.
+
+    This must come before any hook: `EarlyStopping`, for one, decides in `setup` when it will look at the scores.
+    """
+    if trainer.max_epochs is None:
+        trainer.fit_loop.max_epochs = -1
+    within_epochs = isinstance(interval := batch_interval(trainer), float) and interval < 1
+    if trainer.check_val_every_n_epoch == 1 and trainer.limit_val_batches and not within_epochs:
+        trainer.check_val_every_n_epoch = None
+
+
+def batch_interval(trainer: Trainer) -> int | float | None:
+    """Return `val_check_interval`, as batches or as a share of an epoch. The Trainer lacks it if it is a time."""
+    return getattr(trainer, "val_check_interval", None)
+
+
+def allowed_seconds(trainer: Trainer) -> float | None:
+    """Return `max_time`, which the Trainer keeps only inside a callback."""
+    return next((timer._duration for timer in callbacks_of(trainer, Timer) if timer._duration is not None), None)
+
+
+class Budget(Callback):
+    """Measures a run against `max_steps`, `max_epochs` and `max_time`, whichever comes first.
+
+    Without a budget in steps or epochs, the schedule's `passes` give one, so that a long time on a small corpus
+    does not overfit it. Unless the Trainer is told when to validate, that happens after each epoch of a budget in
+    epochs, and otherwise after each tenth of the budget. Under a time limit, one is left out if it
+    would take over a twentieth of the time since the last. The final weights are always validated.
+
+    Attributes:
+        spent: The share of the budget used so far, the same on every rank.
+    """
+
+    def __init__(self) -> None:
+        self.spent = 0.0
+        self._earlier_seconds = 0.0
+        self._started: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        """The time spent training and validating, over all the run's starts."""
+        return self._earlier_seconds + (0.0 if self._started is None else time.monotonic() - self._started)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds": self.seconds}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._earlier_seconds = state_dict["seconds"]
+
+    def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+        interval, self._every_n_epochs = batch_interval(trainer), trainer.check_val_every_n_epoch
+        self._paces = isinstance(interval, float) and interval == 1 and self._every_n_epochs is None
+        self._allowed, self._stopping = allowed_seconds(trainer), False
+        task.introduce()
+        limits = [counted(trainer.max_epochs, "epoch")] if trainer.max_epochs and trainer.max_epochs > 0 else []
+        if self._allowed:
+            limits.append(f"{self._allowed:,.0f} seconds")
+            trainer.should_stop |= max_over_ranks(self.seconds) >= self._allowed
+        if trainer.max_steps != -1:
+            limits.append(counted(trainer.max_steps, "step"))
+        elif trainer.max_epochs == -1:
+            per_pass = len(task.data.train_dataloader()) / trainer.accumulate_grad_batches
+            steps = max(_FEWEST_STEPS, round(task.schedule.passes * per_pass))
+            trainer.fit_loop.epoch_loop.max_steps = steps = steps if self._allowed else min(steps, _MOST_STEPS_UNTIMED)
+            limits.append(f"{steps:,} steps ({round(steps / per_pass, 1):,g} passes over the data)")
+        say(f"Budget      {' or '.join(limits)}{', whichever ends first' if len(limits) > 1 else ''}")
+
+    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+        self._started = self._validated_at = time.monotonic()
+        self._batches, self._validation_seconds = 0, 0.0
+        self.spent = self._measure(trainer)
+
+    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
+        self._batch_rate, self._batches = batch.rate, self._batches + 1
+
+    def on_before_optimizer_step(self, trainer: Trainer, task: Any, optimizer: torch.optim.Optimizer) -> None:
+        middle = self._measure(trainer, halfway=True)  # so that neither the first step nor the last has rate 0
+        rate = self._batch_rate * task.optimizer.lr * task.schedule.factor(min(middle, 1.0), trainer.global_step + 1)
+        for group in optimizer.param_groups:
+            group["lr"] = rate
+        task.log("lr", rate, batch_size=1)
+
+    def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        before, stepped = self.spent, ends_step(trainer, batch_idx)
+        if stepped:
+            self.spent = self._measure(trainer)
+        if self._paces:
+            new_tenth = int(self.spent * _VALIDATIONS + 1e-9) > int(before * _VALIDATIONS + 1e-9)
+            due = new_tenth if trainer.max_epochs == -1 else batch_idx + 1 == trainer.num_training_batches
+            due = due and (trainer.max_epochs != -1 or self._affords_validation(trainer))
+            trainer.val_check_batch = 1 if due else sys.maxsize
+        elif (wait := trainer._val_check_time_interval) is not None:  # type: ignore[attr-defined]
+            # Lightning would let each rank read its own clock.
+            due = stepped and max_over_ranks(time.monotonic() - self._validated_at) >= wait
+            trainer._last_val_time = -math.inf if due else math.inf  # type: ignore[attr-defined]
+        self._stopping |= trainer.should_stop or self.spent >= 1
+        trainer.should_stop = self._stopping and stepped  # a timer would stop in the middle of a step
+        if trainer.should_stop and trainer.enable_validation:
+            trainer.check_val_every_n_epoch = None  # Lightning validates a stopping run, in an epoch that validates
+
+    def _affords_validation(self, trainer: Trainer) -> bool:
+        if not self._allowed or self.spent <= trainer.global_step / trainer.max_steps:  # time is not what is short
+            return True
+        since = time.monotonic() - self._validated_at
+        cost = self._validation_seconds or since / self._batches * sum(trainer.num_val_batches)  # at first, a guess
+        return max_over_ranks(_TRAINING_PER_VALIDATION * cost - since) <= 0
+
+    def on_validation_start(self, trainer: Trainer, task: Any) -> None:
+        self._validated_at = time.monotonic()
+
+    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        self._validation_seconds, self._validated_at = time.monotonic() - self._validated_at, time.monotonic()
+
+    def on_train_end(self, trainer: Trainer, task: Any) -> None:
+        trainer.check_val_every_n_epoch = self._every_n_epochs
+        self._earlier_seconds, self._started = self.seconds, None
+
+    def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
+        if self._started is not None:
+            self.on_train_end(trainer, task)
+
+    def _measure(self, trainer: Trainer, halfway: bool = False) -> float:
+        """Return the share of the budget spent after the latest step, or `halfway` through the one being taken."""
+        shares = [0.0]
+        if trainer.max_steps > 0:
+            shares.append((trainer.global_step + 0.5 * halfway) / trainer.max_steps)
+        if trainer.max_epochs and trainer.max_epochs > 0:
+            batches = trainer.fit_loop.epoch_loop.batch_progress.current.ready
+            steps, per_epoch = (
+                math.ceil(n / trainer.accumulate_grad_batches) for n in (batches, trainer.num_training_batches)
+            )
+            shares.append((trainer.current_epoch + (steps - 0.5 * halfway) / per_epoch) / trainer.max_epochs)
+        if self._allowed:
+            shares.append(max_over_ranks(self.seconds) / self._allowed)
+        return max(shares)

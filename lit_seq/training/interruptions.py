@@ -1,0 +1,88 @@
+"""Stopping cleanly on SIGTERM and Ctrl-C."""
+
+import signal
+import threading
+import time
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+from lit_seq.messages import in_notebook, say
+from lit_seq.ranks import max_over_ranks
+from lit_seq.training.loop import callbacks_of, ends_step, starts_step
+from lit_seq.training.run_folder import RunFolder
+
+_SECONDS_OF_ONE_CTRL_C = 1.0  # a launcher passes on the Ctrl-C that the terminal has already sent to every rank
+
+
+class Interruptions(Callback):
+    """On a signal to any rank, all ranks finish their step, save `last.ckpt` and exit with 128 plus its number.
+
+    Lightning's own handler exits with status 0, may save in the middle of a step, and hangs when only one rank gets
+    the signal. In a notebook, an interruption just ends `fit`. A second Ctrl-C stops at once, without saving.
+    """
+
+    def __init__(self) -> None:
+        self._received, self._received_at = 0, 0.0
+
+    def note(self, number: int, frame: Any = None) -> None:
+        """Handle a signal by leaving it for the end of the step."""
+        if not self._received:
+            self._received_at = time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self._received_at > _SECONDS_OF_ONE_CTRL_C:
+            raise KeyboardInterrupt
+        self._received = max(self._received, number)
+
+    def forget(self) -> None:
+        """Drop any signal that was noted."""
+        self._received = 0
+
+    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
+        # Lightning installs this as its handler, well before training starts, and restores all handlers at the end.
+        trainer._signal_connector._sigterm_notifier_fn = self.note if stage == "fit" else _exit  # type: ignore[method-assign,assignment]
+
+    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, self.note)
+            signal.signal(signal.SIGTERM, self.note)
+
+    def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if in_notebook() and ends_step(trainer, batch_idx) and max_over_ranks(self._received) == signal.SIGINT:
+            say(f"Interrupted at step {trainer.global_step:,}. The model is usable, and another fit goes on from it.")
+            trainer.should_stop = True
+
+    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
+        number = int(max_over_ranks(self._received)) if starts_step(trainer, batch_idx) else 0
+        if _ends_program(number):
+            say(f"Stopped by {signal.Signals(number).name} at step {trainer.global_step:,}. {_save(trainer)}")
+            _exit(number)
+
+    def teardown(self, trainer: Trainer, task: Any, stage: str) -> None:
+        """Obey a signal that came in the last step, so that the program does not go on to other work."""
+        number = int(max_over_ranks(self._received))
+        self.forget()
+        if _ends_program(number):
+            _exit(number)
+
+    def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
+        self.forget()
+
+
+def _ends_program(number: int) -> bool:
+    return number == signal.SIGTERM or (number == signal.SIGINT and not in_notebook())
+
+
+def _save(trainer: Trainer) -> str:
+    """Write `last.ckpt` beside the run's other checkpoints, and say how to go on."""
+    for folder in callbacks_of(trainer, RunFolder):
+        folder.save_last(trainer)
+        return f"Saved {folder.folder / 'last.ckpt'}. To go on, run the same command with --ckpt_path last."
+    for saver in callbacks_of(trainer, ModelCheckpoint):
+        trainer.save_checkpoint(file := f"{saver.dirpath}/last.ckpt")
+        return f"Saved {file}. To go on, give it to fit as ckpt_path."
+    return "Nothing is saved, since checkpointing is off."
+
+
+def _exit(number: int, frame: Any = None) -> None:
+    raise SystemExit(128 + number)

@@ -1,0 +1,74 @@
+"""Progress measured against the whole budget. Lightning's bars measure an epoch, and write to standard output."""
+
+import time
+from typing import Any
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from tqdm import tqdm
+
+from lit_seq.messages import is_watched, say
+from lit_seq.training.budget import Budget
+from lit_seq.training.loop import callbacks_of
+
+_SECONDS_BETWEEN_BARS = 0.5
+_SECONDS_BETWEEN_LINES = 20
+
+
+class Progress(ProgressBar):
+    """Shows the step, the loss, tokens per second and the time left, and a line for each validation."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._enabled = True
+        self._bar: tqdm | None = None
+
+    def disable(self) -> None:
+        self._enabled = False
+
+    def enable(self) -> None:
+        self._enabled = True
+
+    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+        self._budget = callbacks_of(trainer, Budget)[0]
+        self._shown_at = self._started = time.monotonic()
+        self._tokens_at_start = task.tokens_seen
+        self._spent_at_start: float | None = None
+        if self._enabled and is_watched():
+            self._bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar:20}| {desc}", leave=False)
+
+    def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self._spent_at_start is None:
+            self._spent_at_start = self._budget.spent
+        wait = _SECONDS_BETWEEN_LINES if self._bar is None else _SECONDS_BETWEEN_BARS
+        if self._enabled and time.monotonic() - self._shown_at >= wait:
+            self._show(trainer, task, [])
+
+    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        if self._enabled and trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self._show(trainer, task, [f"val_{name}" for name in task.scores])
+
+    def _show(self, trainer: Trainer, task: Any, scores: list[str]) -> None:
+        self._shown_at = time.monotonic()
+        metrics, seconds, spent = trainer.callback_metrics, self._shown_at - self._started, min(self._budget.spent, 1)
+        pace = (spent - (self._spent_at_start or 0)) / seconds
+        parts = [
+            f"step {trainer.global_step:,}",
+            f"loss {float(metrics.get('train_loss', 'nan')):.3f}",
+            f"{(task.tokens_seen - self._tokens_at_start) / seconds:,.0f} {task.counts}/s",
+            f"{tqdm.format_interval((1 - spent) / pace) if pace > 0 else '?'} left",
+            *(f"{name} {float(metrics[name]):.4g}" for name in scores if name in metrics),
+        ]
+        if scores or self._bar is None:
+            say(f"{spent:4.0%}  {'  '.join(parts)}")
+        else:
+            self._bar.n = spent
+            self._bar.set_description_str("  ".join(parts))
+
+    def on_train_end(self, trainer: Trainer, task: Any) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
+        self.on_train_end(trainer, task)

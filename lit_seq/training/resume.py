@@ -1,0 +1,134 @@
+"""Making a resumed run equal to an unbroken one."""
+
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import EarlyStopping, WeightAveraging
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from lit_seq.errors import require
+from lit_seq.messages import say, warn
+from lit_seq.part import differences, list_changes
+from lit_seq.ranks import gather
+from lit_seq.seeds import seed_device, seed_from
+from lit_seq.training.loop import callbacks_of
+from lit_seq.training.run_files import AtomicCheckpointIO
+
+
+class ExactResume(Callback):
+    """Makes each batch, and its randomness, a function of the seed and of the position in the run.
+
+    No generator's state then needs saving. The loader reads the position from Lightning's loop, which this puts on
+    a step's boundary when a checkpoint is loaded, wherever in a step it was saved.
+    """
+
+    def __init__(self) -> None:
+        self._seed: int | None = None
+        self._step = 0
+        self._layout: dict[str, Any] = {}
+
+    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
+        if stage != "fit":
+            return
+        self._seed, self._step = None, trainer.global_step
+        if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
+            trainer.strategy.checkpoint_io = AtomicCheckpointIO()
+        _require_alike({"data": task.data.state_dict()})  # before DDP fails on unequal vocabularies
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seed": self._seed, "layout": self._layout}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._seed = state_dict["seed"]
+
+    def on_save_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["callbacks"][self.state_key].update(
+            data=type(task.data).__name__,
+            epoch_length=trainer.num_training_batches,  # `limit_train_batches` may cut an epoch short
+        )
+
+    def on_load_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
+        if trainer.state.fn != "fit":
+            return
+        saved, data = checkpoint["callbacks"][self.state_key], type(task.data).__name__
+        require(saved["data"] == data, f"A resumed run must keep its data, but {saved['data']} is now {data}.")
+        require(
+            callbacks_of(trainer, WeightAveraging) or "averaging_state" not in checkpoint,
+            "This run averages its weights. To resume it, give the same --trainer.callbacks again.",
+        )
+        for stopper in callbacks_of(trainer, EarlyStopping):
+            if state := checkpoint["callbacks"].get(stopper.state_key):
+                state["patience"] = stopper.patience  # Lightning would ignore a changed one
+                trainer.should_stop |= state["wait_count"] >= max(stopper.patience, 1)
+
+        self._step, layout = checkpoint["global_step"], _layout(trainer, task)
+        stretch = layout["batches per epoch"], saved["layout"]["batches per epoch"]
+        _place(checkpoint["loops"]["fit_loop"], saved["epoch_length"], stretch, trainer.accumulate_grad_batches)
+        say(f"Resuming    at step {self._step:,}")
+        if changes := differences(saved["layout"], layout, ""):
+            warn(
+                f"The run goes on, but not as an unbroken one would: {list_changes(changes).replace('.', '')}. "
+                "Batches and dropout differ from here, the rest of this epoch may repeat or miss examples, "
+                "and a language model's carried state may start afresh."
+            )
+
+    def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+        steps = gather(self._step)
+        require(
+            len(set(steps)) == 1,
+            f"The ranks would start from different steps ({min(steps)} and {max(steps)}). "
+            "Put --out on a disk that all nodes share.",
+        )
+        task.data.order_seed = self._seed = gather(torch.initial_seed() if self._seed is None else self._seed)[0]
+        self._layout = _layout(trainer, task)
+        _require_alike({"tokenizers": task.bound.fingerprint, "plan": self._layout})
+
+    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
+        trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step  # loggers' steps drift on a resume
+        slot = batch_idx % trainer.accumulate_grad_batches * trainer.world_size + trainer.global_rank
+        place = (self._seed, trainer.global_step, slot)  # the same whether a step is divided by rank or by batch
+        seed_device(seed_from(*place), task.device)
+
+
+def _require_alike(view: dict[str, Any]) -> None:
+    first, *others = gather(view)
+    for rank, other in enumerate(others, 1):
+        changes = ", ".join(name[1:] for name in differences(first, other, ""))
+        require(not changes, f"Ranks 0 and {rank} hold different data ({changes}). Give all nodes the same files.")
+
+
+def _layout(trainer: Trainer, task: Any) -> dict[str, Any]:
+    return {
+        "the number of ranks": trainer.world_size,
+        "accumulate_grad_batches": trainer.accumulate_grad_batches,
+        "batches per epoch": len(task.data.train_dataloader()),
+        "precision": trainer.precision,
+    }
+
+
+def _place(loop: dict[str, Any], epoch_length: int, stretch: tuple[int, int], accumulate: int) -> None:
+    """Rewrite the saved loop as one that has just finished a step, and any validation due by then.
+
+    Args:
+        loop: The state of Lightning's fit loop.
+        epoch_length: The batches in an epoch when it was saved.
+        stretch: The ratio, as a fraction, of an epoch's batches now to those then.
+        accumulate: The batches in a step.
+    """
+    progress = loop["epoch_loop.batch_progress"]
+    epoch, batches = max(loop["epoch_progress"]["total"]["started"] - 1, 0), progress["current"]["processed"]
+    if batches >= epoch_length:
+        epoch, batches = epoch + 1, 0
+    batches = batches * stretch[0] // stretch[1]
+    pending = batches % accumulate
+    progress.update(
+        total=dict.fromkeys(progress["total"], max(progress["total"]["processed"] - pending, 0)),
+        current=dict.fromkeys(progress["current"], batches - pending),
+        is_last_batch=False,
+    )
+    begun = epoch + (batches > pending)
+    for counts in loop["epoch_progress"].values():
+        counts.update(ready=begun, started=begun, processed=epoch, completed=epoch)
+    validation = loop["epoch_loop.val_loop.batch_progress"]
+    validation.update({name: dict.fromkeys(validation[name], 0) for name in ("total", "current")}, is_last_batch=False)

@@ -1,0 +1,40 @@
+"""Refusing the Trainer's settings that Lightning accepts, and then fails on or misreads."""
+
+from collections.abc import Sequence
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+
+from lit_seq.errors import require, require_choice, require_not_negative, require_positive
+from lit_seq.training.budget import allowed_seconds, batch_interval
+from lit_seq.training.loop import callbacks_of
+from lit_seq.training.run_folder import RunFolder
+
+
+def check_trainer(trainer: Trainer, scores: Sequence[str]) -> None:
+    """Raise a `UserError` unless `trainer` can fit a task whose validation gives `scores`."""
+    seconds = allowed_seconds(trainer)
+    require(
+        trainer.max_steps != 0 and trainer.max_epochs != 0 and (seconds is None or seconds > 0),
+        "The budget is zero. Raise --trainer.max_steps, max_epochs or max_time (DD:HH:MM:SS).",
+    )
+    interval = batch_interval(trainer)
+    require_positive(
+        accumulate_grad_batches=trainer.accumulate_grad_batches,
+        limit_train_batches=trainer.limit_train_batches,
+        val_check_interval=interval,
+        check_val_every_n_epoch=trainer.check_val_every_n_epoch,
+    )
+    require_not_negative(
+        gradient_clip_val=trainer.gradient_clip_val,
+        log_every_n_steps=trainer.log_every_n_steps,  # type: ignore[attr-defined]
+    )
+    require(
+        not isinstance(interval, int) or trainer.check_val_every_n_epoch in (1, None),
+        "Give either val_check_interval as a number of batches, or check_val_every_n_epoch.",
+    )
+    for watcher in (
+        each for kind in (RunFolder, EarlyStopping, ModelCheckpoint) for each in callbacks_of(trainer, kind)
+    ):
+        if (monitor := getattr(watcher, "monitor", None)) and monitor.startswith("val_"):
+            require_choice("monitor", monitor, *(f"val_{name}" for name in scores))

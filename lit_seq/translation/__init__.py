@@ -1,0 +1,1 @@
+"""Translators: their networks, the task, translating text, ensembles, comparing and exporting."""

@@ -1,0 +1,124 @@
+"""The commands `translate`, `compare` and `export`."""
+
+import argparse
+import itertools
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import lit_seq
+from lit_seq.cli.arguments import Commands, add_command, add_encoding, add_model_command, given, load_model
+from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
+from lit_seq.errors import require
+from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
+from lit_seq.scoring.shading import Shaded
+
+_SEARCH: dict[str, tuple[type, str]] = {  # the arguments of `lit_seq.Search`, which holds their defaults
+    "beam": (int, "the search's width; 1 is greedy (default: 5)"),
+    "nbest": (int, "give the N best translations of each line, best first"),
+    "batch_size": (int, "the most lines decoded at once"),
+    "confidence": (bool, "add the confidence in each line and each word; a terminal highlights doubtful words"),
+    "length_penalty": (float, "rank by log-probability over length to this power (default: 1)"),
+    "length_offset": (float, "add this to that length; 5 gives the penalty of Wu et al. (2016)"),
+    "min_length": (int, "the fewest tokens in a translation"),
+    "max_length": (int, "the most tokens in a translation"),
+    "min_ratio": (float, "the fewest for each token of its source"),
+    "max_ratio": (float, "the most for each token of its source"),
+    "no_repeat": (int, "let no run of N tokens occur twice"),
+    "prefix": (str, "start every translation with this text"),
+    "sample": (bool, "draw translations at random"),
+    "mbr": (int, "draw N translations, and choose by minimum Bayes risk with chrF"),
+    "temperature": (float, "when drawing, below 1 is more predictable (default: 1)"),
+    "top_k": (int, "draw among the N likeliest tokens"),
+    "top_p": (float, "draw among the likeliest that sum to X"),
+    "seed": (int, "make the draws repeatable"),
+}
+_SIGNIFICANT = 0.05
+
+
+def add_commands(commands: Commands) -> None:
+    """Add these commands to the program."""
+    purpose = "Translate: one output line per input line, in order."
+    command = add_model_command(commands, "translate", purpose, _translate)
+    command.add_argument("partners", nargs="*", metavar="MODEL", help="more models, for an ensemble")
+    add_input(command)
+    add_output(command)
+    command.add_argument("--format", choices=["text", "jsonl"], default="text", help="jsonl adds the scores")
+    for name, (kind, meaning) in _SEARCH.items():
+        value = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind, "TEXT")}
+        flag = f"--{name.replace('_', '-')}"
+        command.add_argument(flag, default=None, help=meaning, **{"action": "store_true"} if kind is bool else value)
+    command.add_argument("--prefixes", metavar="FILE", help="the text with which each line's translation starts")
+
+    purpose = "Give BLEU and chrF of several outputs, and test each against the first."
+    command = add_command(commands, "compare", purpose, _compare)
+    command.add_argument("systems", nargs="+", metavar="FILE", help="the outputs; the first is the baseline")
+    command.add_argument("-r", "--reference", action="append", required=True, metavar="FILE", help="may be repeated")
+    add_output(command)
+    command.add_argument("--format", choices=["text", "jsonl"], default="text", help="a table, or an object a system")
+    command.add_argument("--bleu-tokenizer", metavar="NAME", help="such as 13a, none or zh (default: by the script)")
+    command.add_argument("--lowercase", action="store_true", help="ignore case")
+    command.add_argument("--samples", type=int, default=1000, metavar="N", help="for the bootstrap (default: 1000)")
+    add_encoding(command)
+
+    command = add_model_command(commands, "export", "Write a model, or its tokenizers, for other programs.", _export)
+    command.add_argument("--to", required=True, choices=["ctranslate2", "tokenizers"], help="what to write")
+    command.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
+    command.add_argument("--quantization", choices=["float32", "int8"], default="float32", help="for ctranslate2")
+
+
+def _translate(options: argparse.Namespace) -> None:
+    require(not (options.prefix and options.prefixes), "Give --prefix or --prefixes, not both.")
+    blocks, paths = input_blocks(options), [options.model, *options.partners]
+    prefixes = options.prefixes and read_lines(options.prefixes, options.encoding, longest=MAX_INPUT_LINE)
+    highlights = options.output in (None, "-") and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    with output_lines(options.output, options.input, options.prefixes, *paths) as write:
+        models = [load_model(options, "translate", path) for path in paths]
+        model = lit_seq.Ensemble(models) if options.partners else models[0]
+        settings = given(options, *_SEARCH)
+        for lines in itertools.chain([[]], blocks):  # an empty block checks the options before any input is awaited
+            if prefixes:
+                settings["prefix"] = list(itertools.islice(prefixes, len(lines)))
+                require(len(settings["prefix"]) == len(lines), f"{options.prefixes} has fewer lines than the input.")
+            found = model.search(lines, **settings)
+            if options.format == "text":
+                found = [_as_text(each, highlights) for best in found for each in best.get("nbest", [best])]
+            write(found)
+        require(not any(map(str.strip, prefixes or ())), f"{options.prefixes} has more lines than the input.")
+
+
+def _as_text(translation: dict[str, Any], highlights: bool) -> str:
+    if "confidence" not in translation:
+        return translation["text"]
+    line = Shaded.of(translation)
+    return f"{line.confidence:.3f}\t{line.for_terminal() if highlights else line}"
+
+
+def _compare(options: argparse.Namespace) -> None:
+    names = [name if name not in options.systems[:n] else f"{name} ({n + 1})" for n, name in enumerate(options.systems)]
+    settings = {name: getattr(options, name) for name in ("bleu_tokenizer", "lowercase", "samples", "encoding")}
+    with output_lines(options.output, *options.systems, *options.reference) as write:
+        systems, signatures = lit_seq.compare(
+            dict(zip(names, options.systems, strict=True)), options.reference, **settings
+        )
+        if options.format == "jsonl":
+            write(
+                {"system": name} | {key: each._asdict() | {"signature": signatures[key]} for key, each in row.items()}
+                for name, row in systems.items()
+            )
+            return
+        width = max(map(len, [*names, "System"]))
+        write([f"{'System':{width}}  {'  BLEU':25}  {'  chrF':25}".rstrip()])
+        write(f"{name:{width}}  {'  '.join(map(_cell, row.values()))}".rstrip() for name, row in systems.items())
+        legend = f"± is the 95% interval. * marks a difference from the first system with p < {_SIGNIFICANT}."
+        write(["", legend, f"BLEU  {signatures['bleu']}", f"chrF  {signatures['chrf']}"])
+
+
+def _cell(estimate: Any) -> str:
+    score, margin, p = estimate
+    return f"{score:6.2f} ± {margin:.2f}{'' if p is None else f'  p {p:.3f}' + '*' * (p < _SIGNIFICANT)}".ljust(25)
+
+
+def _export(options: argparse.Namespace) -> None:
+    lit_seq.export(load_model(options, "bound"), options.out, options.to, options.quantization)

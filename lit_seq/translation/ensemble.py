@@ -1,0 +1,126 @@
+"""Searching for translations with one model, or with several at once."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_seq.batch import EOS, pad
+from lit_seq.decoding.beam import Hypothesis, LengthPenalty, beam_search
+from lit_seq.decoding.constraints import Constraint, ForcedPrefix, MinLength, NoRepeat, OneVisibleLine
+from lit_seq.decoding.mbr import pairwise_chrf, rank_by_risk
+from lit_seq.decoding.options import Search
+from lit_seq.decoding.sampling import sample_lines
+from lit_seq.decoding.stepper import Stepper
+from lit_seq.errors import require
+from lit_seq.networks.interfaces import EncoderDecoder
+from lit_seq.networks.modes import inference
+from lit_seq.scoring.confidence import sample_log_probs
+from lit_seq.seeds import seed_from
+from lit_seq.tokenization.segments import as_lines
+from lit_seq.translation.steppers import EnsembleStepper, TranslationStepper
+from lit_seq.translation.translating import Request, Translation, texts_of, translate_lines
+
+_DRAWS = 10
+_one_visible_line = functools.lru_cache(maxsize=4)(OneVisibleLine.of)
+
+
+class Ensemble:
+    """Translates with the mean of the probabilities of several translators.
+
+    Args:
+        models: Trained translators on one device. Their networks may differ, and their tokenizers may not.
+    """
+
+    def __init__(self, models: Sequence[Any]) -> None:
+        require(models, "An ensemble needs at least one model.")
+        for number, model in enumerate(models, 1):
+            require(
+                isinstance(getattr(model, "network", None), EncoderDecoder),
+                f"Model {number} of the ensemble is a {type(model).__name__}, and not a Translator.",
+            )
+            require(
+                model.bound.fingerprint == models[0].bound.fingerprint,
+                f"Models 1 and {number} of the ensemble have different tokenizers. "
+                "Train them on the same text, or with the same --data.tokenizer.file.",
+            )
+        self._models, self._device = models, models[0].device
+        self._vocabulary = dataclasses.replace(models[0].bound, longest=min(model.bound.longest for model in models))
+
+    def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
+        """See `Translator.translate`."""
+        return texts_of(self.search(lines, beam, **options))
+
+    def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
+        """See `Translator.search`."""
+        search, lines = Search(beam, **options), as_lines(lines)
+
+        def measure(target: list[int], source: list[int]) -> Tensor:
+            return torch.cat([sample_log_probs(model, target, source, search.seed) for model in self._models])
+
+        with contextlib.ExitStack() as stack:
+            for model in self._models:
+                stack.enter_context(inference(model))
+            found = translate_lines(lines, self._vocabulary, search, functools.partial(self._find, search), measure)
+        if search.confidence:
+            self.add_agreement(
+                lines,
+                [[(each["text"], each) for each in (best, *best.get("nbest", ()))] for best in found],
+                search.seed,
+            )
+        return found
+
+    def add_agreement(self, lines: list[str], results: Sequence[Sequence[tuple[str, Any]]], seed: int | None) -> None:
+        """Move the `confidence` of each line's translations halfway to their mean chrF against ones drawn at random."""
+        for drawn, of_line in zip(self.search(lines, sample=True, nbest=_DRAWS, seed=seed or 0), results, strict=True):
+            rivals = [each["text"] for each in drawn["nbest"]]
+            for text, result in of_line if drawn["text"] else ():
+                spelled = self._vocabulary.target.normalize(self._vocabulary.target.join_subwords(text))
+                result["confidence"] = (
+                    result["confidence"] + float(pairwise_chrf([spelled, *rivals])[0, 1:].mean()) / 100
+                ) / 2
+
+    def _find(self, options: Search, requests: list[Request]) -> list[list[Hypothesis]]:
+        most = torch.tensor([request.most for request in requests], device=self._device)
+        penalty, rules = LengthPenalty(options.length_penalty, options.length_offset), self._rules(options, requests)
+
+        def best(count: int) -> list[list[Hypothesis]]:
+            return beam_search(self._stepper(requests), most, options.beam, count, penalty, rules)
+
+        def drawn(count: int, seed: int | None) -> list[list[Hypothesis]]:
+            seeds = [_seed_for(request, seed) for request in requests]
+            return sample_lines(self._stepper(requests), most, seeds, count, options.sampler, penalty, rules)
+
+        if options.mbr:
+            return list(map(self._least_risky, best(options.beam), drawn(options.mbr, options.seed or 0)))
+        return drawn(options.nbest or 1, options.seed) if options.sample else best(options.nbest or 1)
+
+    def _stepper(self, requests: list[Request]) -> Stepper:
+        source, mask = (tensor.to(self._device) for tensor in pad([request.source for request in requests]))
+        members = [TranslationStepper(each.embeddings, each.network, each.head, source, mask) for each in self._models]
+        return members[0] if len(members) == 1 else EnsembleStepper(members)
+
+    def _rules(self, options: Search, requests: list[Request]) -> list[Constraint]:
+        rules: list[Constraint] = [_one_visible_line(self._vocabulary.target)]
+        if any(request.fewest for request in requests):
+            rules.append(MinLength(torch.tensor([request.fewest for request in requests], device=self._device)))
+        if options.no_repeat:
+            rules.append(NoRepeat(options.no_repeat))
+        if any(request.prefix for request in requests):
+            return [ForcedPrefix(pad([[*request.prefix, EOS] for request in requests])[0].to(self._device), rules)]
+        return rules
+
+    def _least_risky(self, best: list[Hypothesis], drawn: list[Hypothesis]) -> list[Hypothesis]:
+        candidates = best + drawn
+        texts = [self._vocabulary.target.decode(each.ids) for each in candidates]
+        return [candidates[index] for index in rank_by_risk(texts, texts[len(best) :])]
+
+
+def _seed_for(request: Request, seed: int | None) -> int:
+    if seed is None:
+        return int(torch.randint(2**62, ()))
+    return seed_from(seed, request.source)

@@ -1,0 +1,89 @@
+"""A translator that has been exported to CTranslate2."""
+
+import importlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lit_seq.batch import EOS
+from lit_seq.decoding.beam import Hypothesis
+from lit_seq.decoding.constraints import OneVisibleLine
+from lit_seq.decoding.options import Search
+from lit_seq.errors import UserError, require
+from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.translation.translating import Request, Translation, texts_of, translate_lines
+
+VOCABULARY_FILE = "lit_seq.json"
+_OPTIONS = ("nbest", "batch_size", "length_penalty", "max_length", "max_ratio", "no_repeat")
+
+
+def import_ctranslate2() -> Any:
+    """Return the module, or say how to install it."""
+    try:
+        return importlib.import_module("ctranslate2")
+    except ImportError:
+        raise UserError("This needs CTranslate2. Install it with `pip install ctranslate2`.") from None
+
+
+def distinct_tokens(tokenizer: Tokenizer) -> list[str]:
+    """Return the tokens as CTranslate2 knows them: by their spelling, so a word spelt `</s>` needs another."""
+    return ["</s>", "<unk>", *(f"{token} " if token in ("</s>", "<unk>") else token for token in tokenizer.tokens[2:])]
+
+
+class ExportedTranslator:
+    """Translates as a `Translator` does, with CTranslate2's search.
+
+    Its scores are a little higher, since it shares the probability of forbidden tokens out among the others.
+    """
+
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        engine = import_ctranslate2().Translator
+        workers = {"inter_threads": torch.get_num_threads(), "intra_threads": 1} if device.type == "cpu" else {}
+        try:
+            self._vocabulary = Vocabulary.from_json((folder / VOCABULARY_FILE).read_bytes())
+            self._engine = engine(str(folder), device.type, device_index=device.index or 0, **workers)
+        except (RuntimeError, ValueError, KeyError, TypeError, MemoryError) as error:
+            raise UserError(f"{folder} is damaged ({error}). Export the model again.") from None
+        self._source, target = map(distinct_tokens, (self._vocabulary.source, self._vocabulary.target))
+        self._target_ids = {token: index for index, token in enumerate(target)}
+        self._banned = [[target[index]] for index in OneVisibleLine.of(self._vocabulary.target).banned.tolist()]
+
+    def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
+        """See `Translator.translate`."""
+        return texts_of(self.search(lines, beam, **options))
+
+    def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
+        """See `Translator.search`."""
+        search, usual = Search(beam, **options), Search()
+        lacking = [name for name in options if name not in _OPTIONS and options[name] != getattr(usual, name)]
+        require(not lacking, f"An exported model cannot search with {', '.join(lacking)}. Use its checkpoint.")
+
+        def hypothesis(tokens: list[str], score: float, limit: int) -> Hypothesis:
+            ids = [self._target_ids[token] for token in tokens]
+            return Hypothesis(
+                [index for index in ids if index != EOS][:limit], score * len(ids) ** search.length_penalty, score
+            )
+
+        def find(requests: list[Request]) -> list[list[Hypothesis]]:
+            results = self._engine.translate_batch(
+                [[self._source[index] for index in each.source[:-1]] for each in requests],  # it adds the end of line
+                max_batch_size=32,
+                beam_size=beam,
+                num_hypotheses=search.nbest or 1,
+                length_penalty=search.length_penalty,
+                no_repeat_ngram_size=search.no_repeat or 0,
+                max_input_length=0,
+                max_decoding_length=max(request.most for request in requests),
+                suppress_sequences=self._banned,
+                return_scores=True,
+                return_end_token=True,
+            )
+            return [
+                [hypothesis(*found, request.most) for found in zip(result.hypotheses, result.scores, strict=True)]
+                for result, request in zip(results, requests, strict=True)
+            ]
+
+        return translate_lines(lines, self._vocabulary, search, find)

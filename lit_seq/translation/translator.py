@@ -1,0 +1,186 @@
+"""The translation task."""
+
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+
+from lit_seq.batch import EOS, Batch, Example
+from lit_seq.data.parallel import ParallelDataModule
+from lit_seq.data.plan import length_batches
+from lit_seq.errors import UserError, require, require_kind, require_positive
+from lit_seq.layers.embeddings import Embeddings
+from lit_seq.layers.heads import Head, Softmax
+from lit_seq.messages import say
+from lit_seq.networks.interfaces import EncoderDecoder, Output
+from lit_seq.networks.modes import inference
+from lit_seq.networks.state import State
+from lit_seq.optim.optimizers import Muon, Optimizer
+from lit_seq.optim.schedules import Linear, Schedule
+from lit_seq.part import default
+from lit_seq.ranks import gather
+from lit_seq.scoring.bleu import score_translations
+from lit_seq.tasks.add_on import AddOn
+from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
+from lit_seq.tokenization.segments import as_lines, one_line
+from lit_seq.training.samples import Sample
+from lit_seq.translation.ensemble import Ensemble
+from lit_seq.translation.transformer import Transformer
+from lit_seq.translation.translating import BATCH_TOKENS, Translation, texts_of
+
+MAX_SCORED_TOKENS = 16384  # on one side of a pair, since attention's time grows with the square
+_SAMPLES = 6
+
+
+class Translator(NextTokenTask):
+    """Learns to translate from a `ParallelDataModule`.
+
+    Args:
+        network: The encoder-decoder.
+        embeddings: The input vectors.
+        head: The output layer.
+        add_ons: Methods that weigh or extend the loss.
+        label_smoothing: The share of each target that training spreads over the vocabulary.
+        optimizer: The optimizer and its peak learning rate.
+        schedule: How the rate follows the run's budget.
+        valid_beam: The beam for validation BLEU.
+        test_beam: The beam for test BLEU and for `predict`.
+        compile: Train through `torch.compile`.
+
+    Attributes:
+        bleu_signature: sacreBLEU's signature for the latest validation or test.
+    """
+
+    network: EncoderDecoder
+    monitor = "val_bleu"
+    scores = (*NextTokenTask.scores, "bleu", "chrf")
+    reads = (ParallelDataModule,)
+    next_command = "translate {model} -i FILE"
+
+    def __init__(
+        self,
+        network: EncoderDecoder = default(Transformer),
+        *,
+        embeddings: Embeddings = default(Embeddings),
+        head: Head = default(Softmax),
+        add_ons: Sequence[AddOn] = (),
+        label_smoothing: float = 0.1,
+        optimizer: Optimizer = default(Muon),
+        schedule: Schedule = default(Linear),
+        valid_beam: int = 1,
+        test_beam: int = 5,
+        compile: bool = False,
+    ) -> None:
+        require_kind("network", network, EncoderDecoder)
+        require_positive(valid_beam=valid_beam, test_beam=test_beam)
+        super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
+        self.valid_beam, self.test_beam = valid_beam, test_beam
+        self.bleu_signature: str | None = None
+        self._translated: list[tuple[Example, str]] = []
+
+    def forward(self, batch: Batch, state: State = None) -> Output:
+        assert batch.source is not None and batch.source_mask is not None
+        memory = self.network.encode(self.embeddings.of_source(batch.source), batch.source_mask)
+        return self.network.decode(self.embeddings.of_target(batch.inputs), memory, state, batch.mask)
+
+    def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
+        """Return one translation for each line, in order. The arguments are those of `search`.
+
+        With `confidence=True`, each string also has `confidence` and `words`, and a notebook shades doubtful words.
+        """
+        return texts_of(self.search(lines, beam, **options))
+
+    def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
+        """Return each line's translation with its scores, as `translate --format jsonl` writes them.
+
+        Args:
+            lines: The sources. A blank one gives a blank translation; one longer than any in training is split.
+            beam: The width of the search; 1 is greedy.
+            **options: Any others of `lit_seq.Search`, such as `nbest`, `length_penalty` or `confidence`.
+        """
+        return Ensemble([self]).search(lines, beam, **options)
+
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], *, confidence: bool = False, seed: int | None = None
+    ) -> list[Score]:
+        """Return how likely each target is, given its source; with `confidence`, also in passes with dropout."""
+        sides = [as_lines(sources, "sources"), as_lines(targets, "targets")]
+        require(len(sides[0]) == len(sides[1]), f"There are {len(sides[0])} sources but {len(sides[1])} targets.")
+        source_ids, target_ids = (
+            [[*ids, EOS] for ids in tokenizer.encode([one_line(line).strip() for line in lines])]
+            for tokenizer, lines in zip((self.bound.source, self.bound.target), sides, strict=True)
+        )
+        lengths = [max(map(len, pair)) for pair in zip(source_ids, target_ids, strict=True)]
+        if (longest := max(lengths, default=0)) > MAX_SCORED_TOKENS:
+            raise UserError(
+                f"The pair whose source starts {sides[0][lengths.index(longest)][:40]!r} has {longest:,} tokens on "
+                f"one side, and the limit for scoring is {MAX_SCORED_TOKENS:,}. Split it into sentences."
+            )
+        scores = {}
+        with inference(self):
+            for rows in length_batches(lengths, BATCH_TOKENS):
+                batch = Batch.of([target_ids[row] for row in rows], [source_ids[row] for row in rows]).to(self.device)
+                output = self(batch)
+                lines = self.token_log_probs(batch, output.hidden)[0].split([len(target_ids[row]) for row in rows])
+                for place, row in enumerate(rows):
+                    scores[row] = make_score(lines[place].tolist())
+                    for side, depths in output.depths.items():
+                        length = len((source_ids if side == "source" else target_ids)[row])
+                        scores[row].setdefault("depths", {})[side] = depths[place, :length].int().tolist()
+        if confidence:
+            for row, score in scores.items():
+                self.add_confidence(score, target_ids[row][:-1], source_ids[row], seed)
+            Ensemble([self]).add_agreement(sides[0], [[(text, scores[row])] for row, text in enumerate(sides[1])], seed)
+        return [scores[row] for row in range(len(lengths))]
+
+    def predict_lines(self, lines: list[str]) -> list[str]:
+        return self._translate_as_command(lines, self.test_beam)
+
+    def _translate_as_command(self, lines: list[str], beam: int) -> list[str]:
+        """Translate in full precision whatever the Trainer's, so that scores are those of `translate`'s output."""
+        with torch.autocast(self.device.type, enabled=False):
+            return self.translate(lines, beam)
+
+    def samples(self) -> list[Sample]:
+        examples = self.data.examples("valid")
+        chosen = examples[:: -(-len(examples) // _SAMPLES)]
+        with warnings.catch_warnings(action="ignore"), torch.autocast(self.device.type, enabled=False):
+            found = self.search([source for source, *_ in chosen], self.valid_beam, confidence=True)
+        return [
+            Sample(
+                source=source,
+                text=each["text"],
+                reference=reference,
+                confidence=each["confidence"],
+                words=each["words"],
+            )
+            for (source, reference, *_), each in zip(chosen, found, strict=True)
+        ]
+
+    def start_evaluation(self) -> None:
+        super().start_evaluation()
+        self._translated = []
+
+    def evaluate(self, batch: Batch) -> None:
+        super().evaluate(batch)
+        beam = self.test_beam if self.trainer.testing else self.valid_beam
+        with warnings.catch_warnings(action="ignore"):  # of long lines, which the user cannot shorten here
+            texts = self._translate_as_command([example.text for example in batch.examples], beam)
+        self._translated += zip(batch.examples, texts, strict=True)
+
+    def finish_evaluation(self) -> dict[str, float]:
+        translated = sorted(pair for of_rank in gather(self._translated) for pair in of_rank)
+        self._translated = []
+        tokenizer = self.bound.target
+        references = [
+            [unicodedata.normalize("NFC", tokenizer.join_subwords(line)) for line in example.references]
+            for example, _ in translated
+        ]
+        bleu_tokenizer = getattr(self.data, "bleu_tokenizer", None)
+        scores = score_translations([text for _, text in translated], references, bleu_tokenizer, tokenizer.lowercase)
+        if not self.trainer.sanity_checking and scores.signature != self.bleu_signature:
+            self.bleu_signature = scores.signature
+            say(f"BLEU        {scores.signature}")
+        return super().finish_evaluation() | {"bleu": scores.bleu, "chrf": scores.chrf}

@@ -1,0 +1,137 @@
+"""The Universal Transformer: Dehghani et al. 2019."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lit_seq.errors import require_kind, require_not_negative, require_positive
+from lit_seq.kernels.packing import Packing
+from lit_seq.layers.attention import KeysValues
+from lit_seq.layers.block import Block, Shape
+from lit_seq.layers.feed_forward import Activation
+from lit_seq.layers.initialization import Init, initialize
+from lit_seq.layers.norms import Norms, make_norm
+from lit_seq.layers.positions import sinusoids
+from lit_seq.networks.interfaces import EncoderDecoder, Output
+from lit_seq.networks.state import State
+from lit_seq.part import default
+from lit_seq.translation.halting import Halting, Ponder
+
+
+class Memory(NamedTuple):
+    """The source as every decoder step reads it, its mask (B, S), its depths (B, S) and its mean ponder cost (B,)."""
+
+    source: KeysValues
+    mask: Tensor
+    depth: Tensor
+    cost: Tensor
+
+
+def step_signal(start: int, length: int, step: int, like: Tensor) -> Tensor:
+    """Return what marks the positions after `start` at one step, (T, D). Both are counted from 1."""
+    return sinusoids(start + 1, length, like.shape[-1], like) + sinusoids(step, 1, like.shape[-1], like)
+
+
+class _Loop(nn.Module):
+    """One block, applied again and again."""
+
+    def __init__(self, shape: Shape, steps: int, halting: Halting | None, decoder: bool) -> None:
+        super().__init__()
+        self.steps, self.halting = steps, halting
+        self.start, self.dropout = make_norm(shape.norms.start, shape.dim), shape.entry_dropout()
+        self.block = Block(shape, causal=decoder, cross=decoder)
+        self.end = make_norm(shape.norms.end, shape.dim)
+        if halting is not None:
+            self.halting_weight, self.halting_bias = nn.Parameter(torch.zeros(shape.dim)), nn.Parameter(torch.ones(()))
+
+    def forward(
+        self, x: Tensor, packing: Packing, caches: list[KeysValues] | None = None, memory: Memory | None = None
+    ) -> tuple[Tensor, list[KeysValues], Tensor, Tensor]:
+        """Return the packed output (N, D), a cache for each step, and each position's depth and ponder cost (B, T)."""
+        start, (rows, length, dim) = caches[0][0].shape[2] if caches else 0, x.shape
+        hidden, extended = self.dropout(self.start(packing.pack(x * dim**0.5))), []
+        ponder = None if self.halting is None else Ponder(self.halting, hidden)
+        for step in range(self.steps):
+            marked = hidden + packing.pack(step_signal(start, length, step + 1, x).expand(rows, -1, -1))
+            cache = caches[step] if caches else None
+            if ponder and not self.training and not ponder.running.any():  # later tokens may still go this deep
+                extended.append(self.block.attention.project(self.block.before[0](marked), packing, cache=cache)[1])
+                continue
+            output, cache = self.block(marked, packing, None, cache, memory and memory[:2])
+            extended.append(cache)
+            hidden = output if ponder is None else torch.where(ponder.running, output, hidden)
+            if ponder:
+                logit = (marked * self.halting_weight).sum(1, keepdim=True) + self.halting_bias
+                ponder.step(logit.sigmoid(), hidden, last=step + 1 == self.steps)
+        if ponder is None:
+            return self.end(hidden), extended, x.new_full((rows, length), self.steps), x.new_zeros(rows, length)
+        depth, remainder = (packing.unpack(column[:, 0]) for column in (ponder.depth, ponder.remainder))
+        return self.end(ponder.output), extended, depth, depth + remainder
+
+
+class UniversalTransformer(EncoderDecoder):
+    """A Transformer whose encoder and decoder each repeat one block, to a fixed depth or until a position halts.
+
+    A halted position's state is frozen, as the paper says. The ponder cost leaves out padding, and each target token
+    bears the mean cost of its own source.
+
+    Args:
+        dim: The width.
+        encoder_depth: The encoder's steps; with `halting`, the most.
+        decoder_depth: The decoder's.
+        halting: Adaptive computation time, or none for a fixed depth.
+        heads: Attention heads; they must divide `dim`.
+        feed_forward: The inner width of the feed-forward layers.
+        activation: Their activation.
+        dropout: The share dropped from each sublayer's output.
+        embedding_dropout: The share dropped from the input vectors; by default `dropout`.
+        attention_dropout: The share of attention weights dropped.
+        feed_forward_dropout: The share dropped inside the feed-forward layers.
+        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data.
+        norms: Where the layer norms are. The paper has them only `after`.
+        init: How the matrices start.
+    """
+
+    def __init__(
+        self,
+        dim: int = 128,
+        encoder_depth: int = 4,
+        decoder_depth: int = 3,
+        halting: Halting | None = None,
+        heads: int = 4,
+        feed_forward: int = 384,
+        activation: Activation = "swiglu",
+        dropout: float = 0.2,
+        embedding_dropout: float | None = None,
+        attention_dropout: float = 0.0,
+        feed_forward_dropout: float = 0.0,
+        dropout_warmup: float = 20,
+        norms: Norms = default(Norms),
+        init: Init = "torch",
+    ) -> None:
+        super().__init__()
+        require_positive(encoder_depth=encoder_depth, decoder_depth=decoder_depth)
+        require_not_negative(dropout_warmup=dropout_warmup)
+        if halting is not None:
+            require_kind("halting", halting, Halting)
+        dropouts = (dropout, embedding_dropout, attention_dropout, feed_forward_dropout)
+        shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
+        self.dim, self.dropout_warmup, self.halting = dim, dropout_warmup, halting
+        self.encoder = _Loop(shape, encoder_depth, halting, decoder=False)
+        self.decoder = _Loop(shape, decoder_depth, halting, decoder=True)
+        initialize(self, init)
+
+    def encode(self, x: Tensor, mask: Tensor) -> Memory:
+        packing = Packing(x.shape, mask)
+        x, _, depth, cost = self.encoder(x, packing)
+        return Memory(self.decoder.block.remember(x, packing), mask, depth, (cost * mask).sum(1) / mask.sum(1))
+
+    def decode(self, y: Tensor, memory: Memory, state: State = None, mask: Tensor | None = None) -> Output:
+        packing = Packing(y.shape, mask)
+        hidden, caches, depth, cost = self.decoder(y, packing, state, memory)
+        output = Output(packing.unpack(hidden), caches, depths={"source": memory.depth, "target": depth})
+        if self.halting is not None:
+            of_source = memory.cost.repeat_interleave(len(y) // len(memory.cost))[:, None]
+            output.penalties = {"ponder": self.halting.cost * (cost + of_source)}
+        return output

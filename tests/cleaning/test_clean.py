@@ -1,0 +1,175 @@
+import gzip
+import json
+import random
+
+import numpy as np
+import pytest
+import torch
+
+import lit_seq
+from lit_seq import UserError
+from lit_seq.cleaning import alignment
+from lit_seq.cleaning.misalignment import can_judge, choose_threshold, in_shifted_runs
+from lit_seq.cli.main import run
+from tests import languages
+
+SMALL = [
+    (" Ein\tHund ", "A dog  "),
+    ("", "Nothing"),
+    ("Hallo, Welt!", "hallo welt"),
+    ("Ein Hund", "A dog"),
+    ("Ja", "Yes"),
+]
+too_small = pytest.mark.filterwarnings("ignore:.*too small")
+
+
+@pytest.fixture(autouse=True)
+def _narrow(monkeypatch):
+    monkeypatch.setattr(alignment, "_DIM", 64)
+    monkeypatch.setattr(alignment, "_RANDOM_PAIRINGS", 2000)
+    monkeypatch.setattr(alignment, "_BATCH", 128)
+
+
+def write(prefix, pairs):
+    for extension, lines in zip(("de", "en"), zip(*pairs, strict=True), strict=True):
+        prefix.with_suffix(f".{extension}").write_text("".join(f"{line}\n" for line in lines))
+    return prefix
+
+
+def lines_of(file):
+    return file.read_text().split("\n")[:-1]
+
+
+def reasons(cleaned):
+    return {int(line) - 1: reason for line, reason, *_ in (row.split("\t") for row in lines_of(cleaned.files[2]))}
+
+
+def test_every_kind_of_fault_is_found_and_named(tmp_path):
+    sources, targets = map(list, zip(*languages.pairs(2000), strict=True))
+    expected = {}
+
+    def spoil(side, rows, lines, reason):
+        for row in rows:
+            side[row], expected[row] = lines[row], reason
+
+    spoil(targets, range(100, 160), targets[1:], "misaligned")
+    spoil(targets, range(200, 2000, 10), targets[::-1], "misaligned")
+    spoil(targets, range(201, 2000, 20), sources, "copied")
+    # True translations, which an embedder would learn to like.
+    spoil(targets, range(202, 2000, 10), languages.sentences("three", 2000), "wrong-language")
+    spoil(sources, range(203, 2000, 20), languages.sentences("four", 2000), "wrong-language")
+    spoil(targets, [5, 50], languages.sentences("one", 51, seed=9), "wrong-language")
+    pairs = list(zip(sources, targets, strict=True))
+
+    cleaned = lit_seq.clean(write(tmp_path / "dirty", pairs), "de", "en", out=tmp_path / "new" / "clean")
+    found = reasons(cleaned)
+    assert sum(found.get(row) != reason for row, reason in expected.items()) <= 5
+    assert found[5] == found[50] == "wrong-language"
+    assert len(found.keys() - expected.keys()) <= 10
+    kept = [pair for row, pair in enumerate(pairs) if row not in found]
+    assert list(zip(*map(lines_of, cleaned.files[:2]), strict=True)) == kept
+    assert (cleaned.kept, sum(cleaned.rejected.values())) == (len(kept), len(found))
+
+
+def test_a_sound_corpus_stays_whole(tmp_path):
+    assert lit_seq.clean(languages.pairs(1000), out=tmp_path / "clean").kept == 1000
+
+
+def test_numbered_repeats_of_a_misaligned_pair_do_not_vouch_for_each_other(tmp_path):
+    pairs = languages.pairs(700)
+    pairs[::20] = [
+        (source, other) for (source, _), other in zip(pairs[::20], languages.sentences("two", 35, 5), strict=True)
+    ]
+    repeated = [(f"{number} {source}", target) for number in range(6) for source, target in pairs]
+    found = reasons(lit_seq.clean(repeated, out=tmp_path / "clean"))
+    assert sum(row in found for row in range(0, 4200, 20)) > 180
+
+
+def test_the_result_does_not_depend_on_the_number_of_threads(tmp_path):
+    pairs, listed = list(zip(languages.sentences("one", 510), languages.sentences("two", 510, 1), strict=True)), []
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            listed.append(lines_of(lit_seq.clean(pairs, out=tmp_path / "clean", threshold=1).files[2]))
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(1)
+    assert listed[0] == listed[1] != []
+
+
+def test_unrelated_sides_are_not_judged_unless_a_threshold_is_given(tmp_path):
+    pairs = list(zip(languages.sentences("one", 600), languages.sentences("two", 600, seed=1), strict=True))
+    with pytest.warns(UserWarning, match="too noisy"):
+        cleaned = lit_seq.clean(pairs, out=tmp_path / "clean")
+    assert (cleaned.kept, cleaned.threshold) == (600, None)
+    assert 100 < lit_seq.clean(pairs, out=tmp_path / "clean", threshold=0.75).kept < 300
+
+
+def test_a_small_corpus_gets_the_rules_alone_and_keeps_its_spaces(tmp_path):
+    with pytest.warns(UserWarning, match="too small"):
+        run(["clean", str(write(tmp_path / "in", SMALL)), "--source=de", "--target=en", f"--out={tmp_path / 'out'}"])
+    assert lines_of(tmp_path / "out.de") == [" Ein\tHund ", "Ja"]
+    assert lines_of(tmp_path / "out.en") == ["A dog  ", "Yes"]
+    assert lines_of(tmp_path / "out.rejected.tsv") == [
+        "2\tempty\t\t\tNothing",
+        "3\tcopied\t\tHallo, Welt!\thallo welt",
+        "4\tduplicate\t\tEin Hund\tA dog",
+    ]
+
+
+@too_small
+def test_a_reason_can_be_kept(tmp_path):
+    assert reasons(lit_seq.clean(SMALL, out=tmp_path / "out", keep=["copied"])) == {1: "empty", 3: "duplicate"}
+
+
+@too_small
+def test_a_table_is_numbered_by_its_own_lines(tmp_path):
+    records = [json.dumps({"translation": {"en": target, "de": source}}) for source, target in SMALL]
+    (table := tmp_path / "in.jsonl.gz").write_bytes(gzip.compress("\n".join(["", *records]).encode()))
+    cleaned = lit_seq.clean(table, "de", "en", out=tmp_path / "out")
+    assert reasons(cleaned) == {2: "empty", 3: "copied", 4: "duplicate"}
+    assert lines_of(tmp_path / "out.en") == ["A dog", "Yes"]
+
+
+@pytest.mark.parametrize("out", ["in", "link", "packed"])
+def test_the_input_is_never_overwritten_or_hidden(tmp_path, out):
+    write(tmp_path / "in", SMALL)
+    (tmp_path / "link.en").symlink_to(tmp_path / "in.de")
+    for side in ("de", "en"):
+        (tmp_path / f"packed.{side}.gz").write_bytes(gzip.compress((tmp_path / f"in.{side}").read_bytes()))
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    with pytest.raises(UserError, match="place of the input"):
+        lit_seq.clean(tmp_path / out.replace("link", "in"), "de", "en", out=tmp_path / out)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("corpus", "settings", "message"),
+    [
+        (SMALL, {"threshold": 99}, "threshold"),
+        (SMALL, {"keep": ["ugly"]}, "keep"),
+        (SMALL, {"source": "en", "target": "en"}, "Both sides"),
+        ([("a b", "c d", "e f")], {}, "several targets"),
+    ],
+)
+def test_mistakes_are_explained(tmp_path, corpus, settings, message):
+    with pytest.raises(UserError, match=message):
+        lit_seq.clean(corpus, out=tmp_path / "out", **settings)
+
+
+def test_the_threshold_follows_the_share_of_misaligned_pairs():
+    rng = np.random.default_rng(0)
+    sound = rng.beta(8, 0.02, 20_000)
+    none, few, many = (choose_threshold(np.r_[sound, rng.random(count)]) for count in (0, 200, 10_000))
+    assert none < few < many and np.mean(sound < none) < 0.001 and many > 0.9
+    assert can_judge(np.r_[sound, rng.random(20_000)])
+    assert not can_judge(rng.beta(2, 0.5, 20_000))
+
+
+def test_only_a_run_at_one_shift_counts_as_shifted():
+    outdone, rng = np.zeros((100, 4), bool), random.Random(0)
+    outdone[:20, 1] = True
+    outdone[9, 1] = False
+    for row in range(40, 100):
+        outdone[row, rng.randrange(4)] = True
+    assert np.flatnonzero(in_shifted_runs(outdone)).tolist() == [row for row in range(20) if row != 9]

@@ -1,0 +1,57 @@
+import math
+
+import pytest
+import sacrebleu
+import torch
+
+from lit_seq import UserError
+from lit_seq.scoring.bleu import bleu_tokenizer_for, make_bleu, score_translations
+from lit_seq.scoring.metrics import TokenTotals
+
+
+def test_totals_weigh_tokens_and_not_batches():
+    totals = TokenTotals()
+    totals.update(torch.tensor([4.0]), torch.tensor([False]))
+    totals.update(torch.zeros(0), torch.zeros(0, dtype=torch.bool))
+    totals.update(torch.zeros(3), torch.ones(3, dtype=torch.bool))
+    assert totals.compute() == pytest.approx({"loss": 1, "perplexity": math.e, "accuracy": 0.75, "tokens": 4})
+
+
+def test_a_huge_loss_gives_an_infinite_perplexity():
+    totals = TokenTotals()
+    totals.update(torch.tensor([1e4]), torch.tensor([False]))
+    assert totals.compute()["perplexity"] == math.inf
+
+
+@pytest.mark.parametrize(
+    ("text", "tokenizer"),
+    [
+        ("The sign for a cat is 猫.", "13a"),
+        ("고양이가 잔다.", "13a"),
+        ("我们在用Python写程序。", "zh"),
+        ("猫が寝ている。", "char"),
+        ("แมวกำลังนอน", "char"),
+        ("", "13a"),
+    ],
+)
+def test_the_bleu_tokenizer_suits_the_script(text, tokenizer):
+    assert bleu_tokenizer_for([text]) == tokenizer
+
+
+def test_several_references_score_as_in_sacrebleu():
+    hypotheses = ["the cat sat on the mat.", "A dog runs in the park"]
+    first, second = ["a cat sat on a mat.", "a dog ran in a park"], ["The cat sat on the rug.", "dogs run in the park"]
+    scores = score_translations(hypotheses, list(zip(first, second, strict=True)), "none", lowercase=True)
+    assert scores.bleu == sacrebleu.corpus_bleu(hypotheses, [first, second], tokenize="none", lowercase=True).score
+    assert scores.chrf == sacrebleu.CHRF(lowercase=True).corpus_score(hypotheses, [first, second]).score
+    assert scores.signature.startswith("nrefs:2|case:lc|eff:no|tok:none")
+
+
+def test_lines_may_differ_in_their_number_of_references():
+    scores = score_translations(["a b c d", "e f g h"], [["x", "a b c d"], ["e f g h"]], None, lowercase=False)
+    assert scores.bleu == pytest.approx(100)
+
+
+def test_an_unknown_bleu_tokenizer_is_refused_with_the_choices():
+    with pytest.raises(UserError, match="13a"):
+        make_bleu("14b")
