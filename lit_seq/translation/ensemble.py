@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -25,6 +25,9 @@ from lit_seq.tokenization.segments import as_lines
 from lit_seq.translation.steppers import EnsembleStepper, TranslationStepper
 from lit_seq.translation.translating import Request, Translation, texts_of, translate_lines
 
+if TYPE_CHECKING:
+    from lit_seq.translation.translator import Translator
+
 _DRAWS = 10
 _one_visible_line = functools.lru_cache(maxsize=4)(OneVisibleLine.of)
 
@@ -36,7 +39,7 @@ class Ensemble:
         models: Trained translators on one device. Their networks may differ, and their tokenizers may not.
     """
 
-    def __init__(self, models: Sequence[Any]) -> None:
+    def __init__(self, models: Sequence["Translator"]) -> None:
         require(models, "An ensemble needs at least one model.")
         for number, model in enumerate(models, 1):
             require(

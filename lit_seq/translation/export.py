@@ -59,14 +59,14 @@ def export(
     return out
 
 
-def _ctranslate2_spec(model: Any) -> Any:
-    network = model.network
-    for holds, what in (
-        (isinstance(model, Translator), f"a {type(model).__name__}"),
-        (type(network) is Transformer, f"the network {type(network).__name__}"),
-        (type(getattr(model, "head", None)) is Softmax, f"the head {type(getattr(model, 'head', None)).__name__}"),
-    ):
-        require(holds, f"Only a Translator with a Transformer and a Softmax can go to CTranslate2, not {what}.")
+def _ctranslate2_spec(model: Task) -> Any:
+    only = "Only a Translator with a Transformer and a Softmax can go to CTranslate2"
+    if not isinstance(model, Translator):
+        raise UserError(f"{only}, not a {type(model).__name__}.")
+    if type(network := model.network) is not Transformer:
+        raise UserError(f"{only}, not the network {type(network).__name__}.")
+    if type(head := model.head) is not Softmax:
+        raise UserError(f"{only}, not the head {type(head).__name__}.")
     activation, norms = network.shape.activation, network.shape.norms
     require(activation in _ACTIVATIONS, f"CTranslate2 has no activation {activation}.")
     pre_norm = norms.before != "absent"
@@ -88,12 +88,12 @@ def _ctranslate2_spec(model: Any) -> Any:
     decoder = specs.TransformerDecoderSpec(len(network.decoder.blocks), **settings)
     encoder.embeddings[0].weight = _array((model.embeddings.source or model.embeddings.target).weight)
     decoder.embeddings.weight = _array(model.embeddings.target.weight)
-    decoder.projection.weight, decoder.projection.bias = _array(model.head.weight), _array(model.head.bias)
+    decoder.projection.weight, decoder.projection.bias = _array(head.weight), _array(head.bias)
 
     length = _FEWEST_POSITIONS + math.ceil(2 * max(vocabulary.stretch, 1) * vocabulary.longest)
     for theirs, ours in ((encoder, network.encoder), (decoder, network.decoder)):
         if hasattr(theirs, "position_encodings"):  # left empty, it would get CTranslate2's own sinusoids
-            signal = ours.signal(0, length, model.head.bias)
+            signal = ours.signal(0, length, head.bias)
             theirs.position_encodings.encodings = _array(torch.zeros(length, network.dim) if signal is None else signal)
         for name, norm in (("layernorm_embedding", ours.start), ("layer_norm", ours.end)):
             if isinstance(norm, nn.LayerNorm):

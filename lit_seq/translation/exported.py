@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ VOCABULARY_FILE = "lit_seq.json"
 _OPTIONS = ("nbest", "batch_size", "length_penalty", "max_length", "max_ratio", "no_repeat")
 
 
-def import_ctranslate2() -> Any:
+def import_ctranslate2() -> ModuleType:
     """Return the module, or say how to install it."""
     try:
         return importlib.import_module("ctranslate2")

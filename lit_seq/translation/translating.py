@@ -13,8 +13,9 @@ from lit_seq.errors import require
 from lit_seq.messages import warn
 from lit_seq.scoring.confidence import Word, summarize
 from lit_seq.scoring.shading import Shaded, ShadedLines
-from lit_seq.tokenization.segments import as_lines, is_blank, one_line, split_to_fit
+from lit_seq.tokenization.segments import as_lines, is_blank, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.translation.sentences import split_to_fit
 
 BATCH_TOKENS = 16384
 """The most source tokens, times beams, decoded at once."""
