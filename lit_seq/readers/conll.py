@@ -7,6 +7,7 @@ from pathlib import Path
 from lit_seq.errors import require
 from lit_seq.readers.lines import read_lines
 
+# The conllu package needs each format's fields named in advance, so it would replace none of the rules here.
 _UNIVERSAL = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){9}")
 _UNIVERSAL_TAG = 4
 

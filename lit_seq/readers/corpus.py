@@ -17,8 +17,6 @@ from lit_seq.readers.forms import align, is_table, read_aligned, read_table, req
 from lit_seq.readers.lines import read_lines
 from lit_seq.readers.tables import refuse_pipe, unwrap
 
-__all__ = ["CorpusSpec", "PairCorpus", "Row", "TextCorpus", "TextSpec", "open_pairs", "open_text"]
-
 TextSpec: TypeAlias = str | Path | Sequence[str | Path]
 CorpusSpec: TypeAlias = str | Path | Sequence[TextSpec] | Mapping[str, TextSpec]
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 from typing import TypeVar
 
 from lit_seq.errors import UserError, require
@@ -36,7 +37,7 @@ def read_rows(file: str | Path, encoding: str | None = None) -> Iterator[tuple[i
             "corpus, give both files, as [SOURCE_FILE, TARGET_FILE]. In a CSV file, quote cells that hold a comma."
         )
     rows: Iterable[tuple[int, list[str]]]
-    if delimiter == "\t" and not _is_quoted(_lines(file, encoding), _usual_tabs(_sample(file, encoding))):
+    if delimiter == "\t" and not _is_quoted(file, encoding):
         rows = enumerate((line.split("\t") for line in _lines(file, encoding)), 1)
     else:
         rows = _csv_rows(file, encoding, delimiter)
@@ -141,20 +142,16 @@ def _evenness(sample: list[str], delimiter: str) -> float:
     return max(Counter(width for width in widths if width > 1).values(), default=0) / max(len(widths), 1)
 
 
-def _usual_tabs(sample: list[str]) -> int:
-    counts = Counter(line.count("\t") for line in sample if "\t" in line)
-    return max(counts, key=counts.__getitem__, default=1)
-
-
-def _is_quoted(lines: Iterator[str], tabs: int) -> bool:
-    """Whether the quotes in a TSV file, whose rows have `tabs` tabs, are a spreadsheet's and no part of the text.
+def _is_quoted(file: str | Path, encoding: str | None) -> bool:
+    """Whether the quotes in a TSV file are a spreadsheet's and no part of the text.
 
     The whole file decides, because one stray quote anywhere would make the parser swallow the rows after it.
     """
+    tabs = mode([line.count("\t") for line in _sample(file, encoding) if "\t" in line] or [1])
     raw: list[str] = []  # the lines of the current row
 
     def remembered() -> Iterator[str]:
-        for line in lines:
+        for line in _lines(file, encoding):
             raw.append(line)
             yield line
 

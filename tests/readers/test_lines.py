@@ -19,13 +19,16 @@ COMPRESSORS = [gzip.compress, bz2.compress, lambda data: lzma.compress(data, pre
 
 
 class Trickle(io.RawIOBase):
-    """A pipe that delivers a few bytes at a time."""
+    """A pipe that delivers its first 40 bytes, and then a few at a time."""
 
     def __init__(self, data, step):
         self.data, self.step = io.BytesIO(data), step
 
-    def read(self, size=-1):
-        return self.data.read(min(size, self.step))
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        return self.data.readinto(memoryview(buffer)[: self.step if self.data.tell() else 40])
 
 
 def lines_of(data, encoding=None, **options):
@@ -67,7 +70,7 @@ def test_any_lines_come_back_however_saved_and_delivered(lines, end, encoding, c
 @pytest.mark.parametrize("encoding", ["cp1252", "gb18030", "utf-16-le", "utf-16-be"])
 def test_other_encodings_take_the_option(encoding):
     data = "one\ntwo\ncafé\n".encode(encoding)
-    assert lines_of(data, encoding.removesuffix("-le").removesuffix("-be")) == ["one", "two", "café"]
+    assert lines_of(data, encoding) == ["one", "two", "café"]
     with pytest.raises(UserError, match=r"--data\.encoding"):
         lines_of(data)
 
@@ -77,9 +80,9 @@ def test_the_option_does_not_garble_unicode_files(actual):
     assert lines_of("Käse\n".encode(actual), "latin-1") == ["Käse"]
 
 
-@pytest.mark.parametrize("encoding", ["klingon", "hex"])
-def test_unknown_encodings_are_refused(encoding):
-    with pytest.raises(UserError, match="is not an encoding"):
+@pytest.mark.parametrize("encoding", ["klingon", "hex", "utf-16"])
+def test_encodings_that_are_unknown_or_lack_their_byte_order_are_refused(encoding):
+    with pytest.raises(UserError, match="cp1252"):
         lines_of(b"a\n", encoding)
 
 
@@ -120,7 +123,7 @@ def test_a_line_past_the_limit_is_refused():
 def test_a_long_file_with_cr_line_ends_streams_and_may_not_change_to_lf():
     lines = read_lines(io.BytesIO((b"x" * 999 + b"\r") * 5000 + b"\n"))
     assert next(lines) == "x" * 999
-    with pytest.raises(UserError, match="with CR and later ones with LF"):
+    with pytest.raises(UserError, match="first with CR, then with LF"):
         list(lines)
 
 
@@ -158,3 +161,9 @@ def test_a_line_in_a_pipe_is_yielded_at_once(by_path):
         watchdog.cancel()
         writer.close()
         assert list(blocks) == [["f"]]
+
+
+def test_a_stream_is_left_open_for_its_owner():
+    stream = io.BytesIO(gzip.compress(b"a\n"))
+    assert list(read_lines(stream)) == ["a"]
+    assert not stream.closed

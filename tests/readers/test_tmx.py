@@ -4,6 +4,8 @@ from lit_seq.errors import UserError
 from lit_seq.readers import tmx
 from lit_seq.readers.corpus import Row, open_pairs
 
+LAUGHS = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in range(9))
+
 
 def unit(**segments):
     variants = (f'<tuv xml:lang="{code}"><note>no</note><seg>{text}</seg></tuv>' for code, text in segments.items())
@@ -26,6 +28,10 @@ def read(tmp_path):
 def test_units_give_rows_by_language_with_their_lines(read):
     text = document(unit(EN_us="one\n   two", fr="x", de="eins"), unit(de="allein"), unit(de="&lt;&#228;", en="b"))
     assert read(text) == [Row(2, "eins", ("one two",)), Row(4, "allein", ("",)), Row(5, "<ä", ("b",))]
+
+
+def test_lines_are_counted_in_a_long_file(read):
+    assert read(document("\n" * 70_000, unit(de="a", en="b").replace("<tuv", "\n<tuv")))[0].line == 70_002
 
 
 def test_inline_codes_are_dropped_and_their_text_is_kept(read):
@@ -61,17 +67,15 @@ def test_units_come_before_the_file_is_parsed_to_its_end(tmp_path):
         ("", unit(de="a", fr="b"), "cannot find both 'de' and 'en' among 'de', 'fr'"),
         ("", unit(de="a & b", en="b"), "line 2: not valid XML"),
         ("", "", "holds no pairs"),
-        ("", "<a>" * 2000, "nested beyond the limit"),
-        ('SYSTEM "tmx14.dtd"', unit(de="a&nbsp;b", en="b"), "&nbsp; is not defined"),
-        ('[<!ENTITY a "x"><!ENTITY b "&a;&a;">]', "", "entity b is past the limit"),
-        ('[<!ENTITY a SYSTEM "other.txt">]', "", "entity a is past the limit"),
-        (f'[<!ENTITY a "{"x" * 1001}">]', "", "entity a is past the limit"),
-        (f'[<!ENTITY a "{"x" * 1000}">]', unit(de="&a;" * 60, en="b"), "longer than the limit"),
+        ("", "<a>" * 2000, "depth"),
+        ('SYSTEM "tmx14.dtd"', unit(de="a&nbsp;b", en="b") + unit(de="a", en="b") * 5000, "line 2: .*'nbsp' not def"),
+        ('[<!ENTITY a SYSTEM "memory.txt">]', unit(de="&a;", en="b"), "'a' not defined"),
+        (f'[<!ENTITY e0 "x">{LAUGHS}]', unit(de="&e9;", en="b"), "amplification"),
+        (f'[<!ENTITY a "{"x" * 10_000}">]', unit(de="&a;" * 10_000, en="b"), "amplification"),
     ],
     ids=lambda value: value[:20],
 )
-def test_faults_and_limits_are_refused_with_the_cause(read, monkeypatch, doctype, body, cause):
-    monkeypatch.setattr(tmx, "MAX_RECORD", 50_000)
+def test_faults_and_limits_are_refused_with_the_cause(read, doctype, body, cause):
     with pytest.raises(UserError, match=cause):
         read(document(body, prolog=f"<!DOCTYPE tmx {doctype}>"))
 
