@@ -9,6 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "batch": ["Batch"],
     "errors": ["RunError", "UserError"],
     "loading": ["load"],
     "part": ["Part"],
@@ -20,6 +21,7 @@ _EXPORTS = {
     "add_ons.weight_penalty": ["WeightPenalty"],
     "data.batching": ["Batching", "Buckets", "Windows"],
     "data.curriculum": ["Competence"],
+    "data.module": ["TextDataModule"],
     "data.parallel": ["ParallelDataModule"],
     "decoding.options": ["Search"],
     "layers.adaptive_softmax": ["AdaptiveSoftmax"],
@@ -32,9 +34,11 @@ _EXPORTS = {
     "optim.schedules": ["Cosine", "InverseSqrt", "Linear", "Plateau", "Schedule", "TorchSchedule"],
     "tasks.add_on": ["AddOn", "Step"],
     "tasks.average": ["average"],
+    "tasks.task": ["Task"],
     "tokenization.ngrams": ["CharacterNGrams"],
     "tokenization.sentence_piece": ["SentencePiece"],
     "tokenization.tokenizers": ["Characters", "Tokenizer", "Words"],
+    "tokenization.vocabulary": ["Vocabulary"],
     "training.averaging": ["AveragedSGD", "MovingAverage"],
     "training.gradient_norms": ["GradientNorms"],
     "training.run_folder": ["RunFolder"],

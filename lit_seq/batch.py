@@ -40,8 +40,8 @@ class Batch:
         source_mask: (B, S), for pairs.
         rows: Which examples of the corpus these are, unless they are running text.
         examples: The text itself, in evaluation.
-        lane: For running text, which of a rank's sets of columns this is. Each has its own state.
-        continues: Whether the lane's last batch ended where this one starts.
+        stream: For running text, which of a rank's sets of columns this is. Each has its own state.
+        continues: Whether the stream's last batch ended where this one starts.
         goes_on: Whether its next batch will start where this one ends.
         rate: Multiplies the learning rate of its step.
     """
@@ -54,10 +54,15 @@ class Batch:
     source_mask: Tensor | None = None
     rows: Sequence[int] = ()
     examples: Sequence[Example] = ()
-    lane: int = 0
+    stream: int = 0
     continues: bool = False
     goes_on: bool = False
     rate: float = 1.0
+
+    @property
+    def lane(self) -> int:
+        """`stream`, under its name in release 0.1."""
+        return self.stream
 
     @classmethod
     def of(cls, targets: Sequence[Sequence[int]], sources: Sequence[Sequence[int]] | None = None) -> Self:

@@ -1,5 +1,6 @@
 """Notes and warnings for the user. They go to standard error, from the first rank only."""
 
+import functools
 import logging
 import sys
 import warnings
@@ -13,16 +14,19 @@ class _AboveProgressBar(logging.Handler):
         tqdm.write(self.format(record), file=sys.stderr)
 
 
-_logger = logging.getLogger("lit_seq")
-_logger.setLevel(_logger.level or logging.INFO)  # the user may have set it before this is first imported
-_logger.addHandler(_AboveProgressBar())
-_logger.propagate = False
+@functools.cache
+def _logger() -> logging.Logger:
+    logger = logging.getLogger("lit_seq")
+    logger.setLevel(logger.level or logging.INFO)  # the user may have set it
+    logger.addHandler(_AboveProgressBar())
+    logger.propagate = False
+    return logger
 
 
 @rank_zero_only
 def say(text: str) -> None:
     """Tell the user what is going on. `logging.getLogger("lit_seq")` sets whether it shows."""
-    _logger.info(text)
+    _logger().info(text)
 
 
 @rank_zero_only

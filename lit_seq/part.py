@@ -14,6 +14,7 @@ import lit_seq
 from lit_seq.errors import UserError, require
 
 Description = dict[str, Any]
+T = TypeVar("T")
 P = TypeVar("P", bound="Part")
 
 
@@ -107,17 +108,18 @@ def find_class(name: str) -> type[Part]:
     module, _, short = name.rpartition(".")
     if module == "lit_seq" and short in lit_seq.__all__:
         getattr(lit_seq, short)
-    found = [kind for kind in _subclasses(Part) if public_name(kind) == name]
+    found = [kind for kind in subclasses(Part) if public_name(kind) == name]
     require(module, f"The class {name} needs its module's name too, as in lit_seq.{name}.")
     cure = "Upgrade lit_seq." if module == "lit_seq" else f"Import its module first, or pass --import {module}."
     require(found, f"The class {name} is not known. {cure}")
     return found[-1]  # a notebook may have defined it more than once
 
 
-def _subclasses(kind: type[Part]) -> Iterator[type[Part]]:
+def subclasses(kind: type[T]) -> Iterator[type[T]]:
+    """Yield all the classes that are derived from `kind` and have been imported."""
     for child in kind.__subclasses__():
         yield child
-        yield from _subclasses(child)
+        yield from subclasses(child)
 
 
 def differences(old: Any, new: Any, name: str) -> dict[str, tuple[Any, Any]]:

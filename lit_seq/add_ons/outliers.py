@@ -1,7 +1,7 @@
 """Outlier exposure: Hendrycks et al. 2019, "Deep Anomaly Detection with Outlier Exposure"."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from lit_seq.errors import require, require_choice, require_not_negative, requir
 from lit_seq.networks.interfaces import Backbone
 from lit_seq.readers.corpus import open_text
 from lit_seq.tasks.add_on import AddOn, Step
+from lit_seq.tasks.task import Task
 
 
 class OutlierExposure(AddOn):
@@ -42,10 +43,10 @@ class OutlierExposure(AddOn):
         require_choice("toward", toward, "uniform", "base_rates")
         self.text, self.weight, self.toward, self.length, self.share = text, weight, toward, length, share
 
-    def check(self, task: Any) -> None:
+    def check(self, task: Task) -> None:
         require(isinstance(task.network, Backbone), "OutlierExposure is for language models.")
 
-    def start_run(self, task: Any) -> None:
+    def start_run(self, task: Task) -> None:
         text = TrainingText(open_text(self.text, task.data.encoding), False, True, 0, task.data.threads)
         (self._store,) = text.encode(task.bound.tokenizers)
         require(len(self._store.ids) > self.length, f"{text.name} is shorter than one segment of {self.length} tokens.")

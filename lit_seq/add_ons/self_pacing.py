@@ -1,6 +1,6 @@
 """Self-paced learning: Wan et al. 2020, "Self-Paced Learning for Neural Machine Translation"."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from lit_seq.errors import require, require_choice, require_positive
 from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import AddOn, Step
+from lit_seq.tasks.task import Task
 
 _TINY = 1e-12
 
@@ -54,13 +55,13 @@ class SelfPacing(AddOn):
         self.variant, self.samples, self.exponent = variant, samples, exponent
         self.level, self.normalize, self.average = level, normalize, average
 
-    def start_run(self, task: Any) -> None:
+    def start_run(self, task: Task) -> None:
         if self.refresh > 1:
-            steady = not task.data.running and not task.data.subword_dropout
+            steady = not task.data.running and not getattr(task.data, "subword_dropout", 0)
             require(steady, "refresh remembers each line's tokens, so it takes no running text and no subword_dropout.")
             self._remembered = np.zeros(len(task.data.train_stores[-1].ids), np.float16)
 
-    def start_epoch(self, task: Any) -> None:
+    def start_epoch(self, task: Task) -> None:
         if task.current_epoch % self.refresh == 0:
             self._remembered.fill(0)
         else:

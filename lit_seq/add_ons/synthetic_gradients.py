@@ -10,6 +10,7 @@ from lit_seq.networks.interfaces import Backbone
 from lit_seq.networks.modes import inference
 from lit_seq.networks.state import State, map_state, tensors_of
 from lit_seq.tasks.add_on import AddOn, Step
+from lit_seq.tasks.task import Task
 
 
 class SyntheticGradients(AddOn):
@@ -29,7 +30,7 @@ class SyntheticGradients(AddOn):
         self.scale, self.hidden = scale, hidden
         self._lesson: Tensor | None = None
 
-    def check(self, task: Any) -> None:
+    def check(self, task: Task) -> None:
         require(isinstance(task.network, Backbone), "SyntheticGradients is for language models.")
         size, later = (_state_size(task.network, length) for length in (1, 2))
         require(
@@ -37,7 +38,7 @@ class SyntheticGradients(AddOn):
             f"SyntheticGradients needs a state of one size, which {type(task.network).__name__} lacks.",
         )
 
-    def build(self, task: Any) -> None:
+    def build(self, task: Task) -> None:
         size = _state_size(task.network, 1)
         width = self.hidden or size
         last = nn.Linear(width, size)
@@ -45,8 +46,8 @@ class SyntheticGradients(AddOn):
         for parameter in last.parameters():
             nn.init.zeros_(parameter)
 
-    def start_run(self, task: Any) -> None:
-        carried = task.data.running and not task.data.random_windows
+    def start_run(self, task: Task) -> None:
+        carried = task.data.running and not getattr(task.data, "random_windows", False)
         require(carried, "SyntheticGradients needs a BPTTDataModule that carries the state, without random_windows.")
 
     def enter(self, state: State) -> State:

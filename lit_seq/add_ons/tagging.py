@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +14,7 @@ from lit_seq.networks.interfaces import Backbone
 from lit_seq.networks.modes import inference
 from lit_seq.readers.conll import read_tagged
 from lit_seq.tasks.add_on import AddOn, Step
+from lit_seq.tasks.task import Task
 from lit_seq.tokenization.words import space_ids
 
 _SENTENCES_AT_ONCE = 128
@@ -53,24 +53,24 @@ class Tagging(AddOn):
         self.tags: list[str] = []
         self.scores = ("tag_accuracy",) if valid else ()
 
-    def check(self, task: Any) -> None:
+    def check(self, task: Task) -> None:
         require(isinstance(task.network, Backbone), "Tagging is for language models.")
         self._dim = task.network.dim
 
-    def _sentences(self, task: Any, split: str) -> list[list[tuple[str, str]]]:
+    def _sentences(self, task: Task, split: str) -> list[list[tuple[str, str]]]:
         file = self.files[split]
         return task.data.once(
             ("tagged", file, self.column), lambda: file and list(read_tagged(file, self.column, task.data.encoding))
         )
 
-    def start_run(self, task: Any) -> None:
+    def start_run(self, task: Task) -> None:
         for split in self.files:  # so that a fault shows now
             self._sentences(task, split)
         tags = sorted({tag for sentence in self._sentences(task, "train") for _, tag in sentence})
         new = sorted(set(tags) - set(self.tags or tags))
         require(not new, f"{self.files['train']} has tags that the model was not built for, such as {new[:3]}.")
         self._take_tags(self.tags or tags)
-        self.to(task.device, task.dtype)
+        self.to(task.device, task.dtype)  # type: ignore[arg-type]
 
     def _take_tags(self, tags: list[str]) -> None:
         if tags != self.tags:
@@ -82,7 +82,7 @@ class Tagging(AddOn):
     def set_extra_state(self, state: Tensor) -> None:
         self._take_tags(json.loads(state.cpu().numpy().tobytes()))
 
-    def _logits(self, task: Any, sentences: Sequence[Sequence[str]]) -> Tensor:
+    def _logits(self, task: Task, sentences: Sequence[Sequence[str]]) -> Tensor:
         """Return the scores (N, tags) of all the sentences' words, each from the vector after its last token."""
         tokenizer, lines, rows, places = task.bound.target, [], [], []
         space, encoded = space_ids(tokenizer), iter(tokenizer.encode([word for words in sentences for word in words]))
@@ -104,7 +104,7 @@ class Tagging(AddOn):
         tags = torch.tensor([numbers[tag] for sentence in sentences for _, tag in sentence], device=logits.device)
         return self.weight * step.batch.tokens * F.cross_entropy(logits, tags)
 
-    def tag(self, task: Any, sentences: Sequence[Sequence[str]]) -> list[list[str]]:
+    def tag(self, task: Task, sentences: Sequence[Sequence[str]]) -> list[list[str]]:
         """Return the likeliest tag of each word."""
         require(self.tags, "This model's tagger is not trained.")
         with inference(task):
@@ -112,7 +112,7 @@ class Tagging(AddOn):
             best = iter([number for block in blocks for number in self._logits(task, block).argmax(1).tolist()])
         return [[self.tags[next(best)] for _ in words] for words in sentences]
 
-    def evaluate(self, task: Any, split: str) -> dict[str, float]:
+    def evaluate(self, task: Task, split: str) -> dict[str, float]:
         if not (sentences := self._sentences(task, split)):
             return {}
         guessed = self.tag(task, [[word for word, _ in sentence] for sentence in sentences])

@@ -6,8 +6,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
+from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import lit_seq
@@ -18,8 +17,9 @@ from lit_seq.cli.settings import gather_sources
 from lit_seq.cli.stored_settings import recorded_config
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, causes, require
-from lit_seq.tasks.changes import check_resume
+from lit_seq.tasks.restoring import check_resume, take_weights
 from lit_seq.tasks.task import Task
+from lit_seq.training.lightning_internals import ScriptLauncher
 from lit_seq.training.progress import Progress
 from lit_seq.training.run_folder import RunFolder
 from lit_seq.training.trainer_checks import check_trainer
@@ -71,7 +71,7 @@ class Cli(LightningCLI):
     def _end_other_ranks(self) -> None:
         """End the ranks that this one started, before Lightning sees them fail and kills this one in turn."""
         launcher = self.trainer.strategy.launcher if hasattr(self, "trainer") else None
-        if isinstance(launcher, _SubprocessScriptLauncher):
+        if isinstance(launcher, ScriptLauncher):
             while launcher.procs:
                 launcher.procs.pop().kill()
 
@@ -85,14 +85,14 @@ class Cli(LightningCLI):
         parser.add_argument("--init_from", type=str | None, help="The model that `fit` fine-tunes.")
         parser.add_class_arguments(RunFolder, skip={"folder"})
         keep_counts_whole(parser)
+        self._command_parser = parser
 
-    def _parse_ckpt_path(self) -> None:
-        """Leave the flags in force. Lightning would override them with a checkpoint's hyperparameters."""
-
-    def _set_seed(self) -> None:
-        seed = self.config[self._options.command].seed_everything
+    def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
+        super().parse_arguments(parser, args)
+        settings = self.config[self._options.command]
+        settings.ckpt_path = None  # it is in `_sources`; Lightning would let its hyperparameters override the flags
+        seed = settings.seed_everything
         require(0 <= seed < 2**32, f"seed_everything must be from 0 to {2**32 - 1}, but is {seed}.")
-        super()._set_seed()
 
     def instantiate_classes(self) -> None:
         settings = self.config[self._options.command]
@@ -138,7 +138,7 @@ class Cli(LightningCLI):
         if checkpoint := self._sources.checkpoint:
             if self._sources.resume:
                 check_resume(checkpoint, self.model.describe())
-            self.model.take_weights(checkpoint)
+            take_weights(self.model, checkpoint)
             self.datamodule.use(self.model.vocabulary)
             self._sources.checkpoint = None
         cluster = getattr(self.trainer.strategy, "cluster_environment", None)
@@ -153,7 +153,7 @@ class Cli(LightningCLI):
         self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=self._sources.resume, weights_only=True)
 
     def _prepare_folder(self, folder: RunFolder) -> None:
-        folder.config = json.loads(self._parser("fit").dump(self.config.fit, format="json", skip_none=False))
+        folder.config = json.loads(self._command_parser.dump(self.config.fit, format="json", skip_none=False))
         folder.config.pop("ckpt_path")
         if self._sources.resume and self._sources.checkpoint:
             old, new = (

@@ -1,5 +1,6 @@
 """Where jsonargparse misreads a value, or explains a mistake at too great a length."""
 
+import contextlib
 import json
 import pydoc
 import re
@@ -19,32 +20,37 @@ _TOKEN_FLAG = re.compile(r"--data\.(?:init_args\.)?(\w*tokenizer)\.(?:init_args\
 _COUNT_OR_SHARE = re.compile(r"trainer\.(limit_\w+|overfit)_batches")
 _NOISE = ("Does not validate", "Errors:", "Expected a <class 'NoneType'>", "Given value", "Problem with", "Subtypes:")
 _LONGEST = 300
-_load_yaml = jsonargparse.get_loader("yaml")
 
 
-def _load_value(text: str) -> Any:
-    """Keep a value such as `##`, which as YAML is a comment. The parser hands a nested flag's `null` on as `None`."""
-    if text == "None":
-        return None
-    return text if re.fullmatch(r"#.*", text) else _load_yaml(text)
+@contextlib.contextmanager
+def mended_parser() -> Iterator[None]:
+    """Work around two faults of jsonargparse, which has no setting for either, for as long as it parses."""
+    load_yaml, discard_arguments = jsonargparse.get_loader("yaml"), _typehints.discard_prior_init_args
 
+    def load_value(text: str) -> Any:
+        """It reads a value such as `##` as a YAML comment, and hands a nested flag's `null` on as `None`."""
+        if text == "None":
+            return None
+        return text if re.fullmatch(r"#.*", text) else load_yaml(text)
 
-jsonargparse.set_loader("yaml", _load_value, exceptions=(yaml.YAMLError,))
+    def forget_other_class(parser: Any, before: Any, value: Any, mode: str | None = None) -> None:
+        """It hands a replaced part's arguments on to the new one, so that SGD would get Muon's momentum.
 
+        A task or a DataModule does keep them.
+        """
+        if mode is None and before and before["class_path"] not in (None, value["class_path"]):
+            kind = pydoc.locate(value["class_path"])
+            is_part = isinstance(kind, type) and issubclass(kind, Part) and not issubclass(kind, Task)
+            mode = "discard" if is_part else "keep"
+        discard_arguments(parser, before, value, mode)
 
-def _forget_other_class(parser: Any, before: Any, value: Any, mode: str | None = None) -> None:
-    """Let a part that replaces one of another class start from its own defaults, as it would in Python.
-
-    The parser would hand on each argument of the same name, so that SGD got Muon's momentum and weight decay. A task
-    or a DataModule does keep them.
-    """
-    if mode is None and before and before["class_path"] not in (None, value["class_path"]):
-        kind = pydoc.locate(value["class_path"])
-        mode = "discard" if isinstance(kind, type) and issubclass(kind, Part) and not issubclass(kind, Task) else "keep"
-    _discard_arguments(parser, before, value, mode)
-
-
-_discard_arguments, _typehints.discard_prior_init_args = _typehints.discard_prior_init_args, _forget_other_class
+    jsonargparse.set_loader("yaml", load_value, exceptions=(yaml.YAMLError,))
+    _typehints.discard_prior_init_args = forget_other_class
+    try:
+        yield
+    finally:
+        jsonargparse.set_loader("yaml", load_yaml, exceptions=(yaml.YAMLError,))
+        _typehints.discard_prior_init_args = discard_arguments
 
 
 def keep_counts_whole(parser: jsonargparse.ArgumentParser) -> None:

@@ -6,8 +6,10 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
+from lit_seq.batch import Batch
 from lit_seq.cli.streams import output_lines
 from lit_seq.ranks import gather, max_over_ranks
+from lit_seq.tasks.task import Task
 
 
 class PredictionWriter(Callback):
@@ -21,22 +23,22 @@ class PredictionWriter(Callback):
         self._output = output
         self._open = contextlib.ExitStack()
 
-    def on_predict_start(self, trainer: Trainer, task: Any) -> None:
+    def on_predict_start(self, trainer: Trainer, task: Task) -> None:
         self._rounds_left = int(max_over_ranks(trainer.num_predict_batches[0]))
         if trainer.is_global_zero:
             self._write = self._open.enter_context(output_lines(self._output, *map(str, task.data.predict_files)))
 
     def on_predict_batch_end(
-        self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+        self, trainer: Trainer, task: Task, outputs: Any, batch: Batch, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         self._play_round(trainer, outputs)
 
-    def on_predict_end(self, trainer: Trainer, task: Any) -> None:
+    def on_predict_end(self, trainer: Trainer, task: Task) -> None:
         while self._rounds_left:
             self._play_round(trainer, [])
         self._open.close()
 
-    def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, task: Task, exception: BaseException) -> None:
         self._open.__exit__(type(exception), exception, exception.__traceback__)  # leaves no half-written file
 
     def _play_round(self, trainer: Trainer, results: Sequence[Any]) -> None:

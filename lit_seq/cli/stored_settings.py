@@ -4,7 +4,6 @@ The parser imports any class that its settings name. A checkpoint must never cho
 settings that cannot name a class, or whose classes are found to be imported already, are passed on.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 from lightning.pytorch.callbacks import EarlyStopping
@@ -12,8 +11,9 @@ from lightning.pytorch.callbacks import EarlyStopping
 import lit_seq
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import require
-from lit_seq.part import build, public_name
+from lit_seq.part import build, public_name, subclasses
 from lit_seq.tasks.checkpoint import VOCABULARY, refusing_damage, vocabulary_from_tensor
+from lit_seq.tasks.restoring import described_in
 from lit_seq.tasks.task import Task
 from lit_seq.training.run_folder import RunFolder
 
@@ -34,7 +34,7 @@ def recorded_config(checkpoint: dict[str, Any]) -> dict[str, Any]:
 def stored_settings(checkpoint: dict[str, Any], resuming: bool, with_paths: bool) -> dict[str, Any]:
     """Return the model and the data, and for a resumed run all else that decides how it is trained."""
     with refusing_damage():
-        task, run = Task.described_in(checkpoint), recorded_config(checkpoint)
+        task, run = described_in(checkpoint, Task), recorded_config(checkpoint)
         data = run.get("data") or {"class_path": _usual_data(task, checkpoint)}
         settings = {"model": task.describe(), "data": _checked_data(data, with_paths)}
         if resuming:
@@ -52,7 +52,7 @@ def _usual_data(task: Task, checkpoint: dict[str, Any]) -> str:
 
 
 def _checked_data(data: dict[str, Any], with_paths: bool) -> dict[str, Any]:
-    name, known = data["class_path"], {public_name(kind): kind for kind in _descendants(TextDataModule)}
+    name, known = data["class_path"], {public_name(kind): kind for kind in subclasses(TextDataModule)}
     require(name in known, f"The class {name} is not known. Pass --import {name.rpartition('.')[0]}.")
     arguments = {key: value for key, value in data.get("init_args", {}).items() if with_paths or key not in _SPLITS}
     known[name](**build(arguments))  # refuses a string, which the parser would import, in the place of a part
@@ -70,10 +70,3 @@ def _harmless_callbacks(callbacks: Any) -> list[dict[str, Any]]:
         for each in (callbacks if isinstance(callbacks, list) else [callbacks])
         if each["class_path"] in names
     ]
-
-
-def _descendants(kind: type) -> Iterator[type]:
-    children: list[type] = kind.__subclasses__()
-    for child in children:
-        yield child
-        yield from _descendants(child)

@@ -70,8 +70,10 @@ def add_commands(commands: Commands) -> None:
 
 def _run(options: argparse.Namespace) -> None:
     from lit_seq.cli.lightning_cli import Cli
+    from lit_seq.cli.parser_mending import mended_parser
 
-    Cli(options)
+    with mended_parser():
+        Cli(options)
 
 
 def _recipes(options: argparse.Namespace) -> None:

@@ -131,7 +131,7 @@ class BucketedDataModule(TextDataModule):
 
     def measure(self, stores: list[TokenStore]) -> dict[str, Any]:
         source, target = (self._trained_lengths(store)[self.selection.rows] for store in (stores[0], stores[-1]))
-        return {"longest": int(source.max()) - 1, "stretch": float(target.mean() / source.mean())}
+        return {"longest": int(source.max()) - 1, "length_ratio": float(target.mean() / source.mean())}
 
     def describe_training(self) -> str:
         selection = self.selection
@@ -167,7 +167,7 @@ class BucketedDataModule(TextDataModule):
             shuffle=self.shuffle,
             last_batch=self.last_batch,
             repeats=None if self.weights is None else np.repeat(self.weights, text.sizes)[~text.held_out][rows],
-            joined=getattr(self._task, "joining_epochs", lambda: None),
+            joined=lambda: self._task.add_ons.joining_epochs(self._task) if self._task else None,
             curriculum=self.curriculum,
             resample=self._subword_sampler() if self.subword_dropout else None,
         )

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from lightning.pytorch import LightningDataModule
@@ -25,6 +25,10 @@ from lit_seq.readers.corpus import PairCorpus, TextCorpus, TextSpec, open_text
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.training.lightning_internals import batches_begun
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 _PREDICTED_AT_ONCE = 2048
 _USUAL_MARKER = "@@"
@@ -104,8 +108,8 @@ class TextDataModule(LightningDataModule, ABC):
         return {"seed": self.seed} | dict(zip(("tokenizer", "target_tokenizer"), self._described(), strict=False))
 
     @property
-    def _task(self) -> Any:
-        return self.trainer.lightning_module if self.trainer else None
+    def _task(self) -> "Task | None":
+        return cast("Task", self.trainer.lightning_module) if self.trainer else None
 
     @property
     def _unfitted(self) -> list[Tokenizer]:
@@ -231,7 +235,7 @@ class TextDataModule(LightningDataModule, ABC):
 
     def _position(self) -> tuple[int, int]:
         assert self.trainer is not None
-        return self.trainer.current_epoch, self.trainer.fit_loop.epoch_loop.batch_progress.current.ready
+        return self.trainer.current_epoch, batches_begun(self.trainer)
 
     def train_dataloader(self) -> Loader:
         length, lay_out = self.train_batches(self.layout)

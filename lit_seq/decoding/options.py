@@ -81,10 +81,10 @@ class Search:
         """The most hypotheses that a sentence has at once."""
         return (self.nbest or 1) if self.sample else max(self.beam, self.mbr or 1)
 
-    def lengths(self, source: int, stretch: float) -> tuple[int, int]:
-        """Return the fewest and the most tokens for a source of this many, if targets have `stretch` times as many."""
+    def lengths(self, source: int, length_ratio: float) -> tuple[int, int]:
+        """Return the fewest and the most tokens for a source of this many, given the usual `length_ratio`."""
         fewest = max(self.min_length, math.ceil(self.min_ratio * source))
         limits = [self.max_length, self.max_ratio and max(1, int(self.max_ratio * source))]
-        usual = max(fewest, math.ceil(2 * stretch * (source + 1)) + _SPARE_LENGTH)
+        usual = max(fewest, math.ceil(2 * length_ratio * (source + 1)) + _SPARE_LENGTH)
         most = min((int(limit) for limit in limits if limit), default=usual)
         return min(fewest, most), most

@@ -19,17 +19,21 @@ from lit_seq.embedding.scores import correlations, retrieval_scores
 from lit_seq.embedding.similarity import ScoredPairs, read_scored_pairs
 from lit_seq.errors import require, require_choice, require_kind, require_not_negative, require_positive
 from lit_seq.layers.embeddings import Embeddings
+from lit_seq.networks.interfaces import Output
 from lit_seq.networks.modes import inference
+from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import AdamW, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import default
 from lit_seq.ranks import gather
+from lit_seq.tasks.add_on import Step
 from lit_seq.tasks.checkpoint import SECTION
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.ngrams import CharacterNGrams
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.training.lightning_internals import batches_begun
 
 Side = Literal["source", "target"]
 Units = tuple[Tensor, Tensor]
@@ -85,13 +89,11 @@ class SentenceEmbedder(Task):
         optimizer: Optimizer = default(AdamW, lr=3e-3),
         schedule: Schedule = default(Linear, passes=10),
     ) -> None:
-        super().__init__(optimizer, schedule)
         require_kind("network", network, SentenceEncoder)
-        require_kind("embeddings", embeddings, Embeddings)
+        super().__init__(network, embeddings, optimizer, schedule)
         require_positive(margin=margin, mega_batch=mega_batch)
         require_not_negative(anneal=anneal)
         require(0 <= scramble <= 1, f"scramble is a share from 0 to 1, but is {scramble}.")
-        self.network, self.embeddings = network, embeddings
         self.margin, self.mega_batch, self.anneal = margin, mega_batch, anneal
         self.scramble, self.skip_unknown = scramble, skip_unknown
         self._similarity = {"val": _as_files(valid_similarity), "test": _as_files(test_similarity)}
@@ -147,17 +149,20 @@ class SentenceEmbedder(Task):
 
     # Training
 
-    def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
+    def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
+        """Return the vectors of the sources, their wrong ones, the targets and their wrong ones, one after another."""
         if not self._mined or self._mined[0][:, 0].tolist() != list(batch.rows):
             self._mined = self._mine()
         rows = self._mined.popleft()
         pairs, wrong_sources, wrong_targets = rows[(rows != margins.NO_NEGATIVE).all(1)].numpy().T
         if not len(pairs):  # DDP still awaits every gradient
-            return 0 * torch.stack([parameter.sum() for parameter in self.parameters()]).sum(), 0
-        sources, targets = self._encode_training(np.r_[pairs, wrong_sources], np.r_[pairs, wrong_targets])
-        (sources, others), (targets, other_targets) = sources.chunk(2), targets.chunk(2)
-        ahead = margins.advantages(sources, targets, others, other_targets)
-        return margins.margin_losses(ahead, self.margin).sum(), len(pairs)
+            return Output(torch.stack([parameter.sum() for parameter in self.parameters()]).expand(0, -1))
+        return Output(torch.cat(self._encode_training(np.r_[pairs, wrong_sources], np.r_[pairs, wrong_targets])))
+
+    def loss(self, step: Step, weights: Tensor) -> tuple[Tensor, int]:
+        sources, wrong_sources, targets, wrong_targets = step.output.hidden.chunk(4)
+        ahead = margins.advantages(sources, targets, wrong_sources, wrong_targets)
+        return margins.margin_losses(ahead, self.margin).sum(), len(sources)
 
     def _encode_training(self, source_rows: np.ndarray, target_rows: np.ndarray) -> tuple[Tensor, Tensor]:
         sources, targets = map(self._units, self.data.train_stores, (source_rows, target_rows), _SIDES)
@@ -170,7 +175,7 @@ class SentenceEmbedder(Task):
     def _mine(self) -> deque[Tensor]:
         """Pool this batch with this rank's next ones, and find each pair's negatives among them all."""
         epoch, length = self.current_epoch, int(self.trainer.num_training_batches)
-        first = self.trainer.fit_loop.epoch_loop.batch_idx
+        first = batches_begun(self.trainer) - 1
         size = margins.mega_batch_size(epoch * length + first, self.mega_batch, self.anneal)
         self.log("mega_batch", float(size), batch_size=1)
         batches = [np.array(self._make_batch(n).rows, np.int64) for n in range(first, min(first + size, length))]

@@ -3,7 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -13,6 +13,9 @@ from lit_seq.errors import require, require_fraction, require_not_negative, requ
 from lit_seq.networks.modes import inference
 from lit_seq.networks.state import map_state
 from lit_seq.part import Part
+
+if TYPE_CHECKING:
+    from lit_seq.language_model.model import LanguageModel
 
 _TOKENS_AT_ONCE = 512
 _COSINE_SHARPNESS = 9
@@ -24,7 +27,7 @@ class Adaptation(Part, ABC):
     name: str
 
     @abstractmethod
-    def log_probs(self, task: Any, ids: Tensor) -> Tensor:
+    def log_probs(self, task: "LanguageModel", ids: Tensor) -> Tensor:
         """Return the log-probability (N,) of each of `ids`, read as one text. Each is scored before it is learned."""
 
 
@@ -53,7 +56,7 @@ class NeuralCache(Adaptation):
         require_fraction(share=share)
         self.size, self.sharpness, self.share = size, sharpness, share
 
-    def log_probs(self, task: Any, ids: Tensor) -> Tensor:
+    def log_probs(self, task: "LanguageModel", ids: Tensor) -> Tensor:
         pieces, state, keys, tokens = [], None, torch.zeros(0, task.network.dim, device=ids.device), ids[:0]
         with inference(task):
             for batch in _chunks(ids, _TOKENS_AT_ONCE):
@@ -97,10 +100,10 @@ class DynamicEvaluation(Adaptation):
         require_positive(epsilon=epsilon, length=length, batches=batches)
         self.lr, self.decay, self.epsilon, self.length, self.batches = lr, decay, epsilon, length, batches
 
-    def log_probs(self, task: Any, ids: Tensor) -> Tensor:
+    def log_probs(self, task: "LanguageModel", ids: Tensor) -> Tensor:
         # cuDNN's recurrent layers have no backward pass in evaluation mode.
         with torch.inference_mode(False), inference(task), torch.backends.cudnn.flags(enabled=False):
-            weights = [each for each in task.parameters() if each.requires_grad]
+            weights: list[Tensor] = [each for each in task.parameters() if each.requires_grad]
             trained, sizes = [each.clone() for each in weights], self._gradient_sizes(task, weights)
             usual = torch.stack([size.mean() for size in sizes]).mean()
             rates = [self.lr / (size + self.epsilon) for size in sizes]
@@ -117,7 +120,7 @@ class DynamicEvaluation(Adaptation):
                 torch._foreach_copy_(weights, trained)
         return torch.cat(pieces)
 
-    def _gradient_sizes(self, task: Any, weights: list[Tensor]) -> list[Tensor]:
+    def _gradient_sizes(self, task: "LanguageModel", weights: list[Tensor]) -> list[Tensor]:
         squares, batches = [torch.zeros_like(each) for each in weights], task.data.some_training_batches()
         count = 0
         for batch in itertools.islice(batches, self.batches):
@@ -127,7 +130,9 @@ class DynamicEvaluation(Adaptation):
 
 
 @torch.enable_grad()
-def _learn_from(task: Any, weights: list[Tensor], batch: Batch, state: Any) -> tuple[Tensor, list[Tensor], Any]:
+def _learn_from(
+    task: "LanguageModel", weights: list[Tensor], batch: Batch, state: Any
+) -> tuple[Tensor, list[Tensor], Any]:
     """Return the batch's NLL (N,), the gradients of its mean, and the state after it."""
     output, shares = task(batch, state), batch.mask.flatten() / max(batch.tokens, 1)
     loss, nll = task.head.loss(output.hidden.flatten(0, 1), batch.targets.flatten(), shares)

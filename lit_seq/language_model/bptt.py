@@ -96,10 +96,10 @@ class BPTTDataModule(TextDataModule):
 
     def train_batches(self, layout: Layout) -> tuple[int, Callable[[int], Callable[[int], Batch]]]:
         ids = self.train_stores[0].ids
-        lanes = layout.ranks * layout.accumulate
-        width = min(self.batch_size, len(ids) // (2 * lanes))
-        require(width, f"{counted(len(ids), 'token')} are too few to train on, in {counted(lanes, 'stream')}.")
-        height, spare = divmod(len(ids), lanes * width)
+        streams = layout.ranks * layout.accumulate
+        width = min(self.batch_size, len(ids) // (2 * streams))
+        require(width, f"{counted(len(ids), 'token')} are too few to train on, in {counted(streams, 'stream')}.")
+        height, spare = divmod(len(ids), streams * width)
         chunks = -(-(height - 1) // self.bptt)
 
         def lay_out(epoch: int) -> Callable[[int], Batch]:
@@ -109,16 +109,16 @@ class BPTTDataModule(TextDataModule):
             bounds, seed = self._bounds(chunks, height - 1, random), int(random.integers(2**62))
 
             def make(number: int) -> Batch:
-                chunk, lane = divmod(number, layout.accumulate)
+                chunk, stream = divmod(number, layout.accumulate)
                 start, end = bounds[chunk : chunk + 2]
                 if self.random_windows:
-                    draw = np.random.default_rng([seed, chunk, lane * layout.ranks + layout.rank])
+                    draw = np.random.default_rng([seed, chunk, stream * layout.ranks + layout.rank])
                     batch = _batch_of(
                         ids[draw.integers(len(ids) - end + start, size=(width, 1)) + np.arange(end - start + 1)]
                     )
                 else:
-                    batch = _batch_of(columns[lane, layout.rank, :, start : end + 1])
-                    batch.lane, batch.continues, batch.goes_on = lane, chunk > 0, chunk + 1 < chunks
+                    batch = _batch_of(columns[stream, layout.rank, :, start : end + 1])
+                    batch.stream, batch.continues, batch.goes_on = stream, chunk > 0, chunk + 1 < chunks
                 batch.rate = (end - start) / self.bptt if self.variable_bptt else 1.0
                 return batch
 
@@ -145,18 +145,18 @@ class BPTTDataModule(TextDataModule):
         starts = starts[layout.rank :: layout.ranks, None]
         if not len(starts):
             return 1, lambda _: Batch.filler(paired=False)
-        stream = torch.from_numpy(np.concatenate([[EOS], ids, np.full(height, EOS)]).astype(np.int64))
+        text = torch.from_numpy(np.concatenate([[EOS], ids, np.full(height, EOS)]).astype(np.int64))
 
         def make(number: int) -> Batch:
             places = torch.from_numpy(starts + np.arange(number * chunk, min((number + 1) * chunk, height)))
             mask = places < len(ids)
-            return Batch(stream[places], stream[places + 1], mask, int(mask.sum()), continues=number > 0)
+            return Batch(text[places], text[places + 1], mask, int(mask.sum()), continues=number > 0)
 
         return -(-height // chunk), make
 
     def _sliding_windows(self, ids: np.ndarray, stride: int, layout: Layout) -> tuple[int, Callable[[int], Batch]]:
         """Score all of the first window, and of each later one only what is new."""
-        stream, length = np.r_[EOS, ids], min(self.bptt, len(ids))
+        text, length = np.r_[EOS, ids], min(self.bptt, len(ids))
         ends = np.r_[length : len(ids) : stride, len(ids)]
         windows = np.stack([ends - length, length - np.diff(ends, prepend=0)], 1)[layout.rank :: layout.ranks]
         if not len(windows):
@@ -165,7 +165,7 @@ class BPTTDataModule(TextDataModule):
 
         def make(number: int) -> Batch:
             starts, scored_from = windows[number * rows : (number + 1) * rows, :, None].swapaxes(0, 1)
-            batch = _batch_of(stream[starts + np.arange(length + 1)])
+            batch = _batch_of(text[starts + np.arange(length + 1)])
             batch.mask = torch.from_numpy(np.arange(length) >= scored_from)
             batch.tokens = int(batch.mask.sum())
             return batch

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 import torch
 from torch import Tensor
@@ -17,6 +17,9 @@ from lit_seq.networks.state import State
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.words import group_into_words
+
+if TYPE_CHECKING:
+    from lit_seq.language_model.model import LanguageModel
 
 _TOKENS_AT_ONCE = 4096
 
@@ -53,7 +56,9 @@ class WordRow(TypedDict):
     unknown: bool
 
 
-def read_in_turn(task: Any, blocks: Iterable[Iterable[str]], stream: bool, spread: bool) -> Iterator[list[Reading]]:
+def read_in_turn(
+    task: "LanguageModel", blocks: Iterable[Iterable[str]], stream: bool, spread: bool
+) -> Iterator[list[Reading]]:
     """Read lists of lines as they arrive: each line on its own, or with `stream`, after all before it.
 
     Only with `spread` do the readings have entropies and uniformities, which take as long as the rest.
@@ -70,7 +75,7 @@ def read_in_turn(task: Any, blocks: Iterable[Iterable[str]], stream: bool, sprea
             yield [each._replace(text=line) for each, line in zip(readings, lines, strict=True)]
 
 
-def read_apart(task: Any, encoded: Sequence[list[int]], spread: bool = True) -> list[Reading]:
+def read_apart(task: "LanguageModel", encoded: Sequence[list[int]], spread: bool = True) -> list[Reading]:
     """Read each list of ids from a fresh state."""
     readings: dict[int, Reading] = {}
     for rows in length_batches([len(ids) for ids in encoded], _TOKENS_AT_ONCE):
@@ -83,7 +88,7 @@ def _reading(text: str, ids: list[int], columns: Tensor) -> Reading:
     return Reading(text, ids, *columns[: len(ids)].T)
 
 
-def _read(task: Any, batch: Batch, state: State, spread: bool) -> tuple[Tensor, State]:
+def _read(task: "LanguageModel", batch: Batch, state: State, spread: bool) -> tuple[Tensor, State]:
     """Return a `Reading`'s three columns (B, T, 3), and the last state. Only a lone line is ever long."""
     batch, pieces = batch.to(task.device), []
     with inference(task):

@@ -33,7 +33,7 @@ from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import default
 from lit_seq.ranks import gather
 from lit_seq.scoring.metrics import perplexity_of
-from lit_seq.tasks.add_on import AddOn
+from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.checkpoint import SECTION
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
 from lit_seq.tokenization.segments import as_lines
@@ -41,6 +41,7 @@ from lit_seq.training.samples import Sample
 from lit_seq.training.trainer_checks import check_trainer
 
 _SAMPLE_TOKENS = 40
+_States = dict[int, tuple[int, State]]  # for each stream, its number of rows and its state
 
 
 class LanguageModel(NextTokenTask):
@@ -82,10 +83,10 @@ class LanguageModel(NextTokenTask):
         for adaptation in adaptations:
             require_kind("An adaptation", adaptation, Adaptation)
         self.adaptations = adaptations
-        # By lane, with the number of its rows. Not buffers, which DDP would overwrite with the first rank's.
-        self._training_states: dict[int, tuple[int, State]] = {}
-        self._evaluation_states: dict[int, tuple[int, State]] = {}
-        self._stepped_states: dict[int, tuple[int, State]] = {}  # as of the last optimizer step, where a run resumes
+        # Not buffers, which DDP would overwrite with the first rank's.
+        self._training_states: _States = {}
+        self._evaluation_states: _States = {}
+        self._stepped_states: _States = {}  # as of the last optimizer step, where a run resumes
 
     def start_run(self) -> None:
         super().start_run()
@@ -100,19 +101,30 @@ class LanguageModel(NextTokenTask):
         x = self.embeddings.of_target(ids)
         return self.network(x, self.network.initial_state(x) if state is None else state)
 
-    @property
-    def _states(self) -> dict[int, tuple[int, State]]:
-        return self._training_states if self.training else self._evaluation_states
+    # The state that running text carries from batch to batch
 
-    def state_before(self, batch: Batch) -> State:
-        rows, state = self._states.get(batch.lane, (0, None))
+    def start_step(self, batch: Batch, state: State = None) -> Step:
+        state = self._state_before(batch, self._training_states)
+        for add_on in self.add_ons:
+            state = add_on.enter(state)
+        step = super().start_step(batch, state)
+        self._keep_state(batch, step.output.state, self._training_states)
+        return step
+
+    def evaluation_pass(self, batch: Batch) -> Output:
+        output = self(batch, self._state_before(batch, self._evaluation_states))
+        self._keep_state(batch, output.state, self._evaluation_states)
+        return output
+
+    def _state_before(self, batch: Batch, states: _States) -> State:
+        rows, state = states.get(batch.stream, (0, None))
         if not batch.continues or rows != len(batch.inputs):
             return None
         return map_state(lambda tensor: tensor.to(self.device), state)
 
-    def keep_state(self, batch: Batch, state: State) -> None:
+    def _keep_state(self, batch: Batch, state: State, states: _States) -> None:
         if self.data.running:
-            self._states[batch.lane] = (len(batch.inputs), map_state(Tensor.detach, state))
+            states[batch.stream] = (len(batch.inputs), map_state(Tensor.detach, state))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         super().on_before_optimizer_step(optimizer)
@@ -127,6 +139,8 @@ class LanguageModel(NextTokenTask):
         states = checkpoint[SECTION].get("states", ())
         self._stepped_states = states[self.global_rank] if len(states) == self.trainer.world_size else {}
         self._training_states = dict(self._stepped_states)
+
+    # Writing and scoring text
 
     def generate(
         self,

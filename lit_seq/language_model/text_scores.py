@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -17,6 +17,9 @@ from lit_seq.networks.state import State, select_rows
 from lit_seq.scoring.metrics import perplexity_of
 from lit_seq.tokenization.tokenizers import Tokenizer, Words
 from lit_seq.tokenization.words import space_ids
+
+if TYPE_CHECKING:
+    from lit_seq.language_model.model import LanguageModel
 
 PER_CHARACTER_AND_WORD = ("bits_per_character", "word_perplexity")
 SEGMENT = 70
@@ -41,7 +44,7 @@ def per_character_and_word(loss: float, split: Split, tokenizer: Tokenizer) -> d
     }
 
 
-def detection(task: Any, inliers: Split, outliers: Split) -> dict[str, float]:
+def detection(task: "LanguageModel", inliers: Split, outliers: Split) -> dict[str, float]:
     """Return how well each anomaly score tells the outliers' lines, or their segments of running text."""
 
     def anomalies(split: Split) -> list[dict[str, float]]:
@@ -77,7 +80,7 @@ def score_detection(inliers: Tensor, outliers: Tensor) -> dict[str, float]:
 class Lexicon:
     """A closed list of words, among which a model of characters or subwords chooses."""
 
-    def __init__(self, task: Any, lines: Sequence[str]) -> None:
+    def __init__(self, task: "LanguageModel", lines: Sequence[str]) -> None:
         self._task, tokenizer = task, task.bound.target
         words = dict.fromkeys(tokenizer.normalize(line).split()[0] for line in lines if line.strip())
         spellings = dict(zip(words, tokenizer.encode(list(words)), strict=True))

@@ -20,31 +20,56 @@ class Optimizer(Part, ABC):
         weight_decay: Applies to matrices and embeddings, not to biases and norms.
         clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
         norm_type: The p of that p-norm.
+        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
-    def __init__(self, lr: float, weight_decay: float, clip: float | None, norm_type: float = 2.0) -> None:
+    def __init__(
+        self,
+        lr: float,
+        weight_decay: float,
+        clip: float | None,
+        norm_type: float = 2.0,
+        lr_scales: dict[str, float] | None = None,
+    ) -> None:
         require_positive(lr=lr, clip=clip)
-        require_not_negative(weight_decay=weight_decay)
+        require_not_negative(weight_decay=weight_decay, **(lr_scales or {}))
         require(norm_type > 0, f"norm_type must be above 0, but is {norm_type}.")
         self.lr, self.weight_decay, self.clip, self.norm_type = lr, weight_decay, clip, norm_type
+        self.lr_scales = lr_scales
 
     def build(self, task: nn.Module, network: nn.Module, fused: bool) -> torch.optim.Optimizer:
         """Make the optimizer for all of `task`, in which `network` holds the hidden layers."""
         layers = (layer for layer in network.modules() if not isinstance(layer, nn.Embedding))
-        inner = {id(parameter) for layer in layers for parameter in layer.parameters(recurse=False)}
-        parameters = [parameter for parameter in task.parameters() if parameter.requires_grad]
-        matrices = [p for p in parameters if p.ndim == 2 and id(p) in inner]
-        tables = [p for p in parameters if p.ndim > 2 or (p.ndim == 2 and id(p) not in inner)]
-        groups = [
-            {"params": matrices, "weight_decay": self.weight_decay},
-            {"params": tables, "weight_decay": self.weight_decay},
-            {"params": [p for p in parameters if p.ndim < 2], "weight_decay": 0.0},
-        ]
+        hidden = {parameter for layer in layers for parameter in layer.parameters(recurse=False)}
+        groups = []
+        for scale, parameters in self._by_scale(task):
+            matrices = [p for p in parameters if p.ndim == 2 and p in hidden]
+            tables = [p for p in parameters if p.ndim > 2 or (p.ndim == 2 and p not in hidden)]
+            groups += [
+                {"params": matrices, "weight_decay": self.weight_decay, "lr_scale": scale},
+                {"params": tables, "weight_decay": self.weight_decay, "lr_scale": scale},
+                {"params": [p for p in parameters if p.ndim < 2], "weight_decay": 0.0, "lr_scale": scale},
+            ]
         return self.make(groups, fused)
+
+    def _by_scale(self, task: nn.Module) -> list[tuple[float, list[nn.Parameter]]]:
+        """Deal the parameters out among the entries of `lr_scales`. The longest name that fits one takes it."""
+        scales = {"": 1.0} | (self.lr_scales or {})
+        chosen: dict[str, list[nn.Parameter]] = {prefix: [] for prefix in sorted(scales)}
+        for name, parameter in task.named_parameters():
+            fitting = [prefix for prefix in scales if not prefix or f"{name}.".startswith(f"{prefix}.")]
+            chosen[max(fitting, key=len)] += [parameter] if parameter.requires_grad else []
+        for prefix in self.lr_scales or ():
+            modules = ", ".join(dict.fromkeys(".".join(name.split(".")[:2]) for name, _ in task.named_parameters()))
+            require(chosen[prefix], f"lr_scales names {prefix!r}, which has no weights to train. There are {modules}.")
+        return [(scales[prefix], parameters) for prefix, parameters in chosen.items()]
 
     @abstractmethod
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
-        """Make the torch optimizer from three groups: the hidden matrices, the other tables, and the vectors."""
+        """Make the torch optimizer from three groups: the hidden matrices, the other tables, and the vectors.
+
+        Three more follow for each entry of `lr_scales`. A group's `lr_scale` multiplies the schedule's rate.
+        """
 
 
 class Muon(Optimizer):
@@ -57,6 +82,7 @@ class Muon(Optimizer):
         norm_type: The p of that p-norm.
         momentum: Muon's Nesterov momentum.
         betas: AdamW's decay rates.
+        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     def __init__(
@@ -67,13 +93,15 @@ class Muon(Optimizer):
         norm_type: float = 2.0,
         momentum: float = 0.9,
         betas: tuple[float, float] = (0.9, 0.98),
+        lr_scales: dict[str, float] | None = None,
     ) -> None:
-        super().__init__(lr, weight_decay, clip, norm_type)
+        super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
         require_fraction(momentum=momentum, betas=min(betas) if min(betas) < 0 else max(betas))
         self.momentum, self.betas = momentum, (betas[0], betas[1])
 
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
-        return MuonWithAdamW([groups[0] | {"orthogonal": True}, *groups[1:]], self.lr, self.momentum, self.betas)
+        groups = [group | {"orthogonal": number % 3 == 0} for number, group in enumerate(groups)]
+        return MuonWithAdamW(groups, self.lr, self.momentum, self.betas)
 
 
 class AdamW(Optimizer):
@@ -86,6 +114,7 @@ class AdamW(Optimizer):
         norm_type: The p of that p-norm.
         betas: The decay rates of the gradient's mean and square.
         amsgrad: Use the AMSGrad variant.
+        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     def __init__(
@@ -96,8 +125,9 @@ class AdamW(Optimizer):
         norm_type: float = 2.0,
         betas: tuple[float, float] = (0.9, 0.98),
         amsgrad: bool = False,
+        lr_scales: dict[str, float] | None = None,
     ) -> None:
-        super().__init__(lr, weight_decay, clip, norm_type)
+        super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
         require_fraction(betas=min(betas) if min(betas) < 0 else max(betas))
         self.betas, self.amsgrad = (betas[0], betas[1]), amsgrad
 
@@ -121,6 +151,7 @@ class SGD(Optimizer):
         clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
         norm_type: The p of that p-norm.
         momentum: The share of the last update that is kept.
+        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     def __init__(
@@ -130,8 +161,9 @@ class SGD(Optimizer):
         clip: float | None = 0.25,
         norm_type: float = 2.0,
         momentum: float = 0.0,
+        lr_scales: dict[str, float] | None = None,
     ) -> None:
-        super().__init__(lr, weight_decay, clip, norm_type)
+        super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
         require_fraction(momentum=momentum)
         self.momentum = momentum
 
@@ -148,6 +180,7 @@ class AdaDelta(Optimizer):
         clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
         norm_type: The p of that p-norm.
         rho: The decay rate of the running squares.
+        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     def __init__(
@@ -157,8 +190,9 @@ class AdaDelta(Optimizer):
         clip: float | None = 1.0,
         norm_type: float = 2.0,
         rho: float = 0.95,
+        lr_scales: dict[str, float] | None = None,
     ) -> None:
-        super().__init__(lr, weight_decay, clip, norm_type)
+        super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
         require_fraction(rho=rho)
         self.rho = rho
 
@@ -176,6 +210,7 @@ class TorchOptimizer(Optimizer):
         clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
         norm_type: The p of that p-norm.
         arguments: Its other arguments.
+        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     def __init__(
@@ -186,8 +221,9 @@ class TorchOptimizer(Optimizer):
         clip: float | None = 1.0,
         norm_type: float = 2.0,
         arguments: dict[str, Any] | None = None,
+        lr_scales: dict[str, float] | None = None,
     ) -> None:
-        super().__init__(lr, weight_decay, clip, norm_type)
+        super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
         self.path, self.arguments = path, arguments or {}
         require(
             not {"lr", "weight_decay"} & self.arguments.keys(), "Give lr and weight_decay beside arguments, not in it."

@@ -1,7 +1,7 @@
 """How sure a model is of a line, from passes with dropout (Gal and Ghahramani 2016; Fomicheva et al. 2020)."""
 
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 import torch
 from torch import Tensor
@@ -13,6 +13,9 @@ from lit_seq.networks.modes import inference
 from lit_seq.seeds import seed_device
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.words import group_into_words
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.next_token import NextTokenTask
 
 _PASSES = 10
 _MOST_DROPOUT = 0.05  # more predicts quality worse, and a short run has never met its full rate
@@ -40,7 +43,9 @@ class Confidence(TypedDict):
     words: list[Word]
 
 
-def sample_log_probs(task: Any, target: Sequence[int], source: Sequence[int] | None, seed: int | None) -> Tensor:
+def sample_log_probs(
+    task: "NextTokenTask", target: Sequence[int], source: Sequence[int] | None, seed: int | None
+) -> Tensor:
     """Return the log-probabilities (M, T) of `target` and its end in M passes. Other lines play no part in them."""
     if not (rate := greatest_dropout(task.network)):
         warn(

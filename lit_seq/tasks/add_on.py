@@ -1,19 +1,23 @@
 """The interface through which a method changes training."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lit_seq.batch import Batch
-from lit_seq.errors import require
+from lit_seq.errors import require, require_kind
 from lit_seq.kernels.packing import Packing
 from lit_seq.layers.dropout import greatest_dropout
 from lit_seq.networks.interfaces import Output
 from lit_seq.networks.state import State
 from lit_seq.part import Part
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 
 class Rerun(Protocol):
@@ -33,11 +37,11 @@ class Step:
         output: What the network returned.
         packing: Moves between (B, T, ...) and the flat rows that the head takes.
         rerun: Makes another pass.
-        passes: How many passes over the data came before this step.
+        passes: The epochs that came before this step, as a fraction.
         logs: Numbers put here are logged under their names.
     """
 
-    task: Any
+    task: "Task"
     batch: Batch
     output: Output
     packing: Packing
@@ -45,9 +49,20 @@ class Step:
     passes: float
     logs: dict[str, Tensor] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, task: "Task", batch: Batch, run: Rerun, epochs: float) -> Self:
+        """Make the first pass over a batch."""
+        return cls(task, batch, run(), Packing(batch.mask.shape, batch.mask), run, epochs)
+
+    def token_losses(self, hidden: Tensor) -> Tensor:
+        """Return the NLL (B, T) of each target under `hidden` (B, T, D), with its gradient, and 0 at padding."""
+        log_probs = self.task.head.log_probs(self.packing.pack(hidden))
+        nll = nn.functional.nll_loss(log_probs, self.packing.pack(self.batch.targets), reduction="none")
+        return self.packing.unpack(nll) * self.batch.mask
+
     @torch.no_grad()
     def nll(self, hidden: Tensor) -> Tensor:
-        """Return the NLL (B, T) of each target under `hidden` (B, T, D), without gradient, and 0 at padding."""
+        """Return `token_losses` without a gradient, which is cheaper. It serves for weights, and not for a penalty."""
         pack = self.packing.pack
         _, nll = self.task.head.loss(pack(hidden), pack(self.batch.targets), pack(self.batch.mask).float())
         return self.packing.unpack(nll) * self.batch.mask
@@ -66,12 +81,12 @@ class AddOn(Part, nn.Module):
     needs_dropout = False
     scores: tuple[str, ...] = ()
 
-    def check(self, task: Any) -> None:
+    def check(self, task: "Task") -> None:
         """Raise a `UserError` if the add-on cannot work with this task. Called when the task is made."""
         usable = greatest_dropout(task) or not self.needs_dropout
         require(usable, f"{type(self).__name__} works by dropout. Set the network's dropout above 0.")
 
-    def build(self, task: Any) -> None:
+    def build(self, task: "Task") -> None:
         """Make any parameters, now that the task has its vocabulary."""
 
     # In each step
@@ -94,17 +109,17 @@ class AddOn(Part, nn.Module):
 
     # Over a run. All ranks call these together.
 
-    def start_run(self, task: Any) -> None:
+    def start_run(self, task: "Task") -> None:
         """Meet `task.data`, and forget any earlier run. A resumed run then calls `load_run_state`."""
 
-    def start_epoch(self, task: Any) -> None:
+    def start_epoch(self, task: "Task") -> None:
         """Act before an epoch's first batch is drawn. A run resumed just there calls this again."""
 
-    def joining_epochs(self, task: Any) -> np.ndarray | None:
+    def joining_epochs(self, task: "Task") -> np.ndarray | None:
         """Return the epoch from which each of `task.data.selection.rows` is trained on."""
         return None
 
-    def evaluate(self, task: Any, split: str) -> dict[str, float]:
+    def evaluate(self, task: "Task", split: str) -> dict[str, float]:
         """Return scores of its own, to be logged with those of `valid` or `test`."""
         return {}
 
@@ -114,3 +129,59 @@ class AddOn(Part, nn.Module):
 
     def load_run_state(self, state: Any) -> None:
         """Take up what `run_state` returned."""
+
+
+class AddOns(nn.ModuleList):
+    """A task's add-ons, and what they make of a step together."""
+
+    def __init__(self, add_ons: Iterable[AddOn] = ()) -> None:
+        add_ons = list(add_ons)
+        for add_on in add_ons:
+            require_kind("An add-on", add_on, AddOn)
+        replacing = [type(each).__name__ for each in add_ons if type(each).loss is not AddOn.loss]
+        require(len(replacing) < 2, f"{' and '.join(replacing)} each replace the loss. Keep one of them.")
+        super().__init__(add_ons)
+
+    def __iter__(self) -> Iterator[AddOn]:
+        return super().__iter__()  # type: ignore[return-value]
+
+    def weights(self, step: Step) -> Tensor:
+        """Return each target's weight (B, T): the product of all their factors, and 0 at padding."""
+        weights = step.batch.mask.float()
+        for add_on in self:
+            if (factors := add_on.weights(step)) is not None:
+                weights = weights * factors.detach()
+        return weights
+
+    def loss(self, step: Step, weights: Tensor) -> Tensor | None:
+        """Return the loss that one of them puts in the place of the cross-entropy, if any does."""
+        for add_on in self:
+            if (loss := add_on.loss(step, weights)) is not None:
+                return _with_gradient(loss, add_on, "loss")
+        return None
+
+    def penalties(self, step: Step) -> list[Tensor]:
+        """Return the network's penalties and theirs, each summed over the batch, and note them in `step.logs`."""
+        named: list[tuple[str | None, Tensor]]
+        named = [(name, (values * step.batch.mask).sum()) for name, values in step.output.penalties.items()]
+        for add_on in self:
+            if (penalty := add_on.penalty(step)) is not None:
+                named.append((add_on.name, _with_gradient(penalty, add_on, "penalty")))
+        step.logs |= {name: penalty.detach() / max(step.batch.tokens, 1) for name, penalty in named if name}
+        return [penalty for _, penalty in named]
+
+    def joining_epochs(self, task: "Task") -> np.ndarray | None:
+        """Return the epoch from which each example is trained on, if any of them holds some back."""
+        epochs = [each for add_on in self if (each := add_on.joining_epochs(task)) is not None]
+        return np.max(epochs, axis=0) if epochs else None
+
+
+def _with_gradient(term: Tensor, add_on: AddOn, hook: str) -> Tensor:
+    """Refuse a term that would be logged and teach nothing. A plain 0 is let through, as an add-on that is idle."""
+    term = torch.as_tensor(term)
+    require(
+        term.requires_grad or not term.any(),
+        f"The {hook} of {type(add_on).__name__} has no gradient, so it would change nothing. Build it from "
+        "step.token_losses or step.output, and not from step.nll or under torch.no_grad.",
+    )
+    return term

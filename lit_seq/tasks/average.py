@@ -10,6 +10,7 @@ from lit_seq.errors import require
 from lit_seq.files import replacing
 from lit_seq.messages import counted, say
 from lit_seq.tasks.checkpoint import SECTION, VOCABULARY, find_checkpoint, read_checkpoint, vocabulary_from_tensor
+from lit_seq.tasks.restoring import described_in, take_weights
 from lit_seq.tasks.task import Task
 from lit_seq.training.run_folder import RunFolder
 
@@ -28,8 +29,8 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
     require(not out.exists(), f"{out} exists. Choose another --out.")
     require(os.access(out.parent, os.W_OK), f"Cannot write {out}: its folder is missing or read-only.")
     first = read_checkpoint(files[0])
-    task, weights = Task.described_in(first), first["state_dict"]
-    task.take_weights(first)
+    task, weights = described_in(first, Task), first["state_dict"]
+    take_weights(task, first)
     sums = {name: tensor.double().clone() for name, tensor in weights.items() if tensor.is_floating_point()}
     for file in files[1:]:
         other = read_checkpoint(file)
@@ -37,7 +38,7 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
         alike = vocabulary and vocabulary.fingerprint == task.bound.fingerprint
         require(alike, f"{files[0]} and {file} have different tokenizers, so their weights cannot be averaged.")
         require(weights.keys() == other["state_dict"].keys(), f"{files[0]} and {file} hold different kinds of model.")
-        task.take_weights(other)
+        take_weights(task, other)
         for name, total in sums.items():
             total += other["state_dict"][name]
     task.load_state_dict(weights | {name: total / len(files) for name, total in sums.items()})

@@ -1,88 +1,181 @@
-"""What all tasks share: the vocabulary, the callbacks, the logging of scores and the checkpoint."""
+"""The base of every task. It holds the one training step, and the learning rate."""
 
 import dataclasses
+import functools
 import os
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import IO, Any, Self
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from torch import Tensor
+from torch import Tensor, nn
 
-import lit_seq
 from lit_seq.batch import Batch
 from lit_seq.data.module import TextDataModule
-from lit_seq.data.summary import summarize
 from lit_seq.errors import UserError, require, require_kind
+from lit_seq.kernels.matmul import fast_matmul
+from lit_seq.layers.dropout import scaled_dropout
 from lit_seq.layers.embeddings import Embeddings
-from lit_seq.messages import say
+from lit_seq.networks.interfaces import Output
+from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
 from lit_seq.part import Part, build
+from lit_seq.ranks import sum_over_ranks
 from lit_seq.tasks import checkpoint as checkpoints
-from lit_seq.tasks.changes import check_resume, refuse_other_shape
-from lit_seq.tasks.learner import Learner
+from lit_seq.tasks.add_on import AddOn, AddOns, Step
+from lit_seq.tasks.callbacks import callbacks_for
+from lit_seq.tasks.gradients import clip_gradient, diverged, gradients_of, loss_divisor, scaler_of
+from lit_seq.tasks.restoring import described_in, restore_task, save_task, take_weights
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.budget import Budget, lift_epoch_defaults
-from lit_seq.training.forked_ranks import watch_over_ranks_of
-from lit_seq.training.interruptions import Interruptions
-from lit_seq.training.resume import ExactResume
-from lit_seq.training.samples import Sample, Samples
-from lit_seq.training.trainer_checks import check_trainer
+from lit_seq.training.budget import budget_of, lift_epoch_defaults
+from lit_seq.training.forked_ranks import launcher_patch
+from lit_seq.training.lightning_internals import attached_trainer
+from lit_seq.training.loop import epochs_before_step
+from lit_seq.training.samples import Sample
+
+_compiled = functools.cache(lambda forward: torch.compile(forward, dynamic=True))
 
 
-class Task(Part, Learner):
-    """The base of the LightningModules.
+class Task(Part, LightningModule, ABC):
+    """The base of the LightningModules. A subclass writes `build`, `forward`, `loss` and `predict_lines`.
+
+    Args:
+        network: The hidden layers.
+        embeddings: Their input vectors.
+        optimizer: The optimizer and its peak learning rate.
+        schedule: How the rate follows the run's budget.
+        head: The output layer, unless `build` makes it.
+        add_ons: Methods that weigh or extend the loss.
+        compile: Train through `torch.compile`.
 
     Attributes:
-        embeddings: The network's input vectors.
         vocabulary: None until the task first meets its data or a checkpoint.
-        counts: What `tokens_seen` counts, if the loss is not a sum over tokens.
+        tokens_seen: The terms of the loss that have been trained on, over all ranks.
+        counts: What those terms are called.
         monitor: The validation score that picks the best checkpoint unless another is asked for.
         scores: The names of the validation scores that can.
         reads: The DataModules that the task can learn from.
         next_command: What a user types to try the trained `{model}`.
     """
 
-    embeddings: Embeddings
+    network: Any
+    head: Any
     counts = "tokens"
     monitor = "val_loss"
     scores: tuple[str, ...] = ("loss",)
-    reads: tuple[type[TextDataModule], ...]
-    next_command: str
+    reads: tuple[type[TextDataModule], ...] = (TextDataModule,)
+    next_command = "predict --ckpt_path {model} --data.predict FILE"
 
-    def __init__(self, optimizer: Optimizer, schedule: Schedule) -> None:
-        super().__init__(optimizer)
+    def __init__(
+        self,
+        network: nn.Module,
+        embeddings: Embeddings,
+        optimizer: Optimizer,
+        schedule: Schedule,
+        *,
+        head: nn.Module | None = None,
+        add_ons: Sequence[AddOn] = (),
+        compile: bool = False,
+    ) -> None:
+        super().__init__()
+        require_kind("embeddings", embeddings, Embeddings)
+        require_kind("optimizer", optimizer, Optimizer)
         require_kind("schedule", schedule, Schedule)
-        self.schedule = schedule
+        self.network, self.embeddings, self.head, self.add_ons = network, embeddings, head, AddOns(add_ons)
+        self.optimizer, self.schedule, self._compiles = optimizer, schedule, compile
         self.vocabulary: Vocabulary | None = None
+        self.tokens_seen = self._pending_terms = 0
+        self._epochs_done = 0.0
+        self._launcher_patch = launcher_patch()
+        for add_on in self.add_ons:
+            add_on.check(self)
+            self.scores = (*self.scores, *add_on.scores)
+
+    # The training step, in the order in which it runs
+
+    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+        self._epochs_done, self._batch_rate = epochs_before_step(self.trainer, batch_index), batch.rate
+        with fast_matmul():
+            loss, terms = self.summed_loss(batch)
+        self._pending_terms += terms
+        if terms:
+            self.log("train_loss", loss.detach() / terms, prog_bar=True, batch_size=1)
+        return loss / loss_divisor(self)
+
+    def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
+        """Return a training batch's loss as a sum, and the number of its terms."""
+        step = self.start_step(batch)  # the forward pass
+        weights = self.add_ons.weights(step)
+        loss, terms = self.loss(step, weights)
+        for penalty in self.add_ons.penalties(step):
+            loss = loss + penalty
+        self.log_dict(step.logs, batch_size=1)
+        return loss, terms
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Turn Lightning's mean over ranks and batches into the mean over all their terms, and set the rate."""
+        terms, self._pending_terms = int(sum_over_ranks(self._pending_terms)), 0
+        self.tokens_seen += terms
+        batches = self.trainer.world_size * self.trainer.accumulate_grad_batches
+        torch._foreach_mul_(gradients_of(self), loss_divisor(self) * batches / max(terms, 1))
+        self._set_learning_rate(optimizer)
+
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+    ) -> None:
+        """Clip as the Trainer says, or else as the optimizer does. Lightning's own refuses fused optimizers."""
+        limit = self.optimizer.clip if gradient_clip_val is None else gradient_clip_val
+        clip_gradient(self, limit, by_value=gradient_clip_algorithm == "value")
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        require(any(each.requires_grad for each in self.parameters()), "All the weights are frozen: nothing can learn.")
+        # A fused optimizer takes over the unscaling of float16 gradients, so they could not be clipped.
+        return self.optimizer.build(self, self.network, fused=scaler_of(self) is None)
+
+    def _set_learning_rate(self, optimizer: torch.optim.Optimizer) -> None:
+        """Follow the schedule. It is no torch scheduler, since those cannot follow a budget in time."""
+        progress = budget_of(self.trainer).progress(self.trainer)
+        rate = self._batch_rate * self.optimizer.lr * self.schedule.factor(progress, self.global_step + 1)
+        for group in optimizer.param_groups:
+            group["lr"] = rate * group.get("lr_scale", 1)
+        self.log("lr", rate, batch_size=1)
+
+    # What the step is made of
+
+    def start_step(self, batch: Batch, state: State = None) -> Step:
+        """Make the forward pass of a training batch."""
+        run = functools.partial(self.training_pass, batch, state)
+        return Step.of(self, batch, run, self._epochs_done)
+
+    def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
+        """Call `forward` as training does: compiled if that is set, and with as much dropout as has warmed up."""
+        warmup = 0 if full_dropout else getattr(self.network, "dropout_warmup", 0)
+        with scaled_dropout(self.network, min(1, self._epochs_done / warmup) if warmup else 1, self._compiles):
+            return _compiled(type(self).forward)(self, batch, state) if self._compiles else self.forward(batch, state)
+
+    @abstractmethod
+    def loss(self, step: Step, weights: Tensor) -> tuple[Tensor, int]:
+        """Return the summed loss of `step.output` and the number of its terms, given each target's weight (B, T)."""
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        with fast_matmul():
+            super().backward(loss, *args, **kwargs)
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        self.embeddings.limit_norms()
+
+    def is_finite(self) -> bool:
+        """Whether all the weights are still numbers."""
+        return all(parameter.isfinite().all() for parameter in self.parameters())
+
+    # The vocabulary
 
     @abstractmethod
     def build(self, vocabulary: Vocabulary) -> None:
         """Make the layers whose size depends on the vocabulary."""
-
-    @abstractmethod
-    def start_evaluation(self) -> None:
-        """Begin a pass over a validation or test set."""
-
-    @abstractmethod
-    def evaluate(self, batch: Batch) -> None:
-        """Count one batch of it."""
-
-    @abstractmethod
-    def finish_evaluation(self) -> dict[str, float]:
-        """Return its scores, the same on every rank."""
-
-    @abstractmethod
-    def predict_lines(self, lines: list[str]) -> Sequence[Any]:
-        """Return what `predict` writes for each line."""
-
-    def samples(self) -> list[Sample]:
-        """Return a few outputs by which to follow training. They leave the random state alone."""
-        return []
-
-    # The vocabulary
 
     @property
     def bound(self) -> Vocabulary:
@@ -96,7 +189,20 @@ class Task(Part, Learner):
         known, self.vocabulary = self.vocabulary, vocabulary
         if known is None or (known.fingerprint, known.counts) != (vocabulary.fingerprint, vocabulary.counts):
             self.build(vocabulary)
+            for add_on in self.add_ons:
+                add_on.build(self)
             self.to(self.device, self.dtype).train(self.training)
+
+    def get_extra_state(self) -> Tensor:
+        """Carry the vocabulary in the `state_dict`, which is all that comes back from forked ranks."""
+        return checkpoints.vocabulary_to_tensor(self.vocabulary)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        """torch calls this before it loads the children, so they exist in time."""
+        if vocabulary := checkpoints.vocabulary_from_tensor(state):
+            self.bind(vocabulary)
+
+    # The run
 
     @property
     def data(self) -> TextDataModule:
@@ -109,9 +215,19 @@ class Task(Part, Learner):
         require(isinstance(data, self.reads), f"A {type(self).__name__} needs a {kinds}, passed as `datamodule`.")
         return data
 
+    @LightningModule.trainer.setter  # type: ignore[attr-defined]
+    def trainer(self, trainer: Trainer | None) -> None:
+        """Lightning sets this before it calls any hook."""
+        LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        if isinstance(trainer, Trainer):
+            lift_epoch_defaults(trainer)
+
+    def configure_callbacks(self) -> list[Callback]:
+        return callbacks_for(self)
+
     def configure_model(self) -> None:
         """Meet the training data. A task that has tokenizers keeps them, and the DataModule uses those."""
-        if self._trainer is None or self.trainer.state.fn != "fit":
+        if attached_trainer(self) is None or self.trainer.state.fn != "fit":
             return
         found = self.data.vocabulary
         new, known = self.vocabulary is None, self.vocabulary or found
@@ -125,50 +241,43 @@ class Task(Part, Learner):
         if self.trainer.global_step == 0:
             self.tokens_seen = 0
             self.schedule.load_state_dict(build(self.schedule.describe()).state_dict())
-
-    def get_extra_state(self) -> Tensor:
-        """Carry the vocabulary in the `state_dict`, which is all that comes back from forked ranks."""
-        return checkpoints.vocabulary_to_tensor(self.vocabulary)
-
-    def set_extra_state(self, state: Tensor) -> None:
-        """torch calls this before it loads the children, so they exist in time."""
-        if vocabulary := checkpoints.vocabulary_from_tensor(state):
-            self.bind(vocabulary)
-
-    # The run
-
-    @LightningModule.trainer.setter  # type: ignore[attr-defined]
-    def trainer(self, trainer: Trainer | None) -> None:
-        """Lightning sets this before it calls any hook."""
-        self._trainer = trainer
-        if isinstance(trainer, Trainer):
-            lift_epoch_defaults(trainer)
-
-    def configure_callbacks(self) -> list[Callback]:
-        fits = self.trainer.state.fn == "fit"
-        if fits:
-            check_trainer(self.trainer, self.scores)
-        present = {type(callback) for callback in self.trainer.callbacks}
-        needed = (ExactResume, Budget, Interruptions, Samples) if fits else (Interruptions,)
-        return [kind() for kind in needed if kind not in present]
+        for add_on in self.add_ons:
+            add_on.start_run(self)
 
     def on_fit_start(self) -> None:
-        super().on_fit_start()
+        self.train()  # Lightning would go on in whatever mode it finds
+        self._pending_terms = 0
         for logger in self.trainer.loggers:
             logger.log_hyperparams(self.describe())
 
-    def introduce(self) -> None:
-        """Tell the user what is about to be trained, on what and where."""
-        summarize(self.data)
-        size = sum(parameter.numel() for parameter in self.parameters())
-        say(f"Model       {type(self).__name__} ({type(self.network).__name__}), {size:,} parameters")
-        say(f"Device      {self.trainer.world_size} × {self.device.type}, precision {self.trainer.precision}")
-
-    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
-        super().optimizer_step(*args, **kwargs)
-        self.embeddings.limit_norms()
+    def on_train_epoch_start(self) -> None:
+        for add_on in self.add_ons:
+            add_on.start_epoch(self)
 
     # Evaluation
+
+    def start_evaluation(self) -> None:
+        """Begin a pass over a validation or test set."""
+        self._evaluated_loss = self._evaluated_terms = 0.0
+
+    def evaluate(self, batch: Batch) -> None:
+        """Count one batch of it."""
+        if batch.tokens:
+            loss, terms = self.loss(self.start_step(batch), batch.mask.float())
+            self._evaluated_loss += float(loss)
+            self._evaluated_terms += terms
+
+    def finish_evaluation(self) -> dict[str, float]:
+        """Return its scores, the same on every rank."""
+        return {"loss": sum_over_ranks(self._evaluated_loss) / sum_over_ranks(self._evaluated_terms)}
+
+    @abstractmethod
+    def predict_lines(self, lines: list[str]) -> Sequence[Any]:
+        """Return what `predict` writes for each line."""
+
+    def samples(self) -> list[Sample]:
+        """Return a few outputs by which to follow training. They leave the random state alone."""
+        return []
 
     def on_validation_epoch_start(self) -> None:
         self.start_evaluation()
@@ -177,21 +286,19 @@ class Task(Part, Learner):
         self.evaluate(batch)
 
     def on_validation_epoch_end(self) -> None:
-        scores = self._log_evaluation("val")
+        scores = self._log_evaluation("val", "valid")
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
             self.schedule.observe(scores["loss"])
 
-    def on_test_epoch_start(self) -> None:
-        self.start_evaluation()
-
-    def test_step(self, batch: Batch, batch_index: int) -> None:
-        self.evaluate(batch)
+    on_test_epoch_start, test_step = on_validation_epoch_start, validation_step
 
     def on_test_epoch_end(self) -> None:
-        self._log_evaluation("test")
+        self._log_evaluation("test", "test")
 
-    def _log_evaluation(self, prefix: str) -> dict[str, float]:
+    def _log_evaluation(self, prefix: str, split: str) -> dict[str, float]:
         scores = self.finish_evaluation()
+        for add_on in self.add_ons:
+            scores |= add_on.evaluate(self, split)
         for name, value in scores.items():
             shown = f"{prefix}_{name}" == self.monitor
             # Every rank holds the same value; "max" only tells Lightning that it needs no averaging.
@@ -205,44 +312,11 @@ class Task(Part, Learner):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not self.is_finite():
-            raise self._diverged(self.global_step)
-        checkpoint.setdefault(checkpoints.SECTION, {}).update(
-            format=checkpoints.FORMAT,
-            version=lit_seq.__version__,
-            model=self.describe(),
-            schedule=self.schedule.state_dict(),
-            tokens_seen=self.tokens_seen,
-        )
+            raise diverged(self, self.global_step)
+        save_task(self, checkpoint)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoints.check_format(checkpoint)
-        section = checkpoint[checkpoints.SECTION]
-        if self.trainer.state.fn != "fit":
-            refuse_other_shape(checkpoint, self.describe())
-            checkpoint.pop("callbacks", None)  # Lightning would ask for all the callbacks of the run
-            return
-        if changes := check_resume(checkpoint, self.describe()):
-            say(f"Changed     {changes}")
-        checkpoint["callbacks"].pop("Timer", None)  # `Budget` has the time, whether or not there was a limit
-        self.schedule.load_state_dict(section["schedule"])
-        self.tokens_seen = section["tokens_seen"]
-
-    def take_weights(self, checkpoint: dict[str, Any]) -> None:
-        """Take the weights and the tokenizers of a checkpoint, and nothing of its run."""
-        refuse_other_shape(checkpoint, self.describe())
-        with checkpoints.refusing_damage():
-            missing, _ = self.load_state_dict(checkpoint["state_dict"], strict=False)
-        missing = [name for name in missing if not name.startswith("add_ons.")]
-        require(not missing, f"The checkpoint is damaged, or is another model's: it lacks {', '.join(missing[:3])}.")
-
-    @classmethod
-    def described_in(cls, checkpoint: dict[str, Any], **settings: Any) -> Self:
-        """Build a checkpoint's model, without its weights, and with any `settings` replaced."""
-        description = checkpoint[checkpoints.SECTION]["model"]
-        with checkpoints.refusing_damage():
-            task = build(description | {"init_args": description["init_args"] | settings})
-        require(isinstance(task, cls), f"The checkpoint holds a {type(task).__name__}, not a {cls.__name__}.")
-        return task
+        restore_task(self, checkpoint)
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -256,9 +330,6 @@ class Task(Part, Learner):
         require(weights_only is not False, "lit_seq loads checkpoints only with weights_only=True.")
         checkpoint = checkpoints.read_checkpoint(checkpoint_path)
         with torch.random.fork_rng(devices=[]):  # loading a model does not move the user's random numbers
-            task = cls.described_in(checkpoint, **settings)
-            task.take_weights(checkpoint)
+            task = described_in(checkpoint, cls, **settings)
+            take_weights(task, checkpoint)
         return task.to(map_location or "cpu")
-
-
-watch_over_ranks_of(Task)

@@ -20,14 +20,14 @@ class Vocabulary:
         tokenizers: One for all text, or the source's and then the target's.
         counts: How often each id occurs among the training targets.
         longest: The tokens in the longest source trained on, or in the longest line if there are no sources.
-        stretch: Target tokens per source token.
+        length_ratio: Target tokens per source token.
         running: Whether the text was one stream, so that the model has seen what follows the end of a line.
     """
 
     tokenizers: Sequence[Tokenizer]
     counts: Sequence[int]
     longest: int
-    stretch: float = 1.0
+    length_ratio: float = 1.0
     running: bool = False
 
     @property
@@ -40,6 +40,11 @@ class Vocabulary:
         """The tokenizer of what the model predicts."""
         return self.tokenizers[-1]
 
+    @property
+    def stretch(self) -> float:
+        """`length_ratio`, under its name in checkpoints and in release 0.1."""
+        return self.length_ratio
+
     @functools.cached_property
     def fingerprint(self) -> str:
         """Equal for vocabularies that give every text the same ids."""
@@ -48,13 +53,15 @@ class Vocabulary:
     def to_json(self) -> str:
         """Write everything as one JSON object."""
         facts = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return json.dumps(facts | {"tokenizers": pack_tokenizers(self.tokenizers)})
+        facts["tokenizers"], facts["stretch"] = pack_tokenizers(self.tokenizers), facts.pop("length_ratio")
+        return json.dumps(facts)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Read what `to_json` wrote."""
         facts = json.loads(text)
-        return cls(**facts | {"tokenizers": unpack_tokenizers(facts["tokenizers"])})
+        facts["tokenizers"], facts["length_ratio"] = unpack_tokenizers(facts["tokenizers"]), facts.pop("stretch")
+        return cls(**facts)
 
 
 def pack_tokenizers(tokenizers: Sequence[Tokenizer]) -> list[dict[str, Any]]:

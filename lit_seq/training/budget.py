@@ -1,17 +1,19 @@
-"""The run's budget, and all that follows it: the learning rate, the validations and the end."""
+"""The run's budget, and the validations and the end that follow from it."""
 
 import math
-import sys
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import Timer
 
+from lit_seq.batch import Batch
 from lit_seq.messages import counted, say
 from lit_seq.ranks import max_over_ranks
+from lit_seq.training import lightning_internals as lightning
 from lit_seq.training.loop import callbacks_of, ends_step
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 _VALIDATIONS = 10
 _TRAINING_PER_VALIDATION = 20  # the least time between validations, in units of their own
@@ -25,7 +27,7 @@ def lift_epoch_defaults(trainer: Trainer) -> None:
     This must come before any hook: `EarlyStopping`, for one, decides in `setup` when it will look at the scores.
     """
     if trainer.max_epochs is None:
-        trainer.fit_loop.max_epochs = -1
+        lightning.lift_max_epochs(trainer)
     within_epochs = isinstance(interval := batch_interval(trainer), float) and interval < 1
     if trainer.check_val_every_n_epoch == 1 and trainer.limit_val_batches and not within_epochs:
         trainer.check_val_every_n_epoch = None
@@ -34,11 +36,6 @@ def lift_epoch_defaults(trainer: Trainer) -> None:
 def batch_interval(trainer: Trainer) -> int | float | None:
     """Return `val_check_interval`, as batches or as a share of an epoch. The Trainer lacks it if it is a time."""
     return getattr(trainer, "val_check_interval", None)
-
-
-def allowed_seconds(trainer: Trainer) -> float | None:
-    """Return `max_time`, which the Trainer keeps only inside a callback."""
-    return next((timer._duration for timer in callbacks_of(trainer, Timer) if timer._duration is not None), None)
 
 
 class Budget(Callback):
@@ -63,17 +60,20 @@ class Budget(Callback):
         """The time spent training and validating, over all the run's starts."""
         return self._earlier_seconds + (0.0 if self._started is None else time.monotonic() - self._started)
 
+    def progress(self, trainer: Trainer) -> float:
+        """Return the share of the budget spent halfway through this step, so that no step has a rate of 0."""
+        return min(self._measure(trainer, halfway=True), 1.0)
+
     def state_dict(self) -> dict[str, Any]:
         return {"seconds": self.seconds}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._earlier_seconds = state_dict["seconds"]
 
-    def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
         interval, self._every_n_epochs = batch_interval(trainer), trainer.check_val_every_n_epoch
         self._paces = isinstance(interval, float) and interval == 1 and self._every_n_epochs is None
-        self._allowed, self._stopping = allowed_seconds(trainer), False
-        task.introduce()
+        self._allowed, self._stopping = lightning.allowed_seconds(trainer), False
         limits = [counted(trainer.max_epochs, "epoch")] if trainer.max_epochs and trainer.max_epochs > 0 else []
         if self._allowed:
             limits.append(f"{self._allowed:,.0f} seconds")
@@ -81,28 +81,22 @@ class Budget(Callback):
         if trainer.max_steps != -1:
             limits.append(counted(trainer.max_steps, "step"))
         elif trainer.max_epochs == -1:
-            per_pass = len(task.data.train_dataloader()) / trainer.accumulate_grad_batches
-            steps = max(_FEWEST_STEPS, round(task.schedule.passes * per_pass))
-            trainer.fit_loop.epoch_loop.max_steps = steps = steps if self._allowed else min(steps, _MOST_STEPS_UNTIMED)
-            limits.append(f"{steps:,} steps ({round(steps / per_pass, 1):,g} passes over the data)")
+            steps_per_epoch = len(task.data.train_dataloader()) / trainer.accumulate_grad_batches
+            steps = max(_FEWEST_STEPS, round(task.schedule.passes * steps_per_epoch))
+            steps = steps if self._allowed else min(steps, _MOST_STEPS_UNTIMED)
+            lightning.set_max_steps(trainer, steps)
+            limits.append(f"{steps:,} steps ({round(steps / steps_per_epoch, 1):,g} passes over the data)")
         say(f"Budget      {' or '.join(limits)}{', whichever ends first' if len(limits) > 1 else ''}")
 
-    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+    def on_train_start(self, trainer: Trainer, task: "Task") -> None:
         self._started = self._validated_at = time.monotonic()
         self._batches, self._validation_seconds = 0, 0.0
         self.spent = self._measure(trainer)
 
-    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
-        self._batch_rate, self._batches = batch.rate, self._batches + 1
+    def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
+        self._batches += 1
 
-    def on_before_optimizer_step(self, trainer: Trainer, task: Any, optimizer: torch.optim.Optimizer) -> None:
-        middle = self._measure(trainer, halfway=True)  # so that neither the first step nor the last has rate 0
-        rate = self._batch_rate * task.optimizer.lr * task.schedule.factor(min(middle, 1.0), trainer.global_step + 1)
-        for group in optimizer.param_groups:
-            group["lr"] = rate
-        task.log("lr", rate, batch_size=1)
-
-    def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
         before, stepped = self.spent, ends_step(trainer, batch_idx)
         if stepped:
             self.spent = self._measure(trainer)
@@ -110,11 +104,11 @@ class Budget(Callback):
             new_tenth = int(self.spent * _VALIDATIONS + 1e-9) > int(before * _VALIDATIONS + 1e-9)
             due = new_tenth if trainer.max_epochs == -1 else batch_idx + 1 == trainer.num_training_batches
             due = due and (trainer.max_epochs != -1 or self._affords_validation(trainer))
-            trainer.val_check_batch = 1 if due else sys.maxsize
-        elif (wait := trainer._val_check_time_interval) is not None:  # type: ignore[attr-defined]
+            lightning.validate_after_this_batch(trainer, due)
+        elif (wait := lightning.seconds_between_validations(trainer)) is not None:
             # Lightning would let each rank read its own clock.
             due = stepped and max_over_ranks(time.monotonic() - self._validated_at) >= wait
-            trainer._last_val_time = -math.inf if due else math.inf  # type: ignore[attr-defined]
+            lightning.validate_after_this_batch(trainer, due)
         self._stopping |= trainer.should_stop or self.spent >= 1
         trainer.should_stop = self._stopping and stepped  # a timer would stop in the middle of a step
         if trainer.should_stop and trainer.enable_validation:
@@ -127,17 +121,17 @@ class Budget(Callback):
         cost = self._validation_seconds or since / self._batches * sum(trainer.num_val_batches)  # at first, a guess
         return max_over_ranks(_TRAINING_PER_VALIDATION * cost - since) <= 0
 
-    def on_validation_start(self, trainer: Trainer, task: Any) -> None:
+    def on_validation_start(self, trainer: Trainer, task: "Task") -> None:
         self._validated_at = time.monotonic()
 
-    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+    def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
         self._validation_seconds, self._validated_at = time.monotonic() - self._validated_at, time.monotonic()
 
-    def on_train_end(self, trainer: Trainer, task: Any) -> None:
+    def on_train_end(self, trainer: Trainer, task: "Task") -> None:
         trainer.check_val_every_n_epoch = self._every_n_epochs
         self._earlier_seconds, self._started = self.seconds, None
 
-    def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, task: "Task", exception: BaseException) -> None:
         if self._started is not None:
             self.on_train_end(trainer, task)
 
@@ -147,7 +141,7 @@ class Budget(Callback):
         if trainer.max_steps > 0:
             shares.append((trainer.global_step + 0.5 * halfway) / trainer.max_steps)
         if trainer.max_epochs and trainer.max_epochs > 0:
-            batches = trainer.fit_loop.epoch_loop.batch_progress.current.ready
+            batches = lightning.batches_begun(trainer)
             steps, per_epoch = (
                 math.ceil(n / trainer.accumulate_grad_batches) for n in (batches, trainer.num_training_batches)
             )
@@ -155,3 +149,8 @@ class Budget(Callback):
         if self._allowed:
             shares.append(max_over_ranks(self.seconds) / self._allowed)
         return max(shares)
+
+
+def budget_of(trainer: Trainer) -> Budget:
+    """Return the budget of the run that `trainer` is fitting."""
+    return callbacks_of(trainer, Budget)[0]

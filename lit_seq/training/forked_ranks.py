@@ -1,7 +1,8 @@
 """The parent's side of `ddp_notebook` and `ddp_spawn`.
 
-Lightning calls no hook in the process that starts the ranks and waits for them, so its launcher is wrapped. The
-wrapper does nothing for the models of other packages.
+Lightning calls no hook in the process that starts the ranks and waits for them, and on Ctrl-C it kills them before
+they can hand their weights back. So its launcher is wrapped for as long as a task exists. The wrapper does nothing for
+the models of other packages.
 """
 
 import contextlib
@@ -9,36 +10,52 @@ import functools
 import re
 import signal
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
-from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher as Launcher
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from lit_seq.errors import RunError, UserError
 from lit_seq.messages import in_notebook
 from lit_seq.training.interruptions import Interruptions
+from lit_seq.training.lightning_internals import ForkLauncher
 from lit_seq.training.loop import callbacks_of
 
 _OUR_ERROR = re.compile(r"^lit_seq\.errors\.(UserError|RunError): (.*)", re.MULTILINE)
 
 
-def watch_over_ranks_of(kind: type) -> None:
-    """Make the launcher look after the ranks that it starts for a model of this kind."""
-    plain = Launcher.launch
+class _LauncherPatch:
+    """Keeps the launcher wrapped while anything holds this."""
 
-    @functools.wraps(plain)
-    def launch(self: Launcher, function: Callable, *args: Any, trainer: Trainer | None = None, **kwargs: Any) -> Any:
-        if trainer is None or not isinstance(trainer.lightning_module, kind):
-            return plain(self, function, *args, trainer=trainer, **kwargs)
-        if self.is_interactive_compatible:
-            function = functools.partial(_on_one_thread, function)
-        with _errors_of_ranks(), _interruptions_passed_on(self, trainer):
-            return plain(self, function, *args, trainer=trainer, **kwargs)
+    def __init__(self) -> None:
+        plain = ForkLauncher.launch
 
-    Launcher.launch = launch  # type: ignore[method-assign]
+        @functools.wraps(plain)
+        def launch(launcher: ForkLauncher, function: Callable, *args: Any, trainer: Any = None, **kwargs: Any) -> Any:
+            if trainer is None or not hasattr(trainer.lightning_module, "_launcher_patch"):
+                return plain(launcher, function, *args, trainer=trainer, **kwargs)
+            if launcher.is_interactive_compatible:
+                function = functools.partial(_on_one_thread, function)
+            with _errors_of_ranks(), _interruptions_passed_on(launcher, trainer):
+                return plain(launcher, function, *args, trainer=trainer, **kwargs)
+
+        ForkLauncher.launch = launch  # type: ignore[method-assign,assignment]
+        weakref.finalize(self, setattr, ForkLauncher, "launch", plain)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return launcher_patch, ()
+
+
+_patches: "weakref.WeakSet[_LauncherPatch]" = weakref.WeakSet()
+
+
+def launcher_patch() -> object:
+    """Return the one patch, which each task holds as its `_launcher_patch`."""
+    _patches.add(patch := next(iter(_patches), None) or _LauncherPatch())
+    return patch
 
 
 def _on_one_thread(function: Callable, *args: Any, **kwargs: Any) -> Any:
@@ -63,7 +80,7 @@ def _errors_of_ranks() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _interruptions_passed_on(launcher: Launcher, trainer: Trainer) -> Iterator[None]:
+def _interruptions_passed_on(launcher: ForkLauncher, trainer: Trainer) -> Iterator[None]:
     """Let an interrupted notebook wait for the ranks to hand their weights back."""
     if not (in_notebook() and trainer.state.fn == "fit" and threading.current_thread() is threading.main_thread()):
         yield

@@ -1,16 +1,19 @@
 """The gradient's norm, layer by layer."""
 
 from collections import defaultdict
-from typing import Any
+from typing import TYPE_CHECKING
 
 from lightning.pytorch import Callback
 from torch import nn
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 
 class GradientNorms(Callback):
     """Logs each layer's gradient norm before clipping, as `gradient_norm/NAME`."""
 
-    def log_norms(self, task: Any) -> None:
+    def log_norms(self, task: "Task") -> None:
         """The task calls this. Lightning's own hook comes before the gradient is divided by the step's tokens."""
         layers = defaultdict(list)
         for name, parameter in task.named_parameters():

@@ -3,15 +3,20 @@
 import signal
 import threading
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+from lit_seq.batch import Batch
 from lit_seq.messages import in_notebook, say
 from lit_seq.ranks import max_over_ranks
+from lit_seq.training.lightning_internals import on_signal
 from lit_seq.training.loop import callbacks_of, ends_step, starts_step
 from lit_seq.training.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 _SECONDS_OF_ONE_CTRL_C = 1.0  # a launcher passes on the Ctrl-C that the terminal has already sent to every rank
 
@@ -38,34 +43,33 @@ class Interruptions(Callback):
         """Drop any signal that was noted."""
         self._received = 0
 
-    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
-        # Lightning installs this as its handler, well before training starts, and restores all handlers at the end.
-        trainer._signal_connector._sigterm_notifier_fn = self.note if stage == "fit" else _exit  # type: ignore[method-assign,assignment]
+    def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
+        on_signal(trainer, self.note if stage == "fit" else _exit)
 
-    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+    def on_train_start(self, trainer: Trainer, task: "Task") -> None:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, self.note)
             signal.signal(signal.SIGTERM, self.note)
 
-    def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
         if in_notebook() and ends_step(trainer, batch_idx) and max_over_ranks(self._received) == signal.SIGINT:
             say(f"Interrupted at step {trainer.global_step:,}. The model is usable, and another fit goes on from it.")
             trainer.should_stop = True
 
-    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
         number = int(max_over_ranks(self._received)) if starts_step(trainer, batch_idx) else 0
         if _ends_program(number):
             say(f"Stopped by {signal.Signals(number).name} at step {trainer.global_step:,}. {_save(trainer)}")
             _exit(number)
 
-    def teardown(self, trainer: Trainer, task: Any, stage: str) -> None:
+    def teardown(self, trainer: Trainer, task: "Task", stage: str) -> None:
         """Obey a signal that came in the last step, so that the program does not go on to other work."""
         number = int(max_over_ranks(self._received))
         self.forget()
         if _ends_program(number):
             _exit(number)
 
-    def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, task: "Task", exception: BaseException) -> None:
         self.forget()
 
 

@@ -20,3 +20,9 @@ def starts_step(trainer: Trainer, batch_index: int) -> bool:
 def ends_step(trainer: Trainer, batch_index: int) -> bool:
     """Whether the optimizer steps after this batch."""
     return starts_step(trainer, batch_index + 1) or batch_index + 1 == trainer.num_training_batches
+
+
+def epochs_before_step(trainer: Trainer, batch_index: int) -> float:
+    """Return the epochs, as a fraction, that came before the step to which a batch belongs."""
+    first = batch_index - batch_index % trainer.accumulate_grad_batches
+    return trainer.current_epoch + first / trainer.num_training_batches

@@ -1,15 +1,18 @@
 """Progress measured against the whole budget. Lightning's bars measure an epoch, and write to standard output."""
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
+from lit_seq.batch import Batch
 from lit_seq.messages import is_watched, say
-from lit_seq.training.budget import Budget
-from lit_seq.training.loop import callbacks_of
+from lit_seq.training.budget import budget_of
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 _SECONDS_BETWEEN_BARS = 0.5
 _SECONDS_BETWEEN_LINES = 20
@@ -29,26 +32,26 @@ class Progress(ProgressBar):
     def enable(self) -> None:
         self._enabled = True
 
-    def on_train_start(self, trainer: Trainer, task: Any) -> None:
-        self._budget = callbacks_of(trainer, Budget)[0]
+    def on_train_start(self, trainer: Trainer, task: "Task") -> None:
+        self._budget = budget_of(trainer)
         self._shown_at = self._started = time.monotonic()
         self._tokens_at_start = task.tokens_seen
         self._spent_at_start: float | None = None
         if self._enabled and is_watched():
             self._bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar:20}| {desc}", leave=False)
 
-    def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
         if self._spent_at_start is None:
             self._spent_at_start = self._budget.spent
         wait = _SECONDS_BETWEEN_LINES if self._bar is None else _SECONDS_BETWEEN_BARS
         if self._enabled and time.monotonic() - self._shown_at >= wait:
             self._show(trainer, task, [])
 
-    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+    def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
         if self._enabled and trainer.state.fn == "fit" and not trainer.sanity_checking:
             self._show(trainer, task, [f"val_{name}" for name in task.scores])
 
-    def _show(self, trainer: Trainer, task: Any, scores: list[str]) -> None:
+    def _show(self, trainer: Trainer, task: "Task", scores: list[str]) -> None:
         self._shown_at = time.monotonic()
         metrics, seconds, spent = trainer.callback_metrics, self._shown_at - self._started, min(self._budget.spent, 1)
         pace = (spent - (self._spent_at_start or 0)) / seconds
@@ -65,10 +68,10 @@ class Progress(ProgressBar):
             self._bar.n = spent
             self._bar.set_description_str("  ".join(parts))
 
-    def on_train_end(self, trainer: Trainer, task: Any) -> None:
+    def on_train_end(self, trainer: Trainer, task: "Task") -> None:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
 
-    def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, task: "Task", exception: BaseException) -> None:
         self.on_train_end(trainer, task)

@@ -1,19 +1,24 @@
 """Making a resumed run equal to an unbroken one."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, WeightAveraging
 from lightning.pytorch.plugins import TorchCheckpointIO
 
+from lit_seq.batch import Batch
 from lit_seq.errors import require
 from lit_seq.messages import say, warn
 from lit_seq.part import differences, list_changes
 from lit_seq.ranks import gather
 from lit_seq.seeds import seed_device, seed_from
+from lit_seq.training import lightning_internals as lightning
 from lit_seq.training.loop import callbacks_of
 from lit_seq.training.run_files import AtomicCheckpointIO
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 
 class ExactResume(Callback):
@@ -28,7 +33,7 @@ class ExactResume(Callback):
         self._step = 0
         self._layout: dict[str, Any] = {}
 
-    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
+    def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
         if stage != "fit":
             return
         self._seed, self._step = None, trainer.global_step
@@ -42,13 +47,13 @@ class ExactResume(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._seed = state_dict["seed"]
 
-    def on_save_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
+    def on_save_checkpoint(self, trainer: Trainer, task: "Task", checkpoint: dict[str, Any]) -> None:
         checkpoint["callbacks"][self.state_key].update(
             data=type(task.data).__name__,
             epoch_length=trainer.num_training_batches,  # `limit_train_batches` may cut an epoch short
         )
 
-    def on_load_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
+    def on_load_checkpoint(self, trainer: Trainer, task: "Task", checkpoint: dict[str, Any]) -> None:
         if trainer.state.fn != "fit":
             return
         saved, data = checkpoint["callbacks"][self.state_key], type(task.data).__name__
@@ -63,8 +68,7 @@ class ExactResume(Callback):
                 trainer.should_stop |= state["wait_count"] >= max(stopper.patience, 1)
 
         self._step, layout = checkpoint["global_step"], _layout(trainer, task)
-        stretch = layout["batches per epoch"], saved["layout"]["batches per epoch"]
-        _place(checkpoint["loops"]["fit_loop"], saved["epoch_length"], stretch, trainer.accumulate_grad_batches)
+        _move_to_step(checkpoint, saved, layout)
         say(f"Resuming    at step {self._step:,}")
         if changes := differences(saved["layout"], layout, ""):
             warn(
@@ -73,7 +77,7 @@ class ExactResume(Callback):
                 "and a language model's carried state may start afresh."
             )
 
-    def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
         steps = gather(self._step)
         require(
             len(set(steps)) == 1,
@@ -84,8 +88,8 @@ class ExactResume(Callback):
         self._layout = _layout(trainer, task)
         _require_alike({"tokenizers": task.bound.fingerprint, "plan": self._layout})
 
-    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
-        trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step  # loggers' steps drift on a resume
+    def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
+        lightning.log_at_global_step(trainer)
         slot = batch_idx % trainer.accumulate_grad_batches * trainer.world_size + trainer.global_rank
         place = (self._seed, trainer.global_step, slot)  # the same whether a step is divided by rank or by batch
         seed_device(seed_from(*place), task.device)
@@ -98,7 +102,7 @@ def _require_alike(view: dict[str, Any]) -> None:
         require(not changes, f"Ranks 0 and {rank} hold different data ({changes}). Give all nodes the same files.")
 
 
-def _layout(trainer: Trainer, task: Any) -> dict[str, Any]:
+def _layout(trainer: Trainer, task: "Task") -> dict[str, Any]:
     return {
         "the number of ranks": trainer.world_size,
         "accumulate_grad_batches": trainer.accumulate_grad_batches,
@@ -107,28 +111,10 @@ def _layout(trainer: Trainer, task: Any) -> dict[str, Any]:
     }
 
 
-def _place(loop: dict[str, Any], epoch_length: int, stretch: tuple[int, int], accumulate: int) -> None:
-    """Rewrite the saved loop as one that has just finished a step, and any validation due by then.
-
-    Args:
-        loop: The state of Lightning's fit loop.
-        epoch_length: The batches in an epoch when it was saved.
-        stretch: The ratio, as a fraction, of an epoch's batches now to those then.
-        accumulate: The batches in a step.
-    """
-    progress = loop["epoch_loop.batch_progress"]
-    epoch, batches = max(loop["epoch_progress"]["total"]["started"] - 1, 0), progress["current"]["processed"]
-    if batches >= epoch_length:
+def _move_to_step(checkpoint: dict[str, Any], saved: dict[str, Any], layout: dict[str, Any]) -> None:
+    """Put the saved loop at the start of a step, as far through its epoch under the new `layout` as it was."""
+    epoch, batches = lightning.saved_position(checkpoint)
+    if batches >= saved["epoch_length"]:
         epoch, batches = epoch + 1, 0
-    batches = batches * stretch[0] // stretch[1]
-    pending = batches % accumulate
-    progress.update(
-        total=dict.fromkeys(progress["total"], max(progress["total"]["processed"] - pending, 0)),
-        current=dict.fromkeys(progress["current"], batches - pending),
-        is_last_batch=False,
-    )
-    begun = epoch + (batches > pending)
-    for counts in loop["epoch_progress"].values():
-        counts.update(ready=begun, started=begun, processed=epoch, completed=epoch)
-    validation = loop["epoch_loop.val_loop.batch_progress"]
-    validation.update({name: dict.fromkeys(validation[name], 0) for name in ("total", "current")}, is_last_batch=False)
+    batches = batches * layout["batches per epoch"] // saved["layout"]["batches per epoch"]
+    lightning.move_saved_position(checkpoint, epoch, batches, undone=batches % layout["accumulate_grad_batches"])

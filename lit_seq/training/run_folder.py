@@ -9,21 +9,25 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 from filelock import FileLock, Timeout
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from lit_seq.batch import Batch
 from lit_seq.errors import UserError, require, require_not_negative, require_positive
 from lit_seq.files import replacing
 from lit_seq.messages import say
 from lit_seq.ranks import gather, max_over_ranks
 from lit_seq.scoring.metrics import HIGHER_IS_BETTER
-from lit_seq.training.budget import Budget
-from lit_seq.training.loop import callbacks_of, ends_step, starts_step
+from lit_seq.training.budget import budget_of
+from lit_seq.training.loop import ends_step, starts_step
 from lit_seq.training.run_files import MetricsFile
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 _CONFIG_HEADER = b"# The settings of this run, written by lit_seq.\n"
 
@@ -116,7 +120,7 @@ class RunFolder(Checkpoint):
             self._lock.release()
             self._lock = None
 
-    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
+    def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
         self.monitor = self.monitor or task.monitor
 
     def state_dict(self) -> dict[str, Any]:
@@ -129,7 +133,7 @@ class RunFolder(Checkpoint):
         )
         self.best = state_dict["best"]
 
-    def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
         self._trained &= trainer.global_step > 0  # only the same Trainer goes on without a checkpoint
         refusal = None
         if trainer.is_global_zero:
@@ -142,7 +146,7 @@ class RunFolder(Checkpoint):
         if not has_best:  # as when a run is resumed into a new folder
             self.best = []
 
-    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+    def on_train_start(self, trainer: Trainer, task: "Task") -> None:
         if trainer.is_global_zero:
             self._metrics = MetricsFile(self.folder / "metrics.csv", trainer.global_step)
             with replacing(self.folder / "config.yaml") as file:
@@ -151,7 +155,7 @@ class RunFolder(Checkpoint):
                 yaml.safe_dump(config, file, sort_keys=False, allow_unicode=True, encoding="utf-8")
         self._saved_at, self._trained = time.monotonic(), True
 
-    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
         if starts_step(trainer, batch_idx):
             waited = max_over_ranks(time.monotonic() - self._saved_at)
             if self._validated or waited >= self.save_every:
@@ -170,12 +174,12 @@ class RunFolder(Checkpoint):
         """Return the file of one of the `best`."""
         return self.folder / (f"step-{step}.ckpt" if self.keep > 1 else "best.ckpt")
 
-    def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
         interval = trainer.log_every_n_steps or math.inf  # type: ignore[attr-defined]
         if ends_step(trainer, batch_idx) and (trainer.global_step == 1 or trainer.global_step % interval == 0):
             self._record(trainer, task, validated=False)
 
-    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+    def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
         self._record(trainer, task, validated=True)
@@ -192,19 +196,19 @@ class RunFolder(Checkpoint):
             with self.path_of(step).open("rb") as source, replacing(self.folder / "best.ckpt") as file:
                 shutil.copyfileobj(source, file)
 
-    def _record(self, trainer: Trainer, task: Any, validated: bool) -> None:
+    def _record(self, trainer: Trainer, task: "Task", validated: bool) -> None:
         if self._metrics is None:
             return
         logged = {name: f"{float(value):.8g}" for name, value in trainer.callback_metrics.items()}
         values = {name: value for name, value in logged.items() if validated or not name.startswith("val_")}
-        seconds = callbacks_of(trainer, Budget)[0].seconds
+        seconds = budget_of(trainer).seconds
         place = {"epoch": trainer.current_epoch, "seconds": f"{seconds:.2f}", "tokens": task.tokens_seen}
         self._metrics.add(trainer.global_step, place | values)
 
-    def on_train_end(self, trainer: Trainer, task: Any) -> None:
+    def on_train_end(self, trainer: Trainer, task: "Task") -> None:
         self.save_last(trainer)
 
-    def on_fit_end(self, trainer: Trainer, task: Any) -> None:
+    def on_fit_end(self, trainer: Trainer, task: "Task") -> None:
         if not self._trained:
             say(
                 f"Nothing ran: the run is at step {trainer.global_step:,} and has ended. Give a larger budget "
@@ -215,8 +219,8 @@ class RunFolder(Checkpoint):
         model = shlex.quote(str(self.folder if self.best else self.folder / "last.ckpt"))
         say(f"Next        lit-seq {task.next_command.format(model=model)}")
 
-    def teardown(self, trainer: Trainer, task: Any, stage: str) -> None:
+    def teardown(self, trainer: Trainer, task: "Task", stage: str) -> None:
         self.release()
 
-    def on_exception(self, trainer: Trainer, task: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, task: "Task", exception: BaseException) -> None:
         self.release()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from lightning.pytorch import Callback, Trainer
 
@@ -11,6 +11,9 @@ from lit_seq.messages import say
 from lit_seq.training.loop import callbacks_of
 from lit_seq.training.progress import Progress
 from lit_seq.training.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 SAMPLES_FILE = "samples.json"
 _COLUMNS = ("source", "text", "reference")
@@ -30,13 +33,13 @@ class Sample(TypedDict):
 class Samples(Callback):
     """Sends them to each logger that takes text, and to `samples.json`; and shows generated text with the progress."""
 
-    def on_validation_epoch_end(self, trainer: Trainer, task: Any) -> None:
+    def on_validation_epoch_end(self, trainer: Trainer, task: "Task") -> None:
         """Make them now, while the model holds the weights that are validated."""
         wanted = any([trainer.loggers, callbacks_of(trainer, RunFolder), callbacks_of(trainer, Progress)])
         due = wanted and trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking
         self._samples = task.samples() if due and task.is_finite() else []
 
-    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+    def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
         if not (samples := self._samples):
             return
         for logger in trainer.loggers:
@@ -48,7 +51,7 @@ class Samples(Callback):
             say(f"Generated   {samples[0]['text']!r}")
 
 
-def _log(logger: Any, samples: list[dict[str, Any]], step: int) -> None:
+def _log(logger: Any, samples: list[Any], step: int) -> None:
     columns = [name for name in _COLUMNS if name in samples[0]]
     rows = [[sample[name] for name in columns] for sample in samples]
     plain = "\n\n".join("\n".join(f"{name}: {text}" for name, text in zip(columns, row, strict=True)) for row in rows)

@@ -6,7 +6,8 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 
 from lit_seq.errors import require, require_choice, require_not_negative, require_positive
-from lit_seq.training.budget import allowed_seconds, batch_interval
+from lit_seq.training.budget import batch_interval
+from lit_seq.training.lightning_internals import allowed_seconds
 from lit_seq.training.loop import callbacks_of
 from lit_seq.training.run_folder import RunFolder
 

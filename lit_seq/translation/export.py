@@ -90,7 +90,7 @@ def _ctranslate2_spec(model: Task) -> Any:
     decoder.embeddings.weight = _array(model.embeddings.target.weight)
     decoder.projection.weight, decoder.projection.bias = _array(head.weight), _array(head.bias)
 
-    length = _FEWEST_POSITIONS + math.ceil(2 * max(vocabulary.stretch, 1) * vocabulary.longest)
+    length = _FEWEST_POSITIONS + math.ceil(2 * max(vocabulary.length_ratio, 1) * vocabulary.longest)
     for theirs, ours in ((encoder, network.encoder), (decoder, network.decoder)):
         if hasattr(theirs, "position_encodings"):  # left empty, it would get CTranslate2's own sinusoids
             signal = ours.signal(0, length, head.bias)

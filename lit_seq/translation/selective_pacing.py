@@ -22,6 +22,7 @@ from lit_seq.part import default
 from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tokenization.vocabulary import fingerprint
+from lit_seq.translation.translator import Translator
 
 _WAITING, _NEVER = 2**31 - 2, 2**31 - 1  # in the place of the epoch at which a pair joins
 _HOPELESS = 0.9  # a pair that beats a smaller share of random pairings is not reviewed
@@ -58,14 +59,14 @@ class SelectivePacing(AddOn):
         self._joined: np.ndarray | None = None
         self._trusted_share = 1.0
 
-    def check(self, task: Any) -> None:
+    def check(self, task: Translator) -> None:
         super().check(task)
         require(ParallelDataModule in task.reads, "SelectivePacing judges pairs. A language model takes SelfPacing.")
 
-    def start_run(self, task: Any) -> None:
+    def start_run(self, task: Translator) -> None:
         self._joined, self._penalizes = None, self.overfit is None
 
-    def joining_epochs(self, task: Any) -> np.ndarray:
+    def joining_epochs(self, task: Translator) -> np.ndarray:
         if self._joined is None:
             self._take_up(gather(_first_verdicts(task.data) if task.global_rank == 0 else None)[0])
         assert self._joined is not None
@@ -86,7 +87,7 @@ class SelectivePacing(AddOn):
             self._take_up(state["joined"].numpy())
             self._penalizes = state["penalty"]
 
-    def start_epoch(self, task: Any) -> None:
+    def start_epoch(self, task: Translator) -> None:
         joined, epoch = self.joining_epochs(task), task.current_epoch
         trusted = task.data.random(epoch).permutation(task.data.selection.rows[joined == 0])[:_YARDSTICK_PAIRS]
         if self.review and epoch % self.review == 0 and (epoch // self.review).bit_count() == 1:
@@ -96,7 +97,7 @@ class SelectivePacing(AddOn):
             say(f"Overfitting by {gap:.2f} nats a token at step {task.global_step:,}: the consistency penalty begins")
             self._penalizes = True
 
-    def _review(self, task: Any, joined: np.ndarray, trusted: np.ndarray) -> None:
+    def _review(self, task: Translator, joined: np.ndarray, trusted: np.ndarray) -> None:
         """Admit the doubtful pairs whose source helps the model as much as that of a weak trusted pair does."""
         doubtful = np.flatnonzero((task.current_epoch <= joined) & (joined <= _WAITING))
         if len(doubtful):
@@ -147,14 +148,14 @@ def _in_one_vocabulary(source: TokenStore, target: TokenStore) -> list[TokenStor
     return [TokenStore(source.ids, source.lengths, counts), TokenStore(shifted, target.lengths, counts)]
 
 
-def _overfitting(task: Any, trained_rows: np.ndarray) -> float:
+def _overfitting(task: Translator, trained_rows: np.ndarray) -> float:
     """Return how much greater the loss is on some validation pairs than on these training pairs."""
     valid = task.data.split("valid").stores
     rows = task.data.random(task.current_epoch).permutation(len(valid[0]))[:_PAIRS_FOR_OVERFIT]
     return float(_losses(task, valid, rows).mean() - _losses(task, task.data.train_stores, trained_rows).mean())
 
 
-def _losses(task: Any, stores: list[TokenStore], rows: np.ndarray, other_sources: bool = False) -> np.ndarray:
+def _losses(task: Translator, stores: list[TokenStore], rows: np.ndarray, other_sources: bool = False) -> np.ndarray:
     """Return each target's nats per token, given its own source, or else that of another pair of like length."""
     (sources, targets), (rank, ranks, _) = stores, task.data.layout
     longest, losses = task.data.max_length + 1, np.zeros(len(rows))

@@ -111,7 +111,7 @@ def _requests(lines: list[str], vocabulary: Vocabulary, options: Search) -> list
     starts = vocabulary.target.encode([one_line(prefix).strip() for prefix in prefixes])
 
     def request(ids: list[int], prefix: list[int]) -> Request:
-        fewest, most = options.lengths(len(ids), vocabulary.stretch)
+        fewest, most = options.lengths(len(ids), vocabulary.length_ratio)
         most = max(most, len(prefix)) if options.max_length or options.max_ratio else most + len(prefix)
         return Request([*ids, EOS], fewest, most, prefix)
 

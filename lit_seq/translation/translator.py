@@ -54,6 +54,7 @@ class Translator(NextTokenTask):
     """
 
     network: EncoderDecoder
+    data: ParallelDataModule
     monitor = "val_bleu"
     scores = (*NextTokenTask.scores, "bleu", "chrf")
     reads = (ParallelDataModule,)
@@ -178,7 +179,7 @@ class Translator(NextTokenTask):
             [unicodedata.normalize("NFC", tokenizer.join_subwords(line)) for line in example.references]
             for example, _ in translated
         ]
-        bleu_tokenizer = getattr(self.data, "bleu_tokenizer", None)
+        bleu_tokenizer = self.data.bleu_tokenizer
         scores = score_translations([text for _, text in translated], references, bleu_tokenizer, tokenizer.lowercase)
         if not self.trainer.sanity_checking and scores.signature != self.bleu_signature:
             self.bleu_signature = scores.signature

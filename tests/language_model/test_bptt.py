@@ -35,7 +35,7 @@ def test_each_rank_and_accumulated_batch_has_columns_of_its_own():
     lanes = {}
     for rank in range(2):
         for batch in training_batches(data, rank=rank, ranks=2, accumulate=2):
-            lanes.setdefault((rank, batch.lane), []).extend((batch.inputs[0] - 2).tolist())
+            lanes.setdefault((rank, batch.stream), []).extend((batch.inputs[0] - 2).tolist())
     assert sorted(lanes.values()) == [list(range(start, start + 5)) for start in (0, 6, 12, 18)]
 
 

@@ -1,0 +1,57 @@
+"""The details of a step's gradient: its scale in float16, its norm, clipping, and noticing that it has diverged."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from lit_seq.errors import RunError
+from lit_seq.training.gradient_norms import GradientNorms
+from lit_seq.training.loop import callbacks_of
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
+
+_FLOAT16_DIVISOR = 1024  # a power of two, so that it changes no digit
+_STEPS_BETWEEN_CHECKS = 50
+_SMALLEST_SCALE = 2**-14
+
+
+def scaler_of(task: "Task") -> torch.amp.GradScaler | None:
+    """Return the loss scaler of `16-mixed` training."""
+    return getattr(task.trainer.precision_plugin, "scaler", None)
+
+
+def loss_divisor(task: "Task") -> int:
+    """Return what keeps the gradient of a summed loss within float16. It is multiplied back in before the step."""
+    return _FLOAT16_DIVISOR if scaler_of(task) or task.dtype == torch.float16 else 1
+
+
+def gradients_of(task: "Task") -> list[Tensor]:
+    """Return the gradients that the backward pass has left."""
+    return [parameter.grad for parameter in task.parameters() if parameter.grad is not None]
+
+
+def clip_gradient(task: "Task", limit: float | None, by_value: bool) -> None:
+    """Log the gradient's norm, stop the run if it is not finite, and clip the gradient to `limit`."""
+    norm, on_cpu = nn.utils.get_total_norm(gradients_of(task), task.optimizer.norm_type), task.device.type == "cpu"
+    task.log("gradient_norm", norm, batch_size=1)
+    for callback in callbacks_of(task.trainer, GradientNorms):
+        callback.log_norms(task)
+    # All ranks hold the same gradient, so they stop together. A GPU is not made to wait at every step.
+    if on_cpu or task.global_step % _STEPS_BETWEEN_CHECKS == 0:
+        scaler = scaler_of(task)  # it skips a step that overflows, and halves its scale
+        if not (scaler.get_scale() > _SMALLEST_SCALE if scaler else norm.isfinite()):
+            raise diverged(task, task.global_step + 1)
+    if limit and by_value:
+        nn.utils.clip_grad_value_(task.parameters(), limit)
+    elif limit and not (on_cpu and norm <= limit):
+        nn.utils.clip_grads_with_norm_(task.parameters(), limit, norm)
+
+
+def diverged(task: "Task", step: int) -> RunError:
+    """Return the error that ends a run whose numbers are no longer finite."""
+    cure = (
+        f"Lower --model.optimizer.lr (now {task.optimizer.lr:g}){', or train in bf16-mixed' if scaler_of(task) else ''}"
+    )
+    return RunError(f"The loss is not finite at step {step:,}. The checkpoints saved so far are untouched. {cure}.")

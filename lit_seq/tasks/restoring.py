@@ -1,0 +1,96 @@
+"""Putting a task into a checkpoint and back, and which of its settings may differ by then."""
+
+import re
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import lit_seq
+from lit_seq.errors import require
+from lit_seq.messages import say
+from lit_seq.part import Description, build, differences, list_changes
+from lit_seq.tasks.checkpoint import FORMAT, SECTION, check_format, refusing_damage
+from lit_seq.training.resume import ExactResume
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
+
+T = TypeVar("T", bound="Task")
+
+_FOR_TRAINING = re.compile(r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|frozen|cost|.*_penalty")
+_FREE_ON_RESUME = re.compile(
+    r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|adaptations.*|compile)"
+)
+
+
+def save_task(task: "Task", checkpoint: dict[str, Any]) -> None:
+    """Add our section to Lightning's checkpoint."""
+    checkpoint.setdefault(SECTION, {}).update(
+        format=FORMAT,
+        version=lit_seq.__version__,
+        model=task.describe(),
+        schedule=task.schedule.state_dict(),
+        tokens_seen=task.tokens_seen,
+        add_ons=[add_on.run_state() for add_on in task.add_ons],
+    )
+
+
+def restore_task(task: "Task", checkpoint: dict[str, Any]) -> None:
+    """Check that a checkpoint fits the task, and in `fit`, take up its run."""
+    check_format(checkpoint)
+    if task.trainer.state.fn != "fit":
+        _refuse_other_shape(checkpoint, task.describe())
+        checkpoint.pop("callbacks", None)  # Lightning would ask for all the callbacks of the run
+        return
+    if changes := check_resume(checkpoint, task.describe()):
+        say(f"Changed     {changes}")
+    checkpoint["callbacks"].pop("Timer", None)  # `Budget` has the time, whether or not there was a limit
+    section = checkpoint[SECTION]
+    task.schedule.load_state_dict(section["schedule"])
+    task.tokens_seen = section["tokens_seen"]
+    for add_on, state in zip(task.add_ons, section.get("add_ons", ()), strict=True):
+        add_on.load_run_state(state)
+
+
+def described_in(checkpoint: dict[str, Any], kind: type[T], **settings: Any) -> T:
+    """Build a checkpoint's model, which must be a `kind`, without its weights and with any `settings` replaced."""
+    description = checkpoint[SECTION]["model"]
+    with refusing_damage():
+        task = build(description | {"init_args": description["init_args"] | settings})
+    require(isinstance(task, kind), f"The checkpoint holds a {type(task).__name__}, not a {kind.__name__}.")
+    return task
+
+
+def take_weights(task: "Task", checkpoint: dict[str, Any]) -> None:
+    """Give a task the weights and the tokenizers of a checkpoint, and nothing of its run."""
+    _refuse_other_shape(checkpoint, task.describe())
+    with refusing_damage():
+        missing, _ = task.load_state_dict(checkpoint["state_dict"], strict=False)
+    missing = [name for name in missing if not name.startswith("add_ons.")]
+    require(not missing, f"The checkpoint is damaged, or is another model's: it lacks {', '.join(missing[:3])}.")
+
+
+def check_resume(checkpoint: dict[str, Any], model: Description) -> str:
+    """Refuse the changed settings that a run cannot take up halfway, and return the others in words."""
+    changes = differences(checkpoint[SECTION]["model"], model, "model")
+    fixed = {name: change for name, change in changes.items() if not _FREE_ON_RESUME.fullmatch(name)}
+    require(
+        not fixed,
+        f"A resumed run must keep its model, but {list_changes(fixed)}. "
+        "To start a new run from these weights, use --init_from with a new --out.",
+    )
+    require(
+        checkpoint.get("optimizer_states") and ExactResume.__name__ in checkpoint.get("callbacks", ()),
+        "This checkpoint holds weights only, and no run to resume. Fine-tune it with --init_from.",
+    )
+    return list_changes(changes)
+
+
+def _refuse_other_shape(checkpoint: dict[str, Any], model: Description) -> None:
+    """Refuse settings under which the same weights would compute something else."""
+    changes = differences(checkpoint[SECTION]["model"]["init_args"], model["init_args"], "model")
+    shape = {
+        name: change
+        for name, change in changes.items()
+        if name.startswith(("model.network", "model.embeddings", "model.head"))
+        and not _FOR_TRAINING.fullmatch(name.rpartition(".")[2])
+    }
+    require(not shape, f"The checkpoint does not fit these settings: {list_changes(shape)}.")
