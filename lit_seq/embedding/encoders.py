@@ -35,7 +35,7 @@ class Averaging(SentenceEncoder):
     Args:
         dim: The width of the vectors.
         pooling: How they are made into one.
-        dropout: The share of their values that is dropped.
+        dropout: The fraction of their values that is dropped.
     """
 
     def __init__(self, dim: int = 512, pooling: Literal["mean", "max"] = "mean", dropout: float = 0.0) -> None:
@@ -59,7 +59,7 @@ class BiLSTM(SentenceEncoder):
     Args:
         dim: The width of the vectors. Each direction has half.
         pooling: How the states are made into one.
-        dropout: The share of the input's values that is dropped.
+        dropout: The fraction of the input's values that is dropped.
     """
 
     def __init__(self, dim: int = 300, pooling: Literal["mean", "max"] = "mean", dropout: float = 0.3) -> None:

@@ -1,4 +1,4 @@
-"""Projection onto the vocabulary and cross-entropy, in chunks, so that the full logits never exist.
+"""The fast equal of `Head.loss` and `Head.paired_loss` for a softmax: in chunks, so that the full logits never exist.
 
 `F.linear_cross_entropy` chunks only without label smoothing, and torch 2.11 lacks it.
 """
@@ -17,37 +17,23 @@ _LEAST_PROBABILITY = 1e-30
 
 
 def cross_entropy(
-    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0
-) -> tuple[Tensor, Tensor]:
-    """Return the weighted sum of smoothed losses, and each row's plain NLL (N,), which has no gradient.
-
-    Args:
-        hidden: (N, D)
-        weight: (V, D)
-        bias: (V,)
-        targets: (N,)
-        weights: (N,) Each row's factor in the sum. They get no gradient.
-        smoothing: The share of each target that is spread evenly over the vocabulary.
-    """
-    return _CrossEntropy.apply(hidden, weight, bias, targets, weights, smoothing, None, 0, torch.is_grad_enabled())[:2]
-
-
-def paired_cross_entropy(
     hidden: Tensor,
     weight: Tensor,
     bias: Tensor,
     targets: Tensor,
     weights: Tensor,
-    smoothing: float,
-    rival: Tensor,
-    agreement: float,
-) -> tuple[Tensor, Tensor]:
-    """`cross_entropy`, with `agreement` times each row's divergence from the fixed prediction of `rival` (N, D) added.
+    smoothing: float = 0.0,
+    other: Tensor | None = None,
+    agreement: float = 0.0,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the weighted sum of losses and, without gradients, each row's NLL (N,) and divergence (N,).
 
-    The divergence is the sum of the two KL divergences, and is returned (N,) in the place of the NLL.
+    The logits are those of `hidden` (N, D) under `weight` (V, D) and `bias` (V,). With `other` (N, D), each loss gains
+    `agreement` times the divergence from its prediction. Neither `other` nor `weights` (N,) gets a gradient.
     """
-    arguments = (hidden, weight, bias, targets, weights, smoothing, rival.detach(), agreement, torch.is_grad_enabled())
-    return _CrossEntropy.apply(*arguments)[::2]
+    other = None if other is None else other.detach()
+    learning = torch.is_grad_enabled()
+    return _CrossEntropy.apply(hidden, weight, bias, targets, weights, smoothing, other, agreement, learning)
 
 
 def row_chunks(hidden: Tensor, vocabulary: int) -> Iterator[slice]:
@@ -74,36 +60,39 @@ class _CrossEntropy(torch.autograd.Function):
         targets: Tensor,
         weights: Tensor,
         smoothing: float,
-        rival: Tensor | None,
+        other: Tensor | None,
         agreement: float,
         learning: bool,
     ) -> tuple[Tensor, Tensor, Tensor]:
         device = hidden.device.type
-        product = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+        low = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
         with torch.autocast(device, enabled=False):
             x, table = precise(hidden), precise(weight)
             weights = weights.to(x.dtype)
             weighted, nll, divergence = x * weights[:, None], x.new_empty(len(x)), x.new_zeros(len(x))
-            low_x, low_table, low_bias, low_weighted = (each.to(product) for each in (x, table, bias, weighted))
+            low_x, low_table, low_bias, low_weighted = (each.to(low) for each in (x, table, bias, weighted))
             x_gradient, bias_gradient = torch.empty_like(x), x.new_zeros(len(table))
             table_gradient = torch.empty_like(table) if len(x) else torch.zeros_like(table)
-            logits = functools.partial(_logits, table=low_table, bias=low_bias)
+
+            def logits(vectors: Tensor) -> Tensor:
+                return precise(torch.addmm(low_bias, vectors, low_table.T))
+
             for rows in row_chunks(x, len(table)):
                 gold = targets[rows, None]
-                if rival is None:
-                    slopes, nll[rows] = _probabilities(functools.partial(logits, low_x[rows]), gold)
+                if other is None:
+                    logit_gradient, nll[rows] = _probabilities(functools.partial(logits, low_x[rows]), gold)
                 else:
-                    pair = logits(low_x[rows]), logits(rival[rows].to(product))
-                    slopes, nll[rows], divergence[rows] = _with_divergence(*pair, gold, agreement)
-                if learning:
-                    slopes.scatter_add_(1, gold, slopes.new_full(gold.shape, smoothing - 1))
-                    bias_gradient.addmv_(slopes.T, weights[rows])
-                    slopes = slopes.to(product)
-                    x_gradient[rows] = slopes @ low_table
-                    _add_product(table_gradient, slopes.T, low_weighted[rows], first=rows.start == 0)
+                    pair = logits(low_x[rows]), logits(other[rows].to(low))
+                    logit_gradient, nll[rows], divergence[rows] = _with_divergence(*pair, gold, agreement)
+                if learning:  # the gradient of the NLL in the logits is the probabilities minus the target
+                    logit_gradient.scatter_add_(1, gold, logit_gradient.new_full(gold.shape, smoothing - 1))
+                    bias_gradient.addmv_(logit_gradient.T, weights[rows])
+                    logit_gradient = logit_gradient.to(low)
+                    x_gradient[rows] = logit_gradient @ low_table
+                    _add_product(table_gradient, logit_gradient.T, low_weighted[rows], first=rows.start == 0)
 
             loss = weights @ (nll + agreement * divergence)
-            if smoothing:  # an even spread needs no pass over the logits: only the table's mean row
+            if smoothing:  # the uniform part of the target needs no pass over the logits: only the table's mean row
                 mean = table.mean(0)
                 gaps = (x * (table[targets] - mean)).sum(1) + bias[targets] - bias.mean()
                 loss += smoothing * (weights @ gaps)
@@ -122,10 +111,6 @@ class _CrossEntropy(torch.autograd.Function):
         return *(gradient if unscaled else gradient * scale for gradient in ctx.saved_tensors), *[None] * 6
 
 
-def _logits(x: Tensor, table: Tensor, bias: Tensor) -> Tensor:
-    return precise(torch.addmm(bias, x, table.T))
-
-
 def _probabilities(make_logits: Callable[[], Tensor], gold: Tensor) -> tuple[Tensor, Tensor]:
     """Return the probabilities (N, V), and the NLL (N,) of `gold` (N, 1)."""
     if gold.device.type == "cpu":  # one pass in the place of two, unless a target's probability underflows
@@ -137,15 +122,15 @@ def _probabilities(make_logits: Callable[[], Tensor], gold: Tensor) -> tuple[Ten
     return log_probs.exp_(), nll
 
 
-def _with_divergence(logits: Tensor, rivals: Tensor, gold: Tensor, agreement: float) -> tuple[Tensor, Tensor, Tensor]:
+def _with_divergence(logits: Tensor, others: Tensor, gold: Tensor, agreement: float) -> tuple[Tensor, Tensor, Tensor]:
     """Return p plus `agreement` times the gradient of KL(p, q) + KL(q, p) in p's logits, the NLL, and that sum."""
-    log_p, log_q = (torch.log_softmax(each, 1, out=each) for each in (logits, rivals))
+    log_p, log_q = (torch.log_softmax(each, 1, out=each) for each in (logits, others))
     nll, gap = -log_p.gather(1, gold)[:, 0], log_p - log_q
     p, q = log_p.exp_(), log_q.exp_()
-    backward = -torch.linalg.vecdot(q, gap)
+    reverse = -torch.linalg.vecdot(q, gap)
     forward = gap.mul_(p).sum(1)
-    slopes = p.mul_(1 + agreement * (1 - forward[:, None])).add_(gap.sub_(q), alpha=agreement)
-    return slopes, nll, forward + backward
+    logit_gradient = p.mul_(1 + agreement * (1 - forward[:, None])).add_(gap.sub_(q), alpha=agreement)
+    return logit_gradient, nll, forward + reverse
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor, first: bool) -> None:

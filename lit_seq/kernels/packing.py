@@ -1,4 +1,4 @@
-"""Leaving padding out of everything but attention."""
+"""Leaving padding out of everything but attention, so that the linear layers and the loss do no work on it."""
 
 from typing import Any
 
@@ -49,25 +49,25 @@ class Packing:
         width = x.shape[1] // (parts * heads)
         if not self._packs:
             return x.view(groups or self.shape[0], -1, parts, heads, width).permute(2, 0, 3, 1, 4).contiguous()
-        of_place, of_row, _, spare = self._head_indices(parts, heads)
-        return _Gather.apply(x.view(-1, width), of_place, of_row, spare).view(parts, self.shape[0], heads, -1, width)
+        of_slot, of_row, _, spare = self._head_indices(parts, heads)
+        return _Gather.apply(x.view(-1, width), of_slot, of_row, spare).view(parts, self.shape[0], heads, -1, width)
 
     def merge_heads(self, x: Tensor) -> Tensor:
         """(B, H, T, D / H) to (N, D)."""
         _, heads, _, width = x.shape
         if not self._packs:
             return x.transpose(1, 2).reshape(-1, heads * width)
-        of_place, of_row, padding, _ = self._head_indices(1, heads)
-        return _Gather.apply(x.reshape(-1, width), of_row, of_place, padding).view(-1, heads * width)
+        of_slot, of_row, padding, _ = self._head_indices(1, heads)
+        return _Gather.apply(x.reshape(-1, width), of_row, of_slot, padding).view(-1, heads * width)
 
     def _head_indices(self, parts: int, heads: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Refine the four indices from whole rows to single heads, so that one gather also moves the heads' axis."""
         if (parts, heads) not in self._by_head:
             (rows, length), each = self.shape, parts * heads
-            places = torch.arange(each * rows * length).view(parts, rows, heads, length).permute(1, 3, 0, 2)
-            places, cells = places.reshape(-1, each), torch.arange(len(self._position_of_row) * each).view(-1, each)
-            of_place = cells[self._row_of_position].view(rows, length, parts, heads).permute(2, 0, 3, 1)
-            indices = (of_place, places[self._position_of_row], places[self._padding], cells[self._spare_rows])
+            slots = torch.arange(each * rows * length).view(parts, rows, heads, length).permute(1, 3, 0, 2)
+            slots, cells = slots.reshape(-1, each), torch.arange(len(self._position_of_row) * each).view(-1, each)
+            of_slot = cells[self._row_of_position].view(rows, length, parts, heads).permute(2, 0, 3, 1)
+            indices = (of_slot, slots[self._position_of_row], slots[self._padding], cells[self._spare_rows])
             self._by_head[parts, heads] = tuple(index.flatten() for index in indices)  # type: ignore[assignment]
         return self._by_head[parts, heads]
 

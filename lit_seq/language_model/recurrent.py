@@ -16,8 +16,8 @@ class Recurrent(Backbone):
         dim: The width of the embeddings and of the last layer.
         layers: How many layers.
         hidden: The width of the other layers; by default `dim`.
-        dropout: The share of values dropped at each place.
-        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data.
+        dropout: The fraction of values dropped at each place.
+        dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
         norm: End with a layer norm.
     """
 

@@ -19,13 +19,13 @@ class Regularized(Backbone):
         dim: The width of the embeddings and of the last layer.
         layers: How many layers.
         hidden: The width of the other layers; by default `dim`.
-        input_dropout: The share dropped from the embeddings, with one mask for a whole chunk.
+        input_dropout: The fraction dropped from the embeddings, with one mask for a whole chunk.
         dropout: The same, between layers.
         output_dropout: The same, after the last.
-        weight_dropout: The share of recurrent weights dropped.
+        weight_dropout: The fraction of recurrent weights dropped.
         activation_penalty: Multiplies the mean square of the dropped output (AR).
         temporal_penalty: Multiplies the mean square of the output's change from token to token (TAR).
-        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data.
+        dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
         norm: End with a layer norm.
     """
 
@@ -91,25 +91,20 @@ class AWDLSTM(Regularized):
         return x, map_state(lambda part: part[0], state)
 
 
-class _Gates(nn.Linear):
-    def __init__(self, inputs: int, outputs: int, looks_back: bool) -> None:
-        super().__init__(inputs * (1 + looks_back), 3 * outputs)
-        self.looks_back = looks_back
-
-
 class QRNN(Regularized):
     """The quasi-recurrent network (Bradbury et al. 2017). Its first layer also sees the previous input."""
 
     def make_layer(self, inputs: int, outputs: int, first: bool) -> nn.Module:
-        return _Gates(inputs, outputs, looks_back=first)
+        return nn.Linear(2 * inputs if first else inputs, 3 * outputs)
 
     def run_layer(self, layer: nn.Module, x: Tensor, state: State) -> tuple[Tensor, State]:
-        assert isinstance(layer, _Gates)
+        assert isinstance(layer, nn.Linear)
         cell, last = state or (x.new_zeros(len(x), layer.out_features // 3), torch.zeros_like(x[:, :1]))
-        seen = torch.cat([x, torch.cat([last, x[:, :-1]], 1)], 2) if layer.looks_back else x
-        gates = F.linear(seen, self.weight_dropout(layer.weight), layer.bias).to(cell.dtype)
-        news, shares, shown = gates.chunk(3, 2)
+        window = torch.cat([x, torch.cat([last, x[:, :-1]], 1)], 2) if layer is self.layers[0] else x
+        gates = F.linear(window, self.weight_dropout(layer.weight), layer.bias).to(cell.dtype)
+        candidates, input_gates, output_gates = gates.chunk(3, 2)
         cells = []
-        for new, share in zip(news.tanh().unbind(1), shares.sigmoid().unbind(1), strict=True):
-            cells.append(cell := cell.lerp(new, share))
-        return shown.sigmoid() * torch.stack(cells, 1), (cell, x[:, -1:])
+        for candidate, input_gate in zip(candidates.tanh().unbind(1), input_gates.sigmoid().unbind(1), strict=True):
+            cell = cell.lerp(candidate, input_gate)  # fo-pooling, with a forget gate of 1 - input_gate
+            cells.append(cell)
+        return output_gates.sigmoid() * torch.stack(cells, 1), (cell, x[:, -1:])

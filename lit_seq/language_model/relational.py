@@ -25,8 +25,8 @@ class RelationalMemory(Backbone):
         blocks: How often attention and the MLP are applied for each input.
         mlp_layers: The depth of the MLP.
         gates: Whether each `unit` or each `slot` has gates of its own.
-        dropout: The share dropped from the input and from the output.
-        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data.
+        dropout: The fraction dropped from the input and from the output.
+        dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
     """
 
     def __init__(
@@ -67,12 +67,12 @@ class RelationalMemory(Backbone):
         x = self.input(self.dropout(x * self.dim**0.5))
         memory, memories = state, []
         for row, of_input in zip(x.split(1, 1), self.input_gates(x).split(1, 1), strict=True):
-            written, kept = (of_input + self.memory_gates(memory.tanh())).sigmoid().chunk(2, 2)
-            memory = written * self._relate(torch.cat([memory, row], 1)).tanh() + kept * memory
+            input_gate, forget_gate = (of_input + self.memory_gates(memory.tanh())).sigmoid().chunk(2, 2)
+            memory = input_gate * self._attend(torch.cat([memory, row], 1)).tanh() + forget_gate * memory
             memories.append(memory.flatten(1))
         return Output(self.dropout(self.output(torch.stack(memories, 1))), memory)
 
-    def _relate(self, rows: Tensor) -> Tensor:
+    def _attend(self, rows: Tensor) -> Tensor:
         """From the slots and the input (B, slots + 1, width) to the proposed slots."""
         for block in range(self.blocks, 0, -1):
             heads = self.query_key_value(rows).unflatten(2, (self.heads, -1)).transpose(1, 2)

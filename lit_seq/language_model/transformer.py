@@ -27,11 +27,11 @@ class CausalTransformer(Backbone):
         heads: Attention heads; they must divide `dim`.
         feed_forward: The inner width of the feed-forward layers.
         activation: Their activation.
-        dropout: The share dropped from each sublayer's output.
-        embedding_dropout: The share dropped from the input vectors; by default `dropout`.
-        attention_dropout: The share of attention weights dropped.
-        feed_forward_dropout: The share dropped inside the feed-forward layers.
-        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data.
+        dropout: The fraction dropped from each sublayer's output.
+        embedding_dropout: The fraction dropped from the input vectors; by default `dropout`.
+        attention_dropout: The fraction of attention weights dropped.
+        feed_forward_dropout: The fraction dropped inside the feed-forward layers.
+        dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
         norms: Where the layer norms are.
         init: How the matrices start.
     """

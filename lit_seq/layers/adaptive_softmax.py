@@ -15,7 +15,7 @@ from lit_seq.kernels.cross_entropy import cross_entropy, precise
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head
 
-_COVERED = (0.8, 0.95)  # the shares of the training tokens below each cutoff that is chosen
+_COVERED = (0.8, 0.95)  # the fractions of the training tokens below each cutoff that is chosen
 
 
 class AdaptiveSoftmax(Head):
@@ -52,22 +52,22 @@ class AdaptiveSoftmax(Head):
         common, *clusters = (ranked + 1.0).tensor_split(cutoffs)
         self.weight = embeddings.target.weight if self.tied else _random(cutoffs[0], dim)
         self.cluster_weight = _random(len(clusters), dim)
-        self.bias = _log_shares(torch.cat([common, torch.stack([cluster.sum() for cluster in clusters])]))
+        self.bias = _log_frequencies(torch.cat([common, torch.stack([cluster.sum() for cluster in clusters])]))
         widths = [max(1, int(dim / self.divisor**number)) for number in range(1, len(clusters) + 1)]
         self.projections = nn.ModuleList(nn.Linear(dim, width, bias=False) for width in widths)
         self.tables = nn.ParameterList(map(_random, map(len, clusters), widths))
-        self.biases = nn.ParameterList(map(_log_shares, clusters))
+        self.biases = nn.ParameterList(map(_log_frequencies, clusters))
 
-    def _first_table(self) -> Tensor:
+    def _head_table(self) -> Tensor:
         common = F.embedding(self.order[: self._bounds[0][0]], self.weight) if self.tied else self.weight
         return torch.cat([common, self.cluster_weight])
 
     def log_probs(self, hidden: Tensor) -> Tensor:
-        first = precise(F.linear(hidden, self._first_table(), self.bias)).log_softmax(1)
-        parts = [first[:, : self._bounds[0][0]]]
+        head = precise(F.linear(hidden, self._head_table(), self.bias)).log_softmax(1)
+        parts = [head[:, : self._bounds[0][0]]]
         for number, projection in enumerate(self.projections):
             within = precise(F.linear(projection(hidden), self.tables[number], self.biases[number])).log_softmax(1)
-            parts.append(within + first[:, self._bounds[0][0] + number, None])
+            parts.append(within + head[:, self._bounds[0][0] + number, None])
         return torch.cat(parts, 1).index_select(1, self.rank)
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
@@ -75,8 +75,8 @@ class AdaptiveSoftmax(Head):
             return super().loss(hidden, targets, weights, smoothing)
         ranks, common = self.rank[targets], self._bounds[0][0]
         clusters = torch.bucketize(ranks, ranks.new_tensor([start for start, _ in self._bounds]), right=True)
-        first_targets = torch.where(clusters > 0, common + clusters - 1, ranks)
-        loss, nll = cross_entropy(hidden, self._first_table(), self.bias, first_targets, weights)
+        head_targets = torch.where(clusters > 0, common + clusters - 1, ranks)
+        loss, nll, _ = cross_entropy(hidden, self._head_table(), self.bias, head_targets, weights)
         for number, ((start, _), projection) in enumerate(zip(self._bounds, self.projections, strict=True)):
             rows = (clusters == number + 1).nonzero()[:, 0]
             narrow = projection(hidden.index_select(0, rows))
@@ -89,5 +89,5 @@ def _random(rows: int, dim: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(rows, dim) * 0.5 * dim**-0.5)
 
 
-def _log_shares(counts: Tensor) -> nn.Parameter:
+def _log_frequencies(counts: Tensor) -> nn.Parameter:
     return nn.Parameter(counts.log() - counts.log().mean())

@@ -37,13 +37,16 @@ class Shape:
         message = f"dim is {self.dim}, but with {self.heads} heads it must be a multiple of {multiple}."
         require(self.dim % multiple == 0, message)
 
-    def entry_dropout(self) -> Dropout:
+    def input_dropout(self) -> Dropout:
         """Return the dropout of the input vectors."""
         return Dropout(self.dropout if self.embedding_dropout is None else self.embedding_dropout)
 
 
 class Block(nn.Module):
-    """Self-attention, attention to the source if there is one, and a feed-forward layer, each added to its input."""
+    """Self-attention, attention to the source if there is one, and a feed-forward layer.
+
+    Each sublayer computes `after(x + dropout(sublayer(before(x))))`, where either norm may be absent.
+    """
 
     def __init__(self, shape: Shape, causal: bool, cross: bool, window: int | None = None) -> None:
         super().__init__()
@@ -59,27 +62,17 @@ class Block(nn.Module):
         self,
         x: Tensor,
         packing: Packing,
-        turns: Tensor | None = None,
+        rotation: Tensor | None = None,
         cache: KeysValues | None = None,
         source: tuple[KeysValues, Tensor] | None = None,
     ) -> tuple[Tensor, KeysValues]:
-        """Return the output (N, D) for `x` (N, D), and the self-attention cache.
+        """Return the output (N, D) for the packed `x` (N, D), and the self-attention `cache` with `x` added.
 
-        Args:
-            x: The packed rows.
-            packing: How they were packed.
-            turns: Rotary positions, if used.
-            cache: The keys and values of earlier positions.
-            source: What `remember` returned, and the source's mask (B, S).
+        `rotation` gives rotary positions. `source` holds the source's keys and values, and its mask (B, S).
         """
-        before, after = iter(self.before), iter(self.after)
-        attended, cache = self.attention(next(before)(x), packing, turns, cache)
-        x = next(after)(x + self.dropout(attended))
+        attended, cache = self.attention(self.before[0](x), packing, rotation, cache)
+        x = self.after[0](x + self.dropout(attended))
         if self.cross is not None and source is not None:
-            x = next(after)(x + self.dropout(self.cross(next(before)(x), packing, *source)))
-        return next(after)(x + self.dropout(self.feed_forward(next(before)(x)))), cache
-
-    def remember(self, source: Tensor, packing: Packing) -> KeysValues:
-        """Project the encoded source (N, D) once, for all the steps that will read it."""
-        assert self.cross is not None
-        return self.cross.remember(source, packing)
+            x = self.after[1](x + self.dropout(self.cross(self.before[1](x), packing, *source)))
+        x = self.after[-1](x + self.dropout(self.feed_forward(self.before[-1](x))))
+        return x, cache

@@ -21,7 +21,7 @@ class Embeddings(Part, nn.Module):
     Args:
         shared: Use one table for source and target when they have one tokenizer.
         scale: The length, on average, of a vector at the start.
-        word_dropout: The share of the vocabulary whose vectors are zero in a training batch.
+        word_dropout: The fraction of the vocabulary whose vectors are zero in a training batch.
         max_norm: After each step, longer vectors are shrunk to this length.
         norm_type: The p of the p-norm that measures that length.
         vectors: A GloVe or word2vec text file from which a new model's vectors start; for pairs, the source's.

@@ -9,13 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lit_seq.errors import require, require_choice
-from lit_seq.kernels.cross_entropy import cross_entropy, paired_cross_entropy, precise
+from lit_seq.kernels.cross_entropy import cross_entropy, precise
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.part import Part
 
 
 class Head(Part, nn.Module, ABC):
-    """The output layer."""
+    """The output layer. Its losses follow from `log_probs`; a head overrides them only to be faster."""
 
     @abstractmethod
     def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
@@ -26,15 +26,19 @@ class Head(Part, nn.Module, ABC):
         """(N, D) to (N, V), in float32 at least."""
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-        """Return the weighted sum of smoothed losses of `hidden` (N, D), and each row's plain NLL (N,)."""
+        """Return the weighted sum of label-smoothed cross-entropies of `hidden` (N, D), and each row's NLL (N,)."""
         log_probs = self.log_probs(hidden)
         nll = F.nll_loss(log_probs, targets, reduction="none")
-        return (weights * nll.lerp(-log_probs.mean(1), smoothing)).sum(), nll.detach()
+        smoothed = (1 - smoothing) * nll - smoothing * log_probs.mean(1)
+        return (weights * smoothed).sum(), nll.detach()
 
     def paired_loss(
         self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
     ) -> tuple[Tensor, Tensor]:
-        """Return `loss` plus `agreement` times the divergence from the fixed `rival` (N, D), and the latter (N,)."""
+        """Return `loss` plus `agreement` times R-Drop's divergence (Liang et al. 2021), and that divergence (N,).
+
+        It is KL(p || q) + KL(q || p), where p is predicted from `hidden`, and q, held fixed, from `rival` (N, D).
+        """
         log_p, log_q = self.log_probs(hidden), self.log_probs(rival).detach()
         divergence = ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(1)
         loss, _ = self.loss(hidden, targets, weights, smoothing)
@@ -69,9 +73,13 @@ class Softmax(Head):
         return logits.log_softmax(1) if logits.requires_grad else torch.log_softmax(logits, 1, out=logits)
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-        return cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)
+        loss, nll, _ = cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)
+        return loss, nll
 
     def paired_loss(
         self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
     ) -> tuple[Tensor, Tensor]:
-        return paired_cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing, rival, agreement)
+        loss, _, divergence = cross_entropy(
+            hidden, self.weight, self.bias, targets, weights, smoothing, rival, agreement
+        )
+        return loss, divergence

@@ -3,12 +3,15 @@
 import torch
 from torch import Tensor
 
+from lit_seq.kernels.attention import complex_rotate
+from lit_seq.kernels.cross_entropy import precise
+
 
 def _angles(start: int, length: int, dim: int, like: Tensor) -> Tensor:
     dtype = torch.promote_types(like.dtype, torch.float32)
     positions = torch.arange(start, start + length, device=like.device, dtype=dtype)
-    rates = 10000 ** (-torch.arange(0, dim, 2, device=like.device, dtype=dtype) / dim)
-    return positions[:, None] * rates  # (T, dim / 2)
+    frequencies = 10000 ** (-torch.arange(0, dim, 2, device=like.device, dtype=dtype) / dim)
+    return positions[:, None] * frequencies  # (T, dim / 2)
 
 
 def sinusoids(start: int, length: int, dim: int, like: Tensor) -> Tensor:
@@ -18,17 +21,17 @@ def sinusoids(start: int, length: int, dim: int, like: Tensor) -> Tensor:
 
 
 def rotations(start: int, length: int, dim: int, like: Tensor) -> Tensor:
-    """Return the unit complex numbers (T, dim / 2) by which rotary positions (Su et al. 2021) turn a head."""
+    """Return the cosines and sines (T, dim / 2, 2) of rotary embeddings (Su et al. 2021), from position `start` on."""
     angles = _angles(start, length, dim, like)
+    return torch.stack([angles.cos(), angles.sin()], -1)
+
+
+def rotate(x: Tensor, rotation: Tensor) -> Tensor:
+    """Rotate each pair of neighbouring features of `x` (..., T, dim) by its angle in `rotation` (T, dim / 2, 2)."""
+    pairs = precise(x).unflatten(-1, (-1, 2))
     if torch.compiler.is_compiling():  # which has no complex numbers
-        return torch.stack([angles.cos(), angles.sin()], -1)
-    return torch.complex(angles.cos(), angles.sin())
-
-
-def rotate(x: Tensor, turns: Tensor) -> Tensor:
-    """Turn each pair of neighbouring features of `x` (..., T, dim) by its position's `turns` (T, dim / 2)."""
-    pairs = x.to(torch.promote_types(x.dtype, torch.float32)).unflatten(-1, (-1, 2))
-    if not turns.is_complex():
-        (a, b), (cos, sin) = pairs.unbind(-1), turns.unbind(-1)
-        return torch.stack([a * cos - b * sin, a * sin + b * cos], -1).flatten(-2).to(x.dtype)
-    return torch.view_as_real(torch.view_as_complex(pairs) * turns).flatten(-2).to(x.dtype)
+        (a, b), (cos, sin) = pairs.unbind(-1), rotation.unbind(-1)
+        rotated = torch.stack([a * cos - b * sin, a * sin + b * cos], -1)
+    else:
+        rotated = complex_rotate(pairs, rotation)
+    return rotated.flatten(-2).to(x.dtype)

@@ -1,4 +1,4 @@
-"""A stack of Transformer blocks, with the marking of positions before it."""
+"""A stack of Transformer blocks, and the position embeddings that precede it."""
 
 from typing import Literal, NamedTuple
 
@@ -33,11 +33,11 @@ class Stack(nn.Module):
             shape.require_multiple(2 * shape.heads)
         self.dim, self.heads, self.positions = shape.dim, shape.heads, positions
         self.places = nn.Embedding(LEARNED_POSITIONS, shape.dim) if positions == "learned" else None
-        self.start, self.dropout = make_norm(shape.norms.start, shape.dim), shape.entry_dropout()
+        self.start, self.dropout = make_norm(shape.norms.start, shape.dim), shape.input_dropout()
         self.blocks = nn.ModuleList(blocks)
         self.end = make_norm(shape.norms.end, shape.dim)
 
-    def signal(self, start: int, length: int, like: Tensor) -> Tensor | None:
+    def position_embeddings(self, start: int, length: int, like: Tensor) -> Tensor | None:
         """Return what is added (T, D) to the input vectors from position `start` on, if anything."""
         if self.places is not None:
             return self.places(torch.arange(start, start + length, device=like.device).clamp(max=LEARNED_POSITIONS - 1))
@@ -49,12 +49,12 @@ class Stack(nn.Module):
         """Return the packed output (N, D) for the input vectors `x` (B, T, D), and each block's cache."""
         start, length = caches[0][0].shape[2] if caches else 0, x.shape[1]
         x = x * self.dim**0.5
-        if (signal := self.signal(start, length, x)) is not None:
-            x = x + signal
-        turns = rotations(start, length, self.dim // self.heads, x) if self.positions == "rotary" else None
+        if (positions := self.position_embeddings(start, length, x)) is not None:
+            x = x + positions
+        rotation = rotations(start, length, self.dim // self.heads, x) if self.positions == "rotary" else None
         x, extended = self.dropout(self.start(packing.pack(x))), []
         for number, block in enumerate(self.blocks):
             source = None if memory is None else (memory.blocks[number], memory.mask)
-            x, cache = block(x, packing, turns, caches[number] if caches else None, source)
+            x, cache = block(x, packing, rotation, caches[number] if caches else None, source)
             extended.append(cache)
         return self.end(x), extended

@@ -32,7 +32,7 @@ class Backbone(Part, nn.Module, ABC):
 
     Attributes:
         dim: The width of its inputs and outputs.
-        dropout_warmup: The passes over the data during which training raises its dropout from none to the full rates.
+        dropout_warmup: The epochs during which training raises its dropout from none to the full rates.
     """
 
     dim: int
@@ -52,7 +52,7 @@ class EncoderDecoder(Part, nn.Module, ABC):
 
     Attributes:
         dim: The width of its inputs and outputs.
-        dropout_warmup: The passes over the data during which training raises its dropout from none to the full rates.
+        dropout_warmup: The epochs during which training raises its dropout from none to the full rates.
     """
 
     dim: int

@@ -93,7 +93,7 @@ def _ctranslate2_spec(model: Task) -> Any:
     length = _FEWEST_POSITIONS + math.ceil(2 * max(vocabulary.length_ratio, 1) * vocabulary.longest)
     for theirs, ours in ((encoder, network.encoder), (decoder, network.decoder)):
         if hasattr(theirs, "position_encodings"):  # left empty, it would get CTranslate2's own sinusoids
-            signal = ours.signal(0, length, head.bias)
+            signal = ours.position_embeddings(0, length, head.bias)
             theirs.position_encodings.encodings = _array(torch.zeros(length, network.dim) if signal is None else signal)
         for name, norm in (("layernorm_embedding", ours.start), ("layer_norm", ours.end)):
             if isinstance(norm, nn.LayerNorm):

@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from lit_seq.errors import require_not_negative, require_positive
+from lit_seq.kernels.attention import select_with_room
 from lit_seq.kernels.packing import Packing
-from lit_seq.layers.attention import select_with_room
 from lit_seq.layers.block import Block, Shape
 from lit_seq.layers.feed_forward import Activation
 from lit_seq.layers.initialization import Init, initialize
@@ -26,12 +26,12 @@ class Transformer(EncoderDecoder):
         feed_forward: The inner width of the feed-forward layers.
         activation: Their activation.
         positions: How word order is marked.
-        dropout: The share dropped from each sublayer's output.
-        embedding_dropout: The share dropped from the input vectors; by default `dropout`.
-        attention_dropout: The share of attention weights dropped.
-        feed_forward_dropout: The share dropped inside the feed-forward layers.
-        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data. Text
-            that has hardly been repeated is not yet overfitted, so one setting suits short runs and long ones.
+        dropout: The fraction dropped from each sublayer's output.
+        embedding_dropout: The fraction dropped from the input vectors; by default `dropout`.
+        attention_dropout: The fraction of attention weights dropped.
+        feed_forward_dropout: The fraction dropped inside the feed-forward layers.
+        dropout_warmup: Training raises dropout from none to its full rate over this many epochs. Text that has hardly
+            been repeated is not yet overfitted, so one setting suits short runs and long ones.
         norms: Where the layer norms are; by default before each sublayer and at the end of each stack.
         init: How the matrices start.
     """
@@ -66,7 +66,8 @@ class Transformer(EncoderDecoder):
     def encode(self, x: Tensor, mask: Tensor) -> Memory:
         packing = Packing(x.shape, mask)
         x, _ = self.encoder(x, packing)
-        return Memory([block.remember(x, packing) for block in self.decoder.blocks], mask)  # type: ignore[operator]
+        blocks = self.decoder.blocks
+        return Memory([block.cross.project(x, packing) for block in blocks], mask)  # type: ignore[union-attr, operator]
 
     def decode(self, y: Tensor, memory: Memory, state: State = None, mask: Tensor | None = None) -> Output:
         packing = Packing(y.shape, mask)

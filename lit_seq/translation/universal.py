@@ -28,8 +28,8 @@ class Memory(NamedTuple):
     cost: Tensor
 
 
-def step_signal(start: int, length: int, step: int, like: Tensor) -> Tensor:
-    """Return what marks the positions after `start` at one step, (T, D). Both are counted from 1."""
+def coordinate_embeddings(start: int, length: int, step: int, like: Tensor) -> Tensor:
+    """Return the embeddings (T, D) of the positions after `start` at one step. Both are counted from 1."""
     return sinusoids(start + 1, length, like.shape[-1], like) + sinusoids(step, 1, like.shape[-1], like)
 
 
@@ -39,7 +39,7 @@ class _Loop(nn.Module):
     def __init__(self, shape: Shape, steps: int, halting: Halting | None, decoder: bool) -> None:
         super().__init__()
         self.steps, self.halting = steps, halting
-        self.start, self.dropout = make_norm(shape.norms.start, shape.dim), shape.entry_dropout()
+        self.start, self.dropout = make_norm(shape.norms.start, shape.dim), shape.input_dropout()
         self.block = Block(shape, causal=decoder, cross=decoder)
         self.end = make_norm(shape.norms.end, shape.dim)
         if halting is not None:
@@ -53,16 +53,16 @@ class _Loop(nn.Module):
         hidden, extended = self.dropout(self.start(packing.pack(x * dim**0.5))), []
         ponder = None if self.halting is None else Ponder(self.halting, hidden)
         for step in range(self.steps):
-            marked = hidden + packing.pack(step_signal(start, length, step + 1, x).expand(rows, -1, -1))
+            inputs = hidden + packing.pack(coordinate_embeddings(start, length, step + 1, x).expand(rows, -1, -1))
             cache = caches[step] if caches else None
             if ponder and not self.training and not ponder.running.any():  # later tokens may still go this deep
-                extended.append(self.block.attention.project(self.block.before[0](marked), packing, cache=cache)[1])
+                extended.append(self.block.attention.project(self.block.before[0](inputs), packing, cache=cache)[1])
                 continue
-            output, cache = self.block(marked, packing, None, cache, memory and memory[:2])
+            output, cache = self.block(inputs, packing, None, cache, memory and memory[:2])
             extended.append(cache)
             hidden = output if ponder is None else torch.where(ponder.running, output, hidden)
             if ponder:
-                logit = (marked * self.halting_weight).sum(1, keepdim=True) + self.halting_bias
+                logit = (inputs * self.halting_weight).sum(1, keepdim=True) + self.halting_bias
                 ponder.step(logit.sigmoid(), hidden, last=step + 1 == self.steps)
         if ponder is None:
             return self.end(hidden), extended, x.new_full((rows, length), self.steps), x.new_zeros(rows, length)
@@ -84,11 +84,11 @@ class UniversalTransformer(EncoderDecoder):
         heads: Attention heads; they must divide `dim`.
         feed_forward: The inner width of the feed-forward layers.
         activation: Their activation.
-        dropout: The share dropped from each sublayer's output.
-        embedding_dropout: The share dropped from the input vectors; by default `dropout`.
-        attention_dropout: The share of attention weights dropped.
-        feed_forward_dropout: The share dropped inside the feed-forward layers.
-        dropout_warmup: Training raises dropout from none to its full rate over this many passes over the data.
+        dropout: The fraction dropped from each sublayer's output.
+        embedding_dropout: The fraction dropped from the input vectors; by default `dropout`.
+        attention_dropout: The fraction of attention weights dropped.
+        feed_forward_dropout: The fraction dropped inside the feed-forward layers.
+        dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
         norms: Where the layer norms are. The paper has them only `after`.
         init: How the matrices start.
     """
@@ -125,7 +125,8 @@ class UniversalTransformer(EncoderDecoder):
     def encode(self, x: Tensor, mask: Tensor) -> Memory:
         packing = Packing(x.shape, mask)
         x, _, depth, cost = self.encoder(x, packing)
-        return Memory(self.decoder.block.remember(x, packing), mask, depth, (cost * mask).sum(1) / mask.sum(1))
+        source = self.decoder.block.cross.project(x, packing)  # type: ignore[union-attr]
+        return Memory(source, mask, depth, (cost * mask).sum(1) / mask.sum(1))
 
     def decode(self, y: Tensor, memory: Memory, state: State = None, mask: Tensor | None = None) -> Output:
         packing = Packing(y.shape, mask)

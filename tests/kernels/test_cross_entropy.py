@@ -23,7 +23,8 @@ def plain(hidden, weight, bias, targets, weights, smoothing):
 def test_equals_plain_cross_entropy_in_values_and_gradients(rows, smoothing, monkeypatch):
     monkeypatch.setattr(chunked, "_CPU_CHUNK", 1)  # 600 rows then take three chunks
     arguments = inputs(rows)
-    (ours, our_nll), (theirs, their_nll) = chunked.cross_entropy(*arguments, smoothing), plain(*arguments, smoothing)
+    ours, our_nll, _ = chunked.cross_entropy(*arguments, smoothing)
+    theirs, their_nll = plain(*arguments, smoothing)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(our_nll, their_nll)
     torch.testing.assert_close(*(torch.autograd.grad(3 * loss, arguments[:3]) for loss in (ours, theirs)))
@@ -32,7 +33,7 @@ def test_equals_plain_cross_entropy_in_values_and_gradients(rows, smoothing, mon
 def test_bfloat16_products_give_a_float32_loss_close_to_the_exact_one():
     arguments = inputs(50, torch.float32)
     with torch.autocast("cpu", torch.bfloat16):
-        ours, _ = chunked.cross_entropy(*arguments, 0.1)
+        ours, *_ = chunked.cross_entropy(*arguments, 0.1)
     theirs, _ = plain(*arguments, 0.1)
     assert ours.dtype == torch.float32
     torch.testing.assert_close(ours, theirs, rtol=0.01, atol=0)
@@ -42,7 +43,7 @@ def test_bfloat16_products_give_a_float32_loss_close_to_the_exact_one():
 
 def test_a_very_unlikely_target_has_a_finite_loss():
     bias = torch.tensor([0.0, -500.0])
-    loss, _ = chunked.cross_entropy(torch.zeros(1, 3), torch.zeros(2, 3), bias, torch.tensor([1]), torch.ones(1))
+    loss, *_ = chunked.cross_entropy(torch.zeros(1, 3), torch.zeros(2, 3), bias, torch.tensor([1]), torch.ones(1))
     assert loss == 500
 
 
@@ -56,8 +57,8 @@ def test_the_paired_loss_equals_plain_torch_and_its_two_orders_give_the_gradient
     )
     losses = [plain(hidden, weight, bias, targets, weights, 0.1)[0] for hidden in (first, second)]
     ours = [
-        chunked.paired_cross_entropy(hidden, weight, bias, targets, weights, 0.1, rival, 1.5)
-        for hidden, rival in ((first, second), (second, first))
+        chunked.cross_entropy(hidden, weight, bias, targets, weights, 0.1, other, 1.5)[::2]
+        for hidden, other in ((first, second), (second, first))
     ]
     torch.testing.assert_close(ours[0], (losses[0] + 1.5 * weights @ divergence, divergence))
     totals = (ours[0][0] + ours[1][0], sum(losses) + 1.5 * weights @ divergence)

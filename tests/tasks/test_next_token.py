@@ -1,8 +1,13 @@
+import os
+import shutil
+
 import pytest
 import torch
 import torch.nn.functional as F
 
 import lit_seq
+from lit_seq.layers.dropout import Dropout
+from lit_seq.layers.positions import rotate, rotations
 from tests import toys
 
 
@@ -63,6 +68,34 @@ def test_compiled_training_equals_eager_and_does_not_compile_for_every_shape_or_
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
     assert len({batch.targets.shape for batch in toys.pair_data(100).train_dataloader()}) >= 5
     assert 1 <= len(graphs) <= 2
+
+
+class Rotating(lit_seq.Backbone):
+    """The layers that have a branch for the compiler and need no matrix product, so that two C++ kernels suffice."""
+
+    def __init__(self):
+        super().__init__()
+        self.dim, self.dropout = 4, Dropout(1e-9)
+
+    def forward(self, x, state):
+        return lit_seq.Output(self.dropout(rotate(x, rotations(0, x.shape[1], self.dim, x))))
+
+
+@pytest.mark.skipif(not shutil.which(os.environ.get("CXX", "g++")), reason="Inductor needs a C++ compiler.")
+def test_inductor_gives_the_loss_and_gradients_of_eager_training(monkeypatch):
+    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)  # both take longer than they save here
+    monkeypatch.setattr("torch._inductor.config.cpp_cache_precompile_headers", False)
+    data, results = toys.text_data(10), []
+    batch = next(iter(data.train_dataloader()))
+    torch.compiler.reset()
+    for compiles in (False, True):
+        torch.manual_seed(0)
+        model = lit_seq.LanguageModel(Rotating(), compile=compiles)
+        model.bind(data.vocabulary)
+        hidden = model.training_pass(batch).hidden
+        assert ("Compiled" in hidden.grad_fn.name()) == compiles
+        results.append((hidden, torch.autograd.grad(hidden.sin().sum(), model.embeddings.parameters())))
+    torch.testing.assert_close(*results)
 
 
 def test_dropout_warms_up_over_passes():

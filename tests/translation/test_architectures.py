@@ -6,7 +6,7 @@ import torch
 import lit_seq
 from lit_seq import Halting, Norms
 from lit_seq.translation.halting import Ponder
-from lit_seq.translation.universal import step_signal
+from lit_seq.translation.universal import coordinate_embeddings
 from tests import toys
 
 
@@ -59,8 +59,8 @@ def test_a_cache_serves_a_token_that_goes_deeper_than_those_before_it(rule):
         state = output.state
 
 
-def test_the_step_signal_of_the_worked_example():
-    signal = step_signal(0, 1, 2, torch.zeros(4).double())
+def test_the_coordinate_embeddings_of_the_worked_example():
+    signal = coordinate_embeddings(0, 1, 2, torch.zeros(4).double())
     assert signal[0].tolist() == pytest.approx([1.750768, 0.124155, 0.029999, 1.999750], abs=1e-6)
 
 

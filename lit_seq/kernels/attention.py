@@ -1,0 +1,53 @@
+"""Fast equals of attention, of rotary embeddings, and of joining new keys and values to a cache."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lit_seq.kernels.dropout import pooled_dropout
+
+_MOST_SCORES_HELD = 2**24
+_SIMD_WIDTH = 16
+
+
+def fused_is_better(query: Tensor, key: Tensor) -> bool:
+    """Whether to use torch's fused attention: on an accelerator, or when the scores are too many to hold at once."""
+    large = not torch.compiler.is_compiling() and query.shape[:3].numel() * key.shape[2] > _MOST_SCORES_HELD
+    return query.device.type != "cpu" or large
+
+
+def batched_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
+    """Attention for sentences on the CPU, several times faster than the fused kernel's one product for each head.
+
+    The scores are changed in place, and short rows are padded, since torch's softmax is seven times slower on them.
+    """
+    keys, scores = key.shape[2], (query @ key.mT).mul_(query.shape[3] ** -0.5)
+    if mask is not None:
+        scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
+    if keys < _SIMD_WIDTH:
+        scores = F.pad(scores, (0, _SIMD_WIDTH - keys), value=-torch.inf)
+    return pooled_dropout(scores.softmax(3), dropout)[..., :keys] @ value
+
+
+def complex_rotate(pairs: Tensor, rotation: Tensor) -> Tensor:
+    """Rotate `pairs` (..., 2) by `rotation` (..., 2) in one complex product, where the formula takes seven passes."""
+    return torch.view_as_real(torch.view_as_complex(pairs) * torch.view_as_complex(rotation))
+
+
+def select_with_room(cached: Tensor, rows: Tensor) -> Tensor:
+    """`cached[rows]` with room for one more position, so that a step of search copies the cache once, not twice."""
+    _, heads, length, width = cached.shape
+    selected = cached.new_empty(len(rows), heads, length + 1, width)[:, :, :length]
+    return torch.index_select(cached, 0, rows, out=selected)
+
+
+def append(cached: Tensor, new: Tensor) -> Tensor:
+    """`torch.cat([cached, new], 2)`, without a copy if the strides show the room that `select_with_room` leaves."""
+    rows, heads, length, width = cached.shape
+    total = length + new.shape[2]
+    strides = (heads * total * width, total * width, width, 1)
+    if torch.is_grad_enabled() or cached.storage_offset() or cached.stride() != strides:
+        return torch.cat([cached, new], 2)
+    extended = cached.as_strided((rows, heads, total, width), strides)
+    extended[:, :, length:] = new
+    return extended

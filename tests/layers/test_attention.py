@@ -1,0 +1,21 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from lit_seq.layers.attention import attend, causal_mask
+
+
+@pytest.mark.parametrize("dropout", [torch.tensor(0.0), 0.0], ids=["formula", "kernel"])
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_equals_torchs(causal, dropout):
+    inputs = [torch.randn(3, 2, 5, 4, dtype=torch.float64, requires_grad=True) for _ in range(3)]
+    mask = None if causal else (torch.arange(5) < torch.tensor([[5], [1], [3]]))[:, None, None]
+    ours = attend(*inputs, mask, causal, dropout)
+    theirs = F.scaled_dot_product_attention(*inputs, mask, is_causal=causal)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), inputs) for y in (ours, theirs)))
+
+
+def test_new_positions_see_themselves_and_the_window_before_them():
+    assert causal_mask(2, 4, "cpu").int().tolist() == [[1, 1, 1, 0], [1, 1, 1, 1]]
+    assert causal_mask(2, 4, "cpu", window=2).int().tolist() == [[0, 1, 1, 0], [0, 0, 1, 1]]
