@@ -29,6 +29,7 @@ def corpora(tmp_path, monkeypatch):
         files[f"data/multi30k/{name}.de"], files[f"data/multi30k/{name}.en"] = zip(
             *toys.pairs(count, count), strict=True
         )
+    files["labels.tsv"] = [f"{line}\t{'yes' if 'cat' in line else 'no'}" for line in toys.lines(200)]
     for name, lines in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text("\n".join(lines) + "\n")
@@ -58,6 +59,15 @@ def test_the_guide_to_extending(corpora):
     follow(ROOT / "docs" / "extending.md")
     assert type(lit_seq.load("runs/gated").network).__name__ == "Gated"
     assert 0 < float(harness.rows(Path("runs/focal"))[-1]["easiness"]) < 1
+    assert float(harness.rows(Path("runs/even"))[-1]["unevenness"]) > 0
+    assert len(Path("val.en").read_text().splitlines()) == 2
+    assert len(Path("text.labels").read_text().splitlines()) == 200
+
+    classifier = sys.modules["classifier"].Classifier(lit_seq.AdamW(0.05), lit_seq.Linear(), dim=8)
+    data = lit_seq.ParallelDataModule("labels.tsv", tokenizer=lit_seq.Words(), target_tokenizer=lit_seq.Words())
+    (trainer := toys.trainer(max_steps=80)).fit(classifier, data)
+    assert classifier.predict_lines(["dog cat", "dog bee"]) == ["yes", "no"]
+    assert 0 < trainer.callback_metrics["val_loss"] < 0.3
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
 import ast
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import lit_seq
+from tests import toys
 
 PACKAGE = Path(lit_seq.__file__).parent
 CORE = [  # from the bottom up
@@ -57,3 +60,43 @@ def test_every_public_name_exists_and_is_documented(name):
 def test_the_parser_of_all_commands_needs_no_torch():
     program = "import sys, lit_seq.cli.main as m; m.build_parser().format_help(); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_importing_patches_no_library():
+    program = """
+import gc, importlib, logging, pkgutil, jsonargparse, lit_seq
+from jsonargparse import _typehints
+from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher as Launcher
+def state():
+    handlers = list(logging.getLogger("lit_seq").handlers)
+    return Launcher.launch, _typehints.discard_prior_init_args, jsonargparse.get_loader("yaml"), handlers
+before = state()
+for module in pkgutil.walk_packages(lit_seq.__path__, "lit_seq."):
+    importlib.import_module(module.name)
+assert state() == before
+model = lit_seq.Translator()
+assert state() != before
+del model
+gc.collect()
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_translator_trains_and_translates_without_the_other_tasks(tmp_path):
+    dropped = ("language_model", "embedding")
+    copy = shutil.copytree(PACKAGE, tmp_path / "lit_seq", ignore=shutil.ignore_patterns(*dropped))
+    shutil.copytree(PACKAGE.parent / "configs", tmp_path / "configs")
+    for file in (copy / "__init__.py", copy / "cli" / "main.py"):
+        file.write_text(re.sub(rf'^ +"({"|".join(dropped)})\..*\n', "", file.read_text(), flags=re.M))
+    (tmp_path / "pairs.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in toys.pairs(40)))
+    program = """
+import lit_seq
+from lit_seq.cli.main import run
+assert not hasattr(lit_seq, "LanguageModel")
+run("fit --config translation/tiny --data.train pairs.tsv --trainer.max_steps 1 --trainer.devices 1 --out run".split())
+run("translate run -i pairs.tsv -o out --beam 1 --max-length 3".split())
+run("score run -i pairs.tsv --target out -o scores".split())
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
+    assert len((tmp_path / "scores").read_text().splitlines()) == 40

@@ -38,6 +38,32 @@ def test_the_training_loss_is_the_plain_one_with_the_add_ons_weights_and_penalty
     torch.testing.assert_close(*(torch.autograd.grad(loss, model.parameters()) for loss in (ours, plain)))
 
 
+class Penalty(lit_seq.AddOn):
+    def __init__(self, source):
+        super().__init__()
+        self.source = source
+
+    def penalty(self, step):
+        return torch.tensor(0.0) if self.source == "idle" else getattr(step, self.source)(step.output.hidden).sum()
+
+
+def _gradients(*add_ons):
+    torch.manual_seed(0)
+    data = toys.pair_data(300, batch_tokens=2000)
+    model = lit_seq.Translator(toys.transformer(dropout=0.0), add_ons=add_ons, label_smoothing=0).double()
+    model.bind(data.vocabulary)
+    model.log_dict = lambda *_, **__: None
+    loss, _ = model.summed_loss(max(data.train_dataloader(), key=lambda batch: batch.tokens))
+    return torch.cat([each.flatten() for each in torch.autograd.grad(loss, model.parameters())])
+
+
+def test_a_penalty_of_the_token_losses_doubles_the_gradient_and_one_without_a_gradient_is_refused():
+    torch.testing.assert_close(_gradients(Penalty("token_losses")), 2 * _gradients())
+    torch.testing.assert_close(_gradients(Penalty("idle")), _gradients())
+    with pytest.raises(lit_seq.UserError, match=r"penalty of Penalty has no gradient.*step.token_losses"):
+        _gradients(Penalty("nll"))
+
+
 @pytest.mark.parametrize(("model", "data"), [(toys.translator, toys.pair_data), (toys.language_model, toys.text_data)])
 def test_bfloat16_training_stays_close_to_float32(model, data):
     losses = []

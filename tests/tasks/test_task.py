@@ -50,3 +50,22 @@ def test_the_wrong_data_or_no_training_is_explained():
         toys.trainer(max_steps=1).fit(toys.translator(), toys.text_data())
     with pytest.raises(UserError, match="not trained"):
         toys.translator().translate(["ant"])
+
+
+@pytest.mark.parametrize("kind", [lit_seq.SGD, lit_seq.Muon])
+def test_lr_scales_multiply_the_steps_of_the_weights_that_they_name(kind):
+    def steps(**scales):
+        torch.manual_seed(0)
+        model = lit_seq.Translator(toys.transformer(), optimizer=kind(lr=0.1, **scales)).double()
+        model.bind(toys.pair_data().vocabulary)
+        before = {name: weight.clone() for name, weight in model.named_parameters()}
+        toys.trainer(max_steps=1, limit_val_batches=0, precision="64-true").fit(model, toys.pair_data())
+        return {name: weight - before[name] for name, weight in model.named_parameters()}
+
+    plain, scaled = steps(), steps(lr_scales={"network": 2, "network.encoder": 0, "head.bias": 0.5})
+    for name, step in plain.items():
+        factor = 0 if "encoder" in name else 2 if "network" in name else 0.5 if name == "head.bias" else 1
+        assert step.any()
+        torch.testing.assert_close(scaled[name], factor * step)
+    with pytest.raises(UserError, match=r"'net'.*network\.decoder"):
+        steps(lr_scales={"net": 2})
