@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk leaves the previous version whole."""
+"""Users' paths, and writing files so that a crash or a full disk leaves the previous version whole."""
 
 import contextlib
 import os
@@ -6,7 +6,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from lit_seq.errors import RunError
+from lit_seq.errors import RunError, require
+
+
+def is_url(path: str | os.PathLike[str]) -> bool:
+    """Whether a path is for fsspec, as `s3://bucket/best.ckpt` is."""
+    return "://" in os.fspath(path)
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    """Return a path that must be on this machine, with `~` expanded."""
+    require(
+        not is_url(path), f"{path} is a URL, and only single checkpoints are kept at URLs. Give a path on this machine."
+    )
+    return Path(path).expanduser()
 
 
 @contextlib.contextmanager

@@ -32,9 +32,9 @@ class Consistency(AddOn):
             first, second = step.output.hidden, step.rerun().hidden
         orders = [(first, second), (second, first)][: 1 + self.both]
         targets, losses = pack(step.batch.targets), []
-        for hidden, rival in orders:
+        for hidden, other in orders:
             loss, divergence = task.head.paired_loss(
-                pack(hidden), targets, weights, task.label_smoothing, pack(rival), self.weight / 2
+                pack(hidden), targets, weights, task.label_smoothing, pack(other), self.weight / 2
             )
             losses.append(loss)
         step.logs["divergence"] = (weights * divergence).sum() / max(step.batch.tokens, 1)

@@ -14,6 +14,7 @@ from lit_seq.networks.interfaces import Backbone
 from lit_seq.networks.modes import inference
 from lit_seq.readers.conll import read_tagged
 from lit_seq.tasks.add_on import AddOn, Step
+from lit_seq.tasks.checkpoint import text_from_tensor, text_to_tensor
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.words import space_ids
 
@@ -77,10 +78,10 @@ class Tagging(AddOn):
             self.tags, self.head = tags, nn.Linear(self._dim, len(tags))
 
     def get_extra_state(self) -> Tensor:
-        return torch.frombuffer(bytearray(json.dumps(self.tags).encode()), dtype=torch.uint8)
+        return text_to_tensor(json.dumps(self.tags))
 
     def set_extra_state(self, state: Tensor) -> None:
-        self._take_tags(json.loads(state.cpu().numpy().tobytes()))
+        self._take_tags(json.loads(text_from_tensor(state)))
 
     def _logits(self, task: Task, sentences: Sequence[Sequence[str]]) -> Tensor:
         """Return the scores (N, tags) of all the sentences' words, each from the vector after its last token."""

@@ -3,11 +3,11 @@
 import argparse
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import lit_seq
 from lit_seq.errors import UserError, require
+from lit_seq.files import is_url, local_path
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 Run = Callable[[argparse.Namespace], None]
@@ -34,7 +34,7 @@ def add_model_command(commands: Commands, name: str, purpose: str, run: Run) -> 
 def load_model(options: argparse.Namespace, method: str, path: str | None = None) -> Any:
     """Load the command's model, or that at `path`. It must have `method`."""
     path = path or options.model
-    require(Path(path).expanduser().exists(), f"{path}: not found. Give a checkpoint or a run folder.")
+    require(is_url(path) or local_path(path).exists(), f"{path}: not found. Give a checkpoint or a run folder.")
     for cache in _KERNEL_CACHES:
         os.environ.setdefault(cache, "64")
     import torch

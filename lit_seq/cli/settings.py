@@ -14,6 +14,7 @@ import yaml
 from lit_seq.cli.parser_mending import with_tokens_as_text
 from lit_seq.cli.stored_settings import stored_settings
 from lit_seq.errors import UserError, require
+from lit_seq.files import is_url, local_path
 from lit_seq.readers.lines import read_lines
 from lit_seq.recipes import find_config
 from lit_seq.tasks.checkpoint import find_checkpoint, read_checkpoint
@@ -36,7 +37,7 @@ class Sources:
 
     arguments: list[str]
     out: Path | None
-    resume: Path | None
+    resume: str | Path | None
     checkpoint: dict[str, Any] | None
 
 
@@ -45,7 +46,7 @@ def gather_sources(options: argparse.Namespace) -> Sources:
     files = [find_config(name) for name in options.config]
     configs = [_read_yaml(file) for file in files]
     given = {name: str(place[name]) for place in (*configs, vars(options)) for name in _PLACES if place.get(name)}
-    out = Path(given["out"]).expanduser() if "out" in given else None
+    out = local_path(given["out"]) if "out" in given else None
 
     flags = [flag.partition("=")[0] for flag in options.others if flag.startswith("--")]
     explains = any(flag.endswith(("help", "help-all", "print_config")) for flag in flags)
@@ -53,7 +54,9 @@ def gather_sources(options: argparse.Namespace) -> Sources:
     if options.command == "fit":
         resume = _checkpoint_to_resume(given.get("ckpt_path"), out)
         start = resume or given.get("init_from")
-        out = out or (resume.parent if resume else Path("runs") / time.strftime("%Y-%m-%d-%H%M%S"))
+        out = out or (
+            Path(resume).parent if resume and not is_url(resume) else Path("runs") / time.strftime("%Y-%m-%d-%H%M%S")
+        )
     else:
         resume, start = None, given.get("ckpt_path", out)
         require(
@@ -114,15 +117,14 @@ def _read_yaml(file: Path) -> dict[str, Any]:
     return config
 
 
-def _checkpoint_to_resume(name: str | None, out: Path | None) -> Path | None:
+def _checkpoint_to_resume(name: str | None, out: Path | None) -> str | Path | None:
     if name is None:
         return None
     if name == "last":
         return RunFolder(_folder_for(name, out)).last
     if name == "best":
         return find_checkpoint(_folder_for(name, out))
-    path = Path(name).expanduser()
-    return find_checkpoint(RunFolder(path).last or path if path.is_dir() else path)
+    return find_checkpoint(RunFolder(name).last or name if Path(name).expanduser().is_dir() else name)
 
 
 def _folder_for(name: str, out: Path | None) -> Path:

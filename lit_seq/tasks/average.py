@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from lit_seq.errors import require
-from lit_seq.files import replacing
+from lit_seq.files import local_path, replacing
 from lit_seq.messages import counted, say
 from lit_seq.tasks.checkpoint import SECTION, VOCABULARY, find_checkpoint, read_checkpoint, vocabulary_from_tensor
 from lit_seq.tasks.restoring import described_in, take_weights
@@ -23,9 +23,9 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
         out: Where to write.
     """
     require(not isinstance(models, str | os.PathLike), "models must be a list. For one run folder, pass [folder].")
-    files = [file for model in models for file in _kept_in(Path(model).expanduser())]
+    files = [file for model in models for file in _kept_in(model)]
     require(len(files) > 1, "Averaging needs two checkpoints or more. To keep several of a run, give fit --keep N.")
-    out = Path(out).expanduser()
+    out = local_path(out)
     require(not out.exists(), f"{out} exists. Choose another --out.")
     require(os.access(out.parent, os.W_OK), f"Cannot write {out}: its folder is missing or read-only.")
     first = read_checkpoint(files[0])
@@ -53,5 +53,5 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
     return out
 
 
-def _kept_in(model: Path) -> list[Path]:
-    return sorted(model.glob("step-[0-9]*.ckpt")) or [find_checkpoint(model)]
+def _kept_in(model: str | os.PathLike[str]) -> Sequence[str | Path]:
+    return sorted(Path(model).expanduser().glob("step-[0-9]*.ckpt")) or [find_checkpoint(model)]

@@ -5,41 +5,56 @@ It is documented in `docs/checkpoints.md`. Files are only ever loaded with `weig
 
 import contextlib
 import os
+import posixpath
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import IO, Any
 
+import fsspec
 import torch
 from torch import Tensor
 
 from lit_seq.errors import UserError, is_out_of_memory, require
+from lit_seq.files import is_url, local_path
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.training.run_files import is_whole
 
 FORMAT = 1
 SECTION = "lit_seq"
 VOCABULARY = "_extra_state"  # the name under which torch puts a module's own state into its `state_dict`
 
 
-def find_checkpoint(path: str | os.PathLike[str]) -> Path:
-    """Return the file that `path` stands for: itself, or a run folder's `best.ckpt`."""
-    path = Path(path).expanduser()
-    require(path.exists(), f"{path}: not found. Give a checkpoint or a run folder.")
-    if not path.is_dir():
+def file_system(path: str | os.PathLike[str]) -> fsspec.AbstractFileSystem:
+    """Return what reads a path or a URL."""
+    try:
+        return fsspec.url_to_fs(path if is_url(path) else "file://")[0]
+    except (ImportError, ValueError) as error:
+        raise UserError(f"{path} cannot be opened: {error}") from None
+
+
+def find_checkpoint(path: str | os.PathLike[str]) -> str:
+    """Return the file that a path or a URL stands for: itself, or a run folder's `best.ckpt`."""
+    files, path = file_system(path), os.fspath(path if is_url(path) else local_path(path))
+    require(files.exists(path), f"{path}: not found. Give a checkpoint or a run folder.")
+    if files.isfile(path):
         return path
-    cure = f"To use the run as it stands, give {path / 'last.ckpt'}." if (path / "last.ckpt").exists() else ""
-    require((path / "best.ckpt").is_file(), f"{path} holds no best.ckpt. {cure or 'Is it a run folder?'}")
-    return path / "best.ckpt"
+    best, last = (posixpath.join(path, name) for name in ("best.ckpt", "last.ckpt"))
+    cure = f"To use the run as it stands, give {last}." if files.exists(last) else "Is it a run folder?"
+    require(files.isfile(best), f"{path} holds no best.ckpt. {cure}")
+    return best
 
 
 def read_checkpoint(path: str | os.PathLike[str] | IO[bytes]) -> dict[str, Any]:
     """Load a checkpoint, or a run folder's best one, onto the CPU, and check that it is ours."""
     file = find_checkpoint(path) if isinstance(path, str | os.PathLike) else path
     try:
-        _check_sums(file)
-        with warnings.catch_warnings(action="ignore"):
-            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+        with file_system(file).open(file) if isinstance(file, str) else contextlib.nullcontext(file) as stream:
+            if not is_whole(stream):
+                raise zipfile.BadZipFile
+            stream.seek(0)
+            with warnings.catch_warnings(action="ignore"):
+                checkpoint = torch.load(stream, map_location="cpu", weights_only=True)
     except PermissionError:
         raise UserError(f"{file} cannot be read: permission denied.") from None
     except Exception as error:  # a damaged file raises nearly anything
@@ -50,15 +65,6 @@ def read_checkpoint(path: str | os.PathLike[str] | IO[bytes]) -> dict[str, Any]:
         ) from None
     check_format(checkpoint, str(file))
     return checkpoint
-
-
-def _check_sums(file: Path | IO[bytes]) -> None:
-    """A checkpoint is a zip archive, whose checksums torch writes and never reads."""
-    with zipfile.ZipFile(file) as archive:
-        if archive.testzip():
-            raise zipfile.BadZipFile
-    if not isinstance(file, Path):
-        file.seek(0)
 
 
 @contextlib.contextmanager
@@ -87,13 +93,16 @@ def check_format(checkpoint: Any, name: str = "The file") -> None:
     require(whole, f"{name} is damaged: it lacks the model's description or its weights.")
 
 
-def vocabulary_to_tensor(vocabulary: Vocabulary | None) -> Tensor:
-    """Return the vocabulary's JSON as bytes, so that a `state_dict` holds nothing but tensors."""
-    text = "null" if vocabulary is None else vocabulary.to_json()
+def text_to_tensor(text: str) -> Tensor:
+    """Return text as bytes, so that a `state_dict` holds nothing but tensors."""
     return torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
 
 
+def text_from_tensor(data: Tensor) -> str:
+    """Read what `text_to_tensor` returned."""
+    return data.cpu().numpy().tobytes().decode()
+
+
 def vocabulary_from_tensor(data: Tensor) -> Vocabulary | None:
-    """Read what `vocabulary_to_tensor` returned."""
-    text = data.cpu().numpy().tobytes()
-    return None if text == b"null" else Vocabulary.from_json(text)
+    """Read the vocabulary in a task's `state_dict`."""
+    return None if (text := text_from_tensor(data)) == "null" else Vocabulary.from_json(text)

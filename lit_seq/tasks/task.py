@@ -195,7 +195,7 @@ class Task(Part, LightningModule, ABC):
 
     def get_extra_state(self) -> Tensor:
         """Carry the vocabulary in the `state_dict`, which is all that comes back from forked ranks."""
-        return checkpoints.vocabulary_to_tensor(self.vocabulary)
+        return checkpoints.text_to_tensor("null" if self.vocabulary is None else self.vocabulary.to_json())
 
     def set_extra_state(self, state: Tensor) -> None:
         """torch calls this before it loads the children, so they exist in time."""

@@ -2,25 +2,35 @@
 
 import csv
 import io
+import zipfile
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lit_seq.errors import RunError
-from lit_seq.files import replacing
+from lit_seq.files import is_url, local_path, replacing
+
+
+def is_whole(checkpoint: Path | IO[bytes]) -> bool:
+    """Check a checkpoint's sums. It is a zip archive, whose checksums torch writes and never reads."""
+    try:
+        with zipfile.ZipFile(checkpoint) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, FileNotFoundError, EOFError, ValueError, NotImplementedError):
+        return False
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own saves are atomic only if the system's temporary folder is on the checkpoint's disk."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        if "://" in str(path):
+        if is_url(path):
             super().save_checkpoint(checkpoint, path, storage_options)
             return
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(Path(path)) as file:
+        local_path(path).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(local_path(path)) as file:
             torch.save(checkpoint, file)
 
     def load_checkpoint(self, path: Any, map_location: Any = "cpu", weights_only: bool | None = None) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from lit_seq.batch import Batch
 from lit_seq.errors import UserError, require, require_not_negative, require_positive
-from lit_seq.files import replacing
+from lit_seq.files import local_path, replacing
 from lit_seq.messages import say
 from lit_seq.ranks import gather, max_over_ranks
 from lit_seq.scoring.metrics import HIGHER_IS_BETTER
@@ -55,7 +55,7 @@ class RunFolder(Checkpoint):
     ) -> None:
         require_positive(keep=keep)
         require_not_negative(save_every=save_every)
-        self.folder, self.keep, self.save_every = Path(folder).expanduser(), keep, save_every
+        self.folder, self.keep, self.save_every = local_path(folder), keep, save_every
         self.monitor = monitor if monitor is None or monitor.startswith("val_") else f"val_{monitor}"
         self.best: list[tuple[int, float]] = []
         self.best_model_path = str(self.folder / "best.ckpt")
@@ -103,7 +103,9 @@ class RunFolder(Checkpoint):
             raise UserError(f"Cannot write to {self.folder}: {error.strerror}. Choose another --out.") from None
 
     def _refuse_to_overwrite(self, checkpoint: str | os.PathLike[str] | None) -> None:
-        continues = self._trained or (checkpoint and Path(checkpoint).resolve().parent == self.folder.resolve())
+        continues = self._trained or (
+            checkpoint and Path(checkpoint).expanduser().resolve().parent == self.folder.resolve()
+        )
         require(
             continues or self.last is None,
             f"{self.folder} already holds a run. Add --ckpt_path last to continue it, or choose another --out.",

@@ -8,6 +8,7 @@ import torch
 
 import lit_seq
 from lit_seq import UserError
+from lit_seq.cli.main import run
 from tests import toys
 from tests.runs import harness
 
@@ -104,3 +105,24 @@ def test_weights_alone_load_but_do_not_resume(tmp_path):
     harness.assert_same_weights(lit_seq.load(tmp_path / "weights.ckpt"), model)
     with pytest.raises(UserError, match="weights only"):
         toys.trainer(max_steps=2).fit(toys.language_model(), toys.text_data(), ckpt_path=tmp_path / "weights.ckpt")
+
+
+@pytest.mark.parametrize("path", ["memory://runs/x.ckpt", "~/runs/x.ckpt"])
+def test_a_checkpoint_may_be_at_a_url_or_under_the_home_folder(path, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    (trainer := toys.trainer(max_steps=2)).fit(model := toys.language_model(), toys.text_data())
+    trainer.save_checkpoint(path)
+    harness.assert_same_weights(model, lit_seq.load(path))
+    run(["generate", path, "--greedy"])
+    assert capsys.readouterr().out == model.generate(temperature=0) + "\n"
+    (trainer := toys.trainer(max_steps=3)).fit(resumed := toys.language_model(), toys.text_data(), ckpt_path=path)
+    assert resumed.tokens_seen == model.tokens_seen * 3 / 2
+    assert [each.name for each in tmp_path.iterdir()] == ["home"] * path.startswith("~")
+
+
+def test_a_url_that_cannot_serve_is_refused():
+    with pytest.raises(lit_seq.UserError, match="is a URL"):
+        lit_seq.RunFolder("s3://bucket/run")
+    with pytest.raises(lit_seq.UserError, match=r"cannot be opened.*nowhere"):
+        lit_seq.load("nowhere://x.ckpt")
