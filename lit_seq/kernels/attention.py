@@ -24,14 +24,15 @@ def batched_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | 
     keys, scores = key.shape[2], (query @ key.mT).mul_(query.shape[3] ** -0.5)
     if mask is not None:
         scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
-    if keys < _SIMD_WIDTH:
-        scores = F.pad(scores, (0, _SIMD_WIDTH - keys), value=-torch.inf)
-    return pooled_dropout(scores.softmax(3), dropout)[..., :keys] @ value
+    if keys >= _SIMD_WIDTH:
+        return pooled_dropout(scores.softmax(3), dropout) @ value
+    padded = F.pad(scores, (0, _SIMD_WIDTH - keys), value=-torch.inf)
+    return pooled_dropout(padded.softmax(3), dropout)[..., :keys] @ value
 
 
 def complex_rotate(pairs: Tensor, rotation: Tensor) -> Tensor:
-    """Rotate `pairs` (..., 2) by `rotation` (..., 2) in one complex product, where the formula takes seven passes."""
-    return torch.view_as_real(torch.view_as_complex(pairs) * torch.view_as_complex(rotation))
+    """Rotate `pairs` (..., 2) by the complex `rotation` in one product, where the formula takes seven passes."""
+    return torch.view_as_real(torch.view_as_complex(pairs) * rotation)
 
 
 def select_with_room(cached: Tensor, rows: Tensor) -> Tensor:

@@ -70,9 +70,10 @@ class Block(nn.Module):
 
         `rotation` gives rotary positions. `source` holds the source's keys and values, and its mask (B, S).
         """
-        attended, cache = self.attention(self.before[0](x), packing, rotation, cache)
-        x = self.after[0](x + self.dropout(attended))
+        before, after = list(self.before), list(self.after)
+        attended, cache = self.attention(before[0](x), packing, rotation, cache)
+        x = after[0](x + self.dropout(attended))
         if self.cross is not None and source is not None:
-            x = self.after[1](x + self.dropout(self.cross(self.before[1](x), packing, *source)))
-        x = self.after[-1](x + self.dropout(self.feed_forward(self.before[-1](x))))
+            x = after[1](x + self.dropout(self.cross(before[1](x), packing, *source)))
+        x = after[-1](x + self.dropout(self.feed_forward(before[-1](x))))
         return x, cache

@@ -21,17 +21,21 @@ def sinusoids(start: int, length: int, dim: int, like: Tensor) -> Tensor:
 
 
 def rotations(start: int, length: int, dim: int, like: Tensor) -> Tensor:
-    """Return the cosines and sines (T, dim / 2, 2) of rotary embeddings (Su et al. 2021), from position `start` on."""
+    """Return the cosines and sines (T, dim / 2, 2) of rotary embeddings (Su et al. 2021), from position `start` on.
+
+    Outside `torch.compile`, which has no complex numbers, each cosine and sine make one: (T, dim / 2).
+    """
     angles = _angles(start, length, dim, like)
-    return torch.stack([angles.cos(), angles.sin()], -1)
+    cos, sin = angles.cos(), angles.sin()
+    return torch.stack([cos, sin], -1) if torch.compiler.is_compiling() else torch.complex(cos, sin)
 
 
 def rotate(x: Tensor, rotation: Tensor) -> Tensor:
-    """Rotate each pair of neighbouring features of `x` (..., T, dim) by its angle in `rotation` (T, dim / 2, 2)."""
+    """Rotate each pair of neighbouring features of `x` (..., T, dim) by its position's angle in `rotation`."""
     pairs = precise(x).unflatten(-1, (-1, 2))
-    if torch.compiler.is_compiling():  # which has no complex numbers
+    if rotation.is_complex():
+        rotated = complex_rotate(pairs, rotation)
+    else:
         (a, b), (cos, sin) = pairs.unbind(-1), rotation.unbind(-1)
         rotated = torch.stack([a * cos - b * sin, a * sin + b * cos], -1)
-    else:
-        rotated = complex_rotate(pairs, rotation)
     return rotated.flatten(-2).to(x.dtype)
