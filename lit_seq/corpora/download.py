@@ -1,26 +1,50 @@
 """Fetch a standard corpus, checked against its hashes."""
 
+import functools
 import gzip
-import hashlib
 import os
 import shlex
 import sys
-import urllib.error
-import urllib.request
-import uuid
+import tomllib
 import zlib
-from http.client import HTTPException
 from pathlib import Path
+from typing import NamedTuple
 
-from tqdm import tqdm
+from lit_seq.errors import UserError, causes, require
 
-from lit_seq.corpora.catalogue import CORPORA, ORIGIN, Corpus, File
-from lit_seq.errors import UserError, require
-
-__all__ = ["CORPORA", "download"]
-
+ORIGIN = "https://raw.githubusercontent.com"
 MIRROR_VARIABLE = "LIT_SEQ_MIRROR"
-_CHUNK_BYTES = 1 << 16
+
+
+class Corpus(NamedTuple):
+    """An entry of catalogue.toml.
+
+    Attributes:
+        description: What it is, in a line.
+        location: Its folder under `ORIGIN`, pinned to a commit.
+        files: Each file's `name` on the user's disk, its `remote` name, and its `sha256` once decompressed.
+        licence: The terms of its use.
+        credit: Who made it.
+        recipe: The recipe to train on it first.
+        splits: Each split's file or prefix, by the name of its `--data` flag.
+        languages: The `source` and the `target`, for a parallel corpus.
+    """
+
+    description: str
+    location: str
+    files: list[dict[str, str]]
+    licence: str
+    credit: str
+    recipe: str
+    splits: dict[str, str]
+    languages: dict[str, str] | None = None
+
+
+@functools.cache
+def catalogue() -> dict[str, Corpus]:
+    """Return the corpora by name."""
+    entries = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text("utf-8"))
+    return {name: Corpus(**entry) for name, entry in entries.items()}
 
 
 def download(name: str, out: str | Path | None = None, timeout: float = 30) -> Path:
@@ -40,20 +64,20 @@ def download(name: str, out: str | Path | None = None, timeout: float = 30) -> P
     Raises:
         UserError: If a file cannot be fetched or written, has the wrong hash, or would replace a different one.
     """
-    require(name in CORPORA, f"There is no corpus named {name!r}. Choose from: {', '.join(CORPORA)}.")
+    require(name in catalogue(), f"There is no corpus named {name!r}. Choose from: {', '.join(catalogue())}.")
     require(0 < timeout < float("inf"), f"timeout must be a positive number of seconds, not {timeout}.")
     origin = (os.environ.get(MIRROR_VARIABLE) or ORIGIN).rstrip("/")
     require(
         origin.startswith(("http://", "https://")),
         f"{MIRROR_VARIABLE} must start with http:// or https://, but is {origin!r}.",
     )
-    corpus = CORPORA[name]
+    corpus = catalogue()[name]
     folder = Path("data", name) if out is None else Path(out).expanduser()
     try:
-        missing = [file for file in corpus.files if not _is_present(file, folder)]
+        missing = [file for file in corpus.files if not _is_present(folder / file["name"], file["sha256"])]
         folder.mkdir(parents=True, exist_ok=True)
         for file in missing:
-            _save(file, _fetch(file, f"{origin}/{corpus.location}/{file.remote}", timeout), folder)
+            _fetch(f"{origin}/{corpus.location}/{file['remote']}", folder / file["name"], file["sha256"], timeout)
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror or error}. Choose another with --out.") from error
     print(
@@ -67,69 +91,53 @@ def download(name: str, out: str | Path | None = None, timeout: float = 30) -> P
     return folder
 
 
-def _is_right(file: File, content: bytes) -> bool:
-    return hashlib.sha256(content).hexdigest() == file.sha256
+def _is_present(path: Path, sha256: str) -> bool:
+    """Return whether the file is there. Another of that name is the user's, which pooch would overwrite."""
+    import pooch
 
-
-def _is_present(file: File, folder: Path) -> bool:
-    """Return whether `folder` already has `file`. Something else of that name is the user's, and stops the download."""
-    path = folder / file.name
     if not os.path.lexists(path):
         return False
     require(
-        path.is_file() and path.stat().st_size == file.size and _is_right(file, path.read_bytes()),
+        path.is_file() and pooch.file_hash(str(path)) == sha256,
         f"{path} already exists, and is not the corpus's file. Move it away, or choose another folder with --out.",
     )
     return True
 
 
-def _fetch(file: File, address: str, timeout: float) -> bytes:
-    """Return the checked content of `file`. The largest is 11 MB, so it is held in memory."""
-    content = bytearray()
+def _fetch(address: str, path: Path, sha256: str, timeout: float) -> None:
+    """Save the file whole and checked, or not at all."""
+    import pooch
+    import requests
+
+    def transfer(url: str, draft: str, _: object) -> None:
+        Path(draft).unlink()  # pooch makes it with mode 600, which would hide a shared corpus from other users
+        try:
+            pooch.HTTPDownloader(progressbar=True, timeout=timeout)(url, draft, None)
+            if url.endswith(".gz"):  # pooch.Decompress would keep the archive, and check that and not the text
+                Path(draft).write_bytes(gzip.decompress(Path(draft).read_bytes()))
+        except (requests.RequestException, gzip.BadGzipFile, EOFError, zlib.error) as error:
+            *_, first = causes(error)
+            cause = f"no answer for {timeout:g} seconds" if isinstance(first, TimeoutError) else first
+            raise UserError(
+                f"Cannot download {url}: {cause}. "
+                f"Check the connection and try again, or set {MIRROR_VARIABLE} to a mirror of {ORIGIN}."
+            ) from error
+
     try:
-        with (
-            urllib.request.urlopen(address, timeout=timeout) as response,
-            tqdm(desc=file.name, total=file.size, unit="B", unit_scale=True, file=sys.stderr) as progress,
-        ):
-            stream = gzip.GzipFile(fileobj=response) if file.remote.endswith(".gz") else response
-            while len(content) <= file.size and (chunk := stream.read(_CHUNK_BYTES)):
-                content += chunk
-                progress.update(len(chunk))
-    except (OSError, EOFError, ValueError, HTTPException, zlib.error) as error:
+        pooch.retrieve(address, sha256, path.name, path.parent, downloader=transfer)
+    except UserError:
+        raise
+    except ValueError as error:
         raise UserError(
-            f"Cannot download {address}: {_explain(error, timeout)}. "
-            f"Check the connection and try again, or set {MIRROR_VARIABLE} to a mirror of {ORIGIN}."
+            f"{address} does not match its SHA-256 hash, and was not saved. "
+            "The transfer broke off, or a proxy or mirror sent something else. Try again."
         ) from error
-    require(
-        _is_right(file, bytes(content)),
-        f"{address} does not match its SHA-256 hash, and was not saved. "
-        "The transfer broke off, or a proxy or mirror sent something else. Try again.",
-    )
-    return bytes(content)
-
-
-def _explain(error: Exception, timeout: float) -> str:
-    """Return the cause of a failed transfer in a few words."""
-    if isinstance(error, urllib.error.HTTPError):
-        return f"the server answered {error.code} {error.reason}"
-    cause = error.reason if isinstance(error, urllib.error.URLError) else error
-    return f"no answer for {timeout:g} seconds" if isinstance(cause, TimeoutError) else str(cause)
-
-
-def _save(file: File, content: bytes, folder: Path) -> None:
-    """Write `file` whole or not at all."""
-    draft = folder / f".{file.name}.{uuid.uuid4().hex}.part"
-    try:
-        draft.write_bytes(content)
-        draft.replace(folder / file.name)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _fit_command(name: str, corpus: Corpus, folder: Path) -> str:
     words = ["lit-seq", "fit", "--config", corpus.recipe]
     for split, path in corpus.splits.items():
         words += [f"--data.{split}", str(folder / path)]
-    if corpus.languages:
-        words += ["--data.source", corpus.languages[0], "--data.target", corpus.languages[1]]
+    for side, language in (corpus.languages or {}).items():
+        words += [f"--data.{side}", language]
     return shlex.join([*words, "--out", f"runs/{name}"])

@@ -6,14 +6,12 @@ import re
 import shlex
 import threading
 from collections.abc import Iterator
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from lit_seq.corpora.catalogue import File
-from lit_seq.corpora.download import CORPORA, MIRROR_VARIABLE, download
+from lit_seq.corpora.download import MIRROR_VARIABLE, catalogue, download
 from lit_seq.errors import UserError
 
 GERMAN = "Ein Hund läuft.\n".encode() * 10_000  # several chunks
@@ -50,8 +48,8 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def describe(name: str, remote: str, content: bytes) -> File:
-    return File(name, remote, len(content), hashlib.sha256(content).hexdigest())
+def describe(name: str, remote: str, content: bytes) -> dict[str, str]:
+    return {"name": name, "remote": remote, "sha256": hashlib.sha256(content).hexdigest()}
 
 
 def contents(folder: Path) -> dict[str, bytes]:
@@ -62,9 +60,9 @@ def contents(folder: Path) -> dict[str, bytes]:
 def server(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Iterator[Server]:
     """Send every download to a local server, which has the corpus `toy`."""
     files = (describe("train.de", "de.gz", GERMAN), describe("train.en", "en", ENGLISH))
-    toy = replace(CORPORA["multi30k"], location="toy", files=files, splits={"train": "train"})
+    toy = catalogue()["multi30k"]._replace(location="toy", files=files, splits={"train": "train"})
     with Server() as server:
-        monkeypatch.setitem(CORPORA, "toy", toy)
+        monkeypatch.setitem(catalogue(), "toy", toy)
         monkeypatch.setenv(MIRROR_VARIABLE, f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.chdir(tmp_path)
@@ -79,12 +77,17 @@ def test_files_arrive_uncompressed_in_the_default_folder() -> None:
     assert contents(Path("data/toy")) == {"train.de": GERMAN, "train.en": ENGLISH}
 
 
+def test_files_have_the_permissions_of_any_new_file() -> None:
+    Path("plain").touch()
+    assert {path.stat().st_mode for path in download("toy").iterdir()} == {Path("plain").stat().st_mode}
+
+
 def test_prints_licence_credit_and_a_command_that_a_shell_splits_rightly(capsys: pytest.CaptureFixture[str]) -> None:
     download("toy", "my corpus")
     printed = capsys.readouterr()
     assert not printed.out
-    assert CORPORA["toy"].licence in printed.err
-    assert CORPORA["toy"].credit in printed.err
+    assert catalogue()["toy"].licence in printed.err
+    assert catalogue()["toy"].credit in printed.err
     assert shlex.split(printed.err.splitlines()[-1]) == [
         *("lit-seq", "fit", "--config", "translation/tiny", "--data.train", str(Path("my corpus/train"))),
         *("--data.source", "de", "--data.target", "en", "--out", "runs/toy"),
@@ -131,7 +134,7 @@ def test_a_page_in_place_of_an_archive_is_reported(server: Server) -> None:
 
 def test_a_missing_file_is_reported_with_its_address(server: Server) -> None:
     del server.files["/toy/en"]
-    with pytest.raises(UserError, match="/toy/en: the server answered 404"):
+    with pytest.raises(UserError, match="/toy/en: 404"):
         download("toy")
 
 
@@ -160,11 +163,11 @@ def test_bad_settings_are_named(monkeypatch: pytest.MonkeyPatch) -> None:
         download("toy")
 
 
-@pytest.mark.parametrize("name", list(CORPORA))
+@pytest.mark.parametrize("name", list(catalogue()))
 def test_each_corpus_is_pinned_and_its_splits_name_its_files(name: str) -> None:
-    corpus = CORPORA[name]
-    endings = [f".{language}" for language in corpus.languages] if corpus.languages else [""]
+    corpus = catalogue()[name]
+    endings = [f".{language}" for language in corpus.languages.values()] if corpus.languages else [""]
     named = {path + ending for path in corpus.splits.values() for ending in endings}
-    assert named == {file.name for file in corpus.files}
+    assert named == {file["name"] for file in corpus.files}
     assert re.search("/[0-9a-f]{40}/", corpus.location)
-    assert all(re.fullmatch("[0-9a-f]{64}", file.sha256) for file in corpus.files)
+    assert all(re.fullmatch("[0-9a-f]{64}", file["sha256"]) for file in corpus.files)
