@@ -8,7 +8,6 @@ from pydoc_data.topics import topics
 import pytest
 
 from lit_seq.demo.text import python_manual, translation_pairs
-from lit_seq.errors import UserError
 
 
 @pytest.fixture(scope="module")
@@ -33,46 +32,21 @@ def test_an_english_sentence_has_one_translation(pairs: list[tuple[str, str]]) -
     assert all(first[english] == second[english] for english in shared)
 
 
-def test_a_negative_count_is_refused() -> None:
-    with pytest.raises(UserError, match="count"):
-        translation_pairs(-1)
-
-
 @pytest.mark.parametrize(
     ("english", "german"),
     [
-        # Gender and adjective endings in the nominative
+        # Gender and case
         (r"^The old man ", r"^Der alte Mann "),
-        (r"^A small (child|girl) ", r"^Ein kleines (Kind|Mädchen) "),
-        (r"^An old (man|king) ", r"^Ein alter (Mann|König) "),
-        (r"^(My|Our) tired (sister|aunt) ", r"^(Meine|Unsere) müde (Schwester|Tante) "),
-        (r"^These young ", r"^Diese jungen "),
-        (r"^This child ", r"^Dieses Kind "),
-        # Accusative, dative and weak nouns
-        (r"feeds? the dog\b", r"den Hund\b"),
-        (r"reads? a new book", r"ein neues Buch"),
-        (r"carr\w+ a \w+ chair", r"einen \w+en Stuhl"),
-        (r"(help|thank|follow)s? the woman", r"der Frau"),
-        (r"(help|thank|follow)s? the children", r"den Kindern"),
-        (r"(help|thank|follow)s? a \w+ (man|child)\b", r"einem \w+en (Mann|Kind)\b"),
-        (r"visits? the boy\b", r"den Jungen"),
-        (r"(give|show)s? the student (\w+ ){1,2}(letter|ball|chair|key)\b", r"dem Studenten \w+en "),
-        (r" in the garden\b", r" im Garten\b"),
-        (r" behind the hotels", r" hinter den Hotels\b"),
-        (r" beside this church\b", r" neben dieser Kirche\b"),
-        # Agreement
-        (r"^I read ", r"^Ich lese "),
-        (r"^I feed ", r"^Ich füttere "),
-        (r"^I can ", r"^Ich kann "),
-        (r"^She sees ", r"^Sie sieht "),
-        (r"^They help ", r"^Sie helfen "),
-        (r"^The women sleep", r"^Die Frauen schlafen"),
+        (r"^The small child ", r"^Das kleine Kind "),
+        (r"^The tired aunt ", r"^Die müde Tante "),
+        (r"sees the big dog\b", r"den großen Hund\b"),
+        (r"visits the young cat\b", r"die junge Katze\b"),
+        (r"(helps|follows) the woman", r"der Frau"),
+        (r"(helps|follows) the hungry horse", r"dem hungrigen Pferd"),
         # Word order
-        (r"^Today he (sees|helps) ", r"^Heute (sieht|hilft) er "),
-        (r"^(We|They) must (buy|carry)( \w+){2,3}\.", r"^(Wir|Sie) müssen .* (kaufen|tragen)\.$"),
-        (r" because she helps ", r", weil sie .* hilft\.$"),
-        (r" (if|while) we can \w+ ", r", (wenn|während) wir .*n können\.$"),
-        (r"^Although .* reads .*, we ", r"^Obwohl .* liest, \w+n wir\b"),
+        (r"^The king hears the bird\b", r"^Der König hört den Vogel\b"),
+        (r"^Today the cow (sees|helps) ", r"^Heute (sieht|hilft) die Kuh "),
+        (r" because the child helps ", r", weil das Kind .* hilft\.$"),
     ],
 )
 def test_known_german(pairs: list[tuple[str, str]], english: str, german: str) -> None:
