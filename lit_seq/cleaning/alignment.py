@@ -29,10 +29,10 @@ _LEAST_TRUSTED = 0.2
 _MOST_TRAINED = 100_000
 _DIM = 256
 _BATCH = 512
-_START = 0.01
-_RATE = 0.01
+_INITIAL_SD = 0.01
+_LEARNING_RATE = 0.01
 _TEMPERATURE = 0.15
-_RIVALS = 1000
+_HUBNESS_SAMPLE = 1000
 _LENGTH_WEIGHT = 0.1
 _RANDOM_PAIRINGS = 10_000
 _PAIRS_AT_ONCE = 2048
@@ -43,11 +43,11 @@ class Alignment(NamedTuple):
 
     Attributes:
         scores: (N,) The share of random pairings that are less alike.
-        outdone: (N, len(SHIFTS)) Whether the source is more like the target that many lines further on.
+        prefers_neighbour: (N, len(SHIFTS)) Whether the source is more like the target that many lines further on.
     """
 
     scores: np.ndarray
-    outdone: np.ndarray
+    prefers_neighbour: np.ndarray
 
 
 def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.ndarray, seed: int) -> Alignment:
@@ -60,14 +60,14 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
         seed: Decides the embedders' start, their batches and the random pairings.
     """
     folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
-    scores, outdone = np.ones(len(rows)), np.zeros((len(rows), len(SHIFTS)), bool)
+    scores, prefers_neighbour = np.ones(len(rows)), np.zeros((len(rows), len(SHIFTS)), bool)
 
     def score_fold(trusted: np.ndarray, epochs: int, fold: int) -> None:
         held, random = folds == fold, np.random.default_rng([seed, epochs, fold])
         embedder = _Embedder(stores, random.permutation(rows[trusted & ~held])[:_MOST_TRAINED], epochs, random)
         scores[held] = embedder.score(rows[held])
         if epochs == _EPOCHS[-1]:
-            outdone[held] = embedder.outdone(rows[held])
+            prefers_neighbour[held] = embedder.prefers_neighbour(rows[held])
 
     bar = tqdm(desc="Learning", total=len(_EPOCHS) * _FOLDS, leave=False, delay=2, disable=not is_watched())
     with fast_matmul(), _a_thread_per_fold() as pool, bar:
@@ -75,7 +75,7 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
             trusted = scores >= min(max(choose_threshold(scores), 0.5), np.quantile(scores, 1 - _LEAST_TRUSTED))
             for _ in pool.map(functools.partial(score_fold, trusted, epochs), np.unique(folds)):
                 bar.update()
-    return Alignment(scores, outdone)
+    return Alignment(scores, prefers_neighbour)
 
 
 @contextlib.contextmanager
@@ -100,12 +100,12 @@ class _Embedder:
         self, stores: Sequence[TokenStore], rows: np.ndarray, epochs: int, random: np.random.Generator
     ) -> None:
         self._stores, self._random = stores, random
-        self._table = torch.from_numpy(random.standard_normal((len(stores[0].counts), _DIM), np.float32) * _START)
+        self._table = torch.from_numpy(random.standard_normal((len(stores[0].counts), _DIM), np.float32) * _INITIAL_SD)
         self._fit(rows, epochs)
-        self._rivals = self._embed(rows[:_RIVALS], rows[:_RIVALS])
+        self._sample = self._embed(rows[:_HUBNESS_SAMPLE], rows[:_HUBNESS_SAMPLE])
         ratios = self._length_ratios(rows, rows)
-        self._usual_ratio = np.median(ratios)
-        self._usual_deviation = max(np.median(abs(ratios - self._usual_ratio)), 0.05)
+        self._median_ratio = np.median(ratios)
+        self._median_deviation = max(np.median(abs(ratios - self._median_ratio)), 0.05)
 
     def _embed(self, source_rows: np.ndarray, target_rows: np.ndarray) -> tuple[Tensor, ...]:
         padded = [store.padded(rows) for store, rows in zip(self._stores, (source_rows, target_rows), strict=True)]
@@ -126,33 +126,33 @@ class _Embedder:
             sources, targets = self._embed(batch, batch)
             logits = sources / _TEMPERATURE @ targets.T
             (-logits.log_softmax(0).trace() - logits.log_softmax(1).trace()).backward()
-            optimizer.param_groups[0]["lr"] = _RATE * (1 - step / len(batches))
+            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / len(batches))
             optimizer.step()
             optimizer.zero_grad()
         self._table.requires_grad_(False)
 
-    def _likeness(self, source_rows: np.ndarray, target_rows: np.ndarray) -> np.ndarray:
-        """Return the cosines, less what each sentence has with any other, and less a fine for unequal lengths."""
-        likeness = np.empty(len(source_rows))
-        for start in range(0, len(likeness), _PAIRS_AT_ONCE):
+    def _similarity(self, source_rows: np.ndarray, target_rows: np.ndarray) -> np.ndarray:
+        """Return the cosines, less each sentence's hubness (its similarity to any other) and a length penalty."""
+        similarity = np.empty(len(source_rows))
+        for start in range(0, len(similarity), _PAIRS_AT_ONCE):
             block = slice(start, start + _PAIRS_AT_ONCE)
             sides = self._embed(source_rows[block], target_rows[block])
-            usual = [
+            hubness = [
                 (own / _TEMPERATURE @ other.T).logsumexp(1)
-                for own, other in zip(sides, self._rivals[::-1], strict=True)
+                for own, other in zip(sides, self._sample[::-1], strict=True)
             ]
-            likeness[block] = ((sides[0] * sides[1]).sum(1) - _TEMPERATURE * (usual[0] + usual[1]) / 2).numpy()
-        deviations = (self._length_ratios(source_rows, target_rows) - self._usual_ratio) / self._usual_deviation
-        return likeness - _LENGTH_WEIGHT * np.log1p((deviations / 4) ** 2)
+            similarity[block] = ((sides[0] * sides[1]).sum(1) - _TEMPERATURE * (hubness[0] + hubness[1]) / 2).numpy()
+        deviations = (self._length_ratios(source_rows, target_rows) - self._median_ratio) / self._median_deviation
+        return similarity - _LENGTH_WEIGHT * np.log1p((deviations / 4) ** 2)
 
     def score(self, rows: np.ndarray) -> np.ndarray:
         """Return `Alignment.scores` for pairs that were not learned from."""
         sources, targets = self._random.choice(rows, (2, _RANDOM_PAIRINGS))
-        by_chance = np.sort(self._likeness(sources[sources != targets], targets[sources != targets]))
-        return np.searchsorted(by_chance, self._likeness(rows, rows)) / max(len(by_chance), 1)
+        by_chance = np.sort(self._similarity(sources[sources != targets], targets[sources != targets]))
+        return np.searchsorted(by_chance, self._similarity(rows, rows)) / max(len(by_chance), 1)
 
-    def outdone(self, rows: np.ndarray) -> np.ndarray:
-        """Return `Alignment.outdone`."""
+    def prefers_neighbour(self, rows: np.ndarray) -> np.ndarray:
+        """Return `Alignment.prefers_neighbour`."""
         blocks = []
         for block in np.array_split(rows, -(-len(rows) // _PAIRS_AT_ONCE)):
             places = (np.clip(block + shift, 0, len(self._stores[1]) - 1) for shift in (0, *SHIFTS))

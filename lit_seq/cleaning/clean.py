@@ -99,8 +99,8 @@ def clean(
             foreign = wrong_language(stores, rows, tokens)
             verdicts[rows[foreign]], rows = REASONS.index("wrong-language"), rows[~foreign]
         if "misaligned" not in keep:
-            scores[rows], outdone = score_alignment(stores, rows, groups[rows], seed)
-            misaligned, used = _misaligned(scores[rows], outdone, threshold, pairs.name)
+            scores[rows], prefers_neighbour = score_alignment(stores, rows, groups[rows], seed)
+            misaligned, used = _misaligned(scores[rows], prefers_neighbour, threshold, pairs.name)
             verdicts[rows[misaligned]] = REASONS.index("misaligned")
 
     _write(pairs, encoding, verdicts, scores, files)
@@ -177,7 +177,7 @@ def _join(parts: list[TokenStore]) -> TokenStore:
 
 
 def _misaligned(
-    scores: np.ndarray, outdone: np.ndarray, threshold: float | None, name: str
+    scores: np.ndarray, prefers_neighbour: np.ndarray, threshold: float | None, name: str
 ) -> tuple[np.ndarray, float | None]:
     """Return which pairs are misaligned, and the threshold used."""
     if threshold is not None:
@@ -189,7 +189,7 @@ def _misaligned(
         )
         return np.zeros(len(scores), bool), None
     threshold = choose_threshold(scores)
-    return (scores < threshold) | in_shifted_runs(outdone), threshold
+    return (scores < threshold) | in_shifted_runs(prefers_neighbour), threshold
 
 
 def _write(

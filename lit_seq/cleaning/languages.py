@@ -1,8 +1,8 @@
 """Finds the lines that are not in the language of their side, knowing nothing of any language beforehand.
 
-A language is modelled by how often it uses each subword. The lines that fit their side worst seed a rival model,
-which grows by taking the lines that it fits better. A rival that is only another topic still uses the side's
-commonest subwords, and is dismissed.
+A language is a unigram model of subwords. The lines that fit their side worst seed a cluster with a model of its
+own, which grows by taking the lines that it fits better (hard EM). A cluster that is only another topic still uses
+the side's commonest subwords, and is dismissed.
 """
 
 from collections.abc import Sequence
@@ -15,16 +15,16 @@ _LINES_AT_ONCE = 50_000
 _SMOOTHING = 0.1
 _SEED_SHARE = 0.03
 _ROUNDS = 6
-_MOST_RIVALS = 4
+_MOST_CLUSTERS = 4
 _JOINING_EVIDENCE = 4.0  # nats
 
-# What makes a rival a language.
+# What makes a cluster a language.
 _FEWEST_LINES = 20
 _LEAST_GAP = 2.0  # nats per subword
 _COMMONEST = 30
 _MOST_OVERLAP = 0.14  # in the use of the commonest subwords
 
-# What convicts a line, in nats.
+# The log odds that reject a line, in nats.
 _LEAST_EVIDENCE = 10.0
 _LEAST_EVIDENCE_PER_SUBWORD = 1.0
 
@@ -40,11 +40,11 @@ def wrong_language(stores: Sequence[TokenStore], rows: np.ndarray, tokens: Seque
     is_word = np.array([False, False, *(any(map(str.isalpha, token)) for token in tokens[2:])])
     blocks = -(-len(rows) // _LINES_AT_ONCE)
     source, target = (_Lines(store, rows[::blocks], is_word) for store in stores)
-    rivals = [_rival_odds(source, target), _rival_odds(target, source)]
+    log_odds = [_foreign_log_odds(source, target), _foreign_log_odds(target, source)]
 
     def judge(block: np.ndarray) -> np.ndarray:
         wrong = np.zeros(len(block), bool)
-        for store, of_side in zip(stores, rivals, strict=True):
+        for store, of_side in zip(stores, log_odds, strict=True):
             lines = _Lines(store, block, is_word)
             enough = np.maximum(_LEAST_EVIDENCE, _LEAST_EVIDENCE_PER_SUBWORD * lines.lengths)
             wrong |= np.max([lines.sums(odds[lines.ids]) for odds in of_side], axis=0) > enough
@@ -73,46 +73,46 @@ class _Lines:
         return np.bincount(self.ids[chosen[self.line]], minlength=self._size)
 
 
-def _rival_odds(own: _Lines, other: _Lines) -> list[np.ndarray]:
+def _foreign_log_odds(own: _Lines, other: _Lines) -> list[np.ndarray]:
     """Return, for each language that may have strayed into a side, each subword's log odds in its favour."""
     native, found = np.ones(len(own.lengths), bool), []
-    of_other = _log_shares(other.counts(native))
-    for attempt in range(_MOST_RIVALS):
-        of_own = _log_shares(own.counts(native), less=1)
+    of_other = _log_probabilities(other.counts(native))
+    for attempt in range(_MOST_CLUSTERS):
+        of_own = _log_probabilities(own.counts(native), less=1)
         if attempt == 0:  # the other side's language is the likeliest to stray, and the hardest to find by misfit
             seed = own.sums((of_other - of_own)[own.ids]) > 0
         else:
             fit = own.sums(of_own[own.ids]) / np.maximum(own.lengths, 1)
             seed = native & (fit <= np.quantile(fit[native], _SEED_SHARE))
-        rival, gap = _grow(own, native, seed)
-        inside, outside = own.counts(rival), own.counts(native & ~rival)
-        outnumbered = _FEWEST_LINES <= rival.sum() < (native & ~rival).sum()
+        cluster, gap = _grow(own, native, seed)
+        inside, outside = own.counts(cluster), own.counts(native & ~cluster)
+        outnumbered = _FEWEST_LINES <= cluster.sum() < (native & ~cluster).sum()
         if outnumbered and gap > _LEAST_GAP and _overlap(inside, outside) < _MOST_OVERLAP:
-            found.append(_log_shares(inside) - _log_shares(outside))
-            native &= ~rival
+            found.append(_log_probabilities(inside) - _log_probabilities(outside))
+            native &= ~cluster
         elif attempt:
             break
-    return [*found, of_other - _log_shares(own.counts(native))]
+    return [*found, of_other - _log_probabilities(own.counts(native))]
 
 
-def _grow(lines: _Lines, native: np.ndarray, rival: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the lines that a rival ends up with, and by how many nats per subword it fits them better."""
+def _grow(lines: _Lines, native: np.ndarray, cluster: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the lines that a cluster ends up with, and by how many nats per subword it fits them better."""
     for _ in range(_ROUNDS):
-        inside, outside = lines.counts(rival), lines.counts(native & ~rival)
+        inside, outside = lines.counts(cluster), lines.counts(native & ~cluster)
         # A line is judged without its own subwords, or it would vouch for wherever it is.
-        staying = _log_shares(inside, less=1) - _log_shares(outside)
-        joining = _log_shares(inside) - _log_shares(outside, less=1)
-        evidence = lines.sums(np.where(rival[lines.line], staying[lines.ids], joining[lines.ids]))
-        rival = native & (evidence > _JOINING_EVIDENCE)
-    return rival, evidence[rival].sum() / max(lines.lengths[rival].sum(), 1)
+        staying = _log_probabilities(inside, less=1) - _log_probabilities(outside)
+        joining = _log_probabilities(inside) - _log_probabilities(outside, less=1)
+        evidence = lines.sums(np.where(cluster[lines.line], staying[lines.ids], joining[lines.ids]))
+        cluster = native & (evidence > _JOINING_EVIDENCE)
+    return cluster, evidence[cluster].sum() / max(lines.lengths[cluster].sum(), 1)
 
 
-def _log_shares(counts: np.ndarray, less: int = 0) -> np.ndarray:
+def _log_probabilities(counts: np.ndarray, less: int = 0) -> np.ndarray:
     return np.log((np.maximum(counts - less, 0) + _SMOOTHING) / (counts.sum() + _SMOOTHING * len(counts)))
 
 
 def _overlap(inside: np.ndarray, outside: np.ndarray) -> float:
-    """Return how far a rival uses the others' commonest subwords as they do, from 0 to 1."""
+    """Return how far a cluster uses the others' commonest subwords as they do, from 0 to 1."""
     commonest = np.argsort(-outside)[:_COMMONEST]
     ours, theirs = (counts[commonest] / max(counts.sum(), 1) for counts in (inside, outside))
     return float(np.minimum(ours, theirs).sum() / theirs.sum())

@@ -38,11 +38,11 @@ def choose_threshold(scores: np.ndarray) -> float:
     return float(thresholds[np.where(lost > _MOST_LOST, np.inf, cost).argmin()])
 
 
-def in_shifted_runs(outdone: np.ndarray) -> np.ndarray:
+def in_shifted_runs(prefers_neighbour: np.ndarray) -> np.ndarray:
     """Return which pairs lie in a run whose sources, all but one, prefer the targets at one same shift.
 
     In running text, or in a sorted file, a neighbour's translation is too alike to score as a random one does.
     """
-    windows = sliding_window_view(np.pad(outdone, [(_RUN - 1, _RUN - 1), (0, 0)]), _RUN, axis=0)
+    windows = sliding_window_view(np.pad(prefers_neighbour, [(_RUN - 1, _RUN - 1), (0, 0)]), _RUN, axis=0)
     is_run = windows.sum(2, dtype=np.uint8) >= _RUN - 1
-    return (sliding_window_view(is_run, _RUN, axis=0).any(2) & outdone).any(1)
+    return (sliding_window_view(is_run, _RUN, axis=0).any(2) & prefers_neighbour).any(1)
