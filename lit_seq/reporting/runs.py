@@ -12,20 +12,22 @@ import yaml
 
 from lit_seq.errors import UserError, require
 from lit_seq.readers.lines import read_lines
+from lit_seq.scoring.metrics import HIGHER_IS_BETTER
 from lit_seq.training.samples import SAMPLES_FILE
 
 
 @dataclass
 class Run:
-    """A run's name, the finite numbers of each row of its metrics, its settings by dotted name, and its samples."""
+    """A run's name and colour, the finite numbers in each row of its metrics, its dotted settings and its samples."""
 
     name: str
+    colour: str
     rows: list[dict[str, float]]
     settings: dict[str, str]
     samples: list[dict[str, Any]]
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Path, colour: str) -> Self:
         """Read what is there so far."""
         metrics, config, samples = (folder / name for name in ("metrics.csv", "config.yaml", SAMPLES_FILE))
         require(folder.exists(), f"{folder}: not found. Give a run folder.")
@@ -36,11 +38,16 @@ class Run:
             written = json.loads(samples.read_bytes())["samples"] if samples.exists() else []
         except (OSError, ValueError, KeyError, TypeError, RecursionError, csv.Error, yaml.YAMLError) as error:
             raise UserError(f"A file in {folder} cannot be read: {' '.join(str(error).split())}") from None
-        return cls(str(folder), [row for row in rows if {"step", "seconds"} <= row.keys()], settings, written)
+        return cls(str(folder), colour, [row for row in rows if {"step", "seconds"} <= row.keys()], settings, written)
 
     def points(self, across: str, name: str) -> list[tuple[float, float]]:
         """Return the values of one column against those of another."""
         return [(row[across], row[name]) for row in self.rows if name in row]
+
+    def best(self, name: str) -> tuple[float, float] | None:
+        """Return the step at which a score was best, and its value."""
+        choose = max if name.endswith(HIGHER_IS_BETTER) else min
+        return choose(self.points("step", name), key=lambda point: point[1], default=None)
 
 
 def _numbers(row: dict[str, str]) -> dict[str, float]:

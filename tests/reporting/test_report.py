@@ -2,12 +2,12 @@ import re
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
+import matplotlib
 import pytest
 from lightning.pytorch.loggers import CSVLogger
 
 import lit_seq
 from lit_seq.cli.main import run
-from lit_seq.reporting.charts import ticks
 from tests import toys
 from tests.runs import harness
 
@@ -41,7 +41,7 @@ def test_a_page_shows_finished_and_unfinished_runs_and_keeps_their_text_as_text(
     run(["report", *map(str, folders), "-o", str(tmp_path / "page.html")])
     page = (tmp_path / "page.html").read_text()
     parsed = Parsed(page)
-    assert {"svg", "mark", "polyline"} <= set(parsed.tags) and not {"script", "b", "link", "img"} & set(parsed.tags)
+    assert {"svg", "mark", "path"} <= set(parsed.tags) and not {"script", "b", "link", "img"} & set(parsed.tags)
     assert parsed.text.count(HOSTILE) == 4 and not re.search("https?:", page)
     assert all(text in parsed.text for text in ("model.network.dropout", "standard deviation", "Generated", "val_bleu"))
     assert "model.optimizer.lr" not in parsed.text
@@ -54,10 +54,16 @@ def test_a_folder_that_is_no_run_is_refused(tmp_path):
         lit_seq.report(tmp_path)
 
 
-@pytest.mark.parametrize(("low", "high"), [(0, 1), (3.2, 3.2), (0, 0), (-5, 1e9), (1e-7, 3e-7)])
-def test_ticks_are_few_and_span_the_values(low, high):
-    marks = ticks(low, high)
-    assert 2 <= len(marks) <= 8 and marks[0] <= low + 1e-20 and marks[-1] >= high - 1e-20
+def test_a_chart_spans_its_values_and_the_table_has_the_best(tmp_path):
+    name = r"val_$\frac$<i>"
+    (tmp_path / "metrics.csv").write_text(f"step,seconds,val_bleu,{name}\n1000,1,10,7\n2000,2,30,nan\n3000,3,20,5\n")
+    with matplotlib.rc_context({"text.usetex": True}):  # a user's own settings change nothing
+        page = lit_seq.report(tmp_path)
+    assert page == lit_seq.report(tmp_path)
+    assert f"val_bleu 30 at step 2,000 {name} 5 at step 3,000" in " ".join(Parsed(page).text.split())
+    by_step, *others = (Parsed(figure).text.split() for figure in re.findall("<figure>.*?</figure>", page, re.S))
+    assert {"val_bleu", "step", "0", "3k", "10", "30", str(tmp_path)} <= set(by_step)
+    assert [words[0] for words in others] == ["val_bleu", name, name]
 
 
 def test_a_logger_that_takes_text_gets_the_samples_escaped(tmp_path):
