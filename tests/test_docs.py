@@ -1,5 +1,7 @@
 """The README, the guide to extending and the notebooks run as written, at a small budget and on toy text."""
 
+import ast
+import html
 import re
 import shlex
 import sys
@@ -70,16 +72,44 @@ def test_the_guide_to_extending(corpora):
     assert 0 < trainer.callback_metrics["val_loss"] < 0.3
 
 
-@pytest.mark.parametrize(
-    ("name", "shown"), [("translator", "<iframe"), ("self-paced", "<mark"), ("language-model", "growing")]
-)
-def test_a_notebook(corpora, name, shown):
+@pytest.mark.parametrize("name", [path.stem for path in sorted((ROOT / "notebooks").glob("*.ipynb"))])
+def test_a_notebook(corpora, name):
     notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)
-    for cell in notebook.cells:
-        cell.source = re.sub(r"steps = \d+", "steps = 2", cell.source)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    for cell in cells:
+        cell.source = re.sub(r"steps = \d+", "steps = 2; __import__('lightning').seed_everything(0)", cell.source)
         cell.source = re.sub(r"lit_seq.download\(", "__import__('pathlib').Path('data', ", cell.source)
     NotebookClient(notebook, timeout=200).execute()
-    assert any(shown in str(cell.get("outputs")) for cell in notebook.cells)
+    outputs = [output for cell in cells for output in cell.outputs]
+    printed = "".join(output.text for output in outputs if output.get("name") == "stdout")
+    results = [output.data for output in outputs if output.output_type == "execute_result"]
+    shown = [result.get("text/html") or ast.literal_eval(result["text/plain"]) for result in results]
+
+    def check_report(frame, *runs):
+        page = html.unescape(re.fullmatch('<iframe sandbox srcdoc="(.*?)".*', frame, re.S)[1])
+        assert re.findall("<h3>(.*)</h3>", page) == list(runs) and "<svg" in page
+        assert re.search(r"<th>val_bleu</th>" + r"\s*<td>[\d.]+ <small>at step [12]</small></td>" * len(runs), page)
+
+    if name == "translator":
+        translations, nbest, report = shown
+        model = lit_seq.load("runs/translator")
+        assert len(translations) == 2 and set(" ".join(translations)) <= set(" ".join(toys.lines(200)).upper())
+        assert len(set(nbest)) == 3 and nbest == sorted(nbest, key=lambda each: -each[1])
+        assert nbest[0][0] == model.translate(["Eine Frau liest ein Buch."])[0]
+        check_report(report, "runs/translator")
+    elif name == "self-paced":
+        report, table, (confidence, words) = shown
+        check_report(report, "runs/plain", "runs/self-paced")
+        _, (figure, text) = re.findall(r"<tr><td>(.*?)</td><td.*?>(.*?)</td></tr>", table)
+        assert 0 < confidence < 1 and figure == f"{confidence:.2f}"
+        doubted = [word["text"] for word in words if word["confidence"] < 0.5]
+        assert doubted and [html.unescape(word) for word in re.findall("<mark.*?>(.*?)</mark>", text)] == doubted
+    else:
+        assert re.search(r"^the company said\s+\w", printed, re.M)
+        rows = re.findall(r"^([12])  (\w+) +(\d+\.\d)$", printed, re.M)
+        assert " ".join(word for _, word, _ in rows) == "the companies are growing the companies is growing"
+        bits = [float(row[2]) for row in rows]
+        assert min(bits) > 0 and bits[:2] == bits[4:6]  # the two lines begin alike
 
 
 def test_tensorboard_gets_scores_and_samples(corpora):
