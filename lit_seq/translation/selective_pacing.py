@@ -121,7 +121,7 @@ def _first_verdicts(data: ParallelDataModule) -> np.ndarray:
         say("Trusted     all pairs: the corpus is too small, or too noisy, to judge their alignment")
         return joined
     scores = alignment.scores
-    joined[(scores < choose_threshold(scores)) | in_shifted_runs(alignment.outdone)] = _WAITING
+    joined[(scores < choose_threshold(scores)) | in_shifted_runs(alignment.prefers_neighbour)] = _WAITING
     joined[(joined > 0) & (scores < _HOPELESS)] = _NEVER
     say(f"Trusted     {counted(int((joined == 0).sum()), 'pair')}; {(joined > 0).sum():,} are set aside as misaligned")
     return joined

@@ -167,9 +167,9 @@ def test_the_threshold_follows_the_share_of_misaligned_pairs():
 
 
 def test_only_a_run_at_one_shift_counts_as_shifted():
-    outdone, rng = np.zeros((100, 4), bool), random.Random(0)
-    outdone[:20, 1] = True
-    outdone[9, 1] = False
+    prefers_neighbour, rng = np.zeros((100, 4), bool), random.Random(0)
+    prefers_neighbour[:20, 1] = True
+    prefers_neighbour[9, 1] = False
     for row in range(40, 100):
-        outdone[row, rng.randrange(4)] = True
-    assert np.flatnonzero(in_shifted_runs(outdone)).tolist() == [row for row in range(20) if row != 9]
+        prefers_neighbour[row, rng.randrange(4)] = True
+    assert np.flatnonzero(in_shifted_runs(prefers_neighbour)).tolist() == [row for row in range(20) if row != 9]
