@@ -44,7 +44,21 @@ class Selection(NamedTuple):
 
 
 class BucketedDataModule(TextDataModule):
-    """Filters examples by length, and deals batches of similar lengths to the ranks."""
+    """Filters examples by length, and deals batches of similar lengths to the ranks.
+
+    Args:
+        batch_tokens: The most tokens on any one side of a rank's batch, padding included.
+        batch_size: The most examples in it.
+        min_length: Training examples with fewer tokens on a side are dropped.
+        max_length: Training examples with more tokens on a side are dropped.
+        truncate: Cut longer training examples to `max_length` tokens, and drop none for their length.
+        batching: How examples are grouped: `Buckets` or `Windows`. By default, by the length over the whole epoch.
+        shuffle: Without it, training follows the order of the files.
+        last_batch: With a `batch_size`, whether to `keep`, `drop` or `refuse` examples that do not fill a step.
+        weights: For each corpus of `train`, how often its examples are seen in an epoch, such as 0.5 or 2.
+        curriculum: Start with the easiest examples.
+        subword_dropout: The share of training subwords that are spelled in smaller ones, anew in each epoch.
+    """
 
     batch_setting = "batch_tokens"
     max_ratio: float | None = None

@@ -54,6 +54,11 @@ class Layout(NamedTuple):
 class TextDataModule(LightningDataModule, ABC):
     """The base of the DataModules. Everything is prepared on first use and cached by content.
 
+    Args:
+        encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
+        seed: Chooses the held-out part.
+        threads: The cores that preparation uses; by default all.
+
     Attributes:
         order_seed: Decides the order of the batches. A run sets it to its own seed.
         given: The vocabulary that `use` was called with.

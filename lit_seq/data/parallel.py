@@ -15,7 +15,7 @@ from lit_seq.tokenization.tokenizers import Tokenizer
 
 
 class ParallelDataModule(BucketedDataModule):
-    """Sentence pairs.
+    """Sentence pairs. `BucketedDataModule` has the settings of filters and batches.
 
     Args:
         train: A prefix (`corpus/train` finds `train.de` and `train.en`), `[source_file, target_file]`, a table
@@ -29,22 +29,8 @@ class ParallelDataModule(BucketedDataModule):
         tokenizer: For both sides, or for the source if there is a `target_tokenizer`. Left as it is, a
             `SentenceEmbedder` makes it larger and lower-cased.
         target_tokenizer: For the target alone.
-        batch_tokens: The most tokens on either side of one rank's batch, padding included.
-        batch_size: The most pairs in it.
-        min_length: Training pairs with fewer tokens on a side are dropped.
-        max_length: Training pairs with more tokens on a side are dropped.
         max_ratio: Training pairs with one side more than this many times as long as the other are dropped.
-        truncate: Cut longer training pairs to `max_length` tokens, and drop none for their length.
-        batching: How pairs are grouped: `Buckets` or `Windows`. By default, by the length over the whole epoch.
-        shuffle: Without it, training follows the order of the files.
-        last_batch: With a `batch_size`, whether to `keep`, `drop` or `refuse` pairs that do not fill a step.
-        weights: For each corpus of `train`, how often its pairs are seen in an epoch, such as 0.5 or 2.
-        curriculum: Start with the easiest pairs.
-        subword_dropout: The share of training subwords that are spelled in smaller ones, anew in each epoch.
         bleu_tokenizer: sacreBLEU's tokenizer, such as `13a`, `none` or `zh`. By default it suits the target's script.
-        encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
-        seed: Chooses the held-out part.
-        threads: The cores that preparation uses; by default all.
     """
 
     unit = "pair"

@@ -60,8 +60,6 @@ class SentenceEmbedder(Task):
         skip_unknown: Leave out units that are not in the vocabulary, instead of giving them a shared vector.
         valid_similarity: A file of scored sentence pairs, or several, for `val_pearson` and `val_spearman`.
         test_similarity: Likewise, for `test`.
-        optimizer: The optimizer and its peak learning rate.
-        schedule: How the rate follows the run's budget.
 
     Attributes:
         usual_tokenizer: What the DataModule fits, unless it was given a tokenizer.

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torchmetrics.functional import pearson_corrcoef, spearman_corrcoef
 
 from lit_seq.embedding.margin import NO_NEGATIVE, advantages, hardest_negatives, margin_losses
 
@@ -20,14 +21,6 @@ def retrieval_scores(sources: Tensor, targets: Tensor, texts: np.ndarray, margin
 
 def correlations(predicted: np.ndarray, gold: np.ndarray) -> dict[str, float]:
     """Return Pearson's and Spearman's correlation."""
-    return {"pearson": _pearson(predicted, gold), "spearman": _pearson(_ranks(predicted), _ranks(gold))}
-
-
-def _pearson(first: np.ndarray, second: np.ndarray) -> float:
-    return 100 * float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) else 0.0
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Rank from 1. Equal values share their mean rank."""
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - (counts - 1) / 2)[inverse]
+    measures = {"pearson": pearson_corrcoef, "spearman": spearman_corrcoef}
+    columns = torch.tensor(np.stack([predicted, gold]), dtype=torch.float64)
+    return {name: 100 * float(measure(*columns)) if np.ptp(predicted) else 0.0 for name, measure in measures.items()}

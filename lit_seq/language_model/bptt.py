@@ -41,9 +41,6 @@ class BPTTDataModule(TextDataModule):
         stride: Evaluate in windows of `bptt` tokens that slide by this many, in the place of carrying the state.
         valid_batch_size: The columns, over all ranks, into which `valid` is cut. Each starts from a fresh state.
         test_batch_size: The same for `test`. Published figures use 1.
-        encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
-        seed: Chooses the held-out part.
-        threads: The cores that preparation uses; by default all.
     """
 
     running = True

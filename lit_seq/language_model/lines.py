@@ -12,7 +12,7 @@ from lit_seq.tokenization.tokenizers import Tokenizer, Words
 
 
 class LinesDataModule(BucketedDataModule):
-    """Independent lines, each read from a fresh state.
+    """Independent lines, each read from a fresh state. `BucketedDataModule` has the settings of filters and batches.
 
     Args:
         train: A file, a list of files, or in Python a list of lines.
@@ -22,20 +22,6 @@ class LinesDataModule(BucketedDataModule):
         outliers: Text from outside the domain. `test` then logs how well the model tells it from its own.
         lexicon: A list of words, one a line. `test` then logs the word perplexity among these alone.
         tokenizer: Turns lines into ids.
-        batch_tokens: The most tokens in one rank's batch, padding included.
-        batch_size: The most lines in it.
-        min_length: Training lines with fewer tokens are dropped.
-        max_length: Training lines with more tokens are dropped.
-        truncate: Cut longer training lines to `max_length` tokens, and drop none for their length.
-        batching: How lines are grouped: `Buckets` or `Windows`. By default, by the length over the whole epoch.
-        shuffle: Without it, training follows the order of the files.
-        last_batch: With a `batch_size`, whether to `keep`, `drop` or `refuse` lines that do not fill a step.
-        weights: For each corpus of `train`, how often its lines are seen in an epoch, such as 0.5 or 2.
-        curriculum: Start with the easiest lines.
-        subword_dropout: The share of training subwords that are spelled in smaller ones, anew in each epoch.
-        encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
-        seed: Chooses the held-out part.
-        threads: The cores that preparation uses; by default all.
     """
 
     def __init__(

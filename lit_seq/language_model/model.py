@@ -49,14 +49,8 @@ class LanguageModel(NextTokenTask):
 
     Args:
         network: The causal network.
-        embeddings: The input vectors.
-        head: The output layer.
-        add_ons: Methods that weigh or extend the loss.
         label_smoothing: The share of each target that training spreads over the vocabulary.
-        optimizer: The optimizer and its peak learning rate.
-        schedule: How the rate follows the run's budget.
         adaptations: Methods that learn from the text while scoring it. `validate` and `test` report them apart.
-        compile: Train through `torch.compile`.
     """
 
     network: Backbone

@@ -43,7 +43,7 @@ def _check(network: Backbone | EncoderDecoder, name: str) -> None:
     def expect(found: Tensor, expected: Tensor, fault: str) -> None:
         require(found.shape == expected.shape and torch.allclose(found, expected, atol=1e-8), f"{name} {fault}.")
 
-    read = reader(source)
+    read, select = reader(source), torch.no_grad()(getattr(network, "select", select_rows))
     full = read(x, None, every).hidden
     require(full.shape == x.shape, f"{name} turns the shape {tuple(x.shape)} into {tuple(full.shape)}.")
     expect(read(x, None, every).hidden, full, "gives another output the second time: it keeps state, or always drops")
@@ -55,7 +55,7 @@ def _check(network: Backbone | EncoderDecoder, name: str) -> None:
         (every[[2, 0, 0]], "has a state whose axis 0 is not the batch"),
     ):
         try:
-            state = start.state if rows is every else select_rows(start.state, rows)
+            state = start.state if rows is every else select(start.state, rows)
         except (IndexError, RuntimeError):
             raise UserError(f"{name} {fault}.") from None
         for first, last in ((3, 4), (4, 5), (5, _LENGTH)):
@@ -70,6 +70,8 @@ def _check(network: Backbone | EncoderDecoder, name: str) -> None:
         except RuntimeError:
             raise UserError(f"{name} {fault}.") from None
         expect(beams, full.repeat_interleave(2, 0), fault)
+        padded = network.decode(x, network.encode(source, mask), None, mask).hidden
+        expect(padded[mask], full[mask], "gives other outputs when it is told of the target's padding")
 
     network.train()
     output = read(x, None, every)

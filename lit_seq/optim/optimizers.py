@@ -13,7 +13,7 @@ from lit_seq.part import Part
 
 
 class Optimizer(Part, ABC):
-    """The settings of an optimizer.
+    """The settings that all optimizers take. A subclass documents only what it adds.
 
     Args:
         lr: The peak learning rate, which the schedule scales.
@@ -76,13 +76,8 @@ class Muon(Optimizer):
     """Muon on the network's matrices and AdamW on everything else. It learns most per step.
 
     Args:
-        lr: The peak learning rate, which the schedule scales.
-        weight_decay: Applies to matrices and embeddings, not to biases and norms.
-        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
-        norm_type: The p of that p-norm.
         momentum: Muon's Nesterov momentum.
         betas: AdamW's decay rates.
-        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     def __init__(
@@ -108,13 +103,8 @@ class AdamW(Optimizer):
     """Adam with decoupled weight decay.
 
     Args:
-        lr: The peak learning rate, which the schedule scales.
-        weight_decay: Applies to matrices and embeddings, not to biases and norms.
-        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
-        norm_type: The p of that p-norm.
         betas: The decay rates of the gradient's mean and square.
         amsgrad: Use the AMSGrad variant.
-        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     def __init__(
@@ -146,12 +136,7 @@ class SGD(Optimizer):
     """Stochastic gradient descent.
 
     Args:
-        lr: The peak learning rate, which the schedule scales.
-        weight_decay: Applies to matrices and embeddings, not to biases and norms.
-        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
-        norm_type: The p of that p-norm.
         momentum: The share of the last update that is kept.
-        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     def __init__(
@@ -175,12 +160,7 @@ class AdaDelta(Optimizer):
     """AdaDelta (Zeiler 2012).
 
     Args:
-        lr: The peak learning rate, which the schedule scales.
-        weight_decay: Applies to matrices and embeddings, not to biases and norms.
-        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
-        norm_type: The p of that p-norm.
         rho: The decay rate of the running squares.
-        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     def __init__(
@@ -205,12 +185,7 @@ class TorchOptimizer(Optimizer):
 
     Args:
         path: Its class, such as `torch.optim.RAdam`.
-        lr: The peak learning rate, which the schedule scales.
-        weight_decay: Applies to matrices and embeddings, not to biases and norms.
-        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
-        norm_type: The p of that p-norm.
         arguments: Its other arguments.
-        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     def __init__(

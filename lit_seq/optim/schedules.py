@@ -45,7 +45,6 @@ class Linear(Schedule):
     Args:
         warmup: The share of the budget spent rising.
         decay: The share spent falling.
-        passes: Without a budget in steps or epochs, the run ends after this many passes over the data at most.
     """
 
     def __init__(self, warmup: float = 0.05, decay: float = 0.9, passes: float = 40) -> None:
@@ -65,7 +64,6 @@ class Cosine(Schedule):
     Args:
         warmup: The share of the budget spent rising.
         floor: The share of the peak that is left at the end.
-        passes: Without a budget in steps or epochs, the run ends after this many passes over the data at most.
     """
 
     def __init__(self, warmup: float = 0.05, floor: float = 0.0, passes: float = 40) -> None:
@@ -85,7 +83,6 @@ class InverseSqrt(Schedule):
 
     Args:
         warmup_steps: The step of the peak.
-        passes: Without a budget in steps or epochs, the run ends after this many passes over the data at most.
     """
 
     def __init__(self, warmup_steps: int = 400, passes: float = 40) -> None:
@@ -104,7 +101,6 @@ class Plateau(Schedule):
         divisor: What the rate is divided by.
         patience: The validations without a new best that are let pass first.
         warmup_steps: The steps spent rising to the peak.
-        passes: Without a budget in steps or epochs, the run ends after this many passes over the data at most.
     """
 
     def __init__(self, divisor: float = 4.0, patience: int = 0, warmup_steps: int = 0, passes: float = 40) -> None:
@@ -132,7 +128,6 @@ class TorchSchedule(Schedule):
     Args:
         path: Its class, such as `torch.optim.lr_scheduler.StepLR`.
         arguments: Its arguments, in optimizer steps.
-        passes: Without a budget in steps or epochs, the run ends after this many passes over the data at most.
     """
 
     def __init__(self, path: str, arguments: dict[str, Any] | None = None, passes: float = 40) -> None:

@@ -2,11 +2,10 @@
 
 import math
 
-import torch
+import numpy as np
 from torch import Tensor
-from torchmetrics import Metric
 
-from lit_seq.ranks import host_group
+from lit_seq.ranks import gather
 
 HIGHER_IS_BETTER = ("accuracy", "bleu", "chrf", "retrieval", "pearson", "spearman")
 
@@ -16,20 +15,18 @@ def perplexity_of(loss: float) -> float:
     return math.inf if loss > 700 else math.exp(loss)
 
 
-class TokenTotals(Metric):
+class TokenTotals:
     """Loss, perplexity and accuracy per token, from sums kept on the host in float64."""
 
-    totals: Tensor
-
     def __init__(self) -> None:
-        super().__init__(process_group=host_group())
-        self.add_state("totals", torch.zeros(3, dtype=torch.float64), dist_reduce_fx="sum")
+        self._totals = np.zeros(3)
 
     def update(self, nll: Tensor, correct: Tensor) -> None:
         """Count real tokens, given each one's NLL (N,) and whether it was the model's first choice (N,)."""
-        self.totals += torch.stack([nll.cpu().double().sum(), correct.cpu().sum(), torch.tensor(len(nll))])
+        self._totals += (nll.cpu().double().sum().item(), correct.sum().item(), len(nll))
 
     def compute(self) -> dict[str, float]:
-        nll, correct, tokens = self.totals.tolist()
+        """Return the scores over all ranks."""
+        nll, correct, tokens = np.sum(gather(self._totals), axis=0).tolist()
         loss = nll / max(tokens, 1)
         return {"loss": loss, "perplexity": perplexity_of(loss), "accuracy": correct / max(tokens, 1), "tokens": tokens}

@@ -22,8 +22,8 @@ def scaler_of(task: "Task") -> torch.amp.GradScaler | None:
     return getattr(task.trainer.precision_plugin, "scaler", None)
 
 
-def loss_divisor(task: "Task") -> int:
-    """Return what keeps the gradient of a summed loss within float16. It is multiplied back in before the step."""
+def float16_divisor(task: "Task") -> int:
+    """Return 1, or in float16 what keeps a summed loss from overflowing. It is multiplied back in before the step."""
     return _FLOAT16_DIVISOR if scaler_of(task) or task.dtype == torch.float16 else 1
 
 

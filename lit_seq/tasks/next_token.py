@@ -67,7 +67,6 @@ class NextTokenTask(Task):
         require_fraction(label_smoothing=label_smoothing)
         self.label_smoothing = label_smoothing  # first, since the add-ons check the task as it is made
         super().__init__(network, embeddings, optimizer, schedule, head=head, add_ons=add_ons, compile=compile)
-        self._totals: dict[str, TokenTotals] = {}  # in a dict, so that it stays on the host
 
     def build(self, vocabulary: Vocabulary) -> None:
         self.embeddings.build(vocabulary, self.network.dim, paired=isinstance(self.network, EncoderDecoder))
@@ -78,7 +77,10 @@ class NextTokenTask(Task):
         """Return the vectors from which the batch's targets are predicted."""
 
     def loss(self, step: Step, weights: Tensor) -> tuple[Tensor, int]:
-        """Return the head's weighted, label-smoothed cross-entropy, unless an add-on replaces it."""
+        """Return the head's weighted, label-smoothed cross-entropy, unless an add-on replaces it.
+
+        `Head.loss` states the formula. `Softmax` computes the same in chunks, by `kernels/cross_entropy.py`.
+        """
         batch, pack, weights = step.batch, step.packing.pack, step.packing.pack_weights(weights)
         if (loss := self.add_ons.loss(step, weights)) is None:
             loss, _ = self.head.loss(pack(step.output.hidden), pack(batch.targets), weights, self.label_smoothing)
@@ -109,7 +111,7 @@ class NextTokenTask(Task):
         return torch.cat(gold), torch.cat(gold) == torch.cat(top)
 
     def start_evaluation(self) -> None:
-        self._totals["tokens"] = TokenTotals()
+        self._totals = TokenTotals()
 
     def evaluation_pass(self, batch: Batch) -> Output:
         """Call `forward` on a batch of a validation or test set."""
@@ -118,7 +120,7 @@ class NextTokenTask(Task):
     def evaluate(self, batch: Batch) -> None:
         with fast_matmul():
             log_probs, correct = self.token_log_probs(batch, self.evaluation_pass(batch).hidden)
-        self._totals["tokens"].update(-log_probs, correct)
+        self._totals.update(-log_probs, correct)
 
     def finish_evaluation(self) -> dict[str, float]:
-        return self._totals.pop("tokens").compute()
+        return self._totals.compute()

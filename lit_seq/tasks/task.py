@@ -26,7 +26,7 @@ from lit_seq.ranks import sum_over_ranks
 from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.tasks.add_on import AddOn, AddOns, Step
 from lit_seq.tasks.callbacks import callbacks_for
-from lit_seq.tasks.gradients import clip_gradient, diverged, gradients_of, loss_divisor, scaler_of
+from lit_seq.tasks.gradients import clip_gradient, diverged, float16_divisor, gradients_of, scaler_of
 from lit_seq.tasks.restoring import described_in, restore_task, save_task, take_weights
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.budget import budget_of, lift_epoch_defaults
@@ -43,10 +43,10 @@ class Task(Part, LightningModule, ABC):
 
     Args:
         network: The hidden layers.
-        embeddings: Their input vectors.
+        embeddings: The input vectors.
         optimizer: The optimizer and its peak learning rate.
         schedule: How the rate follows the run's budget.
-        head: The output layer, unless `build` makes it.
+        head: The output layer.
         add_ons: Methods that weigh or extend the loss.
         compile: Train through `torch.compile`.
 
@@ -88,12 +88,13 @@ class Task(Part, LightningModule, ABC):
         self.vocabulary: Vocabulary | None = None
         self.tokens_seen = self._pending_terms = 0
         self._epochs_done = 0.0
+        self._batch_rate = 1.0  # `Batch.rate`, by which BPTT chunks of varying length scale the learning rate
         self._launcher_patch = launcher_patch()
         for add_on in self.add_ons:
             add_on.check(self)
             self.scores = (*self.scores, *add_on.scores)
 
-    # The training step, in the order in which it runs
+    # The training step, in the order in which it runs: forward, weights, loss, penalties, mean, rate, clipping
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         self._epochs_done, self._batch_rate = epochs_before_step(self.trainer, batch_index), batch.rate
@@ -102,7 +103,7 @@ class Task(Part, LightningModule, ABC):
         self._pending_terms += terms
         if terms:
             self.log("train_loss", loss.detach() / terms, prog_bar=True, batch_size=1)
-        return loss / loss_divisor(self)
+        return loss / float16_divisor(self)
 
     def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
         """Return a training batch's loss as a sum, and the number of its terms."""
@@ -119,7 +120,7 @@ class Task(Part, LightningModule, ABC):
         terms, self._pending_terms = int(sum_over_ranks(self._pending_terms)), 0
         self.tokens_seen += terms
         batches = self.trainer.world_size * self.trainer.accumulate_grad_batches
-        torch._foreach_mul_(gradients_of(self), loss_divisor(self) * batches / max(terms, 1))
+        torch._foreach_mul_(gradients_of(self), float16_divisor(self) * batches / max(terms, 1))
         self._set_learning_rate(optimizer)
 
     def configure_gradient_clipping(
@@ -128,6 +129,8 @@ class Task(Part, LightningModule, ABC):
         """Clip as the Trainer says, or else as the optimizer does. Lightning's own refuses fused optimizers."""
         limit = self.optimizer.clip if gradient_clip_val is None else gradient_clip_val
         clip_gradient(self, limit, by_value=gradient_clip_algorithm == "value")
+
+    # The optimizer and its learning rate
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         require(any(each.requires_grad for each in self.parameters()), "All the weights are frozen: nothing can learn.")

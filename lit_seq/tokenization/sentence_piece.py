@@ -26,7 +26,6 @@ class SentencePiece(Tokenizer):
     Args:
         size: The most pieces. By default 4,000, and one more for each distinct character past 500.
         algorithm: How pieces are learned.
-        lowercase: Lower-case all text. BLEU then ignores case.
         marker: The suffix of subwords, which are joined before reading. `@@` is found unaided.
         file: A SentencePiece `.model` file to load. It keeps its own normalisation.
     """

@@ -156,7 +156,6 @@ class Words(_Listed):
     Args:
         size: The most entries in a fitted vocabulary, the end of line and the unknown word included.
         min_count: Rarer words are unknown.
-        lowercase: Lower-case all text. BLEU then ignores case.
         marker: The suffix of subwords, which are joined again before output and scoring. `@@` is found unaided.
         file: A vocabulary list to load whole: one word a line, optionally followed by a count.
         unknown: How the text spells an unknown word.
@@ -191,7 +190,6 @@ class Characters(_Listed):
     Args:
         size: The most entries in a fitted vocabulary, the end of line and the unknown character included.
         min_count: Rarer characters are unknown.
-        lowercase: Lower-case all text. BLEU then ignores case.
         marker: The suffix of subwords, which are joined before reading. `@@` is found unaided.
         file: A list of characters to load, one a line.
     """

@@ -2,18 +2,15 @@
 
 import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
-from lightning.pytorch import Trainer
+from lightning.pytorch import LightningModule, Trainer
 from torch import Tensor
 
 from lit_seq.errors import require_fraction, require_not_negative
 from lit_seq.messages import say
 from lit_seq.training.lightning_internals import OpenWeightAveraging
-
-if TYPE_CHECKING:
-    from lit_seq.tasks.task import Task
 
 
 class Averaged(OpenWeightAveraging):
@@ -30,27 +27,27 @@ class Averaged(OpenWeightAveraging):
     def _update(self, averages: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
         torch._foreach_lerp_(averages, weights, self.share(int(count)))
 
-    def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
+    def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         self.forget(trainer.global_step)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*configure_model")  # it warns of sharded models, which ours are not
             super().setup(trainer, task, stage)
 
-    def on_load_checkpoint(self, trainer: Trainer, task: "Task", checkpoint: dict[str, Any]) -> None:
+    def on_load_checkpoint(self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]) -> None:
         """Outside `fit`, leave the average in the model. Lightning would test the raw weights."""
         if self.averaged is not None:
             super().on_load_checkpoint(trainer, task, checkpoint)
 
-    def on_validation_epoch_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_validation_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
         """Keep the average in the model until the task has finished its own scores."""
 
-    def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
         super().on_validation_epoch_end(trainer, task)
 
-    def on_train_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_train_end(self, trainer: Trainer, task: LightningModule) -> None:
         """Wait until `last.ckpt` has the raw weights, from which a longer run would go on."""
 
-    def on_fit_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_fit_end(self, trainer: Trainer, task: LightningModule) -> None:
         if self.has_updated:
             super().on_train_end(trainer, task)
         self.forget(trainer.global_step)
@@ -92,7 +89,7 @@ class AveragedSGD(Averaged):
     def share(self, count: int) -> float:
         return 1.0 if self.start is None else 1 / (count - self.start + 1)
 
-    def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
+    def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         self.start, self._losses = None, []
         super().setup(trainer, task, stage)
 
@@ -101,7 +98,7 @@ class AveragedSGD(Averaged):
         self._losses.append(loss)
         return loss > min(self._losses[: -self.patience - 1], default=math.inf)
 
-    def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
         super().on_validation_end(trainer, task)
         if self.averaged is None or self.start is not None or trainer.sanity_checking:
             return

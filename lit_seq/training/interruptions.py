@@ -3,9 +3,9 @@
 import signal
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from lit_seq.batch import Batch
@@ -14,9 +14,6 @@ from lit_seq.ranks import max_over_ranks
 from lit_seq.training.lightning_internals import on_signal
 from lit_seq.training.loop import callbacks_of, ends_step, starts_step
 from lit_seq.training.run_folder import RunFolder
-
-if TYPE_CHECKING:
-    from lit_seq.tasks.task import Task
 
 _SECONDS_OF_ONE_CTRL_C = 1.0  # a launcher passes on the Ctrl-C that the terminal has already sent to every rank
 
@@ -43,33 +40,35 @@ class Interruptions(Callback):
         """Drop any signal that was noted."""
         self._received = 0
 
-    def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
+    def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         on_signal(trainer, self.note if stage == "fit" else _exit)
 
-    def on_train_start(self, trainer: Trainer, task: "Task") -> None:
+    def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, self.note)
             signal.signal(signal.SIGTERM, self.note)
 
-    def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, task: LightningModule, outputs: Any, batch: Batch, batch_idx: int
+    ) -> None:
         if in_notebook() and ends_step(trainer, batch_idx) and max_over_ranks(self._received) == signal.SIGINT:
             say(f"Interrupted at step {trainer.global_step:,}. The model is usable, and another fit goes on from it.")
             trainer.should_stop = True
 
-    def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
+    def on_train_batch_start(self, trainer: Trainer, task: LightningModule, batch: Batch, batch_idx: int) -> None:
         number = int(max_over_ranks(self._received)) if starts_step(trainer, batch_idx) else 0
         if _ends_program(number):
             say(f"Stopped by {signal.Signals(number).name} at step {trainer.global_step:,}. {_save(trainer)}")
             _exit(number)
 
-    def teardown(self, trainer: Trainer, task: "Task", stage: str) -> None:
+    def teardown(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         """Obey a signal that came in the last step, so that the program does not go on to other work."""
         number = int(max_over_ranks(self._received))
         self.forget()
         if _ends_program(number):
             _exit(number)
 
-    def on_exception(self, trainer: Trainer, task: "Task", exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, task: LightningModule, exception: BaseException) -> None:
         self.forget()
 
 

@@ -20,15 +20,7 @@ class SelfPacedTranslator(Translator):
     Args:
         network: The encoder-decoder. It needs dropout.
         pacing: Our `SelectivePacing`, or the published `SelfPacing`.
-        embeddings: The input vectors.
-        head: The output layer.
         add_ons: Further methods that weigh or extend the loss.
-        label_smoothing: The share of each target that training spreads over the vocabulary.
-        optimizer: The optimizer and its peak learning rate.
-        schedule: How the rate follows the run's budget.
-        valid_beam: The beam for validation BLEU.
-        test_beam: The beam for test BLEU and for `predict`.
-        compile: Train through `torch.compile`.
     """
 
     def __init__(

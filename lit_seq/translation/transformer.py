@@ -16,7 +16,7 @@ from lit_seq.part import default
 
 
 class Transformer(EncoderDecoder):
-    """The Transformer (Vaswani et al. 2017), with no biases in linear maps.
+    """The Transformer (Vaswani et al. 2017): by default with pre-norm, rotary positions and SwiGLU, and no biases.
 
     Args:
         dim: The width.

@@ -39,15 +39,9 @@ class Translator(NextTokenTask):
 
     Args:
         network: The encoder-decoder.
-        embeddings: The input vectors.
-        head: The output layer.
-        add_ons: Methods that weigh or extend the loss.
         label_smoothing: The share of each target that training spreads over the vocabulary.
-        optimizer: The optimizer and its peak learning rate.
-        schedule: How the rate follows the run's budget.
         valid_beam: The beam for validation BLEU.
         test_beam: The beam for test BLEU and for `predict`.
-        compile: Train through `torch.compile`.
 
     Attributes:
         bleu_signature: sacreBLEU's signature for the latest validation or test.
