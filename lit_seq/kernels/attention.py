@@ -10,8 +10,10 @@ _MOST_SCORES_HELD = 2**24
 _SIMD_WIDTH = 16
 
 
-def fused_is_better(query: Tensor, key: Tensor) -> bool:
+def fused_is_better(query: Tensor, key: Tensor, dropout: float) -> bool:
     """Whether to use torch's fused attention: on an accelerator, or when the scores are too many to hold at once."""
+    if dropout and query.device.type == "mps":  # whose kernel ignores dropout, or refuses it
+        return False
     large = not torch.compiler.is_compiling() and query.shape[:3].numel() * key.shape[2] > _MOST_SCORES_HELD
     return query.device.type != "cpu" or large
 
@@ -37,6 +39,8 @@ def complex_rotate(pairs: Tensor, rotation: Tensor) -> Tensor:
 
 def select_with_room(cached: Tensor, rows: Tensor) -> Tensor:
     """`cached[rows]` with room for one more position, so that a step of search copies the cache once, not twice."""
+    if cached.device.type == "mps":  # not all of whose kernels heed the strides of `out`
+        return cached.index_select(0, rows)
     _, heads, length, width = cached.shape
     selected = cached.new_empty(len(rows), heads, length + 1, width)[:, :, :length]
     return torch.index_select(cached, 0, rows, out=selected)

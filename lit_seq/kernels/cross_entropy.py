@@ -48,6 +48,13 @@ def precise(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
+def log_softmax_(logits: Tensor) -> Tensor:
+    """Write the log-softmax over `logits` (N, V), unless autograd needs them or MPS might read what it has written."""
+    if logits.requires_grad or logits.device.type == "mps":
+        return logits.log_softmax(1)
+    return torch.log_softmax(logits, 1, out=logits)
+
+
 class _CrossEntropy(torch.autograd.Function):
     """Forms each chunk's gradients while its logits are at hand; `backward` only scales them."""
 
@@ -117,14 +124,14 @@ def _probabilities(make_logits: Callable[[], Tensor], gold: Tensor) -> tuple[Ten
         probs = torch.softmax(logits := make_logits(), 1, out=logits)
         if (chosen := probs.gather(1, gold)[:, 0]).min() > _LEAST_PROBABILITY:
             return probs, -chosen.log()
-    log_probs = torch.log_softmax(logits := make_logits(), 1, out=logits)
+    log_probs = log_softmax_(make_logits())
     nll = -log_probs.gather(1, gold)[:, 0]
     return log_probs.exp_(), nll
 
 
 def _with_divergence(logits: Tensor, others: Tensor, gold: Tensor, agreement: float) -> tuple[Tensor, Tensor, Tensor]:
     """Return p plus `agreement` times the gradient of KL(p, q) + KL(q, p) in p's logits, the NLL, and that sum."""
-    log_p, log_q = (torch.log_softmax(each, 1, out=each) for each in (logits, others))
+    log_p, log_q = log_softmax_(logits), log_softmax_(others)
     nll, gap = -log_p.gather(1, gold)[:, 0], log_p - log_q
     p, q = log_p.exp_(), log_q.exp_()
     reverse = -torch.linalg.vecdot(q, gap)

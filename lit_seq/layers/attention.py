@@ -32,7 +32,7 @@ def attend(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool = False, dropout: float | Tensor = 0.0
 ) -> Tensor:
     """Compute `attention` in the fastest way. `torch.compile` is given the formula, which it fuses by itself."""
-    if fused_is_better(query, key) and not isinstance(dropout, Tensor):
+    if not isinstance(dropout, Tensor) and fused_is_better(query, key, dropout):
         return F.scaled_dot_product_attention(query, key, value, mask, dropout, causal)
     if causal:
         mask = causal_mask(query.shape[2], key.shape[2], query.device)

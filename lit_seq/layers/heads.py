@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lit_seq.errors import require, require_choice
-from lit_seq.kernels.cross_entropy import cross_entropy, precise
+from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, precise
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.part import Part
 
@@ -69,8 +69,7 @@ class Softmax(Head):
         self.bias = nn.Parameter((log_counts - log_counts.mean()) * self.frequency_bias)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
-        logits = precise(F.linear(hidden, self.weight, self.bias))
-        return logits.log_softmax(1) if logits.requires_grad else torch.log_softmax(logits, 1, out=logits)
+        return log_softmax_(precise(F.linear(hidden, self.weight, self.bias)))
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
         loss, nll, _ = cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)

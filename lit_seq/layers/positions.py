@@ -23,11 +23,12 @@ def sinusoids(start: int, length: int, dim: int, like: Tensor) -> Tensor:
 def rotations(start: int, length: int, dim: int, like: Tensor) -> Tensor:
     """Return the cosines and sines (T, dim / 2, 2) of rotary embeddings (Su et al. 2021), from position `start` on.
 
-    Outside `torch.compile`, which has no complex numbers, each cosine and sine make one: (T, dim / 2).
+    They come as complex numbers (T, dim / 2), except under `torch.compile` and on MPS, which support those in part.
     """
     angles = _angles(start, length, dim, like)
     cos, sin = angles.cos(), angles.sin()
-    return torch.stack([cos, sin], -1) if torch.compiler.is_compiling() else torch.complex(cos, sin)
+    real = torch.compiler.is_compiling() or like.device.type == "mps"
+    return torch.stack([cos, sin], -1) if real else torch.complex(cos, sin)
 
 
 def rotate(x: Tensor, rotation: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ def test_batched_attention_drops_weights():
 
 def test_the_scores_of_a_long_text_are_never_held_at_once():
     sentence, book = (torch.zeros(1, 4, length, 1) for length in (100, 10_000))
-    assert fused_is_better(book, book) and not fused_is_better(sentence, sentence)
+    assert fused_is_better(book, book, 0.1) and not fused_is_better(sentence, sentence, 0.1)
 
 
 def test_the_complex_rotation_equals_the_formula(monkeypatch):
