@@ -8,7 +8,8 @@
 set -eu
 : "${NODES:=1}" "${NODE:=0}" "${DEVICES:=1}" "${MAIN:=127.0.0.1:29500}"
 
+# Without the --, torchrun takes flags such as --monitor for abbreviations of its own.
 exec "${PYTHON:-python}" -m torch.distributed.run \
     --nnodes "$NODES" --node-rank "$NODE" --nproc-per-node "$DEVICES" \
     --master-addr "${MAIN%:*}" --master-port "${MAIN##*:}" \
-    -m lit_seq fit "$@" --trainer.num_nodes "$NODES" --trainer.devices "$DEVICES" --ckpt_path last
+    -m -- lit_seq fit "$@" --trainer.num_nodes "$NODES" --trainer.devices "$DEVICES" --ckpt_path last

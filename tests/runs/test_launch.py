@@ -1,10 +1,11 @@
-"""The SLURM script, with stand-ins for SLURM's commands."""
+"""The launch scripts, with stand-ins for the commands that they start."""
 
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+from torch.distributed.run import parse_args
 
 SCRIPT = Path(__file__).parents[2] / "scripts/launch/slurm.sh"
 
@@ -30,3 +31,13 @@ def test_a_job_is_requeued_only_when_it_has_saved_for_the_time_limit(job, status
     started, *rest = (tmp_path / "log").read_text().splitlines()
     assert started.endswith("fit --out run --ckpt_path last --trainer.num_nodes 2 --trainer.devices 4")
     assert rest == after
+
+
+def test_torchrun_leaves_every_flag_to_fit(tmp_path):
+    (python := tmp_path / "python").write_text('#!/bin/bash\nprintf "%s\\n" "$@"\n')
+    python.chmod(0o755)
+    flags, environment = ["--monitor", "val_bleu", "--out", "my run"], os.environ | {"PYTHON": python, "NODES": "2"}
+    started = subprocess.check_output([SCRIPT.with_name("torchrun.sh"), *flags], env=environment, text=True)
+    torchrun = parse_args(started.splitlines()[2:])
+    assert (torchrun.nnodes, torchrun.module, torchrun.training_script) == ("2", True, "lit_seq")
+    assert torchrun.training_script_args[:5] == ["fit", *flags]
