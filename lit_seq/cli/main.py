@@ -6,6 +6,7 @@ Commands import torch only when they run, so that `--help` answers at once.
 import argparse
 import importlib
 import os
+import re
 import signal
 import sys
 import time
@@ -121,5 +122,6 @@ def _explain(error: BaseException) -> tuple[str, int] | None:
             cure = getattr(cause, "__notes__", ["Lower the batch size or the model's size."])
             return " ".join(["Out of memory.", *cure]), 1
     if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
-        return "Another rank has ended. Its own message gives the cause.", 1
+        reason = re.sub(r"\[[^]]*gloo/transport[^]]*\] *", "", str(error)).partition("\n")[0]  # without its source file
+        return f"The ranks have lost contact. If one has ended, its own message says why. gloo says: {reason}", 1
     return None

@@ -46,6 +46,15 @@ def test_what_goes_wrong_becomes_a_message_and_a_status(error, status, message, 
     assert capfd.readouterr() == ("", message)
 
 
+@pytest.mark.parametrize(
+    "reason",
+    ["Timed out waiting 2000ms for recv operation to complete", "Read error [127.0.0.1]:21402: Connection reset"],
+)
+def test_an_error_of_gloo_keeps_its_cause(reason):
+    message, status = main._explain(RuntimeError(f"[/pytorch/third_party/gloo/gloo/transport/tcp/pair.cc:78] {reason}"))
+    assert status == 1 and message.endswith(f"gloo says: {reason}")
+
+
 @pytest.mark.parametrize("line", ["train", "recipes --all", "recipes --import nowhere"])
 def test_a_wrong_command_line_is_a_mistake(line):
     with pytest.raises(UserError, match=line.split()[-1]):

@@ -331,7 +331,7 @@ def test_a_crash_on_one_rank_ends_all_with_the_real_error(capfd, monkeypatch):
             return repr(error)
 
     assert harness.on_ranks(2, rank) == [1, "ZeroDivisionError('division by zero')"]
-    assert "Another rank has ended" in capfd.readouterr().err
+    assert "The ranks have lost contact" in capfd.readouterr().err
 
 
 def test_running_out_of_memory_names_the_setting_to_lower(capfd, monkeypatch):
