@@ -1,8 +1,10 @@
 # Each target sets up its own environment in .venv. It needs only Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST ?= .venv/lowest
+TORCH ?= $(shell grep '^torch==' constraints.txt)
 
-.PHONY: demo test
+.PHONY: demo test test-lowest
 
 demo: .venv/.package
 	$(BIN)/lit-seq demo
@@ -12,6 +14,14 @@ test: .venv/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# The tests, with each dependency at the lowest version that pyproject.toml allows. For torch too: TORCH=torch==2.11.0
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	sed -E 's/\[signatures]//' pyproject.toml | grep -oE '"[a-z0-9_-]+>=[0-9.]+' | grep -v '"torch>' \
+		| sed 's/"//; s/>=/==/' > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/constraints.txt '$(TORCH)' --editable '.[dev]'
+	$(LOWEST)/bin/pytest -q $(TESTS)
 
 .venv/.package: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
