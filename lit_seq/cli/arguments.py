@@ -27,7 +27,7 @@ def add_model_command(commands: Commands, name: str, purpose: str, run: Run) -> 
     """Add a command whose first argument is a model."""
     command = add_command(commands, name, purpose, run)
     command.add_argument("model", metavar="MODEL", help="a checkpoint, or a run folder for its best.ckpt")
-    command.add_argument("--device", default="auto", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    command.add_argument("--device", default="auto", help="such as cpu, mps or cuda:1 (default: cuda if there is one)")
     return command
 
 
