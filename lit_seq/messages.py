@@ -1,5 +1,6 @@
 """Notes and warnings for the user. They go to standard error, from the first rank only."""
 
+import contextlib
 import functools
 import logging
 import sys
@@ -11,7 +12,8 @@ from tqdm import tqdm
 
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        with contextlib.suppress(OSError):  # a log that cannot be written never ends a run
+            tqdm.write(self.format(record), file=sys.stderr)
 
 
 @functools.cache

@@ -3,15 +3,16 @@
 A description is what a recipe holds: `{"class_path": "lit_seq.LSTM", "init_args": {"dim": 200}}`.
 """
 
-import copy
 import functools
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 import lit_seq
 from lit_seq.errors import UserError, require
+from lit_seq.seeds import own_randomness
 
 Description = dict[str, Any]
 T = TypeVar("T")
@@ -22,19 +23,38 @@ class Part:
     """An object that records its constructor's arguments, so that a checkpoint can describe it.
 
     Arguments are plain values, other parts, or lists of these. A description may stand in for a part.
+    A setting that is assigned later, as in `model.optimizer.lr = 1e-4`, is recorded too, or else refused.
     """
 
     _arguments: dict[str, Any]
+    _fixed: tuple[str, ...] = ()  # the settings that shape its weights
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "__init__" in vars(cls):
             cls.__init__ = _recording(cls.__init__)  # type: ignore[method-assign]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_setting = name in vars(self).get("_arguments", ()) and assigned_from_outside(self)
+        if is_setting and (isinstance(value, Part) or not hasattr(value, "forward")):  # a bare layer has no description
+            self._change(name, value := build(value))
+        super().__setattr__(name, value)
+
+    def _change(self, name: str, value: Any) -> None:
+        kind, arguments = type(self), self._arguments | {name: _kept(value, name)}
+        is_read = name in vars(self) or name in getattr(self, "_modules", ())
+        if public_name(kind).startswith("lit_seq."):
+            shapes = name in self._fixed and any(True for _ in self.parameters())  # type: ignore[attr-defined]
+            require(is_read and not shapes, f"This {kind.__name__} cannot change its {name}. Make a new one with it.")
+            with own_randomness():
+                kind(**arguments)  # which refuses a bad value
+        if is_read:
+            self._arguments = arguments
+
     def describe(self) -> Description:
         """Return the class's public name and every argument, defaults included, as plain values."""
         own = inspect.isfunction(init := type(self).__init__) and hasattr(init, "__wrapped__")
-        return {"class_path": public_name(type(self)), "init_args": copy.deepcopy(self._arguments) if own else {}}
+        return {"class_path": public_name(type(self)), "init_args": plain(self._arguments, "") if own else {}}
 
 
 def _recording(init: Callable[..., None]) -> Callable[..., None]:
@@ -51,10 +71,22 @@ def _recording(init: Callable[..., None]) -> Callable[..., None]:
             settings |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
         if "_arguments" not in vars(self):  # the outermost constructor is the one that the user called
             owner = type(self).__name__
-            vars(self)["_arguments"] = {name: plain(value, f"{owner}'s {name}") for name, value in settings.items()}
+            vars(self)["_arguments"] = {name: _kept(value, f"{owner}'s {name}") for name, value in settings.items()}
         init(*bound.args, **bound.kwargs)
 
     return record
+
+
+def assigned_from_outside(instance: object) -> bool:
+    """In `__setattr__`, whether the assignment is a user's, and not one by the instance's own methods."""
+    return sys._getframe(2).f_locals.get("self") is not instance
+
+
+def _kept(value: Any, name: str) -> Any:
+    """Return a plain copy of a setting, but keep the parts in it, whose own settings may still change."""
+    if isinstance(value, list | tuple):
+        return [_kept(item, name) for item in value]
+    return value if isinstance(value, Part) else plain(value, name)
 
 
 def plain(value: Any, name: str) -> Any:

@@ -1,8 +1,23 @@
 """Seeds that are a function of where a run or a line stands, so that randomness repeats exactly."""
 
+import contextlib
 import hashlib
+import threading
+from collections.abc import Iterator
 
 import torch
+
+ONE_AT_A_TIME = threading.RLock()
+"""Held while a model is used. Its modes, torch's generators and the choice of matmul are shared by all threads."""
+
+
+@contextlib.contextmanager
+def own_randomness(device: torch.device | None = None) -> Iterator[None]:
+    """Draw random numbers on the host and on `device`, and then put the caller's generators back as they were."""
+    kind = "cuda" if device is None or device.type == "cpu" else device.type
+    devices = range(torch.get_device_module(kind).device_count()) if device and device.type != "cpu" else ()
+    with ONE_AT_A_TIME, torch.random.fork_rng(devices, device_type=kind):
+        yield
 
 
 def seed_from(*values: object) -> int:

@@ -21,6 +21,8 @@ class SyntheticGradients(AddOn):
         hidden: The width of the predictor's two hidden layers; by default that of the state.
     """
 
+    _fixed = ("hidden",)
+
     name = None
 
     def __init__(self, scale: float = 0.1, hidden: int | None = None) -> None:

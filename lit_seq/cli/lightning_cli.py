@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
@@ -12,12 +13,12 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 import lit_seq
 from lit_seq.cli.parser_mending import NO_RECIPE, keep_counts_whole, shorten
 from lit_seq.cli.predictions import PredictionWriter
-from lit_seq.cli.quiet import quieten
+from lit_seq.cli.quiet import as_log, quieten
 from lit_seq.cli.settings import gather_sources
-from lit_seq.cli.stored_settings import recorded_config
+from lit_seq.cli.stored_settings import recorded_config, with_tokenizers_of
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, causes, require
-from lit_seq.tasks.restoring import check_resume, take_weights
+from lit_seq.tasks.restoring import check_resume, refuse_other_start, take_weights
 from lit_seq.tasks.task import Task
 from lit_seq.training.lightning_internals import ScriptLauncher
 from lit_seq.training.progress import Progress
@@ -140,12 +141,18 @@ class Cli(LightningCLI):
                 check_resume(checkpoint, self.model.describe())
             take_weights(self.model, checkpoint)
             self.datamodule.use(self.model.vocabulary)
+            if not self._sources.resume:
+                refuse_other_start(checkpoint, self.model.describe())
+                self.datamodule.refuse_other_tokenizers()
+            if self._folder:
+                self._folder.config["data"] = with_tokenizers_of(self.model.vocabulary, self._folder.config["data"])
             self._sources.checkpoint = None
         cluster = getattr(self.trainer.strategy, "cluster_environment", None)
         if not (cluster and cluster.creates_processes_externally):  # or else they meet first, and then wait for this
             self.datamodule.check(self._options.command)
 
     def fit(self, **_: Any) -> None:
+        sys.stdout = as_log(sys.stdout)  # `fit` has no results, and Lightning's own progress bars write here
         check_trainer(self.trainer, self.model.scores)
         if self._folder:
             self._prepare_folder(self._folder)

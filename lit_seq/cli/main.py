@@ -102,7 +102,9 @@ def main() -> None:
         sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-    except BrokenPipeError:  # as under `| head`
+    except BrokenPipeError:  # as under `| head`, where the reader has all that it wants
+        if sys.argv[1:2] == ["fit"]:
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
         if (explained := _explain(error)) is None:

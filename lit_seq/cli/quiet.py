@@ -1,9 +1,10 @@
 """Keeping standard error to what a user of the commands can act on."""
 
+import io
 import logging
 import sys
 import warnings
-from typing import Any
+from typing import Any, TextIO
 
 _NOISE = (
     r".*treespec, LeafSpec",
@@ -24,8 +25,28 @@ _CHATTY_LOGGERS = (
 )
 
 
+class _Log(io.FileIO):
+    """A stream whose loss, as under `| head` or on a full disk, never ends a run."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data) or len(data)
+        except OSError:
+            return len(data)
+
+
+def as_log(stream: TextIO) -> TextIO:
+    """Return one of the process's standard streams as a `_Log`, unless something else has taken it over."""
+    if stream is None or stream not in (sys.__stdout__, sys.__stderr__):
+        return stream
+    stream.flush()
+    raw = _Log(stream.fileno(), "w", closefd=False)
+    return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", write_through=True)
+
+
 def quieten() -> None:
     """Drop the notes and tips of Lightning and torch, and show any other warning once, as one plain line."""
+    sys.stderr = as_log(sys.stderr)
     for pattern in _NOISE:
         warnings.filterwarnings("ignore", pattern)
     said = set()

@@ -4,17 +4,19 @@ The parser imports any class that its settings name. A checkpoint must never cho
 settings that cannot name a class, or whose classes are found to be imported already, are passed on.
 """
 
+import inspect
 from typing import Any
 
 from lightning.pytorch.callbacks import EarlyStopping
 
 import lit_seq
-from lit_seq.data.module import TextDataModule
+from lit_seq.data.module import TextDataModule, tokenizer_settings
 from lit_seq.errors import require
 from lit_seq.part import build, public_name, subclasses
 from lit_seq.tasks.checkpoint import VOCABULARY, refusing_damage, vocabulary_from_tensor
 from lit_seq.tasks.restoring import described_in
 from lit_seq.tasks.task import Task
+from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.run_folder import RunFolder
 
 _OF_THE_RUN = ("seed_everything", "init_from", "monitor", "keep", "save_every")
@@ -37,12 +39,24 @@ def stored_settings(checkpoint: dict[str, Any], resuming: bool, with_paths: bool
         task, run = described_in(checkpoint, Task), recorded_config(checkpoint)
         data = run.get("data") or {"class_path": _usual_data(task, checkpoint)}
         settings = {"model": task.describe(), "data": _checked_data(data, with_paths)}
-        if resuming:
+        if not resuming:  # a run of release 0.1 may have recorded settings that it ignored
+            settings["data"] = with_tokenizers_of(
+                vocabulary_from_tensor(checkpoint["state_dict"][VOCABULARY]), settings["data"]
+            )
+        else:
             trainer = run.get("trainer", {})
             settings |= {name: run[name] for name in _OF_THE_RUN if name in run}
             settings["trainer"] = {name: trainer[name] for name in _OF_THE_TRAINER if name in trainer}
             settings["trainer"]["callbacks"] = _harmless_callbacks(trainer.get("callbacks") or []) or None
     return settings
+
+
+def with_tokenizers_of(vocabulary: Vocabulary | None, data: dict[str, Any]) -> dict[str, Any]:
+    """Return a DataModule's description, with the settings of a trained model's tokenizers in the place of its own."""
+    kind = next((kind for kind in subclasses(TextDataModule) if public_name(kind) == data["class_path"]), None)
+    taken = inspect.signature(kind).parameters if kind and vocabulary else ()
+    settings = tokenizer_settings(vocabulary.tokenizers if vocabulary else ())
+    return data | {"init_args": data["init_args"] | {name: settings[name] for name in settings if name in taken}}
 
 
 def _usual_data(task: Task, checkpoint: dict[str, Any]) -> str:

@@ -44,7 +44,8 @@ def cached(kind: str, inputs: object, write: Callable[[Path], None]) -> Path:
     except OSError as error:
         if not _is_whole(entry):
             raise UserError(
-                f"Cannot write prepared data to {entry.parent}: {error.strerror}. Set LIT_SEQ_CACHE to another folder."
+                f"Cannot write prepared data to {entry.parent}: {error.strerror or error}. "
+                "Set LIT_SEQ_CACHE to another folder."
             ) from None
     return entry
 

@@ -20,16 +20,17 @@ from lit_seq.data.loader import Loader
 from lit_seq.data.store import TokenStore
 from lit_seq.data.training_text import Texts, TrainingText, encode_sides, read_texts
 from lit_seq.errors import is_out_of_memory, require, require_kind, require_not_negative, require_positive
-from lit_seq.part import build, differences, list_changes
+from lit_seq.part import assigned_from_outside, build, differences, list_changes
 from lit_seq.readers.corpus import PairCorpus, TextCorpus, TextSpec, open_text
 from lit_seq.tokenization.sentence_piece import SentencePiece
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import Tokenizer, Words
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.lightning_internals import batches_begun
 
 if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
 
+_TOKENIZERS = ("tokenizer", "target_tokenizer")
 _PREDICTED_AT_ONCE = 2048
 _USUAL_MARKER = "@@"
 _SPLIT_WORD = re.compile(rf"[^\s@]{_USUAL_MARKER} \S")  # unlike the `@@ -1 +1 @@ ` of a diff
@@ -67,6 +68,7 @@ class TextDataModule(LightningDataModule, ABC):
     running = False
     unit = "line"
     batch_setting = "batch_size"
+    default_tokenizer: type[Tokenizer] = Words
 
     def __init__(
         self,
@@ -87,6 +89,11 @@ class TextDataModule(LightningDataModule, ABC):
         self.order_seed = seed
         self.given: Vocabulary | None = None
         self._memo: dict[Any, Any] = {}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_read_once = name in (*vars(self).get("_specs", ()), "predict", *_TOKENIZERS) and assigned_from_outside(self)
+        require(not is_read_once, f"This {type(self).__name__} cannot change its {name}. Make a new one with it.")
+        super().__setattr__(name, value)
 
     @abstractmethod
     def open(self, spec: Any) -> Sequence[PairCorpus | TextCorpus]:
@@ -110,7 +117,7 @@ class TextDataModule(LightningDataModule, ABC):
 
     def settings(self) -> dict[str, Any]:
         """Return what decides the examples trained on. A resumed run must not change it."""
-        return {"seed": self.seed} | dict(zip(("tokenizer", "target_tokenizer"), self._described(), strict=False))
+        return {"seed": self.seed} | dict(zip(_TOKENIZERS, self._described(), strict=False))
 
     @property
     def _task(self) -> "Task | None":
@@ -151,6 +158,22 @@ class TextDataModule(LightningDataModule, ABC):
     def use(self, vocabulary: Vocabulary | None) -> None:
         """Encode with a model's tokenizers, if it has any, instead of fitting new ones."""
         self.given = vocabulary
+
+    def refuse_other_tokenizers(self) -> None:
+        """Refuse tokenizer settings that would be ignored, since the model has brought its own."""
+        changes = self._ignored_tokenizer_settings()
+        require(
+            not changes,
+            f"A trained model keeps its tokenizers, but {list_changes(changes)}. "
+            "Leave that setting out, or train a new model.",
+        )
+
+    def _ignored_tokenizer_settings(self) -> dict[str, tuple[Any, Any]]:
+        if [each.describe() for each in self._chosen] == [self.default_tokenizer().describe()]:
+            return {}
+        in_use, asked = tokenizer_settings(self.tokenizers), tokenizer_settings(self._unfitted)
+        changes = differences(in_use, asked, "data")
+        return {name: change for name, change in changes.items() if not name.endswith(".marker") or change[1]}
 
     @property
     def tokenizers(self) -> Sequence[Tokenizer]:
@@ -244,6 +267,9 @@ class TextDataModule(LightningDataModule, ABC):
 
     def train_dataloader(self) -> Loader:
         length, lay_out = self.train_batches(self.layout)
+        if self.trainer and self.trainer.overfit_batches:  # type: ignore[attr-defined]
+            first = lay_out(0)
+            lay_out = lambda _: first  # noqa: E731
         fitting = self.trainer and self.trainer.state.fn == "fit" and not self.trainer.state.stopped
         return Loader(
             length,
@@ -290,16 +316,23 @@ class TextDataModule(LightningDataModule, ABC):
         return self.once("state", self._identity)
 
     def _identity(self) -> dict[str, Any]:
-        content = {"train": self.training_text.digest, "valid": hash_of(self.examples("valid"))}
+        content = {"train": self.training_text.digest, "valid": hash_of(TextDataModule.examples(self, "valid"))}
         return {name: f"text with hash {digest[:12]}" for name, digest in content.items()} | self.settings()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         changes = differences(state_dict, self.state_dict(), "data")
+        if any("tokenizer" in name for name in changes) and not self._ignored_tokenizer_settings():
+            changes = {name: change for name, change in changes.items() if "tokenizer" not in name}
         require(
             not changes,
             f"A resumed run must keep its data, but {list_changes(changes)}. "
             "To train the model further on other data, use --init_from with a new --out.",
         )
+
+
+def tokenizer_settings(tokenizers: Sequence[Tokenizer]) -> dict[str, Any]:
+    """Return the settings under which a DataModule would fit these tokenizers."""
+    return dict(itertools.zip_longest(_TOKENIZERS, [tokenizer.describe() for tokenizer in tokenizers]))
 
 
 def _is_split(examples: list[Texts], side: int) -> bool:

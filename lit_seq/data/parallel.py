@@ -1,17 +1,23 @@
 """The DataModule of sentence pairs."""
 
+import itertools
 from collections.abc import Sequence
+
+import numpy as np
 
 from lit_seq.data.batching import Batching
 from lit_seq.data.bucketed import BucketedDataModule
 from lit_seq.data.curriculum import Competence
 from lit_seq.data.epochs import LastBatch
-from lit_seq.errors import require
+from lit_seq.data.training_text import Texts
+from lit_seq.errors import UserError, require
 from lit_seq.part import default
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextSpec, open_pairs
 from lit_seq.scoring.bleu import make_bleu
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Tokenizer
+
+_LONGEST_HELD_OUT = 20_000  # characters
 
 
 class ParallelDataModule(BucketedDataModule):
@@ -34,6 +40,7 @@ class ParallelDataModule(BucketedDataModule):
     """
 
     unit = "pair"
+    default_tokenizer = SentencePiece
 
     def __init__(
         self,
@@ -75,3 +82,19 @@ class ParallelDataModule(BucketedDataModule):
 
     def open(self, spec: CorpusSpec) -> Sequence[PairCorpus]:
         return open_pairs(spec, self.source, self.target, self.encoding)
+
+    def examples(self, name: str) -> list[Texts]:
+        """Leave out a held-out pair that is far too long to translate. Training drops such pairs too."""
+        examples = super().examples(name)
+        return examples if self.has(name) else [each for each in examples if max(map(len, each)) <= _LONGEST_HELD_OUT]
+
+    def refuse_long_pairs(self, name: str, limit: int) -> None:
+        """Refuse the given `valid` or `test` set if a side of some pair has over `limit` tokens."""
+        lengths = np.maximum(*(store.lengths for store in self.split(name).stores))
+        if lengths.max() > limit:
+            places = ((corpus.name, row.line) for corpus in self.open(self._specs[name]) for row in corpus)
+            corpus, line = next(itertools.islice(places, int(lengths.argmax()), None))
+            raise UserError(
+                f"{corpus}, line {line}: {lengths.max():,} tokens on one side, and the limit for a {name} pair is "
+                f"{limit:,}. Split it into sentences, or remove it."
+            )

@@ -1,5 +1,6 @@
 """The token ids of many lines, in one array."""
 
+import io
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -46,7 +47,7 @@ class TokenStore:
             with (folder / name).open("ab") as file:
                 file.write(values.tobytes())
         counts = folder / "counts.npy"
-        np.save(counts, self.counts + (np.load(counts) if counts.exists() else 0))
+        save_array(counts, self.counts + (np.load(counts) if counts.exists() else 0))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -67,6 +68,12 @@ class TokenStore:
         if most:
             ids[:, -1] = EOS
         return torch.from_numpy(ids), torch.from_numpy(np.arange(ids.shape[1]) < lengths)
+
+
+def save_array(path: Path, array: np.ndarray) -> None:
+    """`np.save`, which on its own reports a full disk without the system's cause."""
+    np.save(content := io.BytesIO(), array)
+    path.write_bytes(content.getbuffer())
 
 
 def _dtype(vocabulary: int) -> type[np.unsignedinteger]:

@@ -14,7 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from lit_seq.data.cache import cached, hash_of
-from lit_seq.data.store import TokenStore
+from lit_seq.data.store import TokenStore, save_array
 from lit_seq.data.workers import map_blocks
 from lit_seq.errors import require
 from lit_seq.messages import is_watched, say
@@ -85,7 +85,7 @@ class TrainingText:
         def write(folder: Path) -> None:
             blocks = _blocks(_progress(read_texts(self.corpora), "Reading"))
             parts = map_blocks(lambda block, _: source_hashes(block, self.seed), blocks, self.threads)
-            np.save(folder / "hashes.npy", np.concatenate([np.zeros(0, np.uint64), *parts]))
+            save_array(folder / "hashes.npy", np.concatenate([np.zeros(0, np.uint64), *parts]))
 
         return np.load(cached("survey", [self.digest, self.seed], write) / "hashes.npy", mmap_mode="r")
 

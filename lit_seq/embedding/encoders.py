@@ -18,6 +18,7 @@ class SentenceEncoder(Part, nn.Module, ABC):
         dim: The width of its inputs and outputs.
     """
 
+    _fixed: tuple[str, ...] = ("dim",)
     dim: int
 
     @abstractmethod

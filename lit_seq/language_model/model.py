@@ -41,6 +41,7 @@ from lit_seq.training.samples import Sample
 from lit_seq.training.trainer_checks import check_trainer
 
 _SAMPLE_TOKENS = 40
+_TOKENS_AT_ONCE = 2048
 _States = dict[int, tuple[int, State]]  # for each stream, its number of rows and its state
 
 
@@ -92,6 +93,13 @@ class LanguageModel(NextTokenTask):
 
     def read(self, ids: Tensor, state: State) -> Output:
         """Read `ids` (B, T), going on from `state`, which is None at the start of a text."""
+        if ids.shape[1] > _TOKENS_AT_ONCE and not self.training:  # attention's memory would grow with the square
+            hidden: list[Tensor] = []
+            for part in ids.split(_TOKENS_AT_ONCE, 1):
+                output = self.read(part, state)
+                hidden.append(output.hidden)
+                state = output.state
+            return Output(torch.cat(hidden, 1), state)
         x = self.embeddings.of_target(ids)
         return self.network(x, self.network.initial_state(x) if state is None else state)
 

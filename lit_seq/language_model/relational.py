@@ -29,6 +29,8 @@ class RelationalMemory(Backbone):
         dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
     """
 
+    _fixed = ("dim", "slots", "heads")
+
     def __init__(
         self,
         dim: int = 192,

@@ -36,6 +36,8 @@ class CausalTransformer(Backbone):
         init: How the matrices start.
     """
 
+    _fixed = ("dim", "context")
+
     def __init__(
         self,
         dim: int = 192,

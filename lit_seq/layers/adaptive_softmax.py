@@ -27,6 +27,7 @@ class AdaptiveSoftmax(Head):
         tied: Use the commonest tokens' input vectors as their output weights.
     """
 
+    _fixed = ("cutoffs", "divisor", "tied")
     order: Tensor
     rank: Tensor
 

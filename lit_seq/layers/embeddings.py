@@ -29,6 +29,8 @@ class Embeddings(Part, nn.Module):
         frozen: Never train a table that starts from a file.
     """
 
+    _fixed = ("shared", "scale", "vectors", "target_vectors", "frozen")
+
     def __init__(
         self,
         shared: bool = True,

@@ -53,6 +53,8 @@ class Softmax(Head):
         frequency_bias: Start the bias at the tokens' log frequencies, and not at 0.
     """
 
+    _fixed = ("tied", "frequency_bias")
+
     def __init__(self, tied: bool | Literal["source"] = True, frequency_bias: bool = True) -> None:
         super().__init__()
         require_choice("tied", tied, True, False, "source")

@@ -9,6 +9,7 @@ from lit_seq.errors import UserError, require
 from lit_seq.networks.interfaces import Backbone, EncoderDecoder, Output
 from lit_seq.networks.state import State, select_rows
 from lit_seq.part import build
+from lit_seq.seeds import own_randomness
 
 _ROWS, _LENGTH = 3, 9
 
@@ -21,7 +22,7 @@ def check_network(network: Backbone | EncoderDecoder) -> None:
     """
     name = type(network).__name__
     require(isinstance(network, Backbone | EncoderDecoder), f"{name} is neither a Backbone nor an EncoderDecoder.")
-    with torch.random.fork_rng(devices=[]):
+    with own_randomness():
         torch.default_generator.manual_seed(0)
         copy = build(network.describe())
         try:

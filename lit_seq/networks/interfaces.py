@@ -35,6 +35,7 @@ class Backbone(Part, nn.Module, ABC):
         dropout_warmup: The epochs during which training raises its dropout from none to the full rates.
     """
 
+    _fixed: tuple[str, ...] = ("dim",)
     dim: int
     dropout_warmup: float = 0
 
@@ -55,6 +56,7 @@ class EncoderDecoder(Part, nn.Module, ABC):
         dropout_warmup: The epochs during which training raises its dropout from none to the full rates.
     """
 
+    _fixed: tuple[str, ...] = ("dim",)
     dim: int
     dropout_warmup: float = 0
 

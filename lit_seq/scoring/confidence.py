@@ -10,7 +10,7 @@ from lit_seq.batch import EOS, Batch
 from lit_seq.layers.dropout import greatest_dropout, scaled_dropout
 from lit_seq.messages import warn
 from lit_seq.networks.modes import inference
-from lit_seq.seeds import seed_device
+from lit_seq.seeds import own_randomness, seed_device
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.words import group_into_words
 
@@ -47,21 +47,15 @@ def sample_log_probs(
     task: "NextTokenTask", target: Sequence[int], source: Sequence[int] | None, seed: int | None
 ) -> Tensor:
     """Return the log-probabilities (M, T) of `target` and its end in M passes. Other lines play no part in them."""
-    if not (rate := greatest_dropout(task.network)):
-        warn(
-            "This model was trained without dropout, so its confidence rests on plain probabilities, with no variance."
-        )
-    passes = _PASSES if rate else 1
-    rows = min(passes, max(1, _TOKENS_AT_ONCE // max(len(target) + 1, len(source or ()))))
-    batch = Batch.of([[*target, EOS]] * rows, None if source is None else [source] * rows).to(task.device)
-    with (
-        torch.random.fork_rng(range(torch.cuda.device_count() * (task.device.type == "cuda"))),
-        inference(task),
-        scaled_dropout(task.network, min(1, _MOST_DROPOUT / (rate or 1))),
-    ):
+    with own_randomness(task.device), inference(task):
+        if not (rate := greatest_dropout(task.network)):
+            warn("This model was trained without dropout, so its confidence rests on plain probabilities alone.")
+        passes = _PASSES if rate else 1
+        rows = min(passes, max(1, _TOKENS_AT_ONCE // max(len(target) + 1, len(source or ()))))
+        batch = Batch.of([[*target, EOS]] * rows, None if source is None else [source] * rows).to(task.device)
         seed_device((seed or 0) % 2**64, task.device)
-        task.network.train()
-        return torch.stack([line for _ in range(0, passes, rows) for line in task.line_log_probs(batch)]).cpu()
+        with scaled_dropout(task.network.train(), min(1, _MOST_DROPOUT / (rate or 1))):
+            return torch.stack([line for _ in range(0, passes, rows) for line in task.line_log_probs(batch)]).cpu()
 
 
 def summarize(tokenizer: Tokenizer, parts: Sequence[tuple[Sequence[int], Tensor]]) -> Confidence:

@@ -9,12 +9,14 @@ import torch
 from lit_seq.errors import require
 from lit_seq.files import local_path, replacing
 from lit_seq.messages import counted, say
+from lit_seq.seeds import own_randomness
 from lit_seq.tasks.checkpoint import SECTION, VOCABULARY, find_checkpoint, read_checkpoint, vocabulary_from_tensor
 from lit_seq.tasks.restoring import described_in, take_weights
 from lit_seq.tasks.task import Task
 from lit_seq.training.run_folder import RunFolder
 
 
+@own_randomness()
 def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str]) -> Path:
     """Write the mean of some checkpoints to the new file `out`, and return it. It holds no run to resume.
 

@@ -20,6 +20,8 @@ class Introduction(Callback):
     """Tells the user what is about to be trained, on what and where."""
 
     def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
+        if trainer.ckpt_path is None:  # or else the DataModule has compared its settings with the checkpoint's
+            task.data.refuse_other_tokenizers()
         summarize(task.data)
         size = sum(parameter.numel() for parameter in task.parameters())
         say(f"Model       {type(task).__name__} ({type(task.network).__name__}), {size:,} parameters")

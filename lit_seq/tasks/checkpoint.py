@@ -18,7 +18,7 @@ from torch import Tensor
 from lit_seq.errors import UserError, is_out_of_memory, require
 from lit_seq.files import is_url, local_path
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.run_files import is_whole
+from lit_seq.training.run_files import damaged, is_whole
 
 FORMAT = 1
 SECTION = "lit_seq"
@@ -60,9 +60,7 @@ def read_checkpoint(path: str | os.PathLike[str] | IO[bytes]) -> dict[str, Any]:
     except Exception as error:  # a damaged file raises nearly anything
         if is_out_of_memory(error):
             raise
-        raise UserError(
-            f"{file} is damaged, or is not a lit_seq checkpoint. If it was copied, copy it again."
-        ) from None
+        raise damaged(file) from None
     check_format(checkpoint, str(file))
     return checkpoint
 

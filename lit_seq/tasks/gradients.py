@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from lit_seq.errors import RunError
 from lit_seq.training.gradient_norms import GradientNorms
+from lit_seq.training.lightning_internals import is_tuning
 from lit_seq.training.loop import callbacks_of
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def clip_gradient(task: "Task", limit: float | None, by_value: bool) -> None:
     for callback in callbacks_of(task.trainer, GradientNorms):
         callback.log_norms(task)
     # All ranks hold the same gradient, so they stop together. A GPU is not made to wait at every step.
-    if on_cpu or task.global_step % _STEPS_BETWEEN_CHECKS == 0:
+    if (on_cpu or task.global_step % _STEPS_BETWEEN_CHECKS == 0) and not is_tuning(task.trainer):
         scaler = scaler_of(task)  # it skips a step that overflows, and halves its scale
         if not (scaler.get_scale() > _SMALLEST_SCALE if scaler else norm.isfinite()):
             raise diverged(task, task.global_step + 1)

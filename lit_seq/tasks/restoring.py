@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="Task")
 
 _FOR_TRAINING = re.compile(r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|frozen|cost|.*_penalty")
+_FOR_NEW_WEIGHTS = re.compile(r"\.(init|frequency_bias|(target_)?vectors)$")
 _FREE_ON_RESUME = re.compile(
     r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|adaptations.*|compile)"
 )
@@ -82,6 +83,15 @@ def check_resume(checkpoint: dict[str, Any], model: Description) -> str:
         "This checkpoint holds weights only, and no run to resume. Fine-tune it with --init_from.",
     )
     return list_changes(changes)
+
+
+def refuse_other_start(checkpoint: dict[str, Any], model: Description) -> None:
+    """Refuse new settings of how weights start, which would be ignored: they start from the checkpoint."""
+    changes = differences(checkpoint[SECTION]["model"]["init_args"], model["init_args"], "model")
+    ignored = {
+        name: change for name, change in changes.items() if _FOR_NEW_WEIGHTS.search(name) and change[1] is not None
+    }
+    require(not ignored, f"The weights start from the checkpoint, but {list_changes(ignored)}. Leave that setting out.")
 
 
 def _refuse_other_shape(checkpoint: dict[str, Any], model: Description) -> None:

@@ -21,8 +21,9 @@ from lit_seq.networks.interfaces import Output
 from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
-from lit_seq.part import Part, build
+from lit_seq.part import Description, Part, build
 from lit_seq.ranks import sum_over_ranks
+from lit_seq.seeds import own_randomness
 from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.tasks.add_on import AddOn, AddOns, Step
 from lit_seq.tasks.callbacks import callbacks_for
@@ -90,6 +91,7 @@ class Task(Part, LightningModule, ABC):
         self._epochs_done = 0.0
         self._batch_rate = 1.0  # `Batch.rate`, by which BPTT chunks of varying length scale the learning rate
         self._launcher_patch = launcher_patch()
+        self._own_add_ons = [each for each in add_ons if each not in self._arguments.get("add_ons", ())]
         for add_on in self.add_ons:
             add_on.check(self)
             self.scores = (*self.scores, *add_on.scores)
@@ -101,9 +103,10 @@ class Task(Part, LightningModule, ABC):
         with fast_matmul():
             loss, terms = self.summed_loss(batch)
         self._pending_terms += terms
+        mean, scaled = loss.detach() / max(terms, 1), loss / float16_divisor(self)
         if terms:
-            self.log("train_loss", loss.detach() / terms, prog_bar=True, batch_size=1)
-        return loss / float16_divisor(self)
+            self.log("train_loss", mean, prog_bar=True, batch_size=1)
+        return scaled - scaled.detach() + mean  # the gradient of the sum, and for Lightning's tools the mean's value
 
     def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
         """Return a training batch's loss as a sum, and the number of its terms."""
@@ -139,11 +142,22 @@ class Task(Part, LightningModule, ABC):
 
     def _set_learning_rate(self, optimizer: torch.optim.Optimizer) -> None:
         """Follow the schedule. It is no torch scheduler, since those cannot follow a budget in time."""
+        if self.trainer.lr_scheduler_configs:  # that of `Tuner.lr_find`, or a subclass's own
+            return
         progress = budget_of(self.trainer).progress(self.trainer)
         rate = self._batch_rate * self.optimizer.lr * self.schedule.factor(progress, self.global_step + 1)
         for group in optimizer.param_groups:
             group["lr"] = rate * group.get("lr_scale", 1)
         self.log("lr", rate, batch_size=1)
+
+    @property
+    def lr(self) -> float:
+        """`optimizer.lr`, under the name that `Tuner.lr_find` sets."""
+        return self.optimizer.lr
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        self.optimizer.lr = lr
 
     # What the step is made of
 
@@ -188,13 +202,15 @@ class Task(Part, LightningModule, ABC):
         return self.vocabulary
 
     def bind(self, vocabulary: Vocabulary) -> None:
-        """Take up a vocabulary. Unless its ids and counts are those of the present one, build new layers for it."""
-        known, self.vocabulary = self.vocabulary, vocabulary
-        if known is None or (known.fingerprint, known.counts) != (vocabulary.fingerprint, vocabulary.counts):
-            self.build(vocabulary)
-            for add_on in self.add_ons:
-                add_on.build(self)
-            self.to(self.device, self.dtype).train(self.training)
+        """Take up a vocabulary. If its ids are those of the present one, keep the layers and the counts behind them."""
+        if (known := self.vocabulary) and known.fingerprint == vocabulary.fingerprint:
+            self.vocabulary = dataclasses.replace(vocabulary, counts=known.counts)
+            return
+        self.vocabulary = vocabulary
+        self.build(vocabulary)
+        for add_on in self.add_ons:
+            add_on.build(self)
+        self.to(self.device, self.dtype).train(self.training)
 
     def get_extra_state(self) -> Tensor:
         """Carry the vocabulary in the `state_dict`, which is all that comes back from forked ranks."""
@@ -203,6 +219,8 @@ class Task(Part, LightningModule, ABC):
     def set_extra_state(self, state: Tensor) -> None:
         """torch calls this before it loads the children, so they exist in time."""
         if vocabulary := checkpoints.vocabulary_from_tensor(state):
+            if self.vocabulary and self.vocabulary.counts != vocabulary.counts:
+                self.vocabulary = None  # a head may be laid out by the counts
             self.bind(vocabulary)
 
     # The run
@@ -238,6 +256,7 @@ class Task(Part, LightningModule, ABC):
         if new:
             self.embeddings.read_files(self.bound)
         self.start_run()
+        self.trainer.precision_plugin.convert_module(self)  # now, before weights are loaded into it or it is copied
 
     def start_run(self) -> None:
         """Forget any earlier run. The checkpoint of a resumed one is loaded after this."""
@@ -313,6 +332,13 @@ class Task(Part, LightningModule, ABC):
 
     # The checkpoint
 
+    def describe(self) -> Description:
+        description = super().describe()
+        if "add_ons" in description["init_args"]:  # the list may have been changed in place
+            given = [each for each in self.add_ons if each not in self._own_add_ons]
+            description["init_args"]["add_ons"] = [each.describe() for each in given]
+        return description
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not self.is_finite():
             raise diverged(self, self.global_step)
@@ -331,8 +357,8 @@ class Task(Part, LightningModule, ABC):
     ) -> Self:
         """Build the model that a checkpoint or a run folder describes, with any `settings` replaced."""
         require(weights_only is not False, "lit_seq loads checkpoints only with weights_only=True.")
-        checkpoint = checkpoints.read_checkpoint(checkpoint_path)
-        with torch.random.fork_rng(devices=[]):  # loading a model does not move the user's random numbers
+        with own_randomness():
+            checkpoint = checkpoints.read_checkpoint(checkpoint_path)
             task = described_in(checkpoint, cls, **settings)
             take_weights(task, checkpoint)
         return task.to(map_location or "cpu")

@@ -33,6 +33,11 @@ class Averaged(OpenWeightAveraging):
             warnings.filterwarnings("ignore", ".*configure_model")  # it warns of sharded models, which ours are not
             super().setup(trainer, task, stage)
 
+    def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
+        """Follow the model, which has been moved to its device since the copy was made."""
+        if self.averaged is not None:
+            self.averaged.to(task.device).to(task.dtype)
+
     def on_load_checkpoint(self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]) -> None:
         """Outside `fit`, leave the average in the model. Lightning would test the raw weights."""
         if self.averaged is not None:

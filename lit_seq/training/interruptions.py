@@ -1,4 +1,4 @@
-"""Stopping cleanly on SIGTERM and Ctrl-C."""
+"""Stopping cleanly on SIGTERM, SIGHUP and Ctrl-C."""
 
 import signal
 import threading
@@ -47,6 +47,8 @@ class Interruptions(Callback):
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, self.note)
             signal.signal(signal.SIGTERM, self.note)
+            if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # unlike under nohup
+                signal.signal(signal.SIGHUP, self.note)
 
     def on_train_batch_end(
         self, trainer: Trainer, task: LightningModule, outputs: Any, batch: Batch, batch_idx: int
@@ -73,7 +75,7 @@ class Interruptions(Callback):
 
 
 def _ends_program(number: int) -> bool:
-    return number == signal.SIGTERM or (number == signal.SIGINT and not in_notebook())
+    return bool(number) and not (number == signal.SIGINT and in_notebook())
 
 
 def _save(trainer: Trainer) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Timer, WeightAveraging
 from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher, _SubprocessScriptLauncher
+from lightning.pytorch.tuner.lr_finder import _LRCallback
 from torch.optim.swa_utils import AveragedModel
 
 ForkLauncher = _MultiProcessingLauncher
@@ -27,6 +28,11 @@ def attached_trainer(module: LightningModule) -> Trainer | None:
 def on_signal(trainer: Trainer, handler: Callable[..., None]) -> None:
     """Have Lightning install `handler` for SIGTERM. It does so well before training, and restores the old one after."""
     trainer._signal_connector._sigterm_notifier_fn = handler  # type: ignore[method-assign]
+
+
+def is_tuning(trainer: Trainer) -> bool:
+    """Whether the learning rate finder is at work. It takes all other callbacks away, and expects to diverge."""
+    return any(isinstance(each, _LRCallback) for each in trainer.callbacks)  # type: ignore[attr-defined]
 
 
 # The budget

@@ -57,6 +57,8 @@ class ExactResume(Callback):
         if trainer.state.fn != "fit":
             return
         saved, data = checkpoint["callbacks"][self.state_key], type(task.data).__name__
+        if not saved["layout"]:  # `Tuner.lr_find` saves and restores a run that has not begun
+            return
         require(saved["data"] == data, f"A resumed run must keep its data, but {saved['data']} is now {data}.")
         require(
             callbacks_of(trainer, WeightAveraging) or "averaging_state" not in checkpoint,

@@ -9,7 +9,7 @@ from typing import IO, Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from lit_seq.errors import RunError
+from lit_seq.errors import RunError, UserError
 from lit_seq.files import is_url, local_path, replacing
 
 
@@ -18,8 +18,17 @@ def is_whole(checkpoint: Path | IO[bytes]) -> bool:
     try:
         with zipfile.ZipFile(checkpoint) as archive:
             return archive.testzip() is None
-    except (zipfile.BadZipFile, FileNotFoundError, EOFError, ValueError, NotImplementedError):
+    except (zipfile.BadZipFile, OSError, EOFError, ValueError, NotImplementedError):
         return False
+
+
+def damaged(file: object) -> UserError:
+    """Return the error for a checkpoint that cannot be loaded. It names any whole one of the same run."""
+    others = [Path(file).with_name(name) for name in ("best.ckpt", "last.ckpt")] if isinstance(file, str | Path) else []
+    cures = [f" Or use {other}, which is whole." for other in others if str(other) != str(file) and is_whole(other)]
+    return UserError(
+        f"{file} is damaged, or is not a lit_seq checkpoint. If it was copied, copy it again.{''.join(cures)}"
+    )
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -34,6 +43,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             torch.save(checkpoint, file)
 
     def load_checkpoint(self, path: Any, map_location: Any = "cpu", weights_only: bool | None = None) -> dict[str, Any]:
+        if not is_url(path) and local_path(path).is_file() and not is_whole(local_path(path)):
+            raise damaged(local_path(path))
         return super().load_checkpoint(path, "cpu", weights_only=weights_only is not False)  # type: ignore[arg-type]
 
 

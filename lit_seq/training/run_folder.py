@@ -19,12 +19,12 @@ from lightning.pytorch.callbacks import Checkpoint
 from lit_seq.batch import Batch
 from lit_seq.errors import UserError, require, require_not_negative, require_positive
 from lit_seq.files import local_path, replacing
-from lit_seq.messages import say
+from lit_seq.messages import say, warn
 from lit_seq.ranks import gather, max_over_ranks
 from lit_seq.scoring.metrics import HIGHER_IS_BETTER
 from lit_seq.training.budget import budget_of
 from lit_seq.training.loop import ends_step, starts_step
-from lit_seq.training.run_files import MetricsFile
+from lit_seq.training.run_files import MetricsFile, is_whole
 
 if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
@@ -143,10 +143,21 @@ class RunFolder(Checkpoint):
                 self.claim(trainer.ckpt_path)
             except UserError as error:
                 refusal = str(error)
-        refusal, has_best = gather((refusal, (self.folder / "best.ckpt").exists()))[0]
+        refusal = gather(refusal)[0]
         require(refusal is None, str(refusal))
-        if not has_best:  # as when a run is resumed into a new folder
-            self.best = []
+        self.best = gather(self._surviving_best(trainer.ckpt_path) if trainer.is_global_zero else [])[0]
+
+    def _surviving_best(self, resumed: str | os.PathLike[str] | None) -> list[tuple[int, float]]:
+        """Return those of `best` whose files are whole, and replace a damaged `best.ckpt`."""
+        best = self.folder / "best.ckpt"
+        if not best.exists():  # as when a run is resumed into a new folder
+            return []
+        surviving = [(step, score) for step, score in self.best if is_whole(self.path_of(step))]
+        if not is_whole(best):
+            stand_in = self.path_of(surviving[0][0]) if surviving else resumed or self.folder / "last.ckpt"
+            warn(f"{best} is damaged. {stand_in} takes its place.")
+            _copy(Path(stand_in).expanduser(), best)
+        return surviving
 
     def on_train_start(self, trainer: Trainer, task: "Task") -> None:
         if trainer.is_global_zero:
@@ -195,8 +206,7 @@ class RunFolder(Checkpoint):
         if (step, score) in self.best:
             trainer.save_checkpoint(self.path_of(step))
         if self.best[0][0] == step and self.keep > 1 and trainer.is_global_zero:
-            with self.path_of(step).open("rb") as source, replacing(self.folder / "best.ckpt") as file:
-                shutil.copyfileobj(source, file)
+            _copy(self.path_of(step), self.folder / "best.ckpt")
 
     def _record(self, trainer: Trainer, task: "Task", validated: bool) -> None:
         if self._metrics is None:
@@ -226,3 +236,8 @@ class RunFolder(Checkpoint):
 
     def on_exception(self, trainer: Trainer, task: "Task", exception: BaseException) -> None:
         self.release()
+
+
+def _copy(source: Path, target: Path) -> None:
+    with source.open("rb") as original, replacing(target) as file:
+        shutil.copyfileobj(original, file)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.callbacks import BatchSizeFinder, EarlyStopping, ModelCheckpoint
+from lightning.pytorch.strategies import DeepSpeedStrategy, FSDPStrategy, ModelParallelStrategy, XLAStrategy
 
 from lit_seq.errors import require, require_choice, require_not_negative, require_positive
 from lit_seq.training.budget import batch_interval
@@ -14,6 +15,7 @@ from lit_seq.training.run_folder import RunFolder
 
 def check_trainer(trainer: Trainer, scores: Sequence[str]) -> None:
     """Raise a `UserError` unless `trainer` can fit a task whose validation gives `scores`."""
+    _refuse_unsupported(trainer)
     seconds = allowed_seconds(trainer)
     require(
         trainer.max_steps != 0 and trainer.max_epochs != 0 and (seconds is None or seconds > 0),
@@ -39,3 +41,20 @@ def check_trainer(trainer: Trainer, scores: Sequence[str]) -> None:
     ):
         if (monitor := getattr(watcher, "monitor", None)) and monitor.startswith("val_"):
             require_choice("monitor", monitor, *(f"val_{name}" for name in scores))
+
+
+def _refuse_unsupported(trainer: Trainer) -> None:
+    for kind in (FSDPStrategy, DeepSpeedStrategy, ModelParallelStrategy, XLAStrategy):
+        require(
+            not isinstance(trainer.strategy, kind),
+            f"{kind.__name__} is not supported: a step needs each rank to hold the whole gradient. Use strategy ddp.",
+        )
+    require(
+        trainer.precision != "16-true",
+        "Precision 16-true is not supported: sums of losses overflow in it. Use bf16-mixed or 16-mixed.",
+    )
+    require(
+        not callbacks_of(trainer, BatchSizeFinder),
+        "Tuner.scale_batch_size (BatchSizeFinder) is not supported: the largest batch that fits is seldom the best. "
+        "Set the DataModule's batch_tokens or batch_size.",
+    )

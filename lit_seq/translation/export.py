@@ -135,4 +135,4 @@ def _copy_norm(theirs: Any, ours: nn.LayerNorm) -> None:
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().cpu().float().numpy()
+    return tensor.detach().to("cpu", torch.float32, copy=True).numpy()  # CTranslate2 quantizes in place

@@ -1,6 +1,7 @@
 """A translator that has been exported to CTranslate2."""
 
 import importlib
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -62,29 +63,33 @@ class ExportedTranslator:
         lacking = [name for name in options if name not in _OPTIONS and options[name] != getattr(usual, name)]
         require(not lacking, f"An exported model cannot search with {', '.join(lacking)}. Use its checkpoint.")
 
-        def hypothesis(tokens: list[str], score: float, limit: int) -> Hypothesis:
+        def hypothesis(tokens: list[str], score: float) -> Hypothesis:
             ids = [self._target_ids[token] for token in tokens]
             return Hypothesis(
-                [index for index in ids if index != EOS][:limit], score * len(ids) ** search.length_penalty, score
+                [index for index in ids if index != EOS], score * len(ids) ** search.length_penalty, score
             )
 
-        def find(requests: list[Request]) -> list[list[Hypothesis]]:
-            results = self._engine.translate_batch(
+        def start(requests: list[Request], most: int) -> list[Any]:
+            return self._engine.translate_batch(
                 [[self._source[index] for index in each.source[:-1]] for each in requests],  # it adds the end of line
                 max_batch_size=32,
+                asynchronous=True,
                 beam_size=beam,
                 num_hypotheses=search.nbest or 1,
                 length_penalty=search.length_penalty,
                 no_repeat_ngram_size=search.no_repeat or 0,
                 max_input_length=0,
-                max_decoding_length=max(request.most for request in requests),
+                max_decoding_length=most,
                 suppress_sequences=self._banned,
                 return_scores=True,
                 return_end_token=True,
             )
-            return [
-                [hypothesis(*found, request.most) for found in zip(result.hypotheses, result.scores, strict=True)]
-                for result, request in zip(results, requests, strict=True)
-            ]
+
+        def find(requests: list[Request]) -> list[list[Hypothesis]]:
+            """CTranslate2 has one limit for a whole batch, so only requests with the same limit share one."""
+            runs = itertools.groupby(requests, lambda request: request.most)
+            started = [each for most, run in runs for each in start(list(run), most)]
+            results = [each.result() for each in started]
+            return [list(map(hypothesis, result.hypotheses, result.scores)) for result in results]
 
         return translate_lines(lines, self._vocabulary, search, find)

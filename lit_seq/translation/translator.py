@@ -154,6 +154,10 @@ class Translator(NextTokenTask):
             for (source, reference, *_), each in zip(chosen, found, strict=True)
         ]
 
+    def setup(self, stage: str) -> None:
+        if (split := {"fit": "valid", "validate": "valid", "test": "test"}.get(stage)) and self.data.has(split):
+            self.data.refuse_long_pairs(split, MAX_SCORED_TOKENS)
+
     def start_evaluation(self) -> None:
         super().start_evaluation()
         self._translated = []

@@ -93,6 +93,8 @@ class UniversalTransformer(EncoderDecoder):
         init: How the matrices start.
     """
 
+    _fixed = ("dim", "halting")
+
     def __init__(
         self,
         dim: int = 128,

@@ -134,3 +134,15 @@ def test_mistakes_are_refused_with_the_cause():
         untrained().score("ant")
     with pytest.raises(UserError, match="must be a string"):
         untrained().generate(["ant"])
+
+
+def test_a_long_prompt_or_line_is_read_in_parts_that_change_nothing(monkeypatch):
+    model, lengths = lit_seq.LanguageModel(lit_seq.CausalTransformer(8, context=4, heads=2)), []
+    model.bind(toys.text_data().vocabulary)
+    ids = torch.randint(8, (2, 30))
+    whole = model.eval().read(ids, None).hidden
+    monkeypatch.setattr("lit_seq.language_model.model._TOKENS_AT_ONCE", 7)
+    model.network.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+    torch.testing.assert_close(model.read(ids, None).hidden, whole)
+    model.generate(" ".join(["ant"] * 50), 1)
+    assert max(lengths) == 7

@@ -10,6 +10,7 @@ import torch
 from lightning import LightningModule
 from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.tuner import Tuner
 
 import lit_seq
 from lit_seq.training import lightning_internals as internals
@@ -119,6 +120,15 @@ def test_the_state_of_averaging():
     assert averaging.has_updated and averaging.averaged.module.weight == 2
     averaging.forget(0)
     assert averaging.averaged is None and not averaging.has_updated
+
+
+def test_the_rate_finder_is_noticed(tmp_path):
+    module, seen = Plain(), []
+    module.on_before_backward = lambda loss: seen.append(internals.is_tuning(module.trainer))
+    trainer = toys.trainer(max_steps=1, default_root_dir=tmp_path, limit_val_batches=0)
+    Tuner(trainer).lr_find(module, iter_of(4), iter_of(1), num_training=2, update_attr=False)
+    trainer.fit(module, iter_of(4), iter_of(1))
+    assert seen == [True, True, False]
 
 
 def test_the_launchers():

@@ -75,3 +75,11 @@ def test_tokenizers_are_exported_for_any_model_but_never_over_other_files(tmp_pa
     assert set((tmp_path / "target.vocab").read_text().split()) == {"</s>", "<unk>", *toys.WORDS}
     with pytest.raises(lit_seq.UserError, match="not empty"):
         lit_seq.export(model, tmp_path, to="tokenizers")
+
+
+def test_a_length_limit_does_not_depend_on_the_other_lines(tmp_path):
+    toys.trainer(max_steps=15).fit(model := toys.translator(), toys.pair_data())
+    exported, lines = lit_seq.load(lit_seq.export(model, tmp_path / "x")), toys.lines(30, seed=3)
+    together = exported.translate(lines, max_ratio=0.8)
+    assert together == [exported.translate([line], max_ratio=0.8)[0] for line in lines]
+    assert all(len(out.split()) <= max(1, 0.8 * len(line.split())) for line, out in zip(lines, together, strict=True))

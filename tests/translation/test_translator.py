@@ -158,3 +158,15 @@ def test_references_are_joined_and_cased_as_the_tokenizer_says(copy_model):
 def test_mistakes_are_refused_with_the_cause(copy_model, call, cause):
     with pytest.raises(UserError, match=cause):
         call(copy_model)
+
+
+def test_a_huge_validation_pair_is_refused_by_its_line_and_never_held_out(tmp_path):
+    huge = " ".join(["ant"] * 20_000)
+    (tmp_path / "valid.tsv").write_text(f"source\ttarget\nant\tANT\n\nbee\t{huge}\n")
+    with pytest.raises(UserError, match=r"valid\.tsv, line 4: 20,001 tokens.*16,384"):
+        toys.trainer(max_steps=1).fit(toys.translator(), toys.pair_data(valid=tmp_path / "valid.tsv"))
+    data = toys.pair_data(
+        train=[(f"{line} {n}", huge if n % 2 else "X") for n, line in enumerate(toys.lines(200))], valid=None
+    )
+    assert {target for _, target in data.training_text.held_out_examples()} == {huge, "X"}
+    assert {target for _, target in data.examples("valid")} == {"X"}

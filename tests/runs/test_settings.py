@@ -1,0 +1,169 @@
+"""A checkpoint says what was really run, and a setting is obeyed or refused."""
+
+import dataclasses
+
+import pytest
+import torch
+import yaml
+from lightning.pytorch.strategies import DeepSpeedStrategy, FSDPStrategy
+from lightning.pytorch.tuner import Tuner
+
+import lit_seq
+from lit_seq import UserError
+from lit_seq.cli.main import run
+from lit_seq.training.trainer_checks import check_trainer
+from tests import toys
+from tests.runs import harness
+
+
+def _model(**settings):
+    return lit_seq.LanguageModel(lit_seq.LSTM(8, dropout_warmup=settings.pop("warmup", 12)), **settings)
+
+
+@pytest.mark.parametrize(
+    ("change", "settings"),
+    [
+        (lambda model: setattr(model.optimizer, "lr", 1e-4), lambda: {"optimizer": lit_seq.Muon(1e-4)}),
+        (lambda model: setattr(model, "optimizer", lit_seq.AdamW(1e-4)), lambda: {"optimizer": lit_seq.AdamW(1e-4)}),
+        (lambda model: setattr(model.schedule, "warmup", 0.5), lambda: {"schedule": lit_seq.Linear(0.5)}),
+        (lambda model: setattr(model, "label_smoothing", 0.3), lambda: {"label_smoothing": 0.3}),
+        (lambda model: setattr(model.network, "dropout_warmup", 0), lambda: {"warmup": 0}),
+        (lambda model: setattr(model.head, "tied", False), lambda: {"head": lit_seq.Softmax(False)}),
+        (lambda model: model.add_ons.append(lit_seq.WeightPenalty(1)), lambda: {"add_ons": [lit_seq.WeightPenalty(1)]}),
+    ],
+)
+def test_an_assigned_setting_is_run_recorded_and_resumed_as_if_it_had_been_passed(change, settings, tmp_path):
+    def changed():
+        change(model := _model())
+        return model, toys.text_data()
+
+    passed = harness.fit(tmp_path / "passed", lambda: (_model(**settings()), toys.text_data()), max_steps=3)
+    harness.stop_at(2, tmp_path / "run", changed, max_steps=3)
+    resumed = harness.fit(tmp_path / "run", lambda: (lit_seq.load(tmp_path / "run"), toys.text_data()), max_steps=3)
+    assert resumed.describe() == passed.describe() != _model().describe()
+    harness.assert_same_weights(resumed, passed)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value", "message"),
+    [
+        ("optimizer", "lr", -1, "lr must be above 0"),
+        ("network", "dropout", 0.5, "cannot change its dropout"),
+        ("network", "dim", 8, "cannot change its dim"),
+        ("head", "tied", False, "cannot change its tied"),
+        ("", "compile", True, "cannot change its compile"),
+        ("", "schedule", "cosine", "must be a lit_seq.Schedule"),
+    ],
+)
+def test_an_assignment_that_would_not_be_obeyed_is_refused(owner, name, value, message):
+    (model := toys.translator()).bind(toys.pair_data().vocabulary)
+    before = model.describe()
+    with pytest.raises(UserError, match=message):
+        setattr(getattr(model, owner, model), name, value)
+    assert model.describe() == before
+
+
+def test_a_parts_own_bookkeeping_is_no_change_of_setting_and_files_cannot_be_swapped():
+    class Annealed(lit_seq.AddOn):
+        def __init__(self, power=1.0):
+            super().__init__()
+            self.power = power
+
+        def start_epoch(self, task):
+            self.power /= 2
+
+    (add_on := Annealed()).start_epoch(None)
+    assert add_on.describe()["init_args"] == {"power": 1.0}
+    with pytest.raises(UserError, match="cannot change its train"):
+        toys.pair_data().train = "other"
+
+
+@pytest.mark.parametrize("head", [lit_seq.Softmax, lit_seq.AdaptiveSoftmax])
+def test_binding_the_same_tokens_with_other_counts_keeps_the_weights(head, tmp_path):
+    (trainer := toys.trainer(max_steps=2)).fit(model := _model(head=head()), toys.text_data())
+    before = model.score(["ant bee"])
+    model.bind(dataclasses.replace(model.vocabulary, counts=model.vocabulary.counts[::-1]))
+    trainer.save_checkpoint(tmp_path / "x.ckpt")
+    assert model.score(["ant bee"]) == lit_seq.load(tmp_path / "x.ckpt").score(["ant bee"]) == before
+
+
+def test_fine_tuning_refuses_the_settings_that_it_would_ignore_and_records_the_real_ones(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text").write_text("\n".join(toys.lines(60)))
+    usual = ["fit", "--data.train=text", "--trainer.max_steps=1", "--trainer.devices=1"]
+    run([*usual, "--config=lm/tiny", "--model.network.dim=8", "--data.tokenizer.size=7", "--out=first"])
+    tuning = [*usual, "--init_from=first", "--out=second"]
+    for flag, named in {
+        "--data.tokenizer.size=9": "size was 7 and is now 9",
+        "--data.tokenizer=Characters": "Words and is now lit_seq.Characters",
+        "--model.head.frequency_bias=false": "frequency_bias was True",
+        "--model.embeddings.vectors=text": "vectors was None",
+    }.items():
+        with pytest.raises(UserError, match=named):
+            run([*tuning, flag])
+    assert not (tmp_path / "second").exists()
+    run([*tuning, "--data.tokenizer.size=50000"])  # the default, as a recipe may spell it out
+    config = yaml.safe_load((tmp_path / "second" / "config.yaml").read_text())
+    assert config["data"]["init_args"]["tokenizer"]["init_args"]["size"] == 7
+    run(["fit", "--ckpt_path=second", "--trainer.max_steps=2"])
+    run([*tuning, "--data.tokenizer.size=50000", "--ckpt_path=last", "--trainer.max_steps=3"])
+    assert harness.validated_steps(tmp_path / "second") == [1, 2, 3]
+    with pytest.raises(UserError, match="size was 7 and is now 9"):
+        toys.trainer(max_steps=1).fit(lit_seq.load("first"), toys.text_data(tokenizer=lit_seq.Words(9)))
+
+
+@pytest.mark.parametrize("make", [harness.toy_translation, harness.toy_language])
+def test_lr_find_suggests_a_rate_and_leaves_the_run_as_if_it_had_been_set_by_hand(make, tmp_path):
+    torch.manual_seed(0)
+    model, data = make()
+    trainer = toys.trainer(max_steps=3, default_root_dir=tmp_path, callbacks=[lit_seq.RunFolder(tmp_path / "tuned")])
+    finder = Tuner(trainer).lr_find(model, data, min_lr=1e-5, max_lr=1e4, num_training=40)
+    assert 1e-5 < finder.suggestion() == model.describe()["init_args"]["optimizer"]["init_args"]["lr"] < 1e4
+    assert 1 < finder.results["loss"][0] < 6  # nats a token, and not their sum
+    trainer.fit(model, data)
+
+    def by_hand():
+        other, data = make()
+        other.optimizer.lr = finder.suggestion()
+        return other, data
+
+    harness.assert_same_weights(model, harness.fit(tmp_path / "by hand", by_hand, max_steps=3))
+
+
+def test_what_is_not_supported_is_refused_by_name():
+    with pytest.raises(UserError, match="scale_batch_size"):
+        Tuner(toys.trainer()).scale_batch_size(toys.language_model(), datamodule=toys.text_data())
+    with pytest.raises(UserError, match="16-true"):
+        toys.trainer(precision="16-true").fit(*harness.toy_language())
+    for kind in (FSDPStrategy, DeepSpeedStrategy):  # which cannot be made without a GPU
+        (trainer := toys.trainer())._accelerator_connector.strategy = kind.__new__(kind)
+        with pytest.raises(UserError, match=kind.__name__):
+            check_trainer(trainer, ["loss"])
+
+
+def test_the_average_follows_a_model_that_is_cast_and_float64_resumes_exactly(tmp_path):
+    settings = {"max_steps": 4, "precision": "64-true"}
+    harness.fit(tmp_path / "whole", harness.toy_language, lit_seq.MovingAverage(), **settings)
+    harness.stop_at(2, tmp_path / "parts", harness.toy_language, lit_seq.MovingAverage(), **settings)
+    harness.fit(tmp_path / "parts", harness.toy_language, lit_seq.MovingAverage(), **settings)
+    harness.assert_same_runs(tmp_path / "whole", tmp_path / "parts")
+
+    class Cast(harness.Callback):
+        def on_fit_start(self, trainer, task):
+            task.double()
+
+    harness.fit(tmp_path / "cast", harness.toy_language, Cast(), lit_seq.MovingAverage(), max_steps=2)
+    assert harness.read(tmp_path / "cast" / "best.ckpt")["state_dict"]["head.bias"].dtype == torch.float64
+
+
+def test_overfit_batches_repeats_the_same_batches():
+    class Seen(harness.Callback):
+        rows = ()
+
+        def on_train_batch_start(self, trainer, task, batch, index):
+            self.rows += (batch.rows,)
+
+    toys.trainer(max_epochs=2, overfit_batches=2, callbacks=[seen := Seen()], enable_checkpointing=False).fit(
+        *harness.toy_translation()
+    )
+    assert seen.rows[:2] == seen.rows[2:] and len(seen.rows) == 4
