@@ -115,5 +115,15 @@ def test_the_add_ons_and_adaptations_of_a_language_model(tmp_path):
     assert toys.trainer(accelerator="auto").test(model, data, verbose=False)[0]["test_loss"] > 0
 
 
+def test_confidence_leaves_the_generator_of_the_device_as_it_was(monkeypatch):
+    model, states = fit(toys.language_model(), toys.text_data()), ["the caller's"]
+    monkeypatch.setattr(torch.mps, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.mps, "manual_seed", states.append)
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda device: states[-1])
+    monkeypatch.setattr(torch.mps, "set_rng_state", lambda state, device: states.append(state))
+    model.score(["ant bee"], confidence=True)
+    assert states == ["the caller's", 0, "the caller's"]
+
+
 def test_a_network_is_checked_on_the_host():
     lit_seq.check_network(toys.transformer().to(mps.MPS))
