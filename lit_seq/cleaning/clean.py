@@ -17,6 +17,7 @@ from lit_seq.cleaning.alignment import score_alignment
 from lit_seq.cleaning.languages import wrong_language
 from lit_seq.cleaning.misalignment import FEWEST_JUDGED, can_judge, choose_threshold, in_shifted_runs
 from lit_seq.data.store import TokenStore
+from lit_seq.data.summary import say_columns
 from lit_seq.errors import UserError, require, require_choice, require_not_negative
 from lit_seq.files import replacing
 from lit_seq.messages import counted, warn
@@ -84,6 +85,7 @@ def clean(
     pairs, *others = open_pairs(corpus, source, target, encoding)
     require(not others, "Clean one corpus at a time, so that each line number means one line.")
     files = _output_files(Path(out).expanduser(), source, target, pairs.files)
+    say_columns(pairs.accounts())
 
     verdicts, judged, groups = _apply_rules(pairs, keep)
     scores = np.full(len(verdicts), np.nan, np.float32)

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from lit_seq.errors import UserError
 
-_LAYOUT = 1  # raise it when the same inputs would be prepared differently
+_LAYOUT = 2  # raise it when the same inputs would be read or prepared differently
 _SIZES = "sizes.json"
 
 
@@ -23,8 +23,8 @@ def cache_folder() -> Path:
 
 
 def hash_of(inputs: object) -> str:
-    """Hash plain values."""
-    return hashlib.sha256(json.dumps([_LAYOUT, inputs], sort_keys=True).encode()).hexdigest()[:24]
+    """Hash plain values. Checkpoints hold such hashes of their data, so the result must never change."""
+    return hashlib.sha256(json.dumps([1, inputs], sort_keys=True).encode()).hexdigest()[:24]
 
 
 def cached(kind: str, inputs: object, write: Callable[[Path], None]) -> Path:
@@ -32,7 +32,7 @@ def cached(kind: str, inputs: object, write: Callable[[Path], None]) -> Path:
 
     The folder appears whole or not at all, so that processes on one or many hosts can ask for it at once.
     """
-    entry = cache_folder() / f"{kind}-{hash_of(inputs)}"
+    entry = cache_folder() / f"{kind}-{hash_of([_LAYOUT, inputs])}"
     if _is_whole(entry):
         return entry
     partial = entry.with_name(f"{entry.name}.partial-{socket.gethostname()}")  # a lock may not reach other hosts

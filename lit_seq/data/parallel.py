@@ -25,8 +25,8 @@ class ParallelDataModule(BucketedDataModule):
 
     Args:
         train: A prefix (`corpus/train` finds `train.de` and `train.en`), `[source_file, target_file]`, a table
-            (TSV, CSV, JSON Lines, TMX, Parquet), a list of such corpora, or in Python a list of pairs. Of several
-            references, the first is trained on.
+            (TSV, CSV, JSON Lines, Parquet, a spreadsheet, TMX, XLIFF, gettext, a zip from OPUS), a list of such
+            corpora, or in Python a list of pairs. Of several references, the first is trained on.
         valid: Likewise, with any number of references. Without it, a part of `train` is held out.
         test: Likewise.
         source: The source's extension, column, key or language.

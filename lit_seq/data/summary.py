@@ -1,12 +1,19 @@
 """The account of its data with which a run opens."""
 
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
 import numpy as np
 
 from lit_seq.batch import UNK
+from lit_seq.data.cache import cached
 from lit_seq.data.module import TextDataModule
 from lit_seq.data.store import TokenStore
 from lit_seq.data.training_text import BLANK, source_hashes
 from lit_seq.messages import counted, say, warn
+from lit_seq.readers.account import Account
+from lit_seq.readers.corpus import PairCorpus
 from lit_seq.tokenization.tokenizers import Tokenizer
 
 _MANY_UNKNOWN = 0.25
@@ -15,6 +22,7 @@ _MANY_UNKNOWN = 0.25
 def summarize(data: TextDataModule) -> None:
     """Tell the user what was read, and warn of what looks wrong."""
     say(f"Read        {counted(len(data.training_text.hashes), data.unit)} from {data.training_text.name}")
+    say_columns(_accounts(data))
     if len(data.train_stores) > 1:  # so that wrong columns or swapped sides are seen at once
         sides = zip(data.train_stores, (data.tokenizers[0], data.tokenizers[-1]), strict=True)
         say(f"Example     {' → '.join(_describe_first_line(*side) for side in sides)}")
@@ -23,6 +31,29 @@ def summarize(data: TextDataModule) -> None:
     kinds = " and ".join(map(_describe_tokenizer, data.tokenizers))
     say(f"Vocabulary  {kinds}{', from the checkpoint' if data.given else ''}")
     _warn_of_validation(data)
+
+
+def say_columns(accounts: Iterable[Account]) -> None:
+    """Tell the user which columns are read, and warn of those that do not look like text."""
+    for name, columns, doubt in accounts:
+        say(f"Columns     {name}: {columns}")
+        if doubt:
+            warn(f"{doubt} If it is the wrong one, set `source` and `target` to others.")
+
+
+def _accounts(data: TextDataModule) -> list[Account]:
+    """Return the accounts of all tables. Those of the training data are cached, since one may take a whole pass."""
+
+    def of(split: str) -> list[Account]:
+        corpora = data.corpora(split) if data.has(split) else ()
+        return [account for corpus in corpora if isinstance(corpus, PairCorpus) for account in corpus.accounts()]
+
+    def write(folder: Path) -> None:
+        (folder / "accounts.json").write_text(json.dumps(of("train")))
+
+    folder = cached("columns", [data.training_text.digest, data.training_text.name], write)
+    training = map(Account._make, json.loads((folder / "accounts.json").read_text()))
+    return list(dict.fromkeys([*training, *of("valid"), *of("test")]))
 
 
 def _describe_validation(data: TextDataModule) -> str:

@@ -7,21 +7,25 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from lit_seq.errors import UserError, require
-from lit_seq.readers.columns import Row, find_columns, no_such_columns
+from lit_seq.readers.account import Account
+from lit_seq.readers.columns import find_columns, no_such_columns
 from lit_seq.readers.conll import read_sentences
-from lit_seq.readers.forms import align, is_table, read_aligned, read_table, require_content
+from lit_seq.readers.formats import COMPRESSED, plain_name
+from lit_seq.readers.forms import is_table, open_table, require_content, require_plain_text, require_sentences
 from lit_seq.readers.lines import read_lines
+from lit_seq.readers.pairs import Reading, Row, align
 from lit_seq.readers.tables import refuse_pipe, unwrap
 
 TextSpec: TypeAlias = str | Path | Sequence[str | Path]
 CorpusSpec: TypeAlias = str | Path | Sequence[TextSpec] | Mapping[str, TextSpec]
 
-_COMPRESSED = (".gz", ".bz2", ".xz")
-_PATH = re.compile(r".*\w\.[A-Za-z][\w-]*|[^\s/]*/\S+")  # ends in an extension, or is one word with a slash
+_PATH = re.compile(r"\S*\w\.[A-Za-z][\w-]*|[^\s/]*/\S+|[^\s/:]*/.*\w\.\w+")  # has an extension, or a folder
+_EXTENSIONS = ("txt", "tsv", "csv", "json", "jsonl", "parquet", "tmx", "xlsx", "conll", "conllu", "gz", "bz2", "xz")
 _Item = TypeVar("_Item")
 
 
@@ -46,6 +50,7 @@ class _Corpus(Generic[_Item]):
         return digest.hexdigest()
 
 
+@dataclass(frozen=True)
 class PairCorpus(_Corpus[Row]):
     """Sentence pairs that can be iterated again and again. Each text is stripped and on one line, and may be empty.
 
@@ -53,6 +58,12 @@ class PairCorpus(_Corpus[Row]):
         name: What to call the corpus in a message.
         files: The files that it is read from; none if it is in memory.
     """
+
+    _open: Callable[[], Reading] | None = field(default=None, repr=False)
+
+    def accounts(self) -> list[Account]:
+        """Say which columns of a table, or of each of its sheets, are read. Sides in their own files have none."""
+        return self._open().accounts if self._open else []
 
 
 class TextCorpus(_Corpus[str]):
@@ -82,7 +93,7 @@ def open_pairs(
         return _open_mapping(spec, source, target, encoding)
     entries = [entry if isinstance(entry, str | Path) else _as_list(entry) for entry in _as_list(spec)]
     groups = [entry for entry in entries if isinstance(entry, list)]
-    if len(groups) == len(entries) and not _are_files([item for group in groups[:100] for item in group]):
+    if len(groups) == len(entries) and not _are_files([*chain.from_iterable(groups[:100])], source, target):
         for number, group in enumerate(groups, 1):
             require(len(group) > 1, f"Pair {number} of the list, {group!r:.60}, needs a source and a target.")
             require(len(group) == len(groups[0]), f"Pairs 1 and {number} of the list differ in their number of texts.")
@@ -107,8 +118,9 @@ def open_text(spec: TextSpec, encoding: str | None = None) -> list[TextCorpus]:
 
 
 def _open_text_file(file: Path, encoding: str | None) -> TextCorpus:
-    if _plain_name(file).endswith((".conll", ".conllu")):
+    if plain_name(file).endswith((".conll", ".conllu")):
         return TextCorpus(str(file), (file,), partial(read_sentences, file, encoding), (encoding, "conll"))
+    require_sentences(file, encoding)
     return TextCorpus(str(file), (file,), partial(read_lines, file, encoding), (encoding,))
 
 
@@ -121,7 +133,7 @@ def _open_entry(entry: TextSpec, source: str | None, target: str | None, encodin
         not (source != target and _ends_in(files[0], target) and _ends_in(files[1], source)),
         f"{files[0]} comes first, but `source` is {source!r}. List the source file first.",
     )
-    kinds = [Path(_plain_name(file)).suffix for file in files]
+    kinds = [Path(plain_name(file)).suffix for file in files]
     require(
         kinds[0] == kinds[1] or kinds[0] not in kinds[2:],
         f"{_join(files)} look like several corpora, not a source and its references. "
@@ -139,8 +151,9 @@ def _open_named(name: str | Path, source: str | None, target: str | None, encodi
         return _open_files([_require_file(file, encoding) for file in (source_file, *targets)], encoding)
     if table:
         require_content(table, encoding)
-        read = partial(read_table, table, source, target, encoding)
-        return PairCorpus(str(table), (table,), read, ("table", source, target, encoding))
+        opener = partial(open_table, table, source, target, encoding)
+        settings = ("table", source, target, encoding)
+        return PairCorpus(str(table), (table,), partial(_read_table, table, opener), settings, opener)
     if source_file or targets:
         raise _not_found(f"{name}.{target if source_file else source}")
     sides = f"{name}.{source} and {name}.{target}" if source else "a prefix, which needs `source` and `target`"
@@ -154,7 +167,8 @@ def _open_mapping(
     if not (columns := find_columns(keys, source, target, "The mapping")):
         raise no_such_columns(keys, source, target, "The mapping")
     sides = [_as_list(values[column]) for column in columns]
-    if not any(isinstance(values[column], str | Path) for column in columns) and not any(map(_are_files, sides)):
+    is_named = any(isinstance(values[column], str | Path) for column in columns)
+    if not is_named and not any(_are_files(side, source, target) for side in sides):
         return [_open_lists(sides, [f"the list {keys[column]!r}" for column in columns])]
     require(len({len(side) for side in sides}) == 1, "The mapping needs the same number of files for each side.")
     groups = zip(*sides, strict=True)
@@ -162,12 +176,24 @@ def _open_mapping(
 
 
 def _open_files(files: list[Path], encoding: str | None) -> PairCorpus:
-    return PairCorpus(_join(files), tuple(files), partial(read_aligned, files, encoding), ("aligned", encoding))
+    for file in files:
+        require_plain_text(file)
+    return PairCorpus(_join(files), tuple(files), partial(_read_sides, files, encoding), ("aligned", encoding))
 
 
 def _open_lists(sides: Sequence[Sequence[Any]], names: Sequence[str] = ()) -> PairCorpus:
     lines = [[unwrap(text) for text in _strings(side)] for side in sides]
     return PairCorpus("the list of pairs", (), partial(align, lines, names))
+
+
+def _read_table(file: Path, opener: Callable[[], Reading]) -> Iterator[Row]:
+    rows = opener().rows
+    require(first := list(islice(rows, 1)), f"{file} holds no pairs. Check that it was saved in full.")
+    return chain(first, rows)
+
+
+def _read_sides(files: list[Path], encoding: str | None) -> Iterator[Row]:
+    return align([map(str.strip, read_lines(file, encoding)) for file in files], [str(file) for file in files])
 
 
 def _are_sides(names: list[Any], source: str | None, target: str | None, encoding: str | None) -> bool:
@@ -186,17 +212,20 @@ def _are_sides(names: list[Any], source: str | None, target: str | None, encodin
     return not tables
 
 
-def _are_files(items: list[Any]) -> bool:
+def _are_files(items: list[Any], *extensions: str | None) -> bool:
     """Whether a list holds paths, as opposed to sentences. A mistyped path must not pass for a sentence."""
     if any(isinstance(item, Path) for item in items):
         return True
     sample = _strings(items[:200])
-    return all(map(_PATH.fullmatch, sample)) or 2 * sum(bool(_find_file(item)) for item in sample) >= len(sample)
+    # With a space in it, only a corpus's extension tells "my text.txt" from "visit example.com".
+    endings = tuple(f".{extension}" for extension in (*_EXTENSIONS, *extensions) if extension)
+    look_like_paths = all(_PATH.fullmatch(item) or item.endswith(endings) for item in sample)
+    return look_like_paths or 2 * sum(bool(_find_file(item)) for item in sample) >= len(sample)
 
 
 def _find_file(name: str | Path) -> Path | None:
     """Return the file of that name, or else its compressed copy."""
-    for suffix in ("", *_COMPRESSED):
+    for suffix in ("", *COMPRESSED):
         # Unlike Path's, these functions accept any sentence, even one too long to be a file's name.
         path = os.path.expanduser(f"{name}{suffix}")  # noqa: PTH111
         if os.path.exists(path) and not os.path.isdir(path):  # noqa: PTH110, PTH112
@@ -209,7 +238,7 @@ def _find_references(name: str) -> list[Path]:
     """Return the file of that name, or else those that add a number to it, in order."""
     if file := _find_file(name):
         return [file]
-    endings = {_plain_name(Path(other))[len(Path(name).name) :] for other in _neighbours(name)}
+    endings = {plain_name(other)[len(Path(name).name) :] for other in _neighbours(name)}
     numbers = sorted(filter(str.isdecimal, endings), key=lambda number: (int(number), number))
     return [file for number in numbers if (file := _find_file(name + number))]
 
@@ -238,12 +267,8 @@ def _neighbours(start: str | Path) -> list[str]:
         return []
 
 
-def _plain_name(file: Path) -> str:
-    return file.stem if file.suffix in _COMPRESSED else file.name
-
-
 def _ends_in(file: Path, extension: str | None) -> bool:
-    return bool(extension) and _plain_name(file).endswith(f".{extension}")
+    return bool(extension) and plain_name(file).endswith(f".{extension}")
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -1,94 +1,99 @@
-"""Tells the form of a corpus's file from its content, and reads pairs from each form."""
+"""Hands a corpus's file to the reader of its format, or refuses it by that format's name."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import Literal
 
 from lit_seq.errors import UserError, require
-from lit_seq.readers.columns import Row, find_columns, pairs_from_records, pairs_from_rows
-from lit_seq.readers.lines import PARQUET, read_bytes, read_lines, read_text
+from lit_seq.readers import formats
+from lit_seq.readers.bilingual import pairs_from_translations
+from lit_seq.readers.columns import column_numbers, find_header, is_header
+from lit_seq.readers.lines import read_bytes, read_text
+from lit_seq.readers.opus import pairs_from_zip
+from lit_seq.readers.pairs import Reading, pairs_from_records, pairs_from_rows
+from lit_seq.readers.po import read_messages
 from lit_seq.readers.records import read_json_lines, read_parquet
-from lit_seq.readers.tables import find_delimiter, first_rows, read_rows
+from lit_seq.readers.spreadsheets import pairs_from_sheets
+from lit_seq.readers.tables import find_delimiter, first_rows, is_prose, read_rows
 from lit_seq.readers.tmx import read_units
+from lit_seq.readers.xliff import read_segments
 
-_XML = re.compile(rb"\s*(<\?xml\s|(<!.*)?<tmx[\s>])", re.DOTALL)
-_JSON = re.compile(rb"""(\[ *)?\{ *["'][^"'\t]*["'] *:(?!.*\}\t).*|\[ *".*" *\],?|\[? *\{|\[""")
-
-
-def read_table(file: Path, source: str | None, target: str | None, encoding: str | None) -> Iterator[Row]:
-    """Stream the pairs of a corpus that is one file."""
-    match _form(file):
-        case "parquet":
-            rows = pairs_from_records(read_parquet(file), source, target, str(file))
-        case "tmx":
-            rows = pairs_from_records(read_units(file, encoding), source, target, str(file))
-        case "json":
-            rows = pairs_from_records(read_json_lines(file, encoding), source, target, str(file))
-        case "text":
-            rows = pairs_from_rows(read_rows(file, encoding), source, target, str(file))
-    if (first := next(rows, None)) is None:
-        raise UserError(f"{file} holds no pairs. Check that it was saved in full.")
-    yield first
-    yield from rows
+_EVEN_ROWS = 20  # this many with equally many commas are no accident
 
 
-def read_aligned(files: Sequence[Path], encoding: str | None) -> Iterator[Row]:
-    """Stream the pairs of a source file and its reference files."""
-    return align([map(str.strip, read_lines(file, encoding)) for file in files], [str(file) for file in files])
-
-
-def align(sides: Sequence[Iterable[str]], names: Sequence[str]) -> Iterator[Row]:
-    """Pair stripped lines by position. One side may outlast another only by blank lines."""
-    rows = zip_longest(*sides)
-    for line, texts in enumerate(rows, 1):
-        if None in texts:
-            break
-        yield Row(line, texts[0], texts[1:])
-    else:
-        return
-    counts, uneven = [line - 1] * len(sides), False
-    for rest in chain([texts], rows):
-        counts = [count + (text is not None) for count, text in zip(counts, rest, strict=True)]
-        uneven = uneven or any(rest)
-    if uneven:
-        sizes = ", ".join(f"{name} has {count:,} lines" for name, count in zip(names, counts, strict=True))
-        raise UserError(f"The sides differ in length: {sizes}. Add or remove lines so that they pair up one to one.")
+def open_table(file: Path, source: str | None, target: str | None, encoding: str | None) -> Reading:
+    """Start to read a corpus that is one file."""
+    name = str(file)
+    match found := _format(file):
+        case formats.PARQUET:
+            return pairs_from_records(read_parquet(file), source, target, name)
+        case formats.JSON:
+            return pairs_from_records(read_json_lines(file, encoding), source, target, name)
+        case formats.TMX:
+            return pairs_from_records(read_units(file, encoding), source, target, name)
+        case formats.XLIFF:
+            return pairs_from_translations(read_segments(file, encoding), source, target, name)
+        case formats.GETTEXT:
+            return pairs_from_translations(read_messages(file, encoding), source, target, name)
+        case formats.SPREADSHEET:
+            return pairs_from_sheets(file, source, target)
+        case formats.ZIP:
+            return pairs_from_zip(file, source, target, encoding)
+    if found:
+        raise found.refusal(file)
+    is_declared = ".csv" in file.name.lower() or column_numbers(source, target)
+    require(
+        is_declared or not is_prose(file, encoding) or _has_header(file, source, target, encoding),
+        f"{file} is not a table: its commas or semicolons look like punctuation. If it is one side of a corpus, give "
+        "both files, as [SOURCE_FILE, TARGET_FILE]. If it is a table, add a header row or name it .csv.",
+    )
+    return pairs_from_rows(read_rows(file, encoding), source, target, name)
 
 
 def is_table(file: Path, source: str | None, target: str | None, encoding: str | None) -> bool:
     """Whether a file is a corpus in itself, as opposed to sentences that happen to hold commas."""
-    if _form(file) != "text":
+    if _format(file):
         return True
     try:
         delimiter = find_delimiter(file, encoding)
         if delimiter is None or delimiter == "\t" or ".csv" in file.name.lower():
             return delimiter is not None
-        rows = first_rows((cells for _, cells in read_rows(file, encoding)), len)
+        rows = first_rows(read_rows(file, encoding), lambda row: len(row[1]))
     except UserError:  # if the fault is more than being no table, reading the file raises it again
         return False
-    has_header = any(find_columns(cells, source, target, str(file)) for cells in rows[:20])
-    is_even = len(rows) >= 20 and len({len(cells) for cells in rows}) == 1
-    is_prose = all(f"{delimiter} " in line for line in islice(read_lines(file, encoding), 20))
-    return has_header or (is_even and not is_prose)
+    is_even = len(rows) >= _EVEN_ROWS and len({len(cells) for _, cells in rows}) == 1
+    return bool(find_header(rows, source, target, str(file))) or (is_even and not is_prose(file, encoding))
 
 
 def require_content(file: Path, encoding: str | None) -> None:
-    """Raise a `UserError` if a file is unreadable or holds only white space."""
-    form = _form(file)
-    if form == "parquet" or form == "tmx":  # these choose their own encoding, and are not empty
-        return
-    require(any(map(str.strip, read_text(file, encoding))), f"{file} is empty. Check that it was saved in full.")
+    """Raise a `UserError` if a file is unreadable, holds only white space, or has a format that nothing here reads."""
+    found = _format(file)
+    if found and found not in formats.READ:
+        raise found.refusal(file)
+    is_empty = not found and not any(map(str.strip, read_text(file, encoding)))
+    require(not is_empty, f"{file} is empty. Check that it was saved in full.")
 
 
-def _form(file: Path) -> Literal["parquet", "tmx", "json", "text"]:
-    head = next(read_bytes(file))
-    if head.startswith(PARQUET):
-        return "parquet"
-    head = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")  # leaves the ASCII of any Unicode encoding
-    if _XML.match(head):
-        return "tmx"
-    # Past the first line too: under a comment, JSON must be refused as such, not split at its commas.
-    lines = head.lstrip().splitlines()[:3]
-    return "json" if any(_JSON.fullmatch(line.strip()) for line in lines) else "text"
+def require_plain_text(file: Path) -> None:
+    """Raise a `UserError` unless a file can be one side of a corpus. A parser's targets may well be lines of JSON."""
+    if (found := _format(file)) and found != formats.JSON:
+        raise found.refusal(file)
+
+
+def require_sentences(file: Path, encoding: str | None) -> None:
+    """Raise a `UserError` unless a file is plain text, and is no table under a table's name."""
+    require_plain_text(file)
+    name = formats.plain_name(file).lower()
+    is_json = name.endswith((".json", ".jsonl")) and _format(file)
+    require(
+        not (is_json or (name.endswith((".csv", ".tsv")) and not is_prose(file, encoding))),
+        f"{file} is {'JSON' if is_json else 'a table'}, not plain text. Save its text with one sentence on each line. "
+        "To read its lines as they are, name it .txt.",
+    )
+
+
+def _has_header(file: Path, source: str | None, target: str | None, encoding: str | None) -> bool:
+    rows = first_rows(read_rows(file, encoding), lambda row: len(row[1]))
+    return bool(find_header(rows, source, target, str(file))) or is_header([cells for _, cells in rows[:2]])
+
+
+def _format(file: Path) -> formats.Format | None:
+    return formats.find_format(next(read_bytes(file)), file.name)

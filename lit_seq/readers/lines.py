@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from lit_seq.errors import UserError, require
+from lit_seq.readers.formats import find_binary_format
 
 MAX_LINE = 200_000_000  # characters; twice text8, a whole corpus on one line
 MAX_RECORD = 10_000_000  # characters in a table's row or a JSON object, which grow when parsed
 MAX_INPUT_LINE = 1_000_000  # characters in a line that a command answers, and about the most in a block of them
-PARQUET = b"PAR1\x15"
 
 _CHUNK = 1 << 18
 # xopen trusts the name over the content, so it fails on a .gz that a browser has unpacked, and on text like "BZh9".
@@ -26,13 +26,6 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
-}
-_NOT_TEXT = {
-    rb"PK\x03\x04": "a zip archive or an office document. Unpack it, or save it as CSV or plain text",
-    rb"(?s).{257}ustar(\x00|  \x00)": "a tar archive. Unpack it",
-    rb"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it, or use gzip, bzip2 or xz",
-    rb"%PDF-\d": "a PDF document. Save it as plain text",
-    PARQUET: "a Parquet table. Give it alone and uncompressed, as a corpus of pairs",
 }
 _MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")  # UTF-32's mark starts with UTF-16's
 _OPTION = "`encoding` (--data.encoding when training, otherwise --encoding)"
@@ -142,8 +135,8 @@ def _choose_encoding(head: bytes, encoding: str, name: str) -> tuple[str, bytes]
     for marked in _MARKED:
         if head.startswith(mark := "\ufeff".encode(marked)):
             return marked, head.removeprefix(mark)
-    for magic, kind in _NOT_TEXT.items():
-        require(not re.match(magic, head), f"{name} is not text: it is {kind}.")
+    if found := find_binary_format(head, name):
+        raise found.refusal(name)
     require(
         0 in "\n".encode(encoding) or head.count(0) < max(8, len(head) // 20),
         f"{name} is full of NUL bytes: it is a binary file, or UTF-16 without a byte-order mark. "

@@ -16,6 +16,7 @@ MAX_COLUMNS = 20_000  # more than a spreadsheet can hold
 
 _Row = TypeVar("_Row")
 _SEP_LINE = re.compile(r'"?sep=([^"])"?')  # how a file tells Excel its delimiter
+_QUOTED_CELL = re.compile(r'(?m)(^|[,;] *)"([^"]++|"")*+"(?=[,;]|$)')
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 
@@ -59,7 +60,8 @@ def find_delimiter(file: str | Path, encoding: str | None = None) -> str | None:
         f"{file} seems to end its rows with CR, but also holds LF. Save it with LF or CRLF line ends.",
     )
     tab, comma, semicolon = (_evenness(sample, delimiter) for delimiter in "\t,;")
-    if tab > 0.5 or tab == 0.5 >= max(comma, semicolon):
+    is_csv = max(comma, semicolon) >= 0.5 and "\t" not in _QUOTED_CELL.sub("", "\n".join(sample))
+    if not is_csv and (tab > 0.5 or tab == 0.5 >= max(comma, semicolon)):
         return "\t"
     if max(comma, semicolon) < 0.5:
         return None
@@ -68,6 +70,15 @@ def find_delimiter(file: str | Path, encoding: str | None = None) -> str | None:
     tight = [delimiter for delimiter in ",;" if re.search(delimiter + r"\S", "\n".join(sample))]  # unlike punctuation
     require(len(tight) == 1, f"{file}: both commas and semicolons could divide its columns. Add a header row.")
     return tight[0]
+
+
+def is_prose(file: str | Path, encoding: str | None = None) -> bool:
+    """Whether what divides a file's lines is nothing, or mostly punctuation: a comma with a space after it."""
+    delimiter = find_delimiter(file, encoding)
+    if delimiter not in (",", ";"):
+        return delimiter is None
+    lines = [line for line in _sample(file, encoding) if delimiter in line]
+    return 2 * sum(not re.search(rf'{delimiter}\S|"{delimiter} "', line) for line in lines) > len(lines)
 
 
 def first_rows(rows: Iterator[_Row], size: Callable[[_Row], int]) -> list[_Row]:
@@ -83,11 +94,6 @@ def first_rows(rows: Iterator[_Row], size: Callable[[_Row], int]) -> list[_Row]:
 def unwrap(text: str) -> str:
     """Strip `text`, and turn each line break in it, with the white space around, into one space."""
     return " ".join(filter(None, map(str.strip, text.split("\n")))) if "\n" in text else text.strip()
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell holds one number and nothing else."""
-    return bool(_NUMBER.fullmatch(cell))
 
 
 def refuse_pipe(file: Path) -> None:
@@ -182,6 +188,6 @@ def _quoting(cell: str, written: str) -> str:
     """Name what the way that a cell is written says about the quoting of its file."""
     if written.startswith('"'):
         return "doubled quote" if '"' in cell else "quoted comma" if "," in cell else "quoted text"
-    if not cell.strip() or is_number(cell):
+    if not cell.strip() or _NUMBER.fullmatch(cell):
         return "nothing"
     return "bare comma or quote" if "," in cell or '"' in cell else "bare text"

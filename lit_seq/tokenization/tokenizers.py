@@ -123,6 +123,8 @@ class _Listed(Tokenizer):
         """Return all the units of a vocabulary file. Only the first entry spelled as the end of a line means that."""
         entries = []
         for number, line in enumerate(read_lines(file), 1):
+            if not (line.strip(" \t") or self.split(line)):  # a space is a token only where it is a unit
+                continue
             entry = _ENTRY.fullmatch(line)
             require(
                 entry or not line,

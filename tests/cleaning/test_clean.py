@@ -118,6 +118,14 @@ def test_a_small_corpus_gets_the_rules_alone_and_keeps_its_spaces(tmp_path):
 
 
 @too_small
+def test_the_columns_that_are_read_and_left_are_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("lit_seq.data.summary.say", (said := []).append)
+    (tmp_path / "a.tsv").write_text("id\tEnglish\tGerman\n1\tYes\tJa\n")
+    lit_seq.clean(tmp_path / "a.tsv", "de", "en", out=tmp_path / "out")
+    assert said[0].endswith("3 ('German') → 2 ('English'); unused: 1 ('id'); line 1 was taken for a header")
+
+
+@too_small
 def test_a_reason_can_be_kept(tmp_path):
     assert reasons(lit_seq.clean(SMALL, out=tmp_path / "out", keep=["copied"])) == {1: "empty", 3: "duplicate"}
 

@@ -149,6 +149,16 @@ def test_the_summary_gives_unknown_rates_and_warns_of_them_and_of_overlap(summar
     assert "1 of the 1 test sentences" in said
 
 
+def test_the_columns_are_named_on_every_run_although_the_data_is_cached(summary, tmp_path, monkeypatch):
+    (file := tmp_path / "a.tsv").write_text("".join(f"{n}\t{target}\tnote\n" for n, (_, target) in enumerate(SPLIT)))
+    settings = {"train": file, "source": 1, "target": 2}
+    summary(toys.pair_data(**settings))
+    monkeypatch.delattr("lit_seq.readers.forms.read_rows")
+    said = summary(toys.pair_data(**settings))
+    assert said.count("unused: 3 ('note'); no header") == 2
+    assert "column 1 ('0') does not look like text" in said
+
+
 def test_sound_data_gives_no_warning():
     with warnings.catch_warnings(action="error"):
         summarize(toys.pair_data(valid=None))

@@ -1,7 +1,7 @@
 import pytest
 
 from lit_seq import UserError
-from lit_seq.data.cache import cached
+from lit_seq.data.cache import cached, hash_of
 from tests.runs import harness
 
 
@@ -24,6 +24,14 @@ def test_an_entry_is_written_once_however_many_ask(tmp_path):
     assert harness.on_ranks(3, lambda: _ask(1, tmp_path / "log").read_text()) == ["1"] * 3
     assert _ask(2, tmp_path / "log").read_text() == "2"
     assert (tmp_path / "log").read_text() == "ww"
+
+
+def test_a_new_layout_prepares_the_data_anew_and_keeps_the_hashes_of_checkpoints(tmp_path, monkeypatch):
+    assert _ask(1, tmp_path / "log").parent.name != f"test-{hash_of(1)}"  # as release 0.1.0 named it
+    before = hash_of(1)
+    monkeypatch.setattr("lit_seq.data.cache._LAYOUT", -1)
+    _ask(1, tmp_path / "log")
+    assert ((tmp_path / "log").read_text(), hash_of(1)) == ("ww", before)
 
 
 def test_a_failed_write_leaves_nothing(folder):

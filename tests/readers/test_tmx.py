@@ -39,6 +39,14 @@ def test_inline_codes_are_dropped_and_their_text_is_kept(read):
     assert read(document(unit(de=segment, en="b")))[0].source == "Ein Hund."
 
 
+@pytest.mark.parametrize(
+    ("segment", "text"),
+    [("a{}b", "a b"), ("a.{0}{0}b", "a. b"), ("a {}b", "a b"), ("({}b)", "(b)"), ("a<bpt/>b<!-- no -->c", "abc")],
+)
+def test_a_lone_code_keeps_two_words_apart(read, segment, text):
+    assert read(document(unit(de=segment.format("<ph>&lt;br/&gt;</ph>"), en="b")))[0].source == text
+
+
 @pytest.mark.parametrize(("encoding", "word"), [("UTF-16", "Käse"), ("ISO-8859-1", "Käse"), ("Shift_JIS", "日本")])
 def test_the_declared_encoding_needs_no_option(read, encoding, word):
     prolog = f'<?xml version="1.0" encoding="{encoding}"?><!DOCTYPE tmx SYSTEM "tmx14.dtd">'
@@ -81,5 +89,5 @@ def test_faults_and_limits_are_refused_with_the_cause(read, doctype, body, cause
 
 
 def test_other_xml_is_refused(read):
-    with pytest.raises(UserError, match="starts with <xliff>"):
-        read('<?xml version="1.0"?><xliff/>')
+    with pytest.raises(UserError, match="it is an XML document"):
+        read('<?xml version="1.0"?><resources/>')

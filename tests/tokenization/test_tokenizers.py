@@ -109,6 +109,11 @@ def test_any_list_of_units_survives_saving(tmp_path_factory, kind, lines):
     assert fitted(kind(file=file), []).tokens == tokenizer.tokens
 
 
+def test_a_line_of_spaces_in_a_list_of_words_is_no_word(tmp_path):
+    (tmp_path / "list").write_text("ant\n   \n")
+    assert fitted(Words(file=tmp_path / "list"), []).tokens[2:] == ["ant"]
+
+
 def test_a_list_is_loaded_whole_with_its_own_spellings_and_counts(tmp_path):
     (tmp_path / "list").write_bytes(b"[PAD]\r\n[UNK] 0\r\n[SEP]\r\nthe 120\r\n\r\n7\t-3.5\r\nthe 4\r\n")
     tokenizer = fitted(Words(size=3, file=tmp_path / "list", unknown="[UNK]", end="[SEP]", lowercase=True), [])

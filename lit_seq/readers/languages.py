@@ -1,0 +1,45 @@
+"""Which language a code or a name stands for."""
+
+import functools
+import re
+import unicodedata
+from typing import Any
+
+import langcodes
+from language_data import names
+from language_data.util import data_filename
+
+_LONGEST_NAME = 50
+_PADDING = re.compile(r"\b(source|target|src|tgt|trg|original|translation|text|sentence)\b|[()\[\]:]")
+
+
+@functools.lru_cache(maxsize=1024)
+def language_tag(name: str) -> str:
+    """Return the usual tag, in lower case, for such as `fin`, `Suomi`, `Finnish text` or `pt_BR`; or else ""."""
+    if len(name) > _LONGEST_NAME:
+        return ""
+    name = name.casefold().replace("_", "-")
+    unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))
+    for spelling in (name, unaccented, name.partition("(")[0]):
+        spelling = _PADDING.sub("", spelling).strip(" -")
+        found = _tags_by_name().get(names.normalize_name(spelling))
+        for tag in (spelling, found[0].decode() if found else ""):
+            if re.fullmatch(r"[a-z]{2,3}(-\w+)*", tag) and langcodes.tag_is_valid(tag):
+                return langcodes.Language.get(tag).prefer_macrolanguage().to_tag().lower()
+    return ""
+
+
+def is_language(name: str) -> bool:
+    """Whether `name` stands for a language that has a two-letter code. The others include Day, Even and `dog`."""
+    return len(language_tag(name).partition("-")[0]) == 2
+
+
+def is_language_code(cell: str) -> bool:
+    """Whether `cell` is a code such as `de` or `deu_Latn`. Others are too often words, as "Ja" and "run" are."""
+    return bool(re.fullmatch(r"[a-z]{2}|[A-Z]{2}|[A-Za-z]{2,3}([-_]\w+)+", cell)) and is_language(cell)
+
+
+@functools.cache
+def _tags_by_name() -> Any:
+    # langcodes.find also accepts any text that starts with a name, and so takes "hundert" and "Element" for languages.
+    return names.load_trie(data_filename("trie/und/name_to_language.marisa"))

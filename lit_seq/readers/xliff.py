@@ -1,0 +1,39 @@
+"""Translated segments from XLIFF 1.2 and 2.
+
+The Translate Toolkit reads both, but holds the whole file in memory and leaves inline codes in the text.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from lit_seq.readers.bilingual import Translation
+from lit_seq.readers.markup import LANGUAGE, Element, read_elements, text_of
+
+_UNTRANSLATED = {"new", "needs-translation"}  # in these states, a target is a copy or a machine's suggestion
+
+
+def read_segments(file: Path, encoding: str | None = None) -> Iterator[Translation]:
+    """Stream the segments. One that is yet to be translated, or is not meant to be, has an empty translation."""
+    for line, unit in read_elements(file, encoding, "trans-unit", "unit"):
+        languages = (_inherited(unit, "source-language", "srcLang"), _inherited(unit, "target-language", "trgLang"))
+        for source, target in _segments(unit):
+            is_translated = target is not None and _inherited(target, "state") not in _UNTRANSLATED
+            translation = text_of(target) if is_translated and _inherited(source, "translate") != "no" else ""
+            language = languages[1] or (target is not None and target.get(LANGUAGE)) or ""
+            yield Translation(line, (text_of(source), translation), (languages[0], language))
+
+
+def _segments(unit: Element) -> list[tuple[Element, Element | None]]:
+    """Return each source with its target. Version 1.2 may mark the sentences within them, as Trados does."""
+    sources, targets = (unit.findall(f"{{*}}{tag}//{{*}}mrk[@mtype='seg']") for tag in ("seg-source", "target"))
+    if sources and targets:
+        by_id = {target.get("mid"): target for target in targets}
+        return [(source, by_id.get(source.get("mid"))) for source in sources]
+    segments = unit.findall("{*}segment") or [unit]
+    return [(source, each.find("{*}target")) for each in segments for source in each.iterfind("{*}source")]
+
+
+def _inherited(element: Element, *attributes: str) -> str:
+    """Return the value of one of `attributes` on the element, or else on the nearest one around it."""
+    values = (each.get(name) for each in (element, *element.iterancestors()) for name in attributes)
+    return next(filter(None, values), "")
