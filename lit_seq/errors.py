@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from lit_seq.terminal import printable
+
 
 class UserError(ValueError):
     """A mistake in a setting or a file. The message gives the cause, the place and the cure.
@@ -9,9 +11,15 @@ class UserError(ValueError):
     The command line prints it without a traceback and exits with status 2.
     """
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class RunError(RuntimeError):
     """A run cannot go on, as when the disk is full. The command line prints it and exits with status 1."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 def require(condition: object, message: str) -> None:
@@ -30,6 +38,12 @@ def require_not_negative(**settings: float | None) -> None:
     """Refuse, by name, any setting that is given and is below zero."""
     for name, value in settings.items():
         require(value is None or 0 <= value < float("inf"), f"{name} must be 0 or more, but is {value}.")
+
+
+def require_at_most(limit: int, **settings: float | None) -> None:
+    """Refuse, by name, any setting that is given and is above `limit`."""
+    for name, value in settings.items():
+        require(value is None or value <= limit, f"{name} is {value}, and the limit is {limit:,}. Lower it.")
 
 
 def require_fraction(**settings: float | None) -> None:

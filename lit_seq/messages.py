@@ -9,6 +9,8 @@ import warnings
 from lightning.fabric.utilities.rank_zero import rank_zero_only
 from tqdm import tqdm
 
+from lit_seq.terminal import printable
+
 
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -28,13 +30,13 @@ def _logger() -> logging.Logger:
 @rank_zero_only
 def say(text: str) -> None:
     """Tell the user what is going on. `logging.getLogger("lit_seq")` sets whether it shows."""
-    _logger().info(text)
+    _logger().info(printable(text))
 
 
 @rank_zero_only
 def warn(text: str) -> None:
     """Tell the user of something that they may want to mend."""
-    warnings.warn(text, stacklevel=3)
+    warnings.warn(printable(text), stacklevel=3)
 
 
 def counted(number: int, noun: str) -> str:

@@ -12,7 +12,7 @@ from tests import toys
 
 PACKAGE = Path(lit_seq.__file__).parent
 CORE = [  # from the bottom up
-    {"batch", "errors", "files", "messages", "part", "ranks", "recipes", "seeds"},
+    {"batch", "errors", "files", "messages", "part", "ranks", "recipes", "seeds", "tables", "terminal"},
     {"readers", "kernels"},
     {"tokenization", "networks"},
     {"layers", "optim"},

@@ -6,6 +6,8 @@ import sys
 import warnings
 from typing import Any, TextIO
 
+from lit_seq.terminal import printable
+
 _NOISE = (
     r".*treespec, LeafSpec",
     r"LightningCLI's args parameter",
@@ -54,7 +56,7 @@ def quieten() -> None:
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         if str(message) not in said:
             said.add(str(message))
-            print(f"Warning: {message}", file=sys.stderr)
+            print(printable(f"Warning: {message}"), file=sys.stderr)
 
     warnings.showwarning = show
     for name in _CHATTY_LOGGERS:

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from lit_seq.cli.arguments import Commands, add_model_command, load_model
-from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
+from lit_seq.cli.streams import add_input, add_output, file_blocks, input_blocks, output_lines
 from lit_seq.errors import UserError, require
-from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
-from lit_seq.tokenization.segments import one_line
+from lit_seq.tables import format_row
 
 
 def add_commands(commands: Commands) -> None:
@@ -62,19 +61,12 @@ def _score_text(model: Any, blocks: Iterator[list[str]], options: argparse.Names
     separator = "," if options.format == "csv" else "\t"
     yield [separator.join(WordRow.__annotations__)]
     for rows in model.surprisal_blocks(blocks, options.stream):
-        yield [separator.join(map(_cell, row.values())) for row in rows]
-
-
-def _cell(value: str | float) -> str:
-    """Spell a value as R and pandas read it. A word is always quoted, so that `#` and `'` stay text."""
-    if isinstance(value, str):
-        return '"' + one_line(value).replace('"', '""') + '"'
-    return f"{value:.6f}" if isinstance(value, float) else str(value).upper()
+        yield [format_row(row.values(), separator, decimals=6, quote_all=True) for row in rows]
 
 
 def _paired_blocks(blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[tuple[list[str], list[str]]]:
     """Give each block of sources its targets. One side may outlast the other only by blank lines."""
-    targets = read_lines(options.target, options.encoding, longest=MAX_INPUT_LINE)
+    targets = itertools.chain.from_iterable(file_blocks(options.target, options.encoding))
     source_count = target_count = 0
     for sources in blocks:
         paired = list(itertools.islice(targets, len(sources)))

@@ -13,6 +13,8 @@ from lit_seq.cli.arguments import add_encoding
 from lit_seq.errors import RunError, UserError, require
 from lit_seq.files import replacing
 from lit_seq.readers.lines import read_blocks
+from lit_seq.readers.stray_tables import warn_if_table
+from lit_seq.terminal import printable
 
 
 def add_input(command: argparse.ArgumentParser) -> None:
@@ -29,10 +31,22 @@ def add_output(command: argparse.ArgumentParser) -> None:
 def input_blocks(options: argparse.Namespace) -> Iterator[list[str]]:
     """Return the input's lines in lists, each as soon as it has arrived."""
     if options.input in (None, "-"):
-        return read_blocks(sys.stdin.buffer, options.encoding)
-    require(Path(options.input).exists(), f"{options.input}: not found. Check the path.")
-    require(not Path(options.input).is_dir(), f"{options.input} is a folder. Name a file in it.")
-    return read_blocks(options.input, options.encoding)
+        return _warning_of_table(read_blocks(sys.stdin.buffer, options.encoding), "The input")
+    return file_blocks(options.input, options.encoding)
+
+
+def file_blocks(name: str, encoding: str | None) -> Iterator[list[str]]:
+    """Return a file's lines in lists. A missing file is refused at once, before any is asked for."""
+    require(Path(name).exists(), f"{name}: not found. Check the path.")
+    require(not Path(name).is_dir(), f"{name} is a folder. Name a file in it.")
+    return _warning_of_table(read_blocks(name, encoding), name)
+
+
+def _warning_of_table(blocks: Iterator[list[str]], name: str) -> Iterator[list[str]]:
+    for number, block in enumerate(blocks):
+        if number == 0:
+            warn_if_table(block, name)
+        yield block
 
 
 @contextlib.contextmanager
@@ -59,11 +73,15 @@ def output_file(name: str | None, *inputs: str | None) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def output_lines(name: str | None, *inputs: str | None) -> Iterator[Callable[[Iterable[Any]], None]]:
-    """Yield a function that writes results at once, a line each in UTF-8: strings as they are, the rest as JSON."""
+    """Yield a function that writes results at once, a line each in UTF-8.
+
+    Strings are written as they are, and the rest as JSON. Only for a terminal are control characters spelled out.
+    """
     with output_file(name, *inputs) as file:
 
         def write(results: Iterable[Any]) -> None:
-            text = "".join(f"{r if isinstance(r, str) else json.dumps(r, ensure_ascii=False)}\n" for r in results)
+            lines = (each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in results)
+            text = "".join(f"{line}\n" for line in (map(printable, lines) if file.isatty() else lines))
             try:
                 file.write(text.encode(errors="replace"))
                 file.flush()

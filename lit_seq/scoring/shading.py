@@ -4,6 +4,8 @@ import html
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
+from lit_seq.terminal import printable
+
 DOUBTFUL = 0.5
 """Words with less confidence are highlighted."""
 
@@ -32,7 +34,8 @@ class Shaded(str):
 
     def for_terminal(self) -> str:
         """Return the line with its doubtful words in yellow, and underlined."""
-        return "".join(f"\x1b[4;33m{text}\x1b[0m" if sure < DOUBTFUL else text for text, sure in self._runs())
+        runs = ((printable(text), sure) for text, sure in self._runs())
+        return "".join(f"\x1b[4;33m{text}\x1b[0m" if sure < DOUBTFUL else text for text, sure in runs)
 
     def _repr_html_(self) -> str:
         mark = '<mark title="confidence {:.2f}" style="color:inherit;background:rgba(255,170,0,{:.2f})">{}</mark>'

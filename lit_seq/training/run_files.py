@@ -11,6 +11,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lit_seq.errors import RunError, UserError
 from lit_seq.files import is_url, local_path, replacing
+from lit_seq.tables import as_cell
 
 
 def is_whole(checkpoint: Path | IO[bytes]) -> bool:
@@ -58,7 +59,7 @@ class MetricsFile:
 
     def __init__(self, path: Path, last_step: int) -> None:
         self._path = path
-        whole_lines = path.read_text(errors="replace").rpartition("\n")[0] if path.exists() else ""
+        whole_lines = path.read_text("utf-8", errors="replace").rpartition("\n")[0] if path.exists() else ""
         rows = csv.DictReader(whole_lines.split("\n"))
         self._rows: list[dict[str, Any]] = [
             row for row in rows if (row.get("step") or "").isdecimal() and int(row["step"]) <= last_step
@@ -68,6 +69,7 @@ class MetricsFile:
 
     def add(self, step: int, values: dict[str, Any]) -> None:
         """Record `values`, in the row that `step` already has if there is one."""
+        values = {as_cell(name): value for name, value in values.items()}
         merges = bool(self._rows) and int(self._rows[-1]["step"]) == step
         self._rows.append((self._rows.pop() if merges else {"step": step}) | values)
         new = [name for name in values if name not in self._columns]
@@ -76,7 +78,7 @@ class MetricsFile:
             self._rewrite()
             return
         try:
-            with self._path.open("a", newline="") as file:
+            with self._path.open("a", encoding="utf-8", newline="") as file:
                 csv.DictWriter(file, self._columns, lineterminator="\n").writerow(self._rows[-1])
         except OSError as error:
             raise RunError(f"Cannot write {self._path}: {error.strerror}. The checkpoints are whole.") from None

@@ -13,6 +13,7 @@ from lit_seq.cli.streams import add_input, add_output, input_blocks, output_line
 from lit_seq.errors import require
 from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
 from lit_seq.scoring.shading import Shaded
+from lit_seq.terminal import Styled, printable
 
 _SEARCH: dict[str, tuple[type, str]] = {  # the arguments of `lit_seq.Search`, which holds their defaults
     "beam": (int, "the search's width; 1 is greedy (default: 5)"),
@@ -92,7 +93,8 @@ def _as_text(translation: dict[str, Any], highlights: bool) -> str:
     if "confidence" not in translation:
         return translation["text"]
     line = Shaded.of(translation)
-    return f"{line.confidence:.3f}\t{line.for_terminal() if highlights else line}"
+    figure = f"{line.confidence:.3f}\t"
+    return Styled(figure + line.for_terminal()) if highlights else figure + line
 
 
 def _compare(options: argparse.Namespace) -> None:
@@ -100,7 +102,7 @@ def _compare(options: argparse.Namespace) -> None:
     settings = {name: getattr(options, name) for name in ("bleu_tokenizer", "lowercase", "samples", "encoding")}
     with output_lines(options.output, *options.systems, *options.reference) as write:
         systems, signatures = lit_seq.compare(
-            dict(zip(names, options.systems, strict=True)), options.reference, **settings
+            dict(zip(names, map(Path, options.systems), strict=True)), list(map(Path, options.reference)), **settings
         )
         if options.format == "jsonl":
             write(
@@ -108,9 +110,11 @@ def _compare(options: argparse.Namespace) -> None:
                 for name, row in systems.items()
             )
             return
+        names = [printable(name).replace("\n", "\\n") for name in names]
         width = max(map(len, [*names, "System"]))
         write([f"{'System':{width}}  {'  BLEU':25}  {'  chrF':25}".rstrip()])
-        write(f"{name:{width}}  {'  '.join(map(_cell, row.values()))}".rstrip() for name, row in systems.items())
+        for name, row in zip(names, systems.values(), strict=True):
+            write([f"{name:{width}}  {'  '.join(map(_cell, row.values()))}".rstrip()])
         legend = f"± is the 95% interval. * marks a difference from the first system with p < {_SIGNIFICANT}."
         write(["", legend, f"BLEU  {signatures['bleu']}", f"chrF  {signatures['chrf']}"])
 

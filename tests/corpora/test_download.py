@@ -4,11 +4,13 @@ import gzip
 import hashlib
 import re
 import shlex
+import sys
 import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import pooch
 import pytest
 
 from lit_seq.corpora.download import MIRROR_VARIABLE, catalogue, download
@@ -92,6 +94,13 @@ def test_prints_licence_credit_and_a_command_that_a_shell_splits_rightly(capsys:
         *("lit-seq", "fit", "--config", "translation/tiny", "--data.train", str(Path("my corpus/train"))),
         *("--data.source", "de", "--data.target", "en", "--out", "runs/toy"),
     ]
+
+
+def test_escape_codes_in_the_folders_name_are_not_printed(capsys, monkeypatch) -> None:
+    monkeypatch.setattr(pooch.get_logger().handlers[0], "stream", sys.stderr)
+    download("toy", "a\x1b[2Jb")
+    printed = capsys.readouterr().err
+    assert r"a\x1b[2Jb" in printed and "\x1b[2J" not in printed
 
 
 def test_only_missing_files_are_fetched(server: Server, tmp_path: Path) -> None:

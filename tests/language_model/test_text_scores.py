@@ -49,10 +49,10 @@ def test_the_table_reads_back_with_any_word(form, separator, tmp_path):
     trainer = toys.trainer(max_steps=1)
     trainer.fit(toys.language_model(), toys.text_data())
     trainer.save_checkpoint(tmp_path / "model")
-    (tmp_path / "in").write_text(line := "ant \" a,b # it's")
+    (tmp_path / "in").write_text(line := "ant \" a,b # it's =1+1")
     run(["score", f"{tmp_path}/model", "-i", f"{tmp_path}/in", "-o", f"{tmp_path}/out", "--format", form])
     rows = list(csv.DictReader((tmp_path / "out").read_text().splitlines(), delimiter=separator))
-    assert [row["word"] for row in rows] == line.split()
+    assert [row["word"] for row in rows] == line.replace("=", "'=").split()
     assert [row["unknown"] for row in rows[:2]] == ["FALSE", "TRUE"] and float(rows[0]["surprisal"]) > 0
 
 

@@ -1,0 +1,39 @@
+"""Writing CSV and TSV for people: `csv`, pandas and R read a row as a row, and a spreadsheet reads text as text."""
+
+import re
+from collections.abc import Iterable
+
+_BREAKS_ROW = re.compile("[\0\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_FORMULA = re.compile(r"'*\s*[-+=@]")  # after apostrophes too, so that taking one off always gives the text back
+
+
+def as_cell(text: str) -> str:
+    """Put a text on one line without tabs, and behind an apostrophe if a spreadsheet would take it for a formula."""
+    text = _BREAKS_ROW.sub(" ", text)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def format_row(
+    values: Iterable[str | float | None], separator: str = "\t", *, decimals: int = 4, quote_all: bool = False
+) -> str:
+    """Return a row without its line end. `csv.writer` cannot quote all texts and leave rounded numbers bare.
+
+    Args:
+        values: Texts, numbers, booleans, and None for an empty cell.
+        separator: A tab or a comma.
+        decimals: How many a float gets.
+        quote_all: Quote every text, and not only those that need it. R would otherwise stop at `#` or `'`.
+    """
+
+    def spell(value: str | float | None) -> str:
+        match value:
+            case None:
+                return ""
+            case float():
+                return f"{value:.{decimals}f}"
+            case str():
+                cell = as_cell(value).replace('"', '""')
+                return f'"{cell}"' if quote_all or '"' in cell or separator in cell else cell
+        return str(value).upper()
+
+    return separator.join(map(spell, values))
