@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -40,3 +40,39 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+@contextlib.contextmanager
+def replacing_together(paths: Sequence[Path]) -> Iterator[list[BinaryIO]]:
+    """As `replacing`, for files that must match each other: all of them are replaced, or none."""
+    partials = [path.with_name(f".{path.name}.partial") for path in paths]
+    try:
+        with contextlib.ExitStack() as stack:
+            files: list[BinaryIO] = [stack.enter_context(partial.open("wb")) for partial in partials]
+            yield files
+            for file in files:
+                file.flush()
+                os.fsync(file.fileno())
+        _move_together(partials, paths)
+    except OSError as error:
+        names = ", ".join(map(str, paths))
+        raise RunError(f"Cannot write {names}: {error.strerror}. Any earlier versions are as they were.") from None
+    finally:
+        for partial in partials:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+def _move_together(partials: Sequence[Path], paths: Sequence[Path]) -> None:
+    """Every old file steps aside before any new one arrives, so not even a killed process leaves old beside new."""
+    earlier = {path: path.with_name(f".{path.name}.earlier") for path in paths if path.is_file()}
+    with contextlib.ExitStack() as undo:
+        for path, aside in earlier.items():
+            path.replace(aside)
+            undo.callback(aside.replace, path)
+        for partial, path in zip(partials, paths, strict=True):
+            partial.replace(path)
+            undo.callback(path.unlink)
+        undo.pop_all()
+    for aside in earlier.values():
+        aside.unlink()

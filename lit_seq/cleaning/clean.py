@@ -1,6 +1,5 @@
 """Takes the bad pairs out of a parallel corpus, with no model and no clean data."""
 
-import contextlib
 import hashlib
 import itertools
 import os
@@ -19,11 +18,12 @@ from lit_seq.cleaning.misalignment import FEWEST_JUDGED, can_judge, choose_thres
 from lit_seq.data.store import TokenStore
 from lit_seq.data.summary import say_columns
 from lit_seq.errors import UserError, require, require_choice, require_not_negative
-from lit_seq.files import replacing
+from lit_seq.files import replacing_together
 from lit_seq.messages import counted, warn
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, open_pairs
 from lit_seq.readers.lines import read_lines
-from lit_seq.tokenization.segments import is_blank, one_line
+from lit_seq.tables import format_row
+from lit_seq.tokenization.segments import is_blank
 from lit_seq.tokenization.sentence_piece import SentencePiece
 
 REASONS = ("empty", "copied", "duplicate", "wrong-language", "misaligned")
@@ -115,6 +115,8 @@ def _output_files(out: Path, source: object, target: object, inputs: Sequence[Pa
     require(len(set(endings)) == 3, f"Both sides would be written to {out}.{source}. Name them differently.")
     require(not out.is_dir(), f"{out} is a folder. Give a prefix for the files, such as {out / 'clean'}.")
     files = [Path(f"{out}.{ending}") for ending in endings]
+    for file in files:
+        require(not file.is_dir(), f"{file} is a folder. Choose another --out.")
     for file, given in itertools.product(files, inputs):
         # Written beside `train.de.gz`, a `train.de` would be read in its place from then on.
         twins = [Path(f"{file}{suffix}") for suffix in ("", ".gz", ".bz2", ".xz")]
@@ -197,16 +199,14 @@ def _misaligned(
 def _write(
     pairs: PairCorpus, encoding: str | None, verdicts: np.ndarray, scores: np.ndarray, files: list[Path]
 ) -> None:
-    with contextlib.ExitStack() as stack:
-        sources, targets, rejected = (stack.enter_context(replacing(file)) for file in files)
+    with replacing_together(files) as (sources, targets, rejected):
         for (line, source, target), verdict, score in zip(_as_written(pairs, encoding), verdicts, scores, strict=False):
             if verdict == _KEPT:
                 sources.write(f"{source}\n".encode(errors="replace"))
                 targets.write(f"{target}\n".encode(errors="replace"))
-                continue
-            texts = (one_line(text).replace("\t", " ") for text in (source, target))
-            cells = [str(line), REASONS[verdict], "" if np.isnan(score) else f"{score:.4f}", *texts]
-            rejected.write(("\t".join(cells) + "\n").encode(errors="replace"))
+            else:
+                row = format_row([line, REASONS[verdict], None if np.isnan(score) else float(score), source, target])
+                rejected.write(f"{row}\n".encode(errors="replace"))
 
 
 def _as_written(pairs: PairCorpus, encoding: str | None) -> Iterator[tuple[int, str, str]]:

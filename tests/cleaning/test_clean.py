@@ -1,5 +1,8 @@
+import csv
 import gzip
+import itertools
 import json
+import os
 import random
 
 import numpy as np
@@ -181,3 +184,33 @@ def test_only_a_run_at_one_shift_counts_as_shifted():
     for row in range(40, 100):
         prefers_neighbour[row, rng.randrange(4)] = True
     assert np.flatnonzero(in_shifted_runs(prefers_neighbour)).tolist() == [row for row in range(20) if row != 9]
+
+
+@too_small
+def test_rejected_texts_stay_text_and_kept_ones_stay_as_they_are(tmp_path):
+    texts = ['"open', "=1+1", "@SUM(A1)", 'shut"']
+    kept = '=a "\x1b[0m'
+    files = lit_seq.clean([(kept, "b"), *((text, text) for text in texts)], out=tmp_path / "out").files
+    with files[2].open(newline="") as file:
+        assert [row[3] for row in csv.reader(file, delimiter="\t")] == ['"open', "'=1+1", "'@SUM(A1)", 'shut"']
+    assert files[0].read_bytes() == f"{kept}\n".encode()
+
+
+@too_small
+@pytest.mark.parametrize(("call", "failing"), [*(("fsync", n) for n in range(3)), *(("replace", n) for n in range(6))])
+def test_whichever_write_fails_all_earlier_files_stay(tmp_path, monkeypatch, call, failing):
+    lit_seq.clean([("alt", "old"), ("x", "x")], out=tmp_path / "out")
+    earlier = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    real, calls = getattr(os, call), itertools.count()
+
+    def fail_once(*arguments):
+        if next(calls) == failing:
+            raise OSError(28, "No space left on device")
+        real(*arguments)
+
+    monkeypatch.setattr(os, call, fail_once)
+    with pytest.raises(lit_seq.RunError, match="No space left"):
+        lit_seq.clean([("neu", "new")], out=tmp_path / "out")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier
+    files = lit_seq.clean([("neu", "new")], out=tmp_path / "out").files
+    assert [file.read_text() for file in files] == ["neu\n", "new\n", ""] and set(tmp_path.iterdir()) == set(files)
