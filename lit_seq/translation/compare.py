@@ -2,18 +2,22 @@
 
 import os
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sacrebleu.metrics import CHRF
-from sacrebleu.significance import PairedTest
+import numpy as np
+from sacrebleu.metrics.base import Metric
+from sacrebleu.significance import estimate_ci
 
-from lit_seq.errors import require, require_positive
-from lit_seq.readers.lines import read_lines
-from lit_seq.scoring.bleu import bleu_tokenizer_for, make_bleu
+from lit_seq.errors import require, require_at_most, require_positive
+from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
+from lit_seq.readers.stray_tables import warn_if_table
+from lit_seq.scoring.bleu import line_statistics, make_metrics, score_of, without_blanks
 from lit_seq.tokenization.segments import as_lines
 
 Text = str | os.PathLike[str] | Sequence[str]
+
+MAX_SAMPLES = 100_000
 
 
 class Estimate(NamedTuple):
@@ -40,47 +44,86 @@ def compare(
     samples: int = 1000,
     encoding: str | None = None,
 ) -> Comparison:
-    """Score each system, and test it against the first by sacreBLEU's paired bootstrap (Koehn 2004).
+    """Score each system, and test it against the first by the paired bootstrap (Koehn 2004), as sacreBLEU does.
 
     Args:
         systems: Each system's name, and its output as a file or a list of lines.
-        references: One or more references, each a file or a list of lines.
+        references: One or more references, each a file or a list of lines. A blank line in one counts as absent.
         bleu_tokenizer: sacreBLEU's tokenizer, such as `13a`, `none` or `zh`. By default it suits the script.
         lowercase: Ignore case.
         samples: The resampled test sets.
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
     """
-    require(systems and references, "There must be at least one system and one reference.")
-    require(not isinstance(references, str), "references must be a list of files, or of lists of lines.")
+    require(isinstance(systems, Mapping), 'systems must give each output a name, as in {"baseline": lines}.')
+    require(not isinstance(references, str | os.PathLike), "references must be a list of files, or of lists of lines.")
+    require(len(systems) and len(references), "There must be at least one system and one reference.")
     require_positive(samples=samples)
+    require_at_most(MAX_SAMPLES, samples=samples)
+    outputs, by_line = _read_aligned(systems, references, encoding)
+    chosen = os.environ.get("SACREBLEU_SEED", "12345")
+    seed = None if chosen.lower() == "none" else int(chosen)
+
+    comparison = Comparison({name: {} for name in systems}, {})
+    for key, metric in make_metrics(by_line, bleu_tokenizer, lowercase).items():
+        statistics = np.stack([line_statistics(metric, output, by_line) for output in outputs])
+        for name, estimate in zip(systems, _paired_bootstrap(metric, statistics, samples, seed), strict=True):
+            comparison.systems[name][key] = estimate
+        signature = metric.get_signature()
+        signature.update("seed", str(seed).lower())
+        signature.update("bs", samples)
+        comparison.signatures[key] = str(signature)
+    return comparison
+
+
+def _paired_bootstrap(metric: Metric, statistics: np.ndarray, samples: int, seed: int | None) -> Iterator[Estimate]:
+    """Yield each system's estimate from `statistics` (systems, N, C), with sacreBLEU's draws, one set at a time."""
+    random, lines = np.random.default_rng(seed), statistics.shape[1]
+    resampled = np.empty((len(statistics), samples))
+    for sample in range(samples):
+        times_drawn = np.bincount(random.choice(lines, lines), minlength=lines).astype(float)
+        resampled[:, sample] = [score_of(metric, counts) for counts in times_drawn @ statistics]
+    scores = [score_of(metric, counts) for counts in statistics.sum(1)]
+
+    def p_value(system: int) -> float:
+        if scores[system] == scores[0]:  # sacreBLEU would call no difference a significant one
+            return 1.0
+        differences = abs(resampled[system] - resampled[0])
+        by_chance = int((differences - differences.mean() > abs(scores[system] - scores[0])).sum())
+        # A few lines hardly vary when resampled. Chance alone lets one system win them all this often.
+        return max((by_chance + 1) / (samples + 1), 2.0 ** (1 - lines))
+
+    for system, score in enumerate(scores):
+        yield Estimate(score, float(estimate_ci(resampled[system])[1]), p_value(system) if system else None)
+
+
+def _read_aligned(
+    systems: Mapping[str, Text], references: Sequence[Text], encoding: str | None
+) -> tuple[list[list[str]], list[Sequence[str]]]:
+    """Return each system's lines, and each line's references. One text may outlast another only by blank lines."""
+    for each in references:
+        if isinstance(each, str):
+            require(
+                os.path.lexists(each),
+                f"There is no file {each[:80]!r}. Each item of references is a whole reference: a file, or a list "
+                "of lines. For one list of lines, pass [lines].",
+            )
     names = [str(each) if isinstance(each, str | os.PathLike) else "the reference" for each in references]
     texts = [_read(each, encoding) for each in (*references, *systems.values())]
     length = max((number for lines in texts for number, line in enumerate(lines, 1) if line.strip()), default=0)
-    require(any(map(str.strip, texts[0])), f"{names[0]} holds no text.")
+    by_line = without_blanks(zip(*texts[: len(names)], strict=False))
+    require(any(map(str.strip, texts[0])) or any(by_line), f"{names[0]} holds no text.")
     for name, lines in zip([*names, *systems], texts, strict=True):
         require(
             len(lines) >= length,
             f"{name} has {len(lines):,} lines, and another has {length:,}. Each needs one line for each sentence.",
         )
-    length = min(map(len, texts))  # beyond it, all are blank
-    golds, outputs = ([lines[:length] for lines in part] for part in (texts[: len(names)], texts[len(names) :]))
-
-    bleu = make_bleu(bleu_tokenizer or bleu_tokenizer_for(golds[0]), lowercase)
-    metrics = {"bleu": bleu, "chrf": CHRF(lowercase=lowercase)}
-    signatures, table = PairedTest(list(zip(systems, outputs, strict=True)), metrics, golds, "bs", samples)()
-    columns: dict[str, list] = {name: table[key] for name, key in zip(metrics, signatures, strict=True)}
-
-    def estimate(row: int, metric: str) -> Estimate:
-        result = columns[metric][row]
-        same = result.score == columns[metric][0].score  # sacreBLEU would call no difference a significant one
-        return Estimate(result.score, float(result.ci), None if row == 0 else 1.0 if same else float(result.p_value))
-
-    return Comparison(
-        {name: {metric: estimate(row, metric) for metric in metrics} for row, name in enumerate(systems)},
-        dict(zip(metrics, map(str, signatures.values()), strict=True)),
-    )
+    return [lines[:length] for lines in texts[len(names) :]], by_line[:length]
 
 
 def _read(text: Text, encoding: str | None) -> list[str]:
-    lines = read_lines(os.fspath(text), encoding) if isinstance(text, str | os.PathLike) else as_lines(text)
+    if isinstance(text, str | os.PathLike):
+        lines = list(read_lines(os.fspath(text), encoding, longest=MAX_INPUT_LINE))
+        warn_if_table(lines, os.fspath(text))
+    else:
+        lines = as_lines(text)
     return [unicodedata.normalize("NFC", line) for line in lines]

@@ -55,3 +55,23 @@ def test_lines_may_differ_in_their_number_of_references():
 def test_an_unknown_bleu_tokenizer_is_refused_with_the_choices():
     with pytest.raises(UserError, match="13a"):
         make_bleu("14b")
+
+
+@pytest.mark.parametrize("blank", ["", " \t", "\u200b"])
+def test_a_blank_reference_is_absent(blank):
+    output, reference = "a b c d", "a b c d e f g h i j k l"
+    alone = score_translations([output], [[reference]], None, lowercase=False)
+    assert alone.bleu == pytest.approx(100 * math.exp(1 - 12 / 4))
+    for references in ([reference, blank], [blank, reference]):
+        assert score_translations([output], [references], None, lowercase=False) == alone
+    with pytest.warns(UserWarning, match="left out"):
+        assert score_translations([output, "x y"], [[reference], [blank, blank]], None, lowercase=False) == alone
+
+
+def test_a_blank_first_reference_does_not_hide_the_script():
+    assert "tok:zh" in score_translations(["我们写程序"], [["", "我们写程序"]], None, lowercase=False).signature
+
+
+@pytest.mark.parametrize("reference", ["a b c d", ""])
+def test_empty_outputs_score_nothing(reference):
+    assert score_translations([""], [[reference]], None, lowercase=False)[:2] == (0, 0)
