@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lit_seq.errors import require, require_choice, require_positive
+from lit_seq.errors import require, require_at_most, require_choice, require_positive
 from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.task import Task
@@ -49,6 +49,7 @@ class SelfPacing(AddOn):
         require_choice("level", level, "both", "token", "sentence")
         require_choice("average", average, "sentence", "token")
         require(samples >= 2, f"samples is {samples}, but a variance needs at least 2.")
+        require_at_most(1000, samples=samples)
         require_positive(refresh=refresh)
         self.reuse, self.refresh = reuse, refresh
         self._remembered = np.zeros(0, np.float16)  # for each training target; 0 until it is measured

@@ -5,8 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lit_seq.decoding.sampling import Sampler
-from lit_seq.errors import require, require_not_negative, require_positive
+from lit_seq.errors import require, require_at_most, require_not_negative, require_positive
 
+MAX_WIDTH = 1000  # hypotheses for one sentence, which are decoded together
+_MAX_LENGTH = 16_384
+_MAX_TOKENS = 131_072  # in all of those hypotheses, since the decoder keeps a state for each token
+_MAX_RATIO = 100
+_MAX_LENGTH_PENALTY = 10  # a greater power of a length overflows
 _SPARE_LENGTH = 10
 
 
@@ -59,6 +64,16 @@ class Search:
         require_positive(max_length=self.max_length, max_ratio=self.max_ratio, no_repeat=self.no_repeat)
         require_not_negative(length_penalty=self.length_penalty, length_offset=self.length_offset)
         require_not_negative(min_length=self.min_length, min_ratio=self.min_ratio)
+        require_at_most(MAX_WIDTH, beam=self.beam, nbest=self.nbest, mbr=self.mbr)
+        require_at_most(_MAX_LENGTH, min_length=self.min_length, max_length=self.max_length)
+        require_at_most(_MAX_RATIO, min_ratio=self.min_ratio, max_ratio=self.max_ratio)
+        require_at_most(_MAX_LENGTH_PENALTY, length_penalty=self.length_penalty)
+        length = self.max_length or self.min_length
+        require(
+            self.width * length <= _MAX_TOKENS,
+            f"{self.width:,} hypotheses of {length:,} tokens pass the limit of {_MAX_TOKENS:,} tokens for a sentence. "
+            "Lower beam, nbest or mbr, or the length.",
+        )
         require(self.min_length <= (self.max_length or math.inf), "min_length is above max_length.")
         require(self.min_ratio <= (self.max_ratio or math.inf), "min_ratio is above max_ratio.")
         require(not (self.sample and self.mbr), "mbr draws samples by itself. Leave out sample.")

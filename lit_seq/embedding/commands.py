@@ -1,14 +1,14 @@
 """The commands `embed` and `mine`."""
 
 import argparse
+from itertools import chain
 from typing import BinaryIO
 
 import lit_seq
 from lit_seq.cli.arguments import Commands, add_encoding, add_model_command, given, load_model
-from lit_seq.cli.streams import add_input, add_output, input_blocks, output_file, output_lines
+from lit_seq.cli.streams import add_input, add_output, file_blocks, input_blocks, output_file, output_lines
 from lit_seq.errors import require
-from lit_seq.readers.lines import read_lines
-from lit_seq.tokenization.segments import one_line
+from lit_seq.tables import format_row
 
 
 def add_commands(commands: Commands) -> None:
@@ -54,7 +54,7 @@ def _write_header(file: BinaryIO, *shape: int) -> None:
 
 def _mine(options: argparse.Namespace) -> None:
     with output_lines(options.output, options.sources, options.targets, options.model) as write:
-        sides = [list(read_lines(file, options.encoding)) for file in (options.sources, options.targets)]
+        files = options.sources, options.targets
+        sides = [chain.from_iterable(file_blocks(file, options.encoding)) for file in files]
         pairs = lit_seq.mine(load_model(options, "embed"), *sides, **given(options, "threshold", "neighbours"))
-        rows = ([f"{score:.4f}", *map(str, cells)] for score, *cells in pairs)
-        write("\t".join(one_line(cell).replace("\t", " ") for cell in row) for row in rows)
+        write(map(format_row, pairs))

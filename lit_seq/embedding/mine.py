@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from lit_seq.embedding.embedder import SentenceEmbedder
-from lit_seq.errors import require_kind, require_not_negative, require_positive
+from lit_seq.errors import require_at_most, require_kind, require_not_negative, require_positive
 from lit_seq.kernels.matmul import fast_matmul
-from lit_seq.tokenization.segments import as_lines, is_blank
+from lit_seq.tokenization.segments import checked_lines, is_blank
 
+MAX_NEIGHBOURS = 256  # each line keeps a cosine and a row for each
 _BLOCK = 2048
 
 
@@ -46,8 +47,12 @@ def mine(
     """
     require_kind("model", model, SentenceEmbedder)
     require_positive(neighbours=neighbours)
+    require_at_most(MAX_NEIGHBOURS, neighbours=neighbours)
     require_not_negative(threshold=threshold)
-    source_lines, target_lines = _distinct(as_lines(sources, "sources")), _distinct(as_lines(targets, "targets"))
+    source_lines, target_lines = (
+        _distinct(checked_lines(sources, "sources")),
+        _distinct(checked_lines(targets, "targets")),
+    )
     if not source_lines or not target_lines:
         return []
     source_vectors = torch.from_numpy(model.embed([text for text, _ in source_lines], "source"))
@@ -65,11 +70,11 @@ def mine(
     return pairs
 
 
-def _distinct(lines: list[str]) -> list[tuple[str, int]]:
+def _distinct(lines: Iterable[str]) -> list[tuple[str, int]]:
     """Return each text with the number of the first line that holds it."""
     first: dict[str, tuple[str, int]] = {}
     for number, line in enumerate(lines, 1):
-        if not is_blank(line):
+        if line.strip() and not is_blank(line):  # `strip` is the quick way past millions of empty lines
             first.setdefault(line.strip(), (line, number))
     return list(first.values())
 

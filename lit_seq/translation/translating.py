@@ -72,7 +72,7 @@ def translate_lines(
     requests = [request for line in parts for request in line]
     found: list[list[Hypothesis]] = [[]] * len(requests)
     for rows in length_batches(
-        [len(each.source) for each in requests], BATCH_TOKENS // options.width, options.batch_size
+        [max(len(each.source), each.fewest) for each in requests], BATCH_TOKENS // options.width, options.batch_size
     ):
         for row, hypotheses in zip(rows, find([requests[row] for row in rows]), strict=True):
             found[row] = hypotheses

@@ -10,7 +10,8 @@ import torch
 from lit_seq.batch import EOS, Batch, Example
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.plan import length_batches
-from lit_seq.errors import UserError, require, require_kind, require_positive
+from lit_seq.decoding.options import MAX_WIDTH
+from lit_seq.errors import UserError, require, require_at_most, require_kind, require_positive
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head, Softmax
 from lit_seq.messages import say
@@ -70,6 +71,7 @@ class Translator(NextTokenTask):
     ) -> None:
         require_kind("network", network, EncoderDecoder)
         require_positive(valid_beam=valid_beam, test_beam=test_beam)
+        require_at_most(MAX_WIDTH, valid_beam=valid_beam, test_beam=test_beam)
         super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
         self.valid_beam, self.test_beam = valid_beam, test_beam
         self.bleu_signature: str | None = None

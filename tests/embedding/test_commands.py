@@ -1,4 +1,5 @@
 import importlib
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -76,3 +77,16 @@ def test_mining_needs_no_more_lines_than_neighbours(checkpoint):
     model = lit_seq.load(checkpoint)
     assert [pair[1:3] for pair in lit_seq.mine(model, SOURCES[-2:], TARGETS[30:31])] == [(2, 1)]
     assert lit_seq.mine(model, SOURCES, [" "]) == []
+
+
+def test_blank_lines_cost_mine_no_memory(checkpoint, tmp_path, capsys):
+    arguments = ["mine", checkpoint, str(tmp_path / "a"), write(tmp_path / "b", ['"=b']), "--threshold=0"]
+    (tmp_path / "a").write_text(f"{'':40}\n" * 100_000 + '"=b\n')
+    tracemalloc.start()
+    run(arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert capsys.readouterr().out == '1.0000\t100001\t1\t"""=b"\t"""=b"\n'
+    assert peak < 5e6  # a list of them takes 10 MB
+    with pytest.raises(UserError, match="limit is 256"):
+        run([*arguments, "--neighbours=1000000"])

@@ -1,0 +1,25 @@
+import pytest
+
+import lit_seq
+
+
+@pytest.mark.parametrize(
+    "name", ["beam", "nbest", "mbr", "min_length", "max_length", "min_ratio", "max_ratio", "length_penalty"]
+)
+def test_a_huge_setting_is_refused_with_its_limit(name):
+    with pytest.raises(lit_seq.UserError, match=rf"{name} is 1000000, and the limit is \d"):
+        lit_seq.Search(**{name: 1_000_000})
+
+
+def test_width_and_length_are_limited_together():
+    assert lit_seq.Search(beam=1000).width == 1000 and lit_seq.Search(max_length=16_384).width == 5
+    with pytest.raises(lit_seq.UserError, match="limit of 131,072"):
+        lit_seq.Search(beam=1000, min_length=1000)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("Translator", "valid_beam"), ("Translator", "test_beam"), ("SelfPacing", "samples")]
+)
+def test_a_model_refuses_it_before_training(kind, name):
+    with pytest.raises(lit_seq.UserError, match=f"{name} is 1001, and the limit is 1,000"):
+        getattr(lit_seq, kind)(**{name: 1001})
