@@ -151,3 +151,12 @@ def test_an_adaptation_gains_on_repeated_text_never_looks_ahead_and_leaves_the_w
     assert scores[1]["test_perplexity"] == static and torch.equal(model.head.weight, before)
     ids = torch.randint(10, (30,))
     torch.testing.assert_close(active.log_probs(model, ids)[:17], active.log_probs(model, ids[:17]))
+
+
+@pytest.mark.parametrize("share", [0.2, 3])
+def test_exposure_has_its_weight_in_the_mean_loss_at_any_share(share):
+    uniform = {"embeddings": lit_seq.Embeddings(scale=1e-9), "head": lit_seq.Softmax(frequency_bias=False)}
+    model, trainer = train(lit_seq.OutlierExposure(["hen gnu"] * 9, 0.7, length=4, share=share), steps=1, **uniform)
+    assert trainer.callback_metrics["exposure"].item() == pytest.approx(
+        0.7 * math.log(len(model.bound.target)), rel=1e-5
+    )

@@ -214,3 +214,9 @@ def test_whichever_write_fails_all_earlier_files_stay(tmp_path, monkeypatch, cal
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier
     files = lit_seq.clean([("neu", "new")], out=tmp_path / "out").files
     assert [file.read_text() for file in files] == ["neu\n", "new\n", ""] and set(tmp_path.iterdir()) == set(files)
+
+
+@too_small
+def test_a_duplicate_repeats_both_sides_and_another_translation_is_none(tmp_path):
+    pairs = [("Ja", "Yes"), ("Ja", "Yeah"), ("Jawohl", "Yes"), ("Ja", "Yes")]
+    assert reasons(lit_seq.clean(pairs, out=tmp_path / "out")) == {3: "duplicate"}

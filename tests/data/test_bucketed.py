@@ -200,3 +200,18 @@ def test_the_training_batches_can_be_looked_at_after_a_fit():
 def test_an_impossible_setting_is_refused_by_name(setting):
     with pytest.raises(UserError, match=next(iter(setting))):
         toys.pair_data(**setting)
+
+
+@pytest.mark.parametrize(
+    ("limit", "kept", "dropped"),
+    [
+        ({"min_length": 2}, (2, 3), (1, 3)),
+        ({"max_length": 4}, (3, 4), (3, 5)),
+        ({"batch_tokens": 5}, (3, 4), (3, 5)),  # the end of the line takes a place
+        ({"max_ratio": 2}, (2, 4), (2, 5)),
+    ],
+)
+def test_a_pair_at_a_limit_is_kept_and_one_past_it_on_either_side_is_dropped(limit, kept, dropped):
+    pairs = [tuple(map(words, sizes)) for sizes in (kept, kept[::-1], dropped, dropped[::-1])]
+    data = toys.pair_data(train=pairs, **limit)
+    assert sorted(texts(data.train_dataloader(), data)) == pairs[:2]

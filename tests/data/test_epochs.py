@@ -117,3 +117,21 @@ def test_a_curriculum_draws_only_within_its_competence_and_then_is_plain(difficu
         assert hardness[batch.rows].max() <= np.quantile(hardness, curriculum.share(step), method="higher")
     assert len(batches) == 2 * len(epoch(plain)) and len(set(rows(batches))) > 100
     assert rows(epoch(data, 9)) == rows(epoch(plain, 9))
+
+
+@pytest.mark.parametrize("batching", [Windows(1), Windows(3), Buckets()])
+def test_each_epoch_groups_the_pairs_anew(batching):
+    data = toys.pair_data(train=[("a b", "c d")] * 60, batch_size=5, batching=batching)
+    first, second = ({frozenset(batch.rows) for batch in epoch(data, number)} for number in (0, 1))
+    assert not first & second
+
+
+def test_no_pair_is_dropped_from_every_epoch():
+    data = toys.pair_data(5, batch_size=2, last_batch="drop")
+    assert {row for number in range(5) for row in rows(epoch(data, number))} == set(range(5))
+
+
+def test_a_sources_rarity_is_the_sum_of_its_tokens_negative_log_frequencies():
+    (store, _) = toys.pair_data(train=[("a a", "x"), ("a", "x"), ("b", "x"), ("a", "x")]).train_stores
+    usual, rare = -np.log([4 / 9, 1 / 9])  # `a` is as frequent as the end of a line
+    assert Competence("rarity").difficulties(store) == pytest.approx([3 * usual, 2 * usual, rare + usual, 2 * usual])

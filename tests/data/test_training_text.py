@@ -75,3 +75,18 @@ def test_workers_take_over_a_long_pass_and_end_with_a_killed_parent():
     os.close(write_end)
     with os.fdopen(read_end) as pipe:
         assert pipe.read() == ""  # it ends when no process holds the other end
+
+
+def test_the_same_tokenizer_encodes_afresh_when_another_part_is_held_out():
+    pairs = [(str(number), "x") for number in range(40)]
+    (tokenizer,) = tokenizers = _pairs(pairs).fit([lit_seq.Words()])
+    for text in (_pairs(pairs), _pairs(pairs, hold_out=True), _pairs(pairs, hold_out=True, seed=1)):
+        trained = tokenizer.decode(text.encode(tokenizers)[0].ids[::2]).split()
+        assert trained == [source for source, target in pairs if (source, target) not in text.held_out_examples()]
+
+
+def test_an_edited_vocabulary_file_is_read_afresh(tmp_path):
+    for word in ("ant", "bee"):
+        (tmp_path / "words").write_text(f"{word}\n")
+        (tokenizer,) = _pairs(toys.pairs(9)).fit([lit_seq.Words(file=tmp_path / "words")])
+        assert tokenizer.tokens[2:] == [word]

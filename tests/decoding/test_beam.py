@@ -100,3 +100,15 @@ def test_line_breaks_and_an_unknown_token_that_no_text_holds_are_banned():
     banned = OneVisibleLine.of(tokenizer).banned.tolist()
     assert {UNK, *map(tokenizer.tokens.index, ["<0x0A>", "<0x0D>", "\u2028"])} <= set(banned)
     assert tokenizer.tokens.index("a") not in banned
+
+
+def test_the_search_goes_on_for_a_line_that_wins_only_at_the_greatest_length():
+    class LateWinner(RandomStepper):
+        def step(self, tokens):
+            super().step(tokens)
+            ending = [0.7, 0.0, 0.0, 1.0][len(self.rows[0]) - 2]
+            return torch.tensor([[ending, 1 - ending]] * len(tokens)).log()
+
+    # The empty line scores log(0.7), which log(0.3) beats when it is divided by 4, and not by 3.
+    [[found]] = beam_search(LateWinner([0], 2), torch.tensor([3]), beam=2)
+    assert found.ids == [1, 1, 1]

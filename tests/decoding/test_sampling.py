@@ -2,7 +2,9 @@ import pytest
 import torch
 
 from lit_seq import UserError
-from lit_seq.decoding.sampling import Sampler
+from lit_seq.decoding.beam import LengthPenalty
+from lit_seq.decoding.sampling import Sampler, sample_lines
+from tests.decoding.test_beam import RandomStepper, forced
 
 LOG_PROBS = torch.tensor([[0.1, 0.4, 0.0, 0.3, 0.2]]).log()
 
@@ -44,3 +46,14 @@ def test_a_seed_repeats_the_draws_and_leaves_the_global_generator_alone():
 def test_an_impossible_setting_is_refused_by_name(setting):
     with pytest.raises(UserError, match=next(iter(setting))):
         Sampler(**setting)
+
+
+def test_top_p_takes_no_token_beyond_those_that_just_reach_it():
+    assert sorted(Sampler(top_p=0.5).probabilities(torch.full((1, 4), 0.25).log())[0].tolist()) == [0, 0, 0.5, 0.5]
+
+
+def test_drawn_lines_are_ranked_by_their_log_probability_over_the_length_penalty():
+    (lines,) = sample_lines(RandomStepper([0], 4), torch.tensor([6]), [0], 20, Sampler(), LengthPenalty(1), [])
+    scores = [forced(0, line.ids, 4) / (len(line.ids) + 1) for line in lines]
+    assert len({len(line.ids) for line in lines}) > 1
+    assert [line.score for line in lines] == pytest.approx(scores) == sorted(scores, reverse=True)

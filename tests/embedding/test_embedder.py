@@ -199,3 +199,10 @@ def test_spearman_gives_ties_their_mean_rank():
 def test_a_missing_similarity_file_stops_the_run_before_it_trains(tmp_path):
     with pytest.raises(UserError, match="not found"):
         trained(valid_similarity=tmp_path / "absent.tsv")
+
+
+def test_the_training_loss_of_one_batch_is_its_validation_loss():
+    model = SentenceEmbedder(Averaging(16, dropout=0.0), optimizer=lit_seq.SGD(lr=1e-12))
+    trainer = toys.trainer(max_steps=1)
+    trainer.fit(model, data(30, valid=languages.pairs(30), batch_size=30))
+    torch.testing.assert_close(trainer.callback_metrics["train_loss"], trainer.callback_metrics["val_loss"])

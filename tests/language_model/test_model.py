@@ -146,3 +146,16 @@ def test_a_long_prompt_or_line_is_read_in_parts_that_change_nothing(monkeypatch)
     torch.testing.assert_close(model.read(ids, None).hidden, whole)
     model.generate(" ".join(["ant"] * 50), 1)
     assert max(lengths) == 7
+
+
+def test_training_carries_each_streams_own_state_and_starts_each_epoch_afresh():
+    model, given, left = toys.language_model(), [], []
+
+    def record(network, inputs, output):
+        given.append(inputs[1])
+        left.append(output.state)
+
+    model.network.register_forward_hook(record)
+    trainer = toys.trainer(max_epochs=2, accumulate_grad_batches=2, limit_train_batches=4, limit_val_batches=0)
+    trainer.fit(model, toys.text_data())
+    torch.testing.assert_close(given, [None, None, left[0], left[1], None, None, left[4], left[5]], rtol=0, atol=0)

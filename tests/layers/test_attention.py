@@ -2,7 +2,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from lit_seq.layers.attention import attend, causal_mask
+from lit_seq.kernels.packing import Packing
+from lit_seq.layers.attention import SelfAttention, attend, causal_mask
 
 
 @pytest.mark.parametrize("dropout", [torch.tensor(0.0), 0.0], ids=["formula", "kernel"])
@@ -19,3 +20,9 @@ def test_attention_equals_torchs(causal, dropout):
 def test_new_positions_see_themselves_and_the_window_before_them():
     assert causal_mask(2, 4, "cpu").int().tolist() == [[1, 1, 1, 0], [1, 1, 1, 1]]
     assert causal_mask(2, 4, "cpu", window=2).int().tolist() == [[0, 1, 1, 0], [0, 0, 1, 1]]
+
+
+def test_attention_weights_are_dropped_in_training_only():
+    layer, x, packing = SelfAttention(8, 2, dropout=0.5, causal=True), torch.randn(10, 8), Packing((2, 5))
+    assert not torch.equal(layer(x, packing)[0], layer(x, packing)[0])
+    assert torch.equal(layer.eval()(x, packing)[0], layer(x, packing)[0])

@@ -56,3 +56,14 @@ def test_a_dropped_word_is_zero_wherever_it_occurs():
     embeddings.build(toys.pair_data().vocabulary, 4, paired=False)
     dropped = (embeddings.of_target(torch.arange(18).repeat(2, 1)) == 0).all(2)
     assert torch.equal(*dropped) and 0 < dropped[0].sum() < 18
+
+
+def test_a_sources_own_table_is_capped_too():
+    model, _ = fit(Embeddings(shared=False, max_norm=0.5), steps=1)
+    assert model.embeddings.source.weight.norm(dim=1).max().item() == pytest.approx(0.5, abs=1e-5)
+
+
+def test_no_word_is_dropped_outside_training():
+    embeddings = Embeddings(word_dropout=0.5)
+    embeddings.build(toys.pair_data().vocabulary, 4, paired=False)
+    assert torch.equal(embeddings.eval().of_target(torch.arange(18)), embeddings.target.weight)

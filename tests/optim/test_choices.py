@@ -69,3 +69,11 @@ def test_the_layers_norms_make_up_the_whole_in_any_p_norm():
     _, logged = one_step(optimizer=lit_seq.SGD(norm_type=1))
     layers = [norm for name, norm in logged.items() if name.startswith("gradient_norm/")]
     assert len(layers) == 4 and sum(layers).item() == pytest.approx(logged["gradient_norm"].item())
+
+
+def test_a_plateau_is_patient_again_after_each_cut():
+    plateau, factors = lit_seq.Plateau(divisor=2, patience=1), []
+    for loss in (1, 2, 2, 2, 2):
+        plateau.observe(loss)
+        factors.append(plateau.factor(0, 1))
+    assert factors == [1, 1, 0.5, 0.5, 0.25]

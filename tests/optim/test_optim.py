@@ -49,3 +49,42 @@ def test_the_linear_schedule_rises_holds_and_falls():
     factors = [schedule.factor(progress, step=1) for progress in (0, 0.05, 0.1, 0.4, 0.7, 1)]
     assert factors == pytest.approx([0, 0.5, 1, 1, 0.5, 0])
     assert lit_seq.Linear(warmup=0, decay=0).factor(0, step=1) == 1
+
+
+def _after_a_step(optimizer, make_gradient):
+    """Each parameter of a translator by name, with its value before the step."""
+    model = toys.translator()
+    model.bind(toys.pair_data().vocabulary)
+    parameters = {name: (parameter, parameter.detach().clone()) for name, parameter in model.named_parameters()}
+    for parameter in model.parameters():
+        parameter.grad = make_gradient(parameter)
+    optimizer.build(model, model.network, fused=True).step()
+    return parameters
+
+
+@pytest.mark.parametrize("kind", [lit_seq.Muon, lit_seq.AdamW, lit_seq.SGD])
+def test_weight_decay_shrinks_matrices_and_embeddings_and_spares_biases_and_norms(kind):
+    for parameter, before in _after_a_step(kind(lr=0.5, weight_decay=0.2), torch.zeros_like).values():
+        torch.testing.assert_close(parameter, before * (0.9 if parameter.ndim > 1 else 1))
+
+
+def test_muon_takes_the_networks_matrices_and_leaves_the_rest_to_adamw():
+    for name, (parameter, before) in _after_a_step(lit_seq.Muon(lr=0.5, weight_decay=0), torch.randn_like).items():
+        by_adamw = torch.allclose(before - parameter, 0.5 * parameter.grad.sign(), atol=0.01)  # as its first step is
+        assert by_adamw != (name.startswith("network") and parameter.ndim == 2), name
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (lit_seq.Muon, {"momentum": 0.5, "betas": (0.6, 0.7)}),
+        (lit_seq.AdamW, {"betas": (0.6, 0.7), "amsgrad": True}),
+        (lit_seq.Adam, {"betas": (0.6, 0.7), "amsgrad": True}),
+        (lit_seq.SGD, {"momentum": 0.5}),
+        (lit_seq.AdaDelta, {"rho": 0.5}),
+    ],
+)
+def test_an_optimizers_own_settings_reach_every_group(kind, settings):
+    network = lit_seq.LSTM(4)
+    groups = kind(**settings).build(network, network, fused=False).param_groups
+    assert [{name: group[name] for name in settings} for group in groups] == [settings] * 3

@@ -86,3 +86,15 @@ def test_nodes_that_hold_different_text_stop_with_a_message():
             harness.trainer(max_steps=1).fit(toys.language_model(), data)
 
     assert harness.on_ranks(2, run) == [None, None]
+
+
+def test_the_runs_seed_decides_the_order_of_the_examples():
+    def order(seed):
+        torch.manual_seed(seed)
+        trainer = toys.trainer(
+            max_steps=3, limit_val_batches=0, callbacks=[seen := _Batches()], enable_checkpointing=False
+        )
+        trainer.fit(toys.translator(), toys.pair_data())
+        return _rows(seen.trained)
+
+    assert order(1) == order(1) != order(2)

@@ -130,3 +130,14 @@ def test_dropout_warms_up_over_passes():
     toys.trainer(max_epochs=4, limit_val_batches=0).fit(model, toys.text_data(10))
     assert list(rates.values()) == pytest.approx([0, 0.2, 0.4, 0.4])
     assert model.network.dropout.p == 0.4
+
+
+def test_padding_adds_nothing_to_a_networks_penalties(monkeypatch):
+    data = lit_seq.LinesDataModule(toys.lines(20), tokenizer=lit_seq.Words())
+    model = lit_seq.LanguageModel(lit_seq.AWDLSTM(8, 1, None, 0.0, 0.0, 0.0, 0.0, activation_penalty=100)).double()
+    model.bind(data.vocabulary)
+    monkeypatch.setattr(model, "log_dict", lambda *_, **__: None)
+    monkeypatch.setattr(type(model), "data", data)
+    lines = [[2, 3, 4, 5, 6, 0], [7, 0]]
+    together, *alone = (model.summed_loss(lit_seq.Batch.of(each))[0] for each in (lines, lines[:1], lines[1:]))
+    torch.testing.assert_close(together, sum(alone))

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from lightning import Callback
+from lightning.pytorch.plugins import MixedPrecision
 
 import lit_seq
 from lit_seq import UserError
@@ -69,3 +70,48 @@ def test_lr_scales_multiply_the_steps_of_the_weights_that_they_name(kind):
         torch.testing.assert_close(scaled[name], factor * step)
     with pytest.raises(UserError, match=r"'net'.*network\.decoder"):
         steps(lr_scales={"net": 2})
+
+
+def test_clipping_measures_the_gradient_in_the_optimizers_norm():
+    model = lit_seq.LanguageModel(lit_seq.LSTM(8), optimizer=lit_seq.SGD(clip=0.01, norm_type=1))
+    trainer = toys.trainer(
+        max_steps=1, limit_val_batches=0, callbacks=[seen := _Gradient()], enable_checkpointing=False
+    )
+    trainer.fit(model, toys.text_data())
+    assert seen.values.abs().sum().item() == pytest.approx(0.01, rel=1e-3)
+
+
+def test_float16_gives_the_gradient_at_its_true_size():
+    plugin = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu", init_scale=1024))
+    half, full = _gradient(2, precision=None, plugins=[plugin]), _gradient(2, precision="32-true")
+    assert 0 < (half - full).norm() < 0.01 * full.norm()
+
+
+class _Rates(Callback):
+    def __init__(self):
+        self.used, self.of_batches = [], []
+
+    def on_train_batch_end(self, trainer, task, outputs, batch, index):
+        self.used.append(trainer.optimizers[0].param_groups[0]["lr"])
+        self.of_batches.append(batch.rate)
+
+
+def _rates(schedule, data, **settings):
+    model = lit_seq.LanguageModel(lit_seq.LSTM(8), optimizer=lit_seq.SGD(2.0), schedule=schedule)
+    toys.trainer(max_steps=4, callbacks=[seen := _Rates()], enable_checkpointing=False, **settings).fit(model, data)
+    return seen
+
+
+def test_the_rate_is_the_peak_times_the_schedules_factor_times_the_batchs():
+    seen = _rates(lit_seq.InverseSqrt(4), toys.text_data(variable_bptt=True), limit_val_batches=0)
+    assert len(set(seen.of_batches)) > 1
+    assert seen.used == pytest.approx([2 * step / 4 * rate for step, rate in enumerate(seen.of_batches, 1)])
+
+
+def test_a_plateau_follows_the_validation_loss_and_ignores_the_sanity_check(monkeypatch):
+    def scores(task):
+        return dict.fromkeys(task.scores, [1, 5, 4, 6, 3][task.global_step])
+
+    monkeypatch.setattr(lit_seq.LanguageModel, "finish_evaluation", scores)
+    seen = _rates(lit_seq.Plateau(4), toys.text_data(), val_check_interval=1, num_sanity_val_steps=1)
+    assert seen.used == [2, 2, 2, 0.5]

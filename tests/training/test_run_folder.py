@@ -96,3 +96,13 @@ def test_metrics_lose_a_torn_line_and_gain_columns(tmp_path):
     metrics.add(3, {"bleu": 7})
     metrics.add(4, {"loss": 0.5})
     assert file.read_text() == "step,loss,bleu\n1,3.0,\n2,2.0,\n3,1.5,7\n4,0.5,\n"
+
+
+@pytest.mark.parametrize("score", ["bleu", "chrf", "retrieval", "pearson", "spearman", "tag_accuracy", "perplexity"])
+def test_the_best_checkpoint_has_the_highest_score_or_the_lowest_perplexity(score, tmp_path, monkeypatch):
+    monkeypatch.setattr(lit_seq.Translator, "scores", ("loss", score))
+    monkeypatch.setattr(lit_seq.Translator, "finish_evaluation", lambda task: {"loss": 1, score: task.global_step})
+    monkeypatch.setattr(lit_seq.Translator, "samples", lambda _: [])
+    trainer = toys.trainer(max_steps=2, val_check_interval=1, callbacks=[RunFolder(tmp_path, score)])
+    trainer.fit(*harness.toy_translation())
+    assert _steps(tmp_path)["best"] == (1 if score == "perplexity" else 2)
