@@ -18,7 +18,7 @@ from lit_seq.cleaning.misalignment import FEWEST_JUDGED, can_judge, choose_thres
 from lit_seq.data.store import TokenStore
 from lit_seq.data.summary import say_columns
 from lit_seq.errors import UserError, require, require_choice, require_not_negative
-from lit_seq.files import replacing_together
+from lit_seq.files import local_path, replacing_together
 from lit_seq.messages import counted, warn
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, open_pairs
 from lit_seq.readers.lines import read_lines
@@ -84,7 +84,7 @@ def clean(
         require_choice("keep", reason, *REASONS)
     pairs, *others = open_pairs(corpus, source, target, encoding)
     require(not others, "Clean one corpus at a time, so that each line number means one line.")
-    files = _output_files(Path(out).expanduser(), source, target, pairs.files)
+    files = _output_files(local_path(out), source, target, pairs.files)
     say_columns(pairs.accounts())
 
     verdicts, judged, groups = _apply_rules(pairs, keep)

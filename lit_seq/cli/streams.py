@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from lit_seq.cli.arguments import add_encoding
 from lit_seq.errors import RunError, UserError, require
-from lit_seq.files import replacing
+from lit_seq.files import local_path, replacing
 from lit_seq.readers.lines import read_blocks
 from lit_seq.readers.stray_tables import warn_if_table
 from lit_seq.terminal import printable
@@ -55,7 +55,7 @@ def output_file(name: str | None, *inputs: str | None) -> Iterator[BinaryIO]:
     if name in (None, "-"):
         yield sys.stdout.buffer
         return
-    path = Path(str(name))
+    path = local_path(str(name))
     require(not path.is_dir(), f"{path} is a folder. Give a file to write.")
     if path.exists() and not path.is_file():  # a pipe or a device
         with path.open("wb") as file:

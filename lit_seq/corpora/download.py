@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lit_seq.errors import UserError, causes, require
+from lit_seq.files import local_path
 from lit_seq.terminal import printable
 
 ORIGIN = "https://raw.githubusercontent.com"
@@ -73,7 +74,7 @@ def download(name: str, out: str | Path | None = None, timeout: float = 30) -> P
         f"{MIRROR_VARIABLE} must start with http:// or https://, but is {origin!r}.",
     )
     corpus = catalogue()[name]
-    folder = Path("data", name) if out is None else Path(out).expanduser()
+    folder = Path("data", name) if out is None else local_path(out)
     try:
         missing = [file for file in corpus.files if not _is_present(folder / file["name"], file["sha256"])]
         folder.mkdir(parents=True, exist_ok=True)

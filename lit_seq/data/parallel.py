@@ -86,7 +86,10 @@ class ParallelDataModule(BucketedDataModule):
     def examples(self, name: str) -> list[Texts]:
         """Leave out a held-out pair that is far too long to translate. Training drops such pairs too."""
         examples = super().examples(name)
-        return examples if self.has(name) else [each for each in examples if max(map(len, each)) <= _LONGEST_HELD_OUT]
+        if not self.has(name):
+            examples = [each for each in examples if max(map(len, each)) <= _LONGEST_HELD_OUT]
+            require(examples, f"All held-out pairs have over {_LONGEST_HELD_OUT:,} characters. Give --data.valid.")
+        return examples
 
     def refuse_long_pairs(self, name: str, limit: int) -> None:
         """Refuse the given `valid` or `test` set if a side of some pair has over `limit` tokens."""

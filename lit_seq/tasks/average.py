@@ -4,20 +4,26 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
-
 from lit_seq.errors import require
-from lit_seq.files import local_path, replacing
+from lit_seq.files import is_url, local_path
 from lit_seq.messages import counted, say
 from lit_seq.seeds import own_randomness
-from lit_seq.tasks.checkpoint import SECTION, VOCABULARY, find_checkpoint, read_checkpoint, vocabulary_from_tensor
+from lit_seq.tasks.checkpoint import (
+    SECTION,
+    VOCABULARY,
+    file_system,
+    find_checkpoint,
+    read_checkpoint,
+    vocabulary_from_tensor,
+)
 from lit_seq.tasks.restoring import described_in, take_weights
 from lit_seq.tasks.task import Task
+from lit_seq.training.run_files import AtomicCheckpointIO
 from lit_seq.training.run_folder import RunFolder
 
 
 @own_randomness()
-def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str]) -> Path:
+def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str]) -> Path | str:
     """Write the mean of some checkpoints to the new file `out`, and return it. It holds no run to resume.
 
     Args:
@@ -27,9 +33,11 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
     require(not isinstance(models, str | os.PathLike), "models must be a list. For one run folder, pass [folder].")
     files = [file for model in models for file in _kept_in(model)]
     require(len(files) > 1, "Averaging needs two checkpoints or more. To keep several of a run, give fit --keep N.")
-    out = local_path(out)
-    require(not out.exists(), f"{out} exists. Choose another --out.")
-    require(os.access(out.parent, os.W_OK), f"Cannot write {out}: its folder is missing or read-only.")
+    out = os.fspath(out) if is_url(out) else local_path(out)
+    require(not file_system(out).exists(os.fspath(out)), f"{out} exists. Choose another --out.")
+    require(
+        is_url(out) or os.access(Path(out).parent, os.W_OK), f"Cannot write {out}: its folder is missing or read-only."
+    )
     first = read_checkpoint(files[0])
     task, weights = described_in(first, Task), first["state_dict"]
     take_weights(task, first)
@@ -49,8 +57,7 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
     kept = {name: first[name] for name in ("pytorch-lightning_version",) if name in first}
     if run := first.get("callbacks", {}).get(RunFolder.__name__):  # its settings, with which `test` reads the data
         kept["callbacks"] = {RunFolder.__name__: run}
-    with replacing(out) as stream:
-        torch.save(kept | {SECTION: section, "state_dict": task.state_dict()}, stream)
+    AtomicCheckpointIO().save_checkpoint(kept | {SECTION: section, "state_dict": task.state_dict()}, out)
     say(f"Wrote the mean of {counted(len(files), 'checkpoint')} to {out}")
     return out
 

@@ -65,7 +65,7 @@ def add_commands(commands: Commands) -> None:
 
     command = add_model_command(commands, "export", "Write a model, or its tokenizers, for other programs.", _export)
     command.add_argument("--to", required=True, choices=["ctranslate2", "tokenizers"], help="what to write")
-    command.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
+    command.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
     command.add_argument("--quantization", choices=["float32", "int8"], default="float32", help="for ctranslate2")
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_seq.errors import UserError, require, require_choice
+from lit_seq.files import local_path
 from lit_seq.layers.heads import Softmax
 from lit_seq.messages import say
 from lit_seq.tasks.task import Task
@@ -39,7 +40,7 @@ def export(
     """
     require_choice("to", to, "ctranslate2", "tokenizers")
     require_choice("quantization", quantization, "float32", "int8")
-    out = Path(out).expanduser().resolve()
+    out = local_path(out).resolve()
     require(not out.exists() or (out.is_dir() and not any(out.iterdir())), f"{out} is not empty. Choose another --out.")
     spec = _ctranslate2_spec(model) if to == "ctranslate2" else None
     try:

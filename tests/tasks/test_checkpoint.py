@@ -114,6 +114,7 @@ def test_a_checkpoint_may_be_at_a_url_or_under_the_home_folder(path, tmp_path, m
     (trainer := toys.trainer(max_steps=2)).fit(model := toys.language_model(), toys.text_data())
     trainer.save_checkpoint(path)
     harness.assert_same_weights(model, lit_seq.load(path))
+    harness.assert_same_weights(model, lit_seq.load(lit_seq.average([path, path], f"{path}.mean")))
     run(["generate", path, "--greedy"])
     assert capsys.readouterr().out == model.generate(temperature=0) + "\n"
     (trainer := toys.trainer(max_steps=3)).fit(resumed := toys.language_model(), toys.text_data(), ckpt_path=path)
@@ -121,8 +122,16 @@ def test_a_checkpoint_may_be_at_a_url_or_under_the_home_folder(path, tmp_path, m
     assert [each.name for each in tmp_path.iterdir()] == ["home"] * path.startswith("~")
 
 
-def test_a_url_that_cannot_serve_is_refused():
-    with pytest.raises(lit_seq.UserError, match="is a URL"):
-        lit_seq.RunFolder("s3://bucket/run")
+def test_a_url_that_cannot_serve_is_refused(copy_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for write in (
+        lit_seq.RunFolder,
+        lambda out: lit_seq.export(copy_model, out),
+        lambda out: lit_seq.clean(toys.pairs(3), out=out),
+        lambda out: run(["demo", "--out", out]),
+    ):
+        with pytest.raises(lit_seq.UserError, match="is a URL"):
+            write("nowhere://bucket/run")
+    assert not list(tmp_path.iterdir())
     with pytest.raises(lit_seq.UserError, match=r"cannot be opened.*nowhere"):
         lit_seq.load("nowhere://x.ckpt")
