@@ -36,5 +36,6 @@ data:
         size: 32000
     batch_tokens: 16384
     max_length: 256
+    augment: 0.15
 trainer:
   precision: bf16-mixed

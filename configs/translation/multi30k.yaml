@@ -36,6 +36,7 @@ data:
         size: 6000
     batch_tokens: 2048
     max_length: 256
+    augment: 0.15
     bleu_tokenizer: none  # the text is already tokenised
 trainer:
   max_time: "00:01:30:00"

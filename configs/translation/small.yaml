@@ -36,3 +36,4 @@ data:
         size: 8000
     batch_tokens: 4096
     max_length: 256
+    augment: 0.15

@@ -8,7 +8,7 @@ import numpy as np
 from lit_seq.batch import Batch, Example
 from lit_seq.data.batching import Batching, Capacity, Windows
 from lit_seq.data.curriculum import Competence
-from lit_seq.data.epochs import Epochs, LastBatch
+from lit_seq.data.epochs import Epochs, LastBatch, Resample
 from lit_seq.data.module import Layout, TextDataModule
 from lit_seq.data.plan import BatchPlan
 from lit_seq.data.store import TokenStore
@@ -183,10 +183,13 @@ class BucketedDataModule(TextDataModule):
             repeats=None if self.weights is None else np.repeat(self.weights, text.sizes)[~text.held_out][rows],
             joined=lambda: self._task.add_ons.joining_epochs(self._task) if self._task else None,
             curriculum=self.curriculum,
-            resample=self._subword_sampler() if self.subword_dropout else None,
+            resample=self._resampler(),
         )
 
-    def _subword_sampler(self) -> Callable[[np.random.Generator], list[TokenStore]]:
+    def _resampler(self) -> Resample | None:
+        """Return what gives each epoch its own form of the training text, if anything does."""
+        if not self.subword_dropout:
+            return None
         stores, tokenizers = self.train_stores, (self.tokenizers[0], self.tokenizers[-1])
         halves = [halves_of(each) if isinstance(each, SentencePiece) else None for each in tokenizers]
         require(any(each is not None for each in halves), "subword_dropout needs a SentencePiece tokenizer.")

@@ -15,6 +15,7 @@ from lit_seq.data.store import TokenStore
 from lit_seq.errors import require
 
 LastBatch = Literal["keep", "drop", "refuse"]
+Resample = Callable[[np.random.Generator], list[TokenStore]]
 
 _TRIALS = 3
 _REDRAWS = 20
@@ -40,7 +41,7 @@ class Epochs:
         repeats: How often each of `rows` is seen in an epoch, on average.
         joined: Returns the epoch from which each of `rows` takes part. Those of epoch 0 set an epoch's size.
         curriculum: Keeps hard examples out of the early steps.
-        resample: Returns the stores with other subwords.
+        resample: Returns the stores with other subwords, or some lines rewritten.
     """
 
     stores: list[TokenStore]
@@ -54,7 +55,7 @@ class Epochs:
     repeats: np.ndarray | None
     joined: Callable[[], np.ndarray | None]
     curriculum: Competence | None
-    resample: Callable[[np.random.Generator], list[TokenStore]] | None
+    resample: Resample | None
 
     @functools.cached_property
     def length(self) -> int:

@@ -2,15 +2,17 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from lit_seq.data.augmented import augment
 from lit_seq.data.batching import Batching
 from lit_seq.data.bucketed import BucketedDataModule
 from lit_seq.data.curriculum import Competence
-from lit_seq.data.epochs import LastBatch
+from lit_seq.data.epochs import LastBatch, Resample
 from lit_seq.data.training_text import Texts
-from lit_seq.errors import UserError, require
+from lit_seq.errors import UserError, require, require_fraction
 from lit_seq.part import default
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextSpec, open_pairs
 from lit_seq.scoring.bleu import make_bleu
@@ -36,6 +38,8 @@ class ParallelDataModule(BucketedDataModule):
             `SentenceEmbedder` makes it larger and lower-cased.
         target_tokenizer: For the target alone.
         max_ratio: Training pairs with one side more than this many times as long as the other are dropped.
+        augment: The share of pairs that a `Translator` rewrites in each epoch, to learn careless case and punctuation,
+            marks to copy and terms given inline. 0 trains on the text as it is.
         bleu_tokenizer: sacreBLEU's tokenizer, such as `13a`, `none` or `zh`. By default it suits the target's script.
     """
 
@@ -65,6 +69,7 @@ class ParallelDataModule(BucketedDataModule):
         weights: list[float] | None = None,
         curriculum: Competence | None = None,
         subword_dropout: float = 0.0,
+        augment: float = 0.15,
         bleu_tokenizer: str | None = None,
         encoding: str | None = None,
         seed: int = 0,
@@ -76,9 +81,11 @@ class ParallelDataModule(BucketedDataModule):
         self._order(batching, shuffle, last_batch)
         self._sample(weights, curriculum, subword_dropout)
         require(max_ratio is None or max_ratio >= 1, f"max_ratio must be 1 or more, but is {max_ratio}.")
+        require_fraction(augment=augment)
         if bleu_tokenizer is not None:
             make_bleu(bleu_tokenizer)
         self.source, self.target, self.max_ratio, self.bleu_tokenizer = source, target, max_ratio, bleu_tokenizer
+        self.augment = augment
 
     def open(self, spec: CorpusSpec) -> Sequence[PairCorpus]:
         return open_pairs(spec, self.source, self.target, self.encoding)
@@ -101,3 +108,14 @@ class ParallelDataModule(BucketedDataModule):
                 f"{corpus}, line {line}: {lengths.max():,} tokens on one side, and the limit for a {name} pair is "
                 f"{limit:,}. Split it into sentences, or remove it."
             )
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"augment": self.augment}
+
+    def _resampler(self) -> Resample | None:
+        subwords, stores = super()._resampler(), self.train_stores
+        if not (augmenter := getattr(self._task, "augmenter", lambda: None)()):
+            return subwords
+        return lambda random: augment(
+            subwords(random) if subwords else stores, augmenter, self.augment, self._longest, random
+        )

@@ -56,6 +56,10 @@ class TokenStore:
         """Let a spawned rank map the file itself, rather than receive a copy."""
         return (self.open, (self._folder,)) if self._folder else (type(self), (self.ids, self.lengths, self.counts))
 
+    def line(self, row: int) -> list[int]:
+        """Return the ids of one line, without its `EOS`."""
+        return self.ids[self._ends[row] - self.lengths[row] : self._ends[row] - 1].tolist()
+
     def places(self, rows: np.ndarray, width: int) -> np.ndarray:
         """Return where in `ids` the first `width` tokens (B, T) of the lines `rows` are. Padding repeats the `EOS`."""
         ends = self._ends[rows, None]

@@ -12,6 +12,7 @@ from lit_seq.errors import require
 from lit_seq.reporting.charts import Curve, draw
 from lit_seq.reporting.runs import Run
 from lit_seq.scoring.shading import Shaded
+from lit_seq.tokenization.words import WORD
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31", "#777777")
 _WEIGHT_CHARTS = {
@@ -48,6 +49,7 @@ def report(runs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> P
         loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters |= {"whole": "{:,.0f}".format, "shaded": lambda sample: Shaded.of(sample)._repr_html_()}
+    templates.filters["words"] = WORD.findall
     template = templates.get_template("page.html")
     return Page(template.render(runs=read, scores=scores, sections=sections, settings=_settings_to_show(read)))
 

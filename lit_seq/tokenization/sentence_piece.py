@@ -99,7 +99,10 @@ class SentencePiece(Tokenizer):
 
     def encode(self, lines: Sequence[str], threads: int = 1) -> list[list[int]]:
         texts = [self._prepare(line) for line in lines]
-        encoded = self._processor.encode(texts, num_threads=threads)
+        if threads == 1:  # given a list, it would start a thread, which takes longer than a line does
+            encoded = list(map(self._processor.encode, texts))
+        else:
+            encoded = self._processor.encode(texts, num_threads=threads)
         for row, text in enumerate(texts):
             if _SPACE in text and not self.has_unknown:
                 encoded[row] = self._encode_keeping_space_sign(text)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ class Vocabulary:
         longest: The tokens in the longest source trained on, or in the longest line if there are no sources.
         length_ratio: Target tokens per source token.
         running: Whether the text was one stream, so that the model has seen what follows the end of a line.
+        habits: What else a task has measured on the text, as values that JSON can hold.
     """
 
     tokenizers: Sequence[Tokenizer]
@@ -29,6 +30,7 @@ class Vocabulary:
     longest: int
     length_ratio: float = 1.0
     running: bool = False
+    habits: Mapping[str, Any] | None = None
 
     @property
     def source(self) -> Tokenizer:
@@ -54,7 +56,7 @@ class Vocabulary:
         """Write everything as one JSON object."""
         facts = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         facts["tokenizers"], facts["stretch"] = pack_tokenizers(self.tokenizers), facts.pop("length_ratio")
-        return json.dumps(facts)
+        return json.dumps({name: value for name, value in facts.items() if value is not None})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:

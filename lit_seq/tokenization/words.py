@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from lit_seq.tokenization.tokenizers import Tokenizer
 
 _UNSPACED = "\u3000-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
-_WORD = re.compile(rf"[^\s{_UNSPACED}]+|\S")  # Chinese and Japanese mark no words, so each character is one
+WORD = re.compile(rf"[^\s{_UNSPACED}]+|\S")  # Chinese and Japanese mark no words, so each character is one
 _CONTEXT = 8  # more tokens than the bytes of any character
 
 
@@ -24,16 +24,16 @@ def group_into_words(tokenizer: Tokenizer, ids: Sequence[int], spaced: bool = Fa
     A token that spans several words is among the tokens of each. With `spaced`, only spaces part words.
     """
     text = tokenizer.decode(ids)
-    ends = _ends(tokenizer, ids, text)
+    ends = token_ends(tokenizer, ids, text)
     groups, reached = [], 0
-    for word in re.finditer(r"[^ \t]+" if spaced else _WORD, text):
+    for word in re.finditer(r"[^ \t]+" if spaced else WORD, text):
         first = bisect.bisect_right(ends, reached) if reached else 0
         groups.append((word[0], range(first, bisect.bisect_left(ends, word.end()) + 1)))
         reached = word.end()
     return groups
 
 
-def _ends(tokenizer: Tokenizer, ids: Sequence[int], text: str) -> list[int]:
+def token_ends(tokenizer: Tokenizer, ids: Sequence[int], text: str) -> list[int]:
     """Return how much of `text` is spelled by the tokens up to each one."""
     ends: list[int] = []
     start = offset = 0

@@ -28,6 +28,7 @@ class Sample(TypedDict):
     reference: NotRequired[str]
     confidence: NotRequired[float]
     words: NotRequired[list[Any]]
+    alignment: NotRequired[list[tuple[int, int]]]
 
 
 class Samples(Callback):

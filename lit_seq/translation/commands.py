@@ -1,4 +1,4 @@
-"""The commands `translate`, `compare` and `export`."""
+"""The commands `translate`, `align`, `compare` and `export`."""
 
 import argparse
 import itertools
@@ -51,6 +51,13 @@ def add_commands(commands: Commands) -> None:
         flag = f"--{name.replace('_', '-')}"
         command.add_argument(flag, default=None, help=meaning, **{"action": "store_true"} if kind is bool else value)
     command.add_argument("--prefixes", metavar="FILE", help="the text with which each line's translation starts")
+    _add_text_flags(command)
+
+    purpose = "Align the words of given pairs, in Pharaoh format: 0-0 1-2."
+    command = add_model_command(commands, "align", purpose, _align)
+    add_input(command)
+    command.add_argument("--target", required=True, metavar="FILE", help="the translation of each input line")
+    add_output(command)
 
     purpose = "Give BLEU and chrF of several outputs, and test each against the first."
     command = add_command(commands, "compare", purpose, _compare)
@@ -69,15 +76,45 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("--quantization", choices=["float32", "int8"], default="float32", help="for ctranslate2")
 
 
+def _add_text_flags(command: argparse.ArgumentParser) -> None:
+    text = command.add_argument_group("real text")
+    text.add_argument(
+        "--sentences",
+        choices=["auto", "split", "keep"],
+        help="translate a line's sentences one by one; auto does, unless the model was trained on several",
+    )
+    text.add_argument(
+        "--protect",
+        choices=["true", "false"],
+        default="true",
+        type=str.lower,
+        help="carry over placeholders, tags, URLs, e-mail addresses, emoji and numbers (default: true)",
+    )
+    text.add_argument("--protect-pattern", action="append", metavar="REGEX", help="more to carry over; may be repeated")
+    text.add_argument("--glossary", metavar="FILE", help="a table of source terms and the target terms to use")
+    text.add_argument("--alignment", action="store_true", help="with --format jsonl, add which words belong together")
+
+
+def _text_settings(options: argparse.Namespace) -> dict[str, Any]:
+    from lit_seq.translation.text.glossary import Glossary, read_terms  # `--help` need not wait for it
+
+    require(options.format == "jsonl" or not options.alignment, "--alignment needs --format jsonl.")
+    glossary = None if options.glossary is None else Glossary(read_terms(options.glossary, options.encoding))
+    return given(options, "sentences", "protect_pattern", "alignment") | {
+        "protect": options.protect == "true",
+        "glossary": glossary,
+    }
+
+
 def _translate(options: argparse.Namespace) -> None:
     require(not (options.prefix and options.prefixes), "Give --prefix or --prefixes, not both.")
     blocks, paths = input_blocks(options), [options.model, *options.partners]
     prefixes = options.prefixes and read_lines(options.prefixes, options.encoding, longest=MAX_INPUT_LINE)
     highlights = options.output in (None, "-") and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    with output_lines(options.output, options.input, options.prefixes, *paths) as write:
+    with output_lines(options.output, options.input, options.prefixes, options.glossary, *paths) as write:
+        settings = given(options, *_SEARCH) | _text_settings(options)
         models = [load_model(options, "translate", path) for path in paths]
         model = lit_seq.Ensemble(models) if options.partners else models[0]
-        settings = given(options, *_SEARCH)
         for lines in itertools.chain([[]], blocks):  # an empty block checks the options before any input is awaited
             if prefixes:
                 settings["prefix"] = list(itertools.islice(prefixes, len(lines)))
@@ -87,6 +124,17 @@ def _translate(options: argparse.Namespace) -> None:
                 found = [_as_text(each, highlights) for best in found for each in best.get("nbest", [best])]
             write(found)
         require(not any(map(str.strip, prefixes or ())), f"{options.prefixes} has more lines than the input.")
+
+
+def _align(options: argparse.Namespace) -> None:
+    blocks, targets = input_blocks(options), read_lines(options.target, options.encoding, longest=MAX_INPUT_LINE)
+    with output_lines(options.output, options.input, options.target, options.model) as write:
+        model = load_model(options, "align")
+        for lines in blocks:
+            translations = list(itertools.islice(targets, len(lines)))
+            require(len(translations) == len(lines), f"{options.target} has fewer lines than the input.")
+            write(" ".join(f"{i}-{j}" for i, j in links) for links in model.align(lines, translations))
+        require(not any(map(str.strip, targets)), f"{options.target} has more lines than the input.")
 
 
 def _as_text(translation: dict[str, Any], highlights: bool) -> str:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS, pad
+from lit_seq.batch import EOS, Batch, pad
+from lit_seq.data.plan import length_batches
 from lit_seq.decoding.beam import Hypothesis, LengthPenalty, beam_search
 from lit_seq.decoding.constraints import Constraint, ForcedPrefix, MinLength, NoRepeat, OneVisibleLine
 from lit_seq.decoding.mbr import pairwise_chrf, rank_by_risk
@@ -23,12 +24,14 @@ from lit_seq.scoring.confidence import sample_log_probs
 from lit_seq.seeds import seed_from
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.translation.steppers import EnsembleStepper, TranslationStepper
+from lit_seq.translation.text.editor import Editor, TextOptions
 from lit_seq.translation.translating import Request, Translation, texts_of, translate_lines
 
 if TYPE_CHECKING:
     from lit_seq.translation.translator import Translator
 
 _DRAWS = 10
+_FORCED_TOKENS = 4096
 _one_visible_line = functools.lru_cache(maxsize=4)(OneVisibleLine.of)
 
 
@@ -52,7 +55,11 @@ class Ensemble:
                 "Train them on the same text, or with the same --data.tokenizer.file.",
             )
         self._models, self._device = models, models[0].device
-        self._vocabulary = dataclasses.replace(models[0].bound, longest=min(model.bound.longest for model in models))
+        self._vocabulary = first = models[0].bound
+        if len(models) > 1:
+            habits = first.habits if all(model.bound.habits == first.habits for model in models) else None
+            longest = min(model.bound.longest for model in models)
+            self._vocabulary = dataclasses.replace(first, longest=longest, habits=habits)
 
     def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
         """See `Translator.translate`."""
@@ -60,7 +67,8 @@ class Ensemble:
 
     def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
         """See `Translator.search`."""
-        search, lines = Search(beam, **options), as_lines(lines)
+        text = TextOptions.take(options)
+        search, lines, editor = Search(beam, **options), as_lines(lines), Editor(self._vocabulary, self._force, text)
 
         def measure(target: list[int], source: list[int]) -> Tensor:
             return torch.cat([sample_log_probs(model, target, source, search.seed) for model in self._models])
@@ -68,24 +76,45 @@ class Ensemble:
         with contextlib.ExitStack() as stack:
             for model in self._models:
                 stack.enter_context(inference(model))
-            found = translate_lines(lines, self._vocabulary, search, functools.partial(self._find, search), measure)
+            found = translate_lines(lines, editor, search, functools.partial(self._find, search), measure)
         if search.confidence:
             self.add_agreement(
                 lines,
                 [[(each["text"], each) for each in (best, *best.get("nbest", ()))] for best in found],
                 search.seed,
+                **vars(text) | {"alignment": False},
             )
         return found
 
-    def add_agreement(self, lines: list[str], results: Sequence[Sequence[tuple[str, Any]]], seed: int | None) -> None:
+    def align(self, sources: Iterable[str], targets: Iterable[str]) -> list[list[tuple[int, int]]]:
+        """See `Translator.align`."""
+        return Editor(self._vocabulary, self._force).align(as_lines(sources, "sources"), as_lines(targets, "targets"))
+
+    def add_agreement(
+        self, lines: list[str], results: Sequence[Sequence[tuple[str, Any]]], seed: int | None, **options: Any
+    ) -> None:
         """Move the `confidence` of each line's translations halfway to their mean chrF against ones drawn at random."""
-        for drawn, of_line in zip(self.search(lines, sample=True, nbest=_DRAWS, seed=seed or 0), results, strict=True):
+        for drawn, of_line in zip(
+            self.search(lines, sample=True, nbest=_DRAWS, seed=seed or 0, **options), results, strict=True
+        ):
             rivals = [each["text"] for each in drawn["nbest"]]
             for text, result in of_line if drawn["text"] else ():
                 spelled = self._vocabulary.target.normalize(self._vocabulary.target.join_subwords(text))
                 result["confidence"] = (
                     result["confidence"] + float(pairwise_chrf([spelled, *rivals])[0, 1:].mean()) / 100
                 ) / 2
+
+    def _force(self, pairs: list[tuple[list[int], list[int]]]) -> list[Sequence[float]]:
+        found: dict[int, Tensor] = {}
+        for rows in length_batches([max(map(len, pair)) + 1 for pair in pairs], _FORCED_TOKENS):
+            sources, targets = ([[*pairs[row][side], EOS] for row in rows] for side in (0, 1))
+            batch, log_probs = Batch.of(targets, sources).to(self._device), []
+            for model in self._models:
+                with inference(model):
+                    log_probs.append(model.token_log_probs(batch, model(batch).hidden)[0])
+            lines = torch.stack(log_probs).mean(0).cpu().split(list(map(len, targets)))
+            found.update(zip(rows, lines, strict=True))
+        return [found[row][:-1].tolist() for row in range(len(pairs))]
 
     def _find(self, options: Search, requests: list[Request]) -> list[list[Hypothesis]]:
         most = torch.tensor([request.most for request in requests], device=self._device)

@@ -2,7 +2,7 @@
 
 import importlib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,8 +14,10 @@ from lit_seq.decoding.beam import Hypothesis
 from lit_seq.decoding.constraints import OneVisibleLine
 from lit_seq.decoding.options import Search
 from lit_seq.errors import UserError, require
+from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.translation.text.editor import Editor, TextOptions
 from lit_seq.translation.translating import Request, Translation, texts_of, translate_lines
 
 VOCABULARY_FILE = "lit_seq.json"
@@ -49,9 +51,9 @@ class ExportedTranslator:
             self._engine = engine(str(folder), device.type, device_index=device.index or 0, **workers)
         except (RuntimeError, ValueError, KeyError, TypeError, MemoryError) as error:
             raise UserError(f"{folder} is damaged ({error}). Export the model again.") from None
-        self._source, target = map(distinct_tokens, (self._vocabulary.source, self._vocabulary.target))
-        self._target_ids = {token: index for index, token in enumerate(target)}
-        self._banned = [[target[index]] for index in OneVisibleLine.of(self._vocabulary.target).banned.tolist()]
+        self._source, self._target = map(distinct_tokens, (self._vocabulary.source, self._vocabulary.target))
+        self._target_ids = {token: index for index, token in enumerate(self._target)}
+        self._banned = [[self._target[index]] for index in OneVisibleLine.of(self._vocabulary.target).banned.tolist()]
 
     def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
         """See `Translator.translate`."""
@@ -59,6 +61,7 @@ class ExportedTranslator:
 
     def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
         """See `Translator.search`."""
+        editor = Editor(self._vocabulary, self._force, TextOptions.take(options))
         search, usual = Search(beam, **options), Search()
         lacking = [name for name in options if name not in _OPTIONS and options[name] != getattr(usual, name)]
         require(not lacking, f"An exported model cannot search with {', '.join(lacking)}. Use its checkpoint.")
@@ -92,4 +95,16 @@ class ExportedTranslator:
             results = [each.result() for each in started]
             return [list(map(hypothesis, result.hypotheses, result.scores)) for result in results]
 
-        return translate_lines(lines, self._vocabulary, search, find)
+        return translate_lines(lines, editor, search, find)
+
+    def align(self, sources: Iterable[str], targets: Iterable[str]) -> list[list[tuple[int, int]]]:
+        """See `Translator.align`."""
+        return Editor(self._vocabulary, self._force).align(as_lines(sources, "sources"), as_lines(targets, "targets"))
+
+    def _force(self, pairs: list[tuple[list[int], list[int]]]) -> list[Sequence[float]]:
+        sources = [[self._source[index] for index in source] for source, _ in pairs]
+        targets = [[self._target[index] for index in target] for _, target in pairs]
+        results = self._engine.score_batch(
+            sources, targets, max_batch_size=2048, batch_type="tokens", max_input_length=0
+        )
+        return [result.log_probs[:-1] for result in results]

@@ -1,6 +1,7 @@
 """From lines of text to batches for a decoder, and from its hypotheses back to lines."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
 from torch import Tensor
@@ -10,12 +11,13 @@ from lit_seq.data.plan import length_batches
 from lit_seq.decoding.beam import Hypothesis, LengthPenalty
 from lit_seq.decoding.options import Search
 from lit_seq.errors import require
-from lit_seq.messages import warn
 from lit_seq.scoring.confidence import Word, summarize
 from lit_seq.scoring.shading import Shaded, ShadedLines
-from lit_seq.tokenization.segments import as_lines, is_blank, one_line
+from lit_seq.tokenization.segments import as_lines, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.translation.sentences import split_to_fit
+from lit_seq.tokenization.words import WORD
+from lit_seq.translation.text.editor import Editor, Part
+from lit_seq.translation.text.spans import find_markup, mask
 
 BATCH_TOKENS = 16384
 """The most source tokens, times beams, decoded at once."""
@@ -39,6 +41,7 @@ class Translation(TypedDict):
         log_prob: Its log-probability in nats, the end of the line included.
         tokens: Its length, the end of the line included.
         confidence: If asked for, how sure the model is, from 0 to 1; with `variance`, and the same for its `words`.
+        alignment: If asked for, pairs of a source and a target word's index, counted from 0.
         nbest: If asked for, the best few translations, best first.
     """
 
@@ -49,53 +52,53 @@ class Translation(TypedDict):
     confidence: NotRequired[float]
     variance: NotRequired[float]
     words: NotRequired[list[Word]]
+    alignment: NotRequired[list[tuple[int, int]]]
     nbest: NotRequired[list["Translation"]]
+
+
+class _Found(NamedTuple):
+    """A hypothesis for a part of a line, and its finished text. A part that needs no translating has only that."""
+
+    text: str
+    source: list[int]
+    hypothesis: Hypothesis | None = None
 
 
 def translate_lines(
     lines: Iterable[str],
-    vocabulary: Vocabulary,
+    editor: Editor,
     options: Search,
     find: Callable[[list[Request]], list[list[Hypothesis]]],
     measure: Callable[[list[int], list[int]], Tensor] | None = None,
 ) -> list[Translation]:
-    """Return one translation for each line, in order. A blank line stays blank, and a long one goes in parts.
+    """Return one translation for each line, in order. A blank line stays blank.
 
     Args:
         lines: The sources.
-        vocabulary: The model's.
+        editor: Cuts them into parts for the model, and finishes what it writes.
         options: How to search.
         find: Returns the hypotheses of each of a batch of requests, best first.
         measure: Returns a target's log-probabilities (M, T) in passes with dropout, given it and its source.
     """
-    parts = _requests(as_lines(lines), vocabulary, options)
-    requests = [request for line in parts for request in line]
-    found: list[list[Hypothesis]] = [[]] * len(requests)
-    for rows in length_batches(
-        [max(len(each.source), each.fewest) for each in requests], BATCH_TOKENS // options.width, options.batch_size
-    ):
-        for row, hypotheses in zip(rows, find([requests[row] for row in rows]), strict=True):
-            found[row] = hypotheses
-
-    def join(of_parts: list[tuple[Request, list[Hypothesis]]], rank: int) -> Translation:
-        chosen = [(request.source, best[min(rank, len(best) - 1)]) for request, best in of_parts if best]
-        text = one_line(" ".join(vocabulary.target.decode(each.ids) for _, each in chosen))
-        log_prob, tokens = sum((each.log_prob for _, each in chosen), 0.0), sum(len(each.ids) + 1 for _, each in chosen)
-        score = log_prob / LengthPenalty(options.length_penalty, options.length_offset)(max(tokens, 1))
-        translation = Translation(text=text, score=score, log_prob=log_prob, tokens=tokens)
-        if options.confidence and measure:
-            samples = [(each.ids, measure(each.ids, source)) for source, each in chosen]
-            translation.update(summarize(vocabulary.target, samples))
-        return translation
-
-    translations, remaining = [], iter(found)
-    for line in parts:
-        of_parts = [(request, next(remaining)) for request in line]
-        translations.append(best := join(of_parts, 0))
-        if options.nbest:
-            others = [join(of_parts, rank) for rank in range(1, options.nbest)]
-            best["nbest"] = [best.copy(), *(others if options.mbr else sorted(others, key=lambda each: -each["score"]))]
-    return translations
+    lines = list(map(one_line, as_lines(lines)))
+    parts = list(map(editor.split, lines))
+    found = iter(_translate_parts(parts, editor, options, find))
+    ranks: list[list[Translation]] = []
+    aligned = []
+    for line, of_line in zip(lines, parts, strict=True):
+        of_parts = [next(found) for _ in of_line]
+        ranks.append(translations := [])
+        for rank in range(options.nbest or 1):
+            chosen = [best[min(rank, len(best) - 1)] for best in of_parts]
+            text, ranges = editor.join(line, of_line, [each.text for each in chosen])
+            translations.append(_scored(text, chosen, editor.vocabulary, options, measure))
+            aligned.append((line, text, [(part.range, each) for part, each in zip(of_line, ranges, strict=True)]))
+    if editor.aligns:
+        for translation, links in zip((each for best in ranks for each in best), editor.link(aligned), strict=True):
+            translation["alignment"] = links
+    for best, *others in ranks if options.nbest else ():
+        best["nbest"] = [best.copy(), *(others if options.mbr else sorted(others, key=lambda each: -each["score"]))]
+    return [best for best, *_ in ranks]
 
 
 def texts_of(translations: list[Translation]) -> list[str]:
@@ -105,31 +108,76 @@ def texts_of(translations: list[Translation]) -> list[str]:
     return [translation["text"] for translation in translations]
 
 
-def _requests(lines: list[str], vocabulary: Vocabulary, options: Search) -> list[list[Request]]:
+def _translate_parts(
+    lines: list[list[Part]], editor: Editor, options: Search, find: Callable[[list[Request]], list[list[Hypothesis]]]
+) -> list[list[_Found]]:
+    """Return the translations of all parts of all lines, each part's best first."""
+    tokenizer = editor.vocabulary.target
     prefixes = as_lines([options.prefix] * len(lines) if isinstance(options.prefix, str) else options.prefix, "prefix")
     require(len(prefixes) == len(lines), f"There are {len(lines):,} lines but {len(prefixes):,} prefixes.")
-    starts = vocabulary.target.encode([one_line(prefix).strip() for prefix in prefixes])
+    starts = tokenizer.encode([one_line(prefix).strip() for prefix in prefixes])
+    parts = [part for line in lines for part in line]
+    requests = [
+        _request(part.ids, [] if number else start, editor.vocabulary, options)
+        for line, start in zip(lines, starts, strict=True)
+        for number, part in enumerate(line)
+    ]
+    asked = [row for row, part in enumerate(parts) if part.ids]
+    hypotheses = []
+    lengths = [max(len(requests[row].source), requests[row].fewest) for row in asked]
+    for batch in length_batches(lengths, BATCH_TOKENS // options.width, options.batch_size):
+        rows = [asked[number] for number in batch]
+        hypotheses += [
+            (row, each) for row, best in zip(rows, find([requests[row] for row in rows]), strict=True) for each in best
+        ]
 
-    def request(ids: list[int], prefix: list[int]) -> Request:
-        fewest, most = options.lengths(len(ids), vocabulary.length_ratio)
-        most = max(most, len(prefix)) if options.max_length or options.max_ratio else most + len(prefix)
-        return Request([*ids, EOS], fewest, most, prefix)
-
+    forced = [tokenizer.decode(request.prefix) if request.prefix else "" for request in requests]
+    texts = editor.restore(
+        [(parts[row], one_line(tokenizer.decode(each.ids)), forced[row]) for row, each in hypotheses]
+    )
+    found: list[list[_Found]] = [[] for _ in parts]
+    for (row, hypothesis), text in zip(hypotheses, texts, strict=True):
+        found[row].append(_Found(text, requests[row].source, hypothesis))
     return [
-        [request(ids, [] if number else start) for number, ids in enumerate(parts)]
-        for parts, start in zip(_encode_in_parts(lines, vocabulary), starts, strict=True)
+        best or [_Found(part.untranslated(prefix), [])] for best, part, prefix in zip(found, parts, forced, strict=True)
     ]
 
 
-def _encode_in_parts(lines: list[str], vocabulary: Vocabulary) -> list[list[list[int]]]:
-    """Return each line as no, one or several sources that are at most as long as those trained on."""
-    tokenizer, longest = vocabulary.source, vocabulary.longest
-    lines = [one_line(line).strip() for line in lines]  # as training corpora are read
-    parts = [[] if is_blank(line) else [ids] for line, ids in zip(lines, tokenizer.encode(lines), strict=True)]
-    too_long = [number for number, line in enumerate(parts) if line and len(line[0]) > longest]
-    for number in too_long:
-        pieces = split_to_fit(lines[number], lambda text: len(tokenizer.encode([text])[0]) <= longest)
-        parts[number] = tokenizer.encode(pieces)
-    if too_long:
-        warn(f"Lines longer than any the model was trained on ({longest} tokens) are split, and translated in parts.")
-    return parts
+def _request(ids: list[int], prefix: list[int], vocabulary: Vocabulary, options: Search) -> Request:
+    fewest, most = options.lengths(len(ids), vocabulary.length_ratio)
+    most = max(most, len(prefix)) if options.max_length or options.max_ratio else most + len(prefix)
+    return Request([*ids, EOS], fewest, most, prefix)
+
+
+def _scored(
+    text: str,
+    parts: Sequence[_Found],
+    vocabulary: Vocabulary,
+    options: Search,
+    measure: Callable[[list[int], list[int]], Tensor] | None,
+) -> Translation:
+    """Give a line the scores of what the model wrote for its parts."""
+    chosen = [(each.source, each.hypothesis) for each in parts if each.hypothesis]
+    log_prob, tokens = sum((each.log_prob for _, each in chosen), 0.0), sum(len(each.ids) + 1 for _, each in chosen)
+    score = log_prob / LengthPenalty(options.length_penalty, options.length_offset)(max(tokens, 1))
+    translation = Translation(text=text, score=score, log_prob=log_prob, tokens=tokens)
+    if options.confidence and measure:
+        translation.update(
+            summarize(vocabulary.target, [(each.ids, measure(each.ids, source)) for source, each in chosen])
+        )
+        translation["words"] = _finished_words(text, translation["words"])
+    return translation
+
+
+def _finished_words(text: str, written: list[Word]) -> list[Word]:
+    """Give each word of `text` the confidence of the word that the model wrote for it. What was carried over has 1."""
+
+    def letters(word: str) -> str:
+        return "".join(filter(str.isalnum, mask(word, find_markup(word)))).casefold() or word
+
+    confidences = defaultdict[str, deque[float]](deque)
+    for word in written:
+        confidences[letters(word["text"])].append(word["confidence"])
+    masked = mask(text, find_markup(text))
+    keys = ((word[0], letters(masked[word.start() : word.end()])) for word in WORD.finditer(text))
+    return [Word(text=word, confidence=confidences[key].popleft() if confidences[key] else 1.0) for word, key in keys]

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from lit_seq.batch import EOS, Batch, Example
+from lit_seq.data.augmented import Augmenter
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.plan import length_batches
 from lit_seq.decoding.options import MAX_WIDTH
@@ -27,7 +28,9 @@ from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
 from lit_seq.tokenization.segments import as_lines, one_line
 from lit_seq.training.samples import Sample
+from lit_seq.translation.attention import Attention, attention_to_source
 from lit_seq.translation.ensemble import Ensemble
+from lit_seq.translation.teaching import augmenter_for, with_habits
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.translating import BATCH_TOKENS, Translation, texts_of
 
@@ -82,6 +85,15 @@ class Translator(NextTokenTask):
         memory = self.network.encode(self.embeddings.of_source(batch.source), batch.source_mask)
         return self.network.decode(self.embeddings.of_target(batch.inputs), memory, state, batch.mask)
 
+    def start_run(self) -> None:
+        super().start_run()
+        if self.trainer.global_step == 0:
+            self.bind(with_habits(self.bound, self.data))
+
+    def augmenter(self) -> Augmenter | None:
+        """Return what the DataModule is to vary some training pairs with."""
+        return augmenter_for(self.bound, self.data)
+
     def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
         """Return one translation for each line, in order. The arguments are those of `search`.
 
@@ -95,9 +107,23 @@ class Translator(NextTokenTask):
         Args:
             lines: The sources. A blank one gives a blank translation; one longer than any in training is split.
             beam: The width of the search; 1 is greedy.
-            **options: Any others of `lit_seq.Search`, such as `nbest`, `length_penalty` or `confidence`.
+            **options: Any others of `lit_seq.Search`, such as `nbest`, `length_penalty` or `confidence`, and these:
+
+                - `sentences`: `split` a line into sentences, `keep` it whole, or by default do as in training.
+                - `protect`: Carry over placeholders, tags, addresses, emoji and numbers. On by default.
+                - `protect_pattern`: A regular expression, or several, for more to carry over.
+                - `glossary`: Source terms and the translations to use, as a dict or the path of a table.
+                - `alignment`: Add which source word each target word comes from.
         """
         return Ensemble([self]).search(lines, beam, **options)
+
+    def align(self, sources: Iterable[str], targets: Iterable[str]) -> list[list[tuple[int, int]]]:
+        """Return for each pair which words belong together, as a source and a target word's index, counted from 0."""
+        return Ensemble([self]).align(sources, targets)
+
+    def attention(self, source: str, target: str) -> Attention:
+        """Return the `source` and `target` tokens of a pair, and the decoder's `weights` (layers, H, T, S) on them."""
+        return attention_to_source(self, source, target)
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], *, confidence: bool = False, seed: int | None = None
@@ -144,7 +170,7 @@ class Translator(NextTokenTask):
         examples = self.data.examples("valid")
         chosen = examples[:: -(-len(examples) // _SAMPLES)]
         with warnings.catch_warnings(action="ignore"), torch.autocast(self.device.type, enabled=False):
-            found = self.search([source for source, *_ in chosen], self.valid_beam, confidence=True)
+            found = self.search([source for source, *_ in chosen], self.valid_beam, confidence=True, alignment=True)
         return [
             Sample(
                 source=source,
@@ -152,6 +178,7 @@ class Translator(NextTokenTask):
                 reference=reference,
                 confidence=each["confidence"],
                 words=each["words"],
+                alignment=each["alignment"],
             )
             for (source, reference, *_), each in zip(chosen, found, strict=True)
         ]

@@ -1,0 +1,92 @@
+"""Telling how a sentence is cased, and guessing how the training text would have cased it."""
+
+import enum
+import functools
+
+import numpy as np
+
+from lit_seq.batch import UNK
+from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.translation.text.scripts import pattern
+
+_WORD = pattern(r"[\p{L}\p{M}]+(?:[-'’][\p{L}\p{M}]+)*")
+_FIRST_WORD = pattern(r"[\s\p{P}]*+([\p{L}\p{M}]+)")
+_UNCASED = pattern(r"\p{Lo}")
+_FEWEST_TITLE_WORDS = 5
+_CAPITAL_COST = 1.5  # in nats: any word has a capital now and then, at the start of a sentence
+
+
+class Case(enum.Enum):
+    """How a sentence is cased."""
+
+    USUAL = enum.auto()
+    UPPER = enum.auto()
+    LOWER = enum.auto()
+    TITLE = enum.auto()
+
+    @classmethod
+    def of(cls, text: str) -> "Case":
+        """Tell the case of a sentence. An acronym in a script without capitals does not make one."""
+        if text.isupper() and sum(map(str.isupper, text)) > 1:
+            case = cls.UPPER
+        elif text.islower():
+            case = cls.LOWER
+        elif text.istitle() and len(text.split()) >= _FEWEST_TITLE_WORDS:
+            case = cls.TITLE
+        else:
+            return cls.USUAL
+        return cls.USUAL if _UNCASED.search(text) else case
+
+
+def starts_small(text: str) -> bool:
+    """Whether the text starts with a word in lower case."""
+    return bool((first := _FIRST_WORD.match(text)) and first[1].islower())
+
+
+def capitalize(text: str) -> str:
+    """Give the first word a capital, if it has none."""
+    if (first := _FIRST_WORD.match(text)) and first[1].islower():
+        return text[: first.start(1)] + first[1].capitalize() + text[first.end() :]
+    return text
+
+
+class Truecaser:
+    """Spells each word in the case whose tokens are likeliest, given how often each token occurs."""
+
+    def __init__(self, tokenizer: Tokenizer, counts: np.ndarray) -> None:
+        self._tokenizer, self._costs = tokenizer, -np.log((counts + 0.1) / (counts + 0.1).sum())
+        self._costs[UNK] = 2 * self._costs.max()
+        self._likeliest = functools.lru_cache(2**16)(self._find_likeliest)
+
+    def __call__(self, text: str) -> str:
+        return _WORD.sub(lambda word: self._likeliest(word[0]), text)
+
+    def without_first_capital(self, text: str) -> str:
+        """Return the text with its first word in lower case, unless that word always has a capital."""
+        first = _FIRST_WORD.match(text)
+        if first and first[1].istitle() and self._likeliest(first[1], 4 * _CAPITAL_COST).islower():
+            return text[: first.start(1)] + first[1].lower() + text[first.end() :]
+        return text
+
+    def _find_likeliest(self, word: str, capital_cost: float = _CAPITAL_COST) -> str:
+        small = word.lower().replace("i\u0307", "i")
+        smalls = [small, small.replace("ss", "ß")] if word.isupper() else [small]
+        spellings = [*smalls, *map(str.capitalize, smalls), *map(str.title, smalls), word.upper()]
+        costs = [self._costs[ids].sum() for ids in self._tokenizer.encode(spellings)]
+        return spellings[np.argmin(np.add(costs, [capital_cost * (not each.islower()) for each in spellings]))]
+
+
+@functools.lru_cache(maxsize=4)
+def truecasers(vocabulary: Vocabulary) -> tuple[Truecaser, Truecaser]:
+    """Return the source's and the target's.
+
+    A checkpoint counts only the targets' tokens. But a tokenizer lists its tokens from common to rare, and those of a
+    shared one that the targets seldom use must be the sources'.
+    """
+    counts, tokens = np.array(vocabulary.counts, float), vocabulary.source.tokens
+    is_byte = np.array([token.startswith("<0x") for token in tokens])
+    of_source = ~is_byte / (np.cumsum(~is_byte) + 10) * counts.sum() / 20
+    if len(vocabulary.tokenizers) == 1:
+        of_source = np.maximum(of_source - counts, of_source / 50)
+    return Truecaser(vocabulary.source, of_source), Truecaser(vocabulary.target, counts)

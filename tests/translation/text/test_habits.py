@@ -1,0 +1,53 @@
+import dataclasses
+import random
+
+import pytest
+
+import lit_seq
+from lit_seq.translation.text.habits import Habits
+from tests import toys
+
+RANDOM = random.Random(0)
+LINES = [f"{line} {RANDOM.choice(toys.WORDS)}" for line in toys.lines(200)]
+
+
+def foreign(line):
+    return " ".join(word[::-1] + "o" for word in line.split())
+
+
+def sentence(line):
+    return f"{line.capitalize()}."
+
+
+CORPORA = {
+    "prose": ([(sentence(line), sentence(foreign(line))) for line in LINES], {"follows_case", "capitalizes", "stop"}),
+    "tokenised": ([(f"{line} .", f"{foreign(line)} .") for line in LINES], {"follows_case", "stop"}),
+    "paragraphs": (
+        [
+            (f"{sentence(line)} {sentence(line)}", f"{sentence(foreign(line))} {sentence(foreign(line))}")
+            for line in LINES
+        ],
+        {"follows_case", "capitalizes", "stop", "several_sentences"},
+    ),
+    "speech": ([(line, sentence(foreign(line))) for line in LINES], set()),
+    "correction": ([(line, sentence(line)) for line in LINES], set()),
+}
+
+
+@pytest.mark.parametrize("name", CORPORA)
+def test_what_a_model_was_trained_to_change_is_left_to_it_also_if_that_must_be_guessed(name):
+    pairs, expected = CORPORA[name]
+    data = toys.pair_data(train=pairs, tokenizer=lit_seq.SentencePiece(330), batch_tokens=200)
+    for habits in (Habits.measure(pairs, "en"), Habits.guess(data.vocabulary)):
+        facts = dataclasses.asdict(habits)
+        acts = {"follows_case", "capitalizes", "several_sentences"} | ({"stop"} if habits.follows_ending else set())
+        assert {name for name in acts if facts[name]} == expected
+        assert habits.follows_ending == ("stop" in expected)
+        assert habits.stop == (" ." if name == "tokenised" else ".") or not expected
+
+
+def test_words_numbers_and_tags_that_a_model_rewrites_reach_it_untouched():
+    words = Habits.measure([(word, word.upper()) for word in toys.WORDS], "en")
+    assert words.several_sentences and not (words.follows_case or words.follows_ending)
+    assert not Habits.measure([(str(number), "many") for number in range(50)], "en").needs_letters
+    assert not Habits.measure([(f"{word} <PL>", f"{word}s") for word in toys.WORDS], "en").keeps_markup
