@@ -1,26 +1,18 @@
-"""Line charts as SVG, to stand inside a page that styles their text and grid."""
+"""Line charts as SVG, to stand inside a page that styles their text and grid.
 
-import io
-import re
+matplotlib is no dependency for this, since torchmetrics imports it wherever it is installed: that adds 0.6 seconds and
+30 MB to every command, `translate` included.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import matplotlib.style
 from markupsafe import Markup, escape
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
+_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 340, 10, 190
+_MOST_POINTS = 400
 _MOST_MARKED = 30
-_STYLE = {
-    "svg.fonttype": "none",  # text stays text, which the page can colour
-    "svg.hashsalt": "lit_seq",  # the same runs give the same page
-    "text.parse_math": False,
-    "font.size": 11,
-    "axes.edgecolor": "none",
-    "axes.formatter.useoffset": False,
-    "axes.grid": True,
-    "grid.color": "#8884",
-}
 
 
 class Curve(NamedTuple):
@@ -31,22 +23,42 @@ class Curve(NamedTuple):
     points: Sequence[tuple[float, float]]
 
 
+def ticks(low: float, high: float) -> list[float]:
+    """Return a few round values that span from `low` to `high`."""
+    if high - low <= 0.01 * abs(high):  # labels would need too many digits
+        low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
+    unit = 10.0 ** math.floor(math.log10((high - low) / 5))
+    step = next(base * unit for base in (1, 2, 5, 10) if (high - low) / (base * unit) <= 5)
+    return [count * step for count in range(math.floor(low / step), math.ceil(high / step) + 1)]
+
+
+def _label(value: float) -> str:
+    return f"{value / 1000:.4g}k" if 1e4 <= abs(value) < 1e7 else f"{value:.5g}"
+
+
 def draw(curves: Sequence[Curve], x_label: str) -> Markup:
-    """Return the content of an `<svg>` whose view box is 288 by 180."""
-    with matplotlib.style.context(["default", _STYLE]):  # whatever the user's matplotlibrc says
-        figure = Figure(figsize=(4, 2.5))
-        axes = figure.add_axes((0.18, 0.18, 0.77, 0.75), xlabel=x_label)
-        for number, (_, colour, points) in enumerate(curves):
-            marker = "." if len(points) <= _MOST_MARKED else ""
-            axes.plot(*zip(*points, strict=True), color=colour, marker=marker, clip_on=False, gid=f"curve-{number}")
-        axes.set_xlim(left=0)
-        axes.xaxis.set(
-            major_locator=MaxNLocator(5, steps=[1, 2, 5], integer=True), major_formatter=EngFormatter(sep="")
+    """Return the content of an `<svg>` whose view box is 360 by 230."""
+    xs, ys = zip(*(point for curve in curves for point in curve.points), strict=True)
+    x_ticks, y_ticks = ticks(0, max(xs) or 1), ticks(min(ys), max(ys))
+
+    def across(x: float) -> float:
+        return round(_LEFT + (_RIGHT - _LEFT) * x / x_ticks[-1], 1)
+
+    def up(y: float) -> float:
+        return round(_BOTTOM - (_BOTTOM - _TOP) * (y - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]), 1)
+
+    parts = [
+        *(f'<path class="grid" d="M{_LEFT} {up(y)}H{_RIGHT}"/>' for y in y_ticks),
+        *(f'<text x="{_LEFT - 6}" y="{up(y) + 4}" text-anchor="end">{_label(y)}</text>' for y in y_ticks),
+        *(f'<text x="{across(x)}" y="{_BOTTOM + 16}" text-anchor="middle">{_label(x)}</text>' for x in x_ticks),
+        f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_BOTTOM + 34}" text-anchor="middle">{escape(x_label)}</text>',
+    ]
+    for name, colour, points in curves:
+        shown = points[::-1][:: 1 + len(points) // _MOST_POINTS]
+        path = " ".join(f"{across(x)},{up(y)}" for x, y in shown)
+        marks = [f'<circle cx="{across(x)}" cy="{up(y)}" r="2.5"/>' for x, y in shown if len(shown) <= _MOST_MARKED]
+        parts.append(
+            f'<g fill="{colour}"><title>{escape(name)}</title>'
+            f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.6"/>{"".join(marks)}</g>'
         )
-        axes.tick_params(length=0)
-        svg = io.StringIO()
-        figure.savefig(svg, format="svg", transparent=True)
-    content = svg.getvalue().partition("</metadata>")[2].rpartition("</svg>")[0]
-    for number, curve in enumerate(curves):  # matplotlib has no tooltips
-        content = content.replace(f'<g id="curve-{number}">', f"<g><title>{escape(curve.name)}</title>")
-    return Markup(re.sub(r'<g id="\w+\.?\w*"', "<g", content))  # the same ids would recur in every chart
+    return Markup("\n".join(parts))
