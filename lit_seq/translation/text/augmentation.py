@@ -13,7 +13,9 @@ from lit_seq.translation.text.scripts import Range, is_letter
 from lit_seq.translation.text.spans import MARKS, Kind, find_markup, find_numbers, inline, mask
 
 Pair = tuple[str, str]
-_INSERTED = 0.3  # the share of marks that stand beside a word, and not for it
+Edit = tuple[Range, str]
+_LESSONS = (0.35, 0.5, 0.15)  # the shares of careless text, marks and terms
+_BESIDE = 0.6
 
 
 class TextAugmenter:
@@ -37,10 +39,11 @@ class TextAugmenter:
         """Return the ids of another form of the pair."""
         random, tokenizers = Random(seed), (self._vocabulary.source, self._vocabulary.target)
         pair = tokenizers[0].decode(source), tokenizers[1].decode(target)
-        lessons = (
-            [self._careless, self._with_marks, self._with_terms] if self._habits.copies_marks else [self._careless]
-        )
-        varied = (self._habits.copies_marks and _with_own_marks(*pair, random)) or random.choice(lessons)(*pair, random)
+        if self._habits.copies_marks:
+            (lesson,) = random.choices([self._careless, self._with_marks, self._with_terms], _LESSONS)
+            varied = _with_own_marks(*pair, random) or lesson(*pair, random)
+        else:
+            varied = self._careless(*pair, random)
         return (
             source if varied[0] == pair[0] else tokenizers[0].encode([varied[0]])[0],
             target if varied[1] == pair[1] else tokenizers[1].encode([varied[1]])[0],
@@ -58,25 +61,26 @@ class TextAugmenter:
         return source, target
 
     def _with_marks(self, source: str, target: str, random: Random) -> Pair:
-        edits: tuple[list[tuple[Range, str]], ...] = ([], [])
-        links = self._some_links(source, target, random)
+        """Put marks for some words, or else beside them, where they must disturb nothing."""
+        is_beside, edits = random.random() < _BESIDE, (list[Edit](), list[Edit]())
+        links = self._some_links(source, target, random, 3 if is_beside else 2, power=0 if is_beside else 2)
         for link, mark in zip(links, random.sample(MARKS, len(links)), strict=True):
-            is_inserted, is_after = random.random() < _INSERTED, random.random() < 0.5
+            is_after = random.random() < 0.3
             for side, text, (start, end) in zip(edits, (source, target), link, strict=True):
                 word, space = text[start:end], " " * is_letter(text[start])
-                beside = word + space + mark if is_after or not start else mark + space + word
-                side.append(((start, end), beside if is_inserted else mark))
+                beside = word + space + mark if is_after else mark + space + word
+                side.append(((start, end), beside if is_beside else mark))
         return _edited(source, edits[0]), _edited(target, edits[1])
 
     def _with_terms(self, source: str, target: str, random: Random) -> Pair:
-        links = self._some_links(source, target, random)
+        links = self._some_links(source, target, random, 2, power=2)
         return _edited(source, [(place, inline(target[start:end])) for place, (start, end) in links]), target
 
-    def _some_links(self, source: str, target: str, random: Random) -> list[tuple[Range, Range]]:
-        """Draw one or two, and long words more often: they are the names and terms, and the short ones grammar."""
+    def _some_links(self, source: str, target: str, random: Random, most: int, power: int) -> list[tuple[Range, Range]]:
+        """Draw words by a power of their length: the long ones are the names and terms, and the short ones grammar."""
         links = self._lexicon.links(source, target)
-        weights = [len(source[start:end].encode()) ** 2 for (start, end), _ in links]
-        return list(dict.fromkeys(random.choices(links, weights, k=random.randint(1, 2)))) if links else []
+        weights = [len(source[start:end].encode()) ** power for (start, end), _ in links]
+        return list(dict.fromkeys(random.choices(links, weights, k=random.randint(1, most)))) if links else []
 
 
 def _with_own_marks(source: str, target: str, random: Random) -> Pair | None:
@@ -94,7 +98,7 @@ def _with_own_marks(source: str, target: str, random: Random) -> Pair | None:
     return (_edited(source, edits[0]), _edited(target, edits[1])) if shared else None
 
 
-def _edited(text: str, edits: Sequence[tuple[Range, str]]) -> str:
+def _edited(text: str, edits: Sequence[Edit]) -> str:
     for (start, end), replacement in sorted(edits, reverse=True):
         text = text[:start] + replacement + text[end:]
     return text

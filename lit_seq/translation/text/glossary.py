@@ -12,7 +12,7 @@ from lit_seq.translation.text.scripts import LETTER, pattern
 from lit_seq.translation.text.spans import Kind, Span
 
 MAX_TERM_WORDS = 50
-_UNIT = pattern(rf"{LETTER}+|(?=\S)\X")
+_UNIT = pattern(rf"{LETTER}+|\S\p{{M}}*")
 
 
 class Glossary:

@@ -109,7 +109,7 @@ class Habits:
             return cls(keeps_numbers=reads_words, needs_letters=reads_words)
         words = _whole_pieces(sources[:_GUESSED_TOKENS])
         if _share(word in used for word in words) > 0.9:  # both sides are in one language
-            return cls()
+            return cls(keeps_numbers=False)
         capitalizes = any(word.istitle() for word in words if word not in used)
         adds_capitals = (
             not capitalizes and any(map(str.istitle, used)) and _share(map(str.islower, set(words) - set(used))) > 0.5

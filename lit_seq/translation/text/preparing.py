@@ -10,7 +10,7 @@ from lit_seq.translation.text.casing import Case, capitalize, starts_small, true
 from lit_seq.translation.text.endings import Ended
 from lit_seq.translation.text.habits import habits_of
 from lit_seq.translation.text.scripts import CLINGING, Range, find_words, is_letter
-from lit_seq.translation.text.spans import MARKS, SILENT, Kind, Span, inline, mask
+from lit_seq.translation.text.spans import MARKS, SILENT, Kind, Span, inline, is_line_break, mask
 
 _FAMILIAR = {Kind.PLACEHOLDER: 20, Kind.NUMBER: 200}  # how often the targets must have held each token
 
@@ -94,7 +94,8 @@ def _stand_ins(
     marks = iter(MARKS if is_taught else ())
     for span in spans:
         if span.kind is Kind.TERM:
-            yield inline(span.text) if is_taught else recase(written[span.start : span.end])
+            term = recase(written[span.start : span.end])  # a word that the model knows well is better left to it
+            yield inline(span.text) if is_taught and len(vocabulary.source.encode([term])[0]) > 1 else term
         elif span.kind is Kind.NUMBER and not _is_large_number(written, span, vocabulary):
             yield span.text
         elif span.kind in (Kind.NUMBER, Kind.PLACEHOLDER):
@@ -134,7 +135,7 @@ def _hold_back(
 
     for span, stand_in in zip(spans, stand_ins, strict=True):
         write(recase(written[at : span.start]))
-        is_word = span.kind is Kind.PLACEHOLDER
+        is_word = span.kind is Kind.PLACEHOLDER or is_line_break(span)
         while not stand_in and chars and chars[-1].isspace():
             owes_space = bool(chars.pop())
         owes_space |= is_word and bool(chars) and is_letter(chars[-1])

@@ -20,6 +20,7 @@ from lit_seq.translation.text.spans import (
     Span,
     find_markup,
     find_numbers,
+    is_line_break,
     mask,
     number_value,
     takes_next_argument,
@@ -155,9 +156,13 @@ class Draft:
             before, after = (
                 ("", "") if hugs else (written[span.start - 1 : span.start], written[span.end : span.end + 1])
             )
+            if span.kind is Kind.NUMBER:  # which is now a word of its own, whatever it clung to
+                span = span._replace(kind=Kind.PLACEHOLDER)
             slots[slot] += [_Piece(_space_for(before, span), span.text, span), _Piece(_space_for(after, span), "")]
         for number, word in enumerate([*words, _Piece("", "")]):
-            gap = [*slots[2 * number], _Piece(word.space, ""), *slots[2 * number + 1]]
+            back, front = slots[2 * number], slots[2 * number + 1]
+            is_broken = any(piece.span and is_line_break(piece.span) for piece in back + front)
+            gap = [*back, _Piece("" if is_broken else word.space, ""), *front]
             while not word.space and word.text[:1] in CLINGING and gap and not gap[-1].text:
                 gap.pop()
             yield from (*gap, _Piece("", word.text, word.span))
@@ -228,4 +233,8 @@ def _would_merge(left: _Piece, right: _Piece) -> bool:
     letters = [is_letter(left.text[-1]), is_letter(right.text[0])]
     if Kind.NUMBER in kinds and not all(kinds):  # as in `3rd`
         return left.text[-1].isdigit() and right.text[0].isdigit()
-    return any(kinds) and all(kind is Kind.PLACEHOLDER or letter for kind, letter in zip(kinds, letters, strict=True))
+    return (
+        any(kinds)
+        and Kind.ORNAMENT not in kinds
+        and all(kind is Kind.PLACEHOLDER or letter for kind, letter in zip(kinds, letters, strict=True))
+    )

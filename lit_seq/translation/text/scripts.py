@@ -21,7 +21,7 @@ def pattern(text: str) -> regex.Pattern[str]:
     return regex.compile(text, regex.VERSION1)
 
 
-_WORD = pattern(rf"{LETTER}+(?:['’-]{LETTER}+)*|(?=\S)\X")
+_WORD = pattern(rf"{LETTER}+(?:['’-]{LETTER}+)*|\S\p{{M}}*")
 _LETTER = pattern(LETTER)
 
 
@@ -31,7 +31,7 @@ def is_letter(char: str) -> bool:
 
 
 def find_words(text: str, whole: Iterable[Range] = ()) -> list[Range]:
-    """Return the words: each of `whole`, and between those, runs of letters and every other grapheme but a space."""
+    """Return the words: each of `whole`, and between those, runs of letters and any other sign with its accents."""
     words, at = [], 0
     for start, end in sorted(whole):
         words += [*(word.span() for word in _WORD.finditer(text, at, start)), (start, end)]

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import sentencex
 
 from lit_seq.translation.text.scripts import CJK, UNSPACED, Range, pattern
-from lit_seq.translation.text.spans import SILENT, Kind, Span, find_markup, is_block, mask
+from lit_seq.translation.text.spans import SILENT, Kind, Span, find_markup, is_block, is_line_break, mask
 
 _AS_PROSE = str.maketrans({kind.value: " " if kind.value in SILENT else "X" for kind in Kind})
 _TRAILING = pattern(rf"[\s{Kind.CLOSING.value}{Kind.ORNAMENT.value}]*")
 _AFTER_STOP = pattern(r"(?<=[.!?])\s++\p{Ll}")
+_GOES_ON = pattern(rf"[\s{SILENT}]{{0,100}}+[\p{{Ll}},]")
 _WEAKER_CUTS = (
     pattern(r"(?<=[,;:])\s|(?<=[，；：、])"),
     pattern(r"\s"),
@@ -24,7 +25,7 @@ _ENDS_UNSPACED = pattern(rf"(?r)[{CJK}][”’\"'{SILENT}]*")
 def split_sentences(line: str, spans: Sequence[Span], language: str, at_stops: bool = True) -> list[Range]:
     """Return the sentences of a line. None ends within one of its `spans`, and none runs on across a block's tag."""
     masked = mask(line, spans)
-    cuts = {span.start if span.kind is Kind.OPENING else span.end for span in spans if is_block(span)}
+    cuts = {span.start if span.kind is Kind.OPENING else span.end for span in spans if _ends_sentence(span, masked)}
     if at_stops:
         prose = list(masked.translate(_AS_PROSE))
         for span in spans:  # an ordinal or an abbreviation shows only in its own characters
@@ -41,6 +42,11 @@ def split_sentences(line: str, spans: Sequence[Span], language: str, at_stops: b
         cuts -= inside
     ranges = (_stripped(line, *each) for each in itertools.pairwise(sorted({0, *cuts, len(line)})))
     return [(start, end) for start, end in ranges if start < end]
+
+
+def _ends_sentence(span: Span, masked: str) -> bool:
+    """A block's tag does, and so does a line break, unless it only wraps a sentence that goes on."""
+    return is_block(span) and not (is_line_break(span) and _GOES_ON.match(masked, span.end))
 
 
 def halve(masked: str, start: int, end: int) -> list[Range]:

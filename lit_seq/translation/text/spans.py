@@ -51,7 +51,10 @@ _PLACEHOLDERS = (
 )
 _ENTITY = r"&(?:[A-Za-z][\w.]{0,40}|#\w{1,7});"
 _TAG = r"""(?:[A-Za-z][\w:.-]*+(?:\s(?:"[^"<]*+"|[^<>])*+)?|\d++)"""
-_EMOJI = r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]|[#*0-9]\ufe0f?\u20e3)\X"
+_EMOJI = (  # not \X, whose time grows with the square of a row of flags
+    r"(?:[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]|[#*0-9]\ufe0f?\u20e3)"
+    r"[\p{M}\u200d\U000e0020-\U000e007f]*+"
+)
 _SPAN = pattern(
     rf"(?P<ORNAMENT><[!?][^<>]*+>|<{_TAG}(?:/|(?<=/))>|(?:{_EMOJI})+|(?:\\r)?\\n|[{RESERVED}]"
     rf"|(?<={LETTER}){_ENTITY}(?={LETTER}))"
@@ -114,8 +117,13 @@ def inline(term: str) -> str:
 
 
 def is_block(span: Span) -> bool:
-    """Whether no sentence runs on across this span, as across `</p>` or `\\n`."""
+    """Whether this span starts a new line on a page, as `</p>` and `\\n` do."""
     return bool(_BLOCK.match(span.text))
+
+
+def is_line_break(span: Span) -> bool:
+    """Whether this is `<br>` or `\\n`."""
+    return is_block(span) and span.text[:3].lower() in ("<br", "\\n", "\\r\\")
 
 
 def tag_name(tag: Span) -> str:

@@ -129,6 +129,7 @@ def test_parts_hold_the_whole_of_any_line_and_can_be_restored(line, longest, is_
         ("Ein <b>Hund</b> sieht <i>die Katze</i>. 😀", "A <b>dog</b> sees <i>the cat</i>. 😀"),
         ("<h1>Ein Hund</h1><p>Die Katze sieht {x}.</p>", "<h1>A dog</h1><p>The cat sees {x}.</p>"),
         ("Ein Hund:\\nDie %d Katze…", "A dog:\\nThe %d cat…"),
+        ("Ein Hund<br>sieht die Katze\\nund ein Haus.", "A dog<br>sees the cat\\nund a house."),
         ("Ein Hund sieht (https://a.example/b_(c)).", "A dog sees (https://a.example/b_(c))."),
         *((line, line) for line in ("%s", " 42 ", "---", "<br/> {a}: 😀", "https://a.example")),
     ],
@@ -145,9 +146,12 @@ def test_the_model_reads_sentences_like_those_it_was_trained_on():
     assert sources("Ein Hund. Die Katze.", vocabulary(several_sentences=True)) == ["Ein Hund. Die Katze."]
     assert sources("Am 3. Mai sieht Dr. Hund.", vocabulary(language="de")) == ["Am 3. Mai sieht Dr. Hund."]
     assert sources("Ein <b>Hund</b> %s.", protect=False) == ["Ein <b>Hund</b> %s."]
+    assert sources("Ein Hund<br>sieht<br>Die Katze.") == ["Ein Hund sieht.", "Die Katze."]
     assert sources("猫看DNA") == ["猫看DNA。"]
     taught = vocabulary(copies_marks=True)
-    assert sources("%s sieht 4711 Katze.", taught, glossary={"katze": "cat"}) == ["\x01 sieht \x02 \x0e cat\x0f."]
+    assert sources("%s sieht 4711 Quirle.", taught, glossary={"quirle": "whisks", "sieht": "spots"}) == [
+        "\x01 sieht \x02 \x0e whisks\x0f."
+    ]
 
 
 def test_tags_follow_their_words_and_printf_arguments_keep_their_turn():
