@@ -27,10 +27,11 @@ from lit_seq.translation.text.preparing import Sentence, prepare
 from lit_seq.translation.text.restoring import Draft
 from lit_seq.translation.text.scripts import Range
 from lit_seq.translation.text.sentences import halve, separator, split_sentences
-from lit_seq.translation.text.spans import Span, find_markup, find_numbers, find_protected, mask
+from lit_seq.translation.text.spans import Kind, Span, find_markup, find_numbers, find_protected, mask
 
 MAX_WORD_TOKENS = 200
 """A word with more tokens, and more than any line trained on, is not translated."""
+_TERMS = regex.compile(f"{Kind.TERM.value}+")
 _MOST_SPANS = 200  # in what is translated at once, since placing each takes a pass over the words
 
 
@@ -125,6 +126,9 @@ class Editor:
         yield Part((start, end), Sentence(_with_terms(written, within), "", []), [])
 
     def _has_words(self, masked: str) -> bool:
+        """Whether there is anything for the model to do. One term alone needs none, but two must be put in order."""
+        if len(_TERMS.findall(masked)) > 1:
+            return True
         return any(map(str.isalpha, masked)) if self._habits.needs_letters else not is_blank(masked)
 
     def restore(self, drafts: Sequence[tuple[Part, str, str]]) -> list[str]:
