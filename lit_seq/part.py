@@ -42,7 +42,7 @@ class Part:
 
     def _change(self, name: str, value: Any) -> None:
         kind, arguments = type(self), self._arguments | {name: _kept(value, name)}
-        is_read = name in vars(self) or name in getattr(self, "_modules", ())
+        is_read = name in vars(self) or (name in getattr(self, "_modules", ()) and hasattr(value, "forward"))
         if public_name(kind).startswith("lit_seq."):
             shapes = name in self._fixed and any(True for _ in self.parameters())  # type: ignore[attr-defined]
             require(is_read and not shapes, f"This {kind.__name__} cannot change its {name}. Make a new one with it.")
@@ -78,8 +78,11 @@ def _recording(init: Callable[..., None]) -> Callable[..., None]:
 
 
 def assigned_from_outside(instance: object) -> bool:
-    """In `__setattr__`, whether the assignment is a user's, and not one by the instance's own methods."""
-    return sys._getframe(2).f_locals.get("self") is not instance
+    """In `__setattr__` or a setter, whether the assignment is a user's, and not one by the instance's own methods."""
+    frame = sys._getframe(2)
+    while frame.f_code.co_name == "__setattr__" and frame.f_back:
+        frame = frame.f_back
+    return frame.f_locals.get("self") is not instance
 
 
 def _kept(value: Any, name: str) -> Any:

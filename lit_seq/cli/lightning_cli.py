@@ -23,7 +23,7 @@ from lit_seq.tasks.task import Task
 from lit_seq.training.lightning_internals import ScriptLauncher
 from lit_seq.training.progress import Progress
 from lit_seq.training.run_folder import RunFolder
-from lit_seq.training.trainer_checks import check_trainer
+from lit_seq.training.trainer_checks import check_strategy, check_trainer
 
 
 class _QuietWhenSpawned(Callback):
@@ -108,6 +108,8 @@ class Cli(LightningCLI):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = self.config_init[self._options.command]
+        if self._options.command == "fit":  # before Lightning asks for the strategy's package or a GPU
+            check_strategy(settings.trainer.strategy)
         given = settings.trainer.callbacks or []
         ours: list[Callback] = [_QuietWhenSpawned()]
         shown = any(isinstance(each, ProgressBar) for each in (given if isinstance(given, list) else [given]))
@@ -138,7 +140,7 @@ class Cli(LightningCLI):
         self.model.check_data(self.datamodule)
         if checkpoint := self._sources.checkpoint:
             if self._sources.resume:
-                check_resume(checkpoint, self.model.describe())
+                check_resume(checkpoint, self.model)
             take_weights(self.model, checkpoint)
             self.datamodule.use(self.model.vocabulary)
             if not self._sources.resume:

@@ -1,4 +1,4 @@
-"""Noticing a table where plain lines are expected."""
+"""Noticing a table, or another format, where plain lines are expected."""
 
 import csv
 import re
@@ -6,17 +6,25 @@ import warnings
 from collections.abc import Iterable
 from itertools import islice
 
+from lit_seq.readers.formats import find_format
+
 _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl)(\.gz|\.bz2|\.xz)?$", re.IGNORECASE)
 _LINES_JUDGED = 20
 
 
 def warn_if_table(lines: Iterable[str], name: str) -> None:
-    """Warn if a file is named as a table, or if its first lines all have the same number of cells."""
+    """Warn if a file is named as a table, if its first lines all have as many cells, or if it has a known format."""
     first = [line.strip() for line in islice(lines, _LINES_JUDGED) if line.strip()]
     if _TABLE_NAME.search(name) or any(_has_columns(first, delimiter) for delimiter in "\t,;"):
         warnings.warn(
             f"{name} looks like a table, but each line is read whole, with any header, quotes and separators. "
             "If it is one, save the column of text alone, a text on each line.",
+            stacklevel=2,
+        )
+    elif found := find_format("\n".join(first).encode(errors="replace"), name):
+        warnings.warn(
+            f"{name} looks like {found.description}, but each line is read whole, with any markup. "
+            "If it is one, save its text alone, a text on each line.",
             stacklevel=2,
         )
 

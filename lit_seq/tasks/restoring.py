@@ -3,6 +3,9 @@
 import re
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+from lightning.fabric.utilities.apply_func import apply_to_collection
+
 import lit_seq
 from lit_seq.errors import require
 from lit_seq.messages import say
@@ -24,14 +27,24 @@ _FREE_ON_RESUME = re.compile(
 
 def save_task(task: "Task", checkpoint: dict[str, Any]) -> None:
     """Add our section to Lightning's checkpoint."""
+    model = task.describe()
     checkpoint.setdefault(SECTION, {}).update(
         format=FORMAT,
         version=lit_seq.__version__,
-        model=task.describe(),
+        model=model,
+        optimization=_optimization(task),
+        varied=list(differences(task._started_as or model, model, "model")),
         schedule=task.schedule.state_dict(),
         tokens_seen=task.tokens_seen,
         add_ons=[add_on.run_state() for add_on in task.add_ons],
     )
+    for name in checkpoint.keys() - {"state_dict"}:  # one of NumPy's numbers would make `weights_only` refuse the file
+        checkpoint[name] = apply_to_collection(checkpoint[name], np.generic, np.generic.item)
+
+
+def _optimization(task: "Task") -> dict[str, Description]:
+    """Describe the optimizer and the schedule, which a subclass need not have among its arguments."""
+    return {"optimizer": task.optimizer.describe(), "schedule": task.schedule.describe()}
 
 
 def restore_task(task: "Task", checkpoint: dict[str, Any]) -> None:
@@ -41,7 +54,7 @@ def restore_task(task: "Task", checkpoint: dict[str, Any]) -> None:
         _refuse_other_shape(checkpoint, task.describe())
         checkpoint.pop("callbacks", None)  # Lightning would ask for all the callbacks of the run
         return
-    if changes := check_resume(checkpoint, task.describe()):
+    if changes := check_resume(checkpoint, task):
         say(f"Changed     {changes}")
     checkpoint["callbacks"].pop("Timer", None)  # `Budget` has the time, whether or not there was a limit
     section = checkpoint[SECTION]
@@ -56,6 +69,9 @@ def described_in(checkpoint: dict[str, Any], kind: type[T], **settings: Any) -> 
     description = checkpoint[SECTION]["model"]
     with refusing_damage():
         task = build(description | {"init_args": description["init_args"] | settings})
+        for name, part in checkpoint[SECTION].get("optimization", {}).items():
+            if name not in description["init_args"] and not settings:
+                setattr(task, name, build(part))
     require(isinstance(task, kind), f"The checkpoint holds a {type(task).__name__}, not a {kind.__name__}.")
     return task
 
@@ -69,10 +85,16 @@ def take_weights(task: "Task", checkpoint: dict[str, Any]) -> None:
     require(not missing, f"The checkpoint is damaged, or is another model's: it lacks {', '.join(missing[:3])}.")
 
 
-def check_resume(checkpoint: dict[str, Any], model: Description) -> str:
+def check_resume(checkpoint: dict[str, Any], task: "Task") -> str:
     """Refuse the changed settings that a run cannot take up halfway, and return the others in words."""
-    changes = differences(checkpoint[SECTION]["model"], model, "model")
-    fixed = {name: change for name, change in changes.items() if not _FREE_ON_RESUME.fullmatch(name)}
+    section = checkpoint[SECTION]
+    changes = differences(section["model"], task.describe(), "model")
+    changes |= differences(section.get("optimization", {}), _optimization(task), "model")
+    fixed = {
+        name: change
+        for name, change in changes.items()
+        if not _FREE_ON_RESUME.fullmatch(name) and name not in section.get("varied", ())
+    }
     require(
         not fixed,
         f"A resumed run must keep its model, but {list_changes(fixed)}. "

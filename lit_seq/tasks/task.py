@@ -21,7 +21,7 @@ from lit_seq.networks.interfaces import Output
 from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
-from lit_seq.part import Description, Part, build
+from lit_seq.part import Description, Part, assigned_from_outside, build
 from lit_seq.ranks import sum_over_ranks
 from lit_seq.seeds import own_randomness
 from lit_seq.tasks import checkpoint as checkpoints
@@ -89,6 +89,7 @@ class Task(Part, LightningModule, ABC):
         self.vocabulary: Vocabulary | None = None
         self.tokens_seen = self._pending_terms = 0
         self._epochs_done = 0.0
+        self._started_as: Description | None = None  # a callback may change settings in the course of a run
         self._batch_rate = 1.0  # `Batch.rate`, by which BPTT chunks of varying length scale the learning rate
         self._launcher_patch = launcher_patch()
         self._own_add_ons = [each for each in add_ons if each not in self._arguments.get("add_ons", ())]
@@ -152,12 +153,17 @@ class Task(Part, LightningModule, ABC):
 
     @property
     def lr(self) -> float:
-        """`optimizer.lr`, under the name that `Tuner.lr_find` sets."""
+        """`optimizer.lr`, under the name that `Tuner.lr_find` sets, unless a subclass keeps an `lr` of its own."""
+        if "lr" in vars(self):
+            return vars(self)["lr"]
         return self.optimizer.lr
 
     @lr.setter
     def lr(self, lr: float) -> None:
-        self.optimizer.lr = lr
+        if is_users := assigned_from_outside(self):
+            self.optimizer.lr = lr
+        if "lr" in vars(self) or not is_users:
+            vars(self)["lr"] = lr
 
     # What the step is made of
 
@@ -250,7 +256,7 @@ class Task(Part, LightningModule, ABC):
         """Meet the training data. A task that has tokenizers keeps them, and the DataModule uses those."""
         if attached_trainer(self) is None or self.trainer.state.fn != "fit":
             return
-        found = self.data.vocabulary
+        found, self._started_as = self.data.vocabulary, self.describe()
         new, known = self.vocabulary is None, self.vocabulary or found
         self.bind(dataclasses.replace(known, longest=max(known.longest, found.longest)))
         if new:

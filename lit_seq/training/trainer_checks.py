@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import BatchSizeFinder, EarlyStopping, ModelCheckpoint
-from lightning.pytorch.strategies import DeepSpeedStrategy, FSDPStrategy, ModelParallelStrategy, XLAStrategy
+from lightning.pytorch.strategies import (
+    DeepSpeedStrategy,
+    FSDPStrategy,
+    ModelParallelStrategy,
+    Strategy,
+    StrategyRegistry,
+    XLAStrategy,
+)
 
 from lit_seq.errors import require, require_choice, require_not_negative, require_positive
 from lit_seq.training.budget import batch_interval
@@ -43,12 +50,19 @@ def check_trainer(trainer: Trainer, scores: Sequence[str]) -> None:
             require_choice("monitor", monitor, *(f"val_{name}" for name in scores))
 
 
-def _refuse_unsupported(trainer: Trainer) -> None:
+def check_strategy(strategy: Strategy | str) -> None:
+    """Refuse a strategy, or the name of one, that shards the model."""
+    is_name = isinstance(strategy, str) and strategy in StrategyRegistry
+    given = StrategyRegistry[strategy]["strategy"] if is_name else type(strategy)
     for kind in (FSDPStrategy, DeepSpeedStrategy, ModelParallelStrategy, XLAStrategy):
         require(
-            not isinstance(trainer.strategy, kind),
+            not issubclass(given, kind),
             f"{kind.__name__} is not supported: a step needs each rank to hold the whole gradient. Use strategy ddp.",
         )
+
+
+def _refuse_unsupported(trainer: Trainer) -> None:
+    check_strategy(trainer.strategy)
     require(
         trainer.precision != "16-true",
         "Precision 16-true is not supported: sums of losses overflow in it. Use bf16-mixed or 16-mixed.",

@@ -28,3 +28,11 @@ def test_a_table_is_read_as_lines_with_a_warning(tmp_path, name, text):
 @pytest.mark.parametrize("text", ["Well, yes.\nOh, no.\n", "\tA cat\n\tA dog\n", "1,000 cats\nA dog\n", "a\tb\n", ""])
 def test_prose_gets_no_warning(tmp_path, text):
     assert read(tmp_path / "in", text) == text.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"), [("1\n00:00:01,000 --> 00:00:02,000\nHallo\n", "SubRip"), ('msgid "a"\nmsgstr "b"\n', "gettext")]
+)
+def test_another_format_is_read_as_lines_with_a_warning_that_names_it(tmp_path, text, kind):
+    with pytest.warns(UserWarning, match=f"looks like a {kind}"):
+        assert read(tmp_path / "in", text) == text.splitlines()

@@ -2,9 +2,11 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
 import torch
 import yaml
+from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.strategies import DeepSpeedStrategy, FSDPStrategy
 from lightning.pytorch.tuner import Tuner
 
@@ -128,6 +130,60 @@ def test_lr_find_suggests_a_rate_and_leaves_the_run_as_if_it_had_been_set_by_han
         return other, data
 
     harness.assert_same_weights(model, harness.fit(tmp_path / "by hand", by_hand, max_steps=3))
+
+
+class OwnRate(lit_seq.LanguageModel):
+    def __init__(self, lr: float = 0.5, weight: float = 1.0):
+        self.lr = lr
+        super().__init__(lit_seq.LSTM(8))
+        self.lr, self.weight = lr, weight
+
+
+def test_a_subclass_keeps_an_lr_of_its_own():
+    model = OwnRate()
+    assert (model.lr, model.optimizer.lr) == (0.5, _model().lr)
+    model.lr = 0.25
+    assert model.lr == model.optimizer.lr == model.describe()["init_args"]["lr"] == 0.25
+
+
+def _saved(model, path, **settings):
+    (trainer := toys.trainer(**{"max_steps": 1} | settings)).fit(model, toys.text_data())
+    trainer.save_checkpoint(path)
+    return path
+
+
+def test_an_optimizer_that_is_no_argument_of_a_subclass_is_recorded(tmp_path):
+    (model := OwnRate()).optimizer = lit_seq.SGD(0.125)
+    path = _saved(model, tmp_path / "x.ckpt")
+    assert lit_seq.load(path).optimizer.describe() == model.optimizer.describe()
+    with pytest.raises(UserError, match=r"optimizer was lit_seq\.SGD"):
+        toys.trainer(max_steps=2).fit(OwnRate(), toys.text_data(), ckpt_path=path)
+
+
+def test_a_run_whose_callback_varies_a_setting_resumes_from_its_own_script(tmp_path):
+    annealing = LambdaCallback(on_train_batch_start=lambda trainer, task, *_: setattr(task, "weight", 0.5))
+    path = _saved(OwnRate(), tmp_path / "x.ckpt", callbacks=[annealing])
+    (trainer := toys.trainer(max_steps=2, callbacks=[annealing])).fit(OwnRate(), toys.text_data(), ckpt_path=path)
+    assert trainer.global_step == 2
+    with pytest.raises(UserError, match=r"lr was 0\.5"):
+        toys.trainer(max_steps=2).fit(OwnRate(0.1), toys.text_data(), ckpt_path=path)
+
+
+def test_numbers_from_numpy_leave_a_checkpoint_that_opens(tmp_path):
+    model = _model(optimizer=lit_seq.AdamW(np.float64(0.25), betas=np.array([0.8, 0.9])))
+    assert lit_seq.load(_saved(model, tmp_path / "x.ckpt", max_steps=np.int64(1))).lr == 0.25
+
+
+def test_a_number_in_the_place_of_a_layer_is_refused_and_not_recorded():
+    with pytest.raises(UserError, match="cannot change its dropout"):
+        (model := _model()).network.dropout = 0.0
+    assert model.describe() == _model().describe()
+
+
+@pytest.mark.parametrize("name", ["fsdp", "deepspeed_stage_2"])
+def test_a_sharding_strategy_is_refused_before_its_package_or_a_gpu_is_asked_for(name, tmp_path):
+    with pytest.raises(UserError, match="Strategy is not supported"):
+        run(["fit", "--config", "lm/tiny", "--trainer.strategy", name, "--out", str(tmp_path)])
 
 
 def test_what_is_not_supported_is_refused_by_name():
