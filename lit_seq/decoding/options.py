@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lit_seq.decoding.beam import LengthPenalty
 from lit_seq.decoding.sampling import Sampler
 from lit_seq.errors import require, require_at_most, require_not_negative, require_positive
 
 MAX_WIDTH = 1000  # hypotheses for one sentence, which are decoded together
+_MAX_DRAWS = 5000
 _MAX_LENGTH = 16_384
 _MAX_TOKENS = 131_072  # in all of those hypotheses, since the decoder keeps a state for each token
 _MAX_RATIO = 100
@@ -64,7 +66,8 @@ class Search:
         require_positive(max_length=self.max_length, max_ratio=self.max_ratio, no_repeat=self.no_repeat)
         require_not_negative(length_penalty=self.length_penalty, length_offset=self.length_offset)
         require_not_negative(min_length=self.min_length, min_ratio=self.min_ratio)
-        require_at_most(MAX_WIDTH, beam=self.beam, nbest=self.nbest, mbr=self.mbr)
+        require_at_most(MAX_WIDTH, beam=self.beam, mbr=self.mbr)
+        require_at_most(_MAX_DRAWS if self.sample else MAX_WIDTH, nbest=self.nbest)
         require_at_most(_MAX_LENGTH, min_length=self.min_length, max_length=self.max_length)
         require_at_most(_MAX_RATIO, min_ratio=self.min_ratio, max_ratio=self.max_ratio)
         require_at_most(_MAX_LENGTH_PENALTY, length_penalty=self.length_penalty)
@@ -90,6 +93,11 @@ class Search:
     def sampler(self) -> Sampler:
         """What draws each token."""
         return Sampler(self.temperature, self.top_k, self.top_p)
+
+    @property
+    def penalty(self) -> LengthPenalty:
+        """What a translation's log-probability is divided by."""
+        return LengthPenalty(self.length_penalty, self.length_offset)
 
     @property
     def width(self) -> int:

@@ -92,5 +92,6 @@ def sample_lines(
         going = writing.any(1)
         rows = torch.arange(len(going) * width, device=device).view(-1, width).expand(-1, count)[going]
         sentences, history, totals, writing = (tensor[going] for tensor in (sentences, history, totals, writing))
-        stepper.select(rows)
+        if len(rows):
+            stepper.select(rows)
     return [sorted(lines, key=lambda line: -line.score) for lines in drawn]

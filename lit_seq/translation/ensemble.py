@@ -4,14 +4,14 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
 
 from lit_seq.batch import EOS, Batch, pad
 from lit_seq.data.plan import length_batches
-from lit_seq.decoding.beam import Hypothesis, LengthPenalty, beam_search
+from lit_seq.decoding.beam import Hypothesis, beam_search
 from lit_seq.decoding.constraints import Constraint, ForcedPrefix, MinLength, NoRepeat, OneVisibleLine
 from lit_seq.decoding.mbr import pairwise_chrf, rank_by_risk
 from lit_seq.decoding.options import Search
@@ -25,6 +25,7 @@ from lit_seq.seeds import seed_from
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.translation.steppers import EnsembleStepper, TranslationStepper
 from lit_seq.translation.text.editor import Editor, TextOptions
+from lit_seq.translation.transformer_stepper import TransformerStepper
 from lit_seq.translation.translating import Request, Translation, texts_of, translate_lines
 
 if TYPE_CHECKING:
@@ -116,24 +117,39 @@ class Ensemble:
             found.update(zip(rows, lines, strict=True))
         return [found[row][:-1].tolist() for row in range(len(pairs))]
 
-    def _find(self, options: Search, requests: list[Request]) -> list[list[Hypothesis]]:
-        most = torch.tensor([request.most for request in requests], device=self._device)
-        penalty, rules = LengthPenalty(options.length_penalty, options.length_offset), self._rules(options, requests)
-
-        def best(count: int) -> list[list[Hypothesis]]:
-            return beam_search(self._stepper(requests), most, options.beam, count, penalty, rules)
-
-        def drawn(count: int, seed: int | None) -> list[list[Hypothesis]]:
-            seeds = [_seed_for(request, seed) for request in requests]
-            return sample_lines(self._stepper(requests), most, seeds, count, options.sampler, penalty, rules)
-
+    def _find(self, options: Search, batches: list[list[Request]]) -> list[list[Hypothesis]]:
+        if options.sample:
+            return [
+                lines for batch in batches for lines in self._draw(options, batch, options.nbest or 1, options.seed)
+            ]
+        requests = [request for batch in batches for request in batch]
+        numbers = torch.arange(len(requests), device=self._device).split(list(map(len, batches)))
+        best = beam_search(
+            zip((self._stepper(batch, options.beam) for batch in batches), numbers, strict=True),
+            torch.tensor([request.most for request in requests], device=self._device),
+            options.beam,
+            options.beam if options.mbr else options.nbest or 1,
+            options.penalty,
+            self._rules(options, requests),
+            refill=options.batch_size is None,
+        )
         if options.mbr:
-            return list(map(self._least_risky, best(options.beam), drawn(options.mbr, options.seed or 0)))
-        return drawn(options.nbest or 1, options.seed) if options.sample else best(options.nbest or 1)
+            drawn = (lines for batch in batches for lines in self._draw(options, batch, options.mbr, options.seed or 0))
+            return list(map(self._least_risky, best, drawn))
+        return best
 
-    def _stepper(self, requests: list[Request]) -> Stepper:
+    def _draw(self, options: Search, requests: list[Request], count: int, seed: int | None) -> list[list[Hypothesis]]:
+        most = torch.tensor([request.most for request in requests], device=self._device)
+        seeds, rules = [_seed_for(request, seed) for request in requests], self._rules(options, requests)
+        return sample_lines(self._stepper(requests, count), most, seeds, count, options.sampler, options.penalty, rules)
+
+    def _stepper(self, requests: list[Request], beams: int) -> Stepper:
         source, mask = (tensor.to(self._device) for tensor in pad([request.source for request in requests]))
-        members = [TranslationStepper(each.embeddings, each.network, each.head, source, mask) for each in self._models]
+        steps, members = max(request.most for request in requests) + 1, list[Stepper]()
+        for model in self._models:
+            parts = (model.embeddings, cast(Any, model.network), model.head, source, mask)
+            is_fast = TransformerStepper.suits(model.network, beams)
+            members.append(TransformerStepper(*parts, beams, steps) if is_fast else TranslationStepper(*parts))
         return members[0] if len(members) == 1 else EnsembleStepper(members)
 
     def _rules(self, options: Search, requests: list[Request]) -> list[Constraint]:

@@ -88,9 +88,9 @@ class ExportedTranslator:
                 return_end_token=True,
             )
 
-        def find(requests: list[Request]) -> list[list[Hypothesis]]:
+        def find(batches: list[list[Request]]) -> list[list[Hypothesis]]:
             """CTranslate2 has one limit for a whole batch, so only requests with the same limit share one."""
-            runs = itertools.groupby(requests, lambda request: request.most)
+            runs = itertools.groupby(itertools.chain(*batches), lambda request: request.most)
             started = [each for most, run in runs for each in start(list(run), most)]
             results = [each.result() for each in started]
             return [list(map(hypothesis, result.hypotheses, result.scores)) for result in results]

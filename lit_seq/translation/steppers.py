@@ -24,10 +24,10 @@ class TranslationStepper:
         self._state: State = None
         self._shape = (len(source), 1)
 
-    def step(self, tokens: Tensor) -> Tensor:
+    def step(self, tokens: Tensor, rows: Tensor | None = None) -> Tensor:
         output = self._network.decode(self._embeddings.of_target(tokens[:, None]), self._memory, self._state)
         self._state = output.state
-        return self._head.log_probs(output.hidden[:, 0])
+        return self._head.log_probs(output.hidden[slice(None) if rows is None else rows, 0])
 
     def select(self, rows: Tensor) -> None:
         sentences, beams = self._shape
@@ -44,8 +44,8 @@ class EnsembleStepper:
     def __init__(self, members: Sequence[Stepper]) -> None:
         self._members = members
 
-    def step(self, tokens: Tensor) -> Tensor:
-        log_probs = torch.stack([member.step(tokens) for member in self._members])
+    def step(self, tokens: Tensor, rows: Tensor | None = None) -> Tensor:
+        log_probs = torch.stack([member.step(tokens, rows) for member in self._members])
         return log_probs.logsumexp(0) - math.log(len(self._members))
 
     def select(self, rows: Tensor) -> None:

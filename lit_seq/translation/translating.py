@@ -1,5 +1,6 @@
 """From lines of text to batches for a decoder, and from its hypotheses back to lines."""
 
+import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, NotRequired, TypedDict
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from lit_seq.batch import EOS
 from lit_seq.data.plan import length_batches
-from lit_seq.decoding.beam import Hypothesis, LengthPenalty
+from lit_seq.decoding.beam import Hypothesis
 from lit_seq.decoding.options import Search
 from lit_seq.errors import require
 from lit_seq.scoring.confidence import Word, summarize
@@ -19,7 +20,7 @@ from lit_seq.tokenization.words import WORD
 from lit_seq.translation.text.editor import Editor, Part
 from lit_seq.translation.text.spans import find_markup, mask
 
-BATCH_TOKENS = 16384
+SEARCH_TOKENS = 16384
 """The most source tokens, times beams, decoded at once."""
 
 
@@ -30,6 +31,10 @@ class Request(NamedTuple):
     fewest: int
     most: int
     prefix: list[int]
+
+
+Find = Callable[[list[list[Request]]], list[list[Hypothesis]]]
+"""Given batches of requests, from short to long, returns the hypotheses of each request in turn, best first."""
 
 
 class Translation(TypedDict):
@@ -68,7 +73,7 @@ def translate_lines(
     lines: Iterable[str],
     editor: Editor,
     options: Search,
-    find: Callable[[list[Request]], list[list[Hypothesis]]],
+    find: Find,
     measure: Callable[[list[int], list[int]], Tensor] | None = None,
 ) -> list[Translation]:
     """Return one translation for each line, in order. A blank line stays blank.
@@ -77,7 +82,7 @@ def translate_lines(
         lines: The sources.
         editor: Cuts them into parts for the model, and finishes what it writes.
         options: How to search.
-        find: Returns the hypotheses of each of a batch of requests, best first.
+        find: The decoder.
         measure: Returns a target's log-probabilities (M, T) in passes with dropout, given it and its source.
     """
     lines = list(map(one_line, as_lines(lines)))
@@ -108,9 +113,7 @@ def texts_of(translations: list[Translation]) -> list[str]:
     return [translation["text"] for translation in translations]
 
 
-def _translate_parts(
-    lines: list[list[Part]], editor: Editor, options: Search, find: Callable[[list[Request]], list[list[Hypothesis]]]
-) -> list[list[_Found]]:
+def _translate_parts(lines: list[list[Part]], editor: Editor, options: Search, find: Find) -> list[list[_Found]]:
     """Return the translations of all parts of all lines, each part's best first."""
     tokenizer = editor.vocabulary.target
     prefixes = as_lines([options.prefix] * len(lines) if isinstance(options.prefix, str) else options.prefix, "prefix")
@@ -123,13 +126,11 @@ def _translate_parts(
         for number, part in enumerate(line)
     ]
     asked = [row for row, part in enumerate(parts) if part.ids]
-    hypotheses = []
     lengths = [max(len(requests[row].source), requests[row].fewest) for row in asked]
-    for batch in length_batches(lengths, BATCH_TOKENS // options.width, options.batch_size):
-        rows = [asked[number] for number in batch]
-        hypotheses += [
-            (row, each) for row, best in zip(rows, find([requests[row] for row in rows]), strict=True) for each in best
-        ]
+    planned = length_batches(lengths, SEARCH_TOKENS // options.width, options.batch_size)
+    batches = [[asked[number] for number in batch] for batch in planned]
+    results = find([[requests[row] for row in rows] for rows in batches]) if batches else []
+    hypotheses = [(row, each) for row, best in zip(itertools.chain(*batches), results, strict=True) for each in best]
 
     forced = [tokenizer.decode(request.prefix) if request.prefix else "" for request in requests]
     texts = editor.restore(
@@ -159,7 +160,7 @@ def _scored(
     """Give a line the scores of what the model wrote for its parts."""
     chosen = [(each.source, each.hypothesis) for each in parts if each.hypothesis]
     log_prob, tokens = sum((each.log_prob for _, each in chosen), 0.0), sum(len(each.ids) + 1 for _, each in chosen)
-    score = log_prob / LengthPenalty(options.length_penalty, options.length_offset)(max(tokens, 1))
+    score = log_prob / options.penalty(max(tokens, 1))
     translation = Translation(text=text, score=score, log_prob=log_prob, tokens=tokens)
     if options.confidence and measure:
         translation.update(

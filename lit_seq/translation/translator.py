@@ -32,9 +32,10 @@ from lit_seq.translation.attention import Attention, attention_to_source
 from lit_seq.translation.ensemble import Ensemble
 from lit_seq.translation.teaching import augmenter_for, with_habits
 from lit_seq.translation.transformer import Transformer
-from lit_seq.translation.translating import BATCH_TOKENS, Translation, texts_of
+from lit_seq.translation.translating import Translation, texts_of
 
 MAX_SCORED_TOKENS = 16384  # on one side of a pair, since attention's time grows with the square
+_SCORED_AT_ONCE = 16384
 _SAMPLES = 6
 
 
@@ -143,7 +144,7 @@ class Translator(NextTokenTask):
             )
         scores = {}
         with inference(self):
-            for rows in length_batches(lengths, BATCH_TOKENS):
+            for rows in length_batches(lengths, _SCORED_AT_ONCE):
                 batch = Batch.of([target_ids[row] for row in rows], [source_ids[row] for row in rows]).to(self.device)
                 output = self(batch)
                 lines = self.token_log_probs(batch, output.hidden)[0].split([len(target_ids[row]) for row in rows])

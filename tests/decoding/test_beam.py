@@ -20,9 +20,13 @@ class RandomStepper:
     def __init__(self, sentences, size):
         self.rows, self.size = [(sentence,) for sentence in sentences], size
 
-    def step(self, tokens):
+    def step(self, tokens, rows=None):
         self.rows = [(*row, token) for row, token in zip(self.rows, tokens.tolist(), strict=True)]
-        return torch.stack([next_log_probs(sentence, prefix, self.size) for sentence, _, *prefix in self.rows])
+        asked = self.rows if rows is None else [self.rows[row] for row in rows.tolist()]
+        return torch.stack([next_log_probs(sentence, prefix, self.size) for sentence, _, *prefix in asked])
+
+    def join(self, other):
+        self.rows += other.rows
 
     def select(self, rows):
         self.rows = [self.rows[row] for row in rows.flatten().tolist()]
@@ -34,7 +38,8 @@ def forced(sentence, ids, size):
 
 def search(limits, size, *arguments, **settings):
     """Search for the sentences that are the keys of `limits`."""
-    return beam_search(RandomStepper(limits, size), torch.tensor([*limits.values()]), *arguments, **settings)
+    batch = RandomStepper(limits, size), torch.arange(len(limits))
+    return beam_search([batch], torch.tensor([*limits.values()]), *arguments, **settings)
 
 
 @pytest.mark.parametrize("nbest", [1, 5])
@@ -73,6 +78,20 @@ def test_hypotheses_have_their_forced_scores_and_do_not_depend_on_the_batch():
         assert all(each.log_prob == pytest.approx(forced(sentence, each.ids, 6)) for each in found)
 
 
+@pytest.mark.parametrize("beam", [1, 3])
+def test_refilling_saves_steps_and_changes_no_result(monkeypatch, beam):
+    limits, steps, step = torch.tensor([2, 2, 2, 9] * 6), [], RandomStepper.step
+    monkeypatch.setattr(RandomStepper, "step", lambda *arguments: steps.append(1) or step(*arguments))
+
+    def run(refill):
+        steps.clear()
+        batches = [(RandomStepper(rows.tolist(), 30), rows) for rows in torch.arange(24).split(4)]
+        return beam_search(batches, limits, beam, beam, refill=refill), len(steps)
+
+    (refilled, fewer), (plain, more) = run(True), run(False)
+    assert refilled == plain and fewer < more
+
+
 @pytest.mark.parametrize("size", [192, 193, 255, 700])
 def test_searching_blocks_of_tokens_equals_plain_top_k(monkeypatch, size):
     def only_the_last_token_at_first(log_probs, history, sentences):
@@ -104,11 +123,11 @@ def test_line_breaks_and_an_unknown_token_that_no_text_holds_are_banned():
 
 def test_the_search_goes_on_for_a_line_that_wins_only_at_the_greatest_length():
     class LateWinner(RandomStepper):
-        def step(self, tokens):
+        def step(self, tokens, rows):
             super().step(tokens)
             ending = [0.7, 0.0, 0.0, 1.0][len(self.rows[0]) - 2]
-            return torch.tensor([[ending, 1 - ending]] * len(tokens)).log()
+            return torch.tensor([[ending, 1 - ending]] * len(rows)).log()
 
     # The empty line scores log(0.7), which log(0.3) beats when it is divided by 4, and not by 3.
-    [[found]] = beam_search(LateWinner([0], 2), torch.tensor([3]), beam=2)
+    [[found]] = beam_search([(LateWinner([0], 2), torch.arange(1))], torch.tensor([3]), beam=2)
     assert found.ids == [1, 1, 1]
