@@ -74,13 +74,23 @@ class Batch:
         """Make a batch of whole lines from each side's ids and mask."""
         ids, mask = target
         inputs = torch.nn.functional.pad(ids[:, :-1], (1, 0), value=EOS)
-        return cls(inputs, ids, mask, int(mask.sum()), *(source or (None, None)))
+        return cls(inputs, ids, mask, int(mask.numpy(force=True).sum()), *(source or (None, None)))
 
     @classmethod
     def filler(cls, paired: bool) -> Self:
         """Make a batch in which nothing counts, for a rank that has run out of examples."""
         batch = cls.of([[EOS]], [[EOS]] if paired else None)
         return dataclasses.replace(batch, mask=~batch.mask, tokens=0)
+
+    def filled_to(self, rows: int, length: int) -> Self:
+        """Pad both sides to this shape. A new row has one source token, since attention to none would give NaN."""
+        batch = dataclasses.replace(self)
+        for name, tensor in self._tensors().items():
+            room = (0, length - tensor.shape[1], 0, rows - len(tensor))
+            setattr(batch, name, torch.nn.functional.pad(tensor, room))
+        if batch.source_mask is not None:
+            batch.source_mask[:, 0] = True
+        return batch
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
         """Move the tensors. Lightning calls this."""

@@ -41,6 +41,43 @@ def _reduce(value: float, operation: str) -> float:
     return total.item()
 
 
+class Meeting:
+    """The one exchange of a training step, in which the ranks tell each other a few numbers.
+
+    It starts before the backward pass, and is read after it. DDP has by then waited for every rank's gradient, so
+    every rank has spoken, and reading waits for no one.
+    """
+
+    def __init__(self) -> None:
+        self._own: dict[str, float] = {}
+        self._heard: dict[str, list[float]] = {}
+        self._under_way: tuple[Any, list[str], torch.Tensor] | None = None
+
+    def tell(self, **numbers: float) -> None:
+        """Give this rank's numbers for the coming exchange. All ranks must use the same names."""
+        self._own |= numbers
+
+    def start(self) -> None:
+        """Send them, without waiting."""
+        if _several() and self._under_way is None:
+            names = sorted(self._own)
+            table = torch.zeros(len(names), dist.get_world_size(), dtype=torch.float64, device="cpu")
+            table.numpy()[:, dist.get_rank()] = [self._own[name] for name in names]
+            self._under_way = dist.all_reduce(table, group=host_group(), async_op=True), names, table
+
+    def finish(self) -> None:
+        """Take in what the ranks have sent."""
+        self.start()
+        if self._under_way:
+            (work, names, table), self._under_way = self._under_way, None
+            work.wait()
+            self._heard = dict(zip(names, table.tolist(), strict=True))
+
+    def heard(self, name: str, alone: float) -> list[float]:
+        """Return each rank's number from the latest step, or 0 before the first. A single process uses `alone`."""
+        return self._heard.get(name, [0.0]) if _several() else [alone]
+
+
 def gather(value: T) -> list[T]:
     """Return every rank's `value`, in rank order."""
     if not _several():

@@ -27,7 +27,6 @@ def seed_from(*values: object) -> int:
 
 def seed_device(seed: int, device: torch.device) -> None:
     """Seed the host and `device`. `torch.manual_seed` takes a millisecond to look for every other kind."""
-    if device.type == "cpu":
-        torch.default_generator.manual_seed(seed)
-    else:
-        torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)  # of the present device alone

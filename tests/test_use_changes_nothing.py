@@ -44,6 +44,8 @@ USES = {
         "search mbr": lambda model: model.search(LINES, mbr=3),
         "score": lambda model: model.score(LINES, TARGETS),
         "score confidence": lambda model: model.score(LINES, TARGETS, confidence=True),
+        "align": lambda model: model.align(LINES, TARGETS),
+        "attention": lambda model: model.attention(LINES[0], TARGETS[0]).weights.tolist(),
         "Ensemble": lambda model: lit_seq.Ensemble([model, model]).search(LINES, confidence=True),
         "export": _exported,
         "export int8": lambda model: _exported(model, quantization="int8"),

@@ -5,6 +5,7 @@ import json
 import sys
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
@@ -21,6 +22,7 @@ from lit_seq.errors import UserError, causes, require
 from lit_seq.tasks.restoring import check_resume, refuse_other_start, take_weights
 from lit_seq.tasks.task import Task
 from lit_seq.training.lightning_internals import ScriptLauncher
+from lit_seq.training.precision import fastest_precision
 from lit_seq.training.progress import Progress
 from lit_seq.training.run_folder import RunFolder
 from lit_seq.training.trainer_checks import check_strategy, check_trainer
@@ -34,6 +36,13 @@ class _QuietWhenSpawned(Callback):
 
     def __setstate__(self, state: bool) -> None:
         quieten()
+
+
+def _device_of(accelerator: Any) -> torch.device:
+    """Return the kind of device that a Trainer's `accelerator` will mean, as far as its name tells."""
+    if accelerator in ("auto", "gpu", "cuda"):
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    return torch.device("cpu" if accelerator == "cpu" else "meta")
 
 
 class Cli(LightningCLI):
@@ -110,6 +119,9 @@ class Cli(LightningCLI):
         settings = self.config_init[self._options.command]
         if self._options.command == "fit":  # before Lightning asks for the strategy's package or a GPU
             check_strategy(settings.trainer.strategy)
+            if settings.trainer.precision is None and not settings.trainer.plugins:
+                chosen = fastest_precision(self.model, _device_of(settings.trainer.accelerator))
+                settings.trainer.precision = self.config.fit.trainer.precision = chosen  # which the run records
         given = settings.trainer.callbacks or []
         ours: list[Callback] = [_QuietWhenSpawned()]
         shown = any(isinstance(each, ProgressBar) for each in (given if isinstance(given, list) else [given]))

@@ -17,6 +17,7 @@ from lit_seq.tasks.checkpoint import VOCABULARY, refusing_damage, vocabulary_fro
 from lit_seq.tasks.restoring import described_in
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.training.resume import saved_precision
 from lit_seq.training.run_folder import RunFolder
 
 _OF_THE_RUN = ("seed_everything", "init_from", "monitor", "keep", "save_every")
@@ -47,6 +48,7 @@ def stored_settings(checkpoint: dict[str, Any], resuming: bool, with_paths: bool
             trainer = run.get("trainer", {})
             settings |= {name: run[name] for name in _OF_THE_RUN if name in run}
             settings["trainer"] = {name: trainer[name] for name in _OF_THE_TRAINER if name in trainer}
+            settings["trainer"]["precision"] = trainer.get("precision") or saved_precision(checkpoint)
             settings["trainer"]["callbacks"] = _harmless_callbacks(trainer.get("callbacks") or []) or None
     return settings
 

@@ -5,15 +5,36 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lit_seq.batch import Batch
 from lit_seq.errors import require_not_negative, require_positive
 from lit_seq.part import Part
 
 
 class Capacity(NamedTuple):
-    """What a batch may hold: `tokens` on either side, padding included, in at most `rows` examples."""
+    """What a batch may hold: `tokens` on either side, padding included, in at most `rows` examples.
+
+    With `fixed_shapes`, batches are padded to one of a few lengths, and to all the rows that fit at that length.
+    """
 
     tokens: int
     rows: int | None = None
+    fixed_shapes: bool = False
+
+    def padded(self, lengths: np.ndarray) -> np.ndarray:
+        """Return the room that lines take: with fixed shapes, the next of 8, 10, 12, 14, 16, 20, 24, 28, 32, 40..."""
+        if not self.fixed_shapes:
+            return lengths
+        lengths = lengths.clip(min=8)
+        step = 2 ** (np.ceil(np.log2(lengths)).astype(lengths.dtype) - 3)
+        return (lengths + -lengths % step).clip(max=self.tokens)
+
+    def filled(self, batch: Batch) -> Batch:
+        """Return a batch in its fixed shape, if it is to have one."""
+        if not self.fixed_shapes:
+            return batch
+        longest = max(side.shape[1] for side in (batch.targets, batch.source) if side is not None)
+        length = int(self.padded(np.array(longest)))
+        return batch.filled_to(min(self.tokens // length, self.rows or self.tokens), length)
 
     def fitting(self, lengths: np.ndarray, taken: int = 0, longest: int = 0) -> int:
         """Count the leading `lengths` that fit beside `taken` examples. An empty batch takes at least one."""

@@ -165,7 +165,8 @@ class BucketedDataModule(TextDataModule):
 
         def lay_out(epoch: int) -> Callable[[int], Batch]:
             stores, batches = epochs.lay_out(epoch, self.random(epoch))
-            return lambda number: collate(stores, batches[number * layout.ranks + layout.rank], epochs.longest)
+            ours = batches[layout.rank :: layout.ranks]
+            return lambda number: epochs.capacity.filled(collate(stores, ours[number], epochs.longest))
 
         return epochs.length // layout.ranks, lay_out
 
@@ -174,7 +175,7 @@ class BucketedDataModule(TextDataModule):
         return Epochs(
             self.train_stores,
             rows,
-            Capacity(self.batch_tokens, self.batch_size),
+            Capacity(self.batch_tokens, self.batch_size, bool(self._task and self._task.wants_fixed_shapes)),
             self._longest,
             multiple,
             batching=self.batching or (None if self.shuffle else Windows(1)),

@@ -106,7 +106,7 @@ class Epochs:
 
     def _plan(self, stores: list[TokenStore], rows: np.ndarray, multiple: int) -> BatchPlan:
         lengths = np.maximum(stores[0].lengths, stores[-1].lengths)[rows].clip(max=self.longest)
-        return BatchPlan(lengths, self.capacity.tokens, multiple, self.capacity.rows)
+        return BatchPlan(self.capacity.padded(lengths), self.capacity.tokens, multiple, self.capacity.rows)
 
     def _cut(
         self, stores: list[TokenStore], rows: np.ndarray, random: np.random.Generator, multiple: int = 1
@@ -114,7 +114,7 @@ class Epochs:
         if self.batching is None:
             return [rows[batch] for batch in self._plan(stores, rows, multiple).batches(random)]
         rows = random.permutation(rows) if self.shuffle else rows
-        lengths = np.stack([store.lengths[rows] for store in stores], 1).clip(max=self.longest)
+        lengths = self.capacity.padded(np.stack([store.lengths[rows] for store in stores], 1).clip(max=self.longest))
         return [rows[batch] for batch in self.batching.cut(lengths, self.capacity, random if self.shuffle else None)]
 
     def _easiest_first(

@@ -28,6 +28,7 @@ from lit_seq.part import default
 from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import Step
 from lit_seq.tasks.checkpoint import SECTION
+from lit_seq.tasks.logs import log_number
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.ngrams import CharacterNGrams
 from lit_seq.tokenization.segments import as_lines
@@ -175,7 +176,7 @@ class SentenceEmbedder(Task):
         epoch, length = self.current_epoch, int(self.trainer.num_training_batches)
         first = batches_begun(self.trainer) - 1
         size = margins.mega_batch_size(epoch * length + first, self.mega_batch, self.anneal)
-        self.log("mega_batch", float(size), batch_size=1)
+        log_number(self, "mega_batch", float(size))
         batches = [np.array(self._make_batch(n).rows, np.int64) for n in range(first, min(first + size, length))]
         rows = np.concatenate(batches)
         mined = torch.from_numpy(rows)[:, None].repeat(1, 3)

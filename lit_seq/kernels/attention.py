@@ -3,8 +3,10 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lit_seq.kernels.dropout import pooled_dropout
+from lit_seq.kernels.paths import takes_cpu_path
 
 _MOST_SCORES_HELD = 2**24
 _SIMD_WIDTH = 16
@@ -15,7 +17,15 @@ def fused_is_better(query: Tensor, key: Tensor, dropout: float) -> bool:
     if dropout and query.device.type == "mps":  # whose kernel ignores dropout, or refuses it
         return False
     large = not torch.compiler.is_compiling() and query.shape[:3].numel() * key.shape[2] > _MOST_SCORES_HELD
-    return query.device.type != "cpu" or large
+    return large or not takes_cpu_path(query.device)
+
+
+def fused_attention(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float, causal: bool
+) -> Tensor:
+    """torch's fused attention, by any back end but cuDNN's, which takes long to make a plan for each new shape."""
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        return F.scaled_dot_product_attention(query, key, value, mask, dropout, causal)
 
 
 def batched_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:

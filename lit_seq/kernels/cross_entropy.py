@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lit_seq.kernels.paths import takes_cpu_path
+
 _CPU_CHUNK = 2**21  # logits held at once: enough for efficient products, few enough to stay in cache
 _GPU_CHUNK = 2**27
 _FEWEST_ROWS = 256
@@ -38,7 +40,7 @@ def cross_entropy(
 
 def row_chunks(hidden: Tensor, vocabulary: int) -> Iterator[slice]:
     """Yield runs of rows whose logits are small enough to hold at once."""
-    most = (_CPU_CHUNK if hidden.device.type == "cpu" else _GPU_CHUNK) // vocabulary
+    most = (_CPU_CHUNK if takes_cpu_path(hidden.device) else _GPU_CHUNK) // vocabulary
     rows = max(_FEWEST_ROWS, most - most % _FEWEST_ROWS)
     return (slice(start, start + rows) for start in range(0, len(hidden), rows))
 
@@ -114,13 +116,13 @@ class _CrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        unscaled = scale.device.type == "cpu" and bool(scale == 1)
+        unscaled = takes_cpu_path(scale.device) and bool(scale == 1)
         return *(gradient if unscaled else gradient * scale for gradient in ctx.saved_tensors), *[None] * 6
 
 
 def _probabilities(make_logits: Callable[[], Tensor], gold: Tensor) -> tuple[Tensor, Tensor]:
     """Return the probabilities (N, V), and the NLL (N,) of `gold` (N, 1)."""
-    if gold.device.type == "cpu":  # one pass in the place of two, unless a target's probability underflows
+    if takes_cpu_path(gold.device):  # one pass in the place of two, unless a target's probability underflows
         probs = torch.softmax(logits := make_logits(), 1, out=logits)
         if (chosen := probs.gather(1, gold)[:, 0]).min() > _LEAST_PROBABILITY:
             return probs, -chosen.log()

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lit_seq.kernels.paths import takes_cpu_path
+
 _LEVELS = 2**16
 _BLOCK = 2**19
 
@@ -18,7 +20,7 @@ def pooled_dropout(x: Tensor, p: float) -> Tensor:
     """
     if p == 0:
         return x
-    if x.device.type != "cpu":
+    if not takes_cpu_path(x.device):
         return torch.nn.functional.dropout(x, p)
     (first, second), keep = _pools(), np.empty(x.numel(), bool)
     threshold = min(round(p * _LEVELS), _LEVELS - 1)

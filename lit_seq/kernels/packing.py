@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lit_seq.kernels.paths import takes_cpu_path
+
 _ROW_MULTIPLE = 64  # oneDNN compiles a kernel for each shape that it meets, so N takes few values
 
 
@@ -20,7 +22,7 @@ class Packing:
         self.shape = shape[:2]
         self.mask = mask
         self._packs = False
-        if mask is None or mask.device.type != "cpu" or torch.compiler.is_compiling():
+        if mask is None or torch.compiler.is_compiling() or not takes_cpu_path(mask.device):
             return
         flat = mask.flatten()
         real = flat.nonzero()[:, 0]

@@ -1,10 +1,10 @@
 """Multi-head attention (Vaswani et al. 2017), with a cache of keys and values."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lit_seq.kernels.attention import append, batched_attention, fused_is_better
+from lit_seq.kernels.attention import append, batched_attention, fused_attention, fused_is_better
+from lit_seq.kernels.beam_cache import BeamCache
 from lit_seq.kernels.matmul import plain_matmul
 from lit_seq.kernels.packing import Packing
 from lit_seq.layers.dropout import Dropout, drop
@@ -12,6 +12,13 @@ from lit_seq.layers.positions import rotate
 
 KeysValues = tuple[Tensor, Tensor]
 """Each (B, H, length, D / H)."""
+Cache = KeysValues | BeamCache
+"""What self-attention keeps of the earlier positions."""
+
+
+def cached_length(cache: Cache) -> int:
+    """Return how many positions a cache holds."""
+    return cache.length if isinstance(cache, BeamCache) else cache[0].shape[2]
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float | Tensor) -> Tensor:
@@ -33,7 +40,7 @@ def attend(
 ) -> Tensor:
     """Compute `attention` in the fastest way. `torch.compile` is given the formula, which it fuses by itself."""
     if not isinstance(dropout, Tensor) and fused_is_better(query, key, dropout):
-        return F.scaled_dot_product_attention(query, key, value, mask, dropout, causal)
+        return fused_attention(query, key, value, mask, dropout, causal)
     if causal:
         mask = causal_mask(query.shape[2], key.shape[2], query.device)
     if torch.compiler.is_compiling() or isinstance(dropout, Tensor):
@@ -64,24 +71,28 @@ class SelfAttention(_Attention):
         self.query_key_value = nn.Linear(dim, 3 * dim, bias=False)
 
     def project(
-        self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: KeysValues | None = None
+        self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: Cache | None = None
     ) -> tuple[Tensor, KeysValues]:
         """Return the queries for `x` (N, D), and the cache with these positions added."""
         query, key, value = packing.split_heads(self.query_key_value(x), 3, self.heads)
         if rotation is not None:
             query, key = rotate(query, rotation), rotate(key, rotation)
-        if cache is not None:
+        if isinstance(cache, BeamCache):
+            key, value = cache.extend(key, value)
+        elif cache is not None:
             key, value = append(cache[0], key), append(cache[1], value)
         return query, (key, value)
 
     def forward(
-        self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: KeysValues | None = None
+        self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: Cache | None = None
     ) -> tuple[Tensor, KeysValues]:
         """Return the output (N, D) for `x` (N, D), and the cache with these positions added."""
         query, extended = self.project(x, packing, rotation, cache)
         mask, new, seen = None, query.shape[2], extended[0].shape[2]
         slides = self.window is not None and seen > self.window
-        if not self.causal and packing.mask is not None:
+        if isinstance(cache, BeamCache):
+            mask = cache.ancestors[:, None]
+        elif not self.causal and packing.mask is not None:
             mask = packing.mask[:, None, None]
         elif self.causal and (slides or (cache is not None and new > 1)):
             mask = causal_mask(new, seen, x.device, self.window)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from lit_seq.errors import require, require_fraction, require_kind, require_positive
 from lit_seq.kernels.packing import Packing
-from lit_seq.layers.attention import CrossAttention, KeysValues, SelfAttention
+from lit_seq.layers.attention import Cache, CrossAttention, KeysValues, SelfAttention
 from lit_seq.layers.dropout import Dropout
 from lit_seq.layers.feed_forward import Activation, FeedForward
 from lit_seq.layers.norms import Norms, make_norm
@@ -63,7 +63,7 @@ class Block(nn.Module):
         x: Tensor,
         packing: Packing,
         rotation: Tensor | None = None,
-        cache: KeysValues | None = None,
+        cache: Cache | None = None,
         source: tuple[KeysValues, Tensor] | None = None,
     ) -> tuple[Tensor, KeysValues]:
         """Return the output (N, D) for the packed `x` (N, D), and the self-attention `cache` with `x` added.
@@ -71,9 +71,9 @@ class Block(nn.Module):
         `rotation` gives rotary positions. `source` holds the source's keys and values, and its mask (B, S).
         """
         before, after = list(self.before), list(self.after)
-        attended, cache = self.attention(before[0](x), packing, rotation, cache)
+        attended, extended = self.attention(before[0](x), packing, rotation, cache)
         x = after[0](x + self.dropout(attended))
         if self.cross is not None and source is not None:
             x = after[1](x + self.dropout(self.cross(before[1](x), packing, *source)))
         x = after[-1](x + self.dropout(self.feed_forward(before[-1](x))))
-        return x, cache
+        return x, extended

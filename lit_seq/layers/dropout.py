@@ -37,16 +37,16 @@ class LockedDropout(Dropout):
 
 
 @contextlib.contextmanager
-def scaled_dropout(module: nn.Module, factor: float, as_tensors: bool = False) -> Iterator[None]:
+def scaled_dropout(module: nn.Module, factor: float, tensors_on: torch.device | None = None) -> Iterator[None]:
     """Multiply the rate of every `nn.Dropout` in `module` by `factor`, for a while.
 
-    `as_tensors` is for `torch.compile`, which would compile again for each rate that is a number.
+    `torch.compile` would compile again for each rate that is a number, so it gets them as `tensors_on` a device.
     """
-    layers = module.modules() if factor != 1 or as_tensors else ()
+    layers = module.modules() if factor != 1 or tensors_on else ()
     rates = [(child, child.p) for child in layers if isinstance(child, nn.Dropout) and child.p]
     for child, rate in rates:
-        as_tensor = as_tensors and isinstance(child, Dropout)
-        child.p = torch.tensor(rate * factor) if as_tensor else rate * factor  # type: ignore[assignment]
+        as_tensor, p = tensors_on and isinstance(child, Dropout), rate * factor
+        child.p = torch.full((), p, device=tensors_on) if as_tensor else p  # type: ignore[assignment]
     try:
         yield
     finally:

@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lit_seq.errors import require, require_choice
-from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, precise
+from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, precise, row_chunks
+from lit_seq.kernels.paths import compiled, takes_cpu_path
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.part import Part
 
@@ -31,6 +32,10 @@ class Head(Part, nn.Module, ABC):
         nll = F.nll_loss(log_probs, targets, reduction="none")
         smoothed = (1 - smoothing) * nll - smoothing * log_probs.mean(1)
         return (weights * smoothed).sum(), nll.detach()
+
+    def compiled_loss(self, hidden: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+        """`loss`, for a task that is compiled."""
+        return self.loss(hidden, *others)
 
     def paired_loss(
         self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
@@ -76,6 +81,12 @@ class Softmax(Head):
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
         loss, nll, _ = cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)
         return loss, nll
+
+    def compiled_loss(self, hidden: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+        """A GPU that can hold all the logits takes the formula, which compiles into a few calls."""
+        fits = not takes_cpu_path(hidden.device) and len(list(row_chunks(hidden, len(self.bias)))) == 1
+        is_plain = type(self).loss is Softmax.loss
+        return compiled(Head.loss)(self, hidden, *others) if fits and is_plain else self.loss(hidden, *others)
 
     def paired_loss(
         self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float

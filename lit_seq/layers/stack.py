@@ -1,5 +1,6 @@
 """A stack of Transformer blocks, and the position embeddings that precede it."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor, nn
 
 from lit_seq.errors import require_choice
 from lit_seq.kernels.packing import Packing
-from lit_seq.layers.attention import KeysValues
+from lit_seq.layers.attention import Cache, KeysValues, cached_length
 from lit_seq.layers.block import Block, Shape
 from lit_seq.layers.norms import make_norm
 from lit_seq.layers.positions import rotations, sinusoids
@@ -44,10 +45,10 @@ class Stack(nn.Module):
         return sinusoids(start, length, self.dim, like) if self.positions == "sinusoidal" else None
 
     def forward(
-        self, x: Tensor, packing: Packing, caches: list[KeysValues] | None = None, memory: Memory | None = None
+        self, x: Tensor, packing: Packing, caches: Sequence[Cache] | None = None, memory: Memory | None = None
     ) -> tuple[Tensor, list[KeysValues]]:
         """Return the packed output (N, D) for the input vectors `x` (B, T, D), and each block's cache."""
-        start, length = caches[0][0].shape[2] if caches else 0, x.shape[1]
+        start, length = cached_length(caches[0]) if caches else 0, x.shape[1]
         x = x * self.dim**0.5
         if (positions := self.position_embeddings(start, length, x)) is not None:
             x = x + positions

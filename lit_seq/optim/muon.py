@@ -58,19 +58,17 @@ class MuonWithAdamW(torch.optim.Optimizer):
         return [self.state[parameter][name] for parameter in parameters]
 
     def _muon(self, parameters: list[Any], group: dict[str, Any]) -> None:
-        def wide(matrix: Tensor) -> Tensor:
-            return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
-
+        gradients, velocities = [each.grad for each in parameters], self._state(parameters, "velocity")
+        torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
         by_shape = defaultdict(list)
-        for parameter, velocity in zip(parameters, self._state(parameters, "velocity"), strict=True):
-            velocity.lerp_(parameter.grad, 1 - group["momentum"])
-            nesterov = parameter.grad.lerp(velocity, group["momentum"])
-            by_shape[wide(parameter).shape].append((wide(parameter), wide(nesterov)))
-        for shape, pairs in by_shape.items():
-            updates = orthogonalize(torch.stack([direction for _, direction in pairs]))
-            for (parameter, _), update in zip(pairs, updates, strict=True):
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.add_(update, alpha=-group["lr"] * 0.2 * shape[1] ** 0.5)
+        for pair in zip(parameters, torch._foreach_lerp(gradients, velocities, group["momentum"]), strict=True):
+            by_shape[pair[0].shape].append(pair)
+        torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+        for (rows, columns), pairs in by_shape.items():
+            matrices, nesterov = zip(*pairs, strict=True)
+            stacked = torch.stack(nesterov)
+            updates = orthogonalize(stacked.mT).mT.contiguous() if rows > columns else orthogonalize(stacked)
+            torch._foreach_add_(matrices, updates.unbind(), alpha=-group["lr"] * 0.2 * max(rows, columns) ** 0.5)
 
     def _adamw(self, parameters: list[Any], group: dict[str, Any]) -> None:
         adamw(

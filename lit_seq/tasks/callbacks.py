@@ -8,8 +8,10 @@ from lit_seq.data.summary import summarize
 from lit_seq.messages import say
 from lit_seq.training.budget import Budget
 from lit_seq.training.interruptions import Interruptions
+from lit_seq.training.precision import fastest_precision
 from lit_seq.training.resume import ExactResume
 from lit_seq.training.samples import Samples
+from lit_seq.training.threads import Threads
 from lit_seq.training.trainer_checks import check_trainer
 
 if TYPE_CHECKING:
@@ -25,7 +27,10 @@ class Introduction(Callback):
         summarize(task.data)
         size = sum(parameter.numel() for parameter in task.parameters())
         say(f"Model       {type(task).__name__} ({type(task.network).__name__}), {size:,} parameters")
-        say(f"Device      {trainer.world_size} × {task.device.type}, precision {trainer.precision}")
+        fastest = fastest_precision(task, task.device)
+        is_slow = trainer.precision == "32-true" != fastest and trainer.ckpt_path is None
+        advice = f"; {fastest} would be faster here" if is_slow else ""
+        say(f"Device      {trainer.world_size} × {task.device.type}, precision {trainer.precision}{advice}")
 
 
 def callbacks_for(task: "Task") -> list[Callback]:
@@ -34,6 +39,6 @@ def callbacks_for(task: "Task") -> list[Callback]:
     needed: list[type[Callback]] = [Interruptions]
     if trainer.state.fn == "fit":
         check_trainer(trainer, task.scores)
-        needed = [ExactResume, Introduction, Budget, Interruptions, Samples]
+        needed = [ExactResume, Introduction, Budget, Interruptions, Samples, Threads]
     present = {type(callback) for callback in trainer.callbacks}
     return [kind() for kind in needed if kind not in present]

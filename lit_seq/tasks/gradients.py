@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from lit_seq.errors import RunError
+from lit_seq.kernels.paths import takes_cpu_path
+from lit_seq.tasks.logs import may_read_values
 from lit_seq.training.gradient_norms import GradientNorms
 from lit_seq.training.lightning_internals import is_tuning
 from lit_seq.training.loop import callbacks_of
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
 
 _FLOAT16_DIVISOR = 1024  # a power of two, so that it changes no digit
-_STEPS_BETWEEN_CHECKS = 50
 _SMALLEST_SCALE = 2**-14
 
 
@@ -35,12 +36,12 @@ def gradients_of(task: "Task") -> list[Tensor]:
 
 def clip_gradient(task: "Task", limit: float | None, by_value: bool) -> None:
     """Log the gradient's norm, stop the run if it is not finite, and clip the gradient to `limit`."""
-    norm, on_cpu = nn.utils.get_total_norm(gradients_of(task), task.optimizer.norm_type), task.device.type == "cpu"
+    norm, on_cpu = nn.utils.get_total_norm(gradients_of(task), task.optimizer.norm_type), takes_cpu_path(task.device)
     task.log("gradient_norm", norm, batch_size=1)
     for callback in callbacks_of(task.trainer, GradientNorms):
         callback.log_norms(task)
     # All ranks hold the same gradient, so they stop together. A GPU is not made to wait at every step.
-    if (on_cpu or task.global_step % _STEPS_BETWEEN_CHECKS == 0) and not is_tuning(task.trainer):
+    if may_read_values(task) and not is_tuning(task.trainer):
         scaler = scaler_of(task)  # it skips a step that overflows, and halves its scale
         if not (scaler.get_scale() > _SMALLEST_SCALE if scaler else norm.isfinite()):
             raise diverged(task, task.global_step + 1)

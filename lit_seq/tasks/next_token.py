@@ -11,6 +11,7 @@ from lit_seq.batch import Batch
 from lit_seq.errors import require_fraction, require_kind
 from lit_seq.kernels.cross_entropy import row_chunks
 from lit_seq.kernels.matmul import fast_matmul
+from lit_seq.kernels.paths import takes_cpu_path
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head
 from lit_seq.networks.interfaces import Backbone, EncoderDecoder, Output
@@ -51,6 +52,7 @@ class NextTokenTask(Task):
     network: Backbone | EncoderDecoder
     head: Head
     scores: tuple[str, ...] = ("loss", "perplexity", "accuracy")
+    gains_from_bfloat16 = True
 
     def __init__(
         self,
@@ -83,11 +85,17 @@ class NextTokenTask(Task):
         """
         batch, pack, weights = step.batch, step.packing.pack, step.packing.pack_weights(weights)
         if (loss := self.add_ons.loss(step, weights)) is None:
-            loss, _ = self.head.loss(pack(step.output.hidden), pack(batch.targets), weights, self.label_smoothing)
+            head_loss = self.head.compiled_loss if self._compiles else self.head.loss
+            loss, _ = head_loss(pack(step.output.hidden), pack(batch.targets), weights, self.label_smoothing)
         for side, depths in step.output.depths.items():
             mask = batch.mask if side == "target" or batch.source_mask is None else batch.source_mask
             step.logs[f"{side}_depth"] = (depths * mask).sum() / mask.sum().clamp(min=1)
         return loss, batch.tokens
+
+    @property
+    def wants_fixed_shapes(self) -> bool:
+        """They suit a GPU. An add-on may compare a batch's rows with each other, so with one there are no fillers."""
+        return not self.add_ons and not takes_cpu_path(self.trainer.strategy.root_device)
 
     # Scoring and evaluation
 

@@ -15,6 +15,7 @@ from lit_seq.batch import Batch
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, require, require_kind
 from lit_seq.kernels.matmul import fast_matmul
+from lit_seq.kernels.paths import compiled
 from lit_seq.layers.dropout import scaled_dropout
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.networks.interfaces import Output
@@ -22,21 +23,20 @@ from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
 from lit_seq.part import Description, Part, assigned_from_outside, build
-from lit_seq.ranks import sum_over_ranks
+from lit_seq.ranks import Meeting, sum_over_ranks
 from lit_seq.seeds import own_randomness
 from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.tasks.add_on import AddOn, AddOns, Step
 from lit_seq.tasks.callbacks import callbacks_for
 from lit_seq.tasks.gradients import clip_gradient, diverged, float16_divisor, gradients_of, scaler_of
+from lit_seq.tasks.logs import log_loss, log_number
 from lit_seq.tasks.restoring import described_in, restore_task, save_task, take_weights
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.budget import budget_of, lift_epoch_defaults
 from lit_seq.training.forked_ranks import launcher_patch
 from lit_seq.training.lightning_internals import attached_trainer
-from lit_seq.training.loop import epochs_before_step
+from lit_seq.training.loop import epochs_before_step, in_last_batch_of_step
 from lit_seq.training.samples import Sample
-
-_compiled = functools.cache(lambda forward: torch.compile(forward, dynamic=True))
 
 
 class Task(Part, LightningModule, ABC):
@@ -54,10 +54,12 @@ class Task(Part, LightningModule, ABC):
     Attributes:
         vocabulary: None until the task first meets its data or a checkpoint.
         tokens_seen: The terms of the loss that have been trained on, over all ranks.
+        meeting: What the ranks tell each other in a step.
         counts: What those terms are called.
         monitor: The validation score that picks the best checkpoint unless another is asked for.
         scores: The names of the validation scores that can.
         reads: The DataModules that the task can learn from.
+        gains_from_bfloat16: Whether `lit-seq fit` chooses `bf16-mixed` where the hardware has it.
         next_command: What a user types to try the trained `{model}`.
     """
 
@@ -67,6 +69,7 @@ class Task(Part, LightningModule, ABC):
     monitor = "val_loss"
     scores: tuple[str, ...] = ("loss",)
     reads: tuple[type[TextDataModule], ...] = (TextDataModule,)
+    gains_from_bfloat16 = False
     next_command = "predict --ckpt_path {model} --data.predict FILE"
 
     def __init__(
@@ -88,6 +91,7 @@ class Task(Part, LightningModule, ABC):
         self.optimizer, self.schedule, self._compiles = optimizer, schedule, compile
         self.vocabulary: Vocabulary | None = None
         self.tokens_seen = self._pending_terms = 0
+        self.meeting = Meeting()
         self._epochs_done = 0.0
         self._started_as: Description | None = None  # a callback may change settings in the course of a run
         self._batch_rate = 1.0  # `Batch.rate`, by which BPTT chunks of varying length scale the learning rate
@@ -106,7 +110,7 @@ class Task(Part, LightningModule, ABC):
         self._pending_terms += terms
         mean, scaled = loss.detach() / max(terms, 1), loss / float16_divisor(self)
         if terms:
-            self.log("train_loss", mean, prog_bar=True, batch_size=1)
+            log_loss(self, mean)
         return scaled - scaled.detach() + mean  # the gradient of the sum, and for Lightning's tools the mean's value
 
     def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
@@ -121,7 +125,8 @@ class Task(Part, LightningModule, ABC):
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         """Turn Lightning's mean over ranks and batches into the mean over all their terms, and set the rate."""
-        terms, self._pending_terms = int(sum_over_ranks(self._pending_terms)), 0
+        self.meeting.finish()
+        terms, self._pending_terms = int(sum(self.meeting.heard("terms", alone=self._pending_terms))), 0
         self.tokens_seen += terms
         batches = self.trainer.world_size * self.trainer.accumulate_grad_batches
         torch._foreach_mul_(gradients_of(self), float16_divisor(self) * batches / max(terms, 1))
@@ -149,7 +154,7 @@ class Task(Part, LightningModule, ABC):
         rate = self._batch_rate * self.optimizer.lr * self.schedule.factor(progress, self.global_step + 1)
         for group in optimizer.param_groups:
             group["lr"] = rate * group.get("lr_scale", 1)
-        self.log("lr", rate, batch_size=1)
+        log_number(self, "lr", rate)
 
     @property
     def lr(self) -> float:
@@ -175,20 +180,29 @@ class Task(Part, LightningModule, ABC):
     def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
         """Call `forward` as training does: compiled if that is set, and with as much dropout as has warmed up."""
         warmup = 0 if full_dropout else getattr(self.network, "dropout_warmup", 0)
-        with scaled_dropout(self.network, min(1, self._epochs_done / warmup) if warmup else 1, self._compiles):
-            return _compiled(type(self).forward)(self, batch, state) if self._compiles else self.forward(batch, state)
+        factor = min(1, self._epochs_done / warmup) if warmup else 1
+        with scaled_dropout(self.network, factor, self.device if self._compiles else None):
+            return compiled(type(self).forward)(self, batch, state) if self._compiles else self.forward(batch, state)
 
     @abstractmethod
     def loss(self, step: Step, weights: Tensor) -> tuple[Tensor, int]:
         """Return the summed loss of `step.output` and the number of its terms, given each target's weight (B, T)."""
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        self.meeting.tell(terms=self._pending_terms)
+        if in_last_batch_of_step(self.trainer):
+            self.meeting.start()
         with fast_matmul():
             super().backward(loss, *args, **kwargs)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
         self.embeddings.limit_norms()
+
+    @property
+    def wants_fixed_shapes(self) -> bool:
+        """Whether training batches should be filled up to a few shapes, with rows in which nothing counts."""
+        return False
 
     def is_finite(self) -> bool:
         """Whether all the weights are still numbers."""
@@ -274,7 +288,7 @@ class Task(Part, LightningModule, ABC):
 
     def on_fit_start(self) -> None:
         self.train()  # Lightning would go on in whatever mode it finds
-        self._pending_terms = 0
+        self._pending_terms, self.meeting = 0, Meeting()
         for logger in self.trainer.loggers:
             logger.log_hyperparams(self.describe())
 

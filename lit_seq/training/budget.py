@@ -52,13 +52,23 @@ class Budget(Callback):
 
     def __init__(self) -> None:
         self.spent = 0.0
-        self._earlier_seconds = 0.0
+        self._earlier_seconds = self._settled = 0.0
         self._started: float | None = None
 
     @property
     def seconds(self) -> float:
         """The time spent training and validating, over all the run's starts."""
         return self._earlier_seconds + (0.0 if self._started is None else time.monotonic() - self._started)
+
+    def agreed_seconds(self, trainer: Trainer) -> float:
+        """Return `seconds` as all ranks know them, for decisions that they must take alike."""
+        task: Any = trainer.lightning_module
+        return max(self._settled, *task.meeting.heard("seconds", alone=self.seconds))
+
+    def settle_seconds(self) -> float:
+        """Bring `agreed_seconds` up to date between steps, and return them. All ranks must call this."""
+        self._settled = max_over_ranks(self.seconds)
+        return self._settled
 
     def progress(self, trainer: Trainer) -> float:
         """Return the share of the budget spent halfway through this step, so that no step has a rate of 0."""
@@ -74,10 +84,13 @@ class Budget(Callback):
         interval, self._every_n_epochs = batch_interval(trainer), trainer.check_val_every_n_epoch
         self._paces = isinstance(interval, float) and interval == 1 and self._every_n_epochs is None
         self._allowed, self._stopping = lightning.allowed_seconds(trainer), False
+        self._validated_at = self.settle_seconds()
+        if trainer.world_size > 1:
+            lightning.skip_broadcasts(trainer)
         limits = [counted(trainer.max_epochs, "epoch")] if trainer.max_epochs and trainer.max_epochs > 0 else []
         if self._allowed:
             limits.append(f"{self._allowed:,.0f} seconds")
-            trainer.should_stop |= max_over_ranks(self.seconds) >= self._allowed
+            trainer.should_stop |= self.agreed_seconds(trainer) >= self._allowed
         if trainer.max_steps != -1:
             limits.append(counted(trainer.max_steps, "step"))
         elif trainer.max_epochs == -1:
@@ -89,12 +102,15 @@ class Budget(Callback):
         say(f"Budget      {' or '.join(limits)}{', whichever ends first' if len(limits) > 1 else ''}")
 
     def on_train_start(self, trainer: Trainer, task: "Task") -> None:
-        self._started = self._validated_at = time.monotonic()
+        self._started = time.monotonic()
         self._batches, self._validation_seconds = 0, 0.0
         self.spent = self._measure(trainer)
 
     def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
         self._batches += 1
+
+    def on_before_backward(self, trainer: Trainer, task: "Task", loss: Any) -> None:
+        task.meeting.tell(seconds=self.seconds)
 
     def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
         before, stepped = self.spent, ends_step(trainer, batch_idx)
@@ -107,7 +123,7 @@ class Budget(Callback):
             lightning.validate_after_this_batch(trainer, due)
         elif (wait := lightning.seconds_between_validations(trainer)) is not None:
             # Lightning would let each rank read its own clock.
-            due = stepped and max_over_ranks(time.monotonic() - self._validated_at) >= wait
+            due = stepped and self.agreed_seconds(trainer) - self._validated_at >= wait
             lightning.validate_after_this_batch(trainer, due)
         self._stopping |= trainer.should_stop or self.spent >= 1
         trainer.should_stop = self._stopping and stepped  # a timer would stop in the middle of a step
@@ -117,15 +133,15 @@ class Budget(Callback):
     def _affords_validation(self, trainer: Trainer) -> bool:
         if not self._allowed or self.spent <= trainer.global_step / trainer.max_steps:  # time is not what is short
             return True
-        since = time.monotonic() - self._validated_at
-        cost = self._validation_seconds or since / self._batches * sum(trainer.num_val_batches)  # at first, a guess
-        return max_over_ranks(_TRAINING_PER_VALIDATION * cost - since) <= 0
+        since = self.agreed_seconds(trainer) - self._validated_at
+        guess = since / self._batches * sum(trainer.num_val_batches)  # which differs among ranks
+        return max_over_ranks(_TRAINING_PER_VALIDATION * (self._validation_seconds or guess) - since) <= 0
 
     def on_validation_start(self, trainer: Trainer, task: "Task") -> None:
-        self._validated_at = time.monotonic()
+        self._validated_at = self.seconds
 
     def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
-        self._validation_seconds, self._validated_at = time.monotonic() - self._validated_at, time.monotonic()
+        self._validation_seconds, self._validated_at = self.seconds - self._validated_at, self.settle_seconds()
 
     def on_train_end(self, trainer: Trainer, task: "Task") -> None:
         trainer.check_val_every_n_epoch = self._every_n_epochs
@@ -147,7 +163,7 @@ class Budget(Callback):
             )
             shares.append((trainer.current_epoch + (steps - 0.5 * halfway) / per_epoch) / trainer.max_epochs)
         if self._allowed:
-            shares.append(max_over_ranks(self.seconds) / self._allowed)
+            shares.append(self.agreed_seconds(trainer) / self._allowed)
         return max(shares)
 
 

@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
@@ -14,6 +14,9 @@ from lit_seq.ranks import max_over_ranks
 from lit_seq.training.lightning_internals import on_signal
 from lit_seq.training.loop import callbacks_of, ends_step, starts_step
 from lit_seq.training.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 _SECONDS_OF_ONE_CTRL_C = 1.0  # a launcher passes on the Ctrl-C that the terminal has already sent to every rank
 
@@ -50,15 +53,20 @@ class Interruptions(Callback):
             if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # unlike under nohup
                 signal.signal(signal.SIGHUP, self.note)
 
-    def on_train_batch_end(
-        self, trainer: Trainer, task: LightningModule, outputs: Any, batch: Batch, batch_idx: int
-    ) -> None:
-        if in_notebook() and ends_step(trainer, batch_idx) and max_over_ranks(self._received) == signal.SIGINT:
+    def on_before_backward(self, trainer: Trainer, task: "Task", loss: Any) -> None:
+        task.meeting.tell(signal=self._received)
+
+    def _agreed(self, task: "Task") -> int:
+        """Return the signal that all ranks know of. One that comes after a step's forward pass waits for the next."""
+        return int(max(task.meeting.heard("signal", alone=self._received)))
+
+    def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
+        if in_notebook() and ends_step(trainer, batch_idx) and self._agreed(task) == signal.SIGINT:
             say(f"Interrupted at step {trainer.global_step:,}. The model is usable, and another fit goes on from it.")
             trainer.should_stop = True
 
-    def on_train_batch_start(self, trainer: Trainer, task: LightningModule, batch: Batch, batch_idx: int) -> None:
-        number = int(max_over_ranks(self._received)) if starts_step(trainer, batch_idx) else 0
+    def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
+        number = self._agreed(task) if starts_step(trainer, batch_idx) else 0
         if _ends_program(number):
             say(f"Stopped by {signal.Signals(number).name} at step {trainer.global_step:,}. {_save(trainer)}")
             _exit(number)

@@ -30,6 +30,18 @@ def on_signal(trainer: Trainer, handler: Callable[..., None]) -> None:
     trainer._signal_connector._sigterm_notifier_fn = handler  # type: ignore[method-assign]
 
 
+def skip_broadcasts(trainer: Trainer) -> None:
+    """Stop Lightning's own two in each step: of SIGTERM, and of `max_time`. A task's `meeting` carries both."""
+    trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = _nothing  # type: ignore[method-assign]
+    for timer in trainer.callbacks:  # type: ignore[attr-defined]
+        if isinstance(timer, Timer):
+            timer._interval = ""  # neither each step nor each epoch
+
+
+def _nothing() -> None:
+    pass
+
+
 def is_tuning(trainer: Trainer) -> bool:
     """Whether the learning rate finder is at work. It takes all other callbacks away, and expects to diverge."""
     return any(isinstance(each, _LRCallback) for each in trainer.callbacks)  # type: ignore[attr-defined]

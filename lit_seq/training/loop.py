@@ -4,6 +4,8 @@ from typing import TypeVar
 
 from lightning.pytorch import Callback, Trainer
 
+from lit_seq.training.lightning_internals import batches_begun
+
 C = TypeVar("C", bound=Callback)
 
 
@@ -20,6 +22,11 @@ def starts_step(trainer: Trainer, batch_index: int) -> bool:
 def ends_step(trainer: Trainer, batch_index: int) -> bool:
     """Whether the optimizer steps after this batch."""
     return starts_step(trainer, batch_index + 1) or batch_index + 1 == trainer.num_training_batches
+
+
+def in_last_batch_of_step(trainer: Trainer) -> bool:
+    """Whether the optimizer steps after the batch that is being trained on."""
+    return ends_step(trainer, batches_begun(trainer) - 1)
 
 
 def epochs_before_step(trainer: Trainer, batch_index: int) -> float:

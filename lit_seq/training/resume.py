@@ -97,6 +97,12 @@ class ExactResume(Callback):
         seed_device(seed_from(*place), task.device)
 
 
+def saved_precision(checkpoint: dict[str, Any]) -> str:
+    """Return the precision in which a checkpoint's run was trained."""
+    saved = checkpoint.get("callbacks", {}).get(ExactResume.__name__, {})
+    return saved.get("layout", {}).get("precision", "32-true")
+
+
 def _require_alike(view: dict[str, Any]) -> None:
     first, *others = gather(view)
     for rank, other in enumerate(others, 1):

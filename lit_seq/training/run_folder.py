@@ -6,7 +6,6 @@ import os
 import shlex
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +19,7 @@ from lit_seq.batch import Batch
 from lit_seq.errors import UserError, require, require_not_negative, require_positive
 from lit_seq.files import local_path, replacing
 from lit_seq.messages import say, warn
-from lit_seq.ranks import gather, max_over_ranks
+from lit_seq.ranks import gather
 from lit_seq.scoring.metrics import HIGHER_IS_BETTER
 from lit_seq.training.budget import budget_of
 from lit_seq.training.loop import ends_step, starts_step
@@ -166,18 +165,18 @@ class RunFolder(Checkpoint):
                 file.write(_CONFIG_HEADER)
                 config = self.config or {"model": task.describe()}
                 yaml.safe_dump(config, file, sort_keys=False, allow_unicode=True, encoding="utf-8")
-        self._saved_at, self._trained = time.monotonic(), True
+        self._saved_at, self._trained = budget_of(trainer).agreed_seconds(trainer), True
 
     def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
         if starts_step(trainer, batch_idx):
-            waited = max_over_ranks(time.monotonic() - self._saved_at)
+            waited = budget_of(trainer).agreed_seconds(trainer) - self._saved_at
             if self._validated or waited >= self.save_every:
                 self.save_last(trainer)
 
     def save_last(self, trainer: Trainer) -> None:
         """Write `last.ckpt`. All ranks must call this."""
         trainer.save_checkpoint(self.folder / "last.ckpt")
-        self._saved_at, self._validated = time.monotonic(), False
+        self._saved_at, self._validated = budget_of(trainer).settle_seconds(), False
         if trainer.is_global_zero:  # only now, since the previous `last.ckpt` still counted on them
             kept = {self.path_of(step) for step, _ in self.best}
             for file in set(self.folder.glob("step-[0-9]*.ckpt")) - kept if self.keep > 1 else ():

@@ -8,6 +8,7 @@ from lightning import Callback
 
 import lit_seq
 from lit_seq import UserError
+from lit_seq.training.budget import budget_of
 from tests import toys
 from tests.runs import harness
 
@@ -98,3 +99,36 @@ def test_the_runs_seed_decides_the_order_of_the_examples():
         return _rows(seen.trained)
 
     assert order(1) == order(1) != order(2)
+
+
+def test_a_step_has_one_collective_beside_the_gradients_and_does_not_wait_for_it(tmp_path):
+    def run():
+        calls = []
+
+        def watch(name, collective):
+            def noted(*arguments, **settings):
+                if trainer.global_step in (2, 3):
+                    calls.append((name, settings.get("async_op")))
+                return collective(*arguments, **settings)
+
+            return noted
+
+        for name in ("all_reduce", "broadcast", "barrier", "all_gather", "all_gather_object", "broadcast_object_list"):
+            setattr(torch.distributed, name, watch(name, getattr(torch.distributed, name)))
+        settings = {"max_time": "00:01:00:00", "val_check_interval": "00:00:10:00", "accumulate_grad_batches": 2}
+        trainer = harness.trainer(max_steps=6, callbacks=[lit_seq.RunFolder(tmp_path)], **settings)
+        trainer.fit(toys.translator(), toys.pair_data(300))
+        return calls
+
+    assert harness.on_ranks(2, run) == [[("all_reduce", True)] * 2] * 2
+
+
+def test_ranks_whose_clocks_differ_end_a_time_budget_together_and_validate(tmp_path):
+    def lose_time(trainer, task):
+        budget_of(trainer)._earlier_seconds += 3600
+
+    def run():
+        late = harness.At(3, lose_time, rank=1)
+        return harness.fit(tmp_path, harness.toy_translation, late, max_time="00:00:30:00").global_step
+
+    assert harness.on_ranks(2, run) == [3, 3] and harness.validated_steps(tmp_path) == [3]

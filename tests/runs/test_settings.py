@@ -162,8 +162,9 @@ def test_an_optimizer_that_is_no_argument_of_a_subclass_is_recorded(tmp_path):
 
 def test_a_run_whose_callback_varies_a_setting_resumes_from_its_own_script(tmp_path):
     annealing = LambdaCallback(on_train_batch_start=lambda trainer, task, *_: setattr(task, "weight", 0.5))
-    path = _saved(OwnRate(), tmp_path / "x.ckpt", callbacks=[annealing])
-    (trainer := toys.trainer(max_steps=2, callbacks=[annealing])).fit(OwnRate(), toys.text_data(), ckpt_path=path)
+    settings = {"callbacks": [annealing], "enable_checkpointing": False}
+    path = _saved(OwnRate(), tmp_path / "x.ckpt", **settings)
+    (trainer := toys.trainer(max_steps=2, **settings)).fit(OwnRate(), toys.text_data(), ckpt_path=path)
     assert trainer.global_step == 2
     with pytest.raises(UserError, match=r"lr was 0\.5"):
         toys.trainer(max_steps=2).fit(OwnRate(0.1), toys.text_data(), ckpt_path=path)

@@ -36,6 +36,8 @@ def test_the_entries_are_those_that_are_documented(saved):
         "format",
         "version",
         "model",
+        "optimization",
+        "varied",
         "schedule",
         "tokens_seen",
         "add_ons",

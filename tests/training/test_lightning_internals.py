@@ -70,6 +70,15 @@ def test_the_times_of_a_trainer():
     assert (internals.allowed_seconds(plain), internals.seconds_between_validations(plain)) == (None, None)
 
 
+def test_the_broadcasts_of_each_step_are_skipped():
+    loop = toys.trainer().fit_loop.epoch_loop
+    assert "self._broadcast_sigterm_tensor()" in inspect.getsource(loop.advance)
+    late = after_batch(lambda trainer: setattr(trainer.callbacks[-1], "_offset", 100))
+    settings = {"max_time": "00:00:01:00", "max_steps": 6}
+    assert len(fit(late, **settings).trained) == 1
+    assert len(fit(late, change=internals.skip_broadcasts, **settings).trained) == 6
+
+
 def test_a_changed_budget_is_obeyed():
     def change(trainer):
         internals.lift_max_epochs(trainer)
