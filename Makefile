@@ -4,10 +4,13 @@ BIN := .venv/bin
 LOWEST ?= .venv/lowest
 TORCH ?= $(shell grep '^torch==' constraints.txt)
 
-.PHONY: demo test test-lowest
+.PHONY: demo check-machine test test-lowest
 
 demo: .venv/.package
 	$(BIN)/lit-seq demo
+
+check-machine: .venv/.package
+	$(BIN)/python scripts/benchmarks/machine.py
 
 test: .venv/.development
 	$(BIN)/ruff check .

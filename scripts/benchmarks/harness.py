@@ -35,15 +35,20 @@ def make_parser(description: str | None, corpus: str, contestants: Sequence[str]
     return parser
 
 
+def is_installed(name: str, *requirements: str) -> bool:
+    """Whether `environment` would find these requirements in place."""
+    stamp = WORK / "environments" / name / "requirements.txt"
+    return stamp.exists() and stamp.read_text().split() == list(requirements)
+
+
 def environment(name: str, *requirements: str) -> Path:
     """Install `requirements` in a virtual environment of their own, once, and return its `bin` folder."""
     folder = WORK / "environments" / name
-    stamp = folder / "requirements.txt"
-    if not stamp.exists() or stamp.read_text().split() != list(requirements):
+    if not is_installed(name, *requirements):
         print(f"Installing {' '.join(requirements)} in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "--quiet", *requirements], check=True)
-        stamp.write_text("\n".join(requirements))
+        (folder / "requirements.txt").write_text("\n".join(requirements))
     return folder / "bin"
 
 

@@ -25,6 +25,7 @@ class Shape:
 
 REFERENCE = Shape(encoder_layers=3, decoder_layers=3, dim=256, feed_forward_dim=1024, pieces=8000, inner_dropout=0.1)
 TINY = Shape(encoder_layers=3, decoder_layers=2, dim=128, feed_forward_dim=512, pieces=4000, inner_dropout=0.0)
+BASE = Shape(6, 6, dim=512, feed_forward_dim=2048, pieces=8000, inner_dropout=0.1, heads=8)
 
 
 @dataclass(frozen=True)
