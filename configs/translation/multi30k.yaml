@@ -15,6 +15,7 @@ model:
         dropout: 0.3
         dropout_warmup: 20
     label_smoothing: 0.1
+    head_start: false  # it pays in short runs, and has not been measured in one as long as this
     optimizer:
       class_path: lit_seq.Muon
       init_args:

@@ -60,6 +60,10 @@ class TokenStore:
         """Return the ids of one line, without its `EOS`."""
         return self.ids[self._ends[row] - self.lengths[row] : self._ends[row] - 1].tolist()
 
+    def starts(self, rows: np.ndarray) -> np.ndarray:
+        """Return where in `ids` the lines `rows` begin."""
+        return self._ends[rows] - self.lengths[rows]
+
     def places(self, rows: np.ndarray, width: int) -> np.ndarray:
         """Return where in `ids` the first `width` tokens (B, T) of the lines `rows` are. Padding repeats the `EOS`."""
         ends = self._ends[rows, None]

@@ -274,9 +274,13 @@ class Task(Part, LightningModule, ABC):
         new, known = self.vocabulary is None, self.vocabulary or found
         self.bind(dataclasses.replace(known, longest=max(known.longest, found.longest)))
         if new:
-            self.embeddings.read_files(self.bound)
+            self.start_weights()
         self.start_run()
         self.trainer.precision_plugin.convert_module(self)  # now, before weights are loaded into it or it is copied
+
+    def start_weights(self) -> None:
+        """Set the weights of a new model that has just met its data. Other ranks then get those of the first."""
+        self.embeddings.read_files(self.bound)
 
     def start_run(self) -> None:
         """Forget any earlier run. The checkpoint of a resumed one is loaded after this."""

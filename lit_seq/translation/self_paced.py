@@ -37,6 +37,7 @@ class SelfPacedTranslator(Translator):
         valid_beam: int = 1,
         test_beam: int = 5,
         compile: bool = False,
+        head_start: bool = True,
     ) -> None:
         super().__init__(
             network,
@@ -49,4 +50,5 @@ class SelfPacedTranslator(Translator):
             valid_beam=valid_beam,
             test_beam=test_beam,
             compile=compile,
+            head_start=head_start,
         )

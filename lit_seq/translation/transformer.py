@@ -1,5 +1,6 @@
 """The Transformer encoder-decoder."""
 
+import torch
 from torch import Tensor
 
 from lit_seq.errors import require_not_negative, require_positive
@@ -62,6 +63,16 @@ class Transformer(EncoderDecoder):
         self.encoder = Stack(shape, positions, [Block(shape, causal=False, cross=False) for _ in range(encoder_layers)])
         self.decoder = Stack(shape, positions, [Block(shape, causal=True, cross=True) for _ in range(decoder_layers)])
         initialize(self, init)
+        self._first_norms = self._norms() if init == "torch" else None
+
+    def _norms(self) -> Tensor:
+        return torch.stack([weight.detach().cpu().double().norm() for weight in self.parameters()])
+
+    def is_as_torch_made_it(self) -> bool:
+        """Whether no `init` was chosen, and no weight has been set, added or frozen since."""
+        first, now = self._first_norms, self._norms()
+        is_same = first is not None and first.shape == now.shape and first.allclose(now)
+        return is_same and all(weight.requires_grad for weight in self.parameters())
 
     def encode(self, x: Tensor, mask: Tensor) -> Memory:
         packing = Packing(x.shape, mask)

@@ -30,6 +30,7 @@ from lit_seq.tokenization.segments import as_lines, one_line
 from lit_seq.training.samples import Sample
 from lit_seq.translation.attention import Attention, attention_to_source
 from lit_seq.translation.ensemble import Ensemble
+from lit_seq.translation.head_start import can_take_head_start, give_head_start
 from lit_seq.translation.teaching import augmenter_for, with_habits
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.translating import Translation, texts_of
@@ -47,6 +48,8 @@ class Translator(NextTokenTask):
         label_smoothing: The share of each target that training spreads over the vocabulary.
         valid_beam: The beam for validation BLEU.
         test_beam: The beam for test BLEU and for `predict`.
+        head_start: Start a new pre-norm `Transformer` from counts of the training pairs, unless you have chosen its
+            `init`, its weights or `vectors`.
 
     Attributes:
         bleu_signature: sacreBLEU's signature for the latest validation or test.
@@ -72,12 +75,13 @@ class Translator(NextTokenTask):
         valid_beam: int = 1,
         test_beam: int = 5,
         compile: bool = False,
+        head_start: bool = True,
     ) -> None:
         require_kind("network", network, EncoderDecoder)
         require_positive(valid_beam=valid_beam, test_beam=test_beam)
         require_at_most(MAX_WIDTH, valid_beam=valid_beam, test_beam=test_beam)
         super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
-        self.valid_beam, self.test_beam = valid_beam, test_beam
+        self.valid_beam, self.test_beam, self.head_start = valid_beam, test_beam, head_start
         self.bleu_signature: str | None = None
         self._translated: list[tuple[Example, str]] = []
 
@@ -85,6 +89,12 @@ class Translator(NextTokenTask):
         assert batch.source is not None and batch.source_mask is not None
         memory = self.network.encode(self.embeddings.of_source(batch.source), batch.source_mask)
         return self.network.decode(self.embeddings.of_target(batch.inputs), memory, state, batch.mask)
+
+    def start_weights(self) -> None:
+        super().start_weights()
+        network = self.network
+        if self.head_start and type(network) is Transformer and can_take_head_start(network, self.embeddings):
+            give_head_start(network, self.embeddings, self.data.train_stores, self.data.selection.rows)
 
     def start_run(self) -> None:
         super().start_run()
