@@ -30,14 +30,15 @@ def _tensors(*nested):
 
 def _is_on_mps(tensor):
     with torch._C.DisableTorchFunction():
-        return getattr(tensor.untyped_storage(), "on_mps", False)
+        return not tensor.is_sparse and getattr(tensor.untyped_storage(), "on_mps", False)
 
 
 def _place(nested, on_mps):
     for tensor in _tensors(nested):
         if on_mps and (tensor.dtype == torch.float64 or tensor.is_complex()):
             raise Refused(f"MPS has no float64, and only some operations on complex numbers: {tensor.dtype}")
-        tensor.untyped_storage().on_mps = on_mps
+        if on_mps or not tensor.is_sparse:  # a sparse one has no storage to mark, and must stay on the host
+            tensor.untyped_storage().on_mps = on_mps
     return nested
 
 

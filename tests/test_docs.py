@@ -93,7 +93,7 @@ def test_a_notebook(corpora, name):
     if name == "translator":
         translations, nbest, report = shown
         model = lit_seq.load("runs/translator")
-        assert len(translations) == 2 and set(" ".join(translations)) <= set(" ".join(toys.lines(200)).upper())
+        assert translations == model.translate(["Ein Hund läuft über die Wiese.", "Zwei Kinder spielen am Strand."])
         assert len(set(nbest)) == 3 and nbest == sorted(nbest, key=lambda each: -each[1])
         assert nbest[0][0] == model.translate(["Eine Frau liest ein Buch."])[0]
         check_report(report, "runs/translator")

@@ -29,7 +29,7 @@ def neighbour_vectors(store: TokenStore, rows: np.ndarray, dim: int) -> Tensor:
     ratio = together / np.bincount(tokens, together)[tokens] / (of_context / of_context.sum())[contexts]
     information = _sparse(tokens, contexts, np.log(ratio.clip(min=1)), (size, 2 * size))
     left, _, _ = torch.svd_lowrank(information, min(dim, size))
-    vectors = normalize(left @ nn.init.orthogonal_(torch.empty(left.shape[1], dim)))
+    vectors = normalize(left @ nn.init.orthogonal_(left.new_empty(left.shape[1], dim)))
     is_seen = torch.from_numpy(np.bincount(ids, minlength=size) > 0)
     return (vectors - vectors[is_seen].mean(0)) * is_seen[:, None]
 

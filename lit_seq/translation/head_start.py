@@ -33,10 +33,11 @@ def can_take_head_start(network: Transformer, embeddings: Embeddings) -> bool:
 @torch.no_grad()
 def give_head_start(network: Transformer, embeddings: Embeddings, stores: list[TokenStore], rows: np.ndarray) -> None:
     """Set the weights from the pairs `rows`. The random numbers are torch's."""
-    _count_vectors(embeddings, *stores, rows=rows[torch.randperm(len(rows)).numpy()])
-    _pass_source_through(network)
-    if network.encoder.positions == "rotary":
-        _attend_to_next(network, _add_previous_token(network))
+    with torch.device("cpu"):  # Lightning has made its own device and precision the default
+        _count_vectors(embeddings, stores[0], stores[1], rows[torch.randperm(len(rows)).numpy()])
+        _pass_source_through(network)
+        if network.encoder.positions == "rotary":
+            _attend_to_next(network, _add_previous_token(network))
 
 
 def _count_vectors(embeddings: Embeddings, sources: TokenStore, targets: TokenStore, rows: np.ndarray) -> None:
@@ -85,7 +86,7 @@ def _add_previous_token(network: Transformer) -> Tensor:
     query = rotate(key, rotations(-1, 1, dim // heads, key))
     projection, values = weight("encoder.blocks.0.attention.query_key_value.weight"), _orthogonal(ones)
     projection[2 * dim :] = values
-    projection -= projection.mean(1, keepdim=True)
+    projection.sub_(projection.mean(1, keepdim=True))
     projection[: 2 * dim] += torch.cat([query, key]).repeat(1, heads).view(-1, 1) / dim
     return weight("encoder.blocks.0.attention.output.weight").copy_(_orthogonal(ones)) @ values
 
@@ -99,4 +100,4 @@ def _attend_to_next(network: Transformer, previous: Tensor) -> None:
 
 
 def _orthogonal(like: Tensor) -> Tensor:
-    return nn.init.orthogonal_(torch.empty(len(like), len(like))).to(like)
+    return nn.init.orthogonal_(torch.empty(len(like), len(like), dtype=torch.float32)).to(like)

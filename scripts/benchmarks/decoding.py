@@ -61,6 +61,7 @@ def report(results: Results) -> None:
     for search, unit in (("beam", "lines/s, beam 5"), ("greedy", "lines/s, greedy")):
         print_medians(results, [PEER, OURS], f"{search}_lines_per_second", unit)
         print_ratios(results, [PEER], f"{search}_lines_per_second")
+    print_medians(results, [PEER, OURS], "mib_over_loading", "peak MiB over loading")
     if results[PEER] and results[OURS]:
         equal = list(map(str.__eq__, results[PEER][-1]["greedy"], results[OURS][-1]["greedy"]))
         print(f"\nEqual greedy lines: {sum(equal):,} of {len(equal):,} ({sum(equal) / len(equal):.1%})")

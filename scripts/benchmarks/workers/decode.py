@@ -4,6 +4,7 @@ The time is from text to text with the model already loaded. Each toolkit runs t
 """
 
 import json
+import resource
 import sys
 import time
 from collections.abc import Callable
@@ -47,10 +48,16 @@ def load_ctranslate2(model: str, device: str, precision: str, workers: str, batc
     return translate
 
 
+def peak_mib() -> float:
+    """Return this process's greatest resident size so far."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
 def main(toolkit: str, source: str, folder: str, *settings: str) -> None:
     """Time both kinds of search, and leave their translations in `folder`."""
     translate = {"lit_seq": load_lit_seq, "ctranslate2": load_ctranslate2}[toolkit](*settings)
     lines = Path(source).read_text(encoding="utf-8").removesuffix("\n").split("\n")
+    loaded = peak_mib()
     translate(lines[:64], 5)  # warm-up
     speeds = {}
     for search, beam in (("beam", 5), ("greedy", 1)):
@@ -58,7 +65,7 @@ def main(toolkit: str, source: str, folder: str, *settings: str) -> None:
         translations = translate(lines, beam)
         speeds[f"{search}_lines_per_second"] = len(lines) / (time.perf_counter() - start)
         Path(folder, f"{search}.txt").write_text("".join(f"{line}\n" for line in translations), encoding="utf-8")
-    print(json.dumps(speeds))
+    print(json.dumps(speeds | {"mib_over_loading": peak_mib() - loaded}))
 
 
 if __name__ == "__main__":
