@@ -1,6 +1,6 @@
 """The Transformer encoder-decoder."""
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from lit_seq.errors import require_not_negative, require_positive
@@ -65,13 +65,13 @@ class Transformer(EncoderDecoder):
         initialize(self, init)
         self._first_norms = self._norms() if init == "torch" else None
 
-    def _norms(self) -> Tensor:
-        return torch.stack([weight.detach().cpu().double().norm() for weight in self.parameters()])
+    def _norms(self) -> list[float]:
+        return [weight.detach().cpu().double().norm().item() for weight in self.parameters()]
 
     def is_as_torch_made_it(self) -> bool:
         """Whether no `init` was chosen, and no weight has been set, added or frozen since."""
         first, now = self._first_norms, self._norms()
-        is_same = first is not None and first.shape == now.shape and first.allclose(now)
+        is_same = first is not None and len(first) == len(now) and np.allclose(first, now)
         return is_same and all(weight.requires_grad for weight in self.parameters())
 
     def encode(self, x: Tensor, mask: Tensor) -> Memory:
