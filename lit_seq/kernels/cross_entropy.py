@@ -13,6 +13,7 @@ from torch import Tensor
 from lit_seq.kernels.paths import takes_cpu_path
 
 _CPU_CHUNK = 2**21  # logits held at once: enough for efficient products, few enough to stay in cache
+_LARGEST_CPU_CHUNK = 2**23  # each chunk also passes over the whole table, so a wide one is worth more rows
 _GPU_CHUNK = 2**27
 _FEWEST_ROWS = 256
 _LEAST_PROBABILITY = 1e-30
@@ -40,7 +41,8 @@ def cross_entropy(
 
 def row_chunks(hidden: Tensor, vocabulary: int) -> Iterator[slice]:
     """Yield runs of rows whose logits are small enough to hold at once."""
-    most = (_CPU_CHUNK if takes_cpu_path(hidden.device) else _GPU_CHUNK) // vocabulary
+    on_cpu = min(max(_CPU_CHUNK, 4 * hidden.shape[1] * vocabulary), _LARGEST_CPU_CHUNK)
+    most = (on_cpu if takes_cpu_path(hidden.device) else _GPU_CHUNK) // vocabulary
     rows = max(_FEWEST_ROWS, most - most % _FEWEST_ROWS)
     return (slice(start, start + rows) for start in range(0, len(hidden), rows))
 
@@ -84,6 +86,8 @@ class _CrossEntropy(torch.autograd.Function):
             table_gradient = torch.empty_like(table) if len(x) else torch.zeros_like(table)
 
             def logits(vectors: Tensor) -> Tensor:
+                if low == x.dtype and takes_cpu_path(x.device):  # `addmm` would write the bias out first
+                    return (vectors @ low_table.T).add_(low_bias)
                 return precise(torch.addmm(low_bias, vectors, low_table.T))
 
             for rows in row_chunks(x, len(table)):
