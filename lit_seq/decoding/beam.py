@@ -145,6 +145,7 @@ def beam_search(
                 waiting = stepper, beams
                 break
             advance(stepper, beams)
+        del stepper  # and its cache, before the next one is made
     while waiting and waiting[1]:
         advance(*waiting)
     return [sorted(found, key=lambda hypothesis: -hypothesis.score)[:nbest] for found in finished]

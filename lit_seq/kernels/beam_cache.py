@@ -4,12 +4,22 @@ Each key and value is written once, beside those of the sentence's other hypothe
 of a sentence are K queries on all of them, and a mask shows each only its own ancestors.
 """
 
+import math
+import mmap
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from lit_seq.kernels.packing import Packing
+
+
+def make_room(like: Tensor, *shape: int) -> Tensor:
+    """Return an empty tensor. On the CPU it takes memory only where it is written: few searches use all their steps."""
+    if like.device.type != "cpu":
+        return like.new_empty(shape)
+    pages = mmap.mmap(-1, math.prod(shape) * like.element_size(), access=mmap.ACCESS_COPY)
+    return torch.frombuffer(pages, dtype=like.dtype).view(shape)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 
 import torch
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
 @functools.cache
@@ -32,6 +32,7 @@ def _keep_freed_memory() -> None:
         for mebibytes in (32, 128):  # older versions allow only the first
             set_option(_MMAP_THRESHOLD, mebibytes * 2**20)
         set_option(_TRIM_THRESHOLD, 2**30)
+        set_option(_ARENA_MAX, 1)  # or each thread would keep what it has freed for itself
 
 
 def fast_matmul() -> AbstractContextManager[None]:

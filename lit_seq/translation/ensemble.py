@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,7 +18,9 @@ from lit_seq.decoding.mbr import pairwise_chrf, rank_by_risk
 from lit_seq.decoding.options import Search
 from lit_seq.decoding.sampling import sample_lines
 from lit_seq.decoding.stepper import Stepper
+from lit_seq.decoding.workers import side_by_side
 from lit_seq.errors import require
+from lit_seq.kernels.paths import takes_cpu_path
 from lit_seq.networks.interfaces import EncoderDecoder
 from lit_seq.networks.modes import inference
 from lit_seq.scoring.confidence import sample_log_probs
@@ -25,14 +28,17 @@ from lit_seq.seeds import seed_from
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.translation.steppers import EnsembleStepper, TranslationStepper
 from lit_seq.translation.text.editor import Editor, TextOptions
+from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.transformer_stepper import TransformerStepper
-from lit_seq.translation.translating import Request, Translation, texts_of, translate_lines
+from lit_seq.translation.translating import SEARCH_TOKENS, Request, Translation, texts_of, translate_lines
 
 if TYPE_CHECKING:
     from lit_seq.translation.translator import Translator
 
 _DRAWS = 10
 _FORCED_TOKENS = 4096
+_CACHED_VALUES = 2_300_000  # tokens, times the width, times the layers
+_FEWEST_SEARCH_TOKENS = 3000
 _one_visible_line = functools.lru_cache(maxsize=4)(OneVisibleLine.of)
 
 
@@ -77,7 +83,8 @@ class Ensemble:
         with contextlib.ExitStack() as stack:
             for model in self._models:
                 stack.enter_context(inference(model))
-            found = translate_lines(lines, editor, search, functools.partial(self._find, search), measure)
+            find = functools.partial(self._find, search)
+            found = translate_lines(lines, editor, search, find, measure, self._search_tokens())
         if search.confidence:
             self.add_agreement(
                 lines,
@@ -124,19 +131,39 @@ class Ensemble:
             ]
         requests = [request for batch in batches for request in batch]
         numbers = torch.arange(len(requests), device=self._device).split(list(map(len, batches)))
-        best = beam_search(
-            zip((self._stepper(batch, options.beam) for batch in batches), numbers, strict=True),
-            torch.tensor([request.most for request in requests], device=self._device),
-            options.beam,
-            options.beam if options.mbr else options.nbest or 1,
-            options.penalty,
-            self._rules(options, requests),
-            refill=options.batch_size is None,
-        )
+
+        def search(numbered: Iterable[tuple[list[Request], Tensor]]) -> list[list[Hypothesis]]:
+            return beam_search(
+                ((self._stepper(batch, options.beam), numbers) for batch, numbers in numbered),
+                torch.tensor([request.most for request in requests], device=self._device),
+                options.beam,
+                options.beam if options.mbr else options.nbest or 1,
+                options.penalty,
+                self._rules(options, requests),
+                refill=options.batch_size is None,
+            )
+
+        numbered = list(zip(batches, numbers, strict=True))
+        in_threads = self._is_ours_on_cpu() and options.batch_size is None
+        shares = side_by_side(search, numbered) if in_threads else [search(numbered)]
+        best = [list(itertools.chain(*of_request)) for of_request in zip(*shares, strict=True)]
         if options.mbr:
             drawn = (lines for batch in batches for lines in self._draw(options, batch, options.mbr, options.seed or 0))
             return list(map(self._least_risky, best, drawn))
         return best
+
+    def _is_ours_on_cpu(self) -> bool:
+        """Whether threads can share the models: a user's own layers may keep state."""
+        modules = (type(module).__module__ for model in self._models for module in model.modules())
+        return takes_cpu_path(self._device) and all(name.startswith(("lit_seq.", "torch.")) for name in modules)
+
+    def _search_tokens(self) -> int:
+        """Return the tokens to decode at once. On a CPU, a larger decoder takes fewer."""
+        networks = [model.network for model in self._models]
+        if not takes_cpu_path(self._device) or not all(isinstance(each, Transformer) for each in networks):
+            return SEARCH_TOKENS
+        width = sum(network.dim * len(cast(Transformer, network).decoder.blocks) for network in networks)
+        return min(SEARCH_TOKENS, max(_FEWEST_SEARCH_TOKENS, _CACHED_VALUES // width))
 
     def _draw(self, options: Search, requests: list[Request], count: int, seed: int | None) -> list[list[Hypothesis]]:
         most = torch.tensor([request.most for request in requests], device=self._device)

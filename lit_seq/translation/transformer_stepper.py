@@ -6,16 +6,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lit_seq.kernels.beam_cache import BeamCache, BeamPacking
+from lit_seq.kernels.beam_cache import BeamCache, BeamPacking, make_room
+from lit_seq.kernels.paths import takes_cpu_path
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head
 from lit_seq.layers.stack import Memory
-from lit_seq.networks.state import map_state, select_rows
+from lit_seq.networks.state import select_rows
 from lit_seq.translation.transformer import Transformer
 
+_ENCODED_AT_ONCE = 1024  # tokens
 _WIDEST = 16  # attention's work grows with the square of the beam
 _ROW_MULTIPLE = 16  # oneDNN compiles a kernel for each shape that it meets
-_LEAST_USED = 0.7  # of the sentences in the cache. With fewer still open, they are moved together
+_LEAST_USED = 0.6  # of the sentences in the cache. With fewer still open, they are moved together
 
 
 class TransformerStepper:
@@ -35,9 +37,9 @@ class TransformerStepper:
         steps: int,
     ) -> None:
         self._embeddings, self._decoder, self._head, self._beams = embeddings, network.decoder, head, beams
-        self._memory = map_state(Tensor.contiguous, network.encode(embeddings.of_source(source), mask))
+        self._memory = _encoded(embeddings, network, source, mask)
         self._rooms = [
-            keys.new_empty(2, *keys.shape[:2], steps * beams, keys.shape[3]) for keys, _ in self._memory.blocks
+            make_room(keys, 2, *keys.shape[:2], steps * beams, keys.shape[3]) for keys, _ in self._memory.blocks
         ]
         self._ancestors = mask.new_zeros(len(source), beams, 0)
         self._slots = self._slots_of(torch.arange(len(source), device=source.device), 1)
@@ -70,7 +72,7 @@ class TransformerStepper:
         end, count, others = self._ancestors.shape[2], len(self._ancestors), len(other._ancestors)
         for layer, (ours, theirs) in enumerate(zip(self._rooms, other._rooms, strict=True)):
             _, _, heads, size, width = ours.shape
-            self._rooms[layer] = room = ours.new_empty(2, count + others, heads, max(size, theirs.shape[3]), width)
+            self._rooms[layer] = room = make_room(ours, 2, count + others, heads, max(size, theirs.shape[3]), width)
             room[:, :count, :, :end], room[:, count:, :, :end] = ours[:, :, :, :end], theirs[:, :, :, :end]
         blocks = zip(self._memory.blocks, other._memory.blocks, strict=True)
         self._memory = Memory(
@@ -85,11 +87,22 @@ class TransformerStepper:
 
     def _drop_finished(self) -> None:
         kept, end = self._slots[:, 0] // self._beams, self._ancestors.shape[2]
-        for room in self._rooms:
-            room[:, : len(kept), :, :end] = room[:, kept, :, :end]
-        self._rooms = [room[:, : len(kept)] for room in self._rooms]
+        for layer, room in enumerate(self._rooms):
+            self._rooms[layer] = make_room(room, 2, len(kept), *room.shape[2:])
+            for side in (0, 1):
+                self._rooms[layer][side, :, :, :end] = room[side, kept, :, :end]
         self._memory, self._ancestors = select_rows((self._memory, self._ancestors), kept)
         self._slots = self._slots_of(torch.arange(len(kept), device=kept.device), self._slots.shape[1])
+
+
+def _encoded(embeddings: Embeddings, network: Transformer, source: Tensor, mask: Tensor) -> Memory:
+    """Encode a few sentences at a time on the CPU, so that the encoder's own values take little memory."""
+    rows = max(1, _ENCODED_AT_ONCE // source.shape[1]) if takes_cpu_path(source.device) else len(source)
+    parts = zip(source.split(rows), mask.split(rows), strict=True)
+    layers = zip(*(network.encode(embeddings.of_source(ids), real).blocks for ids, real in parts), strict=True)
+    return Memory(
+        [(torch.cat([each[0] for each in layer]), torch.cat([each[1] for each in layer])) for layer in layers], mask
+    )
 
 
 def _joined(first: Tensor, second: Tensor, axis: int) -> Tensor:

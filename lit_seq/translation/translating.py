@@ -20,8 +20,9 @@ from lit_seq.tokenization.words import WORD
 from lit_seq.translation.text.editor import Editor, Part
 from lit_seq.translation.text.spans import find_markup, mask
 
-SEARCH_TOKENS = 16384
-"""The most source tokens, times beams, decoded at once."""
+SEARCH_TOKENS = 32_768
+"""The most tokens in a batch of a search."""
+_SOURCE_COST = 3  # the memory of a source, in that of a hypothesis
 
 
 class Request(NamedTuple):
@@ -75,6 +76,7 @@ def translate_lines(
     options: Search,
     find: Find,
     measure: Callable[[list[int], list[int]], Tensor] | None = None,
+    tokens: int = SEARCH_TOKENS,
 ) -> list[Translation]:
     """Return one translation for each line, in order. A blank line stays blank.
 
@@ -84,10 +86,11 @@ def translate_lines(
         options: How to search.
         find: The decoder.
         measure: Returns a target's log-probabilities (M, T) in passes with dropout, given it and its source.
+        tokens: The most in a batch, where a source counts once for each hypothesis, and a few times for itself.
     """
     lines = list(map(one_line, as_lines(lines)))
     parts = list(map(editor.split, lines))
-    found = iter(_translate_parts(parts, editor, options, find))
+    found = iter(_translate_parts(parts, editor, options, find, tokens))
     ranks: list[list[Translation]] = []
     aligned = []
     for line, of_line in zip(lines, parts, strict=True):
@@ -113,7 +116,9 @@ def texts_of(translations: list[Translation]) -> list[str]:
     return [translation["text"] for translation in translations]
 
 
-def _translate_parts(lines: list[list[Part]], editor: Editor, options: Search, find: Find) -> list[list[_Found]]:
+def _translate_parts(
+    lines: list[list[Part]], editor: Editor, options: Search, find: Find, tokens: int
+) -> list[list[_Found]]:
     """Return the translations of all parts of all lines, each part's best first."""
     tokenizer = editor.vocabulary.target
     prefixes = as_lines([options.prefix] * len(lines) if isinstance(options.prefix, str) else options.prefix, "prefix")
@@ -127,7 +132,7 @@ def _translate_parts(lines: list[list[Part]], editor: Editor, options: Search, f
     ]
     asked = [row for row, part in enumerate(parts) if part.ids]
     lengths = [max(len(requests[row].source), requests[row].fewest) for row in asked]
-    planned = length_batches(lengths, SEARCH_TOKENS // options.width, options.batch_size)
+    planned = length_batches(lengths, tokens // (options.width + _SOURCE_COST), options.batch_size)
     batches = [[asked[number] for number in batch] for batch in planned]
     results = find([[requests[row] for row in rows] for rows in batches]) if batches else []
     hypotheses = [(row, each) for row, best in zip(itertools.chain(*batches), results, strict=True) for each in best]

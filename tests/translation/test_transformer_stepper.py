@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import lit_seq
-from lit_seq.translation import transformer_stepper, translating
+from lit_seq.translation import transformer_stepper
 from lit_seq.translation.transformer_stepper import TransformerStepper
 from tests import toys
 
@@ -28,7 +28,7 @@ def test_it_finds_what_the_plain_stepper_does(unsure, options, monkeypatch):
     joins, join = [], TransformerStepper.join
     monkeypatch.setattr(TransformerStepper, "join", lambda *steppers: joins.append(1) or join(*steppers))
     monkeypatch.setattr("lit_seq.decoding.beam._STRAGGLERS", 0.8)
-    monkeypatch.setattr(translating, "SEARCH_TOKENS", 40 * lit_seq.Search(**options).width)
+    monkeypatch.setattr("lit_seq.translation.ensemble.SEARCH_TOKENS", 40 * (lit_seq.Search(**options).width + 3))
 
     def found():
         lines = [each for best in unsure.search(LINES, **options) for each in best.get("nbest", [best])]

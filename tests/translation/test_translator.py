@@ -95,7 +95,7 @@ def test_a_literal_end_of_line_does_not_cut_the_source_short():
 
 
 def test_a_very_long_line_is_translated_whole_with_a_warning(copy_model, monkeypatch):
-    monkeypatch.setattr("lit_seq.translation.translating.SEARCH_TOKENS", 1000)
+    monkeypatch.setattr("lit_seq.translation.ensemble.SEARCH_TOKENS", 1000)
     line = " ".join(toys.WORDS * 625)
     with pytest.warns(UserWarning, match="split"):
         before, long, after = copy_model.translate(["ant", line, "bee"], beam=1)
