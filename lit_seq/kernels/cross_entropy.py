@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from lit_seq.kernels.paths import takes_cpu_path
@@ -52,6 +53,13 @@ def precise(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
+def logits_of(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`F.linear`, in float32 at least. On the CPU that would first write the bias out, in a slow pass of its own."""
+    if takes_cpu_path(hidden.device) and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
+        return F.linear(hidden, weight).add_(bias)
+    return precise(F.linear(hidden, weight, bias))
+
+
 def log_softmax_(logits: Tensor) -> Tensor:
     """Write the log-softmax over `logits` (N, V), unless autograd needs them or MPS might read what it has written."""
     if logits.requires_grad or logits.device.type == "mps":
@@ -86,9 +94,7 @@ class _CrossEntropy(torch.autograd.Function):
             table_gradient = torch.empty_like(table) if len(x) else torch.zeros_like(table)
 
             def logits(vectors: Tensor) -> Tensor:
-                if low == x.dtype and takes_cpu_path(x.device):  # `addmm` would write the bias out first
-                    return (vectors @ low_table.T).add_(low_bias)
-                return precise(torch.addmm(low_bias, vectors, low_table.T))
+                return logits_of(vectors, low_table, low_bias)
 
             for rows in row_chunks(x, len(table)):
                 gold = targets[rows, None]

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lit_seq.errors import require, require_choice
-from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, precise, row_chunks
+from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, logits_of, row_chunks
 from lit_seq.kernels.paths import compiled, takes_cpu_path
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.part import Part
@@ -76,7 +76,7 @@ class Softmax(Head):
         self.bias = nn.Parameter((log_counts - log_counts.mean()) * self.frequency_bias)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
-        return log_softmax_(precise(F.linear(hidden, self.weight, self.bias)))
+        return log_softmax_(logits_of(hidden, self.weight, self.bias))
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
         loss, nll, _ = cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)

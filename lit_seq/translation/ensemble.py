@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 _DRAWS = 10
 _FORCED_TOKENS = 4096
 _CACHED_VALUES = 2_300_000  # tokens, times the width, times the layers
-_FEWEST_SEARCH_TOKENS = 3000
+_FEWEST_SEARCH_TOKENS = 4400
 _one_visible_line = functools.lru_cache(maxsize=4)(OneVisibleLine.of)
 
 

@@ -33,6 +33,7 @@ from shapes import BASE, TINY, Shape
 
 import lit_seq
 from lit_seq.cli import main as cli
+from lit_seq.cli.quiet import quieten
 from lit_seq.kernels.matmul import has_fast_bfloat16
 from lit_seq.recipes import recipe_files
 
@@ -146,6 +147,7 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true", help="also train through torch.compile, which takes minutes")
     parser.add_argument("--install-eole", action="store_true", help="first install Eole, which needs the network")
     options = parser.parse_args()
+    quieten()
     if options.install_eole:
         environment("eole", *eole_peer.REQUIREMENTS)
     start, device, on_gpu = time.monotonic(), options.device, options.device == "cuda"

@@ -2,7 +2,7 @@
 
     python scripts/benchmarks/time_to_bleu.py --data data/multi30k
 
-Marian's learning rate and batch size are the best of six short trials, and its length penalty the best of four, all on
+Marian's learning rate is the better of two short trials, and its length penalty the best of four, all on
 validation data. lit_seq's schedule follows its budget, so each of its points is a run of its own. BLEU is cased
 sacreBLEU on test2016 with a beam of 5, and seconds leave out start-up and scoring.
 """
@@ -47,7 +47,7 @@ class Recipe(NamedTuple):
         return f"--mini-batch-words {self.batch_tokens} {schedule} --exponential-smoothing 1e-4"
 
 
-RECIPES = [Recipe(2048, rate) for rate in (0.002, 0.004, 0.008, 0.016)] + [Recipe(1024, 0.004), Recipe(1024, 0.008)]
+RECIPES = [Recipe(1024, 0.004), Recipe(1024, 0.008)]
 
 
 def bleu(translations: list[str], data: Path, split: str = TEST) -> float:
