@@ -1,12 +1,16 @@
 """Agreement among ranks on values that live on the host. With one process, each call is a no-op."""
 
+import atexit
 import functools
+import time
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
 T = TypeVar("T")
+
+_SECONDS_TO_LET_GO = 0.3
 
 
 def _several() -> bool:
@@ -21,6 +25,12 @@ def _gloo_beside(world: Any) -> Any:
 def host_group() -> Any:
     """Return a process group for CPU tensors. Going through NCCL would make the host wait for the GPU."""
     return _gloo_beside(dist.group.WORLD) if _several() and dist.get_backend() != "gloo" else None
+
+
+@functools.cache
+def linger_at_exit() -> None:
+    """Let gloo's threads drop the tensors of the last collective. If Python is ending by then, the process aborts."""
+    atexit.register(time.sleep, _SECONDS_TO_LET_GO)
 
 
 def sum_over_ranks(value: float) -> float:

@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 from lit_seq.batch import Batch
 from lit_seq.messages import in_notebook, say
-from lit_seq.ranks import max_over_ranks
+from lit_seq.ranks import linger_at_exit, max_over_ranks
 from lit_seq.training.lightning_internals import on_signal
 from lit_seq.training.loop import callbacks_of, ends_step, starts_step
 from lit_seq.training.run_folder import RunFolder
@@ -45,6 +45,8 @@ class Interruptions(Callback):
 
     def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         on_signal(trainer, self.note if stage == "fit" else _exit)
+        if trainer.world_size > 1:
+            linger_at_exit()
 
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         if threading.current_thread() is threading.main_thread():
