@@ -20,6 +20,7 @@ from lit_seq.decoding.sampling import sample_lines
 from lit_seq.decoding.stepper import Stepper
 from lit_seq.decoding.workers import side_by_side
 from lit_seq.errors import require
+from lit_seq.kernels.matmul import by_columns
 from lit_seq.kernels.paths import takes_cpu_path
 from lit_seq.networks.interfaces import EncoderDecoder
 from lit_seq.networks.modes import inference
@@ -144,8 +145,11 @@ class Ensemble:
             )
 
         numbered = list(zip(batches, numbers, strict=True))
-        in_threads = self._is_ours_on_cpu() and options.batch_size is None
-        shares = side_by_side(search, numbered) if in_threads else [search(numbered)]
+        if len(batches) > 1 and options.batch_size is None and self._is_ours_on_cpu():
+            with by_columns(weight for model in self._models for weight in _decoding_weights(model)):
+                shares = side_by_side(search, numbered)
+        else:
+            shares = [search(numbered)]
         best = [list(itertools.chain(*of_request)) for of_request in zip(*shares, strict=True)]
         if options.mbr:
             drawn = (lines for batch in batches for lines in self._draw(options, batch, options.mbr, options.seed or 0))
@@ -193,6 +197,10 @@ class Ensemble:
         candidates = best + drawn
         texts = [self._vocabulary.target.decode(each.ids) for each in candidates]
         return [candidates[index] for index in rank_by_risk(texts, texts[len(best) :])]
+
+
+def _decoding_weights(model: "Translator") -> list[Tensor]:
+    return [*getattr(model.network, "decoder", model.network).parameters(), *model.head.parameters()]
 
 
 def _seed_for(request: Request, seed: int | None) -> int:
