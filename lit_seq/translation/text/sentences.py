@@ -8,7 +8,8 @@ import sentencex
 from lit_seq.translation.text.scripts import CJK, UNSPACED, Range, pattern
 from lit_seq.translation.text.spans import SILENT, Kind, Span, find_markup, is_block, is_line_break, mask
 
-_AS_PROSE = str.maketrans({kind.value: " " if kind.value in SILENT else "X" for kind in Kind})
+_LETTER = "ŋ"  # stands for a span's characters. Unlike X, it makes no numeral, initial or abbreviation
+_AS_PROSE = str.maketrans({kind.value: " " if kind.value in SILENT else _LETTER for kind in Kind})
 _TRAILING = pattern(rf"[\s{Kind.CLOSING.value}{Kind.ORNAMENT.value}]*")
 _AFTER_STOP = pattern(r"(?<=[.!?])\s++\p{Ll}")
 _GOES_ON = pattern(rf"[\s{SILENT}]{{0,100}}+[\p{{Ll}},]")
@@ -31,8 +32,10 @@ def split_sentences(line: str, spans: Sequence[Span], language: str, at_stops: b
         for span in spans:  # an ordinal or an abbreviation shows only in its own characters
             if span.kind is Kind.NUMBER:
                 prose[span.start : span.end] = span.text
+            elif span.kind.value not in SILENT and span.end - span.start > 1:
+                prose[span.start] = _LETTER.upper()
         text = "".join(prose)
-        if text.islower():  # the rules of some languages look for a capital
+        if masked.islower():  # the rules of some languages look for a capital
             text = _AFTER_STOP.sub(lambda match: match[0][:-1] + match[0][-1].upper()[0], text)
         start, inside = 0, {at for span in spans for at in range(span.start + 1, span.end)}
         for sentence in sentencex.segment(language, text)[:-1]:

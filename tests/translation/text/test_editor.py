@@ -154,6 +154,13 @@ def test_the_model_reads_sentences_like_those_it_was_trained_on():
     ]
 
 
+@pytest.mark.parametrize("language", ["de", "en", "ru"])
+@pytest.mark.parametrize("span", ["%s", "{a}", "{ab}", "$NAME"])
+def test_a_span_ends_or_starts_a_sentence_as_a_word_would(language, span):
+    for line in (f"Ein Hund sieht {span}. Die Katze.", f"Ein Hund. {span} sieht.", f"ein hund {span}. die katze."):
+        assert len(sources(line, vocabulary(language=language))) == 2
+
+
 def test_tags_follow_their_words_and_printf_arguments_keep_their_turn():
     def reordered(_):
         return "The cat \x02 sees a dog \x01."
