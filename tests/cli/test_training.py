@@ -161,7 +161,8 @@ def test_a_run_killed_between_its_first_two_checkpoints_goes_on(here):
 
 def test_test_needs_only_a_run_and_prints_its_scores(here, capsys):
     config = (here / "run/config.yaml").read_text()
-    run("test --ckpt_path run --data.test valid --model.test_beam 1")
+    precision = yaml.safe_load(config)["trainer"]["precision"]  # which `fit` chose by the processor
+    run(f"test --ckpt_path run --data.test valid --model.test_beam 1 --trainer.precision {precision}")
     table = capsys.readouterr().out
     (loss,) = (line.split()[-1] for line in table.replace("│", " ").splitlines() if "test_loss" in line)
     assert float(loss) == pytest.approx(float(harness.rows(here / "run")[-1]["val_loss"]))
