@@ -28,6 +28,7 @@ class Part:
 
     _arguments: dict[str, Any]
     _fixed: tuple[str, ...] = ()  # the settings that shape its weights
+    inherited: frozenset[str] = frozenset()  # the settings that came with trained weights, and have not been set since
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -49,7 +50,7 @@ class Part:
             with own_randomness():
                 kind(**arguments)  # which refuses a bad value
         if is_read:
-            self._arguments = arguments
+            self._arguments, self.inherited = arguments, self.inherited - {name}
 
     def describe(self) -> Description:
         """Return the class's public name and every argument, defaults included, as plain values."""

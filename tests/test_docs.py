@@ -97,6 +97,12 @@ def test_a_notebook(corpora, name):
         assert len(set(nbest)) == 3 and nbest == sorted(nbest, key=lambda each: -each[1])
         assert nbest[0][0] == model.translate(["Eine Frau liest ein Buch."])[0]
         check_report(report, "runs/translator")
+    elif name == "few-pairs":
+        report, (forwards, backwards) = shown
+        check_report(report, "runs/pairs", "runs/back-translated")
+        model = lit_seq.load("runs/back-translated")
+        assert forwards == model.translate(["Ein Hund läuft über die Wiese."], to="en")
+        assert backwards == model.translate(["Two children play on the beach."], to="de")
     elif name == "self-paced":
         report, table, (confidence, words) = shown
         check_report(report, "runs/plain", "runs/self-paced")

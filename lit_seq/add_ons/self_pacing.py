@@ -60,6 +60,7 @@ class SelfPacing(AddOn):
         if self.refresh > 1:
             steady = not task.data.running and not getattr(task.data, "subword_dropout", 0)
             require(steady, "refresh remembers each line's tokens, so it takes no running text and no subword_dropout.")
+            require(not task.data.has("monolingual"), "refresh remembers each line, so it takes no monolingual text.")
             self._remembered = np.zeros(len(task.data.train_stores[-1].ids), np.float16)
 
     def start_epoch(self, task: Task) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import lit_seq
@@ -52,6 +53,23 @@ def load_model(options: argparse.Namespace, method: str, path: str | None = None
 def add_encoding(command: argparse.ArgumentParser) -> None:
     """Give a command `--encoding`."""
     command.add_argument("--encoding", help="the encoding of files that are not UTF-8 and have no byte-order mark")
+
+
+def add_groups(command: argparse.ArgumentParser, member: str) -> None:
+    """Give a command `--group`."""
+    meaning = "a name, and what differs only in its seed; repeat it, and each group is tested against the first"
+    command.add_argument("--group", action="append", nargs="+", default=[], metavar=("NAME", member), help=meaning)
+
+
+def groups_of(options: argparse.Namespace, singles: list[str]) -> dict[str, list[str]]:
+    """Return the members of each `--group`. Without any, there must be `singles`."""
+    require(bool(options.group) != bool(singles), f"Give what to {options.command} either singly or with --group.")
+    groups = {name: members for name, *members in options.group}
+    require(len(groups) == len(options.group), "Two groups have the same name. Give each its own.")
+    for name, members in groups.items():
+        is_member = local_path(name).exists() and local_path(name).parent != Path()
+        require(members and not is_member, f"--group {name}: give a name first, and then the group's members.")
+    return groups
 
 
 def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:

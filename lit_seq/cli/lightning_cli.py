@@ -21,6 +21,7 @@ from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, causes, require
 from lit_seq.tasks.restoring import check_resume, refuse_other_start, take_weights
 from lit_seq.tasks.task import Task
+from lit_seq.training.fine_tuning import inherit, start_fine_tuning
 from lit_seq.training.lightning_internals import ScriptLauncher
 from lit_seq.training.precision import fastest_precision
 from lit_seq.training.progress import Progress
@@ -93,6 +94,7 @@ class Cli(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--out", type=str | None, help="The run folder.")
         parser.add_argument("--init_from", type=str | None, help="The model that `fit` fine-tunes.")
+        parser.add_argument("--extend_vocabulary", type=bool, default=False, help="Give it tokens for the new text.")
         parser.add_class_arguments(RunFolder, skip={"folder"})
         keep_counts_whole(parser)
         self._command_parser = parser
@@ -151,23 +153,40 @@ class Cli(LightningCLI):
         """Find all that can be wrong before other ranks are started."""
         self.model.check_data(self.datamodule)
         if checkpoint := self._sources.checkpoint:
-            if self._sources.resume:
-                check_resume(checkpoint, self.model)
-            take_weights(self.model, checkpoint)
-            self.datamodule.use(self.model.vocabulary)
-            if not self._sources.resume:
-                refuse_other_start(checkpoint, self.model.describe())
-                self.datamodule.refuse_other_tokenizers()
-            if self._folder:
-                self._folder.config["data"] = with_tokenizers_of(self.model.vocabulary, self._folder.config["data"])
+            self._take_up(checkpoint)
             self._sources.checkpoint = None
         cluster = getattr(self.trainer.strategy, "cluster_environment", None)
         if not (cluster and cluster.creates_processes_externally):  # or else they meet first, and then wait for this
             self.datamodule.check(self._options.command)
 
+    def _take_up(self, checkpoint: dict[str, Any]) -> None:
+        model, settings, chosen = self.model, self.config[self._options.command], self._sources.chosen
+        if fine_tunes := self._options.command == "fit" and settings.init_from:
+            rate = not chosen & {"model", "model.optimizer", "model.optimizer.lr"}
+            inherit(model, rate, not any(name == "model" or name.startswith("model.schedule") for name in chosen))
+        if self._sources.resume:
+            check_resume(checkpoint, model)
+        take_weights(model, checkpoint)
+        self.datamodule.use(model.vocabulary)
+        if not self._sources.resume:
+            refuse_other_start(checkpoint, model.describe())
+            self.datamodule.refuse_other_tokenizers()
+        if fine_tunes and not self._sources.resume:
+            if settings.extend_vocabulary:
+                lit_seq.extend_vocabulary(model, self.datamodule)
+                self.datamodule.use(model.vocabulary)
+            start_fine_tuning(model)
+        if self._folder:
+            config = self._folder.config
+            config["data"] = with_tokenizers_of(model.vocabulary, config["data"])
+            for name in {"optimizer", "schedule"} & config["model"]["init_args"].keys() if fine_tunes else ():
+                config["model"]["init_args"][name] = getattr(model, name).describe()
+
     def fit(self, **_: Any) -> None:
         sys.stdout = as_log(sys.stdout)  # `fit` has no results, and Lightning's own progress bars write here
-        check_trainer(self.trainer, self.model.scores)
+        extends, init_from = self.config.fit.extend_vocabulary, self.config.fit.init_from
+        require(init_from or not extends, "--extend_vocabulary needs --init_from, the model to fine-tune.")
+        check_trainer(self.trainer, self.model.scores_on(self.model.check_data(self.datamodule)))
         if self._folder:
             self._prepare_folder(self._folder)
         self._get_ready()

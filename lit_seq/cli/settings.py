@@ -16,7 +16,7 @@ from lit_seq.cli.stored_settings import stored_settings
 from lit_seq.errors import UserError, require
 from lit_seq.files import is_url, local_path
 from lit_seq.readers.lines import read_lines
-from lit_seq.recipes import find_config
+from lit_seq.recipes import find_config, recipe_files
 from lit_seq.tasks.checkpoint import find_checkpoint, read_checkpoint
 from lit_seq.training.run_folder import RunFolder
 
@@ -33,12 +33,14 @@ class Sources:
         out: The run folder of `fit`.
         resume: The checkpoint from which `fit` goes on.
         checkpoint: That checkpoint, or the one whose weights are used.
+        chosen: The dotted names of the settings that come from the user, and not from a recipe or the checkpoint.
     """
 
     arguments: list[str]
     out: Path | None
     resume: str | Path | None
     checkpoint: dict[str, Any] | None
+    chosen: set[str]
 
 
 def gather_sources(options: argparse.Namespace) -> Sources:
@@ -88,7 +90,10 @@ def gather_sources(options: argparse.Namespace) -> Sources:
         arguments += no_budget
     arguments += [f"--{name}={given[name]}" for name in ("out", "init_from") if name in given]
     arguments += ["--help" if flag == "--help-all" else flag for flag in with_tokens_as_text(options.others)]
-    return Sources(arguments, out, resume, checkpoint)
+    own = [config for file, config in zip(files, configs, strict=True) if file not in recipe_files().values()]
+    names = [*flags, *(name for config in own for name in _dotted_names(config))]
+    chosen = {re.sub(r"^--|\.init_args|\.class_path", "", name) for name in names}
+    return Sources(arguments, out, resume, checkpoint, chosen)
 
 
 def _dotted_names(config: dict[str, Any]) -> Iterator[str]:

@@ -20,13 +20,13 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.resume import saved_precision
 from lit_seq.training.run_folder import RunFolder
 
-_OF_THE_RUN = ("seed_everything", "init_from", "monitor", "keep", "save_every")
+_OF_THE_RUN = ("seed_everything", "init_from", "extend_vocabulary", "monitor", "keep", "save_every")
 _OF_THE_TRAINER = (
     *("max_steps", "max_epochs", "max_time", "min_steps", "min_epochs", "log_every_n_steps"),
     *("accumulate_grad_batches", "precision", "gradient_clip_val", "gradient_clip_algorithm"),
     *("val_check_interval", "check_val_every_n_epoch", "limit_train_batches", "limit_val_batches"),
 )
-_SPLITS = ("train", "valid", "test", "predict", "outliers", "lexicon")
+_SPLITS = ("train", "valid", "test", "predict", "outliers", "lexicon", "pairs", "monolingual")
 
 
 def recorded_config(checkpoint: dict[str, Any]) -> dict[str, Any]:

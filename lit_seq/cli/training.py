@@ -34,6 +34,9 @@ settings, each of which a YAML file can also hold:
                                explain the settings, as in --data.help ParallelDataModule"""
 
 _FIT_SETTINGS = """
+  --data.both_ways true, --data.monolingual FILE
+                               also translate backwards; back-translate text in the target language
+  --extend_vocabulary true     with --init_from, add tokens for the new text
   --monitor SCORE              the validation score that picks best.ckpt, such as val_loss
   --keep N                     keep the N best checkpoints (default: 1)
   --save_every SECONDS         the time between writes of last.ckpt (default: 60)"""
@@ -78,7 +81,7 @@ def _run(options: argparse.Namespace) -> None:
 
 def _recipes(options: argparse.Namespace) -> None:
     for name, purpose in purposes().items():
-        print(f"{name:<24}{purpose}")
+        print(f"{name:<25} {purpose}")
 
 
 def _average(options: argparse.Namespace) -> None:

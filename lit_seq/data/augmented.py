@@ -1,6 +1,7 @@
 """Training pairs of which some are rewritten, anew in each epoch, as their batch is made."""
 
 import functools
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -13,14 +14,18 @@ _ROOM = 6  # the tokens by which a pair may grow
 
 
 class Augmenter(Protocol):
-    """What a task offers, as its `augmenter()`, to have its training pairs varied."""
+    """What a task offers, as its `augmenter(language)`, to have its training pairs varied."""
 
     def __call__(self, source: list[int], target: list[int], seed: int) -> tuple[list[int], list[int]]:
         """Return another form of a pair, which depends on these arguments alone. No line has its end."""
 
 
 def augment(
-    stores: list[TokenStore], augmenter: Augmenter, share: float, longest: int, random: np.random.Generator
+    stores: list[TokenStore],
+    augmenter_of: Callable[[int], Augmenter | None],
+    share: float,
+    longest: int,
+    random: np.random.Generator,
 ) -> list[TokenStore]:
     """Return stores that rewrite `share` of the pairs when they are read, and whose lengths leave room for that."""
     is_chosen, seed = random.random(len(stores[0]), np.float32) < share, int(random.integers(2**62))
@@ -29,7 +34,7 @@ def augment(
     @functools.lru_cache(maxsize=4096)  # a batch asks for one side, and then for the other
     def read(row: int) -> list[list[int]]:
         pair = [store.line(row)[: longest - 1] for store in stores]
-        if is_chosen[row]:
+        if is_chosen[row] and (augmenter := augmenter_of(row)):
             varied = augmenter(pair[0], pair[1], seed + row)
             if all(0 < len(ids) < min(longest, max(lengths[0][row], lengths[1][row])) for ids in varied):
                 return list(varied)

@@ -25,6 +25,7 @@ from lit_seq.errors import (
 from lit_seq.messages import counted
 from lit_seq.part import build, plain
 from lit_seq.tokenization.sentence_piece import SentencePiece
+from lit_seq.tokenization.tagged import untagged
 
 _CHOOSE_EXAMPLES = (
     *("min_length", "max_length", "max_ratio", "truncate"),
@@ -100,9 +101,10 @@ class BucketedDataModule(TextDataModule):
                 f"All {counted(len(text.hashes), self.unit)} of {text.name} are empty, or have an empty side. "
                 "Check the files, and `source` and `target` if they name columns.",
             )
+            count = max(self._weighted_corpora()) + 1
             require(
-                self.weights is None or len(self.weights) == len(text.corpora),
-                f"weights needs one number for each corpus of train, which has {len(text.corpora)}: {text.name}.",
+                self.weights is None or len(self.weights) == count,
+                f"weights needs one number for each corpus of train, which has {count}: {text.name}.",
             )
         super().check(stage)
 
@@ -171,32 +173,46 @@ class BucketedDataModule(TextDataModule):
         return epochs.length // layout.ranks, lay_out
 
     def _epochs(self, multiple: int) -> Epochs:
-        text, rows = self.training_text, self.selection.rows
         return Epochs(
             self.train_stores,
-            rows,
+            self.selection.rows,
             Capacity(self.batch_tokens, self.batch_size, bool(self._task and self._task.wants_fixed_shapes)),
             self._longest,
             multiple,
             batching=self.batching or (None if self.shuffle else Windows(1)),
             shuffle=self.shuffle,
             last_batch=self.last_batch,
-            repeats=None if self.weights is None else np.repeat(self.weights, text.sizes)[~text.held_out][rows],
+            repeats=self._repeats(),
             joined=lambda: self._task.add_ons.joining_epochs(self._task) if self._task else None,
             curriculum=self.curriculum,
             resample=self._resampler(),
         )
 
+    def _weighted_corpora(self) -> list[int]:
+        """Return which of `weights` each training corpus takes."""
+        return list(range(len(self.training_text.corpora)))
+
+    def _repeats(self) -> np.ndarray | None:
+        """Return how often each selected example is seen in an epoch, unless that is once."""
+        if self.weights is None:
+            return None
+        text, weights = self.training_text, np.array(self.weights)[self._weighted_corpora()]
+        return np.repeat(weights, text.sizes)[~text.held_out][self.selection.rows]
+
+    def _epoch_stores(self, random: np.random.Generator) -> list[TokenStore]:
+        """Return an epoch's text, before any of it is varied."""
+        return self.train_stores
+
     def _resampler(self) -> Resample | None:
         """Return what gives each epoch its own form of the training text, if anything does."""
         if not self.subword_dropout:
             return None
-        stores, tokenizers = self.train_stores, (self.tokenizers[0], self.tokenizers[-1])
-        halves = [halves_of(each) if isinstance(each, SentencePiece) else None for each in tokenizers]
+        tokenizers = (self.tokenizers[0], self.tokenizers[-1])
+        halves = [halves_of(each) if isinstance(untagged(each), SentencePiece) else None for each in tokenizers]
         require(any(each is not None for each in halves), "subword_dropout needs a SentencePiece tokenizer.")
         return lambda random: [
             store if table is None else split_at_random(store, table, self.subword_dropout, random)
-            for store, table in zip(stores, halves, strict=False)
+            for store, table in zip(self._epoch_stores(random), halves, strict=False)
         ]
 
     def evaluation_batches(self, name: str, layout: Layout) -> tuple[int, Callable[[int], Batch]]:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
 
 _TOKENIZERS = ("tokenizer", "target_tokenizer")
+_READ_ONCE = (*_TOKENIZERS, "predict", "pairs", "monolingual")
 _PREDICTED_AT_ONCE = 2048
 _USUAL_MARKER = "@@"
 _SPLIT_WORD = re.compile(rf"[^\s@]{_USUAL_MARKER} \S")  # unlike the `@@ -1 +1 @@ ` of a diff
@@ -91,7 +92,7 @@ class TextDataModule(LightningDataModule, ABC):
         self._memo: dict[Any, Any] = {}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_read_once = name in (*vars(self).get("_specs", ()), "predict", *_TOKENIZERS) and assigned_from_outside(self)
+        is_read_once = name in (*vars(self).get("_specs", ()), *_READ_ONCE) and assigned_from_outside(self)
         require(not is_read_once, f"This {type(self).__name__} cannot change its {name}. Make a new one with it.")
         super().__setattr__(name, value)
 
@@ -144,8 +145,11 @@ class TextDataModule(LightningDataModule, ABC):
 
     def corpora(self, name: str) -> Sequence[PairCorpus | TextCorpus]:
         """Return what the split `name` is read from."""
-        require(self.has(name), f"There is no {name} data. Give --data.{name} (in Python, `{name}=`).")
+        self._require(name)
         return self.once(("corpora", name), lambda: self.open(self._specs[name]))
+
+    def _require(self, name: str) -> None:
+        require(self.has(name), f"There is no {name} data. Give --data.{name} (in Python, `{name}=`).")
 
     @property
     def training_text(self) -> TrainingText:
@@ -180,7 +184,11 @@ class TextDataModule(LightningDataModule, ABC):
         """The model's tokenizers if it has any, or else those fitted on the training text."""
         if given := getattr(self._task, "vocabulary", None) or self.given:
             return given.tokenizers
-        return self.once(("tokenizers", hash_of(self._described())), self._fit_tokenizers)
+        return self.once(("tokenizers", hash_of(self._described())), lambda: self.with_tags(self._fit_tokenizers()))
+
+    def with_tags(self, tokenizers: Sequence[Tokenizer], known: Vocabulary | None = None) -> Sequence[Tokenizer]:
+        """Return fitted tokenizers with any tags that this data needs, after those that a model has `known`."""
+        return tokenizers
 
     def _fit_tokenizers(self) -> list[Tokenizer]:
         """Fit the tokenizers, with the usual marker for any that has none set and meets text split by it."""

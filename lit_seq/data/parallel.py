@@ -1,20 +1,19 @@
 """The DataModule of sentence pairs."""
 
 import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from lit_seq.data.augmented import augment
+from lit_seq.data.augmented import Augmenter, augment
 from lit_seq.data.batching import Batching
-from lit_seq.data.bucketed import BucketedDataModule
 from lit_seq.data.curriculum import Competence
+from lit_seq.data.directed import DirectedDataModule
 from lit_seq.data.epochs import LastBatch, Resample
 from lit_seq.data.training_text import Texts
 from lit_seq.errors import UserError, require, require_fraction
 from lit_seq.part import default
-from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextSpec, open_pairs
+from lit_seq.readers.corpus import CorpusSpec, TextSpec
 from lit_seq.scoring.bleu import make_bleu
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Tokenizer
@@ -22,17 +21,24 @@ from lit_seq.tokenization.tokenizers import Tokenizer
 _LONGEST_HELD_OUT = 20_000  # characters
 
 
-class ParallelDataModule(BucketedDataModule):
+class ParallelDataModule(DirectedDataModule):
     """Sentence pairs. `BucketedDataModule` has the settings of filters and batches.
 
     Args:
         train: A prefix (`corpus/train` finds `train.de` and `train.en`), `[source_file, target_file]`, a table
             (TSV, CSV, JSON Lines, Parquet, a spreadsheet, TMX, XLIFF, gettext, a zip from OPUS), a list of such
             corpora, or in Python a list of pairs. Of several references, the first is trained on.
-        valid: Likewise, with any number of references. Without it, a part of `train` is held out.
+        valid: Likewise, with any number of references; or several sets by name, each with its own scores, as in
+            `{news: news/valid, chat: chat.tsv}`. Without it, a part of `train` is held out.
         test: Likewise.
         source: The source's extension, column, key or language.
         target: The target's.
+        pairs: Several language pairs, in the place of `train`: entries of `source`, `target`, `train` and optionally
+            `valid`, `test` and, where a table does not name the languages, `columns`.
+        both_ways: Also learn to translate from the target to the source.
+        temperature: With `pairs`, 1 gives each direction its own share of an epoch, and more evens the shares out.
+        monolingual: Text in the target language, which is back-translated as the run goes. It implies `both_ways`.
+        monolingual_ratio: Its lines in an epoch, for each pair of `train`.
         predict: The lines for `predict` to translate; by default the sources of `test`.
         tokenizer: For both sides, or for the source if there is a `target_tokenizer`. Left as it is, a
             `SentenceEmbedder` makes it larger and lower-cased.
@@ -54,6 +60,11 @@ class ParallelDataModule(BucketedDataModule):
         source: str | int | None = None,
         target: str | int | None = None,
         *,
+        pairs: list[dict[str, Any]] | None = None,
+        both_ways: bool = False,
+        temperature: float = 3.0,
+        monolingual: TextSpec | None = None,
+        monolingual_ratio: float = 3.0,
         predict: TextSpec | None = None,
         tokenizer: Tokenizer = default(SentencePiece),
         target_tokenizer: Tokenizer | None = None,
@@ -80,15 +91,13 @@ class ParallelDataModule(BucketedDataModule):
         self._limit(batch_tokens, batch_size, min_length, max_length, truncate)
         self._order(batching, shuffle, last_batch)
         self._sample(weights, curriculum, subword_dropout)
+        self._direct(pairs, both_ways, temperature, monolingual, monolingual_ratio)
         require(max_ratio is None or max_ratio >= 1, f"max_ratio must be 1 or more, but is {max_ratio}.")
         require_fraction(augment=augment)
         if bleu_tokenizer is not None:
             make_bleu(bleu_tokenizer)
         self.source, self.target, self.max_ratio, self.bleu_tokenizer = source, target, max_ratio, bleu_tokenizer
         self.augment = augment
-
-    def open(self, spec: CorpusSpec) -> Sequence[PairCorpus]:
-        return open_pairs(spec, self.source, self.target, self.encoding)
 
     def examples(self, name: str) -> list[Texts]:
         """Leave out a held-out pair that is far too long to translate. Training drops such pairs too."""
@@ -98,11 +107,17 @@ class ParallelDataModule(BucketedDataModule):
             require(examples, f"All held-out pairs have over {_LONGEST_HELD_OUT:,} characters. Give --data.valid.")
         return examples
 
+    def _number(self, name: str) -> np.ndarray:
+        numbers = super()._number(name)
+        if name == "train" or self.has(name):
+            return numbers
+        return numbers[[max(map(len, each)) <= _LONGEST_HELD_OUT for each in super().examples(name)]]
+
     def refuse_long_pairs(self, name: str, limit: int) -> None:
         """Refuse the given `valid` or `test` set if a side of some pair has over `limit` tokens."""
         lengths = np.maximum(*(store.lengths for store in self.split(name).stores))
         if lengths.max() > limit:
-            places = ((corpus.name, row.line) for corpus in self.open(self._specs[name]) for row in corpus)
+            places = ((corpus.name, row.line) for corpus in self.corpora(name) for row in corpus)
             corpus, line = next(itertools.islice(places, int(lengths.argmax()), None))
             raise UserError(
                 f"{corpus}, line {line}: {lengths.max():,} tokens on one side, and the limit for a {name} pair is "
@@ -113,9 +128,14 @@ class ParallelDataModule(BucketedDataModule):
         return super().settings() | {"augment": self.augment}
 
     def _resampler(self) -> Resample | None:
-        subwords, stores = super()._resampler(), self.train_stores
-        if not (augmenter := getattr(self._task, "augmenter", lambda: None)()):
+        subwords, make = super()._resampler(), getattr(self._task, "augmenter", None)
+        made = {language: make(language) for language in dict.fromkeys(self.languages("train"))} if make else {}
+        if not any(made.values()):
             return subwords
-        return lambda random: augment(
-            subwords(random) if subwords else stores, augmenter, self.augment, self._longest, random
-        )
+        augmenters, numbers = [made[language] for language in self.languages("train")], self.section_numbers("train")
+
+        def augmenter_of(row: int) -> Augmenter | None:
+            return augmenters[numbers[row]] if row < len(numbers) else None
+
+        stores = subwords or self._epoch_stores
+        return lambda random: augment(stores(random), augmenter_of, self.augment, self._longest, random)

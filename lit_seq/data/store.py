@@ -30,14 +30,14 @@ class TokenStore:
     def of(cls, lines: Sequence[Sequence[int]], vocabulary: int) -> Self:
         """Hold encoded lines in memory, adding their `EOS`."""
         sizes = np.fromiter(map(len, lines), np.int32, len(lines))
-        ids = np.insert(np.fromiter(itertools.chain.from_iterable(lines), _dtype(vocabulary)), sizes.cumsum(), EOS)
+        ids = np.insert(np.fromiter(itertools.chain.from_iterable(lines), id_type(vocabulary)), sizes.cumsum(), EOS)
         return cls(ids, sizes + 1, np.bincount(ids, minlength=vocabulary))
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         """Map what `append_to` wrote."""
         counts = np.load(folder / "counts.npy")
-        ids = np.memmap(folder / "ids", _dtype(len(counts)), mode="r")
+        ids = np.memmap(folder / "ids", id_type(len(counts)), mode="r")
         return cls(np.asarray(ids), np.fromfile(folder / "lengths", np.int32), counts, folder)
 
     def append_to(self, folder: Path) -> None:
@@ -51,6 +51,10 @@ class TokenStore:
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def __add__(self, other: "TokenStore") -> "TokenStore":
+        ids, lengths = np.concatenate([self.ids, other.ids]), np.concatenate([self.lengths, other.lengths])
+        return TokenStore(ids, lengths, self.counts + other.counts)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Let a spawned rank map the file itself, rather than receive a copy."""
@@ -84,5 +88,6 @@ def save_array(path: Path, array: np.ndarray) -> None:
     path.write_bytes(content.getbuffer())
 
 
-def _dtype(vocabulary: int) -> type[np.unsignedinteger]:
+def id_type(vocabulary: int) -> type[np.unsignedinteger]:
+    """Return the type in which the ids of a vocabulary of this size are stored."""
     return np.uint16 if vocabulary <= 2**16 else np.uint32

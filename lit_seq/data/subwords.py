@@ -10,13 +10,13 @@ import numpy as np
 from lit_seq.data.store import TokenStore
 from lit_seq.tokenization.tokenizers import Tokenizer
 
-_BYTE = re.compile(r"<0x[0-9A-F]{2}>")
+BYTE = re.compile(r"<0x[0-9A-F]{2}>")
 _ROUNDS = 3
 
 
 def halves_of(tokenizer: Tokenizer) -> np.ndarray:
     """Return the two commonest pieces (V, 2) that spell each piece, or -1 where there are none."""
-    ids = {token: index for index, token in enumerate(tokenizer.tokens) if index > 1 and not _BYTE.fullmatch(token)}
+    ids = {token: index for index, token in enumerate(tokenizer.tokens) if index > 1 and not BYTE.fullmatch(token)}
     halves = np.full((len(tokenizer), 2), -1)
     for token, index in ids.items():
         splits = [(ids.get(token[:at], -1), ids.get(token[at:], -1)) for at in range(1, len(token))]

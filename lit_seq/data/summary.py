@@ -10,18 +10,22 @@ from lit_seq.batch import UNK
 from lit_seq.data.cache import cached
 from lit_seq.data.module import TextDataModule
 from lit_seq.data.store import TokenStore
+from lit_seq.data.subwords import BYTE
 from lit_seq.data.training_text import BLANK, source_hashes
 from lit_seq.messages import counted, say, warn
 from lit_seq.readers.account import Account
 from lit_seq.readers.corpus import PairCorpus
+from lit_seq.tokenization.tagged import untagged
 from lit_seq.tokenization.tokenizers import Tokenizer
 
 _MANY_UNKNOWN = 0.25
+_MANY_BYTES = 0.01
 
 
 def summarize(data: TextDataModule) -> None:
     """Tell the user what was read, and warn of what looks wrong."""
-    say(f"Read        {counted(len(data.training_text.hashes), data.unit)} from {data.training_text.name}")
+    read = len(data.training_text.hashes) // (1 + getattr(data, "both_ways", False))
+    say(f"Read        {counted(read, data.unit)} from {data.training_text.name}")
     say_columns(_accounts(data))
     if len(data.train_stores) > 1:  # so that wrong columns or swapped sides are seen at once
         sides = zip(data.train_stores, (data.tokenizers[0], data.tokenizers[-1]), strict=True)
@@ -30,6 +34,7 @@ def summarize(data: TextDataModule) -> None:
     say(f"Validation  {_describe_validation(data)}; {_describe_unknown(data.split('valid').stores)}")
     kinds = " and ".join(map(_describe_tokenizer, data.tokenizers))
     say(f"Vocabulary  {kinds}{', from the checkpoint' if data.given else ''}")
+    _warn_of_spelling(data)
     _warn_of_validation(data)
 
 
@@ -62,7 +67,20 @@ def _describe_validation(data: TextDataModule) -> str:
     size += f" with {references} references" if references > 1 else ""
     if not data.has("valid"):
         return f"{size} held out, since no validation data was given"
-    return f"{size} from {', '.join(corpus.name for corpus in data.corpora('valid'))}"
+    return f"{size} from {', '.join(dict.fromkeys(corpus.name for corpus in data.corpora('valid')))}"
+
+
+def _warn_of_spelling(data: TextDataModule) -> None:
+    """Bytes are never unknown, so a model's tokenizer can suit a text badly without any unknown token."""
+    shares = []
+    for store, tokenizer in zip(data.train_stores, (data.tokenizers[0], data.tokenizers[-1]), strict=False):
+        is_byte = np.array([bool(BYTE.fullmatch(token)) for token in tokenizer.tokens])
+        shares.append(store.counts[is_byte].sum() / len(store.ids))
+    if max(shares) >= _MANY_BYTES:
+        warn(
+            f"{' → '.join(f'{share:.1%}' for share in shares)} of the training tokens are bytes of characters that the "
+            "tokenizer lacks. Fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
+        )
 
 
 def _warn_of_validation(data: TextDataModule) -> None:
@@ -92,7 +110,7 @@ def _describe_first_line(store: TokenStore, tokenizer: Tokenizer) -> str:
 
 def _describe_tokenizer(tokenizer: Tokenizer) -> str:
     joins = f", joining subwords at '{tokenizer.marker} '" if tokenizer.marker else ""
-    return f"{len(tokenizer):,} ({type(tokenizer).__name__}{joins})"
+    return f"{len(tokenizer):,} ({type(untagged(tokenizer)).__name__}{joins})"
 
 
 def _count_among(few: np.ndarray, many: np.ndarray) -> int:

@@ -76,23 +76,35 @@ class TrainingText:
         self.name = ", ".join(corpus.name for corpus in corpora)
         self.sides = 2 if isinstance(corpora[0], PairCorpus) else 1
         self.digest = hash_of([corpus.digest() for corpus in corpora])
-        self._key = [self.digest, hold_out and [running, seed]]
+        self._key: list[object] = [self.digest, hold_out and [running, seed]]
 
     @functools.cached_property
     def hashes(self) -> np.ndarray:
         """`source_hashes` of every example, held out or not."""
 
         def write(folder: Path) -> None:
-            blocks = _blocks(_progress(read_texts(self.corpora), "Reading"))
+            blocks = in_blocks(with_progress(read_texts(self.corpora), "Reading"))
             parts = map_blocks(lambda block, _: source_hashes(block, self.seed), blocks, self.threads)
             save_array(folder / "hashes.npy", np.concatenate([np.zeros(0, np.uint64), *parts]))
 
         return np.load(cached("survey", [self.digest, self.seed], write) / "hashes.npy", mmap_mode="r")
 
     @functools.cached_property
+    def groups(self) -> np.ndarray:
+        """A number for each example, equal for those of which one gives another away."""
+        return self.hashes
+
+    @functools.cached_property
+    def validated(self) -> np.ndarray:
+        """Whether each example is set aside for validation."""
+        return self._choose(self.hashes)
+
+    @functools.cached_property
     def held_out(self) -> np.ndarray:
-        """Whether each example is set aside."""
-        hashes = self.hashes
+        """Whether each example is kept from training."""
+        return self.validated
+
+    def _choose(self, hashes: np.ndarray) -> np.ndarray:
         held = np.zeros(len(hashes), bool)
         if not self.hold_out:
             return held
@@ -114,7 +126,7 @@ class TrainingText:
         """The examples in each corpus, held out or not."""
 
         def write(folder: Path) -> None:
-            sizes = [sum(1 for _ in _progress(read_texts([corpus]), "Counting")) for corpus in self.corpora]
+            sizes = [sum(1 for _ in with_progress(read_texts([corpus]), "Counting")) for corpus in self.corpora]
             (folder / "counts.json").write_text(json.dumps(sizes))
 
         return json.loads((cached("counts", self.digest, write) / "counts.json").read_text())
@@ -123,14 +135,21 @@ class TrainingText:
         """Return the part that is set aside."""
 
         def write(folder: Path) -> None:
-            examples = itertools.compress(_progress(read_texts(self.corpora), "Holding out"), self.held_out.tobytes())
+            examples = itertools.compress(
+                with_progress(read_texts(self.corpora), "Holding out"), self.validated.tobytes()
+            )
             (folder / "examples.json").write_text(json.dumps(list(examples)))
 
         return list(map(tuple, json.loads((cached("held-out", self._key, write) / "examples.json").read_text())))
 
     def _examples(self, doing: str) -> Iterable[Texts]:
         kept = ~self.held_out
-        return _progress(itertools.compress(read_texts(self.corpora), kept.tobytes()), doing, int(kept.sum()))
+        return with_progress(itertools.compress(read_texts(self.corpora), kept.tobytes()), doing, int(kept.sum()))
+
+    def lines(self, side: int, tokenizers: int) -> Iterator[str]:
+        """Yield the text from which the tokenizer of a side learns: that of all sides, if there is only one."""
+        sides = slice(side, side + 1 if tokenizers > 1 else self.sides)
+        return (line for texts in self._examples("Fitting the tokenizer") for line in texts[sides])
 
     def fit(self, tokenizers: Sequence[Tokenizer]) -> list[Tokenizer]:
         """Return fitted copies of one tokenizer for all sides, or of one for each."""
@@ -138,9 +157,7 @@ class TrainingText:
         def write(folder: Path) -> None:
             fitted = copy.deepcopy(tokenizers)
             for side, tokenizer in enumerate(fitted):
-                sides = slice(side, side + 1 if len(fitted) > 1 else self.sides)
-                lines = (line for texts in self._examples("Fitting the tokenizer") for line in texts[sides])
-                tokenizer.fit(lines, self.threads)
+                tokenizer.fit(self.lines(side, len(fitted)), self.threads)
             (folder / "tokenizers.json").write_text(json.dumps(pack_tokenizers(fitted)))
 
         settings = [[tokenizer.describe(), _file_digest(tokenizer.file)] for tokenizer in tokenizers]
@@ -154,7 +171,7 @@ class TrainingText:
             return encode_sides(block, tokenizers, self.sides, threads)
 
         def write(folder: Path) -> None:
-            for stores in map_blocks(encode, _blocks(self._examples("Encoding")), self.threads):
+            for stores in map_blocks(encode, in_blocks(self._examples("Encoding")), self.threads):
                 for side, store in enumerate(stores):
                     store.append_to(folder / str(side))
 
@@ -172,7 +189,8 @@ def encode_sides(
     ]
 
 
-def _blocks(examples: Iterable[Texts]) -> Iterator[list[Texts]]:
+def in_blocks(examples: Iterable[Texts]) -> Iterator[list[Texts]]:
+    """Yield the examples in lists of a size that suits a worker."""
     block: list[Texts] = []
     characters = 0
     for texts in examples:
@@ -184,7 +202,7 @@ def _blocks(examples: Iterable[Texts]) -> Iterator[list[Texts]]:
         yield block
 
 
-def _progress(examples: Iterable[Texts], doing: str, total: int | None = None) -> Iterable[Texts]:
+def with_progress(examples: Iterable[Texts], doing: str, total: int | None = None) -> Iterable[Texts]:
     """Show a bar if the pass takes more than a moment; in a log file, a line every half minute."""
     if is_watched():
         return tqdm(examples, doing, total, unit=" lines", unit_scale=True, leave=False, delay=2)

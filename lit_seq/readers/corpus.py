@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from lit_seq.errors import UserError, require
 from lit_seq.readers.account import Account
-from lit_seq.readers.columns import find_columns, no_such_columns
+from lit_seq.readers.columns import find_columns, find_side, no_such_columns
 from lit_seq.readers.conll import read_sentences
 from lit_seq.readers.formats import COMPRESSED, plain_name
 from lit_seq.readers.forms import is_table, open_table, require_content, require_plain_text, require_sentences
@@ -22,7 +22,7 @@ from lit_seq.readers.pairs import Reading, Row, align
 from lit_seq.readers.tables import refuse_pipe, unwrap
 
 TextSpec: TypeAlias = str | Path | Sequence[str | Path]
-CorpusSpec: TypeAlias = str | Path | Sequence[TextSpec] | Mapping[str, TextSpec]
+CorpusSpec: TypeAlias = str | Path | Sequence[TextSpec] | Mapping[str, Any]
 
 _PATH = re.compile(r"\S*\w\.[A-Za-z][\w-]*|[^\s/]*/\S+|[^\s/:]*/.*\w\.\w+")  # has an extension, or a folder
 _EXTENSIONS = ("txt", "tsv", "csv", "json", "jsonl", "parquet", "tmx", "xlsx", "conll", "conllu", "gz", "bz2", "xz")
@@ -65,6 +65,10 @@ class PairCorpus(_Corpus[Row]):
         """Say which columns of a table, or of each of its sheets, are read. Sides in their own files have none."""
         return self._open().accounts if self._open else []
 
+    def reversed(self) -> "PairCorpus":
+        """Return the pairs with the first target as the source."""
+        return PairCorpus(self.name, self.files, partial(_read_backwards, self._read), (*self._settings, "reversed"))
+
 
 class TextCorpus(_Corpus[str]):
     """Lines, blank ones included, that can be iterated again and again. `name` and `files` are as in `PairCorpus`."""
@@ -101,6 +105,20 @@ def open_pairs(
     if not groups and _are_sides(entries, source, target, encoding):
         entries = [entries]
     return [_open_entry(entry, source, target, encoding) for entry in entries]
+
+
+def names_sets(spec: CorpusSpec, source: str | int | None, target: str | int | None) -> bool:
+    """Whether `spec` maps names to whole corpora, and not the sides of one to their lines or files."""
+    if not isinstance(spec, Mapping) or not spec:
+        return False
+    source, target = (None if side is None else str(side) for side in (source, target))
+    keys = [str(key) for key in spec]
+    if find_columns(keys, source, target, "The mapping"):
+        return False
+    return not any(find_side(keys, side, None, "The mapping") for side in (source, target)) and not any(
+        isinstance(value, list | tuple) and value and isinstance(value[0], str) and not _are_files(list(value))
+        for value in spec.values()
+    )
 
 
 def open_text(spec: TextSpec, encoding: str | None = None) -> list[TextCorpus]:
@@ -190,6 +208,10 @@ def _read_table(file: Path, opener: Callable[[], Reading]) -> Iterator[Row]:
     rows = opener().rows
     require(first := list(islice(rows, 1)), f"{file} holds no pairs. Check that it was saved in full.")
     return chain(first, rows)
+
+
+def _read_backwards(read: Callable[[], Iterator[Row]]) -> Iterator[Row]:
+    return (Row(row.line, row.targets[0], (row.source,)) for row in read())
 
 
 def _read_sides(files: list[Path], encoding: str | None) -> Iterator[Row]:

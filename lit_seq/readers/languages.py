@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import langcodes
@@ -27,6 +28,14 @@ def language_tag(name: str) -> str:
             if re.fullmatch(r"[a-z]{2,3}(-\w+)*", tag) and langcodes.tag_is_valid(tag):
                 return langcodes.Language.get(tag).prefer_macrolanguage().to_tag().lower()
     return ""
+
+
+def find_language(name: str, known: Sequence[str]) -> str | None:
+    """Return the one of `known` that is `name`, in any letter case, or else is the same language by another name."""
+    for key in (str.casefold, language_tag):
+        if found := [each for each in known if key(name) and key(each) == key(name)]:
+            return found[0]
+    return None
 
 
 def is_language(name: str) -> bool:

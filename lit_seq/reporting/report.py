@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
@@ -11,8 +11,11 @@ import jinja2
 from lit_seq.errors import require
 from lit_seq.reporting.charts import Curve, draw
 from lit_seq.reporting.runs import Run
+from lit_seq.scoring.groups import Spread, spreads
 from lit_seq.scoring.shading import Shaded
 from lit_seq.tokenization.words import WORD
+
+Runs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31", "#777777")
 _WEIGHT_CHARTS = {
@@ -29,15 +32,20 @@ class Page(str):
         return f'<iframe sandbox srcdoc="{escape(self)}" style="width: 100%; height: 48rem; border: 0"></iframe>'
 
 
-def report(runs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> Page:
+def report(runs: Runs | Mapping[str, Runs]) -> Page:
     """Return a page of the runs' best scores, curves, differing settings and sample outputs.
 
     Args:
-        runs: A run folder, or several. They may still be in training.
+        runs: A run folder, or several; or named groups of runs that differ in their seed, which are then tested
+            against the first. They may still be in training.
     """
-    folders = [runs] if isinstance(runs, str | os.PathLike) else runs
-    require(folders, "There are no runs to report. Give a run folder.")
-    read = [Run.read(Path(folder).expanduser(), colour) for folder, colour in zip(folders, itertools.cycle(_COLOURS))]
+    members = list(map(_listed, runs.values())) if isinstance(runs, Mapping) else [[run] for run in _listed(runs)]
+    require(members and all(members), "There are no runs to report. Give a run folder.")
+    groups = [
+        [Run.read(Path(folder).expanduser(), colour) for folder in folders]
+        for folders, colour in zip(members, itertools.cycle(_COLOURS))
+    ]
+    read = [run for group in groups for run in group]
     columns = dict.fromkeys(name for run in read for row in run.rows for name in row)
     scores = [name for name in columns if name.startswith("val_") and name != "val_tokens"]
     scores.sort(key=lambda name: not name.endswith(("bleu", "chrf", "retrieval")))
@@ -51,7 +59,21 @@ def report(runs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> P
     templates.filters |= {"whole": "{:,.0f}".format, "shaded": lambda sample: Shaded.of(sample)._repr_html_()}
     templates.filters["words"] = WORD.findall
     template = templates.get_template("page.html")
-    return Page(template.render(runs=read, scores=scores, sections=sections, settings=_settings_to_show(read)))
+    named = dict(zip(runs, groups, strict=True)) if isinstance(runs, Mapping) else {}
+    compared = {"groups": named, "spreads": {name: _spreads(groups, name) for name in scores} if named else {}}
+    return Page(
+        template.render(compared, runs=read, scores=scores, sections=sections, settings=_settings_to_show(read))
+    )
+
+
+def _listed(runs: Runs) -> Sequence[str | os.PathLike[str]]:
+    return [runs] if isinstance(runs, str | os.PathLike) else runs
+
+
+def _spreads(groups: list[list[Run]], name: str) -> list[Spread]:
+    """Sum up the groups' best values of a score, if each has some."""
+    values = [[best[1] for run in group if (best := run.best(name))] for group in groups]
+    return spreads(values) if all(values) else []
 
 
 def _charts(runs: list[Run], columns: dict[str, list[str]], x_axes: list[str]) -> Iterator[tuple[str, str, str]]:

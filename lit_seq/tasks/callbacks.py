@@ -7,6 +7,7 @@ from lightning.pytorch import Callback, Trainer
 from lit_seq.data.summary import summarize
 from lit_seq.messages import say
 from lit_seq.training.budget import Budget
+from lit_seq.training.fine_tuning import FineTuning
 from lit_seq.training.interruptions import Interruptions
 from lit_seq.training.precision import fastest_precision
 from lit_seq.training.resume import ExactResume
@@ -38,7 +39,7 @@ def callbacks_for(task: "Task") -> list[Callback]:
     trainer = task.trainer
     needed: list[type[Callback]] = [Interruptions]
     if trainer.state.fn == "fit":
-        check_trainer(trainer, task.scores)
-        needed = [ExactResume, Introduction, Budget, Interruptions, Samples, Threads]
+        check_trainer(trainer, task.scores_on(task.data))
+        needed = [ExactResume, Introduction, FineTuning, Budget, Interruptions, Samples, Threads]
     present = {type(callback) for callback in trainer.callbacks}
     return [kind() for kind in needed if kind not in present]

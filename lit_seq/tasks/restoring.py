@@ -11,6 +11,7 @@ from lit_seq.errors import require
 from lit_seq.messages import say
 from lit_seq.part import Description, build, differences, list_changes
 from lit_seq.tasks.checkpoint import FORMAT, SECTION, check_format, refusing_damage
+from lit_seq.training.fine_tuning import resume_fine_tuning
 from lit_seq.training.resume import ExactResume
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def save_task(task: "Task", checkpoint: dict[str, Any]) -> None:
         varied=list(differences(task._started_as or model, model, "model")),
         schedule=task.schedule.state_dict(),
         tokens_seen=task.tokens_seen,
+        fine_tuning_lr=task.fine_tuning_lr,
         add_ons=[add_on.run_state() for add_on in task.add_ons],
     )
     for name in checkpoint.keys() - {"state_dict"}:  # one of NumPy's numbers would make `weights_only` refuse the file
@@ -60,7 +62,7 @@ def restore_task(task: "Task", checkpoint: dict[str, Any]) -> None:
     checkpoint["callbacks"].pop("Timer", None)  # `Budget` has the time, whether or not there was a limit
     section = checkpoint[SECTION]
     task.schedule.load_state_dict(section["schedule"])
-    task.tokens_seen = section["tokens_seen"]
+    task.tokens_seen, task.fine_tuning_lr = section["tokens_seen"], section.get("fine_tuning_lr")
     for add_on, state in zip(task.add_ons, section.get("add_ons", ()), strict=True):
         add_on.load_run_state(state)
 
@@ -84,11 +86,14 @@ def take_weights(task: "Task", checkpoint: dict[str, Any]) -> None:
         missing, _ = task.load_state_dict(checkpoint["state_dict"], strict=False)
     missing = [name for name in missing if not name.startswith("add_ons.")]
     require(not missing, f"The checkpoint is damaged, or is another model's: it lacks {', '.join(missing[:3])}.")
+    task.fine_tuning_lr = checkpoint[SECTION].get("fine_tuning_lr")
 
 
 def check_resume(checkpoint: dict[str, Any], task: "Task") -> str:
     """Refuse the changed settings that a run cannot take up halfway, and return the others in words."""
     section = checkpoint[SECTION]
+    if section.get("fine_tuning_lr"):
+        resume_fine_tuning(task, section["optimization"])
     changes = differences(section["model"], task.describe(), "model")
     changes |= differences(section.get("optimization", {}), _optimization(task), "model")
     fixed = {

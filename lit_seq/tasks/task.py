@@ -33,6 +33,7 @@ from lit_seq.tasks.logs import log_loss, log_number
 from lit_seq.tasks.restoring import described_in, restore_task, save_task, take_weights
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.budget import budget_of, lift_epoch_defaults
+from lit_seq.training.fine_tuning import inherit
 from lit_seq.training.forked_ranks import launcher_patch
 from lit_seq.training.lightning_internals import attached_trainer
 from lit_seq.training.loop import epochs_before_step, in_last_batch_of_step
@@ -54,6 +55,7 @@ class Task(Part, LightningModule, ABC):
     Attributes:
         vocabulary: None until the task first meets its data or a checkpoint.
         tokens_seen: The terms of the loss that have been trained on, over all ranks.
+        fine_tuning_lr: The peak rate with which it has been fine-tuned, if it has.
         meeting: What the ranks tell each other in a step.
         counts: What those terms are called.
         monitor: The validation score that picks the best checkpoint unless another is asked for.
@@ -91,6 +93,7 @@ class Task(Part, LightningModule, ABC):
         self.optimizer, self.schedule, self._compiles = optimizer, schedule, compile
         self.vocabulary: Vocabulary | None = None
         self.tokens_seen = self._pending_terms = 0
+        self.fine_tuning_lr: float | None = None
         self.meeting = Meeting()
         self._epochs_done = 0.0
         self._started_as: Description | None = None  # a callback may change settings in the course of a run
@@ -302,6 +305,10 @@ class Task(Part, LightningModule, ABC):
 
     # Evaluation
 
+    def scores_on(self, data: TextDataModule) -> tuple[str, ...]:
+        """Return `scores`, and any more that the validation sets of `data` have."""
+        return self.scores
+
     def start_evaluation(self) -> None:
         """Begin a pass over a validation or test set."""
         self._evaluated_loss = self._evaluated_terms = 0.0
@@ -385,4 +392,5 @@ class Task(Part, LightningModule, ABC):
             checkpoint = checkpoints.read_checkpoint(checkpoint_path)
             task = described_in(checkpoint, cls, **settings)
             take_weights(task, checkpoint)
+        inherit(task, "optimizer" not in settings, "schedule" not in settings)
         return task.to(map_location or "cpu")

@@ -45,7 +45,7 @@ class SentencePiece(Tokenizer):
 
     def fit(self, lines: Iterable[str], threads: int = 1) -> None:
         if self.file is None:
-            self._load(self._train([self._prepare(line) for line in _even_sample(lines)], threads))
+            self._load(self._train([self._prepare(line) for line in even_sample(lines)], threads))
             return
         require(self.file.is_file(), f"{self.file}: not found. Check the path.")
         try:
@@ -141,7 +141,7 @@ class SentencePiece(Tokenizer):
         return [file, *super().save(prefix)]
 
 
-def _even_sample(lines: Iterable[str]) -> list[str]:
+def even_sample(lines: Iterable[str], most: int | None = None) -> list[str]:
     """Keep every n-th line, with n just large enough to bound memory, in one pass over text of unknown size."""
     sample: list[str] = []
     stride, characters = 1, 0
@@ -149,7 +149,7 @@ def _even_sample(lines: Iterable[str]) -> list[str]:
         if number % stride == 0:
             sample.append(line)
             characters += len(line)
-        if characters > _SAMPLE_CHARACTERS:
+        if characters > (most or _SAMPLE_CHARACTERS):
             # An odd stride, since the two sides of pairs come in turn.
             sample, stride = sample[::3], stride * 3
             characters = sum(map(len, sample))

@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from lit_seq.batch import EOS
 from lit_seq.part import build
+from lit_seq.tokenization.tagged import Tagged
 from lit_seq.tokenization.tokenizers import Tokenizer
 
 
@@ -23,6 +25,8 @@ class Vocabulary:
         length_ratio: Target tokens per source token.
         running: Whether the text was one stream, so that the model has seen what follows the end of a line.
         habits: What else a task has measured on the text, as values that JSON can hold.
+        languages: For each named target language, its `sources` and, if there are several, its own such facts.
+        language_tag: What ends each source, once one of several languages is chosen.
     """
 
     tokenizers: Sequence[Tokenizer]
@@ -31,6 +35,8 @@ class Vocabulary:
     length_ratio: float = 1.0
     running: bool = False
     habits: Mapping[str, Any] | None = None
+    languages: Mapping[str, dict[str, Any]] | None = None
+    language_tag: int | None = None
 
     @property
     def source(self) -> Tokenizer:
@@ -41,6 +47,11 @@ class Vocabulary:
     def target(self) -> Tokenizer:
         """The tokenizer of what the model predicts."""
         return self.tokenizers[-1]
+
+    @property
+    def source_end(self) -> int:
+        """The id that ends a source."""
+        return EOS if self.language_tag is None else self.language_tag
 
     @property
     def stretch(self) -> float:
@@ -74,8 +85,10 @@ def pack_tokenizers(tokenizers: Sequence[Tokenizer]) -> list[dict[str, Any]]:
 def unpack_tokenizers(packed: list[dict[str, Any]]) -> list[Tokenizer]:
     """Build the tokenizers that `pack_tokenizers` was given."""
     tokenizers = build(packed)
-    for tokenizer, entry in zip(tokenizers, packed, strict=True):
-        tokenizer.load_state_dict(entry["state"])
+    for side, entry in enumerate(packed):
+        tokenizers[side].load_state_dict(entry["state"])
+        if "tags" in entry["state"]:
+            tokenizers[side] = Tagged(tokenizers[side], **entry["state"]["tags"])
     return tokenizers
 
 

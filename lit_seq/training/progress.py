@@ -49,7 +49,7 @@ class Progress(ProgressBar):
 
     def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
         if self._enabled and trainer.state.fn == "fit" and not trainer.sanity_checking:
-            self._show(trainer, task, [f"val_{name}" for name in task.scores])
+            self._show(trainer, task, [f"val_{name}" for name in task.scores_on(task.data)])
 
     def _show(self, trainer: Trainer, task: "Task", scores: list[str]) -> None:
         self._shown_at = time.monotonic()

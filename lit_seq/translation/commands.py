@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import lit_seq
-from lit_seq.cli.arguments import Commands, add_command, add_encoding, add_model_command, given, load_model
+from lit_seq.cli.arguments import (
+    Commands,
+    add_command,
+    add_encoding,
+    add_groups,
+    add_model_command,
+    given,
+    groups_of,
+    load_model,
+)
 from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
 from lit_seq.errors import require
 from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
@@ -45,6 +54,7 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("partners", nargs="*", metavar="MODEL", help="more models, for an ensemble")
     add_input(command)
     add_output(command)
+    _add_language(command)
     command.add_argument("--format", choices=["text", "jsonl"], default="text", help="jsonl adds the scores")
     for name, (kind, meaning) in _SEARCH.items():
         value = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind, "TEXT")}
@@ -58,10 +68,12 @@ def add_commands(commands: Commands) -> None:
     add_input(command)
     command.add_argument("--target", required=True, metavar="FILE", help="the translation of each input line")
     add_output(command)
+    _add_language(command)
 
     purpose = "Give BLEU and chrF of several outputs, and test each against the first."
     command = add_command(commands, "compare", purpose, _compare)
-    command.add_argument("systems", nargs="+", metavar="FILE", help="the outputs; the first is the baseline")
+    command.add_argument("systems", nargs="*", metavar="FILE", help="the outputs; the first is the baseline")
+    add_groups(command, "FILE")
     command.add_argument("-r", "--reference", action="append", required=True, metavar="FILE", help="may be repeated")
     add_output(command)
     command.add_argument("--format", choices=["text", "jsonl"], default="text", help="a table, or an object a system")
@@ -74,6 +86,10 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("--to", required=True, choices=["ctranslate2", "tokenizers"], help="what to write")
     command.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
     command.add_argument("--quantization", choices=["float32", "int8"], default="float32", help="for ctranslate2")
+
+
+def _add_language(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--to", metavar="LANGUAGE", help="the target language, for a model that has several")
 
 
 def _add_text_flags(command: argparse.ArgumentParser) -> None:
@@ -100,7 +116,7 @@ def _text_settings(options: argparse.Namespace) -> dict[str, Any]:
 
     require(options.format == "jsonl" or not options.alignment, "--alignment needs --format jsonl.")
     glossary = None if options.glossary is None else Glossary(read_terms(options.glossary, options.encoding))
-    return given(options, "sentences", "protect_pattern", "alignment") | {
+    return given(options, "sentences", "protect_pattern", "alignment", "to") | {
         "protect": options.protect == "true",
         "glossary": glossary,
     }
@@ -130,10 +146,10 @@ def _align(options: argparse.Namespace) -> None:
     blocks, targets = input_blocks(options), read_lines(options.target, options.encoding, longest=MAX_INPUT_LINE)
     with output_lines(options.output, options.input, options.target, options.model) as write:
         model = load_model(options, "align")
-        for lines in blocks:
+        for lines in itertools.chain([[]], blocks):
             translations = list(itertools.islice(targets, len(lines)))
             require(len(translations) == len(lines), f"{options.target} has fewer lines than the input.")
-            write(" ".join(f"{i}-{j}" for i, j in links) for links in model.align(lines, translations))
+            write(" ".join(f"{i}-{j}" for i, j in links) for links in model.align(lines, translations, options.to))
         require(not any(map(str.strip, targets)), f"{options.target} has more lines than the input.")
 
 
@@ -146,30 +162,43 @@ def _as_text(translation: dict[str, Any], highlights: bool) -> str:
 
 
 def _compare(options: argparse.Namespace) -> None:
+    if groups := groups_of(options, options.systems):
+        _compare_groups(options, groups)
+        return
     names = [name if name not in options.systems[:n] else f"{name} ({n + 1})" for n, name in enumerate(options.systems)]
     settings = {name: getattr(options, name) for name in ("bleu_tokenizer", "lowercase", "samples", "encoding")}
     with output_lines(options.output, *options.systems, *options.reference) as write:
         systems, signatures = lit_seq.compare(
             dict(zip(names, map(Path, options.systems), strict=True)), list(map(Path, options.reference)), **settings
         )
-        if options.format == "jsonl":
-            write(
-                {"system": name} | {key: each._asdict() | {"signature": signatures[key]} for key, each in row.items()}
-                for name, row in systems.items()
-            )
-            return
-        names = [printable(name).replace("\n", "\\n") for name in names]
-        width = max(map(len, [*names, "System"]))
-        write([f"{'System':{width}}  {'  BLEU':25}  {'  chrF':25}".rstrip()])
-        for name, row in zip(names, systems.values(), strict=True):
-            write([f"{name:{width}}  {'  '.join(map(_cell, row.values()))}".rstrip()])
         legend = f"± is the 95% interval. * marks a difference from the first system with p < {_SIGNIFICANT}."
-        write(["", legend, f"BLEU  {signatures['bleu']}", f"chrF  {signatures['chrf']}"])
+        write(_comparison(systems, signatures, options.format, "System", legend))
 
 
-def _cell(estimate: Any) -> str:
-    score, margin, p = estimate
-    return f"{score:6.2f} ± {margin:.2f}{'' if p is None else f'  p {p:.3f}' + '*' * (p < _SIGNIFICANT)}".ljust(25)
+def _compare_groups(options: argparse.Namespace, groups: dict[str, list[str]]) -> None:
+    settings = {name: getattr(options, name) for name in ("bleu_tokenizer", "lowercase", "encoding")}
+    with output_lines(options.output, *itertools.chain(*groups.values()), *options.reference) as write:
+        found, signatures = lit_seq.compare_groups(groups, list(map(Path, options.reference)), **settings)
+        legend = f"± is the standard deviation. * marks a difference from the first group with p < {_SIGNIFICANT}."
+        write(_comparison(found, signatures, options.format, "Group", legend))
+
+
+def _comparison(rows: dict[str, Any], signatures: dict[str, str], form: str, unit: str, legend: str) -> list[Any]:
+    if form == "jsonl":
+        return [
+            {unit.lower(): name} | {key: each._asdict() | {"signature": signatures[key]} for key, each in row.items()}
+            for name, row in rows.items()
+        ]
+    names = [printable(name).replace("\n", "\\n") for name in rows]
+    width = max(map(len, [*names, unit]))
+    cells = [["  BLEU", "  chrF"], *([_cell(*each[-3:]) for each in row.values()] for row in rows.values())]
+    table = [f"{name:{width}}  {bleu:25}  {chrf}" for name, (bleu, chrf) in zip([unit, *names], cells, strict=True)]
+    return [*table, "", legend, f"BLEU  {signatures['bleu']}", f"chrF  {signatures['chrf']}"]
+
+
+def _cell(score: float, spread: float | None, p: float | None) -> str:
+    test = "" if p is None else f"  p {p:.3f}" + "*" * (p < _SIGNIFICANT)
+    return f"{score:6.2f}{'' if spread is None else f' ± {spread:.2f}'}{test}"
 
 
 def _export(options: argparse.Namespace) -> None:

@@ -13,6 +13,7 @@ from lit_seq.errors import require, require_at_most, require_positive
 from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
 from lit_seq.readers.stray_tables import warn_if_table
 from lit_seq.scoring.bleu import line_statistics, make_metrics, score_of, without_blanks
+from lit_seq.scoring.groups import Spread, spreads
 from lit_seq.tokenization.segments import as_lines
 
 Text = str | os.PathLike[str] | Sequence[str]
@@ -55,8 +56,6 @@ def compare(
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
     """
     require(isinstance(systems, Mapping), 'systems must give each output a name, as in {"baseline": lines}.')
-    require(not isinstance(references, str | os.PathLike), "references must be a list of files, or of lists of lines.")
-    require(len(systems) and len(references), "There must be at least one system and one reference.")
     require_positive(samples=samples)
     require_at_most(MAX_SAMPLES, samples=samples)
     outputs, by_line = _read_aligned(systems, references, encoding)
@@ -73,6 +72,34 @@ def compare(
         signature.update("bs", samples)
         comparison.signatures[key] = str(signature)
     return comparison
+
+
+def compare_groups(
+    groups: Mapping[str, Sequence[Text]],
+    references: Sequence[Text],
+    *,
+    bleu_tokenizer: str | None = None,
+    lowercase: bool = False,
+    encoding: str | None = None,
+) -> tuple[dict[str, dict[str, Spread]], dict[str, str]]:
+    """Return each group's `bleu` and `chrf`, tested against the first group's by Welch's t-test, and their signatures.
+
+    Args:
+        groups: Each group's name, and the outputs of runs that differ in their seed. The others are as in `compare`.
+    """
+    is_lists = isinstance(groups, Mapping) and all(isinstance(each, list | tuple) and each for each in groups.values())
+    require(is_lists, 'groups must give each name a list of outputs, as in {"baseline": ["1.txt", "2.txt"]}.')
+    members = {f"output {n} of {name}": text for name, texts in groups.items() for n, text in enumerate(texts, 1)}
+    outputs, by_line = _read_aligned(members, references, encoding)
+    found, signatures = {name: dict[str, Spread]() for name in groups}, {}
+    for key, metric in make_metrics(by_line, bleu_tokenizer, lowercase).items():
+        scores = (score_of(metric, line_statistics(metric, output, by_line).sum(0)) for output in outputs)
+        for name, spread in zip(
+            groups, spreads([[next(scores) for _ in each] for each in groups.values()]), strict=True
+        ):
+            found[name][key] = spread
+        signatures[key] = str(metric.get_signature())
+    return found, signatures
 
 
 def _paired_bootstrap(metric: Metric, statistics: np.ndarray, samples: int, seed: int | None) -> Iterator[Estimate]:
@@ -100,6 +127,8 @@ def _read_aligned(
     systems: Mapping[str, Text], references: Sequence[Text], encoding: str | None
 ) -> tuple[list[list[str]], list[Sequence[str]]]:
     """Return each system's lines, and each line's references. One text may outlast another only by blank lines."""
+    require(not isinstance(references, str | os.PathLike), "references must be a list of files, or of lists of lines.")
+    require(len(systems) and len(references), "There must be at least one system and one reference.")
     for each in references:
         if isinstance(each, str):
             require(

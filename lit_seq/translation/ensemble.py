@@ -28,6 +28,7 @@ from lit_seq.scoring.confidence import sample_log_probs
 from lit_seq.seeds import seed_from
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.translation.steppers import EnsembleStepper, TranslationStepper
+from lit_seq.translation.text.alignment import Link
 from lit_seq.translation.text.editor import Editor, TextOptions
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.transformer_stepper import TransformerStepper
@@ -84,7 +85,7 @@ class Ensemble:
         with contextlib.ExitStack() as stack:
             for model in self._models:
                 stack.enter_context(inference(model))
-            find = functools.partial(self._find, search)
+            find = functools.partial(self.find, search)
             found = translate_lines(lines, editor, search, find, measure, self._search_tokens())
         if search.confidence:
             self.add_agreement(
@@ -95,9 +96,10 @@ class Ensemble:
             )
         return found
 
-    def align(self, sources: Iterable[str], targets: Iterable[str]) -> list[list[tuple[int, int]]]:
+    def align(self, sources: Iterable[str], targets: Iterable[str], to: str | None = None) -> list[list[Link]]:
         """See `Translator.align`."""
-        return Editor(self._vocabulary, self._force).align(as_lines(sources, "sources"), as_lines(targets, "targets"))
+        editor = Editor(self._vocabulary, self._force, TextOptions(to=to))
+        return editor.align(as_lines(sources, "sources"), as_lines(targets, "targets"))
 
     def add_agreement(
         self, lines: list[str], results: Sequence[Sequence[tuple[str, Any]]], seed: int | None, **options: Any
@@ -115,8 +117,8 @@ class Ensemble:
 
     def _force(self, pairs: list[tuple[list[int], list[int]]]) -> list[Sequence[float]]:
         found: dict[int, Tensor] = {}
-        for rows in length_batches([max(map(len, pair)) + 1 for pair in pairs], _FORCED_TOKENS):
-            sources, targets = ([[*pairs[row][side], EOS] for row in rows] for side in (0, 1))
+        for rows in length_batches([max(len(source), len(target) + 1) for source, target in pairs], _FORCED_TOKENS):
+            sources, targets = [pairs[row][0] for row in rows], [[*pairs[row][1], EOS] for row in rows]
             batch, log_probs = Batch.of(targets, sources).to(self._device), []
             for model in self._models:
                 with inference(model):
@@ -125,7 +127,8 @@ class Ensemble:
             found.update(zip(rows, lines, strict=True))
         return [found[row][:-1].tolist() for row in range(len(pairs))]
 
-    def _find(self, options: Search, batches: list[list[Request]]) -> list[list[Hypothesis]]:
+    def find(self, options: Search, batches: list[list[Request]]) -> list[list[Hypothesis]]:
+        """Return the hypotheses for each request, as token ids."""
         if options.sample:
             return [
                 lines for batch in batches for lines in self._draw(options, batch, options.nbest or 1, options.seed)

@@ -15,6 +15,7 @@ from lit_seq.files import local_path
 from lit_seq.layers.heads import Softmax
 from lit_seq.messages import say
 from lit_seq.tasks.task import Task
+from lit_seq.tokenization.tagged import Tagged
 from lit_seq.translation.exported import VOCABULARY_FILE, distinct_tokens, import_ctranslate2
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.translator import Translator
@@ -106,7 +107,7 @@ def _ctranslate2_spec(model: Task) -> Any:
     spec.register_source_vocabulary(distinct_tokens(vocabulary.source))
     spec.register_target_vocabulary(distinct_tokens(vocabulary.target))
     spec.config.bos_token = spec.config.decoder_start_token = "</s>"
-    spec.config.add_source_eos = True
+    spec.config.add_source_eos = not isinstance(vocabulary.source, Tagged)
     spec.config.layer_norm_epsilon = nn.LayerNorm(1).eps
     spec.validate()
     return spec

@@ -17,6 +17,7 @@ from lit_seq.errors import UserError, require
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.translation.text.alignment import Link
 from lit_seq.translation.text.editor import Editor, TextOptions
 from lit_seq.translation.translating import Request, Translation, texts_of, translate_lines
 
@@ -74,7 +75,7 @@ class ExportedTranslator:
 
         def start(requests: list[Request], most: int) -> list[Any]:
             return self._engine.translate_batch(
-                [[self._source[index] for index in each.source[:-1]] for each in requests],  # it adds the end of line
+                [self._spell(each.source) for each in requests],
                 max_batch_size=32,
                 asynchronous=True,
                 beam_size=beam,
@@ -97,12 +98,16 @@ class ExportedTranslator:
 
         return translate_lines(lines, editor, search, find)
 
-    def align(self, sources: Iterable[str], targets: Iterable[str]) -> list[list[tuple[int, int]]]:
+    def align(self, sources: Iterable[str], targets: Iterable[str], to: str | None = None) -> list[list[Link]]:
         """See `Translator.align`."""
-        return Editor(self._vocabulary, self._force).align(as_lines(sources, "sources"), as_lines(targets, "targets"))
+        editor = Editor(self._vocabulary, self._force, TextOptions(to=to))
+        return editor.align(as_lines(sources, "sources"), as_lines(targets, "targets"))
+
+    def _spell(self, source: list[int]) -> list[str]:
+        return [self._source[index] for index in source if index != EOS]  # it adds that, unless a tag ends the source
 
     def _force(self, pairs: list[tuple[list[int], list[int]]]) -> list[Sequence[float]]:
-        sources = [[self._source[index] for index in source] for source, _ in pairs]
+        sources = [self._spell(source) for source, _ in pairs]
         targets = [[self._target[index] for index in target] for _, target in pairs]
         results = self._engine.score_batch(
             sources, targets, max_batch_size=2048, batch_type="tokens", max_input_length=0

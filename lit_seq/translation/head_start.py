@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from lit_seq.batch import EOS
 from lit_seq.data.store import TokenStore
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.positions import rotate, rotations
@@ -31,10 +32,15 @@ def can_take_head_start(network: Transformer, embeddings: Embeddings) -> bool:
 
 
 @torch.no_grad()
-def give_head_start(network: Transformer, embeddings: Embeddings, stores: list[TokenStore], rows: np.ndarray) -> None:
-    """Set the weights from the pairs `rows`. The random numbers are torch's."""
+def give_head_start(
+    network: Transformer, embeddings: Embeddings, stores: list[TokenStore], rows: np.ndarray, tags: int = 0
+) -> None:
+    """Set the weights from the pairs `rows`, given how many of the last ids are `tags`. The randomness is torch's."""
     with torch.device("cpu"):  # Lightning has made its own device and precision the default
         _count_vectors(embeddings, stores[0], stores[1], rows[torch.randperm(len(rows)).numpy()])
+        if tags:  # each ends a source, and has a meaning of its own besides
+            table = (embeddings.source or embeddings.target).weight
+            table[-tags:] = (table[-tags:] + table[EOS]) / 2**0.5
         _pass_source_through(network)
         if network.encoder.positions == "rotary":
             _attend_to_next(network, _add_previous_token(network))

@@ -101,8 +101,8 @@ class SelectivePacing(AddOn):
         """Admit the doubtful pairs whose source helps the model as much as that of a weak trusted pair does."""
         doubtful = np.flatnonzero((task.current_epoch <= joined) & (joined <= _WAITING))
         if len(doubtful):
-            stores, rows = task.data.train_stores, np.r_[trusted, task.data.selection.rows[doubtful]]
-            gains = _losses(task, stores, rows, other_sources=True) - _losses(task, stores, rows)
+            rows = np.r_[trusted, task.data.selection.rows[doubtful]]
+            gains = _losses(task, "train", rows, other_sources=True) - _losses(task, "train", rows)
             admitted = gains[len(trusted) :] >= np.quantile(gains[: len(trusted)], _YARDSTICK_QUANTILE)
             joined[doubtful] = np.where(admitted, task.current_epoch, _WAITING)
             self._take_up(joined)
@@ -130,7 +130,7 @@ def _first_verdicts(data: ParallelDataModule) -> np.ndarray:
 def _alignment(data: ParallelDataModule) -> Alignment | None:
     """Return how well each of `data.selection.rows` is aligned, or None if they are too few to tell."""
     text, rows, (source, target) = data.training_text, data.selection.rows, data.train_stores
-    groups = text.hashes[~text.held_out][rows]
+    groups = text.groups[~text.held_out][rows]
     if len(np.unique(groups)) < FEWEST_JUDGED:
         return None
 
@@ -150,14 +150,14 @@ def _in_one_vocabulary(source: TokenStore, target: TokenStore) -> list[TokenStor
 
 def _overfitting(task: Translator, trained_rows: np.ndarray) -> float:
     """Return how much greater the loss is on some validation pairs than on these training pairs."""
-    valid = task.data.split("valid").stores
-    rows = task.data.random(task.current_epoch).permutation(len(valid[0]))[:_PAIRS_FOR_OVERFIT]
-    return float(_losses(task, valid, rows).mean() - _losses(task, task.data.train_stores, trained_rows).mean())
+    rows = task.data.random(task.current_epoch).permutation(len(task.data.examples("valid")))[:_PAIRS_FOR_OVERFIT]
+    return float(_losses(task, "valid", rows).mean() - _losses(task, "train", trained_rows).mean())
 
 
-def _losses(task: Translator, stores: list[TokenStore], rows: np.ndarray, other_sources: bool = False) -> np.ndarray:
+def _losses(task: Translator, split: str, rows: np.ndarray, other_sources: bool = False) -> np.ndarray:
     """Return each target's nats per token, given its own source, or else that of another pair of like length."""
-    (sources, targets), (rank, ranks, _) = stores, task.data.layout
+    sources, targets = task.data.train_stores if split == "train" else task.data.split(split).stores
+    rank, ranks, _ = task.data.layout
     longest, losses = task.data.max_length + 1, np.zeros(len(rows))
     plan = BatchPlan(np.maximum(sources.lengths[rows], targets.lengths[rows]), task.data.batch_tokens)
     with inference(task):
@@ -166,5 +166,7 @@ def _losses(task: Translator, stores: list[TokenStore], rows: np.ndarray, other_
             batch = Batch.padded(
                 targets.padded(own, longest), sources.padded(np.roll(own, int(other_sources)), longest)
             )
-            losses[chosen] = [-line.mean().item() for line in task.line_log_probs(batch.to(task.device))]
+            batch.rows = own.tolist()
+            lines = task.line_log_probs(task.data.tagged(batch, split).to(task.device))
+            losses[chosen] = [-line.mean().item() for line in lines]
     return np.sum(gather(losses), axis=0)

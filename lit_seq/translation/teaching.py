@@ -1,41 +1,81 @@
-"""What a translator takes from its training pairs in order to handle real text: its habits, and its augmenter."""
+"""What a translator takes from its training pairs: its languages, their habits, and its augmenter."""
 
 import dataclasses
 import functools
 import re
+from typing import Any
 
 import numpy as np
 
 from lit_seq.data.augmented import Augmenter
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.translation.languages import towards
 from lit_seq.translation.text.augmentation import TextAugmenter
 from lit_seq.translation.text.habits import Habits, habits_of
 
 _MEASURED_PAIRS = 1000
 _LEXICON_PAIRS = 15_000
+_COUNTED_PAIRS = 50_000
 _LANGUAGE = re.compile(r"([A-Za-z]{2})(?:[-_]\w+)?")
 
 
 def with_habits(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
-    """Return the vocabulary with the habits of a new run on `data`."""
-    language = _LANGUAGE.fullmatch(str(data.source))
-    habits = Habits.measure(_sample(data, _MEASURED_PAIRS), language[1].lower() if language else Habits.language)
+    """Return the vocabulary with the languages and the habits of a new run on `data`."""
+    sections, languages = data.sections("train"), data.languages("train")
+    if languages[0] is None:
+        named = {sections[0].target: {"sources": _sources(data, None)}} if sections[0].names_language else None
+        return dataclasses.replace(vocabulary, habits=_habits(vocabulary, data, None), languages=named)
+    known = dict(vocabulary.languages or {})
+    for language in dict.fromkeys(map(str, languages)):
+        known[language] = _facts(vocabulary, data, language, known.get(language, {}))
+    return dataclasses.replace(vocabulary, habits=None, languages=known)
+
+
+def augmenter_for(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> Augmenter | None:
+    """Return what varies the pairs into a language, if the run began with that. One of release 0.1.0 did not."""
+    vocabulary = towards(vocabulary, language)
+    if not habits_of(vocabulary).augmented:
+        return None
+    return TextAugmenter(vocabulary, functools.partial(_sample, data, language, _LEXICON_PAIRS))
+
+
+def _facts(vocabulary: Vocabulary, data: ParallelDataModule, language: str, earlier: dict[str, Any]) -> dict[str, Any]:
+    """Measure for one of several languages what a `Vocabulary` holds for all text."""
+    (sources, targets), rows = data.train_stores, _rows(data, language, _COUNTED_PAIRS)
+    ids = [index for row in rows for index in (*targets.line(row), 0)]
+    return {
+        "sources": list(dict.fromkeys([*earlier.get("sources", ()), *_sources(data, language)])),
+        "counts": np.bincount(ids, minlength=len(vocabulary.target)).tolist(),
+        "length_ratio": len(ids) / int(sources.lengths[rows].sum()) if rows else 1.0,
+        "habits": _habits(vocabulary, data, language),
+    }
+
+
+def _habits(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> dict[str, Any]:
+    code = _LANGUAGE.fullmatch(_sources(data, language)[0])
+    habits = Habits.measure(_sample(data, language, _MEASURED_PAIRS), code[1].lower() if code else Habits.language)
     if data.augment and habits.translates:
         has_marks = not any(tokenizer.has_unknown for tokenizer in vocabulary.tokenizers)
         habits = dataclasses.replace(habits, augmented=True, copies_marks=has_marks)
-    return dataclasses.replace(vocabulary, habits=dataclasses.asdict(habits))
+    return dataclasses.asdict(habits)
 
 
-def augmenter_for(vocabulary: Vocabulary, data: ParallelDataModule) -> Augmenter | None:
-    """Return what varies the pairs, if the run began with that. One of release 0.1.0 goes on without."""
-    if not habits_of(vocabulary).augmented:
-        return None
-    return TextAugmenter(vocabulary, functools.partial(_sample, data, _LEXICON_PAIRS))
+def _sources(data: ParallelDataModule, language: str | None) -> list[str]:
+    sections = zip(data.sections("train"), data.languages("train"), strict=True)
+    return list(dict.fromkeys(section.source for section, target in sections if target == language))
 
 
-def _sample(data: ParallelDataModule, size: int) -> list[tuple[str, str]]:
-    """Return training pairs as the model sees them."""
-    rows, (sources, targets), tokenizers = data.selection.rows, data.train_stores, data.tokenizers
-    chosen = np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False).tolist()
-    return [(tokenizers[0].decode(sources.line(row)), tokenizers[-1].decode(targets.line(row))) for row in chosen]
+def _rows(data: ParallelDataModule, language: str | None, size: int) -> list[int]:
+    rows, is_ours = data.selection.rows, np.array([each == language for each in data.languages("train")])
+    rows = rows if is_ours.all() else rows[is_ours[data.section_numbers("train")[rows]]]
+    return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False).tolist()
+
+
+def _sample(data: ParallelDataModule, language: str | None, size: int) -> list[tuple[str, str]]:
+    """Return training pairs into a language, as the model sees them."""
+    (sources, targets), tokenizers = data.train_stores, data.tokenizers
+    return [
+        (tokenizers[0].decode(sources.line(row)), tokenizers[-1].decode(targets.line(row)))
+        for row in _rows(data, language, size)
+    ]

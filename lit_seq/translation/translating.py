@@ -7,7 +7,6 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 from torch import Tensor
 
-from lit_seq.batch import EOS
 from lit_seq.data.plan import length_batches
 from lit_seq.decoding.beam import Hypothesis
 from lit_seq.decoding.options import Search
@@ -26,7 +25,7 @@ _SOURCE_COST = 3  # the memory of a source, in that of a hypothesis
 
 
 class Request(NamedTuple):
-    """A source that ends in `EOS`, the fewest and the most tokens of its translation, and how that starts."""
+    """A source with its end, the fewest and the most tokens of its translation, and how that starts."""
 
     source: list[int]
     fewest: int
@@ -152,7 +151,7 @@ def _translate_parts(
 def _request(ids: list[int], prefix: list[int], vocabulary: Vocabulary, options: Search) -> Request:
     fewest, most = options.lengths(len(ids), vocabulary.length_ratio)
     most = max(most, len(prefix)) if options.max_length or options.max_ratio else most + len(prefix)
-    return Request([*ids, EOS], fewest, most, prefix)
+    return Request([*ids, vocabulary.source_end], fewest, most, prefix)
 
 
 def _scored(

@@ -1,14 +1,15 @@
 """The translation task."""
 
-import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from lit_seq.batch import EOS, Batch, Example
+from lit_seq.batch import EOS, Batch
 from lit_seq.data.augmented import Augmenter
+from lit_seq.data.module import TextDataModule
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.plan import length_batches
 from lit_seq.decoding.options import MAX_WIDTH
@@ -22,16 +23,20 @@ from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import default
-from lit_seq.ranks import gather
-from lit_seq.scoring.bleu import score_translations
 from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
 from lit_seq.tokenization.segments import as_lines, one_line
+from lit_seq.tokenization.tagged import untagged
 from lit_seq.training.samples import Sample
 from lit_seq.translation.attention import Attention, attention_to_source
+from lit_seq.translation.back_translation import with_generated_sources
 from lit_seq.translation.ensemble import Ensemble
+from lit_seq.translation.evaluation import Evaluation, own_scores
 from lit_seq.translation.head_start import can_take_head_start, give_head_start
+from lit_seq.translation.languages import towards
+from lit_seq.translation.swapped import warn_if_swapped
 from lit_seq.translation.teaching import augmenter_for, with_habits
+from lit_seq.translation.text.alignment import Link
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.translating import Translation, texts_of
 
@@ -60,6 +65,7 @@ class Translator(NextTokenTask):
     monitor = "val_bleu"
     scores = (*NextTokenTask.scores, "bleu", "chrf")
     reads = (ParallelDataModule,)
+    back_translates = True
     next_command = "translate {model} -i FILE"
 
     def __init__(
@@ -83,27 +89,38 @@ class Translator(NextTokenTask):
         super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
         self.valid_beam, self.test_beam, self.head_start = valid_beam, test_beam, head_start
         self.bleu_signature: str | None = None
-        self._translated: list[tuple[Example, str]] = []
 
     def forward(self, batch: Batch, state: State = None) -> Output:
         assert batch.source is not None and batch.source_mask is not None
         memory = self.network.encode(self.embeddings.of_source(batch.source), batch.source_mask)
         return self.network.decode(self.embeddings.of_target(batch.inputs), memory, state, batch.mask)
 
+    def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
+        return super().summed_loss(with_generated_sources(self, batch))
+
+    @property
+    def wants_fixed_shapes(self) -> bool:
+        return super().wants_fixed_shapes and not self.data.has("monolingual")
+
     def start_weights(self) -> None:
         super().start_weights()
         network = self.network
         if self.head_start and type(network) is Transformer and can_take_head_start(network, self.embeddings):
-            give_head_start(network, self.embeddings, self.data.train_stores, self.data.selection.rows)
+            tags = len(self.bound.source) - len(untagged(self.bound.source))
+            give_head_start(network, self.embeddings, self.data.train_stores, self.data.selection.rows, tags)
 
     def start_run(self) -> None:
         super().start_run()
         if self.trainer.global_step == 0:
             self.bind(with_habits(self.bound, self.data))
 
-    def augmenter(self) -> Augmenter | None:
-        """Return what the DataModule is to vary some training pairs with."""
-        return augmenter_for(self.bound, self.data)
+    def on_train_start(self) -> None:
+        if self.fine_tuning_lr and self.trainer.global_step == 0:
+            warn_if_swapped(self)
+
+    def augmenter(self, language: str | None = None) -> Augmenter | None:
+        """Return what the DataModule is to vary some of the training pairs into a language with."""
+        return augmenter_for(self.bound, self.data, language)
 
     def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
         """Return one translation for each line, in order. The arguments are those of `search`.
@@ -120,6 +137,7 @@ class Translator(NextTokenTask):
             beam: The width of the search; 1 is greedy.
             **options: Any others of `lit_seq.Search`, such as `nbest`, `length_penalty` or `confidence`, and these:
 
+                - `to`: The target language, for a model that has several.
                 - `sentences`: `split` a line into sentences, `keep` it whole, or by default do as in training.
                 - `protect`: Carry over placeholders, tags, addresses, emoji and numbers. On by default.
                 - `protect_pattern`: A regular expression, or several, for more to carry over.
@@ -128,23 +146,30 @@ class Translator(NextTokenTask):
         """
         return Ensemble([self]).search(lines, beam, **options)
 
-    def align(self, sources: Iterable[str], targets: Iterable[str]) -> list[list[tuple[int, int]]]:
+    def align(self, sources: Iterable[str], targets: Iterable[str], to: str | None = None) -> list[list[Link]]:
         """Return for each pair which words belong together, as a source and a target word's index, counted from 0."""
-        return Ensemble([self]).align(sources, targets)
+        return Ensemble([self]).align(sources, targets, to)
 
-    def attention(self, source: str, target: str) -> Attention:
+    def attention(self, source: str, target: str, to: str | None = None) -> Attention:
         """Return the `source` and `target` tokens of a pair, and the decoder's `weights` (layers, H, T, S) on them."""
-        return attention_to_source(self, source, target)
+        return attention_to_source(self, source, target, to)
 
     def score(
-        self, sources: Iterable[str], targets: Iterable[str], *, confidence: bool = False, seed: int | None = None
+        self,
+        sources: Iterable[str],
+        targets: Iterable[str],
+        *,
+        confidence: bool = False,
+        seed: int | None = None,
+        to: str | None = None,
     ) -> list[Score]:
         """Return how likely each target is, given its source; with `confidence`, also in passes with dropout."""
         sides = [as_lines(sources, "sources"), as_lines(targets, "targets")]
         require(len(sides[0]) == len(sides[1]), f"There are {len(sides[0])} sources but {len(sides[1])} targets.")
+        ends = (towards(self.bound, to).source_end, EOS)
         source_ids, target_ids = (
-            [[*ids, EOS] for ids in tokenizer.encode([one_line(line).strip() for line in lines])]
-            for tokenizer, lines in zip((self.bound.source, self.bound.target), sides, strict=True)
+            [[*ids, end] for ids in tokenizer.encode([one_line(line).strip() for line in lines])]
+            for tokenizer, lines, end in zip((self.bound.source, self.bound.target), sides, ends, strict=True)
         )
         lengths = [max(map(len, pair)) for pair in zip(source_ids, target_ids, strict=True)]
         if (longest := max(lengths, default=0)) > MAX_SCORED_TOKENS:
@@ -166,22 +191,25 @@ class Translator(NextTokenTask):
         if confidence:
             for row, score in scores.items():
                 self.add_confidence(score, target_ids[row][:-1], source_ids[row], seed)
-            Ensemble([self]).add_agreement(sides[0], [[(text, scores[row])] for row, text in enumerate(sides[1])], seed)
+            results = [[(text, scores[row])] for row, text in enumerate(sides[1])]
+            Ensemble([self]).add_agreement(sides[0], results, seed, to=to)
         return [scores[row] for row in range(len(lengths))]
 
     def predict_lines(self, lines: list[str]) -> list[str]:
-        return self._translate_as_command(lines, self.test_beam)
+        return self._translate_as_command(lines, self.test_beam, self.data.predicted_language)
 
-    def _translate_as_command(self, lines: list[str], beam: int) -> list[str]:
+    def _translate_as_command(self, lines: list[str], beam: int, to: str | None) -> list[str]:
         """Translate in full precision whatever the Trainer's, so that scores are those of `translate`'s output."""
         with torch.autocast(self.device.type, enabled=False):
-            return self.translate(lines, beam)
+            return self.translate(lines, beam, **{"to": to} if to else {})
 
     def samples(self) -> list[Sample]:
-        examples = self.data.examples("valid")
+        numbers, to = self.data.section_numbers("valid"), self.data.languages("valid")[0]
+        examples = self.data.examples("valid")[: max(1, (numbers == 0).sum())]
         chosen = examples[:: -(-len(examples) // _SAMPLES)]
         with warnings.catch_warnings(action="ignore"), torch.autocast(self.device.type, enabled=False):
-            found = self.search([source for source, *_ in chosen], self.valid_beam, confidence=True, alignment=True)
+            sources = [source for source, *_ in chosen]
+            found = self.search(sources, self.valid_beam, confidence=True, alignment=True, to=to)
         return [
             Sample(
                 source=source,
@@ -198,28 +226,23 @@ class Translator(NextTokenTask):
         if (split := {"fit": "valid", "validate": "valid", "test": "test"}.get(stage)) and self.data.has(split):
             self.data.refuse_long_pairs(split, MAX_SCORED_TOKENS)
 
+    def scores_on(self, data: TextDataModule) -> tuple[str, ...]:
+        assert isinstance(data, ParallelDataModule)
+        return (*self.scores, *own_scores(data)) if data.has("train") else self.scores
+
     def start_evaluation(self) -> None:
         super().start_evaluation()
-        self._translated = []
+        self._evaluation = Evaluation(self.data, "test" if self.trainer.testing else "valid")
 
     def evaluate(self, batch: Batch) -> None:
         super().evaluate(batch)
         beam = self.test_beam if self.trainer.testing else self.valid_beam
         with warnings.catch_warnings(action="ignore"):  # of long lines, which the user cannot shorten here
-            texts = self._translate_as_command([example.text for example in batch.examples], beam)
-        self._translated += zip(batch.examples, texts, strict=True)
+            self._evaluation.add(batch.examples, lambda lines, to: self._translate_as_command(lines, beam, to))
 
     def finish_evaluation(self) -> dict[str, float]:
-        translated = sorted(pair for of_rank in gather(self._translated) for pair in of_rank)
-        self._translated = []
-        tokenizer = self.bound.target
-        references = [
-            [unicodedata.normalize("NFC", tokenizer.join_subwords(line)) for line in example.references]
-            for example, _ in translated
-        ]
-        bleu_tokenizer = self.data.bleu_tokenizer
-        scores = score_translations([text for _, text in translated], references, bleu_tokenizer, tokenizer.lowercase)
-        if not self.trainer.sanity_checking and scores.signature != self.bleu_signature:
-            self.bleu_signature = scores.signature
-            say(f"BLEU        {scores.signature}")
-        return super().finish_evaluation() | {"bleu": scores.bleu, "chrf": scores.chrf}
+        scores, signature = vars(self).pop("_evaluation").finish()  # it holds the data, which a copy must not
+        if not self.trainer.sanity_checking and signature != self.bleu_signature:
+            self.bleu_signature = signature
+            say(f"BLEU        {signature}")
+        return super().finish_evaluation() | scores

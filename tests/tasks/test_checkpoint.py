@@ -40,6 +40,7 @@ def test_the_entries_are_those_that_are_documented(saved):
         "varied",
         "schedule",
         "tokens_seen",
+        "fine_tuning_lr",
         "add_ons",
         "states",
     }

@@ -77,7 +77,7 @@ class Truecaser:
         return spellings[np.argmin(np.add(costs, [capital_cost * (not each.islower()) for each in spellings]))]
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=16)
 def truecasers(vocabulary: Vocabulary) -> tuple[Truecaser, Truecaser]:
     """Return the source's and the target's.
 

@@ -12,6 +12,7 @@ from lit_seq.errors import UserError, require, require_choice
 from lit_seq.messages import warn
 from lit_seq.tokenization.segments import is_blank, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.translation.languages import towards
 from lit_seq.translation.text.alignment import (
     MAX_ALIGNED_TOKENS,
     Force,
@@ -44,6 +45,7 @@ class TextOptions:
     protect_pattern: str | Sequence[str] = ()
     glossary: Mapping[str, str] | str | os.PathLike[str] | Glossary | None = None
     alignment: bool = False
+    to: str | None = None
 
     @classmethod
     def take(cls, options: dict[str, Any]) -> Self:
@@ -69,14 +71,16 @@ class Editor:
 
     Args:
         vocabulary: The model's.
-        force: Scores given translations with the model.
+        force: Scores given translations with the model. The sources that it gets have their end.
         options: What the user asked for.
     """
 
     def __init__(self, vocabulary: Vocabulary, force: Force, options: TextOptions = TextOptions()) -> None:
         require_choice("sentences", options.sentences, "auto", "split", "keep")
         require(isinstance(options.protect, bool), f"protect must be True or False, but is {options.protect!r}.")
-        self.vocabulary, self._force, self._habits = vocabulary, force, habits_of(vocabulary)
+        self.vocabulary = towards(vocabulary, options.to)
+        self._habits, end = habits_of(self.vocabulary), self.vocabulary.source_end
+        self._force: Force = lambda pairs: force([([*source, end], target) for source, target in pairs])
         self._splits = options.sentences == "split" or (
             options.sentences == "auto" and not self._habits.several_sentences
         )

@@ -126,7 +126,7 @@ class Habits:
         )
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=16)
 def habits_of(vocabulary: Vocabulary) -> Habits:
     """Return the habits that a model's checkpoint holds, or else a guess."""
     if vocabulary.habits is None:

@@ -1,0 +1,67 @@
+"""Giving a trained model tokens for a text that it spells badly."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lit_seq.batch import EOS
+from lit_seq.data.module import TextDataModule
+from lit_seq.errors import require
+from lit_seq.layers.heads import Softmax
+from lit_seq.messages import say
+from lit_seq.seeds import own_randomness
+from lit_seq.tasks.task import Task
+from lit_seq.tokenization.extending import Spellings, extended
+from lit_seq.tokenization.tagged import Tagged, untagged
+from lit_seq.tokenization.tokenizers import Tokenizer
+
+
+def extend_vocabulary(model: Task, data: TextDataModule) -> None:
+    """Add tokens for the training text of `data` to a trained model, and tags for any new languages. Then fine-tune it.
+
+    Each new token starts from the mean vector of its old spelling.
+    """
+    old = model.bound
+    require(
+        model.head is None or type(model.head) is Softmax,
+        f"The head {type(model.head).__name__} cannot take more tokens. Fine-tune without extending the vocabulary.",
+    )
+    text, count = model.check_data(data).training_text, len(old.tokenizers)
+    found = [extended(untagged(each), text.lines(side, count)) for side, each in enumerate(old.tokenizers)]
+    tokenizers = data.with_tags([tokenizer for tokenizer, _ in found], old)
+    spellings = list(map(_spellings, old.tokenizers, tokenizers, [added for _, added in found]))
+    stores = text.encode(tokenizers)
+    counts = stores[-1].counts + [old.counts[ids[0]] * is_old for ids, is_old in zip(*spellings[-1], strict=True)]
+    ratio = len(stores[-1].ids) / len(stores[0].ids)
+
+    weights = dict(model.named_parameters())
+    with own_randomness(), torch.no_grad():
+        model.bind(dataclasses.replace(old, tokenizers=tokenizers, counts=counts.tolist(), length_ratio=ratio))
+        for name, weight in model.named_parameters():
+            ids, is_old = spellings[0 if name.startswith("embeddings.source") else -1]
+            if weight.shape == weights[name].shape:
+                weight.copy_(weights[name])
+            elif weight.ndim == 2:
+                weight.copy_(_means(weights[name], ids))
+            else:  # a bias, which the head has just started at the tokens' frequencies
+                weight[is_old] = weights[name]
+    sizes = (f"{len(before):,} → {len(after):,}" for before, after in zip(old.tokenizers, tokenizers, strict=True))
+    say(f"Extended    the vocabulary: {' and '.join(sizes)} tokens")
+
+
+def _spellings(old: Tokenizer, new: Tokenizer, added: Spellings) -> tuple[Spellings, list[bool]]:
+    """Return how each id of `new` is written in those of `old`, and whether it is one of those."""
+    kept = [[index] for index in range(len(untagged(old)))]
+    old_tags = [[index] for index in range(len(kept), len(old))]
+    new_tags = [[EOS]] * (len(new) - len(old) - len(added)) if isinstance(new, Tagged) else []
+    groups = ((kept, True), (added, False), (old_tags, True), (new_tags, False))
+    return [ids for group, _ in groups for ids in group], [is_old for group, is_old in groups for _ in group]
+
+
+def _means(table: Tensor, spellings: Sequence[list[int]]) -> Tensor:
+    ids = torch.tensor([index for each in spellings for index in each], device=table.device)
+    starts = torch.tensor([0, *map(len, spellings[:-1])], device=table.device).cumsum(0)
+    return F.embedding_bag(ids, table, starts)

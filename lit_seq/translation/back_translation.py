@@ -1,0 +1,99 @@
+"""Back-translation (Sennrich et al. 2016) by the model in training, with its sources tagged (Caswell et al. 2019).
+
+A source is written in the step that trains on it. So nothing is stored, and ranks and resumed runs need no care.
+"""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from lit_seq.batch import EOS, Batch, pad
+from lit_seq.decoding.options import Search
+from lit_seq.errors import require, require_at_most, require_not_negative
+from lit_seq.networks.modes import inference
+from lit_seq.tasks.add_on import AddOn, Step
+from lit_seq.training.lightning_internals import attached_trainer
+from lit_seq.translation.ensemble import Ensemble
+from lit_seq.translation.languages import towards
+from lit_seq.translation.translating import Request
+
+if TYPE_CHECKING:
+    from lit_seq.translation.translator import Translator
+
+_LONGEST_SHARE = 1.5  # of the length that its target leads one to expect; a longer source is cut
+
+
+def with_generated_sources(model: "Translator", batch: Batch) -> Batch:
+    """Return a training batch in which each monolingual line has its greedy back-translation as its source."""
+    if not attached_trainer(model) or not (places := model.data.generated_places(batch)):
+        return batch
+    assert batch.source is not None and batch.source_mask is not None
+    sources, backwards = _lines(batch.source, batch.source_mask), towards(model.bound, model.data.languages("train")[1])
+    lines = [sources[place][:-1] for place in places]
+    most = [
+        min(math.ceil(_LONGEST_SHARE * backwards.length_ratio * (len(ids) + 1)), model.data.max_length) for ids in lines
+    ]
+    requests = [Request([*ids, backwards.source_end], 0, limit, []) for ids, limit in zip(lines, most, strict=True)]
+    with inference(model), torch.autocast(model.device.type, enabled=False):
+        found = Ensemble([model]).find(Search(beam=1), [requests])
+    for place, (best,) in zip(places, found, strict=True):
+        sources[place][:-1] = best.ids
+    source, mask = pad(sources)
+    return dataclasses.replace(batch, source=source.to(model.device), source_mask=mask.to(model.device))
+
+
+class BackTranslationConfidence(AddOn):
+    """Weighs each back-translated pair by how sure the model is of the source that it wrote (Wang et al. 2019).
+
+    A token's confidence is `(1 - variance / mean) ** exponent` of its probability in passes with dropout. Unlike the
+    paper, a pair's is the mean of its tokens', the weights average 1 in a batch, and attention is left as it is.
+
+    Args:
+        samples: The passes with dropout.
+        exponent: The paper's beta. 0 weighs all pairs alike.
+    """
+
+    needs_dropout = True
+
+    def __init__(self, samples: int = 3, exponent: float = 2.0) -> None:
+        super().__init__()
+        require(samples >= 2, f"samples is {samples}, but a variance needs at least 2.")
+        require_at_most(1000, samples=samples)
+        require_not_negative(exponent=exponent)
+        self.samples, self.exponent = samples, exponent
+
+    def start_run(self, task: Any) -> None:
+        require(
+            task.data.has("monolingual"), "BackTranslationConfidence weighs generated pairs. Give --data.monolingual."
+        )
+
+    @torch.no_grad()
+    def weights(self, step: Step) -> Tensor | None:
+        model: Any = step.task
+        batch, places = step.batch, model.data.generated_places(step.batch)
+        if not places:
+            return None
+        assert batch.source is not None and batch.source_mask is not None
+        tag = towards(model.bound, model.data.languages("train")[1]).source_end
+        written = [[*ids[:-1], EOS] for ids in _lines(batch.source[places], batch.source_mask[places])]
+        read = [[*ids[:-1], tag] for ids in _lines(batch.targets[places], batch.mask[places])]
+        backwards = Batch.of(written, read).to(model.device)
+        again = Step.of(model, backwards, lambda full_dropout=True: model(backwards), step.passes)
+        passes = [again.output, *(again.rerun() for _ in range(self.samples - 1))]
+        confidences = self.confidences(torch.stack([-again.nll(each.hidden) for each in passes]).exp(), backwards.mask)
+        weights = confidences.new_ones(len(batch.mask), 1)
+        weights[places, 0] = confidences / confidences.mean()
+        step.logs |= {"weight_min": weights.min(), "weight_max": weights.max(), "weight_sd": weights.std(correction=0)}
+        return weights
+
+    def confidences(self, probs: Tensor, mask: Tensor) -> Tensor:
+        """Return each line's confidence (B,), from its tokens' probabilities (M, B, T) in M passes."""
+        of_tokens = (1 - probs.var(0, correction=0) / probs.mean(0).clamp(min=1e-12)) ** self.exponent
+        return (of_tokens * mask).sum(1) / mask.sum(1)
+
+
+def _lines(ids: Tensor, mask: Tensor) -> list[list[int]]:
+    return [line[:length] for line, length in zip(ids.tolist(), mask.sum(1).tolist(), strict=True)]
