@@ -1,4 +1,4 @@
-# The tiny Transformer for a few thousand pairs: both directions, small subwords, and a penalty against overfitting.
+# The tiny Transformer for a few thousand pairs: both directions, and more to keep it from learning them by heart.
 model:
   class_path: lit_seq.Translator
   init_args:
@@ -11,15 +11,17 @@ model:
         heads: 4
         feed_forward: 320
         dropout: 0.3
-        dropout_warmup: 10
+        dropout_warmup: 3
     add_ons:
       - class_path: lit_seq.Consistency
+        init_args:
+          start: 20
     label_smoothing: 0.1
     optimizer:
       class_path: lit_seq.Muon
       init_args:
-        lr: 0.012
-        weight_decay: 0.1
+        lr: 0.01
+        weight_decay: 0.3
     schedule:
       class_path: lit_seq.Linear
       init_args:
@@ -34,5 +36,4 @@ data:
       class_path: lit_seq.SentencePiece
       init_args:
         size: null
-    subword_dropout: 0.1
-    batch_tokens: 2048
+    batch_tokens: 1536
