@@ -3,7 +3,6 @@
 import argparse
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import lit_seq
@@ -67,8 +66,9 @@ def groups_of(options: argparse.Namespace, singles: list[str]) -> dict[str, list
     groups = {name: members for name, *members in options.group}
     require(len(groups) == len(options.group), "Two groups have the same name. Give each its own.")
     for name, members in groups.items():
-        is_member = local_path(name).exists() and local_path(name).parent != Path()
+        is_member = local_path(name).is_file() or (local_path(name) / "metrics.csv").exists()
         require(members and not is_member, f"--group {name}: give a name first, and then the group's members.")
+        require(len(set(members)) == len(members), f"--group {name} has a member twice. Give each seed once.")
     return groups
 
 

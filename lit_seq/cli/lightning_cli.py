@@ -162,8 +162,8 @@ class Cli(LightningCLI):
     def _take_up(self, checkpoint: dict[str, Any]) -> None:
         model, settings, chosen = self.model, self.config[self._options.command], self._sources.chosen
         if fine_tunes := self._options.command == "fit" and settings.init_from:
-            rate = not chosen & {"model", "model.optimizer", "model.optimizer.lr"}
-            inherit(model, rate, not any(name == "model" or name.startswith("model.schedule") for name in chosen))
+            has_schedule = any(name.startswith("model.schedule") for name in chosen)
+            inherit(model, "model.optimizer.lr" not in chosen, not has_schedule)
         if self._sources.resume:
             check_resume(checkpoint, model)
         take_weights(model, checkpoint)

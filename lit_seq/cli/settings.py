@@ -1,6 +1,8 @@
 """Where a LightningCLI command's settings come from: the checkpoint, then each YAML file, then the flags."""
 
 import argparse
+import contextlib
+import itertools
 import json
 import re
 import time
@@ -91,9 +93,21 @@ def gather_sources(options: argparse.Namespace) -> Sources:
     arguments += [f"--{name}={given[name]}" for name in ("out", "init_from") if name in given]
     arguments += ["--help" if flag == "--help-all" else flag for flag in with_tokens_as_text(options.others)]
     own = [config for file, config in zip(files, configs, strict=True) if file not in recipe_files().values()]
-    names = [*flags, *(name for config in own for name in _dotted_names(config))]
+    names = [*flags, *(name for config in [*own, _whole_parts(options.others)] for name in _dotted_names(config))]
     chosen = {re.sub(r"^--|\.init_args|\.class_path", "", name) for name in names}
     return Sources(arguments, out, resume, checkpoint, chosen)
+
+
+def _whole_parts(arguments: list[str]) -> dict[str, Any]:
+    """Return what flags give the model or its optimizer as a whole: a class, a mapping or a YAML file."""
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    parts = {}
+    for flag, value in itertools.pairwise(words):
+        if flag.replace(".init_args", "") in ("--model", "--model.optimizer"):
+            with contextlib.suppress(yaml.YAMLError):  # the parser will name it
+                is_file = value.endswith((".yaml", ".yml", ".json"))
+                parts[flag] = _read_yaml(Path(value)) if is_file else yaml.safe_load(value)
+    return parts
 
 
 def _dotted_names(config: dict[str, Any]) -> Iterator[str]:

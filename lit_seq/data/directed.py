@@ -19,7 +19,7 @@ from lit_seq.data.training_text import TrainingText
 from lit_seq.errors import require, require_positive
 from lit_seq.messages import counted
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextCorpus, TextSpec, names_sets, open_pairs, open_text
-from lit_seq.readers.languages import find_language
+from lit_seq.readers.languages import find_language, match_languages
 from lit_seq.tokenization.tagged import Tagged
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
@@ -121,44 +121,51 @@ class DirectedDataModule(BucketedDataModule):
     # Tags
 
     def with_tags(self, tokenizers: Sequence[Tokenizer], known: Vocabulary | None = None) -> Sequence[Tokenizer]:
-        sections, old = self.sections("train"), known and known.source
-        languages = list(old.languages) if isinstance(old, Tagged) else []
-        for section in sections:
-            if (section.names_language or not isinstance(old, Tagged)) and not find_language(section.target, languages):
-                languages.append(section.target)
-        if len(languages) == 1:
-            return tokenizers
-        has_default = old.has_default if isinstance(old, Tagged) else len(self._pairs) < 2
-        return [Tagged(tokenizers[0], languages, has_default), *tokenizers[1:]]
+        old = known.source.languages if known and isinstance(known.source, Tagged) else []
+        names = [each.target for each in self.sections("train") if each.names_language or not old]
+        languages = list(dict.fromkeys([*old, *match_languages(names, old)]))
+        return tokenizers if len(languages) == 1 else [Tagged(tokenizers[0], languages), *tokenizers[1:]]
 
     def languages(self, name: str) -> list[str | None]:
         """Return each section's target language as the model's tags name it, or None if the model has no tags."""
         sections, tags = self.sections(name), self.tokenizers[0]
         extend = "To add one, fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
         if not isinstance(tags, Tagged):
-            targets = [each.target for each in sections]
-            is_one = all(find_language(target, targets[:1]) for target in targets)
+            is_one = len({each.target.casefold() for each in sections}) == 1
             require(is_one, f"This model translates into one language, and the {name} data has several. {extend}")
             return [None] * len(sections)
-        languages: list[str | None] = []
-        for section in sections:
-            by_place = tags.languages[section.is_reverse] if tags.has_default else None
-            languages.append(find_language(section.target, tags.languages) if section.names_language else by_place)
+        sides = (self.given and self.given.sides) or {}
+        targets = [
+            each.target if each.names_language else sides.get("source" if each.is_reverse else "target", each.target)
+            for each in sections
+        ]
+        for language in (languages := match_languages(targets, tags.languages)):
             require(
-                languages[-1],
-                f"This model translates into {', '.join(tags.languages)}, and not into {section.target!r}. "
+                language in tags.languages,
+                f"This model translates into {', '.join(tags.languages)}, and not into {language!r}. "
                 f"Name the language with --data.target. {extend}",
             )
-        return languages
+        return [*languages]
+
+    def sides_of_run(self) -> dict[str, str] | None:
+        """Return the tags that `source` and `target` stand for, unless there are several language pairs."""
+        tags, (target, *others) = self.tokenizers[0], self.languages("train")
+        if len(self._pairs) > 1 or not isinstance(tags, Tagged):
+            return None
+        if not (section := self.sections("train")[0]).names_language and self.given and self.given.sides:
+            return dict(self.given.sides)
+        source = others[0] if others else find_language(section.source, tags.languages)
+        return {side: name for side, name in (("source", source), ("target", target)) if name}
 
     @property
     def predicted_language(self) -> str | None:
         """The language into which `predict` translates, if the model has several."""
         if not isinstance(tags := self.tokenizers[0], Tagged):
             return None
-        found = find_language(str(self.target), tags.languages)
-        require(found or tags.has_default, f"Name the language with --data.target: {', '.join(tags.languages)}.")
-        return found if found and not found.isdecimal() else tags.languages[0]
+        sides, target = (self.given and self.given.sides) or {}, str(self.target)
+        found = (not target.isdecimal() and find_language(target, tags.languages)) or sides.get("target")
+        require(found, f"Name the language with --data.target: {', '.join(tags.languages)}.")
+        return found
 
     def _predicted(self) -> Sequence[PairCorpus | TextCorpus]:
         if self._predict is not None or not self.has("test"):

@@ -121,7 +121,8 @@ class Epochs:
         self, curriculum: Competence, stores: list[TokenStore], rows: np.ndarray, step: int, random: np.random.Generator
     ) -> list[np.ndarray]:
         """Draw a few batches at a time, evenly from the examples within the competence at the first of them."""
-        rows = rows[np.argsort(curriculum.difficulties(self.stores[0])[rows], kind="stable")]
+        judged = stores if len(stores[0]) > len(self.stores[0]) else self.stores  # an epoch may bring more lines
+        rows = rows[np.argsort(curriculum.difficulties(judged[0])[rows], kind="stable")]
         batches: list[np.ndarray] = []
         while len(batches) < self.length:
             within = max(1, int(len(rows) * curriculum.share(step + len(batches) // self.multiple)))

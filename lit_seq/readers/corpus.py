@@ -113,12 +113,15 @@ def names_sets(spec: CorpusSpec, source: str | int | None, target: str | int | N
         return False
     source, target = (None if side is None else str(side) for side in (source, target))
     keys = [str(key) for key in spec]
-    if find_columns(keys, source, target, "The mapping"):
-        return False
-    return not any(find_side(keys, side, None, "The mapping") for side in (source, target)) and not any(
+    if find_columns(keys, source, target, "The mapping") or any(
         isinstance(value, list | tuple) and value and isinstance(value[0], str) and not _are_files(list(value))
         for value in spec.values()
-    )
+    ):
+        return False
+    if any(find_side(keys, side, None, "The mapping") for side in (source, target)):
+        missing = no_such_columns(keys, source, target, "The mapping")
+        raise UserError(f"{missing} If these are the names of sets, name none after a language of the pair.")
+    return True
 
 
 def open_text(spec: TextSpec, encoding: str | None = None) -> list[TextCorpus]:

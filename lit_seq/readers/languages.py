@@ -38,6 +38,19 @@ def find_language(name: str, known: Sequence[str]) -> str | None:
     return None
 
 
+def match_languages(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Return for each name the one of `known` that it stands for, or else itself.
+
+    Names that differ stay apart, even if they have one tag, as Twi and Fante do.
+    """
+    spelled = {name.casefold(): name for name in [*reversed(names), *known]}
+    free = [each for each in known if each.casefold() not in map(str.casefold, names)]
+    for key in dict.fromkeys(map(str.casefold, names)):
+        if spelled[key] not in known and (found := find_language(key, free)):
+            spelled[key] = free.pop(free.index(found))
+    return [spelled[name.casefold()] for name in names]
+
+
 def is_language(name: str) -> bool:
     """Whether `name` stands for a language that has a two-letter code. The others include Day, Even and `dog`."""
     return len(language_tag(name).partition("-")[0]) == 2

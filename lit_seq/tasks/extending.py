@@ -34,12 +34,21 @@ def extend_vocabulary(model: Task, data: TextDataModule) -> None:
     tokenizers = data.with_tags([tokenizer for tokenizer, _ in found], old)
     spellings = list(map(_spellings, old.tokenizers, tokenizers, [added for _, added in found]))
     stores = text.encode(tokenizers)
-    counts = stores[-1].counts + [old.counts[ids[0]] * is_old for ids, is_old in zip(*spellings[-1], strict=True)]
-    ratio = len(stores[-1].ids) / len(stores[0].ids)
+    new = dataclasses.replace(
+        old,
+        tokenizers=tokenizers,
+        counts=(stores[-1].counts + _widened(old.counts, *spellings[-1])).tolist(),
+        length_ratio=len(stores[-1].ids) / len(stores[0].ids),
+        languages=old.languages
+        and {
+            name: facts | {"counts": _widened(facts["counts"], *spellings[-1])} if "counts" in facts else facts
+            for name, facts in old.languages.items()
+        },
+    )
 
     weights = dict(model.named_parameters())
     with own_randomness(), torch.no_grad():
-        model.bind(dataclasses.replace(old, tokenizers=tokenizers, counts=counts.tolist(), length_ratio=ratio))
+        model.bind(new)
         for name, weight in model.named_parameters():
             ids, is_old = spellings[0 if name.startswith("embeddings.source") else -1]
             if weight.shape == weights[name].shape:
@@ -59,6 +68,10 @@ def _spellings(old: Tokenizer, new: Tokenizer, added: Spellings) -> tuple[Spelli
     new_tags = [[EOS]] * (len(new) - len(old) - len(added)) if isinstance(new, Tagged) else []
     groups = ((kept, True), (added, False), (old_tags, True), (new_tags, False))
     return [ids for group, _ in groups for ids in group], [is_old for group, is_old in groups for _ in group]
+
+
+def _widened(counts: Sequence[int], spellings: Spellings, is_old: list[bool]) -> list[int]:
+    return [counts[ids[0]] * old for ids, old in zip(spellings, is_old, strict=True)]
 
 
 def _means(table: Tensor, spellings: Sequence[list[int]]) -> Tensor:

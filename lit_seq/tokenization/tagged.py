@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from lit_seq.errors import require
-from lit_seq.readers.languages import find_language
 from lit_seq.tokenization.tokenizers import Tokenizer
 
 
@@ -15,22 +13,13 @@ class Tagged(Tokenizer):
     Args:
         plain: The tokenizer, whose settings this one gives as its own.
         languages: Those that have a tag. One more tag marks generated sources.
-        has_default: Whether the first is meant where none is named. The second is then that of the sources.
     """
 
-    def __init__(self, plain: Tokenizer, languages: Sequence[str], has_default: bool) -> None:
+    def __init__(self, plain: Tokenizer, languages: Sequence[str]) -> None:
         super().__init__(plain.lowercase, plain.marker, plain.file)
-        self.plain, self.languages, self.has_default = plain, list(languages), has_default
+        self.plain, self.languages = plain, list(languages)
         self.has_unknown, self.generated = plain.has_unknown, len(plain)
         self._tokens = [*plain.tokens, "<generated text>", *(f"<to {language}>" for language in languages)]
-
-    def find(self, name: str | None) -> str:
-        """Return the language that a user means by `name`."""
-        sides = {None: 0, "target": 0, "source": 1} if self.has_default else {}
-        found = find_language(name or "", self.languages) or (name in sides and self.languages[sides[name]])
-        cause = f"does not translate into {name!r}" if name else "translates into several languages"
-        require(found, f"This model {cause}. Name one with --to (in Python, `to=`): {', '.join(self.languages)}.")
-        return str(found)
 
     def id_of(self, language: str) -> int:
         """Return the tag of one of `languages`."""
@@ -53,7 +42,7 @@ class Tagged(Tokenizer):
         return self._tokens
 
     def state_dict(self) -> dict[str, Any]:
-        return self.plain.state_dict() | {"tags": {"languages": self.languages, "has_default": self.has_default}}
+        return self.plain.state_dict() | {"tags": {"languages": self.languages}}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         raise TypeError("Load the plain tokenizer, and then tag it.")

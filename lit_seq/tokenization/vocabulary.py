@@ -26,6 +26,7 @@ class Vocabulary:
         running: Whether the text was one stream, so that the model has seen what follows the end of a line.
         habits: What else a task has measured on the text, as values that JSON can hold.
         languages: For each named target language, its `sources` and, if there are several, its own such facts.
+        sides: Which of several languages were the `source` and the `target` of the latest run, if it had one pair.
         language_tag: What ends each source, once one of several languages is chosen.
     """
 
@@ -36,6 +37,7 @@ class Vocabulary:
     running: bool = False
     habits: Mapping[str, Any] | None = None
     languages: Mapping[str, dict[str, Any]] | None = None
+    sides: Mapping[str, str] | None = None
     language_tag: int | None = None
 
     @property

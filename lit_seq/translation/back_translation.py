@@ -66,8 +66,10 @@ class BackTranslationConfidence(AddOn):
         self.samples, self.exponent = samples, exponent
 
     def start_run(self, task: Any) -> None:
+        came_with_weights = task.optimizer.inherited or task.fine_tuning_lr
         require(
-            task.data.has("monolingual"), "BackTranslationConfidence weighs generated pairs. Give --data.monolingual."
+            task.data.has("monolingual") or came_with_weights,
+            "BackTranslationConfidence weighs generated pairs. Give --data.monolingual.",
         )
 
     @torch.no_grad()

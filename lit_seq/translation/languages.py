@@ -18,6 +18,9 @@ def towards(vocabulary: Vocabulary, to: str | None) -> Vocabulary:
         is_known = to is None or find_language(str(to), list(languages))
         require(is_known, f"This model translates {only}. Leave out --to {to} (in Python, `to=`).")
         return vocabulary
-    language = tags.find(None if to is None else str(to))
-    facts = {name: value for name, value in languages.get(language, {}).items() if name != "sources"}
+    name = "target" if to is None else str(to)
+    language = (vocabulary.sides or {}).get(name) or find_language(name, tags.languages) or ""
+    cause = "translates into several languages" if to is None else f"does not translate into {to!r}"
+    require(language, f"This model {cause}. Name one with --to (in Python, `to=`): {', '.join(tags.languages)}.")
+    facts = {key: value for key, value in languages.get(language, {}).items() if key != "sources"}
     return dataclasses.replace(vocabulary, language_tag=tags.id_of(language), **facts)

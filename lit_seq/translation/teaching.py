@@ -29,7 +29,7 @@ def with_habits(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
     known = dict(vocabulary.languages or {})
     for language in dict.fromkeys(map(str, languages)):
         known[language] = _facts(vocabulary, data, language, known.get(language, {}))
-    return dataclasses.replace(vocabulary, habits=None, languages=known)
+    return dataclasses.replace(vocabulary, habits=None, languages=known, sides=data.sides_of_run())
 
 
 def augmenter_for(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> Augmenter | None:

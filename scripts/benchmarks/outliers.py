@@ -59,7 +59,8 @@ def main() -> None:
 
     flags = ["--init_from", options.model, "--data.train", train, "--data.valid", valid]
     flags += ["--model.add_ons+=OutlierExposure", "--model.add_ons.text", folder / "exposure.txt"]
-    flags += ["--model.optimizer.lr", options.lr, "--model.network.dropout_warmup", 0]
+    flags += ["--model.optimizer.lr", options.lr, "--model.schedule.warmup", 0.05]
+    flags += ["--model.network.dropout_warmup", 0]
     flags += ["--data.random_windows=true", "--data.bptt=70", "--data.batch_size=20"]  # or the state tells them apart
     flags += ["--trainer.max_steps", options.steps, "--trainer.val_check_interval", options.steps]
     ours.fit(flags, {}, folder, "auto", options.precision, seed=1)

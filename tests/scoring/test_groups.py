@@ -55,9 +55,13 @@ def test_report_compares_the_best_scores_of_groups(tmp_path, monkeypatch, capsys
         (["x", "--group", "a", "y"], "either singly or"),
         (["--group", "a"], "name first"),
         (["--group", __file__, "y"], "name first"),
+        (["--group", "p1.en", "y"], "name first"),
+        (["--group", "a", "x", "x"], "member twice"),
         (["--group", "a", "x", "--group", "a", "y"], "same name"),
     ],
 )
-def test_mistaken_groups_are_refused(flags, cause):
+def test_mistaken_groups_are_refused(flags, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "p1.en").touch()
     with pytest.raises(UserError, match=cause):
         run(["report", *flags])

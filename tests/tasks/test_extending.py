@@ -116,3 +116,13 @@ def test_the_command_names_the_flag_and_with_it_extends_once(tmp_path, monkeypat
     assert sizes[0] == sizes[1] > len(lit_seq.load("base").bound.source)
     with pytest.raises(UserError, match="needs --init_from"):
         run(["fit", "--config=translation/tiny", "--data.train=new.tsv", "--extend_vocabulary=true", "--out=none"])
+
+
+def test_a_new_language_becomes_the_default_and_the_old_ones_still_work():
+    model = trained(both_ways=True, source="de", target="en")
+    greek = toys.pair_data(train=[pair[::-1] for pair in NEW], source="en", target="el")
+    lit_seq.extend_vocabulary(model, greek)
+    toys.trainer(max_steps=1, limit_val_batches=0).fit(model, greek)
+    into = {to: model.score(["cat"], ["dog"], to=to) for to in (None, "target", "source", "el", "en", "de")}
+    assert into[None] == into["target"] == into["el"] != into["en"] == into["source"] != into["de"]
+    assert len(model.translate(["cat", "Dog"], to="de", confidence=True)) == 2

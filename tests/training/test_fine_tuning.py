@@ -65,12 +65,15 @@ def test_the_program_that_began_fine_tuning_resumes_it_exactly(base, tmp_path):
         (["--config=RECIPE"], LOW),
         (["--config=own.yaml"], 0.012),
         (["--model.optimizer.lr=0.012"], 0.012),
-        (["--model.optimizer=AdamW"], 0.002),
+        (["--model.optimizer=AdamW"], 0.002 * RATE_SHARE),
+        (["--model.optimizer", "{class_path: AdamW, init_args: {lr: 0.002}}"], 0.002),
+        (["--config=class.yaml"], LOW),
     ],
 )
 def test_the_command_records_the_rate_that_it_runs_with_and_resumes_with_it(base, tmp_path, monkeypatch, flags, rate):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "own.yaml").write_text("model: {init_args: {optimizer: {init_args: {lr: 0.012}}}}")
+    (tmp_path / "class.yaml").write_text("model: {class_path: lit_seq.Translator, init_args: {label_smoothing: 0.2}}")
     (recipe := tmp_path / "recipe.yaml").write_text(yaml.safe_dump({"model": toys.translator().describe()}))
     for module in ("recipes", "cli.settings"):
         monkeypatch.setattr(f"lit_seq.{module}.recipe_files", lambda: {"RECIPE": recipe})

@@ -104,3 +104,17 @@ def test_what_cannot_use_monolingual_text_says_so():
         toys.trainer(max_steps=1).fit(lit_seq.SentenceEmbedder(), make()[1])
     with pytest.raises(UserError, match=r"Give --data\.monolingual"):
         toys.trainer(max_steps=1).fit(make(lit_seq.BackTranslationConfidence)[0], toys.pair_data())
+
+
+def test_a_curriculum_ranks_the_monolingual_lines_too():
+    data = toys.pair_data(20, monolingual=MONOLINGUAL, curriculum=lit_seq.Competence(steps=4))
+    model = lit_seq.Translator(toys.transformer(), add_ons=[seen := Seen()])
+    toys.trainer(max_steps=4, limit_val_batches=0).fit(model, data)
+    assert seen.pairs
+
+
+def test_a_model_that_was_trained_with_confidence_is_fine_tuned_on_pairs_alone():
+    model, data = make(lit_seq.BackTranslationConfidence)
+    for each in (data, toys.pair_data()):
+        toys.trainer(max_steps=1, limit_val_batches=0).fit(model, each)
+    assert model.fine_tuning_lr

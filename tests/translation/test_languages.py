@@ -129,3 +129,16 @@ def test_the_command_takes_pairs_and_named_sets(tmp_path, monkeypatch):
     ]
     run(["fit", "--init_from=all", "--data.train=fr.tsv", *sets, "--out=one", *small[:2]])
     assert {"val_new_bleu", "val_old_chrf"} < harness.rows(tmp_path / "one")[-1].keys()
+
+
+@pytest.mark.parametrize(
+    ("targets", "tags"), [(["twi", "fat"], ["twi", "fat"]), (["de", "DE"], [None] * 2), (["a_src", "a_tgt"],) * 2]
+)
+def test_names_that_differ_in_one_run_are_different_languages(targets, tags):
+    pairs = [{"source": "en", "target": name, "train": toys.pairs(30)} for name in targets]
+    assert data(pairs=pairs).languages("train") == tags
+
+
+def test_a_set_named_after_a_language_is_refused_with_that_cause():
+    with pytest.raises(UserError, match="name none after a language"):
+        toys.pair_data(valid={"english": "a.tsv", "old": "b.tsv"}, source="de", target="en").sections("valid")
