@@ -18,6 +18,7 @@ _EXPORTS = {
     "add_ons.self_pacing": ["SelfPacing"],
     "add_ons.synthetic_gradients": ["SyntheticGradients"],
     "add_ons.tagging": ["Tagging"],
+    "add_ons.weight_decay_cap": ["WeightDecayCap"],
     "add_ons.weight_penalty": ["WeightPenalty"],
     "data.batching": ["Batching", "Buckets", "Windows"],
     "data.curriculum": ["Competence"],

@@ -16,6 +16,7 @@ model:
       - class_path: lit_seq.Consistency
         init_args:
           start: 20
+      - class_path: lit_seq.WeightDecayCap
     label_smoothing: 0.1
     optimizer:
       class_path: lit_seq.Muon
