@@ -106,10 +106,15 @@ class Batch:
         return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
 
 
-def pad(lines: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
-    """Return the ids (B, T), filled on the right, and their mask (B, T)."""
+def pad(lines: Sequence[Sequence[int]], width: int = 0) -> tuple[Tensor, Tensor]:
+    """Return the ids (B, T), filled on the right to `width` at least, and their mask (B, T)."""
     lengths = np.array([len(line) for line in lines])
-    mask = np.arange(lengths.max()) < lengths[:, None]
+    mask = np.arange(max(width, lengths.max())) < lengths[:, None]
     ids = np.full(mask.shape, EOS, dtype=np.int64)
     ids[mask] = np.concatenate(lines)
     return torch.from_numpy(ids), torch.from_numpy(mask)
+
+
+def unpad(ids: Tensor, mask: Tensor) -> list[list[int]]:
+    """Undo `pad`."""
+    return [line[:length] for line, length in zip(ids.tolist(), mask.sum(1).tolist(), strict=True)]

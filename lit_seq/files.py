@@ -14,6 +14,16 @@ def is_url(path: str | os.PathLike[str]) -> bool:
     return "://" in os.fspath(path)
 
 
+def is_pretrained(model: object) -> bool:
+    """Whether a model is named as `hf:NAME` or `hf:FOLDER`."""
+    return isinstance(model, str | os.PathLike) and os.fspath(model).startswith("hf:") and not is_url(model)
+
+
+def no_such_model(path: str | os.PathLike[str]) -> str:
+    """Word the refusal of a model that does not exist."""
+    return f"{path}: not found. Give a checkpoint or a run folder, or hf:NAME for a Hugging Face model."
+
+
 def local_path(path: str | os.PathLike[str]) -> Path:
     """Return a path that must be on this machine, with `~` expanded."""
     require(

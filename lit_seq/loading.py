@@ -13,7 +13,8 @@ def load(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> An
     """Return a trained model, ready to use.
 
     Args:
-        path: A checkpoint, a run folder for its `best.ckpt`, or a folder exported for CTranslate2.
+        path: A checkpoint, a run folder for its `best.ckpt`, a folder exported for CTranslate2, or `hf:NAME` or
+            `hf:FOLDER` for a Hugging Face model.
         device: Where to put the model, such as `cuda`.
     """
     folder = Path(path).expanduser()

@@ -27,6 +27,7 @@ LEVEL = {name: level for level, names in enumerate(CORE) for name in names}
 JOBS = {  # each with the other jobs that it uses
     "translation": {"cleaning"},
     "language_model": set(),
+    "pretrained": set(),
     "embedding": set(),
     "cleaning": set(),
     "reporting": set(),
@@ -84,7 +85,7 @@ assert state() == before
 
 
 def test_a_translator_trains_and_translates_without_the_other_tasks(tmp_path):
-    dropped = ("language_model", "embedding")
+    dropped = ("language_model", "embedding", "pretrained")
     copy = shutil.copytree(PACKAGE, tmp_path / "lit_seq", ignore=shutil.ignore_patterns(*dropped))
     shutil.copytree(PACKAGE.parent / "configs", tmp_path / "configs")
     for file in (copy / "__init__.py", copy / "cli" / "main.py"):

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 import lit_seq
 from lit_seq.errors import UserError, require
-from lit_seq.files import is_url, local_path
+from lit_seq.files import is_pretrained, is_url, local_path, no_such_model
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 Run = Callable[[argparse.Namespace], None]
+DIRECTION = ("to", "source_language", "source_prefix")
 
 # torch and oneDNN each keep the CPU kernels of 1,024 shapes, a gigabyte in all, and a long input meets ever new shapes.
 _KERNEL_CACHES = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
@@ -26,7 +27,7 @@ def add_command(commands: Commands, name: str, purpose: str, run: Run) -> argpar
 def add_model_command(commands: Commands, name: str, purpose: str, run: Run) -> argparse.ArgumentParser:
     """Add a command whose first argument is a model."""
     command = add_command(commands, name, purpose, run)
-    command.add_argument("model", metavar="MODEL", help="a checkpoint, or a run folder for its best.ckpt")
+    command.add_argument("model", metavar="MODEL", help="a checkpoint, a run folder, or hf:NAME for a pretrained model")
     command.add_argument("--device", default="auto", help="such as cpu, mps or cuda:1 (default: cuda if there is one)")
     return command
 
@@ -34,7 +35,7 @@ def add_model_command(commands: Commands, name: str, purpose: str, run: Run) -> 
 def load_model(options: argparse.Namespace, method: str, path: str | None = None) -> Any:
     """Load the command's model, or that at `path`. It must have `method`."""
     path = path or options.model
-    require(is_url(path) or local_path(path).exists(), f"{path}: not found. Give a checkpoint or a run folder.")
+    require(is_url(path) or is_pretrained(path) or local_path(path).exists(), no_such_model(path))
     for cache in _KERNEL_CACHES:
         os.environ.setdefault(cache, "64")
     import torch
@@ -52,6 +53,15 @@ def load_model(options: argparse.Namespace, method: str, path: str | None = None
 def add_encoding(command: argparse.ArgumentParser) -> None:
     """Give a command `--encoding`."""
     command.add_argument("--encoding", help="the encoding of files that are not UTF-8 and have no byte-order mark")
+
+
+def add_direction(command: argparse.ArgumentParser) -> None:
+    """Give a command the flags of `DIRECTION`."""
+    command.add_argument("--to", metavar="LANGUAGE", help="the target language, for a translator that has several")
+    command.add_argument("--source-language", metavar="LANGUAGE", help="for a pretrained one that must be told")
+    command.add_argument(
+        "--source-prefix", metavar="TEXT", help="put this before each source (default: as in training)"
+    )
 
 
 def add_groups(command: argparse.ArgumentParser, member: str) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from lit_seq.cli.arguments import Commands, add_model_command, given, load_model
+from lit_seq.cli.arguments import DIRECTION, Commands, add_direction, add_model_command, given, load_model
 from lit_seq.cli.streams import add_input, add_output, file_blocks, input_blocks, output_lines
 from lit_seq.errors import UserError, require
 from lit_seq.tables import format_row
@@ -18,7 +18,7 @@ def add_commands(commands: Commands) -> None:
     add_input(command)
     add_output(command)
     command.add_argument("--target", metavar="FILE", help="for a translator: the translations of the input's lines")
-    command.add_argument("--to", metavar="LANGUAGE", help="their language, for a translator that has several")
+    add_direction(command)
     command.add_argument("--stream", action="store_true", help="for a language model: carry its state across lines")
     command.add_argument("--anomaly", action="store_true", help="for a language model: add two anomaly scores")
     command.add_argument(
@@ -47,16 +47,15 @@ def _score(options: argparse.Namespace) -> None:
             require(not is_given, f"{flag} is for language models.")
         require(options.target, "A translator scores pairs. Give the translations with --target FILE.")
         for sources, targets in _paired_blocks(blocks, options):
-            write(
-                model.score(sources, targets, confidence=options.confidence, seed=options.seed, **given(options, "to"))
-            )
+            write(model.score(sources, targets, **given(options, "confidence", "seed", *DIRECTION)))
 
 
 def _score_text(model: Any, blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[list[Any]]:
     from lit_seq.language_model.line_scoring import WordRow
 
-    for flag in ("target", "to"):
-        require(not getattr(options, flag), f"--{flag} is for translators. A language model scores the input itself.")
+    for name in ("target", *DIRECTION):
+        flag = f"--{name.replace('_', '-')}"
+        require(not getattr(options, name), f"{flag} is for translators. A language model scores the input itself.")
     extras = {name: getattr(options, name) for name in ("anomaly", "confidence", "seed")}
     if options.format == "jsonl":
         yield from model.score_blocks(blocks, options.stream, **extras)

@@ -37,6 +37,8 @@ _FIT_SETTINGS = """
   --data.both_ways true, --data.monolingual FILE
                                also translate backwards; back-translate text in the target language
   --extend_vocabulary true     with --init_from, add tokens for the new text
+  --data.source_prefix TEXT    put this before each source, as T5 needs
+  --model.network.lora RANK    with --init_from hf:NAME, train only adapters
   --monitor SCORE              the validation score that picks best.ckpt, such as val_loss
   --keep N                     keep the N best checkpoints (default: 1)
   --save_every SECONDS         the time between writes of last.ckpt (default: 60)"""
@@ -60,7 +62,7 @@ def add_commands(commands: Commands) -> None:
         resumes = "`last` continues the run in --out, or starts it if there is none; or a checkpoint to resume"
         command.add_argument("--ckpt_path", metavar="MODEL", help=resumes if fits else "a checkpoint or a run folder")
         if fits:
-            command.add_argument("--init_from", metavar="MODEL", help="fine-tune: start from its weights and tokenizer")
+            command.add_argument("--init_from", metavar="MODEL", help="fine-tune a checkpoint, a run, or hf:NAME")
         if name == "predict":
             add_output(command)
 

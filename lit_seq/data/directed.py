@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
-from lit_seq.batch import Batch
+from lit_seq.batch import Batch, pad, unpad
 from lit_seq.data.bucketed import BucketedDataModule
-from lit_seq.data.directions import Section, SectionedText, balance, check_pairs
+from lit_seq.data.directions import Section, SectionedText, balance, check_pairs, directions_of
 from lit_seq.data.epochs import Epochs
 from lit_seq.data.module import Layout, TextDataModule
 from lit_seq.data.monolingual import MonolingualText
@@ -19,17 +18,19 @@ from lit_seq.data.training_text import TrainingText
 from lit_seq.errors import require, require_positive
 from lit_seq.messages import counted
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextCorpus, TextSpec, names_sets, open_pairs, open_text
-from lit_seq.readers.languages import find_language, match_languages
+from lit_seq.readers.languages import match_languages, offer_languages
+from lit_seq.tokenization.frames import Direction, Frame
 from lit_seq.tokenization.tagged import Tagged
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 
 
 class DirectedDataModule(BucketedDataModule):
-    """Pairs in one direction or in several. Its stores hold plain text, and a source gets its tag in the batch."""
+    """Pairs in one direction or in several. Its stores hold plain text, and a source gets its frame in the batch."""
 
     source: str | int | None
     target: str | int | None
+    source_prefix: str | None
 
     def _direct(
         self,
@@ -118,72 +119,82 @@ class DirectedDataModule(BucketedDataModule):
             numbers += range(first, first + len(section.corpora))
         return numbers
 
-    # Tags
+    # Telling the model
 
     def with_tags(self, tokenizers: Sequence[Tokenizer], known: Vocabulary | None = None) -> Sequence[Tokenizer]:
-        old = known.source.languages if known and isinstance(known.source, Tagged) else []
+        old = known.source.named_languages if known else []
         names = [each.target for each in self.sections("train") if each.names_language or not old]
         languages = list(dict.fromkeys([*old, *match_languages(names, old)]))
         return tokenizers if len(languages) == 1 else [Tagged(tokenizers[0], languages), *tokenizers[1:]]
 
-    def languages(self, name: str) -> list[str | None]:
-        """Return each section's target language as the model's tags name it, or None if the model has no tags."""
-        sections, tags = self.sections(name), self.tokenizers[0]
-        extend = "To add one, fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
-        if not isinstance(tags, Tagged):
-            is_one = len({each.target.casefold() for each in sections}) == 1
-            require(is_one, f"This model translates into one language, and the {name} data has several. {extend}")
-            return [None] * len(sections)
+    def directions(self, name: str) -> list[Direction]:
+        """Return each section's direction. Languages are named as the model does, or None if it needs no telling."""
+        known = getattr(self._task, "vocabulary", None) or self.given
+        prefix = known.source_prefix if known and self.source_prefix is None else self.source_prefix
         sides = (self.given and self.given.sides) or {}
-        targets = [
-            each.target if each.names_language else sides.get("source" if each.is_reverse else "target", each.target)
-            for each in sections
-        ]
-        for language in (languages := match_languages(targets, tags.languages)):
-            require(
-                language in tags.languages,
-                f"This model translates into {', '.join(tags.languages)}, and not into {language!r}. "
-                f"Name the language with --data.target. {extend}",
-            )
-        return [*languages]
+        return directions_of(self.sections(name), self.tokenizers[0], sides, prefix, name)
+
+    def languages(self, name: str) -> list[str | None]:
+        """Return the target language of each of the `directions`."""
+        return [direction.to for direction in self.directions(name)]
 
     def sides_of_run(self) -> dict[str, str] | None:
-        """Return the tags that `source` and `target` stand for, unless there are several language pairs."""
-        tags, (target, *others) = self.tokenizers[0], self.languages("train")
-        if len(self._pairs) > 1 or not isinstance(tags, Tagged):
+        """Return the languages that `source` and `target` stand for, unless there are several language pairs."""
+        tokenizer, (target, *others) = self.tokenizers[0], self.languages("train")
+        if len(self._pairs) > 1 or not tokenizer.named_languages:
             return None
         if not (section := self.sections("train")[0]).names_language and self.given and self.given.sides:
             return dict(self.given.sides)
-        source = others[0] if others else find_language(section.source, tags.languages)
-        return {side: name for side, name in (("source", source), ("target", target)) if name}
+        source = others[0] if others else tokenizer.match_languages([section.source])[0]
+        sides = {"source": str(source), "target": str(target)}
+        return {side: name for side, name in sides.items() if name in tokenizer.named_languages}
 
     @property
-    def predicted_language(self) -> str | None:
-        """The language into which `predict` translates, if the model has several."""
-        if not isinstance(tags := self.tokenizers[0], Tagged):
-            return None
-        sides, target = (self.given and self.given.sides) or {}, str(self.target)
-        found = (not target.isdecimal() and find_language(target, tags.languages)) or sides.get("target")
-        require(found, f"Name the language with --data.target: {', '.join(tags.languages)}.")
-        return found
+    def predicted_direction(self) -> Direction:
+        """What `predict` tells the model."""
+        tokenizer, sides = self.tokenizers[0], (self.given and self.given.sides) or {}
+
+        def language(side: str) -> str:
+            name = str(getattr(self, side))
+            (found,) = [name] if name.isdecimal() else tokenizer.match_languages([name])
+            offered = offer_languages(name, tokenizer.named_languages)
+            is_named = found in tokenizer.named_languages
+            require(is_named or side in sides, f"Name the language with --data.{side}: {offered}.")
+            return found if is_named else sides[side]
+
+        return Direction(
+            language("target") if tokenizer.named_languages else None,
+            language("source") if tokenizer.names_source else None,
+            self.source_prefix,
+        )
 
     def _predicted(self) -> Sequence[PairCorpus | TextCorpus]:
         if self._predict is not None or not self.has("test"):
             return super()._predicted()
-        sections = zip(self.sections("test"), self.languages("test"), strict=True)
-        chosen = [corpus for each, into in sections if into == self.predicted_language for corpus in each.corpora]
-        require(chosen, f"No test set is translated into {self.predicted_language}. Give --data.predict FILE.")
+        sections, wanted = zip(self.sections("test"), self.directions("test"), strict=True), self.predicted_direction
+        chosen = [corpus for each, direction in sections if direction[:2] == wanted[:2] for corpus in each.corpora]
+        require(chosen, f"No test set is translated into {wanted.to}. Give --data.predict FILE.")
         return chosen
 
+    def frames(self, name: str) -> list[Frame]:
+        """Return the frame of each section's sources, and then that of generated ones."""
+        tokenizer = self.tokenizers[0]
+        frames = [tokenizer.frame(direction) for direction in self.directions(name)]
+        return [*frames, frames[0]._replace(end=(tokenizer.generated,)) if isinstance(tokenizer, Tagged) else frames[0]]
+
     def tagged(self, batch: Batch, name: str) -> Batch:
-        """End each source of a batch of the split `name` in its tag, if the model has tags."""
-        if not isinstance(tags := self.tokenizers[0], Tagged) or not batch.rows:
+        """Put each source of a batch of the split `name` into its frame."""
+        frames = self.once(("frames", name, *self.tokenizers), lambda: self.frames(name))
+        if frames[0] == Frame():
             return batch
         assert batch.source is not None and batch.source_mask is not None
-        ids = np.array([tags.id_of(str(language)) for language in self.languages(name)])
-        numbers, rows = self.section_numbers(name), np.array(batch.rows)
-        chosen = np.where(rows < len(numbers), ids[numbers[rows.clip(max=len(numbers) - 1)]], tags.generated)
-        batch.source[range(len(rows)), batch.source_mask[: len(rows)].sum(1) - 1] = torch.from_numpy(chosen)
+        numbers = self.section_numbers(name)
+        chosen = [frames[numbers[row] if row < len(numbers) else -1] for row in batch.rows]
+        chosen += frames[:1] * (len(batch.source) - len(chosen))  # for rows that only fill the batch
+        lines = [
+            frame.around(ids[:-1]) for frame, ids in zip(chosen, unpad(batch.source, batch.source_mask), strict=True)
+        ]
+        batch.source, batch.source_mask = pad(lines, batch.source.shape[1] - 1 + max(each.size for each in frames))
         return batch
 
     def train_batches(self, layout: Layout) -> tuple[int, Callable[[int], Callable[[int], Batch]]]:
@@ -269,7 +280,7 @@ class DirectedDataModule(BucketedDataModule):
         return f"{', '.join(parts)}\n{'':12}{super().describe_training()}"
 
     def settings(self) -> dict[str, Any]:
-        names = ("both_ways", "temperature", "monolingual_ratio")
+        names = ("both_ways", "temperature", "monolingual_ratio", "source_prefix")
         return super().settings() | {name: getattr(self, name) for name in names}
 
     def _identity(self) -> dict[str, Any]:

@@ -13,10 +13,14 @@ import numpy as np
 from lit_seq.data.cache import cached
 from lit_seq.data.store import save_array
 from lit_seq.data.training_text import BLANK, TrainingText, read_texts, source_hashes
-from lit_seq.errors import require
+from lit_seq.errors import UserError, require
 from lit_seq.readers.corpus import PairCorpus
+from lit_seq.readers.languages import offer_languages
+from lit_seq.tokenization.frames import Direction
+from lit_seq.tokenization.tokenizers import Tokenizer
 
 _PAIR_KEYS = ("source", "target", "train", "valid", "test", "columns")
+_EXTEND = "To add one, fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
 
 
 class Section(NamedTuple):
@@ -52,7 +56,36 @@ class Section(NamedTuple):
     @property
     def names_language(self) -> bool:
         """Whether `target` says more than which side it is."""
-        return not (self.target in ("source", "target") or self.target.isdecimal())
+        return is_named(self.target)
+
+
+def is_named(side: str) -> bool:
+    """Whether what a side is called says more than which side it is."""
+    return not (side in ("source", "target") or side.isdecimal())
+
+
+def directions_of(
+    sections: Sequence[Section], tokenizer: Tokenizer, sides: Mapping[str, str], prefix: str | None, split: str
+) -> list[Direction]:
+    """Return what a model is told of each section. A side that names no language has that of the model's `sides`."""
+    if not (known := tokenizer.named_languages):
+        is_one = len({each.target.casefold() for each in sections}) == 1
+        require(is_one, f"This model translates into one language, and the {split} data has several. {_EXTEND}")
+        return [Direction(source_prefix=prefix)] * len(sections)
+
+    def languages(side: str, other: str, word: str) -> list[str]:
+        names = [(getattr(each, side), other if each.is_reverse else side) for each in sections]
+        found = tokenizer.match_languages([name if is_named(name) else sides.get(key, name) for name, key in names])
+        if unknown := [name for name in found if name not in known]:
+            raise UserError(
+                f"This model translates {word} {offer_languages(unknown[0], known)}, and not {word} {unknown[0]!r}. "
+                f"Name the language with --data.{side}. {_EXTEND}"
+            )
+        return found
+
+    targets = languages("target", "source", "into")
+    sources = languages("source", "target", "from") if tokenizer.names_source else [None] * len(sections)
+    return [Direction(*pair, prefix) for pair in zip(targets, sources, strict=True)]
 
 
 def check_pairs(pairs: Any) -> None:

@@ -39,6 +39,7 @@ class ParallelDataModule(DirectedDataModule):
         temperature: With `pairs`, 1 gives each direction its own share of an epoch, and more evens the shares out.
         monolingual: Text in the target language, which is back-translated as the run goes. It implies `both_ways`.
         monolingual_ratio: Its lines in an epoch, for each pair of `train`.
+        source_prefix: Text to put before each source, as T5 needs. The model remembers it.
         predict: The lines for `predict` to translate; by default the sources of `test`.
         tokenizer: For both sides, or for the source if there is a `target_tokenizer`. Left as it is, a
             `SentenceEmbedder` makes it larger and lower-cased.
@@ -65,6 +66,7 @@ class ParallelDataModule(DirectedDataModule):
         temperature: float = 3.0,
         monolingual: TextSpec | None = None,
         monolingual_ratio: float = 3.0,
+        source_prefix: str | None = None,
         predict: TextSpec | None = None,
         tokenizer: Tokenizer = default(SentencePiece),
         target_tokenizer: Tokenizer | None = None,
@@ -97,7 +99,7 @@ class ParallelDataModule(DirectedDataModule):
         if bleu_tokenizer is not None:
             make_bleu(bleu_tokenizer)
         self.source, self.target, self.max_ratio, self.bleu_tokenizer = source, target, max_ratio, bleu_tokenizer
-        self.augment = augment
+        self.augment, self.source_prefix = augment, source_prefix
 
     def examples(self, name: str) -> list[Texts]:
         """Leave out a held-out pair that is far too long to translate. Training drops such pairs too."""
@@ -123,6 +125,12 @@ class ParallelDataModule(DirectedDataModule):
                 f"{corpus}, line {line}: {lengths.max():,} tokens on one side, and the limit for a {name} pair is "
                 f"{limit:,}. Split it into sentences, or remove it."
             )
+
+    def refuse_long_training(self, limit: int) -> None:
+        """Refuse filters that let a training pair through with over `limit` tokens on a side."""
+        longest = max(self._trained_lengths(store)[self.selection.rows].max() for store in self.train_stores)
+        room = limit - max(frame.size for frame in self.frames("train"))
+        require(longest - 1 <= room, f"This model reads at most {limit:,} tokens. Set --data.max_length {room}.")
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"augment": self.augment}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -16,10 +17,15 @@ from lit_seq.messages import counted, say, warn
 from lit_seq.readers.account import Account
 from lit_seq.readers.corpus import PairCorpus
 from lit_seq.tokenization.tagged import untagged
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import Tokenizer, Words
+
+if TYPE_CHECKING:
+    from lit_seq.tasks.task import Task
 
 _MANY_UNKNOWN = 0.25
 _MANY_BYTES = 0.01
+_MANY_UNSPELLED = 0.001
+_EXTEND = "Fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
 
 
 def summarize(data: TextDataModule) -> None:
@@ -30,8 +36,8 @@ def summarize(data: TextDataModule) -> None:
     if len(data.train_stores) > 1:  # so that wrong columns or swapped sides are seen at once
         sides = zip(data.train_stores, (data.tokenizers[0], data.tokenizers[-1]), strict=True)
         say(f"Example     {' → '.join(_describe_first_line(*side) for side in sides)}")
-    say(f"Training    {data.describe_training()}; {_describe_unknown(data.train_stores)}")
-    say(f"Validation  {_describe_validation(data)}; {_describe_unknown(data.split('valid').stores)}")
+    say(f"Training    {data.describe_training()}; {_describe_unknown(data, data.train_stores)}")
+    say(f"Validation  {_describe_validation(data)}; {_describe_unknown(data, data.split('valid').stores)}")
     kinds = " and ".join(map(_describe_tokenizer, data.tokenizers))
     say(f"Vocabulary  {kinds}{', from the checkpoint' if data.given else ''}")
     _warn_of_spelling(data)
@@ -71,20 +77,27 @@ def _describe_validation(data: TextDataModule) -> str:
 
 
 def _warn_of_spelling(data: TextDataModule) -> None:
-    """Bytes are never unknown, so a model's tokenizer can suit a text badly without any unknown token."""
+    """A model's tokenizer may lack a text's characters. It then spells them in bytes, or as unknown."""
     shares = []
     for store, tokenizer in zip(data.train_stores, (data.tokenizers[0], data.tokenizers[-1]), strict=False):
         is_byte = np.array([bool(BYTE.fullmatch(token)) for token in tokenizer.tokens])
         shares.append(store.counts[is_byte].sum() / len(store.ids))
     if max(shares) >= _MANY_BYTES:
         warn(
-            f"{' → '.join(f'{share:.1%}' for share in shares)} of the training tokens are bytes of characters that the "
-            "tokenizer lacks. Fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
+            f"{_percentages(shares)} of the training tokens are bytes of characters that the tokenizer lacks. {_EXTEND}"
         )
+    spells = not any(isinstance(untagged(each), Words) or each.file for each in data.tokenizers)
+    if spells and max(shares := _unknown_shares(data, data.train_stores)) >= _MANY_UNSPELLED and _is_given(data):
+        warn(f"{_percentages(shares)} of the training tokens are characters unknown to the tokenizer. {_EXTEND}")
+
+
+def _is_given(data: TextDataModule) -> bool:
+    """Whether the tokenizers came with trained weights."""
+    return bool(data.given or (data.trainer and cast("Task", data.trainer.lightning_module).optimizer.inherited))
 
 
 def _warn_of_validation(data: TextDataModule) -> None:
-    if (unknown := max(map(_unknown_share, data.split("valid").stores))) > _MANY_UNKNOWN:
+    if (unknown := max(_unknown_shares(data, data.split("valid").stores))) > _MANY_UNKNOWN:
         warn(
             f"{unknown:.0%} of the validation tokens are unknown. Check that the tokenizer suits the text: "
             "SentencePiece knows every word."
@@ -95,12 +108,17 @@ def _warn_of_validation(data: TextDataModule) -> None:
             warn(f"{seen:,} of the {len(hashes):,} {name} sentences also occur in training, which flatters scores.")
 
 
-def _unknown_share(store: TokenStore) -> float:
-    return store.counts[UNK] / len(store.ids)
+def _unknown_shares(data: TextDataModule, stores: list[TokenStore]) -> list[float]:
+    sides = zip(stores, (data.tokenizers[0], data.tokenizers[-1]), strict=False)
+    return [tokenizer.has_unknown * store.counts[UNK] / len(store.ids) for store, tokenizer in sides]
 
 
-def _describe_unknown(stores: list[TokenStore]) -> str:
-    return " → ".join(f"{_unknown_share(store):.1%}" for store in stores) + " unknown"
+def _describe_unknown(data: TextDataModule, stores: list[TokenStore]) -> str:
+    return f"{_percentages(_unknown_shares(data, stores))} unknown"
+
+
+def _percentages(shares: list[float]) -> str:
+    return " → ".join(f"{share:.1%}" for share in shares)
 
 
 def _describe_first_line(store: TokenStore, tokenizer: Tokenizer) -> str:

@@ -7,7 +7,7 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS, UNK
+from lit_seq.batch import EOS
 from lit_seq.tokenization.segments import is_blank, one_line
 from lit_seq.tokenization.tokenizers import Tokenizer
 
@@ -35,7 +35,7 @@ def constrain(
 
 @dataclass
 class OneVisibleLine:
-    """Forbids line breaks, an unknown token that no text holds, and a line in which nothing shows.
+    """Forbids line breaks, tokens that no text holds, and a line in which nothing shows.
 
     Attributes:
         banned: The ids never to write.
@@ -50,7 +50,7 @@ class OneVisibleLine:
         """Read off a tokenizer which of its tokens are which."""
         texts = ["", *(tokenizer.decode([index]) for index in range(1, len(tokenizer)))]
         banned = [index for index, text in enumerate(texts) if one_line(text) != text]
-        banned += [] if tokenizer.has_unknown else [UNK]
+        banned += tokenizer.banned_ids()
         return cls(torch.tensor(banned, dtype=torch.long), torch.tensor([not is_blank(text) for text in texts]))
 
     def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:

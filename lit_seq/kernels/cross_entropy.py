@@ -91,7 +91,8 @@ class _CrossEntropy(torch.autograd.Function):
             weighted, nll, divergence = x * weights[:, None], x.new_empty(len(x)), x.new_zeros(len(x))
             low_x, low_table, low_bias, low_weighted = (each.to(low) for each in (x, table, bias, weighted))
             x_gradient, bias_gradient = torch.empty_like(x), x.new_zeros(len(table))
-            table_gradient = torch.empty_like(table) if len(x) else torch.zeros_like(table)
+            table_learns = learning and weight.requires_grad
+            table_gradient = (torch.empty_like if len(x) else torch.zeros_like)(table) if table_learns else None
 
             def logits(vectors: Tensor) -> Tensor:
                 return logits_of(vectors, low_table, low_bias)
@@ -108,6 +109,7 @@ class _CrossEntropy(torch.autograd.Function):
                     bias_gradient.addmv_(logit_gradient.T, weights[rows])
                     logit_gradient = logit_gradient.to(low)
                     x_gradient[rows] = logit_gradient @ low_table
+                if table_gradient is not None:
                     _add_product(table_gradient, logit_gradient.T, low_weighted[rows], first=rows.start == 0)
 
             loss = weights @ (nll + agreement * divergence)
@@ -117,8 +119,9 @@ class _CrossEntropy(torch.autograd.Function):
                 loss += smoothing * (weights @ gaps)
                 if learning:
                     x_gradient -= smoothing * mean
-                    table_gradient -= smoothing / len(table) * weighted.sum(0)
                     bias_gradient -= smoothing / len(table) * weights.sum()
+                if table_gradient is not None:
+                    table_gradient -= smoothing / len(table) * weighted.sum(0)
             if learning:
                 ctx.save_for_backward(x_gradient.mul_(weights[:, None]), table_gradient, bias_gradient)
         ctx.mark_non_differentiable(nll, divergence)
@@ -127,7 +130,7 @@ class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, scale: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         unscaled = takes_cpu_path(scale.device) and bool(scale == 1)
-        return *(gradient if unscaled else gradient * scale for gradient in ctx.saved_tensors), *[None] * 6
+        return *(each if unscaled or each is None else each * scale for each in ctx.saved_tensors), *[None] * 6
 
 
 def _probabilities(make_logits: Callable[[], Tensor], gold: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,6 +16,7 @@ from lit_seq.networks.modes import inference
 from lit_seq.networks.state import State
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import group_into_words
 
 if TYPE_CHECKING:
@@ -56,6 +57,11 @@ class WordRow(TypedDict):
     unknown: bool
 
 
+def line_break(vocabulary: Vocabulary) -> int:
+    """Return the id that a model expects between two lines of a text."""
+    return EOS if vocabulary.running else vocabulary.target.line_break
+
+
 def read_in_turn(
     task: "LanguageModel", blocks: Iterable[Iterable[str]], stream: bool, spread: bool
 ) -> Iterator[list[Reading]]:
@@ -63,12 +69,14 @@ def read_in_turn(
 
     Only with `spread` do the readings have entropies and uniformities, which take as long as the rest.
     """
-    state = None
+    state, end = None, line_break(task.bound) if stream else EOS
     for block in blocks:
         lines = as_lines(block)
-        encoded = [[*ids, EOS] for ids in task.bound.target.encode(lines)]
+        encoded = [[*ids, end] for ids in task.bound.target.encode(lines)]
         if stream and lines:
-            columns, state = _read(task, Batch.of([list(itertools.chain.from_iterable(encoded))]), state, spread)
+            batch = Batch.of([list(itertools.chain.from_iterable(encoded))])
+            batch.inputs[0, 0] = EOS if state is None else end
+            columns, state = _read(task, batch, state, spread)
             yield list(map(_reading, lines, encoded, columns[0].split(list(map(len, encoded)))))
         else:
             readings = read_apart(task, encoded, spread)
@@ -121,7 +129,7 @@ def word_rows(tokenizer: Tokenizer, reading: Reading, line: int) -> list[WordRow
                 surprisal=sum(bits[place] for place in places),
                 entropy=entropy,
                 entropy_reduction=max(0.0, rows[-1]["entropy"] - entropy) if rows else 0.0,
-                unknown=any(reading.ids[place] == UNK for place in places),
+                unknown=tokenizer.has_unknown and any(reading.ids[place] == UNK for place in places),
             )
         )
     return rows

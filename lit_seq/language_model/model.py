@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from lit_seq.add_ons.tagging import Tagging
-from lit_seq.batch import EOS, UNK, Batch
+from lit_seq.batch import EOS, Batch
 from lit_seq.decoding.sampling import Sampler
 from lit_seq.errors import require, require_kind, require_not_negative
 from lit_seq.language_model.adaptation import Adaptation
 from lit_seq.language_model.bptt import BPTTDataModule
-from lit_seq.language_model.line_scoring import WordRow, read_in_turn, word_rows
+from lit_seq.language_model.line_scoring import WordRow, line_break, read_in_turn, word_rows
 from lit_seq.language_model.lines import LinesDataModule
 from lit_seq.language_model.recurrent import LSTM
 from lit_seq.language_model.text_scores import (
@@ -167,10 +167,10 @@ class LanguageModel(NextTokenTask):
         require(isinstance(prompt, str), f"The prompt must be a string, but is a {type(prompt).__name__}.")
         require_not_negative(max_tokens=max_tokens)
         sampler, tokenizer = Sampler(temperature, top_k, top_p, seed), self.bound.target
-        *earlier, last = as_lines(prompt.split("\n"))
+        *earlier, last = as_lines(prompt.split("\n") if line_break(self.bound) == EOS else [prompt])
         begun, unfitting = tokenizer.encode_unfinished(last)
         unread = [token for line in (*tokenizer.encode(earlier), begun) for token in (EOS, *line)]
-        banned, written, state = [] if tokenizer.has_unknown else [UNK], [begun.copy()], None
+        banned, written, state = tokenizer.banned_ids(), [begun.copy()], None
         with inference(self):
             for step in range(max_tokens):
                 output = self.read(torch.tensor([unread], device=self.device), state)

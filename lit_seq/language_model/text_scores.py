@@ -16,7 +16,7 @@ from lit_seq.networks.modes import inference
 from lit_seq.networks.state import State, select_rows
 from lit_seq.scoring.metrics import perplexity_of
 from lit_seq.tokenization.tokenizers import Tokenizer, Words
-from lit_seq.tokenization.words import space_ids
+from lit_seq.tokenization.words import WORD_STARTS, space_ids
 
 if TYPE_CHECKING:
     from lit_seq.language_model.model import LanguageModel
@@ -84,10 +84,11 @@ class Lexicon:
         self._task, tokenizer = task, task.bound.target
         words = dict.fromkeys(tokenizer.normalize(line).split()[0] for line in lines if line.strip())
         spellings = dict(zip(words, tokenizer.encode(list(words)), strict=True))
-        self.words = {word: row for row, word in enumerate(word for word in words if UNK not in spellings[word])}
+        known = (word for word in words if not (tokenizer.has_unknown and UNK in spellings[word]))
+        self.words = {word: row for row, word in enumerate(known)}
         require(self.words, "The model can spell no word of the lexicon.")
         self._ids, self._mask = (each.to(task.device) for each in pad([spellings[word] for word in self.words]))
-        starts = [isinstance(tokenizer, Words) or token[0] in " \u2581" for token in tokenizer.tokens]
+        starts = [isinstance(tokenizer, Words) or token[0] in WORD_STARTS for token in tokenizer.tokens]
         self._closers = torch.tensor([True, *starts[1:]], device=task.device)  # without one, a prefix would always win
 
     def log_probs(self, hidden: Tensor, state: State) -> Tensor:

@@ -58,7 +58,7 @@ class CausalTransformer(Backbone):
         require_positive(layers=layers, context=context)
         require_not_negative(dropout_warmup=dropout_warmup)
         dropouts = (dropout, embedding_dropout, attention_dropout, feed_forward_dropout)
-        shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
+        self.shape = shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
         self.dim, self.context, self.dropout_warmup = dim, context, dropout_warmup
         blocks = [Block(shape, causal=True, cross=False, window=context) for _ in range(layers)]
         self.stack = Stack(shape, "rotary", blocks)

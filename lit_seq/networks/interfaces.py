@@ -1,8 +1,9 @@
-"""What a network must do to be trained and decoded. Networks see vectors, never token ids."""
+"""What a network must do to be trained and decoded. Networks see what the task's embeddings make of ids."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -27,8 +28,8 @@ class Output:
     depths: Mapping[str, Tensor] = field(default_factory=dict)
 
 
-class Backbone(Part, nn.Module, ABC):
-    """A causal network, for a `LanguageModel`. One path serves training and single steps.
+class Network(Part, nn.Module, ABC):
+    """What both kinds of network have.
 
     Attributes:
         dim: The width of its inputs and outputs.
@@ -38,6 +39,14 @@ class Backbone(Part, nn.Module, ABC):
     _fixed: tuple[str, ...] = ("dim",)
     dim: int
     dropout_warmup: float = 0
+
+    def vocabulary_layers(self, task: Any) -> tuple[Any, Any] | None:
+        """Return the `Embeddings` and the `Head` for `task.vocabulary`, if the network brings its own."""
+        return None
+
+
+class Backbone(Network):
+    """A causal network, for a `LanguageModel`. One path serves training and single steps."""
 
     def initial_state(self, x: Tensor) -> State:
         """Return the state at the start of a text, for inputs like `x` (B, T, D)."""
@@ -48,17 +57,14 @@ class Backbone(Part, nn.Module, ABC):
         """Read `x` (B, T, D), going on from `state`."""
 
 
-class EncoderDecoder(Part, nn.Module, ABC):
+class EncoderDecoder(Network):
     """A network that reads a source and is causal in the target, for a `Translator`.
 
     Attributes:
-        dim: The width of its inputs and outputs.
-        dropout_warmup: The epochs during which training raises its dropout from none to the full rates.
+        most_tokens: The most that it can read on either side, if there is a limit.
     """
 
-    _fixed: tuple[str, ...] = ("dim",)
-    dim: int
-    dropout_warmup: float = 0
+    most_tokens: int | None = None
 
     @abstractmethod
     def encode(self, x: Tensor, mask: Tensor) -> State:

@@ -39,8 +39,9 @@ class Optimizer(Part, ABC):
 
     def build(self, task: nn.Module, network: nn.Module, fused: bool) -> torch.optim.Optimizer:
         """Make the optimizer for all of `task`, in which `network` holds the hidden layers."""
-        layers = (layer for layer in network.modules() if not isinstance(layer, nn.Embedding))
-        hidden = {parameter for layer in layers for parameter in layer.parameters(recurse=False)}
+        hidden = set(network.parameters()) - {
+            each.weight for each in network.modules() if isinstance(each, nn.Embedding)
+        }
         groups = []
         for scale, parameters in self._by_scale(task):
             matrices = [p for p in parameters if p.ndim == 2 and p in hidden]

@@ -1,5 +1,6 @@
 """Which language a code or a name stands for."""
 
+import difflib
 import functools
 import re
 import unicodedata
@@ -11,6 +12,7 @@ from language_data import names
 from language_data.util import data_filename
 
 _LONGEST_NAME = 50
+_MOST_LISTED = 12
 _PADDING = re.compile(r"\b(source|target|src|tgt|trg|original|translation|text|sentence)\b|[()\[\]:]")
 
 
@@ -49,6 +51,27 @@ def match_languages(names: Sequence[str], known: Sequence[str]) -> list[str]:
         if spelled[key] not in known and (found := find_language(key, free)):
             spelled[key] = free.pop(free.index(found))
     return [spelled[name.casefold()] for name in names]
+
+
+def closest_language(name: str, codes: Sequence[str]) -> str | None:
+    """As `find_language`, for codes that say more than `name` does: `zh` finds `zho_Hans`, by the usual script."""
+    if (found := find_language(name, codes)) or not (tag := language_tag(name)):
+        return found
+    wanted = langcodes.Language.get(tag)
+    tags = {code: langcodes.Language.get(language_tag(code) or "und") for code in codes}
+    kin = [code for code, each in tags.items() if each.language == wanted.language]
+    fitting = [code for code in kin if tags[code].maximize().script == wanted.maximize().script]
+    fitting = fitting or ([] if wanted.script else kin)
+    fitting = [code for code in fitting if not tags[code].territory] or fitting
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def offer_languages(name: str, codes: Sequence[str]) -> str:
+    """Word `codes` for a message: all of a few, or else those that are most like `name`."""
+    if len(codes) <= _MOST_LISTED:
+        return ", ".join(codes)
+    nearest = sorted(codes, key=lambda code: -difflib.SequenceMatcher(None, name.casefold(), code.casefold()).ratio())
+    return f"{', '.join(nearest[:5])} and {len(codes) - 5} others"
 
 
 def is_language(name: str) -> bool:

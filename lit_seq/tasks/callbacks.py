@@ -27,7 +27,9 @@ class Introduction(Callback):
             task.data.refuse_other_tokenizers()
         summarize(task.data)
         size = sum(parameter.numel() for parameter in task.parameters())
-        say(f"Model       {type(task).__name__} ({type(task.network).__name__}), {size:,} parameters")
+        trained = sum(parameter.numel() for parameter in task.parameters() if parameter.requires_grad)
+        frozen = f", of which {trained:,} are trained" * (trained < size)
+        say(f"Model       {type(task).__name__} ({type(task.network).__name__}), {size:,} parameters{frozen}")
         fastest = fastest_precision(task, task.device)
         is_slow = trainer.precision == "32-true" != fastest and trainer.ckpt_path is None
         advice = f"; {fastest} would be faster here" if is_slow else ""

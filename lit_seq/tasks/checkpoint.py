@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.errors import UserError, is_out_of_memory, require
-from lit_seq.files import is_url, local_path
+from lit_seq.files import is_pretrained, is_url, local_path, no_such_model
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.run_files import damaged, is_whole
 
@@ -35,18 +35,24 @@ def file_system(path: str | os.PathLike[str]) -> fsspec.AbstractFileSystem:
 
 def find_checkpoint(path: str | os.PathLike[str]) -> str:
     """Return the file that a path or a URL stands for: itself, or a run folder's `best.ckpt`."""
+    require(not is_pretrained(path), f"{path} is a pretrained model, and holds no run. Fine-tune it with --init_from.")
     files, path = file_system(path), os.fspath(path if is_url(path) else local_path(path))
-    require(files.exists(path), f"{path}: not found. Give a checkpoint or a run folder.")
+    require(files.exists(path), no_such_model(path))
     if files.isfile(path):
         return path
     best, last = (posixpath.join(path, name) for name in ("best.ckpt", "last.ckpt"))
     cure = f"To use the run as it stands, give {last}." if files.exists(last) else "Is it a run folder?"
+    cure = f"For a Hugging Face model, give hf:{path}." if files.exists(posixpath.join(path, "config.json")) else cure
     require(files.isfile(best), f"{path} holds no best.ckpt. {cure}")
     return best
 
 
 def read_checkpoint(path: str | os.PathLike[str] | IO[bytes]) -> dict[str, Any]:
-    """Load a checkpoint, or a run folder's best one, onto the CPU, and check that it is ours."""
+    """Load a checkpoint, or a run folder's best one, onto the CPU, and check that it is ours. `hf:` makes one."""
+    if is_pretrained(path):
+        from lit_seq.pretrained.importing import as_checkpoint
+
+        return as_checkpoint(str(path).removeprefix("hf:"))
     file = find_checkpoint(path) if isinstance(path, str | os.PathLike) else path
     try:
         with file_system(file).open(file) if isinstance(file, str) else contextlib.nullcontext(file) as stream:

@@ -25,6 +25,9 @@ def extend_vocabulary(model: Task, data: TextDataModule) -> None:
     Each new token starts from the mean vector of its old spelling.
     """
     old = model.bound
+    if extend := getattr(model.network, "extend_vocabulary", None):  # it has its own tables
+        extend(model, model.check_data(data))
+        return
     require(
         model.head is None or type(model.head) is Softmax,
         f"The head {type(model.head).__name__} cannot take more tokens. Fine-tune without extending the vocabulary.",

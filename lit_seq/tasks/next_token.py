@@ -71,6 +71,9 @@ class NextTokenTask(Task):
         super().__init__(network, embeddings, optimizer, schedule, head=head, add_ons=add_ons, compile=compile)
 
     def build(self, vocabulary: Vocabulary) -> None:
+        if layers := self.network.vocabulary_layers(self):
+            self.embeddings, self.head = layers
+            return
         self.embeddings.build(vocabulary, self.network.dim, paired=isinstance(self.network, EncoderDecoder))
         self.head.build(self.embeddings, vocabulary.counts)
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound="Task")
 
-_FOR_TRAINING = re.compile(r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|frozen|cost|.*_penalty")
+_FOR_TRAINING = re.compile(r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|frozen|cost|.*_penalty|lora")
 _FOR_NEW_WEIGHTS = re.compile(r"\.(init|head_start|frequency_bias|(target_)?vectors)$")
 _FREE_ON_RESUME = re.compile(
     r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|adaptations.*|compile"
@@ -131,4 +131,5 @@ def _refuse_other_shape(checkpoint: dict[str, Any], model: Description) -> None:
         if name.startswith(("model.network", "model.embeddings", "model.head"))
         and not _FOR_TRAINING.fullmatch(name.rpartition(".")[2])
     }
-    require(not shape, f"The checkpoint does not fit these settings: {list_changes(shape)}.")
+    cure = " A trained model brings its own network: leave out the recipe." * ("model.network" in shape)
+    require(not shape, f"The checkpoint does not fit these settings: {list_changes(shape)}.{cure}")

@@ -275,7 +275,11 @@ class Task(Part, LightningModule, ABC):
             return
         found, self._started_as = self.data.vocabulary, self.describe()
         new, known = self.vocabulary is None, self.vocabulary or found
-        self.bind(dataclasses.replace(known, longest=max(known.longest, found.longest)))
+        self.bind(
+            dataclasses.replace(
+                known, longest=max(known.longest, found.longest), running=known.running or found.running
+            )
+        )
         if new:
             self.start_weights()
         self.start_run()

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from lit_seq.tokenization.frames import Direction, Frame
 from lit_seq.tokenization.tokenizers import Tokenizer
 
 
@@ -17,13 +18,14 @@ class Tagged(Tokenizer):
 
     def __init__(self, plain: Tokenizer, languages: Sequence[str]) -> None:
         super().__init__(plain.lowercase, plain.marker, plain.file)
-        self.plain, self.languages = plain, list(languages)
+        self.plain, self.named_languages = plain, list(languages)
         self.has_unknown, self.generated = plain.has_unknown, len(plain)
         self._tokens = [*plain.tokens, "<generated text>", *(f"<to {language}>" for language in languages)]
 
-    def id_of(self, language: str) -> int:
-        """Return the tag of one of `languages`."""
-        return self.generated + 1 + self.languages.index(language)
+    def frame(self, direction: Direction) -> Frame:
+        return self.plain.frame(direction)._replace(
+            end=(self.generated + 1 + self.named_languages.index(direction.to),)
+        )
 
     def describe(self) -> dict[str, Any]:
         return self.plain.describe()
@@ -42,7 +44,7 @@ class Tagged(Tokenizer):
         return self._tokens
 
     def state_dict(self) -> dict[str, Any]:
-        return self.plain.state_dict() | {"tags": {"languages": self.languages}}
+        return self.plain.state_dict() | {"tags": {"languages": self.named_languages}}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         raise TypeError("Load the plain tokenizer, and then tag it.")

@@ -11,13 +11,15 @@ from typing import Any
 from lit_seq.batch import EOS, UNK
 from lit_seq.errors import require, require_positive
 from lit_seq.part import Part
+from lit_seq.readers.languages import match_languages
 from lit_seq.readers.lines import read_lines
+from lit_seq.tokenization.frames import Direction, Frame
 
 _ENTRY = re.compile(r"(.[^ \t]*)([ \t]+-?\d[\d.e+-]*)?[ \t]*")  # a token, which may be a space, and its count or score
 
 
 class Tokenizer(Part, ABC):
-    """Turns a line into ids and back. Id 0 is the end of a line, which no text encodes to, and id 1 is unknown.
+    """Turns a line into ids and back. Id 0 is the end of a line, which no text encodes to. Id 1 is unknown, if any is.
 
     Args:
         lowercase: Lower-case all text. BLEU then ignores case.
@@ -28,6 +30,12 @@ class Tokenizer(Part, ABC):
 
     has_unknown = True
     """Whether any text encodes to the unknown id."""
+    line_break = EOS
+    """The id that parts the lines of a longer text."""
+    named_languages: Sequence[str] = ()
+    """Those that its `frame` can name, for a translator that has several."""
+    names_source = False
+    """Whether that names the source's language as well as the target's."""
 
     def __init__(self, lowercase: bool = False, marker: str | None = None, file: str | Path | None = None) -> None:
         self.lowercase = lowercase
@@ -76,6 +84,22 @@ class Tokenizer(Part, ABC):
     def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
         """Return the ids of a line that will be continued, and the ids that must not come next."""
         return self.encode([line])[0], []
+
+    def banned_ids(self) -> list[int]:
+        """Return the ids that a model must never write."""
+        return [] if self.has_unknown else [UNK]
+
+    def frame(self, direction: Direction) -> Frame:
+        """Return what surrounds a source. The direction's languages are among `named_languages`, where it has any."""
+        if not (prefix := direction.source_prefix):
+            return Frame()
+        alone, word, joined = self.encode([prefix.strip(), "a", f"{prefix.lstrip()}a"])
+        has_own_space = prefix.endswith(" ") and joined[-len(word) :] == word
+        return Frame(tuple(joined[: -len(word)] if has_own_space else alone))
+
+    def match_languages(self, names: Sequence[str]) -> list[str]:
+        """Return for each name the one of `named_languages` that it stands for, or else itself."""
+        return match_languages(names, self.named_languages)
 
     def join_subwords(self, line: str) -> str:
         """Undo the splitting that `marker` stands for."""

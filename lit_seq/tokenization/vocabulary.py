@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from lit_seq.batch import EOS
 from lit_seq.part import build
+from lit_seq.tokenization.frames import Frame
 from lit_seq.tokenization.tagged import Tagged
 from lit_seq.tokenization.tokenizers import Tokenizer
 
@@ -27,7 +28,10 @@ class Vocabulary:
         habits: What else a task has measured on the text, as values that JSON can hold.
         languages: For each named target language, its `sources` and, if there are several, its own such facts.
         sides: Which of several languages were the `source` and the `target` of the latest run, if it had one pair.
-        language_tag: What ends each source, once one of several languages is chosen.
+        language_tag: What ends each source in the place of the end of a line, unless there is a `frame`.
+        source_prefix: The text that the latest run put before each source.
+        architecture: For a network that others have made, all that is needed to build it, as values that JSON can hold.
+        frame: What surrounds each source, once a direction is chosen.
     """
 
     tokenizers: Sequence[Tokenizer]
@@ -39,6 +43,9 @@ class Vocabulary:
     languages: Mapping[str, dict[str, Any]] | None = None
     sides: Mapping[str, str] | None = None
     language_tag: int | None = None
+    source_prefix: str | None = None
+    architecture: Mapping[str, Any] | None = None
+    frame: Frame | None = None
 
     @property
     def source(self) -> Tokenizer:
@@ -50,10 +57,9 @@ class Vocabulary:
         """The tokenizer of what the model predicts."""
         return self.tokenizers[-1]
 
-    @property
-    def source_end(self) -> int:
-        """The id that ends a source."""
-        return EOS if self.language_tag is None else self.language_tag
+    def framed(self, ids: Sequence[int]) -> list[int]:
+        """Return a source as the model reads it."""
+        return (self.frame or Frame(end=(self.language_tag or EOS,))).around(ids)
 
     @property
     def stretch(self) -> float:

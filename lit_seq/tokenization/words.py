@@ -9,6 +9,7 @@ from lit_seq.tokenization.tokenizers import Tokenizer
 
 _UNSPACED = "\u3000-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
 WORD = re.compile(rf"[^\s{_UNSPACED}]+|\S")  # Chinese and Japanese mark no words, so each character is one
+WORD_STARTS = " \u2581\u0120"  # a space in a token, as it is and as SentencePiece and GPT-2 write it
 _CONTEXT = 8  # more tokens than the bytes of any character
 
 

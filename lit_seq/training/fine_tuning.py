@@ -30,7 +30,8 @@ def start_fine_tuning(task: "Task") -> None:
     optimizer, schedule = task.optimizer.describe(), task.schedule
     if "lr" in task.optimizer.inherited:
         rate = task.optimizer.lr
-        optimizer["init_args"]["lr"] = rate if rate == task.fine_tuning_lr else float(f"{rate * RATE_SHARE:.3g}")
+        usual = getattr(task.network, "fine_tuning_lr", None) or float(f"{rate * RATE_SHARE:.3g}")
+        optimizer["init_args"]["lr"] = rate if rate == task.fine_tuning_lr else usual
         task.optimizer = build(optimizer)
         say(f"Fine-tuning at a peak rate of {task.optimizer.lr:g}. For another, set --model.optimizer.lr")
     if _is_inherited(schedule):

@@ -10,6 +10,7 @@ from lit_seq.batch import EOS, Batch
 from lit_seq.errors import require
 from lit_seq.layers.attention import CrossAttention
 from lit_seq.networks.modes import inference
+from lit_seq.tokenization.frames import Direction
 from lit_seq.tokenization.segments import as_lines, one_line
 from lit_seq.translation.languages import towards
 
@@ -32,7 +33,7 @@ def attention_to_source(model: "Translator", source: str, target: str, to: str |
     modules = [module for module in model.network.modules() if isinstance(module, CrossAttention)]
     require(modules, f"The network {type(model.network).__name__} has no attention that lit_seq can read. Try `align`.")
     source, target = (one_line(text).strip() for text in as_lines([source, target], "(source, target)"))
-    sources = [*model.bound.source.encode([source])[0], towards(model.bound, to).source_end]
+    sources = towards(model.bound, Direction(to)).framed(model.bound.source.encode([source])[0])
     targets = [*model.bound.target.encode([target])[0], EOS]
     require(max(len(sources), len(targets)) <= MAX_TOKENS, f"A side has over {MAX_TOKENS:,} tokens. Split the pair.")
     layers = []

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS, Batch, pad
+from lit_seq.batch import EOS, Batch, pad, unpad
 from lit_seq.decoding.options import Search
 from lit_seq.errors import require, require_at_most, require_not_negative
 from lit_seq.networks.modes import inference
@@ -31,16 +31,17 @@ def with_generated_sources(model: "Translator", batch: Batch) -> Batch:
     if not attached_trainer(model) or not (places := model.data.generated_places(batch)):
         return batch
     assert batch.source is not None and batch.source_mask is not None
-    sources, backwards = _lines(batch.source, batch.source_mask), towards(model.bound, model.data.languages("train")[1])
-    lines = [sources[place][:-1] for place in places]
+    sources, frame = unpad(batch.source, batch.source_mask), model.data.frames("train")[-1]
+    backwards = towards(model.bound, model.data.directions("train")[1])
+    lines = [frame.within(sources[place]) for place in places]
     most = [
         min(math.ceil(_LONGEST_SHARE * backwards.length_ratio * (len(ids) + 1)), model.data.max_length) for ids in lines
     ]
-    requests = [Request([*ids, backwards.source_end], 0, limit, []) for ids, limit in zip(lines, most, strict=True)]
+    requests = [Request(backwards.framed(ids), 0, limit, []) for ids, limit in zip(lines, most, strict=True)]
     with inference(model), torch.autocast(model.device.type, enabled=False):
         found = Ensemble([model]).find(Search(beam=1), [requests])
     for place, (best,) in zip(places, found, strict=True):
-        sources[place][:-1] = best.ids
+        sources[place] = frame.around(best.ids)
     source, mask = pad(sources)
     return dataclasses.replace(batch, source=source.to(model.device), source_mask=mask.to(model.device))
 
@@ -79,9 +80,9 @@ class BackTranslationConfidence(AddOn):
         if not places:
             return None
         assert batch.source is not None and batch.source_mask is not None
-        tag = towards(model.bound, model.data.languages("train")[1]).source_end
-        written = [[*ids[:-1], EOS] for ids in _lines(batch.source[places], batch.source_mask[places])]
-        read = [[*ids[:-1], tag] for ids in _lines(batch.targets[places], batch.mask[places])]
+        _, reverse, *_, frame = model.data.frames("train")
+        written = [[*frame.within(ids), EOS] for ids in unpad(batch.source[places], batch.source_mask[places])]
+        read = [reverse.around(ids[:-1]) for ids in unpad(batch.targets[places], batch.mask[places])]
         backwards = Batch.of(written, read).to(model.device)
         again = Step.of(model, backwards, lambda full_dropout=True: model(backwards), step.passes)
         passes = [again.output, *(again.rerun() for _ in range(self.samples - 1))]
@@ -95,7 +96,3 @@ class BackTranslationConfidence(AddOn):
         """Return each line's confidence (B,), from its tokens' probabilities (M, B, T) in M passes."""
         of_tokens = (1 - probs.var(0, correction=0) / probs.mean(0).clamp(min=1e-12)) ** self.exponent
         return (of_tokens * mask).sum(1) / mask.sum(1)
-
-
-def _lines(ids: Tensor, mask: Tensor) -> list[list[int]]:
-    return [line[:length] for line, length in zip(ids.tolist(), mask.sum(1).tolist(), strict=True)]

@@ -9,8 +9,10 @@ from typing import Any
 
 import lit_seq
 from lit_seq.cli.arguments import (
+    DIRECTION,
     Commands,
     add_command,
+    add_direction,
     add_encoding,
     add_groups,
     add_model_command,
@@ -54,7 +56,7 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("partners", nargs="*", metavar="MODEL", help="more models, for an ensemble")
     add_input(command)
     add_output(command)
-    _add_language(command)
+    add_direction(command)
     command.add_argument("--format", choices=["text", "jsonl"], default="text", help="jsonl adds the scores")
     for name, (kind, meaning) in _SEARCH.items():
         value = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind, "TEXT")}
@@ -68,7 +70,7 @@ def add_commands(commands: Commands) -> None:
     add_input(command)
     command.add_argument("--target", required=True, metavar="FILE", help="the translation of each input line")
     add_output(command)
-    _add_language(command)
+    add_direction(command)
 
     purpose = "Give BLEU and chrF of several outputs, and test each against the first."
     command = add_command(commands, "compare", purpose, _compare)
@@ -83,13 +85,11 @@ def add_commands(commands: Commands) -> None:
     add_encoding(command)
 
     command = add_model_command(commands, "export", "Write a model, or its tokenizers, for other programs.", _export)
-    command.add_argument("--to", required=True, choices=["ctranslate2", "tokenizers"], help="what to write")
+    command.add_argument(
+        "--to", required=True, choices=["ctranslate2", "tokenizers", "transformers"], help="what to write"
+    )
     command.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
     command.add_argument("--quantization", choices=["float32", "int8"], default="float32", help="for ctranslate2")
-
-
-def _add_language(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--to", metavar="LANGUAGE", help="the target language, for a model that has several")
 
 
 def _add_text_flags(command: argparse.ArgumentParser) -> None:
@@ -116,7 +116,7 @@ def _text_settings(options: argparse.Namespace) -> dict[str, Any]:
 
     require(options.format == "jsonl" or not options.alignment, "--alignment needs --format jsonl.")
     glossary = None if options.glossary is None else Glossary(read_terms(options.glossary, options.encoding))
-    return given(options, "sentences", "protect_pattern", "alignment", "to") | {
+    return given(options, "sentences", "protect_pattern", "alignment", *DIRECTION) | {
         "protect": options.protect == "true",
         "glossary": glossary,
     }
@@ -149,7 +149,8 @@ def _align(options: argparse.Namespace) -> None:
         for lines in itertools.chain([[]], blocks):
             translations = list(itertools.islice(targets, len(lines)))
             require(len(translations) == len(lines), f"{options.target} has fewer lines than the input.")
-            write(" ".join(f"{i}-{j}" for i, j in links) for links in model.align(lines, translations, options.to))
+            aligned = model.align(lines, translations, **given(options, *DIRECTION))
+            write(" ".join(f"{i}-{j}" for i, j in links) for links in aligned)
         require(not any(map(str.strip, targets)), f"{options.target} has more lines than the input.")
 
 

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 _DRAWS = 10
 _FORCED_TOKENS = 4096
 _CACHED_VALUES = 2_300_000  # tokens, times the width, times the layers
+_LOGITS = 2**29  # tokens, times the vocabulary
 _FEWEST_SEARCH_TOKENS = 4400
 _one_visible_line = functools.lru_cache(maxsize=4)(OneVisibleLine.of)
 
@@ -96,9 +97,11 @@ class Ensemble:
             )
         return found
 
-    def align(self, sources: Iterable[str], targets: Iterable[str], to: str | None = None) -> list[list[Link]]:
+    def align(
+        self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: Any
+    ) -> list[list[Link]]:
         """See `Translator.align`."""
-        editor = Editor(self._vocabulary, self._force, TextOptions(to=to))
+        editor = Editor(self._vocabulary, self._force, TextOptions(to=to, **direction))
         return editor.align(as_lines(sources, "sources"), as_lines(targets, "targets"))
 
     def add_agreement(
@@ -129,6 +132,8 @@ class Ensemble:
 
     def find(self, options: Search, batches: list[list[Request]]) -> list[list[Hypothesis]]:
         """Return the hypotheses for each request, as token ids."""
+        if limits := [model.network.most_tokens - 1 for model in self._models if model.network.most_tokens]:
+            batches = [[request.cut_to(min(limits)) for request in batch] for batch in batches]
         if options.sample:
             return [
                 lines for batch in batches for lines in self._draw(options, batch, options.nbest or 1, options.seed)
@@ -165,10 +170,10 @@ class Ensemble:
         return takes_cpu_path(self._device) and all(name.startswith(("lit_seq.", "torch.")) for name in modules)
 
     def _search_tokens(self) -> int:
-        """Return the tokens to decode at once. On a CPU, a larger decoder takes fewer."""
+        """Return the tokens to decode at once. A large vocabulary takes fewer, and on a CPU so does a large decoder."""
         networks = [model.network for model in self._models]
         if not takes_cpu_path(self._device) or not all(isinstance(each, Transformer) for each in networks):
-            return SEARCH_TOKENS
+            return min(SEARCH_TOKENS, max(_FEWEST_SEARCH_TOKENS, _LOGITS // len(self._vocabulary.target)))
         width = sum(network.dim * len(cast(Transformer, network).decoder.blocks) for network in networks)
         return min(SEARCH_TOKENS, max(_FEWEST_SEARCH_TOKENS, _CACHED_VALUES // width))
 

@@ -9,8 +9,10 @@ from lit_seq.data.directions import score_prefixes
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.ranks import gather
 from lit_seq.scoring.bleu import TranslationScores, score_translations
+from lit_seq.tokenization.frames import Direction
 
 _SCORES = ("bleu", "chrf")
+_TRANSLATED_AT_ONCE = 512
 
 
 def own_scores(data: ParallelDataModule) -> list[str]:
@@ -22,19 +24,29 @@ def own_scores(data: ParallelDataModule) -> list[str]:
 class Evaluation:
     """One pass over the split `name`."""
 
-    def __init__(self, data: ParallelDataModule, name: str) -> None:
+    def __init__(
+        self, data: ParallelDataModule, name: str, translate: Callable[[list[str], Direction], list[str]]
+    ) -> None:
         self._data, self._sections, self._numbers = data, data.sections(name), data.section_numbers(name)
-        self._languages = data.languages(name)
+        self._directions, self._translate = data.directions(name), translate
+        self._waiting: list[Example] = []
         self._translated: list[tuple[Example, str]] = []
 
-    def add(self, examples: Sequence[Example], translate: Callable[[list[str], str | None], list[str]]) -> None:
-        """Translate some examples, each into its own language."""
-        for language in dict.fromkeys(self._languages):
-            if chosen := [each for each in examples if self._languages[self._numbers[each.number]] == language]:
-                self._translated += zip(chosen, translate([each.text for each in chosen], language), strict=True)
+    def add(self, examples: Sequence[Example]) -> None:
+        """Take a batch's examples. They wait for others, since search is slow on so few."""
+        self._waiting += examples
+        if len(self._waiting) >= _TRANSLATED_AT_ONCE:
+            self._translate_waiting()
+
+    def _translate_waiting(self) -> None:
+        for direction in dict.fromkeys(self._directions):
+            if chosen := [each for each in self._waiting if self._directions[self._numbers[each.number]] == direction]:
+                self._translated += zip(chosen, self._translate([each.text for each in chosen], direction), strict=True)
+        self._waiting = []
 
     def finish(self) -> tuple[dict[str, float], str]:
         """Return the scores over all ranks, and BLEU's signature. `bleu` and `chrf` are means over the sets."""
+        self._translate_waiting()
         prefixes, sets = score_prefixes(self._sections), dict[str, list[tuple[Example, str]]]()
         for example, text in sorted(pair for of_rank in gather(self._translated) for pair in of_rank):
             sets.setdefault(prefixes[self._numbers[example.number]], []).append((example, text))

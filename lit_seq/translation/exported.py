@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -47,14 +48,28 @@ class ExportedTranslator:
     def __init__(self, folder: Path, device: torch.device) -> None:
         engine = import_ctranslate2().Translator
         workers = {"inter_threads": torch.get_num_threads(), "intra_threads": 1} if device.type == "cpu" else {}
+        require(
+            not (folder / "vocabulary.json").exists(),
+            f"{folder} holds an exported language model, for ctranslate2.Generator. Here, use its checkpoint.",
+        )
         try:
+            self._adds_end = json.loads((folder / "config.json").read_bytes())["add_source_eos"]
             self._vocabulary = Vocabulary.from_json((folder / VOCABULARY_FILE).read_bytes())
             self._engine = engine(str(folder), device.type, device_index=device.index or 0, **workers)
-        except (RuntimeError, ValueError, KeyError, TypeError, MemoryError) as error:
+        except (OSError, RuntimeError, ValueError, KeyError, TypeError, MemoryError) as error:
             raise UserError(f"{folder} is damaged ({error}). Export the model again.") from None
-        self._source, self._target = map(distinct_tokens, (self._vocabulary.source, self._vocabulary.target))
+        source, target, architecture = self._vocabulary.source, self._vocabulary.target, self._vocabulary.architecture
+        self._source, self._target = (
+            each.tokens if architecture else distinct_tokens(each) for each in (source, target)
+        )
+        self._opening = architecture["opening"] if architecture else 0  # a source's first ids are the decoder's
+        (listed,) = [*folder.glob("target_vocabulary.json"), *folder.glob("shared_vocabulary.json")]
+        known = json.loads(listed.read_bytes())  # a converter drops some rows, and names others in its own way
         self._target_ids = {token: index for index, token in enumerate(self._target)}
-        self._banned = [[self._target[index]] for index in OneVisibleLine.of(self._vocabulary.target).banned.tolist()]
+        banned = set(OneVisibleLine.of(target).banned.tolist())
+        self._banned = [
+            [token] for token in known if token not in self._target_ids or self._target_ids[token] in banned
+        ]
 
     def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
         """See `Translator.translate`."""
@@ -67,15 +82,18 @@ class ExportedTranslator:
         lacking = [name for name in options if name not in _OPTIONS and options[name] != getattr(usual, name)]
         require(not lacking, f"An exported model cannot search with {', '.join(lacking)}. Use its checkpoint.")
 
+        forced = max(self._opening - 1, 0)
+
         def hypothesis(tokens: list[str], score: float) -> Hypothesis:
             ids = [self._target_ids[token] for token in tokens]
             return Hypothesis(
-                [index for index in ids if index != EOS], score * len(ids) ** search.length_penalty, score
+                [index for index in ids[forced:] if index != EOS], score * len(ids) ** search.length_penalty, score
             )
 
         def start(requests: list[Request], most: int) -> list[Any]:
             return self._engine.translate_batch(
                 [self._spell(each.source) for each in requests],
+                [self._target_prefix(each.source) for each in requests] if forced else None,
                 max_batch_size=32,
                 asynchronous=True,
                 beam_size=beam,
@@ -83,7 +101,7 @@ class ExportedTranslator:
                 length_penalty=search.length_penalty,
                 no_repeat_ngram_size=search.no_repeat or 0,
                 max_input_length=0,
-                max_decoding_length=most,
+                max_decoding_length=most + forced,
                 suppress_sequences=self._banned,
                 return_scores=True,
                 return_end_token=True,
@@ -98,18 +116,24 @@ class ExportedTranslator:
 
         return translate_lines(lines, editor, search, find)
 
-    def align(self, sources: Iterable[str], targets: Iterable[str], to: str | None = None) -> list[list[Link]]:
+    def align(
+        self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: Any
+    ) -> list[list[Link]]:
         """See `Translator.align`."""
-        editor = Editor(self._vocabulary, self._force, TextOptions(to=to))
+        editor = Editor(self._vocabulary, self._force, TextOptions(to=to, **direction))
         return editor.align(as_lines(sources, "sources"), as_lines(targets, "targets"))
 
     def _spell(self, source: list[int]) -> list[str]:
-        return [self._source[index] for index in source if index != EOS]  # it adds that, unless a tag ends the source
+        return [self._source[index] for index in source[self._opening : -1 if self._adds_end else None]]
+
+    def _target_prefix(self, source: list[int]) -> list[str]:
+        """Return what the decoder reads after its start token, such as a language's code."""
+        return [self._target[index] for index in source[1 : self._opening]]
 
     def _force(self, pairs: list[tuple[list[int], list[int]]]) -> list[Sequence[float]]:
         sources = [self._spell(source) for source, _ in pairs]
-        targets = [[self._target[index] for index in target] for _, target in pairs]
+        targets = [self._target_prefix(source) + [self._target[index] for index in target] for source, target in pairs]
         results = self._engine.score_batch(
             sources, targets, max_batch_size=2048, batch_type="tokens", max_input_length=0
         )
-        return [result.log_probs[:-1] for result in results]
+        return [result.log_probs[-len(target) - 1 : -1] for result, (_, target) in zip(results, pairs, strict=True)]

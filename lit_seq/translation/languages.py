@@ -1,26 +1,54 @@
-"""A translator's vocabulary as one of its target languages sees it."""
+"""A translator's vocabulary as one of its directions sees it."""
 
 import dataclasses
 import functools
 
-from lit_seq.errors import require
-from lit_seq.readers.languages import find_language
-from lit_seq.tokenization.tagged import Tagged
+from lit_seq.errors import UserError, require
+from lit_seq.readers.languages import find_language, offer_languages
+from lit_seq.tokenization.frames import Direction
+from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 
 
 @functools.lru_cache(maxsize=16)
-def towards(vocabulary: Vocabulary, to: str | None) -> Vocabulary:
-    """Return the vocabulary with the tag of the language `to`, and with what was measured on the pairs into it."""
-    languages, tags = vocabulary.languages or {}, vocabulary.source
-    if not isinstance(tags, Tagged):
-        only = f"only into {next(iter(languages))}" if languages else "into one language, and has no name for it"
-        is_known = to is None or find_language(str(to), list(languages))
+def towards(vocabulary: Vocabulary, direction: Direction) -> Vocabulary:
+    """Return the vocabulary with the frame of a direction, and with what was measured on the pairs into it."""
+    prefix = vocabulary.source_prefix if direction.source_prefix is None else direction.source_prefix
+    to = _target(vocabulary, direction.to)
+    frame = vocabulary.source.frame(Direction(to, _source(vocabulary, to, direction.source_language), prefix))
+    facts = {key: value for key, value in (vocabulary.languages or {}).get(to or "", {}).items() if key != "sources"}
+    return dataclasses.replace(vocabulary, frame=frame, **facts)
+
+
+def _target(vocabulary: Vocabulary, to: str | None) -> str | None:
+    if not vocabulary.source.named_languages:
+        known = list(vocabulary.languages or ())
+        only = f"only into {known[0]}" if known else "into one language, and has no name for it"
+        is_known = to is None or find_language(str(to), known)
         require(is_known, f"This model translates {only}. Leave out --to {to} (in Python, `to=`).")
-        return vocabulary
-    name = "target" if to is None else str(to)
-    language = (vocabulary.sides or {}).get(name) or find_language(name, tags.languages) or ""
+        return None
     cause = "translates into several languages" if to is None else f"does not translate into {to!r}"
-    require(language, f"This model {cause}. Name one with --to (in Python, `to=`): {', '.join(tags.languages)}.")
-    facts = {key: value for key, value in languages.get(language, {}).items() if key != "sources"}
-    return dataclasses.replace(vocabulary, language_tag=tags.id_of(language), **facts)
+    name = (vocabulary.sides or {}).get("target" if to is None else str(to), to)
+    return _named(vocabulary.source, name, f"This model {cause}. Name one with --to (in Python, `to=`)")
+
+
+def _source(vocabulary: Vocabulary, to: str | None, given: str | None) -> str | None:
+    """Return the sources' language, if the model must be told: by default, the one that it last translated from."""
+    if not vocabulary.source.names_source:
+        return None
+    sides, trained = vocabulary.sides or {}, (vocabulary.languages or {}).get(to or "", {}).get("sources", ())
+    usual = sides.get("target" if to == sides.get("source") else "source") or (
+        trained[0] if len(trained) == 1 else None
+    )
+    cause = "translates from several languages" if given is None else f"does not translate from {given!r}"
+    cure = "Name one with --source-language (in Python, `source_language=`)"
+    return _named(vocabulary.source, usual if given is None else given, f"This model {cause}. {cure}")
+
+
+def _named(tokenizer: Tokenizer, name: str | None, refusal: str) -> str:
+    """Return the tokenizer's own name for a language."""
+    name = "" if name is None else str(name)
+    (found,) = tokenizer.match_languages([name])
+    if found not in tokenizer.named_languages:
+        raise UserError(f"{refusal}: {offer_languages(name, tokenizer.named_languages)}.")
+    return found

@@ -16,7 +16,7 @@ _CLEARLY_LESS = 0.75
 def warn_if_swapped(model: "Translator") -> None:
     """Warn if a trained model finds the first training pairs far likelier with their sides exchanged."""
     data = model.data
-    (sources, targets), tokenizers, to = data.train_stores, data.tokenizers, data.languages("train")[0]
+    (sources, targets), tokenizers, direction = data.train_stores, data.tokenizers, data.directions("train")[0]
     rows = data.selection.rows[data.section_numbers("train")[data.selection.rows] == 0]
     rows = rows[:: -(-len(rows) // _PAIRS) or 1].tolist()
     sides = [
@@ -25,7 +25,7 @@ def warn_if_swapped(model: "Translator") -> None:
     ]
 
     def loss(sources: list[str], targets: list[str]) -> float:
-        scores = model.score(sources, targets, to=to)
+        scores = model.score(sources, targets, **direction.given())
         return -sum(each["log_prob"] for each in scores) / max(1, sum(each["tokens"] for each in scores))
 
     with warnings.catch_warnings(action="ignore"):

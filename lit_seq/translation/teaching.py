@@ -23,6 +23,7 @@ _LANGUAGE = re.compile(r"([A-Za-z]{2})(?:[-_]\w+)?")
 def with_habits(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
     """Return the vocabulary with the languages and the habits of a new run on `data`."""
     sections, languages = data.sections("train"), data.languages("train")
+    vocabulary = dataclasses.replace(vocabulary, source_prefix=data.directions("train")[0].source_prefix or "")
     if languages[0] is None:
         named = {sections[0].target: {"sources": _sources(data, None)}} if sections[0].names_language else None
         return dataclasses.replace(vocabulary, habits=_habits(vocabulary, data, None), languages=named)
@@ -34,7 +35,7 @@ def with_habits(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
 
 def augmenter_for(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> Augmenter | None:
     """Return what varies the pairs into a language, if the run began with that. One of release 0.1.0 did not."""
-    vocabulary = towards(vocabulary, language)
+    vocabulary = towards(vocabulary, data.directions("train")[data.languages("train").index(language)])
     if not habits_of(vocabulary).augmented:
         return None
     return TextAugmenter(vocabulary, functools.partial(_sample, data, language, _LEXICON_PAIRS))

@@ -25,12 +25,16 @@ _SOURCE_COST = 3  # the memory of a source, in that of a hypothesis
 
 
 class Request(NamedTuple):
-    """A source with its end, the fewest and the most tokens of its translation, and how that starts."""
+    """A source in its frame, the fewest and the most tokens of its translation, and how that starts."""
 
     source: list[int]
     fewest: int
     most: int
     prefix: list[int]
+
+    def cut_to(self, tokens: int) -> "Request":
+        """Return the request for a translation of at most this many tokens."""
+        return self._replace(fewest=min(self.fewest, tokens), most=min(self.most, tokens))
 
 
 Find = Callable[[list[list[Request]]], list[list[Hypothesis]]]
@@ -151,7 +155,7 @@ def _translate_parts(
 def _request(ids: list[int], prefix: list[int], vocabulary: Vocabulary, options: Search) -> Request:
     fewest, most = options.lengths(len(ids), vocabulary.length_ratio)
     most = max(most, len(prefix)) if options.max_length or options.max_ratio else most + len(prefix)
-    return Request([*ids, vocabulary.source_end], fewest, most, prefix)
+    return Request(vocabulary.framed(ids), fewest, most, prefix)
 
 
 def _scored(

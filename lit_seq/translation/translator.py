@@ -25,6 +25,7 @@ from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import default
 from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
+from lit_seq.tokenization.frames import Direction
 from lit_seq.tokenization.segments import as_lines, one_line
 from lit_seq.tokenization.tagged import untagged
 from lit_seq.training.samples import Sample
@@ -111,6 +112,8 @@ class Translator(NextTokenTask):
 
     def start_run(self) -> None:
         super().start_run()
+        if self.network.most_tokens:
+            self.data.refuse_long_training(self.network.most_tokens)
         if self.trainer.global_step == 0:
             self.bind(with_habits(self.bound, self.data))
 
@@ -138,6 +141,8 @@ class Translator(NextTokenTask):
             **options: Any others of `lit_seq.Search`, such as `nbest`, `length_penalty` or `confidence`, and these:
 
                 - `to`: The target language, for a model that has several.
+                - `source_language`: The sources', for a pretrained model that must be told.
+                - `source_prefix`: Text to put before each source, as T5 needs. By default, that of training.
                 - `sentences`: `split` a line into sentences, `keep` it whole, or by default do as in training.
                 - `protect`: Carry over placeholders, tags, addresses, emoji and numbers. On by default.
                 - `protect_pattern`: A regular expression, or several, for more to carry over.
@@ -146,9 +151,14 @@ class Translator(NextTokenTask):
         """
         return Ensemble([self]).search(lines, beam, **options)
 
-    def align(self, sources: Iterable[str], targets: Iterable[str], to: str | None = None) -> list[list[Link]]:
-        """Return for each pair which words belong together, as a source and a target word's index, counted from 0."""
-        return Ensemble([self]).align(sources, targets, to)
+    def align(
+        self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: str
+    ) -> list[list[Link]]:
+        """Return for each pair which words belong together, as a source and a target word's index, counted from 0.
+
+        Here and in `score`, `direction` may hold the `source_language` and the `source_prefix` of `search`.
+        """
+        return Ensemble([self]).align(sources, targets, to, **direction)
 
     def attention(self, source: str, target: str, to: str | None = None) -> Attention:
         """Return the `source` and `target` tokens of a pair, and the decoder's `weights` (layers, H, T, S) on them."""
@@ -162,15 +172,15 @@ class Translator(NextTokenTask):
         confidence: bool = False,
         seed: int | None = None,
         to: str | None = None,
+        **direction: str,
     ) -> list[Score]:
         """Return how likely each target is, given its source; with `confidence`, also in passes with dropout."""
         sides = [as_lines(sources, "sources"), as_lines(targets, "targets")]
         require(len(sides[0]) == len(sides[1]), f"There are {len(sides[0])} sources but {len(sides[1])} targets.")
-        ends = (towards(self.bound, to).source_end, EOS)
-        source_ids, target_ids = (
-            [[*ids, end] for ids in tokenizer.encode([one_line(line).strip() for line in lines])]
-            for tokenizer, lines, end in zip((self.bound.source, self.bound.target), sides, ends, strict=True)
-        )
+        vocabulary = towards(self.bound, Direction(to, **direction))
+        plain = [[one_line(line).strip() for line in lines] for lines in sides]
+        source_ids = [vocabulary.framed(ids) for ids in vocabulary.source.encode(plain[0])]
+        target_ids = [[*ids, EOS] for ids in vocabulary.target.encode(plain[1])]
         lengths = [max(map(len, pair)) for pair in zip(source_ids, target_ids, strict=True)]
         if (longest := max(lengths, default=0)) > MAX_SCORED_TOKENS:
             raise UserError(
@@ -192,24 +202,24 @@ class Translator(NextTokenTask):
             for row, score in scores.items():
                 self.add_confidence(score, target_ids[row][:-1], source_ids[row], seed)
             results = [[(text, scores[row])] for row, text in enumerate(sides[1])]
-            Ensemble([self]).add_agreement(sides[0], results, seed, to=to)
+            Ensemble([self]).add_agreement(sides[0], results, seed, to=to, **direction)
         return [scores[row] for row in range(len(lengths))]
 
     def predict_lines(self, lines: list[str]) -> list[str]:
-        return self._translate_as_command(lines, self.test_beam, self.data.predicted_language)
+        return self._translate_as_command(lines, self.test_beam, self.data.predicted_direction)
 
-    def _translate_as_command(self, lines: list[str], beam: int, to: str | None) -> list[str]:
+    def _translate_as_command(self, lines: list[str], beam: int, direction: Direction) -> list[str]:
         """Translate in full precision whatever the Trainer's, so that scores are those of `translate`'s output."""
         with torch.autocast(self.device.type, enabled=False):
-            return self.translate(lines, beam, **{"to": to} if to else {})
+            return self.translate(lines, beam, **direction.given())
 
     def samples(self) -> list[Sample]:
-        numbers, to = self.data.section_numbers("valid"), self.data.languages("valid")[0]
+        numbers, direction = self.data.section_numbers("valid"), self.data.directions("valid")[0]
         examples = self.data.examples("valid")[: max(1, (numbers == 0).sum())]
         chosen = examples[:: -(-len(examples) // _SAMPLES)]
         with warnings.catch_warnings(action="ignore"), torch.autocast(self.device.type, enabled=False):
             sources = [source for source, *_ in chosen]
-            found = self.search(sources, self.valid_beam, confidence=True, alignment=True, to=to)
+            found = self.search(sources, self.valid_beam, confidence=True, alignment=True, **direction.given())
         return [
             Sample(
                 source=source,
@@ -224,7 +234,7 @@ class Translator(NextTokenTask):
 
     def setup(self, stage: str) -> None:
         if (split := {"fit": "valid", "validate": "valid", "test": "test"}.get(stage)) and self.data.has(split):
-            self.data.refuse_long_pairs(split, MAX_SCORED_TOKENS)
+            self.data.refuse_long_pairs(split, self.network.most_tokens or MAX_SCORED_TOKENS)
 
     def scores_on(self, data: TextDataModule) -> tuple[str, ...]:
         assert isinstance(data, ParallelDataModule)
@@ -232,13 +242,17 @@ class Translator(NextTokenTask):
 
     def start_evaluation(self) -> None:
         super().start_evaluation()
-        self._evaluation = Evaluation(self.data, "test" if self.trainer.testing else "valid")
+        split, beam = ("test", self.test_beam) if self.trainer.testing else ("valid", self.valid_beam)
+
+        def translate(lines: list[str], direction: Direction) -> list[str]:
+            with warnings.catch_warnings(action="ignore"):  # of long lines, which the user cannot shorten here
+                return self._translate_as_command(lines, beam, direction)
+
+        self._evaluation = Evaluation(self.data, split, translate)
 
     def evaluate(self, batch: Batch) -> None:
         super().evaluate(batch)
-        beam = self.test_beam if self.trainer.testing else self.valid_beam
-        with warnings.catch_warnings(action="ignore"):  # of long lines, which the user cannot shorten here
-            self._evaluation.add(batch.examples, lambda lines, to: self._translate_as_command(lines, beam, to))
+        self._evaluation.add(batch.examples)
 
     def finish_evaluation(self) -> dict[str, float]:
         scores, signature = vars(self).pop("_evaluation").finish()  # it holds the data, which a copy must not

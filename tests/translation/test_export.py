@@ -62,10 +62,33 @@ def test_what_ctranslate2_cannot_express_is_refused_by_name_and_nothing_is_writt
     softplus, language_model = toys.translator(activation="softplus"), toys.language_model()
     softplus.bind(toys.pair_data().vocabulary)
     language_model.bind(toys.text_data().vocabulary)
-    for model, name in ((softplus, "softplus"), (language_model, "LanguageModel")):
+    for model, name in ((softplus, "softplus"), (language_model, "LSTM")):
         with pytest.raises(lit_seq.UserError, match=name):
             lit_seq.export(model, tmp_path / "out")
     assert not any(tmp_path.iterdir())
+
+
+def test_an_exported_language_model_gives_the_same_scores_within_its_context(tmp_path):
+    model = lit_seq.LanguageModel(lit_seq.CausalTransformer(16, heads=2, feed_forward=32, context=8))
+    model.bind(toys.text_data().vocabulary)
+    line = " ".join(toys.WORDS[:7])
+    (found,) = ctranslate2.Generator(str(lit_seq.export(model, tmp_path))).score_batch(
+        [["</s>", *line.split(), "</s>"]]
+    )
+    assert found.log_probs == pytest.approx(model.score([line])[0]["token_log_probs"], abs=1e-4)
+    with pytest.raises(lit_seq.UserError, match=r"for ctranslate2\.Generator"):
+        lit_seq.load(tmp_path)
+
+
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_a_source_prefix_is_trained_on_remembered_and_exported(both_ways, tmp_path):
+    data = toys.pair_data(source_prefix="hen gnu ", both_ways=both_ways, augment=0)
+    model, _ = trained(data)
+    assert all(
+        model.bound.source.decode(row[:2].tolist()) == "hen gnu" for row in next(data.some_training_batches()).source
+    )
+    assert model.score(["ant"], ["ANT"]) == model.score(["hen gnu ant"], ["ANT"], source_prefix="")
+    assert lit_seq.load(lit_seq.export(model, tmp_path)).translate(LINES, 1) == model.translate(LINES, 1)
 
 
 def test_tokenizers_are_exported_for_any_model_but_never_over_other_files(tmp_path):

@@ -8,6 +8,7 @@ better with a dictionary than attention did, most of all the one head of it that
 import bisect
 import functools
 import itertools
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -29,6 +30,7 @@ Link = tuple[int, int]
 
 MAX_ALIGNED_TOKENS = 512
 _PAIRS_AT_ONCE = 128
+_SLACK = 4  # tokens, since the ratio of short lines says little
 _LEAST_LOSS = 0.1  # in nats: smaller losses are noise
 _BALANCING_ROUNDS = 5
 _SECOND_LINK = 0.35  # the weight from which a word is linked to more than its likeliest source
@@ -44,17 +46,18 @@ class Passage(NamedTuple):
 
 
 def word_weights(
-    pairs: Sequence[tuple[Passage, Passage]], vocabulary: Vocabulary, force: Force
+    pairs: Sequence[tuple[Passage, Passage]], vocabulary: Vocabulary, force: Force, most_ratio: float = math.inf
 ) -> Iterator[np.ndarray]:
     """Yield for each pair which share (target words, source words) each target word owes to each source word.
 
-    Past `MAX_ALIGNED_TOKENS`, words are taken to keep their order.
+    Past `MAX_ALIGNED_TOKENS`, or a ratio of lengths of `most_ratio`, words are taken to keep their order.
     """
     for first in range(0, len(pairs), _PAIRS_AT_ONCE):
         some = pairs[first : first + _PAIRS_AT_ONCE]
         targets = [_spell(vocabulary.target, target) for _, target in some]
         sources = [
-            _omissions(source, vocabulary.source, len(ids)) for (source, _), (ids, _) in zip(some, targets, strict=True)
+            _omissions(source, vocabulary.source, len(ids), most_ratio)
+            for (source, _), (ids, _) in zip(some, targets, strict=True)
         ]
         scores = iter(
             force([(each, ids) for omissions, (ids, _) in zip(sources, targets, strict=True) for each in omissions])
@@ -69,10 +72,13 @@ def word_weights(
                 yield _diagonal(len(target.words), len(source.words))
 
 
-def _omissions(source: Passage, tokenizer: Tokenizer, target_length: int) -> list[list[int]]:
+def _omissions(source: Passage, tokenizer: Tokenizer, target_length: int, most_ratio: float) -> list[list[int]]:
     """Return the ids of a source, and of it without each of its words; or nothing, if the pair cannot be aligned."""
     (whole,) = tokenizer.encode([" ".join(source.text.split())])
-    if not (0 < len(whole) <= MAX_ALIGNED_TOKENS and 0 < target_length <= MAX_ALIGNED_TOKENS):
+    if not (
+        0 < len(whole) <= MAX_ALIGNED_TOKENS
+        and 0 < target_length <= min(MAX_ALIGNED_TOKENS, most_ratio * (len(whole) + _SLACK))
+    ):
         return []
     texts = [" ".join((source.text[:start] + source.text[end:]).split()) for start, end in source.words]
     return [whole, *(ids or whole for ids in tokenizer.encode(texts))]

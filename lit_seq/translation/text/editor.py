@@ -10,6 +10,7 @@ import regex
 
 from lit_seq.errors import UserError, require, require_choice
 from lit_seq.messages import warn
+from lit_seq.tokenization.frames import Direction
 from lit_seq.tokenization.segments import is_blank, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.languages import towards
@@ -33,6 +34,7 @@ from lit_seq.translation.text.spans import Kind, Span, find_markup, find_numbers
 MAX_WORD_TOKENS = 200
 """A word with more tokens, and more than any line trained on, is not translated."""
 _TERMS = regex.compile(f"{Kind.TERM.value}+")
+_RUNAWAY = 1.8  # times the usual length: such a translation repeats itself, and is not worth aligning
 _MOST_SPANS = 200  # in what is translated at once, since placing each takes a pass over the words
 
 
@@ -46,6 +48,8 @@ class TextOptions:
     glossary: Mapping[str, str] | str | os.PathLike[str] | Glossary | None = None
     alignment: bool = False
     to: str | None = None
+    source_language: str | None = None
+    source_prefix: str | None = None
 
     @classmethod
     def take(cls, options: dict[str, Any]) -> Self:
@@ -71,16 +75,16 @@ class Editor:
 
     Args:
         vocabulary: The model's.
-        force: Scores given translations with the model. The sources that it gets have their end.
+        force: Scores given translations with the model. The sources that it gets are in their frame.
         options: What the user asked for.
     """
 
     def __init__(self, vocabulary: Vocabulary, force: Force, options: TextOptions = TextOptions()) -> None:
         require_choice("sentences", options.sentences, "auto", "split", "keep")
         require(isinstance(options.protect, bool), f"protect must be True or False, but is {options.protect!r}.")
-        self.vocabulary = towards(vocabulary, options.to)
-        self._habits, end = habits_of(self.vocabulary), self.vocabulary.source_end
-        self._force: Force = lambda pairs: force([([*source, end], target) for source, target in pairs])
+        self.vocabulary = towards(vocabulary, Direction(options.to, options.source_language, options.source_prefix))
+        self._habits, framed = habits_of(self.vocabulary), self.vocabulary.framed
+        self._force: Force = lambda pairs: force([(framed(source), target) for source, target in pairs])
         self._splits = options.sentences == "split" or (
             options.sentences == "auto" and not self._habits.several_sentences
         )
@@ -145,7 +149,7 @@ class Editor:
             for part, text, prefix in drafts
         ]
         passages = [draft.passages() for draft in found if draft.needs_alignment]
-        weights = word_weights(passages, self.vocabulary, self._force)
+        weights = word_weights(passages, self.vocabulary, self._force, _RUNAWAY * self.vocabulary.length_ratio)
         return [draft.finish(next(weights) if draft.needs_alignment else None) for draft in found]
 
     def join(self, line: str, parts: Sequence[Part], translations: Sequence[str]) -> tuple[str, list[Range]]:

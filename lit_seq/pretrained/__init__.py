@@ -1,0 +1,1 @@
+"""Hugging Face models as our tasks' networks. `transformers` is imported only when one is used."""

@@ -1,0 +1,165 @@
+"""Giving a pretrained model the characters and the languages that it lacks."""
+
+import dataclasses
+import json
+import tempfile
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+from torch import Tensor
+
+from lit_seq.data.directions import is_named
+from lit_seq.data.subwords import BYTE
+from lit_seq.messages import counted, say
+from lit_seq.pretrained.languages import new_language_token
+from lit_seq.pretrained.library import quietly
+from lit_seq.pretrained.tokenizer import PretrainedTokenizer, open_tokenizer
+from lit_seq.seeds import own_randomness
+
+_RARE = -20.0  # the log-probability of a new piece
+
+
+def extend_pretrained(task: Any, data: Any) -> None:
+    """Add a token for each character that the tokenizer cannot write, and for each language that it cannot name."""
+    old, tokenizer = task.bound, task.bound.source
+    original = tokenizer.original
+    characters = _lacking_characters(original, data.training_text.lines(0, 1))
+    languages = [new_language_token(original, name) for name in _lacking_languages(tokenizer, data)]
+    added = f"{counted(len(characters), 'character')} and {counted(len(languages), 'language')}"
+    say(f"Extended    the vocabulary by {added}")
+    if not (characters or languages):
+        return
+    with tempfile.TemporaryDirectory() as name:
+        tokenizer.write_files(folder := Path(name))
+        new = _with_tokens(original, folder, characters, languages)
+        ids, known = new.get_vocab(), original.get_vocab()
+        size = len(tokenizer) + len(ids) - len(known)
+        moved = {index: ids[token] for token, index in known.items()}
+        moved |= {index: index + size - len(tokenizer) for index in range(len(tokenizer)) if index not in moved}
+        start, prefixes = moved.get(tokenizer.start_id), tokenizer.state_dict()["prefixes"]
+        tokenizers = [PretrainedTokenizer.of(new, each.side, size, start, prefixes) for each in old.tokenizers]
+    spellings = {new: [index] for index, new in moved.items()}
+    spellings |= {ids[token]: _plainer(original, known, token) for token in ids.keys() - known.keys()}
+    spellings |= {ids[token]: [*tokenizer.language_ids.values()] or [original.eos_token_id] for token in languages}
+
+    architecture = {name: _renumbered(old.architecture[name], moved, size) for name in ("config", "generation")}
+    counts = dict(zip((moved[index] for index in tokenizer.theirs), old.counts, strict=True))
+    weights = task.network.state_dict()
+    with own_randomness():
+        task.bind(
+            dataclasses.replace(
+                old,
+                tokenizers=tokenizers,
+                counts=[counts.get(index, min(old.counts)) for index in tokenizers[0].theirs],
+                languages={name: {"sources": facts["sources"]} for name, facts in (old.languages or {}).items()}
+                or None,
+                architecture=old.architecture | architecture | {"extended": True},
+            )
+        )
+    rows = [spellings[index] for index in range(size)]
+    shapes = {name: tensor.shape for name, tensor in task.network.state_dict().items()}
+    task.network.load_state_dict({name: _grown(tensor, shapes[name], rows) for name, tensor in weights.items()})
+
+
+def _lacking_characters(original: Any, lines: Iterable[str]) -> list[str]:
+    """Return the characters, as the tokenizer normalises them, that it takes for unknown or spells in bytes."""
+    seen = {character for line in lines for character in unicodedata.normalize("NFC", line)}
+    if backend := getattr(original, "backend_tokenizer", None):
+        normalize = backend.normalizer.normalize_str if backend.normalizer else str
+    else:
+        normalize = (getattr(original, "spm_source", None) or original.sp_model).normalize
+    known = original.get_vocab()
+
+    def lacks(character: str) -> bool:
+        ids = original(character, add_special_tokens=False)["input_ids"]
+        return original.unk_token_id in ids or any(map(BYTE.fullmatch, original.convert_ids_to_tokens(ids)))
+
+    plain = {character for each in seen for character in normalize(each)}
+    return sorted(each for each in plain if each.isprintable() and each.strip() and each not in known and lacks(each))
+
+
+def _lacking_languages(tokenizer: PretrainedTokenizer, data: Any) -> list[str]:
+    sections = [] if tokenizer.side == "text" else data.sections("train")
+    names = [each.target for each in sections] + [each.source for each in sections] * tokenizer.names_source
+    names = list({name.casefold(): name for name in tokenizer.match_languages(list(filter(is_named, names)))}.values())
+    needs_telling = tokenizer.named_languages or len(names) > 1
+    return [name for name in names if name not in tokenizer.named_languages] if needs_telling else []
+
+
+def _with_tokens(original: Any, folder: Path, characters: list[str], languages: list[str]) -> Any:
+    """Return the tokenizer in `folder` with more tokens. Characters go into its files, as pieces like any other.
+
+    The library's `add_tokens` would cut the words around them apart, so that they came back with spaces inside.
+    """
+    is_marian = hasattr(original, "spm_source")
+    if hasattr(original, "backend_tokenizer"):
+        _add_to_json(folder / "tokenizer.json", characters)
+    else:
+        _add_to_sentencepiece(original, folder, characters, languages * is_marian)
+    new = open_tokenizer(folder)
+    if languages and not is_marian:
+        with quietly():
+            new.add_special_tokens({"extra_special_tokens": languages}, replace_extra_special_tokens=False)
+    return new
+
+
+def _add_to_json(file: Path, characters: list[str]) -> None:
+    content = json.loads(file.read_bytes())
+    pieces = content["model"]["vocab"]
+    later = [each["content"] for each in content["added_tokens"] if each["id"] >= len(pieces)]  # which keep their ids
+    if isinstance(pieces, list):
+        pieces += [[token, _RARE] for token in [*later, *characters]]
+    else:
+        pieces |= {token: index for index, token in enumerate([*later, *characters], len(pieces))}
+    file.write_text(json.dumps(content))
+
+
+def _add_to_sentencepiece(original: Any, folder: Path, characters: list[str], marks: list[str]) -> None:
+    """Marian's padding must stay its last token, and M2M-100's languages must follow its pieces: so both move on."""
+    for file in [*folder.glob("*.spm"), *folder.glob("*.model")]:
+        model = ModelProto.FromString(file.read_bytes())
+        for character in sorted(set(characters) - {piece.piece for piece in model.pieces}):
+            model.pieces.add(piece=character, score=_RARE)
+        file.write_bytes(model.SerializeToString())
+    ids, tokens = json.loads((folder / "vocab.json").read_bytes()), [*characters, *marks]
+    first = len(ids) - (original.pad_token_id == len(ids) - 1)
+
+    def moved(index: int) -> int:
+        return index + len(tokens) * (index >= first)
+
+    ids = {token: moved(index) for token, index in ids.items()} | {token: n for n, token in enumerate(tokens, first)}
+    (folder / "vocab.json").write_text(json.dumps(ids))
+    config = json.loads((file := folder / "tokenizer_config.json").read_bytes())
+    config["added_tokens_decoder"] = {moved(int(index)): each for index, each in config["added_tokens_decoder"].items()}
+    file.write_text(json.dumps(config))
+    (folder / "added_tokens.json").unlink(missing_ok=True)
+
+
+def _plainer(original: Any, known: Mapping[str, int], character: str) -> list[int]:
+    """Return the ids whose mean vector starts a new character: its letter without accents, or its old spelling."""
+    letter = known.get(unicodedata.normalize("NFD", character)[0])
+    return original(character, add_special_tokens=False)["input_ids"][-3:] if letter is None else [letter]
+
+
+def _renumbered(config: Mapping[str, Any], moved: Mapping[int, int], size: int) -> dict[str, Any]:
+    def move(ids: Any) -> Any:
+        return list(map(move, ids)) if isinstance(ids, list) else moved.get(ids, ids)
+
+    ids = {key: move(value) for key, value in config.items() if key.endswith(("_token_id", "_ids", "suppress_tokens"))}
+    return {**config, **ids} | {key: size for key in config if key.endswith("vocab_size")}
+
+
+def _grown(tensor: Tensor, shape: torch.Size, rows: Sequence[list[int]]) -> Tensor:
+    """Return a table or a bias in which each entry is the mean of the old ones in `rows`."""
+    if tensor.shape == shape:
+        return tensor
+    axis = int(len(tensor) == shape[0])
+    grown = tensor.index_select(axis, torch.tensor([ids[0] for ids in rows], device=tensor.device))
+    for index, ids in enumerate(rows):
+        if len(ids) > 1:
+            grown.movedim(axis, 0)[index] = tensor.movedim(axis, 0)[ids].mean(0)
+    return grown

@@ -1,0 +1,165 @@
+"""From `hf:NAME` to a checkpoint in memory, which every command then treats as any other."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import lit_seq
+from lit_seq.batch import EOS, Batch, pad
+from lit_seq.errors import UserError, is_out_of_memory, require
+from lit_seq.optim.optimizers import AdamW
+from lit_seq.optim.schedules import Linear
+from lit_seq.pretrained.architecture import architecture_of, dropout_keys, model_class
+from lit_seq.pretrained.causal import PretrainedBackbone
+from lit_seq.pretrained.encoder_decoder import PretrainedEncoderDecoder
+from lit_seq.pretrained.library import extra, quietly
+from lit_seq.pretrained.tokenizer import PretrainedTokenizer, open_tokenizer
+from lit_seq.seeds import own_randomness
+from lit_seq.tasks.checkpoint import FORMAT, SECTION
+from lit_seq.tokenization.frames import Direction
+from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.training.run_folder import RunFolder
+
+_LONGEST = 256  # tokens of a sentence; a longer one is translated in parts
+_LENGTH_RATIO = 1.5  # a tokenizer may spell the target's language in many more pieces than the source's
+_BATCH_TOKENS = 1024
+_PASSES = 5
+_TOLERANCE = 0.01  # in nats: far above rounding, and far below any fault
+
+
+@own_randomness()
+def as_checkpoint(name: str) -> dict[str, Any]:
+    """Return a model of the hub, perhaps as `NAME@REVISION`, or of a folder, with our settings for fine-tuning it."""
+    model, original = _open(name)
+    vocabulary, config = _vocabulary(model, original, name), model.config.to_dict()
+    dropout = float(next((config[key] for key in dropout_keys(config)), 0))
+    settings = {"optimizer": AdamW(1e-4), "schedule": Linear(passes=_PASSES)}
+    data: dict[str, Any] = {"batch_tokens": _BATCH_TOKENS}
+    if model.config.is_encoder_decoder:
+        task, reader = lit_seq.Translator(PretrainedEncoderDecoder(name, dropout), **settings), "ParallelDataModule"
+        data |= {"augment": 0.0, "max_length": vocabulary.longest}
+    else:
+        task, reader = lit_seq.LanguageModel(PretrainedBackbone(name, dropout), **settings), "LinesDataModule"
+        data |= {"max_length": _BATCH_TOKENS - 1}
+    try:
+        task.bind(vocabulary)
+        task.network.model.load_state_dict(model.state_dict(), assign=True)
+        gap = _gap(task.eval(), model)
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        if is_out_of_memory(error):
+            raise
+        raise _unsupported(name, model, _first_line(error)) from None
+    if not gap < _TOLERANCE:
+        raise _unsupported(name, model, "token by token, it does not give the probabilities that it gives at once")
+    run = {"config": {"data": {"class_path": f"lit_seq.{reader}", "init_args": data}}}
+    section = {"format": FORMAT, "version": lit_seq.__version__, "model": task.describe()}
+    return {SECTION: section, "state_dict": task.state_dict(), "callbacks": {RunFolder.__name__: run}}
+
+
+def _open(name: str) -> tuple[Any, Any]:
+    """Return the library's model and tokenizer. Only weights are read from their files, and no code."""
+    library, folder = extra(), Path(name).expanduser()
+    is_local = folder.is_dir() or name.startswith(("/", ".", "~")) or name.count("/") > 1
+    require(name and (not is_local or (folder / "config.json").is_file()), f"hf:{name}: no config.json is found there.")
+    place, _, revision = (str(folder), "", "") if is_local else name.partition("@")
+    settings: dict[str, Any] = {"revision": revision or None}
+    try:
+        with quietly():
+            config = library.AutoConfig.from_pretrained(place, trust_remote_code=False, **settings)
+            require(not getattr(config, "quantization_config", None), "it is quantized. Take the original model")
+            model, report = model_class(config).from_pretrained(
+                place,
+                dtype=torch.float32,
+                attn_implementation="eager",
+                trust_remote_code=False,
+                weights_only=True,
+                output_loading_info=True,
+                **settings,
+            )
+        tokenizer = open_tokenizer(place, **settings)
+    except Exception as error:  # the hub, a damaged file and an unknown model each raise their own
+        if is_out_of_memory(error):
+            raise
+        needs_code = "trust_remote_code" in str(error)
+        cause = "it needs code of its own, which lit_seq never runs" if needs_code else _first_line(error)
+        raise UserError(f"hf:{name} cannot be opened: {cause}.") from None
+    if missing := sorted(report["missing_keys"]):
+        raise _unsupported(name, model, f"its files lack {', '.join(missing[:3])}")
+    return model, tokenizer
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300].rstrip(".")
+
+
+def _unsupported(name: str, model: Any, cause: str) -> UserError:
+    return UserError(f"hf:{name}, of type {model.config.model_type}, cannot translate or score text here: {cause}.")
+
+
+def _vocabulary(model: Any, original: Any, name: str) -> Vocabulary:
+    config, size = model.config, len(model.get_output_embeddings().weight)
+    if original.eos_token_id is None or len(original) <= len(original.added_tokens_decoder) + 1:
+        raise _unsupported(name, model, "its tokenizer is missing, or has no token that ends a text")
+    if getattr(original, "separate_vocabs", False):
+        raise _unsupported(name, model, "its two sides have separate vocabularies")
+    # Nothing tells how common the tokens were, but a tokenizer lists them from common to rare.
+    counts = (10**9 // np.arange(10, size + 10)).tolist()
+    if not config.is_encoder_decoder:
+        start = original.eos_token_id if original.bos_token_id is None else original.bos_token_id
+        tokenizer = PretrainedTokenizer.of(original, "text", size, start, ())
+        return Vocabulary([tokenizer], counts, _LONGEST, architecture=architecture_of(model))
+
+    starts = (getattr(each, "decoder_start_token_id", None) for each in (model.generation_config, config))
+    start = next((each for each in starts if each is not None), None)
+    prefixes = [
+        task["prefix"] for task in (getattr(config, "task_specific_params", None) or {}).values() if "prefix" in task
+    ]
+    sides = ("source", "target") if hasattr(original, "spm_source") else ("both",)
+    tokenizers = [PretrainedTokenizer.of(original, side, size, start, prefixes) for side in sides]
+    target = getattr(original, "target_lang", None)
+    return Vocabulary(
+        tokenizers,
+        counts,
+        min(_LONGEST, getattr(config, "max_position_embeddings", 2 * _LONGEST) // 2),
+        _LENGTH_RATIO,
+        habits={"translates": True},
+        languages={target: {"sources": [original.source_lang]}} if target and not tokenizers[0].language_ids else None,
+        sides=_sides(model, original, tokenizers[0].language_ids),
+        source_prefix=getattr(config, "prefix", None),
+        architecture=architecture_of(model) | {"opening": tokenizers[0].opening_size},
+    )
+
+
+def _sides(model: Any, original: Any, ids: dict[str, int]) -> dict[str, str] | None:
+    """Return the languages that the model's files choose, as those of a fine-tuned one do."""
+    forced = [code for code, index in ids.items() if index == model.generation_config.forced_bos_token_id]
+    sides = {
+        "source": original.init_kwargs.get("src_lang"),
+        "target": next(iter(ids if len(ids) == 1 else forced), original.init_kwargs.get("tgt_lang")),
+    } | getattr(model.config, "lit_seq_languages", {})
+    return {side: code for side, code in sides.items() if code in ids} or None
+
+
+@torch.no_grad()
+def _gap(task: Any, model: Any) -> float:
+    """Return how far our steps through two lines, each with two hypotheses, are from the library's one pass."""
+    tokenizer, network = task.bound.source, task.network
+    line = tokenizer.encode(["One more day."])[0][:4]
+    y, state, steps = task.embeddings.of_target(Batch.of([[*line, EOS]] * 4).inputs), None, []
+    if model.config.is_encoder_decoder:
+        language, size = next(iter(tokenizer.named_languages), None), tokenizer.opening_size
+        frame = tokenizer.frame(Direction(language, language, ""))
+        ids, mask = pad([frame.around(line[:1]), frame.around(line)])
+        memory = network.encode(x := task.embeddings.of_source(ids), mask)
+        opened = torch.cat([memory.opening, y[::2, 1:]], 1)
+        logits = model(x[:, size:], attention_mask=mask[:, size:], decoder_input_ids=opened).logits[:, size - 1 :]
+    else:
+        logits = model(y[::2]).logits
+    for ids in y.split(2, 1):
+        output = network.decode(ids, memory, state) if model.config.is_encoder_decoder else network(ids, state)
+        state = output.state
+        steps.append(output.hidden[1::2])
+    ours = task.head.log_probs(torch.cat(steps, 1).flatten(0, 1))
+    return float((ours - logits.flatten(0, 1).log_softmax(1)[:, tokenizer.theirs]).abs().max())

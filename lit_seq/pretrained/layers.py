@@ -1,0 +1,59 @@
+"""The two ends of a pretrained network. They hold no weights: they only lead to the model's own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, logits_of
+from lit_seq.layers.embeddings import Embeddings
+from lit_seq.layers.heads import Head
+
+
+class Renumbering(Embeddings):
+    """Hands on the model's own ids in the place of vectors, since each family scales and places those in its way."""
+
+    def __init__(self, theirs: Sequence[int]) -> None:
+        super().__init__()
+        self.ids = nn.Buffer(torch.tensor(theirs), persistent=False)
+
+    def of_source(self, ids: Tensor) -> Tensor:
+        return self.ids[ids]
+
+    of_target = of_source
+
+
+class OutputLayer(Head):
+    """The model's softmax, through our kernel that never holds all the logits."""
+
+    def __init__(self, theirs: Sequence[int]) -> None:
+        super().__init__()
+        self.ids = nn.Buffer(torch.tensor(theirs), persistent=False)
+        self.moved = nn.Buffer((self.ids != torch.arange(len(theirs))).nonzero()[:, 0], persistent=False)
+        self.no_bias = nn.Buffer(torch.zeros(len(theirs)), persistent=False)
+
+    def follow(self, network: nn.Module) -> "OutputLayer":
+        """Use the weights of `network.model`, without becoming a second owner of them."""
+        vars(self)["_network"] = network
+        return self
+
+    def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
+        """The network has made all there is."""
+
+    def _weight_and_bias(self) -> tuple[Tensor, Tensor]:
+        model = vars(self)["_network"].model
+        layer = model.get_output_embeddings()
+        bias = getattr(model, "final_logits_bias", layer.bias)
+        return layer.weight, self.no_bias if bias is None else bias.flatten()
+
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        logits = logits_of(hidden, *self._weight_and_bias())
+        logits[:, self.moved] = logits[:, self.ids[self.moved]]
+        return log_softmax_(logits)
+
+    def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
+        return cross_entropy(hidden, *self._weight_and_bias(), self.ids[targets], weights, smoothing)[:2]
+
+    def paired_loss(self, hidden: Tensor, targets: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+        return cross_entropy(hidden, *self._weight_and_bias(), self.ids[targets], *others)[::2]

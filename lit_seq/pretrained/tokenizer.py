@@ -1,0 +1,221 @@
+"""A Hugging Face tokenizer as one of ours."""
+
+import base64
+import functools
+import tempfile
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from lit_seq.batch import EOS, UNK
+from lit_seq.errors import UserError, require
+from lit_seq.messages import warn
+from lit_seq.pretrained.languages import language_tokens, special_ids
+from lit_seq.pretrained.library import extra, quietly
+from lit_seq.readers.languages import closest_language
+from lit_seq.tokenization.frames import Direction, Frame
+from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.words import WORD_STARTS
+
+
+class PretrainedTokenizer(Tokenizer):
+    """The tokenizer that comes with an `hf:` model. It is never fitted.
+
+    Its ids are the model's own, but for two exchanges that bring the end of a line to 0 and the unknown token to 1.
+    A source's frame starts with the ids that open the decoder, so that no use of the model can open it otherwise.
+
+    Args:
+        side: A `source`, a `target`, `both` where they are split alike, or the `text` of a language model.
+    """
+
+    _state: dict[str, Any]
+
+    def __init__(self, side: str = "both") -> None:
+        self.lowercase, self.marker, self.file, self.side = False, None, None, side
+
+    @classmethod
+    def of(
+        cls, original: Any, side: str, size: int, start: int | None, prefixes: Sequence[str]
+    ) -> "PretrainedTokenizer":
+        """Wrap a tokenizer, given its model's rows of vectors, decoder's start id, and the prefixes that it knows."""
+        with tempfile.TemporaryDirectory() as folder, quietly():
+            original.save_pretrained(folder)
+            files = {
+                file.name: base64.b64encode(zlib.compress(file.read_bytes(), 1)).decode()
+                for file in sorted(Path(folder).iterdir())
+                if file.is_file()
+            }
+        tokenizer = cls(side)
+        tokenizer.load_state_dict({"files": files, "size": size, "start": start, "prefixes": list(prefixes)})
+        return tokenizer
+
+    def fit(self, lines: Iterable[str], threads: int = 1) -> None:
+        raise UserError("A PretrainedTokenizer comes with its model. Start from that, with --init_from hf:NAME.")
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.__dict__ = self.__getstate__() | {"_state": state}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is cached. The library's own copy of a tokenizer would look for its files again."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, 0), functools.cached_property)
+        }
+
+    def write_files(self, folder: Path) -> None:
+        """Write what `AutoTokenizer.from_pretrained` opens."""
+        for name, packed in self._state["files"].items():
+            require(Path(name).name == name, f"The checkpoint is damaged: its tokenizer names the file {name!r}.")
+            (folder / name).write_bytes(zlib.decompress(base64.b64decode(packed)))
+
+    @functools.cached_property
+    def original(self) -> Any:
+        """The library's tokenizer."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.write_files(Path(folder))
+            original = open_tokenizer(folder)
+        if (codes := language_tokens(original)) and hasattr(original, "src_lang"):
+            original.src_lang = original.tgt_lang = next(iter(codes))  # for `frame`, which puts others in its place
+        return original
+
+    # Ids
+
+    @functools.cached_property
+    def theirs(self) -> list[int]:
+        """The model's own id for each of ours."""
+        ids = list(range(len(self)))
+        for ours, theirs in [(EOS, self.original.eos_token_id), (UNK, self.original.unk_token_id)][
+            : 1 + self.has_unknown
+        ]:
+            ids[ids.index(theirs)], ids[ours] = ids[ours], theirs
+        return ids
+
+    @functools.cached_property
+    def _ours(self) -> dict[int, int]:
+        return {theirs: ours for ours, theirs in enumerate(self.theirs)}
+
+    @functools.cached_property
+    def _of_text(self) -> dict[int, int]:
+        """`_ours` without the special tokens: a text that spells `</s>` must not end there."""
+        special = special_ids(self.original)
+        return {theirs: ours for theirs, ours in self._ours.items() if theirs not in special}
+
+    @functools.cached_property
+    def has_unknown(self) -> bool:  # type: ignore[override]
+        return self.original.unk_token_id not in (None, self.original.eos_token_id)
+
+    @property
+    def start_id(self) -> int:
+        """The model's own id for what a language model reads before a text."""
+        return self._state["start"]
+
+    @functools.cached_property
+    def line_break(self) -> int:  # type: ignore[override]
+        last = self.encode(["a\n"])[0][-1:]
+        return last[0] if self.decode(last) == "\n" else EOS
+
+    @functools.cached_property
+    def tokens(self) -> list[str]:
+        spellings = {index: token for token, index in self.original.get_vocab().items()}
+        return [spellings.get(index, f"<unused {index}>") for index in self.theirs]
+
+    def __len__(self) -> int:
+        return self._state["size"]
+
+    @functools.cached_property
+    def _unwritten(self) -> frozenset[int]:
+        """Special tokens, and rows of the model that no token has."""
+        spelled = set(self.original.get_vocab().values())
+        return frozenset(range(len(self))) - {ours for theirs, ours in self._of_text.items() if theirs in spelled}
+
+    def banned_ids(self) -> list[int]:
+        return sorted(self._unwritten - {EOS, UNK if self.has_unknown else EOS})
+
+    # Text
+
+    def encode(self, lines: Sequence[str], threads: int = 1) -> list[list[int]]:
+        texts = {"text_target" if self.side == "target" else "text": list(map(self.normalize, lines))}
+        settings = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        encoded = self.original(**texts, **settings)["input_ids"] if lines else []
+        return [[self._of_text.get(index, UNK) for index in ids] for ids in encoded]
+
+    def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
+        """Leave a final space to the next token, which is where the model has seen spaces."""
+        if not (line.endswith(" ") and line.strip()):
+            return super().encode_unfinished(line)
+        return self.encode([line[:-1]])[0], [n for n, token in enumerate(self.tokens) if token[:1] not in WORD_STARTS]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        settings = {"clean_up_tokenization_spaces": False} if self.side == "text" else {}
+        return self.original.decode([self.theirs[index] for index in ids if index not in self._unwritten], **settings)
+
+    def save(self, prefix: Path) -> list[Path]:
+        prefix.mkdir()
+        self.write_files(prefix)
+        return sorted(prefix.iterdir())
+
+    # Languages
+
+    @functools.cached_property
+    def language_ids(self) -> dict[str, int]:
+        """The model's own id for each of its languages."""
+        tokens = {} if self.side == "text" else language_tokens(self.original)
+        return {code: self.original.convert_tokens_to_ids(token) for code, token in tokens.items()}
+
+    @functools.cached_property
+    def named_languages(self) -> list[str]:  # type: ignore[override]
+        return list(self.language_ids)
+
+    @property
+    def names_source(self) -> bool:  # type: ignore[override]
+        return bool(self.language_ids) and hasattr(self.original, "src_lang")
+
+    def match_languages(self, names: Sequence[str]) -> list[str]:
+        return [closest_language(name, self.named_languages) or name for name in names]
+
+    def frame(self, direction: Direction) -> Frame:
+        if direction.source_prefix is None and (known := self._state["prefixes"]):
+            warn(f"This model expects --source-prefix (in `fit`, --data.source_prefix): {', '.join(map(repr, known))}.")
+        to = self.language_ids.get(direction.to or "")
+        start, end = self._around("text", self.language_ids.get(direction.source_language or ""))
+        mark = language_tokens(self.original)[str(direction.to)] if to is not None and not self.names_source else ""
+        told = " ".join(filter(None, (mark, (direction.source_prefix or "").strip())))
+        start = [*self._opening(to), *start, *self.original(told, add_special_tokens=False)["input_ids"]]
+        return Frame(*(tuple(self._ours[index] for index in ids) for ids in (start, end or self.theirs[:1])))
+
+    @property
+    def opening_size(self) -> int:
+        """How many ids at the start of a frame are the decoder's."""
+        return len(self._opening(next(iter(self.language_ids.values()), None)))
+
+    def _opening(self, language: int | None) -> list[int]:
+        """Return what the decoder reads before it writes: the model's start id, and what starts every target."""
+        start, before = self._state["start"], self._around("text_target", language)[0]
+        if self.names_source and language is not None and language not in before:
+            before = [*before, language]  # where labels end in the code, the decoder still starts with it
+        return before if start is None or start in self.language_ids.values() else [start, *before]
+
+    def _around(self, argument: str, language: int | None) -> tuple[list[int], list[int]]:
+        """Return the ids that the library puts before and after a text in a language."""
+        ids = self.original(**{argument: "a"})["input_ids"]
+        bare = self.original(**{argument: "a"}, add_special_tokens=False)["input_ids"]
+        at = next(at for at in range(len(ids)) if ids[at : at + len(bare)] == bare)
+        ids = [language if index in self.language_ids.values() else index for index in ids]
+        return ids[:at], ids[at + len(bare) :]
+
+
+def open_tokenizer(name: str | Path, **settings: Any) -> Any:
+    """Return the library's tokenizer of a model or a folder. No code of theirs is run."""
+    with quietly():
+        original = extra().AutoTokenizer.from_pretrained(name, trust_remote_code=False, **settings)
+    # M2M-100's class numbers its languages itself, and lists them among its tokens only if its files do.
+    if unlisted := [
+        each for each in getattr(original, "lang_token_to_id", ()) if each not in original.get_added_vocab()
+    ]:
+        original.add_special_tokens({"extra_special_tokens": unlisted}, replace_extra_special_tokens=False)
+    return original
