@@ -9,7 +9,7 @@ import numpy as np
 
 from lit_seq.batch import Batch, pad, unpad
 from lit_seq.data.bucketed import BucketedDataModule
-from lit_seq.data.directions import Section, SectionedText, balance, check_pairs, directions_of
+from lit_seq.data.directions import Section, SectionedText, balance, check_pairs, directions_of, is_named
 from lit_seq.data.epochs import Epochs
 from lit_seq.data.module import Layout, TextDataModule
 from lit_seq.data.monolingual import MonolingualText
@@ -155,12 +155,11 @@ class DirectedDataModule(BucketedDataModule):
         tokenizer, sides = self.tokenizers[0], (self.given and self.given.sides) or {}
 
         def language(side: str) -> str:
-            name = str(getattr(self, side))
-            (found,) = [name] if name.isdecimal() else tokenizer.match_languages([name])
+            name = side if getattr(self, side) is None else str(getattr(self, side))
+            found = tokenizer.match_languages([name])[0] if is_named(name) else sides.get(side, "")
             offered = offer_languages(name, tokenizer.named_languages)
-            is_named = found in tokenizer.named_languages
-            require(is_named or side in sides, f"Name the language with --data.{side}: {offered}.")
-            return found if is_named else sides[side]
+            require(found in tokenizer.named_languages, f"Name the language with --data.{side}: {offered}.")
+            return found
 
         return Direction(
             language("target") if tokenizer.named_languages else None,

@@ -33,10 +33,12 @@ class Memory(NamedTuple):
 class PretrainedEncoderDecoder(PretrainedNetwork, EncoderDecoder):
     """A Hugging Face encoder-decoder, such as OPUS-MT, NLLB, M2M-100 or T5. `hf:NAME` makes one."""
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _register_attention()  # for a spawned rank, which builds nothing
+        super().__setstate__(state)
+
     def _build(self, **settings: Any) -> None:
-        library = extra()
-        library.AttentionInterface.register(_ATTENTION, _attend)
-        library.AttentionMaskInterface.register(_ATTENTION, extra("transformers.masking_utils").sdpa_mask)
+        _register_attention()
         super()._build(attn_implementation=_ATTENTION)
         config, self._opening = self.model.config, self._architecture["opening"]
         self._scale = self.dim**-0.5 if getattr(config, "scale_decoder_outputs", False) else 1.0
@@ -73,6 +75,11 @@ class PretrainedEncoderDecoder(PretrainedNetwork, EncoderDecoder):
             not self.most_tokens or ids.shape[1] <= self.most_tokens,
             f"A line has {ids.shape[1]:,} tokens, and this model reads {self.most_tokens}. Split it into sentences.",
         )
+
+
+def _register_attention() -> None:
+    extra().AttentionInterface.register(_ATTENTION, _attend)
+    extra().AttentionMaskInterface.register(_ATTENTION, extra("transformers.masking_utils").sdpa_mask)
 
 
 def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **settings: Any) -> Any:

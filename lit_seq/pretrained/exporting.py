@@ -40,7 +40,7 @@ def _set_direction(model: Any, original: Any, vocabulary: Vocabulary) -> None:
     elif "target" in sides:
         prefix = f"{tokens[sides['target']]} {prefix}"
     for side, attribute in (("source", "src_lang"), ("target", "tgt_lang")) if tokenizer.names_source else ():
-        fixed = getattr(original, "lang_code_to_token", None)  # M2M-100's class lists its languages itself
+        fixed = getattr(original, "lang_code_to_id", None)  # some classes list their languages themselves
         if side in sides and (fixed is None or sides[side] in fixed):
             setattr(original, attribute, sides[side] if fixed else tokens[sides[side]])
         elif side == "source" and side in sides:

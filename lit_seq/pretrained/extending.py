@@ -14,6 +14,7 @@ from torch import Tensor
 
 from lit_seq.data.directions import is_named
 from lit_seq.data.subwords import BYTE
+from lit_seq.errors import require
 from lit_seq.messages import counted, say
 from lit_seq.pretrained.languages import new_language_token
 from lit_seq.pretrained.library import quietly
@@ -71,7 +72,9 @@ def _lacking_characters(original: Any, lines: Iterable[str]) -> list[str]:
     if backend := getattr(original, "backend_tokenizer", None):
         normalize = backend.normalizer.normalize_str if backend.normalizer else str
     else:
-        normalize = (getattr(original, "spm_source", None) or original.sp_model).normalize
+        normalize = getattr(
+            getattr(original, "spm_source", None) or getattr(original, "sp_model", None), "normalize", str
+        )
     known = original.get_vocab()
 
     def lacks(character: str) -> bool:
@@ -98,7 +101,8 @@ def _with_tokens(original: Any, folder: Path, characters: list[str], languages: 
     is_marian = hasattr(original, "spm_source")
     if hasattr(original, "backend_tokenizer"):
         _add_to_json(folder / "tokenizer.json", characters)
-    else:
+    elif characters or is_marian:
+        require((folder / "vocab.json").exists(), f"A {type(original).__name__} cannot take more characters.")
         _add_to_sentencepiece(original, folder, characters, languages * is_marian)
     new = open_tokenizer(folder)
     if languages and not is_marian:

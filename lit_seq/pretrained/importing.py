@@ -9,6 +9,7 @@ import torch
 import lit_seq
 from lit_seq.batch import EOS, Batch, pad
 from lit_seq.errors import UserError, is_out_of_memory, require
+from lit_seq.messages import say
 from lit_seq.optim.optimizers import AdamW
 from lit_seq.optim.schedules import Linear
 from lit_seq.pretrained.architecture import architecture_of, dropout_keys, model_class
@@ -78,7 +79,7 @@ def _open(name: str) -> tuple[Any, Any]:
                 output_loading_info=True,
                 **settings,
             )
-        tokenizer = open_tokenizer(place, **settings)
+        tokenizer = open_tokenizer(place, config, **settings)
     except Exception as error:  # the hub, a damaged file and an unknown model each raise their own
         if is_out_of_memory(error):
             raise
@@ -138,8 +139,11 @@ def _sides(model: Any, original: Any, ids: dict[str, int]) -> dict[str, str] | N
     sides = {
         "source": original.init_kwargs.get("src_lang"),
         "target": next(iter(ids if len(ids) == 1 else forced), original.init_kwargs.get("tgt_lang")),
-    } | getattr(model.config, "lit_seq_languages", {})
-    return {side: code for side, code in sides.items() if code in ids} or None
+    }
+    sides = {side: code for side, code in getattr(model.config, "lit_seq_languages", sides).items() if code in ids}
+    if sides.keys() == {"source"}:  # perhaps only the library's default, which it saves like a choice
+        say(f"Unless you name another, the source language is {sides['source']}, as the model's files say.")
+    return sides or None
 
 
 @torch.no_grad()

@@ -45,7 +45,12 @@ class OutputLayer(Head):
         model = vars(self)["_network"].model
         layer = model.get_output_embeddings()
         bias = getattr(model, "final_logits_bias", layer.bias)
-        return layer.weight, self.no_bias if bias is None else bias.flatten()
+        weight = layer.weight
+        if model.config.model_type == "marian" and weight.requires_grad and torch.is_grad_enabled():
+            # Its decoder starts from the vector of padding, which Marian itself and CTranslate2 take to be zero.
+            weight, padding = weight.view_as(weight), self.ids.new_tensor([model.config.pad_token_id])
+            weight.register_hook(lambda gradient: gradient.index_fill(0, padding, 0))
+        return weight, self.no_bias if bias is None else bias.flatten()
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         logits = logits_of(hidden, *self._weight_and_bias())

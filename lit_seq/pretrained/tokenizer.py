@@ -39,6 +39,8 @@ class PretrainedTokenizer(Tokenizer):
         cls, original: Any, side: str, size: int, start: int | None, prefixes: Sequence[str]
     ) -> "PretrainedTokenizer":
         """Wrap a tokenizer, given its model's rows of vectors, decoder's start id, and the prefixes that it knows."""
+        for key in ("is_local", "local_files_only"):  # how it was opened would enter the fingerprint
+            original.init_kwargs.pop(key, None)
         with tempfile.TemporaryDirectory() as folder, quietly():
             original.save_pretrained(folder)
             files = {
@@ -70,7 +72,8 @@ class PretrainedTokenizer(Tokenizer):
     def write_files(self, folder: Path) -> None:
         """Write what `AutoTokenizer.from_pretrained` opens."""
         for name, packed in self._state["files"].items():
-            require(Path(name).name == name, f"The checkpoint is damaged: its tokenizer names the file {name!r}.")
+            is_plain = Path(name).name == name != "config.json" and not name.lower().endswith((".py", ".pyc"))
+            require(is_plain, f"The checkpoint is damaged: its tokenizer names the file {name!r}.")
             (folder / name).write_bytes(zlib.decompress(base64.b64decode(packed)))
 
     @functools.cached_property
@@ -209,10 +212,19 @@ class PretrainedTokenizer(Tokenizer):
         return ids[:at], ids[at + len(bare) :]
 
 
-def open_tokenizer(name: str | Path, **settings: Any) -> Any:
+def open_tokenizer(name: str | Path, config: Any = None, **settings: Any) -> Any:
     """Return the library's tokenizer of a model or a folder. No code of theirs is run."""
+    auto = extra("transformers.models.auto.tokenization_auto")
     with quietly():
-        original = extra().AutoTokenizer.from_pretrained(name, trust_remote_code=False, **settings)
+        # The library hands the folder to any of its classes that the files name, and without `trust_remote_code`.
+        named = [
+            auto.get_tokenizer_config(name, **settings).get("tokenizer_class"),
+            getattr(config, "tokenizer_class", None),
+        ]
+        for kind in filter(None, map(auto.tokenizer_class_from_name, filter(None, named))):
+            is_tokenizer = isinstance(kind, type) and issubclass(kind, extra().PreTrainedTokenizerBase)
+            require(is_tokenizer, f"The tokenizer's files name {kind}, which is no tokenizer.")
+        original = auto.AutoTokenizer.from_pretrained(name, config=config, trust_remote_code=False, **settings)
     # M2M-100's class numbers its languages itself, and lists them among its tokens only if its files do.
     if unlisted := [
         each for each in getattr(original, "lang_token_to_id", ()) if each not in original.get_added_vocab()

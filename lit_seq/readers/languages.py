@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import langcodes
+from langcodes.data_dicts import MACROLANGUAGES
 from language_data import names
 from language_data.util import data_filename
 
@@ -57,13 +58,23 @@ def closest_language(name: str, codes: Sequence[str]) -> str | None:
     """As `find_language`, for codes that say more than `name` does: `zh` finds `zho_Hans`, by the usual script."""
     if (found := find_language(name, codes)) or not (tag := language_tag(name)):
         return found
-    wanted = langcodes.Language.get(tag)
-    tags = {code: langcodes.Language.get(language_tag(code) or "und") for code in codes}
-    kin = [code for code, each in tags.items() if each.language == wanted.language]
+    three = langcodes.Language.get(name, normalize=False).to_alpha3() if re.fullmatch("[a-z]{2}", name) else name
+    wanted, tags = (
+        langcodes.Language.get(tag),
+        {code: langcodes.Language.get(language_tag(code) or "und") for code in codes},
+    )
+    kin = [code for code in codes if code.partition("_")[0] == three] or _kin(name, codes)
     fitting = [code for code in kin if tags[code].maximize().script == wanted.maximize().script]
     fitting = fitting or ([] if wanted.script else kin)
     fitting = [code for code in fitting if not tags[code].territory] or fitting
     return fitting[0] if len(fitting) == 1 else None
+
+
+def _kin(name: str, codes: Sequence[str]) -> list[str]:
+    """Return the codes of the language `name`, or else those of its varieties."""
+    language, own = language_tag(name).partition("-")[0], {code: language_tag(code).partition("-")[0] for code in codes}
+    same = [code for code in codes if language and own[code] == language]
+    return same or [code for code in codes if MACROLANGUAGES.get(own[code]) == language]
 
 
 def offer_languages(name: str, codes: Sequence[str]) -> str:
@@ -71,6 +82,7 @@ def offer_languages(name: str, codes: Sequence[str]) -> str:
     if len(codes) <= _MOST_LISTED:
         return ", ".join(codes)
     nearest = sorted(codes, key=lambda code: -difflib.SequenceMatcher(None, name.casefold(), code.casefold()).ratio())
+    nearest = list(dict.fromkeys([*_kin(name, codes), *nearest]))
     return f"{', '.join(nearest[:5])} and {len(codes) - 5} others"
 
 

@@ -36,9 +36,10 @@ class Evaluation:
         """Take a batch's examples. They wait for others, since search is slow on so few."""
         self._waiting += examples
         if len(self._waiting) >= _TRANSLATED_AT_ONCE:
-            self._translate_waiting()
+            self.translate_waiting()
 
-    def _translate_waiting(self) -> None:
+    def translate_waiting(self) -> None:
+        """Translate the examples so far, with the weights as they are now."""
         for direction in dict.fromkeys(self._directions):
             if chosen := [each for each in self._waiting if self._directions[self._numbers[each.number]] == direction]:
                 self._translated += zip(chosen, self._translate([each.text for each in chosen], direction), strict=True)
@@ -46,7 +47,7 @@ class Evaluation:
 
     def finish(self) -> tuple[dict[str, float], str]:
         """Return the scores over all ranks, and BLEU's signature. `bleu` and `chrf` are means over the sets."""
-        self._translate_waiting()
+        self.translate_waiting()
         prefixes, sets = score_prefixes(self._sections), dict[str, list[tuple[Example, str]]]()
         for example, text in sorted(pair for of_rank in gather(self._translated) for pair in of_rank):
             sets.setdefault(prefixes[self._numbers[example.number]], []).append((example, text))

@@ -63,6 +63,7 @@ class ExportedTranslator:
             each.tokens if architecture else distinct_tokens(each) for each in (source, target)
         )
         self._opening = architecture["opening"] if architecture else 0  # a source's first ids are the decoder's
+        self._positions = architecture["config"].get("max_position_embeddings") if architecture else None
         (listed,) = [*folder.glob("target_vocabulary.json"), *folder.glob("shared_vocabulary.json")]
         known = json.loads(listed.read_bytes())  # a converter drops some rows, and names others in its own way
         self._target_ids = {token: index for index, token in enumerate(self._target)}
@@ -101,7 +102,7 @@ class ExportedTranslator:
                 length_penalty=search.length_penalty,
                 no_repeat_ngram_size=search.no_repeat or 0,
                 max_input_length=0,
-                max_decoding_length=most + forced,
+                max_decoding_length=min(most + forced, self._positions or most + forced),
                 suppress_sequences=self._banned,
                 return_scores=True,
                 return_end_token=True,

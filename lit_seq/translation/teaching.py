@@ -25,6 +25,9 @@ def with_habits(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
     sections, languages = data.sections("train"), data.languages("train")
     vocabulary = dataclasses.replace(vocabulary, source_prefix=data.directions("train")[0].source_prefix or "")
     if languages[0] is None:
+        if vocabulary.architecture:  # its ratio was a guess
+            ratio = max(vocabulary.length_ratio, data.measure(data.train_stores)["length_ratio"])
+            vocabulary = dataclasses.replace(vocabulary, length_ratio=ratio)
         named = {sections[0].target: {"sources": _sources(data, None)}} if sections[0].names_language else None
         return dataclasses.replace(vocabulary, habits=_habits(vocabulary, data, None), languages=named)
     known = dict(vocabulary.languages or {})

@@ -254,6 +254,10 @@ class Translator(NextTokenTask):
         super().evaluate(batch)
         self._evaluation.add(batch.examples)
 
+    def on_validation_batch_end(self, outputs: Any, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> None:
+        if batch_idx + 1 == sum(self.trainer.num_val_batches):  # a callback may be about to take its average away
+            self._evaluation.translate_waiting()
+
     def finish_evaluation(self) -> dict[str, float]:
         scores, signature = vars(self).pop("_evaluation").finish()  # it holds the data, which a copy must not
         if not self.trainer.sanity_checking and signature != self.bleu_signature:

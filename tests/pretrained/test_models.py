@@ -2,6 +2,7 @@
 
 import copy
 import json
+import pickle
 import shutil
 import sys
 
@@ -125,8 +126,23 @@ def test_a_missing_or_unknown_language_is_refused_with_the_nearest_codes(tiny, t
             model.translate(["ant"], **options)
     with pytest.raises(UserError, match=r"not from 'ekk-made-up'.*--data.source.*--extend_vocabulary"):
         fit(model, pair_data("nllb", source="ekk-made-up"))
-    names = ["zh", "zh-TW", "ar", "Swahili", "pt_BR", "ENG_latn", "tlh"]
-    codes = ["zho_Hans", "zho_Hant", "arb_Arab", "swh_Latn", "por_Latn", "eng_Latn", "tlh"]
+    assert load(lit_seq.export(model, tmp_path / "exported", "transformers")).bound.sides is None
+    with pytest.raises(UserError, match="target: nno_Latn, nob_Latn"):
+        toys.trainer().predict(fit(model, pair_data("nllb"), 1), lit_seq.ParallelDataModule(predict=["a"], target="no"))
+    names = ["zh", "zh-TW", "ar", "Swahili", "pt_BR", "ENG_latn", "tw", "ak", "ps", "no", "tlh"]
+    codes = [
+        "zho_Hans",
+        "zho_Hant",
+        "arb_Arab",
+        "swh_Latn",
+        "por_Latn",
+        "eng_Latn",
+        "twi_Latn",
+        "aka_Latn",
+        "pbt_Arab",
+        "no",
+        "tlh",
+    ]
     assert model.bound.source.match_languages(names) == codes
 
 
@@ -157,11 +173,14 @@ def test_what_cannot_be_opened_is_refused_with_its_cause(tiny, tmp_path, monkeyp
     remote = changed("remote", model_type="own", auto_map={"AutoConfig": "code.Config"})
     (remote / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     (changed("damaged") / "model.safetensors").write_bytes(b"0" * 100)
+    sly = changed("sly", auto_map={"AutoConfig": "code.Config"})
+    (sly / "tokenizer_config.json").write_text('{"tokenizer_class": "AutoConfig"}')
     (changed("bare") / "tokenizer.json").unlink()
     bert = hf.BertConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8, vocab_size=300)
     hf.BertForMaskedLM(bert).save_pretrained(changed("bert"))
     for path, message in (
         (f"hf:{remote}", "needs code of its own"),
+        (f"hf:{sly}", "which is no tokenizer"),
         (f"hf:{changed('deeper', n_layer=3)}", "its files lack transformer.h.2"),
         (f"hf:{tmp_path / 'damaged'}", "cannot be opened"),
         (f"hf:{tmp_path / 'bare'}", "tokenizer"),
@@ -219,6 +238,18 @@ def test_a_stopped_and_resumed_fine_tune_has_the_same_weights(tiny, tmp_path, fa
     ]
     assert bool(moved) != bool(lora)
     assert all(weight.any() for name, weight in after.items() if "lora_B" in name)
+
+
+def test_a_translator_that_is_unpickled_as_by_a_spawned_rank_scores_the_same(tiny, monkeypatch):
+    model = load(tiny("marian"))
+    expected, pickled = log_probs(model, SOURCES, TARGETS), pickle.dumps(model)
+    monkeypatch.delitem(hf.AttentionInterface._global_mapping, "lit_seq_beams")
+    assert log_probs(pickle.loads(pickled), SOURCES, TARGETS) == expected
+
+
+def test_translations_may_be_as_long_as_the_targets_of_fine_tuning(tiny):
+    model = fit(load(tiny("t5")), pair_data("t5", [("ant", " ".join(["ANT"] * 11))] * 2, augment=0), 1)
+    assert model.bound.length_ratio >= 6
 
 
 def test_our_methods_serve_a_pretrained_translator(tiny):
@@ -283,7 +314,7 @@ def test_an_export_gives_the_same_lines_in_transformers_and_in_ctranslate2(tiny,
         model.network.model.get_input_embeddings().weight.data[-1] = 0
     model.optimizer.lr, model.network.dropout, model.label_smoothing = 0.01, 0.0, 0.0
     fit(model, pair_data(family, list(zip(SOURCES, ["ANT", "FOX"], strict=True)), augment=0), 40)
-    model.network.model.get_input_embeddings().weight.data[-1] *= family != "marian"
+    assert model.network.model.get_input_embeddings().weight[-1].any() != (family == "marian")
     lines = model.translate(SOURCES, 1)
     assert lines == ["ANT", "FOX"]
 

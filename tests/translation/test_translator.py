@@ -5,6 +5,7 @@ import warnings
 import pytest
 import sacrebleu
 import torch
+from lightning import Callback
 
 import lit_seq
 from lit_seq import UserError
@@ -170,3 +171,18 @@ def test_a_huge_validation_pair_is_refused_by_its_line_and_never_held_out(tmp_pa
     )
     assert {target for _, target in data.training_text.held_out_examples()} == {huge, "X"}
     assert {target for _, target in data.examples("valid")} == {"X"}
+
+
+def test_validation_translates_with_the_weights_that_a_callback_has_put_in(copy_model):
+    class Swapping(Callback):
+        """As Lightning's own `WeightAveraging` does."""
+
+        def on_validation_epoch_end(self, trainer, task):
+            torch.nn.init.zeros_(task.embeddings.target.weight)
+
+    data = toys.pair_data()
+    plain, swapped = (
+        toys.trainer(callbacks=callbacks, enable_checkpointing=False).validate(copy.deepcopy(copy_model), data)[0]
+        for callbacks in ([], [Swapping()])
+    )
+    assert swapped["val_chrf"] == plain["val_chrf"] > 50

@@ -179,6 +179,18 @@ def test_a_number_may_be_written_as_the_target_does_but_not_changed():
     assert translate("Ein Hund sieht 3,5.", lambda _: "A dog sees 35.", of=familiar()) == "A dog sees 3,5."
 
 
+def test_a_translation_that_runs_away_gets_its_spans_without_being_aligned():
+    asked = []
+
+    def scores(pairs):
+        asked.append(len(pairs))
+        return random_scores(pairs)
+
+    for repeats in (1, 20):
+        assert "4711" in translate("Ein Hund sieht 4711.", lambda _, repeats=repeats: "A dog sees " * repeats, scores)
+    assert asked[0] > 0 == asked[1]
+
+
 def familiar():
     return dataclasses.replace(vocabulary(), counts=[1000] * len(TOKENIZER))
 
