@@ -45,7 +45,7 @@ class Network(Part, nn.Module, ABC):
         return None
 
 
-class Backbone(Network):
+class Backbone(Network, Part):
     """A causal network, for a `LanguageModel`. One path serves training and single steps."""
 
     def initial_state(self, x: Tensor) -> State:
@@ -57,7 +57,7 @@ class Backbone(Network):
         """Read `x` (B, T, D), going on from `state`."""
 
 
-class EncoderDecoder(Network):
+class EncoderDecoder(Network, Part):
     """A network that reads a source and is causal in the target, for a `Translator`.
 
     Attributes:
