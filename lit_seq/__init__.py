@@ -56,6 +56,7 @@ _EXPORTS = {
     "translation.universal": ["UniversalTransformer"],
     "language_model.adaptation": ["Adaptation", "DynamicEvaluation", "NeuralCache"],
     "language_model.bptt": ["BPTTDataModule"],
+    "language_model.composed": ["ComposedEmbeddings"],
     "language_model.lines": ["LinesDataModule"],
     "language_model.model": ["LanguageModel"],
     "language_model.recurrent": ["GRU", "LSTM", "Elman"],

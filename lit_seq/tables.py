@@ -1,10 +1,33 @@
 """Writing CSV and TSV for people: `csv`, pandas and R read a row as a row, and a spreadsheet reads text as text."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 _BREAKS_ROW = re.compile("[\0\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _FORMULA = re.compile(r"'*\s*[-+=@]")  # after apostrophes too, so that taking one off always gives the text back
+
+
+class _Number(str):
+    """A number as a table had it."""
+
+
+def carried(value: Any) -> str | float | None:
+    """Return a cell of a user's table for `format_row`, under which a number stays one, and keeps its digits."""
+    if isinstance(value, str):
+        return _Number(value) if _NUMBER.fullmatch(value) else value
+    return value if isinstance(value, float | int | None) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def beside(row: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a user's row with more columns. One of its own that has such a name gets `input_` in front."""
+
+    def free(name: str) -> str:
+        return free(f"input_{name}") if name in results or name in row else name
+
+    return {free(name) if name in results else name: value for name, value in row.items()} | dict(results)
 
 
 def as_cell(text: str) -> str:
@@ -31,6 +54,8 @@ def format_row(
                 return ""
             case float():
                 return f"{value:.{decimals}f}"
+            case _Number():
+                return value
             case str():
                 cell = as_cell(value).replace('"', '""')
                 return f'"{cell}"' if quote_all or '"' in cell or separator in cell else cell

@@ -22,7 +22,7 @@ _SENTENCES_AT_ONCE = 128
 
 
 class Tagging(AddOn):
-    """A second head, which gives each word's tag once the network has read the word. It logs `tag_accuracy`.
+    """A second head, which gives a word's tag once the word is read. It logs `tag_accuracy` and `tag_loss`.
 
     Each step also draws some tagged sentences at random, and reads each from a fresh state.
 
@@ -52,7 +52,7 @@ class Tagging(AddOn):
         self.files, self.column = {"train": train, "valid": valid, "test": test}, column
         self.weight, self.batch_size = weight, batch_size
         self.tags: list[str] = []
-        self.scores = ("tag_accuracy",) if valid else ()
+        self.scores = ("tag_accuracy", "tag_loss") if valid else ()
 
     def check(self, task: Task) -> None:
         require(isinstance(task.network, Backbone), "Tagging is for language models.")
@@ -108,16 +108,23 @@ class Tagging(AddOn):
     def tag(self, task: Task, sentences: Sequence[Sequence[str]]) -> list[list[str]]:
         """Return the likeliest tag of each word."""
         require(self.tags, "This model's tagger is not trained.")
-        with inference(task):
-            blocks = (sentences[at : at + _SENTENCES_AT_ONCE] for at in range(0, len(sentences), _SENTENCES_AT_ONCE))
-            best = iter([number for block in blocks for number in self._logits(task, block).argmax(1).tolist()])
+        best = iter([number for logits in self._read(task, sentences) for number in logits.argmax(1).tolist()])
         return [[self.tags[next(best)] for _ in words] for words in sentences]
 
+    def _read(self, task: Task, sentences: Sequence[Sequence[str]]) -> list[Tensor]:
+        with inference(task):
+            starts = range(0, len(sentences), _SENTENCES_AT_ONCE)
+            return [self._logits(task, sentences[at : at + _SENTENCES_AT_ONCE]) for at in starts]
+
     def evaluate(self, task: Task, split: str) -> dict[str, float]:
+        """A tag that training never had counts as wrong, and is left out of the loss."""
         if not (sentences := self._sentences(task, split)):
             return {}
-        guessed = self.tag(task, [[word for word, _ in sentence] for sentence in sentences])
-        right = [
-            tag == guess for pair in zip(sentences, guessed, strict=True) for (_, tag), guess in zip(*pair, strict=True)
-        ]
-        return {"tag_accuracy": sum(right) / len(right)}
+        require(self.tags, "This model's tagger is not trained.")
+        logits = torch.cat(self._read(task, [[word for word, _ in sentence] for sentence in sentences])).float().cpu()
+        numbers = {tag: number for number, tag in enumerate(self.tags)}
+        tags = torch.tensor([numbers.get(tag, -1) for sentence in sentences for _, tag in sentence])
+        return {
+            "tag_accuracy": int((logits.argmax(1) == tags).sum()) / len(tags),
+            "tag_loss": F.cross_entropy(logits, tags, ignore_index=-1).item(),
+        }

@@ -9,7 +9,8 @@ from typing import Any
 from lit_seq.cli.arguments import DIRECTION, Commands, add_direction, add_model_command, given, load_model
 from lit_seq.cli.streams import add_input, add_output, file_blocks, input_blocks, output_lines
 from lit_seq.errors import UserError, require
-from lit_seq.tables import format_row
+from lit_seq.tables import beside
+from lit_seq.cli.tables import in_blocks, input_table, table_lines
 
 
 def add_commands(commands: Commands) -> None:
@@ -24,8 +25,12 @@ def add_commands(commands: Commands) -> None:
     command.add_argument(
         "--format",
         choices=["jsonl", "tsv", "csv"],
-        default="jsonl",
-        help="tsv and csv give a language model's surprisal and entropy, in a row for each word",
+        help="tsv and csv give a language model's surprisal and entropy (default: jsonl, or with --column tsv)",
+    )
+    command.add_argument("--column", metavar="NAME", help="score this column of a table, and carry the others along")
+    command.add_argument("--per", choices=["word", "sentence"], help="what gets a row of surprisal (default: word)")
+    command.add_argument(
+        "--trailing-space", action="store_true", help="give a space's probability to the word that it ends; recommended"
     )
     command.add_argument("--confidence", action="store_true", help="add the confidence in each line and each word")
     command.add_argument("--seed", type=int, metavar="N", help="for the dropout of --confidence (default: 0)")
@@ -42,7 +47,10 @@ def _score(options: argparse.Namespace) -> None:
         for flag, is_given in (
             ("--stream", options.stream),
             ("--anomaly", options.anomaly),
-            ("--format", options.format != "jsonl"),
+            ("--format", options.format not in (None, "jsonl")),
+            ("--column", options.column),
+            ("--per", options.per),
+            ("--trailing-space", options.trailing_space),
         ):
             require(not is_given, f"{flag} is for language models.")
         require(options.target, "A translator scores pairs. Give the translations with --target FILE.")
@@ -51,20 +59,26 @@ def _score(options: argparse.Namespace) -> None:
 
 
 def _score_text(model: Any, blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[list[Any]]:
-    from lit_seq.language_model.line_scoring import WordRow
+    from lit_seq.language_model.surprisal import columns_of, table_rows
 
     for name in ("target", *DIRECTION):
         flag = f"--{name.replace('_', '-')}"
         require(not getattr(options, name), f"{flag} is for translators. A language model scores the input itself.")
     extras = {name: getattr(options, name) for name in ("anomaly", "confidence", "seed")}
-    if options.format == "jsonl":
+    is_table = options.column or options.per or options.trailing_space
+    form = options.format or ("jsonl" if not is_table else "csv" if str(options.output).endswith(".csv") else "tsv")
+    if form == "jsonl" and not is_table:
         yield from model.score_blocks(blocks, options.stream, **extras)
         return
-    require(not (options.anomaly or options.confidence), "--anomaly and --confidence are for --format jsonl.")
-    separator = "," if options.format == "csv" else "\t"
-    yield [separator.join(WordRow.__annotations__)]
-    for rows in model.surprisal_blocks(blocks, options.stream):
-        yield [format_row(row.values(), separator, decimals=6, quote_all=True) for row in rows]
+    require(not (options.anomaly or options.confidence), "--anomaly and --confidence are for --format jsonl, on lines.")
+    settings = options.stream, options.per or "word", options.trailing_space
+    header = dict.fromkeys(columns_of(options.per or "word"))
+    if options.column is None:
+        yield from table_lines(model.surprisal_blocks(blocks, *settings), header, form)
+        return
+    with input_table(options, [options.column]) as table:
+        rows = table_rows(model, table, in_blocks(table.rows), *settings)
+        yield from table_lines(rows, beside(dict.fromkeys(table.header), header), form)
 
 
 def _paired_blocks(blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[tuple[list[str], list[str]]]:

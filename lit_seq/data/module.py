@@ -204,7 +204,10 @@ class TextDataModule(LightningDataModule, ABC):
             if split and description["init_args"].get("marker", "") is None:
                 description["init_args"]["marker"] = _USUAL_MARKER
                 tokenizers[side] = build(description)
-        return self.training_text.fit(tokenizers)
+        return self.training_text.fit(self._for_fitting(tokenizers))
+
+    def _for_fitting(self, tokenizers: list[Tokenizer]) -> list[Tokenizer]:
+        return tokenizers
 
     @property
     def train_stores(self) -> list[TokenStore]:

@@ -1,6 +1,8 @@
 """The DataModule of sentence pairs."""
 
 import itertools
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,10 @@ from lit_seq.data.epochs import LastBatch, Resample
 from lit_seq.data.training_text import Texts
 from lit_seq.errors import UserError, require, require_fraction
 from lit_seq.part import default
-from lit_seq.readers.corpus import CorpusSpec, TextSpec
+from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextCorpus, TextSpec
+from lit_seq.readers.joined import join_cells, open_joined
+from lit_seq.readers.named_columns import open_columns
+from lit_seq.data.several_columns import Names, SourceColumns, require_same_columns
 from lit_seq.scoring.bleu import make_bleu
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Tokenizer
@@ -31,8 +36,10 @@ class ParallelDataModule(DirectedDataModule):
         valid: Likewise, with any number of references; or several sets by name, each with its own scores, as in
             `{news: news/valid, chat: chat.tsv}`. Without it, a part of `train` is held out.
         test: Likewise.
-        source: The source's extension, column, key or language.
+        source: The source's extension, column, key or language; or several, as in `[lemma, tags]`.
         target: The target's.
+        tags: Those of several source columns that hold tags, such as `V;PST;3`. By default their content tells.
+        factors: Columns or extensions that give each word of the source a label, such as its part of speech.
         pairs: Several language pairs, in the place of `train`: entries of `source`, `target`, `train` and optionally
             `valid`, `test` and, where a table does not name the languages, `columns`.
         both_ways: Also learn to translate from the target to the source.
@@ -58,9 +65,11 @@ class ParallelDataModule(DirectedDataModule):
         train: CorpusSpec | None = None,
         valid: CorpusSpec | None = None,
         test: CorpusSpec | None = None,
-        source: str | int | None = None,
+        source: Names = None,
         target: str | int | None = None,
         *,
+        tags: Names = None,
+        factors: Names = None,
         pairs: list[dict[str, Any]] | None = None,
         both_ways: bool = False,
         temperature: float = 3.0,
@@ -98,8 +107,38 @@ class ParallelDataModule(DirectedDataModule):
         require_fraction(augment=augment)
         if bleu_tokenizer is not None:
             make_bleu(bleu_tokenizer)
-        self.source, self.target, self.max_ratio, self.bleu_tokenizer = source, target, max_ratio, bleu_tokenizer
-        self.augment, self.source_prefix = augment, source_prefix
+        self.columns = SourceColumns.of(source, factors, tags, target)
+        require(
+            not self.columns or not (pairs or self.both_ways),
+            "A source of several columns has one direction. Leave out pairs, both_ways and monolingual.",
+        )
+        self.source = next(iter(source), None) if isinstance(source, list | tuple) else source
+        self.target, self.max_ratio, self.bleu_tokenizer = target, max_ratio, bleu_tokenizer
+        self.augment, self.source_prefix = 0.0 if self.columns else augment, source_prefix
+
+    def open(self, spec: CorpusSpec) -> Sequence[PairCorpus]:
+        if not self.columns:
+            return super().open(spec)
+        names, factors, _ = self.columns
+        return open_joined(spec, names, len(names) - factors, self.target, self.encoding)
+
+    def _for_fitting(self, tokenizers: list[Tokenizer]) -> list[Tokenizer]:
+        return [self.columns.around(tokenizers[0]), *tokenizers[1:]] if self.columns else tokenizers
+
+    @property
+    def tokenizers(self) -> Sequence[Tokenizer]:
+        tokenizers = super().tokenizers
+        if any(map(self.has, ("train", "valid", "test"))):
+            require_same_columns(self.columns, tokenizers[0])
+        return tokenizers
+
+    def _predicted(self) -> Sequence[PairCorpus | TextCorpus]:
+        tokenizer = self.tokenizers[0]
+        if not (tokenizer.columns and isinstance(self._predict, str | Path)):
+            return super()._predicted()
+        table = open_columns(self._predict, tokenizer.columns, self.encoding, bare=True)
+        lines = [join_cells(table.texts(row)) for row in table.rows]
+        return [TextCorpus(str(self._predict), (Path(self._predict),), lines.__iter__)]
 
     def examples(self, name: str) -> list[Texts]:
         """Leave out a held-out pair that is far too long to translate. Training drops such pairs too."""

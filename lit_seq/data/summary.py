@@ -16,6 +16,7 @@ from lit_seq.data.training_text import BLANK, source_hashes
 from lit_seq.messages import counted, say, warn
 from lit_seq.readers.account import Account
 from lit_seq.readers.corpus import PairCorpus
+from lit_seq.tokenization.columns import Columns
 from lit_seq.tokenization.tagged import untagged
 from lit_seq.tokenization.tokenizers import Tokenizer, Words
 
@@ -128,7 +129,8 @@ def _describe_first_line(store: TokenStore, tokenizer: Tokenizer) -> str:
 
 def _describe_tokenizer(tokenizer: Tokenizer) -> str:
     joins = f", joining subwords at '{tokenizer.marker} '" if tokenizer.marker else ""
-    return f"{len(tokenizer):,} ({type(untagged(tokenizer)).__name__}{joins})"
+    tags = f", with {' and '.join(tokenizer.tags)} read as tags" if isinstance(tokenizer, Columns) and tokenizer.tags else ""
+    return f"{len(tokenizer):,} ({type(untagged(tokenizer)).__name__}{joins}{tags})"
 
 
 def _count_among(few: np.ndarray, many: np.ndarray) -> int:

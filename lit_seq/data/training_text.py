@@ -146,10 +146,10 @@ class TrainingText:
         kept = ~self.held_out
         return with_progress(itertools.compress(read_texts(self.corpora), kept.tobytes()), doing, int(kept.sum()))
 
-    def lines(self, side: int, tokenizers: int) -> Iterator[str]:
+    def lines(self, side: int, tokenizers: int, doing: str = "Fitting the tokenizer") -> Iterator[str]:
         """Yield the text from which the tokenizer of a side learns: that of all sides, if there is only one."""
         sides = slice(side, side + 1 if tokenizers > 1 else self.sides)
-        return (line for texts in self._examples("Fitting the tokenizer") for line in texts[sides])
+        return (line for texts in self._examples(doing) for line in texts[sides])
 
     def fit(self, tokenizers: Sequence[Tokenizer]) -> list[Tokenizer]:
         """Return fitted copies of one tokenizer for all sides, or of one for each."""
@@ -160,7 +160,7 @@ class TrainingText:
                 tokenizer.fit(self.lines(side, len(fitted)), self.threads)
             (folder / "tokenizers.json").write_text(json.dumps(pack_tokenizers(fitted)))
 
-        settings = [[tokenizer.describe(), _file_digest(tokenizer.file)] for tokenizer in tokenizers]
+        settings = [[each.describe(), _file_digest(each.file), *each.fitting_settings()] for each in tokenizers]
         folder = cached("tokenizers", [self._key, settings], write)
         return unpack_tokenizers(json.loads((folder / "tokenizers.json").read_text()))
 

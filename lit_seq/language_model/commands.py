@@ -1,9 +1,11 @@
-"""The command `generate`. `score`, which also serves translators, is in `cli/score.py`."""
+"""The commands `generate` and `minimal-pairs`. `score`, which also serves translators, is in `cli/score.py`."""
 
 import argparse
+from typing import Any
 
 from lit_seq.cli.arguments import Commands, add_model_command, load_model
-from lit_seq.cli.streams import add_output, output_lines
+from lit_seq.cli.streams import add_input, add_output, output_lines
+from lit_seq.cli.tables import input_table, table_lines
 
 
 def add_commands(commands: Commands) -> None:
@@ -17,6 +19,25 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("--top-k", type=int, metavar="N", help="draw among the N likeliest tokens")
     command.add_argument("--top-p", type=float, default=1.0, metavar="X", help="draw among the likeliest that sum to X")
     command.add_argument("--seed", type=int, metavar="N", help="make the text repeatable")
+
+    purpose = "Say how often a language model prefers the good sentence of a pair."
+    command = add_model_command(commands, "minimal-pairs", purpose, _minimal_pairs)
+    add_input(command)
+    add_output(command)
+    command.add_argument("--good", default="sentence_good", metavar="COLUMN", help="(default: BLiMP's sentence_good)")
+    command.add_argument("--bad", default="sentence_bad", metavar="COLUMN", help="(default: sentence_bad)")
+    command.add_argument("--group", metavar="COLUMN", help="give an accuracy for each of its values")
+    command.add_argument("--format", choices=["tsv", "csv", "jsonl"], default="tsv", help="of the results")
+
+
+def _minimal_pairs(options: argparse.Namespace) -> None:
+    from lit_seq.language_model.minimal_pairs import judge_pairs
+
+    columns = [name for name in (options.good, options.bad, options.group) if name is not None]
+    with output_lines(options.output, options.input, options.model) as write, input_table(options, columns) as table:
+        rows: list[Any] = judge_pairs(load_model(options, "minimal_pairs"), table)
+        for lines in table_lines([rows], rows[0], options.format):
+            write(lines)
 
 
 def _generate(options: argparse.Namespace) -> None:

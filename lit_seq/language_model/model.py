@@ -1,6 +1,5 @@
 """The language-modelling task."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,7 +12,13 @@ from lit_seq.decoding.sampling import Sampler
 from lit_seq.errors import require, require_kind, require_not_negative
 from lit_seq.language_model.adaptation import Adaptation
 from lit_seq.language_model.bptt import BPTTDataModule
-from lit_seq.language_model.line_scoring import WordRow, line_break, read_in_turn, word_rows
+from lit_seq.language_model.line_scoring import line_break, read_in_turn
+from lit_seq.language_model.composed import reading_parts
+from lit_seq.language_model.minimal_pairs import GroupRow, judge_pairs
+from lit_seq.language_model.seen_words import count_seen_words
+from lit_seq.language_model.surprisal import Per, columns_of, line_rows, table_rows
+from lit_seq.readers.named_columns import open_columns
+from lit_seq.tables import beside
 from lit_seq.language_model.lines import LinesDataModule
 from lit_seq.language_model.recurrent import LSTM
 from lit_seq.language_model.text_scores import (
@@ -52,6 +57,7 @@ class LanguageModel(NextTokenTask):
         network: The causal network.
         label_smoothing: The share of each target that training spreads over the vocabulary.
         adaptations: Methods that learn from the text while scoring it. `validate` and `test` report them apart.
+        sample_prompt: The text with which the sample after each validation starts.
     """
 
     network: Backbone
@@ -72,12 +78,13 @@ class LanguageModel(NextTokenTask):
         schedule: Schedule = default(Linear),
         adaptations: Sequence[Adaptation] = (),
         compile: bool = False,
+        sample_prompt: str = "",
     ) -> None:
         require_kind("network", network, Backbone)
         super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
         for adaptation in adaptations:
             require_kind("An adaptation", adaptation, Adaptation)
-        self.adaptations = adaptations
+        self.adaptations, self.sample_prompt = adaptations, sample_prompt
         # Not buffers, which DDP would overwrite with the first rank's.
         self._training_states: _States = {}
         self._evaluation_states: _States = {}
@@ -169,9 +176,9 @@ class LanguageModel(NextTokenTask):
         sampler, tokenizer = Sampler(temperature, top_k, top_p, seed), self.bound.target
         *earlier, last = as_lines(prompt.split("\n") if line_break(self.bound) == EOS else [prompt])
         begun, unfitting = tokenizer.encode_unfinished(last)
-        unread = [token for line in (*tokenizer.encode(earlier), begun) for token in (EOS, *line)]
         banned, written, state = tokenizer.banned_ids(), [begun.copy()], None
-        with inference(self):
+        with inference(self), reading_parts(self.embeddings, [*earlier, last], [*tokenizer.encode(earlier), begun]) as lines:
+            unread = [token for line in lines for token in (EOS, *line)]
             for step in range(max_tokens):
                 output = self.read(torch.tensor([unread], device=self.device), state)
                 log_probs, state = self.head.log_probs(output.hidden[:, -1]), output.state
@@ -219,7 +226,7 @@ class LanguageModel(NextTokenTask):
     ) -> Iterator[list[Score]]:
         """`score` text as it arrives, a list of lines at a time."""
         for readings in read_in_turn(self, blocks, stream, spread=anomaly):
-            scores = [make_score(reading.log_probs.tolist()) for reading in readings]
+            scores = [make_score(self.bound.target, each.ids, each.log_probs.tolist()) for each in readings]
             for score, reading in zip(scores, readings, strict=True):
                 if anomaly:
                     score["anomaly"] = reading.anomaly()
@@ -227,15 +234,45 @@ class LanguageModel(NextTokenTask):
                     self.add_confidence(score, reading.ids[:-1], None, seed)
             yield scores
 
-    def surprisal(self, lines: Iterable[str], stream: bool = False) -> list[WordRow]:
-        """Return a row for each word, with its surprisal and entropy in bits. `pandas.DataFrame` takes the result."""
-        return next(self.surprisal_blocks([lines], stream))
+    def surprisal(
+        self,
+        lines: Any,
+        stream: bool = False,
+        *,
+        column: str | int | None = None,
+        per: Per = "word",
+        trailing_space: bool = False,
+    ) -> Any:
+        """Return a row for each word, with its surprisal and entropy in bits: a data frame for one, or else dicts.
 
-    def surprisal_blocks(self, blocks: Iterable[Iterable[str]], stream: bool) -> Iterator[list[WordRow]]:
+        Args:
+            lines: The text; or with `column`, a data frame, a list of dicts or a table's path.
+            stream: Score each line after all the lines before it.
+            column: The one to score. All of the table's columns are carried along.
+            per: `sentence` gives a row for each line.
+            trailing_space: Give the probability of a space to the word that it ends, so that those of words sum to 1.
+        """
+        if column is None:
+            return next(self.surprisal_blocks([lines], stream, per, trailing_space))
+        table = open_columns(lines, [column])
+        (rows,) = table_rows(self, table, [list(table.rows)], stream, per, trailing_space)
+        header = beside(dict.fromkeys(table.header), dict.fromkeys(columns_of(per)))
+        return type(lines)(rows, columns=list(header)) if hasattr(lines, "columns") else rows
+
+    def surprisal_blocks(
+        self, blocks: Iterable[Iterable[str]], stream: bool, per: Per = "word", trailing_space: bool = False
+    ) -> Iterator[list[Any]]:
         """Give the `surprisal` of text as it arrives, a list of lines at a time."""
-        numbers = itertools.count(1)
-        for readings in read_in_turn(self, blocks, stream, spread=True):
-            yield [row for reading in readings for row in word_rows(self.bound.target, reading, next(numbers))]
+        return line_rows(self, blocks, stream, per, trailing_space)
+
+    def minimal_pairs(
+        self, table: Any, good: str | int = "sentence_good", bad: str | int = "sentence_bad", group: str | int | None = None
+    ) -> list[GroupRow]:
+        """Return how often the `good` column's sentence is likelier than the `bad` one's, in each `group` and in all.
+
+        `table` is a data frame, a list of dicts or a path.
+        """
+        return judge_pairs(self, open_columns(table, [good, bad] if group is None else [good, bad, group]))
 
     def tag(self, lines: Iterable[str]) -> list[list[str]]:
         """Return the tag of each word, which spaces part. The model must have been trained with `Tagging`."""
@@ -247,7 +284,8 @@ class LanguageModel(NextTokenTask):
         return self.score(lines)
 
     def samples(self) -> list[Sample]:
-        return [Sample(text=self.generate(max_tokens=_SAMPLE_TOKENS, temperature=0.8, seed=0))]
+        text = self.generate(self.sample_prompt, _SAMPLE_TOKENS, temperature=0.8, seed=0)
+        return [Sample(text=text, seen_words=count_seen_words(text.removeprefix(self.sample_prompt), self.data))]
 
     def finish_evaluation(self) -> dict[str, float]:
         scores, data = super().finish_evaluation(), self.data

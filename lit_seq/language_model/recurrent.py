@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from lit_seq.errors import require_not_negative, require_positive
 from lit_seq.layers.dropout import Dropout
+from lit_seq.layers.initialization import Init, initialize
 from lit_seq.networks.interfaces import Backbone, Output
 from lit_seq.networks.state import State, map_state
 
@@ -19,6 +20,7 @@ class Recurrent(Backbone):
         dropout: The fraction of values dropped at each place.
         dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
         norm: End with a layer norm.
+        init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
     """
 
     layer: type[nn.LSTM | nn.GRU | nn.RNN]
@@ -31,6 +33,7 @@ class Recurrent(Backbone):
         dropout: float = 0.5,
         dropout_warmup: float = 12,
         norm: bool = True,
+        init: Init = "torch",
     ) -> None:
         super().__init__()
         require_positive(dim=dim, layers=layers, hidden=hidden)
@@ -40,6 +43,7 @@ class Recurrent(Backbone):
         self.layers = nn.ModuleList(self.layer(*widths[n : n + 2], batch_first=True) for n in range(layers))
         self.dropout = Dropout(dropout)
         self.norm = nn.LayerNorm(dim) if norm else nn.Identity()
+        initialize(self, init)
 
     def forward(self, x: Tensor, state: State) -> Output:
         states = []

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lit_seq.errors import require_not_negative, require_positive
 from lit_seq.layers.dropout import Dropout, LockedDropout
+from lit_seq.layers.initialization import Init, initialize
 from lit_seq.networks.interfaces import Backbone, Output
 from lit_seq.networks.state import State, map_state
 
@@ -27,6 +28,7 @@ class Regularized(Backbone):
         temporal_penalty: Multiplies the mean square of the output's change from token to token (TAR).
         dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
         norm: End with a layer norm.
+        init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
     """
 
     def __init__(
@@ -42,6 +44,7 @@ class Regularized(Backbone):
         temporal_penalty: float = 1.0,
         dropout_warmup: float = 0,
         norm: bool = False,
+        init: Init = "torch",
     ) -> None:
         super().__init__()
         require_positive(dim=dim, layers=layers, hidden=hidden)
@@ -54,6 +57,7 @@ class Regularized(Backbone):
         self.dropouts = nn.ModuleList(map(LockedDropout, [input_dropout, *[dropout] * (layers - 1)]))
         self.weight_dropout, self.output_dropout = Dropout(weight_dropout), LockedDropout(output_dropout)
         self.norm = nn.LayerNorm(dim) if norm else nn.Identity()
+        initialize(self, init)
 
     @abstractmethod
     def make_layer(self, inputs: int, outputs: int, first: bool) -> nn.Module:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from lit_seq.errors import require_choice, require_not_negative, require_positive
 from lit_seq.layers.attention import attend
 from lit_seq.layers.dropout import Dropout
+from lit_seq.layers.initialization import Init, initialize
 from lit_seq.networks.interfaces import Backbone, Output
 
 
@@ -27,6 +28,7 @@ class RelationalMemory(Backbone):
         gates: Whether each `unit` or each `slot` has gates of its own.
         dropout: The fraction dropped from the input and from the output.
         dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
+        init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
     """
 
     _fixed = ("dim", "slots", "heads")
@@ -43,6 +45,7 @@ class RelationalMemory(Backbone):
         gates: Literal["unit", "slot"] = "unit",
         dropout: float = 0.4,
         dropout_warmup: float = 12,
+        init: Init = "torch",
     ) -> None:
         super().__init__()
         require_positive(dim=dim, slots=slots, heads=heads, head_dim=head_dim, key_dim=key_dim)
@@ -61,6 +64,7 @@ class RelationalMemory(Backbone):
         with torch.no_grad():
             self.input_gates.bias.zero_()[gated // 2 :] = 1  # the memory starts out mostly kept
         self.output = nn.Linear(slots * width, dim)
+        initialize(self, init)
 
     def initial_state(self, x: Tensor) -> Tensor:
         return torch.eye(self.slots, self.width, dtype=x.dtype, device=x.device).repeat(len(x), 1, 1)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lit_seq.errors import require, require_fraction, require_positive
 from lit_seq.layers.dropout import drop
+from lit_seq.layers.factors import add_factors
 from lit_seq.messages import say
 from lit_seq.part import Part
 from lit_seq.readers.vectors import read_vectors
@@ -30,6 +31,7 @@ class Embeddings(Part, nn.Module):
     """
 
     _fixed = ("shared", "scale", "vectors", "target_vectors", "frozen")
+    _factor_ids = range(0)
 
     def __init__(
         self,
@@ -54,7 +56,7 @@ class Embeddings(Part, nn.Module):
     def build(self, vocabulary: Vocabulary, dim: int, paired: bool) -> None:
         """Make the tables, now that the vocabulary is known."""
         self.target = self._table(len(vocabulary.target), dim)
-        self.one_vocabulary = len(vocabulary.tokenizers) == 1
+        self.one_vocabulary, self._factor_ids = len(vocabulary.tokenizers) == 1, vocabulary.source.factor_ids
         apart = paired and not (self.shared and self.one_vocabulary)
         self.source = self._table(len(vocabulary.source), dim) if apart else None
         for _, table, _ in self._files(vocabulary):
@@ -93,11 +95,17 @@ class Embeddings(Part, nn.Module):
         """(B, S) to (B, S, D)."""
         return self._look_up(self.source or self.target, ids)
 
+    def for_encoder(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Return `of_source` and the mask, with any factors added to the tokens that they label."""
+        x = self.of_source(ids)
+        return add_factors(x, ids >= self._factor_ids.start, mask) if self._factor_ids else (x, mask)
+
     def of_target(self, ids: Tensor) -> Tensor:
         """(B, T) to (B, T, D)."""
         return self._look_up(self.target, ids)
 
     def _look_up(self, table: nn.Embedding, ids: Tensor) -> Tensor:
-        if not (self.training and self.word_dropout):
-            return table(ids)
-        return table(ids) * drop(table.weight.new_ones(table.num_embeddings, 1), self.word_dropout)[ids]
+        return self._drop_words(table(ids), ids, table.num_embeddings)
+
+    def _drop_words(self, x: Tensor, ids: Tensor, words: int) -> Tensor:
+        return x * drop(x.new_ones(words, 1), self.word_dropout)[ids] if self.training and self.word_dropout else x

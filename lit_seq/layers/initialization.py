@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from torch import nn
+from torch import Tensor, nn
 
 from lit_seq.errors import require_choice
 
@@ -10,8 +10,11 @@ Init = Literal["torch", "normal", "xavier_uniform", "xavier_normal", "kaiming_un
 
 
 def initialize(network: nn.Module, init: Init) -> None:
-    """Fill the weights of every linear layer. `torch` leaves them as `nn.Linear` made them."""
+    """Fill the matrix of every linear layer, and of each gate of a recurrent one. `torch` leaves them as they are."""
     require_choice("init", init, *get_args(Init))
-    for layer in network.modules():
-        if isinstance(layer, nn.Linear) and init != "torch":
-            getattr(nn.init, f"{init}_")(layer.weight, **{"std": 0.02} if init == "normal" else {})
+    for layer in network.modules() if init != "torch" else ():
+        matrices: list[Tensor] = [layer.weight] if isinstance(layer, nn.Linear) else []
+        if isinstance(layer, nn.RNNBase):
+            matrices = [gate for each in layer.parameters() if each.ndim == 2 for gate in each.data.split(layer.hidden_size)]
+        for matrix in matrices:
+            getattr(nn.init, f"{init}_")(matrix, **{"std": 0.02} if init == "normal" else {})

@@ -9,7 +9,7 @@ from string import digits
 from lit_seq.errors import UserError, require
 from lit_seq.readers.languages import is_language, language_tag
 
-_TITLE_ROWS = 20  # the header is among this many rows
+TITLE_ROWS = 20  # the header is among this many rows
 _USUAL_NAMES = [("source", "target"), ("src", "tgt"), ("src", "trg")]
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}([-.][a-z0-9]+)*")
 _REGION = r"(-[a-z0-9]{2,8})+"
@@ -67,7 +67,7 @@ def find_header(
     rows: Sequence[tuple[int, list[str]]], source: str | None, target: str | None, name: str
 ) -> tuple[int, list[int]] | None:
     """Return the index of the first of a table's top rows that names both sides, and their columns."""
-    for index, (line, cells) in enumerate(rows[:_TITLE_ROWS]):
+    for index, (line, cells) in enumerate(rows[:TITLE_ROWS]):
         if columns := find_columns(cells, source, target, f"{name}, line {line}"):
             return index, columns
     return None

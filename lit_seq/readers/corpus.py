@@ -34,14 +34,14 @@ class _Corpus(Generic[_Item]):
     name: str
     files: tuple[Path, ...]
     _read: Callable[[], Iterator[_Item]] = field(repr=False)
-    _settings: tuple[str | None, ...] = ()
+    settings: tuple[str | None, ...] = ()
 
     def __iter__(self) -> Iterator[_Item]:
         return self._read()
 
     def digest(self) -> str:
         """Return a hash of the content and of the settings that change what is read. Paths play no part in it."""
-        digest = hashlib.sha256(json.dumps(self._settings).encode())
+        digest = hashlib.sha256(json.dumps(self.settings).encode())
         for file in self.files:
             with file.open("rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
@@ -57,6 +57,7 @@ class PairCorpus(_Corpus[Row]):
     Attributes:
         name: What to call the corpus in a message.
         files: The files that it is read from; none if it is in memory.
+        settings: What else decides what is read.
     """
 
     _open: Callable[[], Reading] | None = field(default=None, repr=False)
@@ -67,7 +68,7 @@ class PairCorpus(_Corpus[Row]):
 
     def reversed(self) -> "PairCorpus":
         """Return the pairs with the first target as the source."""
-        return PairCorpus(self.name, self.files, partial(_read_backwards, self._read), (*self._settings, "reversed"))
+        return PairCorpus(self.name, self.files, partial(_read_backwards, self._read), (*self.settings, "reversed"))
 
 
 class TextCorpus(_Corpus[str]):

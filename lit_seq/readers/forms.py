@@ -22,7 +22,7 @@ _EVEN_ROWS = 20  # this many with equally many commas are no accident
 def open_table(file: Path, source: str | None, target: str | None, encoding: str | None) -> Reading:
     """Start to read a corpus that is one file."""
     name = str(file)
-    match found := _format(file):
+    match found := format_of(file):
         case formats.PARQUET:
             return pairs_from_records(read_parquet(file), source, target, name)
         case formats.JSON:
@@ -50,7 +50,7 @@ def open_table(file: Path, source: str | None, target: str | None, encoding: str
 
 def is_table(file: Path, source: str | None, target: str | None, encoding: str | None) -> bool:
     """Whether a file is a corpus in itself, as opposed to sentences that happen to hold commas."""
-    if _format(file):
+    if format_of(file):
         return True
     try:
         delimiter = find_delimiter(file, encoding)
@@ -65,7 +65,7 @@ def is_table(file: Path, source: str | None, target: str | None, encoding: str |
 
 def require_content(file: Path, encoding: str | None) -> None:
     """Raise a `UserError` if a file is unreadable, holds only white space, or has a format that nothing here reads."""
-    found = _format(file)
+    found = format_of(file)
     if found and found not in formats.READ:
         raise found.refusal(file)
     is_empty = not found and not any(map(str.strip, read_text(file, encoding)))
@@ -74,7 +74,7 @@ def require_content(file: Path, encoding: str | None) -> None:
 
 def require_plain_text(file: Path) -> None:
     """Raise a `UserError` unless a file can be one side of a corpus. A parser's targets may well be lines of JSON."""
-    if (found := _format(file)) and found != formats.JSON:
+    if (found := format_of(file)) and found != formats.JSON:
         raise found.refusal(file)
 
 
@@ -82,7 +82,7 @@ def require_sentences(file: Path, encoding: str | None) -> None:
     """Raise a `UserError` unless a file is plain text, and is no table under a table's name."""
     require_plain_text(file)
     name = formats.plain_name(file).lower()
-    is_json = name.endswith((".json", ".jsonl")) and _format(file)
+    is_json = name.endswith((".json", ".jsonl")) and format_of(file)
     require(
         not (is_json or (name.endswith((".csv", ".tsv")) and not is_prose(file, encoding))),
         f"{file} is {'JSON' if is_json else 'a table'}, not plain text. Save its text with one sentence on each line. "
@@ -95,5 +95,6 @@ def _has_header(file: Path, source: str | None, target: str | None, encoding: st
     return bool(find_header(rows, source, target, str(file))) or is_header([cells for _, cells in rows[:2]])
 
 
-def _format(file: Path) -> formats.Format | None:
+def format_of(file: Path) -> formats.Format | None:
+    """Return a file's format, or None for plain text."""
     return formats.find_format(next(read_bytes(file)), file.name)

@@ -14,7 +14,7 @@ from lit_seq.readers.tables import unwrap
 
 def pairs_from_sheets(file: Path, source: str | None, target: str | None) -> Reading:
     """Read every sheet whose header names both sides, or else the only sheet that has two columns."""
-    sheets = {f"{file}, sheet {title!r}": rows for title, rows in _read_sheets(file).items() if rows}
+    sheets = {f"{file}, sheet {title!r}": rows for title, rows in read_sheets(file).items() if rows}
     named = [name for name, rows in sheets.items() if find_header(rows, source, target, name)]
     tables = [name for name, rows in sheets.items() if any(sum(map(bool, cells)) > 1 for _, cells in rows)]
     require(tables, f"{file} has no sheet with two columns. Put the sources in one, and the targets in the next.")
@@ -28,7 +28,7 @@ def pairs_from_sheets(file: Path, source: str | None, target: str | None) -> Rea
     return Reading(chain.from_iterable(reading.rows for reading in readings.values()), accounts)
 
 
-def _read_sheets(file: Path) -> dict[str, list[tuple[int, list[str]]]]:
+def read_sheets(file: Path) -> dict[str, list[tuple[int, list[str]]]]:
     """Return each visible sheet's numbered rows, but for the empty ones."""
     try:
         import python_calamine as calamine

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lit_seq.ranks import gather
 
-HIGHER_IS_BETTER = ("accuracy", "bleu", "chrf", "retrieval", "pearson", "spearman")
+HIGHER_IS_BETTER = ("accuracy", "bleu", "chrf", "exact", "retrieval", "pearson", "spearman")
 
 
 def perplexity_of(loss: float) -> float:

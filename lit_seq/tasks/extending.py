@@ -32,6 +32,10 @@ def extend_vocabulary(model: Task, data: TextDataModule) -> None:
         model.head is None or type(model.head) is Softmax,
         f"The head {type(model.head).__name__} cannot take more tokens. Fine-tune without extending the vocabulary.",
     )
+    require(
+        not old.source.columns,
+        "A model that reads several columns cannot take more tokens. Fine-tune without extending the vocabulary.",
+    )
     text, count = model.check_data(data).training_text, len(old.tokenizers)
     found = [extended(untagged(each), text.lines(side, count)) for side, each in enumerate(old.tokenizers)]
     tokenizers = data.with_tags([tokenizer for tokenizer, _ in found], old)

@@ -7,13 +7,15 @@ from typing import NotRequired, TypedDict
 import torch
 from torch import Tensor
 
-from lit_seq.batch import Batch
+from lit_seq.batch import UNK, Batch
 from lit_seq.errors import require_fraction, require_kind
 from lit_seq.kernels.cross_entropy import row_chunks
 from lit_seq.kernels.matmul import fast_matmul
 from lit_seq.kernels.paths import takes_cpu_path
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head
+from lit_seq.messages import warn
+from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.networks.interfaces import Backbone, EncoderDecoder, Output
 from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Optimizer
@@ -28,12 +30,15 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 class Score(TypedDict):
     """How likely a line is, in nats. The end of the line is its last token.
 
+    `token_texts` is how the vocabulary writes each token, and `token_unknown` says which stand for unknown text.
     Confidence and anomaly are there if asked for, and each token's depth if the network chooses it.
     """
 
     log_prob: float
     tokens: int
     token_log_probs: list[float]
+    token_texts: list[str]
+    token_unknown: list[bool]
     confidence: NotRequired[float]
     variance: NotRequired[float]
     words: NotRequired[list[Word]]
@@ -41,9 +46,27 @@ class Score(TypedDict):
     depths: NotRequired[dict[str, list[int]]]
 
 
-def make_score(token_log_probs: list[float]) -> Score:
+def make_score(tokenizer: Tokenizer, ids: Sequence[int], token_log_probs: list[float]) -> Score:
     """Sum up a line's tokens."""
-    return Score(log_prob=sum(token_log_probs), tokens=len(token_log_probs), token_log_probs=token_log_probs)
+    tokens = tokenizer.tokens
+    return Score(
+        log_prob=sum(token_log_probs),
+        tokens=len(ids),
+        token_log_probs=token_log_probs,
+        token_texts=[tokens[index] for index in ids],
+        token_unknown=[tokenizer.has_unknown and index == UNK for index in ids],
+    )
+
+
+def warn_of_unknown(tokenizer: Tokenizer, lines: Sequence[str], encoded: Sequence[Sequence[int]]) -> None:
+    """Warn if a line has text that the vocabulary lacks. A line that spells out the unknown token means it."""
+    if tokenizer.has_unknown and any(
+        ids.count(UNK) > line.count(tokenizer.tokens[UNK]) for line, ids in zip(lines, encoded, strict=True)
+    ):
+        warn(
+            "Some text is outside the vocabulary, and all such text gets the probability of the unknown token. "
+            "`token_unknown`, or a table's column `unknown`, says where."
+        )
 
 
 class NextTokenTask(Task):

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound="Task")
 
-_FOR_TRAINING = re.compile(r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|frozen|cost|.*_penalty|lora")
+_FOR_TRAINING = re.compile(r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|morphemes|frozen|cost|.*_penalty|lora")
 _FOR_NEW_WEIGHTS = re.compile(r"\.(init|head_start|frequency_bias|(target_)?vectors)$")
 _FREE_ON_RESUME = re.compile(
     r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|adaptations.*|compile"
-    r"|head_start)"
+    r"|head_start|sample_prompt)"
 )
 
 

@@ -313,6 +313,14 @@ class Task(Part, LightningModule, ABC):
         """Return `scores`, and any more that the validation sets of `data` have."""
         return self.scores
 
+    def monitor_on(self, data: TextDataModule, asked: str | None) -> str:
+        """Return the score that picks the best checkpoint of a run on `data`."""
+        return asked or self.monitor
+
+    def shown_scores(self, monitor: str | None) -> tuple[str, ...]:
+        """Return the scores that a run prints after each validation."""
+        return self.scores_on(self.data)
+
     def start_evaluation(self) -> None:
         """Begin a pass over a validation or test set."""
         self._evaluated_loss = self._evaluated_terms = 0.0

@@ -8,27 +8,50 @@ from lit_seq.tokenization.frames import Direction, Frame
 from lit_seq.tokenization.tokenizers import Tokenizer
 
 
-class Tagged(Tokenizer):
+class Wrapped(Tokenizer):
+    """A tokenizer with further ids after its own.
+
+    Args:
+        plain: That tokenizer, whose settings this one gives as its own.
+    """
+
+    def __init__(self, plain: Tokenizer) -> None:
+        super().__init__(plain.lowercase, plain.marker, plain.file)
+        self.plain = plain
+
+    def _extend(self, tokens: Iterable[str]) -> None:
+        self.has_unknown, self._tokens = self.plain.has_unknown, [*self.plain.tokens, *tokens]
+
+    def describe(self) -> dict[str, Any]:
+        return self.plain.describe()
+
+    @property
+    def tokens(self) -> list[str]:
+        return self._tokens
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        raise TypeError("Load the plain tokenizer, and then wrap it.")
+
+    def save(self, prefix: Path) -> list[Path]:
+        return self.plain.save(prefix)
+
+
+class Tagged(Wrapped):
     """A tokenizer, with further ids that no text encodes to. Such a tag takes the place of a source's end.
 
     Args:
-        plain: The tokenizer, whose settings this one gives as its own.
         languages: Those that have a tag. One more tag marks generated sources.
     """
 
     def __init__(self, plain: Tokenizer, languages: Sequence[str]) -> None:
-        super().__init__(plain.lowercase, plain.marker, plain.file)
-        self.plain, self.named_languages = plain, list(languages)
-        self.has_unknown, self.generated = plain.has_unknown, len(plain)
-        self._tokens = [*plain.tokens, "<generated text>", *(f"<to {language}>" for language in languages)]
+        super().__init__(plain)
+        self.named_languages, self.generated = list(languages), len(plain)
+        self._extend(["<generated text>", *(f"<to {language}>" for language in languages)])
 
     def frame(self, direction: Direction) -> Frame:
         return self.plain.frame(direction)._replace(
             end=(self.generated + 1 + self.named_languages.index(direction.to),)
         )
-
-    def describe(self) -> dict[str, Any]:
-        return self.plain.describe()
 
     def fit(self, lines: Iterable[str], threads: int = 1) -> None:
         raise TypeError("Fit the plain tokenizer, and then tag it.")
@@ -39,20 +62,10 @@ class Tagged(Tokenizer):
     def decode(self, ids: Sequence[int]) -> str:
         return self.plain.decode([index for index in ids if index < self.generated])
 
-    @property
-    def tokens(self) -> list[str]:
-        return self._tokens
-
     def state_dict(self) -> dict[str, Any]:
         return self.plain.state_dict() | {"tags": {"languages": self.named_languages}}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        raise TypeError("Load the plain tokenizer, and then tag it.")
-
-    def save(self, prefix: Path) -> list[Path]:
-        return self.plain.save(prefix)
 
 
 def untagged(tokenizer: Tokenizer) -> Tokenizer:
     """Return a tokenizer without any tags that it has."""
-    return tokenizer.plain if isinstance(tokenizer, Tagged) else tokenizer
+    return tokenizer.plain if isinstance(tokenizer, Wrapped) else tokenizer

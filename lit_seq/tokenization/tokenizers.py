@@ -36,6 +36,10 @@ class Tokenizer(Part, ABC):
     """Those that its `frame` can name, for a translator that has several."""
     names_source = False
     """Whether that names the source's language as well as the target's."""
+    columns: Sequence[str] = ()
+    """The names of a source's columns, if it has several."""
+    factor_ids = range(0)
+    """The last ids, if they label the token after them and take no place of their own."""
 
     def __init__(self, lowercase: bool = False, marker: str | None = None, file: str | Path | None = None) -> None:
         self.lowercase = lowercase
@@ -66,6 +70,10 @@ class Tokenizer(Part, ABC):
     @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Take up what `state_dict` returned."""
+
+    def fitting_settings(self) -> list[Any]:
+        """Return what else decides the result of `fit`, beside the text and the description."""
+        return []
 
     def save(self, prefix: Path) -> list[Path]:
         """Write the vocabulary as ordinary files whose names start with `prefix`, and return them."""

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from lit_seq.batch import EOS
 from lit_seq.part import build
+from lit_seq.tokenization.columns import Columns
 from lit_seq.tokenization.frames import Frame
 from lit_seq.tokenization.tagged import Tagged
 from lit_seq.tokenization.tokenizers import Tokenizer
@@ -97,6 +98,8 @@ def unpack_tokenizers(packed: list[dict[str, Any]]) -> list[Tokenizer]:
         tokenizers[side].load_state_dict(entry["state"])
         if "tags" in entry["state"]:
             tokenizers[side] = Tagged(tokenizers[side], **entry["state"]["tags"])
+        if "columns" in entry["state"]:
+            tokenizers[side] = Columns(tokenizers[side], **entry["state"]["columns"])
     return tokenizers
 
 

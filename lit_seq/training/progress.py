@@ -10,6 +10,8 @@ from tqdm import tqdm
 from lit_seq.batch import Batch
 from lit_seq.messages import is_watched, say
 from lit_seq.training.budget import budget_of
+from lit_seq.training.loop import callbacks_of
+from lit_seq.training.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
@@ -49,7 +51,8 @@ class Progress(ProgressBar):
 
     def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
         if self._enabled and trainer.state.fn == "fit" and not trainer.sanity_checking:
-            self._show(trainer, task, [f"val_{name}" for name in task.scores_on(task.data)])
+            monitor = next((run.monitor for run in callbacks_of(trainer, RunFolder)), None)
+            self._show(trainer, task, [f"val_{name}" for name in task.shown_scores(monitor)])
 
     def _show(self, trainer: Trainer, task: "Task", scores: list[str]) -> None:
         self._shown_at = time.monotonic()

@@ -56,6 +56,7 @@ class RunFolder(Checkpoint):
         require_not_negative(save_every=save_every)
         self.folder, self.keep, self.save_every = local_path(folder), keep, save_every
         self.monitor = monitor if monitor is None or monitor.startswith("val_") else f"val_{monitor}"
+        self._is_asked = monitor is not None
         self.best: list[tuple[int, float]] = []
         self.best_model_path = str(self.folder / "best.ckpt")
         self.config: dict[str, Any] = {}
@@ -122,17 +123,18 @@ class RunFolder(Checkpoint):
             self._lock = None
 
     def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
-        self.monitor = self.monitor or task.monitor
+        if stage == "fit":
+            self.monitor = task.monitor_on(task.data, self.monitor)
 
     def state_dict(self) -> dict[str, Any]:
         return {"monitor": self.monitor, "best": self.best, "config": self.config}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         require(
-            state_dict["monitor"] == self.monitor,
+            state_dict["monitor"] == self.monitor or not self._is_asked,
             f"A resumed run must keep its monitor, but that was {state_dict['monitor']} and is now {self.monitor}.",
         )
-        self.best = state_dict["best"]
+        self.monitor, self.best = state_dict["monitor"], state_dict["best"]
 
     def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
         self._trained &= trainer.global_step > 0  # only the same Trainer goes on without a checkpoint

@@ -21,7 +21,10 @@ _MARKDOWN = re.compile(r"[^\w ]|_")
 
 
 class Sample(TypedDict):
-    """Something that a model wrote in validation; for a translator, with what it was given and how sure it was."""
+    """Something that a model wrote in validation; for a translator, with what it was given and how sure it was.
+
+    `seen_words` is how many of a language model's words occur in its training text, and how many it wrote.
+    """
 
     text: str
     source: NotRequired[str]
@@ -29,6 +32,7 @@ class Sample(TypedDict):
     confidence: NotRequired[float]
     words: NotRequired[list[Any]]
     alignment: NotRequired[list[tuple[int, int]]]
+    seen_words: NotRequired[tuple[int, int]]
 
 
 class Samples(Callback):
@@ -49,7 +53,8 @@ class Samples(Callback):
             with replacing(run.folder / SAMPLES_FILE) as file:
                 file.write(json.dumps({"step": trainer.global_step, "samples": samples}).encode())
         if callbacks_of(trainer, Progress) and "source" not in samples[0]:
-            say(f"Generated   {samples[0]['text']!r}")
+            seen = "  ({} of {} words occur in training)".format(*counts) if (counts := samples[0].get("seen_words")) else ""
+            say(f"Generated   {samples[0]['text']!r}{seen}")
 
 
 def _log(logger: Any, samples: list[Any], step: int) -> None:

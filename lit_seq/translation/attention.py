@@ -10,6 +10,7 @@ from lit_seq.batch import EOS, Batch
 from lit_seq.errors import require
 from lit_seq.layers.attention import CrossAttention
 from lit_seq.networks.modes import inference
+from lit_seq.tokenization.columns import source_lines
 from lit_seq.tokenization.frames import Direction
 from lit_seq.tokenization.segments import as_lines, one_line
 from lit_seq.translation.languages import towards
@@ -32,7 +33,9 @@ def attention_to_source(model: "Translator", source: str, target: str, to: str |
     """See `Translator.attention`. The fast kernels keep no weights, so they are computed again beside them."""
     modules = [module for module in model.network.modules() if isinstance(module, CrossAttention)]
     require(modules, f"The network {type(model.network).__name__} has no attention that lit_seq can read. Try `align`.")
-    source, target = (one_line(text).strip() for text in as_lines([source, target], "(source, target)"))
+    require(not model.bound.source.factor_ids, "The attention of a model with factors cannot be read.")
+    texts = *source_lines([source], model.bound.source, "source"), *as_lines([target], "target")
+    source, target = (one_line(text).strip() for text in texts)
     sources = towards(model.bound, Direction(to)).framed(model.bound.source.encode([source])[0])
     targets = [*model.bound.target.encode([target])[0], EOS]
     require(max(len(sources), len(targets)) <= MAX_TOKENS, f"A side has over {MAX_TOKENS:,} tokens. Split the pair.")

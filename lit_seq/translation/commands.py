@@ -1,9 +1,11 @@
 """The commands `translate`, `align`, `compare` and `export`."""
 
 import argparse
+import contextlib
 import itertools
 import os
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +23,14 @@ from lit_seq.cli.arguments import (
     load_model,
 )
 from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
+from lit_seq.cli.tables import in_blocks, input_table, table_lines
+from lit_seq.tables import beside
 from lit_seq.errors import require
 from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
 from lit_seq.scoring.shading import Shaded
 from lit_seq.terminal import Styled, printable
 
+_Search = Callable[[list[Any]], list[Any]]
 _SEARCH: dict[str, tuple[type, str]] = {  # the arguments of `lit_seq.Search`, which holds their defaults
     "beam": (int, "the search's width; 1 is greedy (default: 5)"),
     "nbest": (int, "give the N best translations of each line, best first"),
@@ -47,6 +52,7 @@ _SEARCH: dict[str, tuple[type, str]] = {  # the arguments of `lit_seq.Search`, w
     "seed": (int, "make the draws repeatable"),
 }
 _SIGNIFICANT = 0.05
+_TITLES = {"bleu": "BLEU", "chrf": "chrF", "exact": "Exact", "cer": "CER"}
 
 
 def add_commands(commands: Commands) -> None:
@@ -57,7 +63,15 @@ def add_commands(commands: Commands) -> None:
     add_input(command)
     add_output(command)
     add_direction(command)
-    command.add_argument("--format", choices=["text", "jsonl"], default="text", help="jsonl adds the scores")
+    command.add_argument(
+        "--format",
+        choices=["text", "jsonl", "tsv", "csv"],
+        default="text",
+        help="jsonl adds the scores; tsv and csv write a table back, with a column `output`",
+    )
+    command.add_argument(
+        "--column", action="append", metavar="NAME", help="read a table's column; by default a model's own several"
+    )
     for name, (kind, meaning) in _SEARCH.items():
         value = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind, "TEXT")}
         flag = f"--{name.replace('_', '-')}"
@@ -72,7 +86,7 @@ def add_commands(commands: Commands) -> None:
     add_output(command)
     add_direction(command)
 
-    purpose = "Give BLEU and chrF of several outputs, and test each against the first."
+    purpose = "Give BLEU, chrF, exact match and CER of outputs, and test each against the first."
     command = add_command(commands, "compare", purpose, _compare)
     command.add_argument("systems", nargs="*", metavar="FILE", help="the outputs; the first is the baseline")
     add_groups(command, "FILE")
@@ -125,21 +139,68 @@ def _text_settings(options: argparse.Namespace) -> dict[str, Any]:
 def _translate(options: argparse.Namespace) -> None:
     require(not (options.prefix and options.prefixes), "Give --prefix or --prefixes, not both.")
     blocks, paths = input_blocks(options), [options.model, *options.partners]
-    prefixes = options.prefixes and read_lines(options.prefixes, options.encoding, longest=MAX_INPUT_LINE)
     highlights = options.output in (None, "-") and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     with output_lines(options.output, options.input, options.prefixes, options.glossary, *paths) as write:
         settings = given(options, *_SEARCH) | _text_settings(options)
         models = [load_model(options, "translate", path) for path in paths]
-        model = lit_seq.Ensemble(models) if options.partners else models[0]
-        for lines in itertools.chain([[]], blocks):  # an empty block checks the options before any input is awaited
-            if prefixes:
-                settings["prefix"] = list(itertools.islice(prefixes, len(lines)))
-                require(len(settings["prefix"]) == len(lines), f"{options.prefixes} has fewer lines than the input.")
-            found = model.search(lines, **settings)
-            if options.format == "text":
-                found = [_as_text(each, highlights) for best in found for each in best.get("nbest", [best])]
-            write(found)
-        require(not any(map(str.strip, prefixes or ())), f"{options.prefixes} has more lines than the input.")
+        model, own = lit_seq.Ensemble(models) if options.partners else models[0], models[0].bound.source.columns
+        with _searching(model, settings, options) as search:
+            if not (columns := options.column or own):
+                require(options.format in ("text", "jsonl"), f"--format {options.format} needs --column NAME.")
+                results = (_written(found, options.format, highlights) for found in map(search, blocks))
+            else:
+                needed = ", ".join(own) or "one column"
+                require(len(columns) == (len(own) or 1), f"This model reads {needed}. Give --column once for each.")
+                results = _translate_table(search, columns, options, highlights)
+            for lines in results:
+                write(lines)
+
+
+@contextlib.contextmanager
+def _searching(model: Any, settings: dict[str, Any], options: argparse.Namespace) -> Iterator[_Search]:
+    """Yield what translates the input's next lines, each with its line of `--prefixes`."""
+    prefixes = options.prefixes and read_lines(options.prefixes, options.encoding, longest=MAX_INPUT_LINE)
+
+    def search(lines: list[Any]) -> list[Any]:
+        if prefixes:
+            settings["prefix"] = list(itertools.islice(prefixes, len(lines)))
+            require(len(settings["prefix"]) == len(lines), f"{options.prefixes} has fewer lines than the input.")
+        return model.search(lines, **settings)
+
+    search([])  # which checks the options before any input is awaited
+    yield search
+    require(not any(map(str.strip, prefixes or ())), f"{options.prefixes} has more lines than the input.")
+
+
+def _translate_table(
+    search: _Search, columns: list[str], options: argparse.Namespace, highlights: bool
+) -> Iterator[list[Any]]:
+    with input_table(options, columns, bare=not options.column) as table:
+        blocks = (
+            (rows, search([cells if len(cells) > 1 else cells[0] for cells in map(table.texts, rows)]))
+            for rows in in_blocks(table.rows)
+        )
+        if options.format in ("text", "jsonl"):
+            yield from (_written(found, options.format, highlights) for _, found in blocks)
+            return
+        added = {"output": "text"}
+        added |= {"score": "score"} if options.nbest else {}
+        added |= {"confidence": "confidence"} if options.confidence else {}
+        records = (
+            [
+                beside(row, {name: each[key] for name, key in added.items()})
+                for row, best in zip(rows, found, strict=True)
+                for each in best.get("nbest", [best])
+            ]
+            for rows, found in blocks
+        )
+        yield from table_lines(records, beside(dict.fromkeys(table.header), added), options.format)
+
+
+def _written(found: list[Any], form: str, highlights: bool) -> list[Any]:
+    if form == "jsonl":
+        return found
+    return [_as_text(each, highlights) for best in found for each in best.get("nbest", [best])]
 
 
 def _align(options: argparse.Namespace) -> None:
@@ -192,14 +253,18 @@ def _comparison(rows: dict[str, Any], signatures: dict[str, str], form: str, uni
         ]
     names = [printable(name).replace("\n", "\\n") for name in rows]
     width = max(map(len, [*names, unit]))
-    cells = [["  BLEU", "  chrF"], *([_cell(*each[-3:]) for each in row.values()] for row in rows.values())]
-    table = [f"{name:{width}}  {bleu:25}  {chrf}" for name, (bleu, chrf) in zip([unit, *names], cells, strict=True)]
-    return [*table, "", legend, f"BLEU  {signatures['bleu']}", f"chrF  {signatures['chrf']}"]
+    table = []
+    for first, second in (("bleu", "chrf"), ("exact", "cer")):
+        cells = [[f"  {_TITLES[first]}", f"  {_TITLES[second]}"]]
+        cells += [[_cell(*row[key][-3:], 2 if first == "bleu" else 4) for key in (first, second)] for row in rows.values()]
+        lines = [f"{name:{width}}  {one:25}  {other}" for name, (one, other) in zip([unit, *names], cells, strict=True)]
+        table.append([*lines, ""])
+    return [*table[0], *table[1], legend, f"BLEU  {signatures['bleu']}", f"chrF  {signatures['chrf']}"]
 
 
-def _cell(score: float, spread: float | None, p: float | None) -> str:
+def _cell(score: float, spread: float | None, p: float | None, decimals: int) -> str:
     test = "" if p is None else f"  p {p:.3f}" + "*" * (p < _SIGNIFICANT)
-    return f"{score:6.2f}{'' if spread is None else f' ± {spread:.2f}'}{test}"
+    return f"{score:6.{decimals}f}{'' if spread is None else f' ± {spread:.{decimals}f}'}{test}"
 
 
 def _export(options: argparse.Namespace) -> None:

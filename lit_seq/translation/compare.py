@@ -1,12 +1,12 @@
-"""BLEU and chrF of several systems' outputs, and whether they differ by more than chance."""
+"""The scores of several systems' outputs, and whether they differ by more than chance."""
 
 import os
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sacrebleu.metrics.base import Metric
 from sacrebleu.significance import estimate_ci
 
 from lit_seq.errors import require, require_at_most, require_positive
@@ -14,6 +14,7 @@ from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
 from lit_seq.readers.stray_tables import warn_if_table
 from lit_seq.scoring.bleu import line_statistics, make_metrics, score_of, without_blanks
 from lit_seq.scoring.groups import Spread, spreads
+from lit_seq.scoring.strings import STRING_SCORES, string_score, string_statistics
 from lit_seq.tokenization.segments import as_lines
 
 Text = str | os.PathLike[str] | Sequence[str]
@@ -30,7 +31,7 @@ class Estimate(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """Each system's `bleu` and `chrf`, and sacreBLEU's signature for each of the two."""
+    """Each system's `bleu`, `chrf`, `exact` and `cer`, and for each of those a signature that says how it is computed."""
 
     systems: dict[str, dict[str, Estimate]]
     signatures: dict[str, str]
@@ -63,14 +64,12 @@ def compare(
     seed = None if chosen.lower() == "none" else int(chosen)
 
     comparison = Comparison({name: {} for name in systems}, {})
-    for key, metric in make_metrics(by_line, bleu_tokenizer, lowercase).items():
-        statistics = np.stack([line_statistics(metric, output, by_line) for output in outputs])
-        for name, estimate in zip(systems, _paired_bootstrap(metric, statistics, samples, seed), strict=True):
+    for key, metric in _metrics(by_line, bleu_tokenizer, lowercase).items():
+        statistics = np.stack([metric.statistics(output) for output in outputs])
+        for name, estimate in zip(systems, _paired_bootstrap(metric.score, statistics, samples, seed), strict=True):
             comparison.systems[name][key] = estimate
-        signature = metric.get_signature()
-        signature.update("seed", str(seed).lower())
-        signature.update("bs", samples)
-        comparison.signatures[key] = str(signature)
+        counted, settings = metric.signature.split("|", 1)
+        comparison.signatures[key] = f"{counted}|bs:{samples}|seed:{str(seed).lower()}|{settings}"
     return comparison
 
 
@@ -82,7 +81,7 @@ def compare_groups(
     lowercase: bool = False,
     encoding: str | None = None,
 ) -> tuple[dict[str, dict[str, Spread]], dict[str, str]]:
-    """Return each group's `bleu` and `chrf`, tested against the first group's by Welch's t-test, and their signatures.
+    """Return each group's scores, tested against the first group's by Welch's t-test, and their signatures.
 
     Args:
         groups: Each group's name, and the outputs of runs that differ in their seed. The others are as in `compare`.
@@ -92,24 +91,42 @@ def compare_groups(
     members = {f"output {n} of {name}": text for name, texts in groups.items() for n, text in enumerate(texts, 1)}
     outputs, by_line = _read_aligned(members, references, encoding)
     found, signatures = {name: dict[str, Spread]() for name in groups}, {}
-    for key, metric in make_metrics(by_line, bleu_tokenizer, lowercase).items():
-        scores = (score_of(metric, line_statistics(metric, output, by_line).sum(0)) for output in outputs)
+    for key, metric in _metrics(by_line, bleu_tokenizer, lowercase).items():
+        scores = (metric.score(metric.statistics(output).sum(0)) for output in outputs)
         for name, spread in zip(
             groups, spreads([[next(scores) for _ in each] for each in groups.values()]), strict=True
         ):
             found[name][key] = spread
-        signatures[key] = str(metric.get_signature())
+        signatures[key] = metric.signature
     return found, signatures
 
 
-def _paired_bootstrap(metric: Metric, statistics: np.ndarray, samples: int, seed: int | None) -> Iterator[Estimate]:
+class _Metric(NamedTuple):
+    """What gives an output's counts (N, C), what makes a score of their sum, and how that is done."""
+
+    statistics: Callable[[Sequence[str]], np.ndarray]
+    score: Callable[[np.ndarray], float]
+    signature: str
+
+
+def _metrics(references: list[Sequence[str]], bleu_tokenizer: str | None, lowercase: bool) -> dict[str, _Metric]:
+    metrics = {
+        key: _Metric(partial(line_statistics, each, references=references), partial(score_of, each), str(each.get_signature()))
+        for key, each in make_metrics(references, bleu_tokenizer, lowercase).items()
+    }
+    of_strings = partial(string_statistics, references=references, lowercase=lowercase)
+    signature = "|".join(metrics["bleu"].signature.split("|")[:2])  # the number of references, and the case
+    return metrics | {key: _Metric(of_strings, partial(string_score, key), signature) for key in STRING_SCORES}
+
+
+def _paired_bootstrap(score: Callable[[np.ndarray], float], statistics: np.ndarray, samples: int, seed: int | None) -> Iterator[Estimate]:
     """Yield each system's estimate from `statistics` (systems, N, C), with sacreBLEU's draws, one set at a time."""
     random, lines = np.random.default_rng(seed), statistics.shape[1]
     resampled = np.empty((len(statistics), samples))
     for sample in range(samples):
         times_drawn = np.bincount(random.choice(lines, lines), minlength=lines).astype(float)
-        resampled[:, sample] = [score_of(metric, counts) for counts in times_drawn @ statistics]
-    scores = [score_of(metric, counts) for counts in statistics.sum(1)]
+        resampled[:, sample] = [score(counts) for counts in times_drawn @ statistics]
+    scores = [score(counts) for counts in statistics.sum(1)]
 
     def p_value(system: int) -> float:
         if scores[system] == scores[0]:  # sacreBLEU would call no difference a significant one
@@ -119,8 +136,8 @@ def _paired_bootstrap(metric: Metric, statistics: np.ndarray, samples: int, seed
         # A few lines hardly vary when resampled. Chance alone lets one system win them all this often.
         return max((by_chance + 1) / (samples + 1), 2.0 ** (1 - lines))
 
-    for system, score in enumerate(scores):
-        yield Estimate(score, float(estimate_ci(resampled[system])[1]), p_value(system) if system else None)
+    for system, value in enumerate(scores):
+        yield Estimate(value, float(estimate_ci(resampled[system])[1]), p_value(system) if system else None)
 
 
 def _read_aligned(

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from lit_seq.errors import require
 from lit_seq.layers.block import Shape
+from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Softmax
 from lit_seq.layers.stack import Stack
 from lit_seq.part import public_name
@@ -30,6 +31,8 @@ def spec_of(model: Task) -> Any:
         f"{only}, not the network {type(network).__name__}.",
     )
     require(type(head) is Softmax, f"{only}, not the head {type(head).__name__}.")
+    is_looked_up = type(model.embeddings)._look_up is Embeddings._look_up and not vocabulary.source.factor_ids
+    require(is_looked_up, "CTranslate2 cannot take composed vectors or factors. Share the model with --to checkpoint.")
     specs, translates = import_ctranslate2().specs, kind == "lit_seq.Transformer"
     stack = network.decoder if translates else network.stack
     settings = _settings(network.shape, stack)

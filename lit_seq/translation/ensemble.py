@@ -29,7 +29,9 @@ from lit_seq.seeds import seed_from
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.translation.steppers import EnsembleStepper, TranslationStepper
 from lit_seq.translation.text.alignment import Link
-from lit_seq.translation.text.editor import Editor, TextOptions
+from lit_seq.translation.text.editor import TextOptions
+from lit_seq.translation.text.rows import editor_for
+from lit_seq.tokenization.columns import source_lines
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.transformer_stepper import TransformerStepper
 from lit_seq.translation.translating import SEARCH_TOKENS, Request, Translation, texts_of, translate_lines
@@ -78,7 +80,8 @@ class Ensemble:
     def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
         """See `Translator.search`."""
         text = TextOptions.take(options)
-        search, lines, editor = Search(beam, **options), as_lines(lines), Editor(self._vocabulary, self._force, text)
+        search, editor = Search(beam, **options), editor_for(self._vocabulary, self._force, text)
+        lines = source_lines(lines, self._vocabulary.source)
 
         def measure(target: list[int], source: list[int]) -> Tensor:
             return torch.cat([sample_log_probs(model, target, source, search.seed) for model in self._models])
@@ -101,7 +104,7 @@ class Ensemble:
         self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: Any
     ) -> list[list[Link]]:
         """See `Translator.align`."""
-        editor = Editor(self._vocabulary, self._force, TextOptions(to=to, **direction))
+        editor = editor_for(self._vocabulary, self._force, TextOptions(to=to, **direction))
         return editor.align(as_lines(sources, "sources"), as_lines(targets, "targets"))
 
     def add_agreement(

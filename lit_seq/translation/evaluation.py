@@ -1,4 +1,4 @@
-"""BLEU and chrF of a validation or test split, which may hold several sets and directions."""
+"""BLEU, chrF, exact match and the character error rate of a validation or test split, which may hold several sets and directions."""
 
 import statistics
 import unicodedata
@@ -8,17 +8,31 @@ from lit_seq.batch import Example
 from lit_seq.data.directions import score_prefixes
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.ranks import gather
-from lit_seq.scoring.bleu import TranslationScores, score_translations
+from lit_seq.scoring.bleu import bleu_tokenizer_for, make_bleu, score_translations, without_blanks
+from lit_seq.scoring.strings import STRING_SCORES, string_score, string_statistics
 from lit_seq.tokenization.frames import Direction
 
-_SCORES = ("bleu", "chrf")
+SCORES = ("bleu", "chrf", *STRING_SCORES)
 _TRANSLATED_AT_ONCE = 512
+_JUDGED = 1000
 
 
 def own_scores(data: ParallelDataModule) -> list[str]:
     """Return the names of the scores that the validation sets have for themselves, such as `de-en_bleu`."""
     prefixes = dict.fromkeys(filter(None, score_prefixes(data.sections("valid"))))
-    return [f"{prefix}_{score}" for prefix in prefixes for score in _SCORES]
+    return [f"{prefix}_{score}" for prefix in prefixes for score in SCORES]
+
+
+def can_bleu_move(data: ParallelDataModule) -> bool:
+    """Whether one validation reference in twenty has four words. Without such runs, BLEU is 0 whatever is written."""
+
+    def judge() -> bool:
+        examples = data.examples("valid")
+        references = [texts[1] for texts in examples[:: 1 + len(examples) // _JUDGED]]
+        tokenize = make_bleu(data.bleu_tokenizer or bleu_tokenizer_for(references)).tokenizer
+        return 20 * sum(len(tokenize(text).split()) >= 4 for text in references) >= len(references)
+
+    return data.once("can BLEU move", judge)
 
 
 class Evaluation:
@@ -46,7 +60,7 @@ class Evaluation:
         self._waiting = []
 
     def finish(self) -> tuple[dict[str, float], str]:
-        """Return the scores over all ranks, and BLEU's signature. `bleu` and `chrf` are means over the sets."""
+        """Return the scores over all ranks, and BLEU's signature. Those without a prefix are means over the sets."""
         self.translate_waiting()
         prefixes, sets = score_prefixes(self._sections), dict[str, list[tuple[Example, str]]]()
         for example, text in sorted(pair for of_rank in gather(self._translated) for pair in of_rank):
@@ -54,16 +68,18 @@ class Evaluation:
         found = {prefix: self._score(translated) for prefix, translated in (sets or {"": []}).items()}
         forwards = {prefix for prefix, each in zip(prefixes, self._sections, strict=True) if not each.is_reverse}
         given = [each for prefix, each in found.items() if prefix in forwards] or list(found.values())
-        scores = {name: statistics.fmean(getattr(each, name) for each in given) for name in _SCORES}
+        scores = {name: statistics.fmean(of_set[name] for of_set, _ in given) for name in SCORES}
         for prefix in filter(None, found):
-            scores |= {f"{prefix}_{name}": getattr(found[prefix], name) for name in _SCORES}
-        return scores, " and ".join(dict.fromkeys(each.signature for each in found.values()))
+            scores |= {f"{prefix}_{name}": value for name, value in found[prefix][0].items()}
+        return scores, " and ".join(dict.fromkeys(signature for _, signature in found.values()))
 
-    def _score(self, translated: list[tuple[Example, str]]) -> TranslationScores:
+    def _score(self, translated: list[tuple[Example, str]]) -> tuple[dict[str, float], str]:
         tokenizer = self._data.tokenizers[-1]
         references = [
             [unicodedata.normalize("NFC", tokenizer.join_subwords(line)) for line in example.references]
             for example, _ in translated
         ]
         texts = [text for _, text in translated]
-        return score_translations(texts, references, self._data.bleu_tokenizer, tokenizer.lowercase)
+        bleu, chrf, signature = score_translations(texts, references, self._data.bleu_tokenizer, tokenizer.lowercase)
+        counts = string_statistics(texts, without_blanks(references), tokenizer.lowercase).sum(0)
+        return {"bleu": bleu, "chrf": chrf} | {name: string_score(name, counts) for name in STRING_SCORES}, signature

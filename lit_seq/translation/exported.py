@@ -19,7 +19,9 @@ from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.alignment import Link
-from lit_seq.translation.text.editor import Editor, TextOptions
+from lit_seq.translation.text.editor import TextOptions
+from lit_seq.translation.text.rows import editor_for
+from lit_seq.tokenization.columns import source_lines
 from lit_seq.translation.translating import Request, Translation, texts_of, translate_lines
 
 VOCABULARY_FILE = "lit_seq.json"
@@ -54,11 +56,11 @@ class ExportedTranslator:
         )
         try:
             self._adds_end = json.loads((folder / "config.json").read_bytes())["add_source_eos"]
-            self._vocabulary = Vocabulary.from_json((folder / VOCABULARY_FILE).read_bytes())
+            self.bound = Vocabulary.from_json((folder / VOCABULARY_FILE).read_bytes())
             self._engine = engine(str(folder), device.type, device_index=device.index or 0, **workers)
         except (OSError, RuntimeError, ValueError, KeyError, TypeError, MemoryError) as error:
             raise UserError(f"{folder} is damaged ({error}). Export the model again.") from None
-        source, target, architecture = self._vocabulary.source, self._vocabulary.target, self._vocabulary.architecture
+        source, target, architecture = self.bound.source, self.bound.target, self.bound.architecture
         self._source, self._target = (
             each.tokens if architecture else distinct_tokens(each) for each in (source, target)
         )
@@ -78,7 +80,7 @@ class ExportedTranslator:
 
     def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
         """See `Translator.search`."""
-        editor = Editor(self._vocabulary, self._force, TextOptions.take(options))
+        editor = editor_for(self.bound, self._force, TextOptions.take(options))
         search, usual = Search(beam, **options), Search()
         lacking = [name for name in options if name not in _OPTIONS and options[name] != getattr(usual, name)]
         require(not lacking, f"An exported model cannot search with {', '.join(lacking)}. Use its checkpoint.")
@@ -115,13 +117,13 @@ class ExportedTranslator:
             results = [each.result() for each in started]
             return [list(map(hypothesis, result.hypotheses, result.scores)) for result in results]
 
-        return translate_lines(lines, editor, search, find)
+        return translate_lines(source_lines(lines, self.bound.source), editor, search, find)
 
     def align(
         self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: Any
     ) -> list[list[Link]]:
         """See `Translator.align`."""
-        editor = Editor(self._vocabulary, self._force, TextOptions(to=to, **direction))
+        editor = editor_for(self.bound, self._force, TextOptions(to=to, **direction))
         return editor.align(as_lines(sources, "sources"), as_lines(targets, "targets"))
 
     def _spell(self, source: list[int]) -> list[str]:

@@ -20,7 +20,7 @@ class TranslationStepper:
         self, embeddings: Embeddings, network: EncoderDecoder, head: Head, source: Tensor, mask: Tensor
     ) -> None:
         self._embeddings, self._network, self._head = embeddings, network, head
-        self._memory = map_state(Tensor.contiguous, network.encode(embeddings.of_source(source), mask))
+        self._memory = map_state(Tensor.contiguous, network.encode(*embeddings.for_encoder(source, mask)))
         self._state: State = None
         self._shape = (len(source), 1)
 

@@ -99,10 +99,10 @@ def _encoded(embeddings: Embeddings, network: Transformer, source: Tensor, mask:
     """Encode a few sentences at a time on the CPU, so that the encoder's own values take little memory."""
     rows = max(1, _ENCODED_AT_ONCE // source.shape[1]) if takes_cpu_path(source.device) else len(source)
     parts = zip(source.split(rows), mask.split(rows), strict=True)
-    layers = zip(*(network.encode(embeddings.of_source(ids), real).blocks for ids, real in parts), strict=True)
-    return Memory(
-        [(torch.cat([each[0] for each in layer]), torch.cat([each[1] for each in layer])) for layer in layers], mask
-    )
+    memories = [network.encode(*embeddings.for_encoder(ids, real)) for ids, real in parts]
+    layers = zip(*(memory.blocks for memory in memories), strict=True)
+    blocks = [(torch.cat([each[0] for each in layer]), torch.cat([each[1] for each in layer])) for layer in layers]
+    return Memory(blocks, torch.cat([memory.mask for memory in memories]))
 
 
 def _joined(first: Tensor, second: Tensor, axis: int) -> Tensor:

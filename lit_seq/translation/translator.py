@@ -16,23 +16,26 @@ from lit_seq.decoding.options import MAX_WIDTH
 from lit_seq.errors import UserError, require, require_at_most, require_kind, require_positive
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head, Softmax
-from lit_seq.messages import say
+from lit_seq.messages import say, warn
 from lit_seq.networks.interfaces import EncoderDecoder, Output
 from lit_seq.networks.modes import inference
 from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import default
+from lit_seq.scoring.strings import STRING_SCORES
 from lit_seq.tasks.add_on import AddOn
-from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
+from lit_seq.tasks.next_token import NextTokenTask, Score, make_score, warn_of_unknown
 from lit_seq.tokenization.frames import Direction
 from lit_seq.tokenization.segments import as_lines, one_line
-from lit_seq.tokenization.tagged import untagged
+from lit_seq.tokenization.tagged import Tagged
+from lit_seq.tokenization.columns import source_lines
+from lit_seq.readers.joined import SEPARATOR
 from lit_seq.training.samples import Sample
 from lit_seq.translation.attention import Attention, attention_to_source
 from lit_seq.translation.back_translation import with_generated_sources
 from lit_seq.translation.ensemble import Ensemble
-from lit_seq.translation.evaluation import Evaluation, own_scores
+from lit_seq.translation.evaluation import SCORES, Evaluation, can_bleu_move, own_scores
 from lit_seq.translation.head_start import can_take_head_start, give_head_start
 from lit_seq.translation.languages import towards
 from lit_seq.translation.swapped import warn_if_swapped
@@ -64,7 +67,7 @@ class Translator(NextTokenTask):
     network: EncoderDecoder
     data: ParallelDataModule
     monitor = "val_bleu"
-    scores = (*NextTokenTask.scores, "bleu", "chrf")
+    scores = (*NextTokenTask.scores, *SCORES)
     reads = (ParallelDataModule,)
     back_translates = True
     next_command = "translate {model} -i FILE"
@@ -93,7 +96,7 @@ class Translator(NextTokenTask):
 
     def forward(self, batch: Batch, state: State = None) -> Output:
         assert batch.source is not None and batch.source_mask is not None
-        memory = self.network.encode(self.embeddings.of_source(batch.source), batch.source_mask)
+        memory = self.network.encode(*self.embeddings.for_encoder(batch.source, batch.source_mask))
         return self.network.decode(self.embeddings.of_target(batch.inputs), memory, state, batch.mask)
 
     def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
@@ -107,7 +110,7 @@ class Translator(NextTokenTask):
         super().start_weights()
         network = self.network
         if self.head_start and type(network) is Transformer and can_take_head_start(network, self.embeddings):
-            tags = len(self.bound.source) - len(untagged(self.bound.source))
+            tags = len(source) - source.generated if isinstance(source := self.bound.source, Tagged) else 0
             give_head_start(network, self.embeddings, self.data.train_stores, self.data.selection.rows, tags)
 
     def start_run(self) -> None:
@@ -137,6 +140,7 @@ class Translator(NextTokenTask):
 
         Args:
             lines: The sources. A blank one gives a blank translation; one longer than any in training is split.
+                For a model of several columns: a data frame, or dicts, tuples or strings with tabs.
             beam: The width of the search; 1 is greedy.
             **options: Any others of `lit_seq.Search`, such as `nbest`, `length_penalty` or `confidence`, and these:
 
@@ -175,7 +179,7 @@ class Translator(NextTokenTask):
         **direction: str,
     ) -> list[Score]:
         """Return how likely each target is, given its source; with `confidence`, also in passes with dropout."""
-        sides = [as_lines(sources, "sources"), as_lines(targets, "targets")]
+        sides = [source_lines(sources, self.bound.source, "sources"), as_lines(targets, "targets")]
         require(len(sides[0]) == len(sides[1]), f"There are {len(sides[0])} sources but {len(sides[1])} targets.")
         vocabulary = towards(self.bound, Direction(to, **direction))
         plain = [[one_line(line).strip() for line in lines] for lines in sides]
@@ -188,13 +192,14 @@ class Translator(NextTokenTask):
                 f"one side, and the limit for scoring is {MAX_SCORED_TOKENS:,}. Split it into sentences."
             )
         scores = {}
+        warn_of_unknown(vocabulary.target, plain[1], target_ids)
         with inference(self):
             for rows in length_batches(lengths, _SCORED_AT_ONCE):
                 batch = Batch.of([target_ids[row] for row in rows], [source_ids[row] for row in rows]).to(self.device)
                 output = self(batch)
                 lines = self.token_log_probs(batch, output.hidden)[0].split([len(target_ids[row]) for row in rows])
                 for place, row in enumerate(rows):
-                    scores[row] = make_score(lines[place].tolist())
+                    scores[row] = make_score(vocabulary.target, target_ids[row], lines[place].tolist())
                     for side, depths in output.depths.items():
                         length = len((source_ids if side == "source" else target_ids)[row])
                         scores[row].setdefault("depths", {})[side] = depths[place, :length].int().tolist()
@@ -219,15 +224,16 @@ class Translator(NextTokenTask):
         chosen = examples[:: -(-len(examples) // _SAMPLES)]
         with warnings.catch_warnings(action="ignore"), torch.autocast(self.device.type, enabled=False):
             sources = [source for source, *_ in chosen]
-            found = self.search(sources, self.valid_beam, confidence=True, alignment=True, **direction.given())
+            aligns = not self.bound.source.columns
+            found = self.search(sources, self.valid_beam, confidence=True, alignment=aligns, **direction.given())
         return [
             Sample(
-                source=source,
+                source=source.replace(SEPARATOR, " | "),
                 text=each["text"],
                 reference=reference,
                 confidence=each["confidence"],
                 words=each["words"],
-                alignment=each["alignment"],
+                alignment=each.get("alignment", []),
             )
             for (source, reference, *_), each in zip(chosen, found, strict=True)
         ]
@@ -239,6 +245,20 @@ class Translator(NextTokenTask):
     def scores_on(self, data: TextDataModule) -> tuple[str, ...]:
         assert isinstance(data, ParallelDataModule)
         return (*self.scores, *own_scores(data)) if data.has("train") else self.scores
+
+    def monitor_on(self, data: TextDataModule, asked: str | None) -> str:
+        assert isinstance(data, ParallelDataModule)
+        if (monitor := super().monitor_on(data, asked)) != "val_bleu" or can_bleu_move(data):
+            return monitor
+        cure = "Try --monitor val_exact or val_cer." if asked else "val_cer, the character error rate, picks best.ckpt."
+        warn(f"BLEU counts runs of four words, and hardly any validation reference has so many. {cure}")
+        return asked or "val_cer"
+
+    def shown_scores(self, monitor: str | None) -> tuple[str, ...]:
+        """Leave out what misleads: a word is right or wrong as a whole, and a sentence is hardly ever exact."""
+        is_of_strings = str(monitor).endswith(STRING_SCORES) or not can_bleu_move(self.data)
+        hidden = ("accuracy", "bleu", "chrf") if is_of_strings else STRING_SCORES
+        return tuple(name for name in self.scores_on(self.data) if not name.endswith(hidden) or f"val_{name}" == monitor)
 
     def start_evaluation(self) -> None:
         super().start_evaluation()
