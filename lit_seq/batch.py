@@ -13,10 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-EOS = 0
-"""Ends every line, stands before its first token, and fills padding. Only a mask says what is padding."""
-UNK = 1
-"""Stands for a token outside the vocabulary."""
+from lit_seq.special_ids import EOS
+from lit_seq.special_ids import UNK as UNK
 
 
 class Example(NamedTuple):

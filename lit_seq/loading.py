@@ -2,14 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
+if TYPE_CHECKING:
+    import torch
 
-from lit_seq.tasks.task import Task
+
+def is_exported(path: str | os.PathLike[str]) -> bool:
+    """Whether a path is a folder for CTranslate2, which runs without torch."""
+    return (Path(path).expanduser() / "model.bin").is_file()
 
 
-def load(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> Any:
+def load(path: str | os.PathLike[str], device: "torch.device | str" = "cpu") -> Any:
     """Return a trained model, ready to use.
 
     Args:
@@ -17,9 +21,10 @@ def load(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> An
             `hf:FOLDER` for a Hugging Face model.
         device: Where to put the model, such as `cuda`.
     """
-    folder = Path(path).expanduser()
-    if (folder / "model.bin").is_file():
+    if is_exported(path):
         from lit_seq.translation.exported import ExportedTranslator
 
-        return ExportedTranslator(folder, torch.device(device))
+        return ExportedTranslator(Path(path).expanduser(), str(device))
+    from lit_seq.tasks.task import Task
+
     return Task.load_from_checkpoint(path, device).eval()

@@ -6,14 +6,13 @@ import logging
 import sys
 import warnings
 
-from lightning.fabric.utilities.rank_zero import rank_zero_only
-from tqdm import tqdm
-
 from lit_seq.terminal import printable
 
 
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
         with contextlib.suppress(OSError):  # a log that cannot be written never ends a run
             tqdm.write(self.format(record), file=sys.stderr)
 
@@ -27,16 +26,25 @@ def _logger() -> logging.Logger:
     return logger
 
 
-@rank_zero_only
+def _is_first_rank() -> bool:
+    """An exported model runs without Lightning, and so without ranks."""
+    if "lightning" not in sys.modules:
+        return True
+    from lightning.fabric.utilities.rank_zero import rank_zero_only
+
+    return getattr(rank_zero_only, "rank", 0) == 0
+
+
 def say(text: str) -> None:
     """Tell the user what is going on. `logging.getLogger("lit_seq")` sets whether it shows."""
-    _logger().info(printable(text))
+    if _is_first_rank():
+        _logger().info(printable(text))
 
 
-@rank_zero_only
 def warn(text: str) -> None:
     """Tell the user of something that they may want to mend."""
-    warnings.warn(printable(text), stacklevel=3)
+    if _is_first_rank():
+        warnings.warn(printable(text), stacklevel=2)
 
 
 def counted(number: int, noun: str) -> str:

@@ -12,7 +12,6 @@ from typing import Any, TypeVar, cast
 
 import lit_seq
 from lit_seq.errors import UserError, require
-from lit_seq.seeds import own_randomness
 
 Description = dict[str, Any]
 T = TypeVar("T")
@@ -42,6 +41,8 @@ class Part:
         super().__setattr__(name, value)
 
     def _change(self, name: str, value: Any) -> None:
+        from lit_seq.seeds import own_randomness  # a tokenizer is a part, and must load without torch
+
         kind, arguments = type(self), self._arguments | {name: _kept(value, name)}
         is_read = name in vars(self) or (name in getattr(self, "_modules", ()) and hasattr(value, "forward"))
         if public_name(kind).startswith("lit_seq."):

@@ -1,5 +1,6 @@
 """The shipped recipes: `configs/<task>/<name>.yaml`, whose first line says what it is for."""
 
+import difflib
 from pathlib import Path
 
 from lit_seq.errors import UserError
@@ -24,4 +25,5 @@ def find_config(name: str) -> Path:
         return Path(name)
     if file := recipe_files().get(name.removesuffix(".yaml")):
         return file
-    raise UserError(f"--config {name} is neither a file nor a recipe. The recipes are {', '.join(recipe_files())}.")
+    nearest = ", ".join(difflib.get_close_matches(name, recipe_files(), 5, 0))
+    raise UserError(f"--config {name} is neither a file nor a recipe, such as {nearest}. `lit-seq recipes` lists them.")

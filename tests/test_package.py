@@ -12,7 +12,8 @@ from tests import toys
 
 PACKAGE = Path(lit_seq.__file__).parent
 CORE = [  # from the bottom up
-    {"batch", "errors", "files", "messages", "part", "ranks", "recipes", "seeds", "tables", "terminal"},
+    {"batch", "cores", "errors", "files", "messages", "part", "ranks", "recipes", "seeds", "special_ids", "tables"}
+    | {"terminal"},
     {"readers", "kernels"},
     {"tokenization", "networks"},
     {"layers", "optim"},
@@ -27,6 +28,8 @@ LEVEL = {name: level for level, names in enumerate(CORE) for name in names}
 JOBS = {  # each with the other jobs that it uses
     "translation": {"cleaning"},
     "language_model": set(),
+    "serving": {"translation"},
+    "sharing": {"translation"},
     "pretrained": set(),
     "embedding": set(),
     "cleaning": set(),

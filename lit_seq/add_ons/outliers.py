@@ -1,6 +1,5 @@
 """Outlier exposure: Hendrycks et al. 2019, "Deep Anomaly Detection with Outlier Exposure"."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -18,7 +17,6 @@ from lit_seq.readers.corpus import open_text
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.task import Task
 
-_MOST_HELD_OUT = 10_000  # tokens
 _TOKENS_AT_ONCE = 1024
 
 
@@ -31,11 +29,10 @@ class OutlierExposure(AddOn):
         toward: The `uniform` distribution, or the `base_rates` of the tokens in the training text.
         length: The tokens in a segment of that text. Each is drawn at random, and read from a fresh state.
         share: The outlier tokens for each training token.
-        valid: More such text, on which validation logs `val_exposure`. Without it, the end of `text` is held out.
+        valid: More such text, on which validation logs `val_exposure`.
     """
 
     name = "exposure"
-    scores = ("exposure",)
 
     def __init__(
         self,
@@ -51,33 +48,23 @@ class OutlierExposure(AddOn):
         require_positive(length=length, share=share)
         require_choice("toward", toward, "uniform", "base_rates")
         self.text, self.weight, self.toward, self.length, self.share = text, weight, toward, length, share
-        self.valid = valid
+        self.valid, self.scores = valid, ("exposure",) if valid else ()
 
     def check(self, task: Task) -> None:
         require(isinstance(task.network, Backbone), "OutlierExposure is for language models.")
 
-    def _ids(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
-        """Return the outliers to train on, and the segments (B, T) to validate on."""
-
-        def read(spec: str | Path | list[str]) -> np.ndarray:
+    def _ids(self, task: Task, spec: str | Path | list[str]) -> np.ndarray:
+        def read() -> np.ndarray:
             text = TrainingText(open_text(spec, task.data.encoding), False, True, 0, task.data.threads)
             (store,) = text.encode(task.bound.tokenizers)
             require(len(store.ids) > self.length, f"{text.name} is shorter than one segment of {self.length} tokens.")
             return store.ids
 
-        def split() -> tuple[np.ndarray, np.ndarray]:
-            ids = read(self.text)
-            if self.valid is not None:
-                valid = read(self.valid)
-                return ids, valid[: len(valid) - len(valid) % self.length].reshape(-1, self.length)
-            held = min(_MOST_HELD_OUT, max(1, len(ids) // 20 // self.length) * self.length, len(ids) - self.length - 1)
-            held -= held % self.length if held > self.length else 0
-            return ids[: len(ids) - held], ids[len(ids) - held :].reshape(max(1, held // self.length), -1)
-
-        return task.data.once(("outliers", self, *task.bound.tokenizers), split)
+        return task.data.once(("outliers", self, spec is self.text, *task.bound.tokenizers), read)
 
     def start_run(self, task: Task) -> None:
-        self._ids(task)  # so that a fault shows now
+        for spec in (self.text, self.valid or self.text):  # so that a fault shows now
+            self._ids(task, spec)
         self._counts = torch.tensor(task.bound.counts)
 
     def _losses(self, task: Task, segments: np.ndarray, read: Callable[[Batch], Output]) -> Tensor:
@@ -86,16 +73,16 @@ class OutlierExposure(AddOn):
         return self.cross_entropy(task.head.log_probs(hidden.flatten(0, 1)), self._counts)
 
     def penalty(self, step: Step) -> Tensor:
-        rows, (ids, _) = max(1, round(self.share * step.batch.tokens / self.length)), self._ids(step.task)
+        rows, ids = max(1, round(self.share * step.batch.tokens / self.length)), self._ids(step.task, self.text)
         segments = ids[torch.randint(len(ids) - self.length, (rows, 1)).numpy() + np.arange(self.length)]
         return self.weight * step.batch.tokens * self._losses(step.task, segments, step.task.training_pass).mean()
 
     def evaluate(self, task: Task, split: str) -> dict[str, float]:
         """Only in `fit`, since a trained model does without its outliers."""
-        if task.trainer.state.fn != "fit":
+        if not self.valid or task.trainer.state.fn != "fit":
             return {}
-        if not (segments := self._ids(task)[1]).size:
-            return {"exposure": math.nan}
+        ids = self._ids(task, self.valid)
+        segments = ids[: len(ids) - len(ids) % self.length].reshape(-1, self.length)
         parts = np.array_split(segments, min(len(segments), -(-segments.size // _TOKENS_AT_ONCE)))
         with inference(task):
             return {"exposure": torch.cat([self._losses(task, part, task) for part in parts]).mean().item()}

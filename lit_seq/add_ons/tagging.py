@@ -8,11 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lit_seq.batch import EOS, Batch
+from lit_seq.batch import Batch
 from lit_seq.errors import require, require_not_negative, require_positive
 from lit_seq.networks.interfaces import Backbone
 from lit_seq.networks.modes import inference
 from lit_seq.readers.conll import read_tagged
+from lit_seq.special_ids import EOS
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.checkpoint import text_from_tensor, text_to_tensor
 from lit_seq.tasks.task import Task

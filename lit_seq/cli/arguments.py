@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import lit_seq
 from lit_seq.errors import UserError, require
 from lit_seq.files import is_pretrained, is_url, local_path, no_such_model
+from lit_seq.loading import is_exported
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 Run = Callable[[argparse.Namespace], None]
@@ -36,18 +37,22 @@ def load_model(options: argparse.Namespace, method: str, path: str | None = None
     """Load the command's model, or that at `path`. It must have `method`."""
     path = path or options.model
     require(is_url(path) or is_pretrained(path) or local_path(path).exists(), no_such_model(path))
+    model = lit_seq.load(path, options.device if is_exported(path) else _torch_device(options.device))
+    require(hasattr(model, method), f"{path} holds a {type(model).__name__}, which cannot {options.command}.")
+    return model
+
+
+def _torch_device(name: str) -> str:
     for cache in _KERNEL_CACHES:
         os.environ.setdefault(cache, "64")
     import torch
 
-    device = options.device if options.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+    device = name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
     try:
         torch.empty(1, device=device)
     except (RuntimeError, AssertionError, ImportError):
         raise UserError(f"--device {device} is not available here. Try --device cpu.") from None
-    model = lit_seq.load(path, device)
-    require(hasattr(model, method), f"{path} holds a {type(model).__name__}, which cannot {options.command}.")
-    return model
+    return device
 
 
 def add_encoding(command: argparse.ArgumentParser) -> None:

@@ -22,6 +22,9 @@ from lit_seq.errors import RunError, UserError, causes, is_out_of_memory, requir
 _COMMANDS = (  # the modules whose `add_commands` make up the program
     "cli.training",
     "translation.commands",
+    "translation.compare_command",
+    "serving.commands",
+    "sharing.commands",
     "language_model.commands",
     "cli.score",
     "embedding.commands",

@@ -8,9 +8,9 @@ from typing import Any
 
 from lit_seq.cli.arguments import DIRECTION, Commands, add_direction, add_model_command, given, load_model
 from lit_seq.cli.streams import add_input, add_output, file_blocks, input_blocks, output_lines
+from lit_seq.cli.tables import in_blocks, input_table, table_lines
 from lit_seq.errors import UserError, require
 from lit_seq.tables import beside
-from lit_seq.cli.tables import in_blocks, input_table, table_lines
 
 
 def add_commands(commands: Commands) -> None:

@@ -29,9 +29,12 @@ def input_table(options: argparse.Namespace, wanted: Sequence[str], bare: bool =
         yield open_columns(options.input, wanted, options.encoding, bare=bare)
         return
     with tempfile.TemporaryDirectory() as folder:
-        with contextlib.nullcontext(sys.stdin.buffer) if is_standard else Path(options.input).open("rb") as stream:
-            with (file := Path(folder, "the input")).open("wb") as copy:
-                shutil.copyfileobj(stream, copy)
+        file = Path(folder, "the input")
+        with (
+            contextlib.nullcontext(sys.stdin.buffer) if is_standard else Path(options.input).open("rb") as stream,
+            file.open("wb") as copy,
+        ):
+            shutil.copyfileobj(stream, copy)
         yield open_columns(file, wanted, options.encoding, "The input", bare)
 
 

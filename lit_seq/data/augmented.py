@@ -7,8 +7,9 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor
 
-from lit_seq.batch import EOS, pad
+from lit_seq.batch import pad
 from lit_seq.data.store import TokenStore
+from lit_seq.special_ids import EOS
 
 _ROOM = 6  # the tokens by which a pair may grow
 

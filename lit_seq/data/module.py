@@ -3,7 +3,6 @@
 import functools
 import itertools
 import json
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 from lightning.pytorch import LightningDataModule
 
 from lit_seq.batch import Batch, Example
+from lit_seq.cores import usable_cores
 from lit_seq.data.cache import cached, hash_of
 from lit_seq.data.loader import Loader
 from lit_seq.data.store import TokenStore
@@ -86,7 +86,7 @@ class TextDataModule(LightningDataModule, ABC):
         self._specs, self._predict, self._chosen = splits, predict, build(list(tokenizers))
         for tokenizer in self._chosen:
             require_kind("tokenizer", tokenizer, Tokenizer)
-        self.encoding, self.seed, self.threads = encoding, seed, threads or _cores()
+        self.encoding, self.seed, self.threads = encoding, seed, threads or usable_cores()
         self.order_seed = seed
         self.given: Vocabulary | None = None
         self._memo: dict[Any, Any] = {}
@@ -355,7 +355,3 @@ def _text_batch(runs: list[list[Example]], number: int) -> Batch:
     batch = Batch.filler(paired=False)
     batch.examples = runs[number]
     return batch
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

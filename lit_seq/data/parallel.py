@@ -12,13 +12,13 @@ from lit_seq.data.batching import Batching
 from lit_seq.data.curriculum import Competence
 from lit_seq.data.directed import DirectedDataModule
 from lit_seq.data.epochs import LastBatch, Resample
+from lit_seq.data.several_columns import Names, SourceColumns, require_same_columns
 from lit_seq.data.training_text import Texts
 from lit_seq.errors import UserError, require, require_fraction
 from lit_seq.part import default
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextCorpus, TextSpec
 from lit_seq.readers.joined import join_cells, open_joined
 from lit_seq.readers.named_columns import open_columns
-from lit_seq.data.several_columns import Names, SourceColumns, require_same_columns
 from lit_seq.scoring.bleu import make_bleu
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Tokenizer

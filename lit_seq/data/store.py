@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS
+from lit_seq.special_ids import EOS
 
 
 class TokenStore:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from lit_seq.batch import UNK
 from lit_seq.data.cache import cached
 from lit_seq.data.module import TextDataModule
 from lit_seq.data.store import TokenStore
@@ -16,6 +15,7 @@ from lit_seq.data.training_text import BLANK, source_hashes
 from lit_seq.messages import counted, say, warn
 from lit_seq.readers.account import Account
 from lit_seq.readers.corpus import PairCorpus
+from lit_seq.special_ids import UNK
 from lit_seq.tokenization.columns import Columns
 from lit_seq.tokenization.tagged import untagged
 from lit_seq.tokenization.tokenizers import Tokenizer, Words
@@ -129,7 +129,11 @@ def _describe_first_line(store: TokenStore, tokenizer: Tokenizer) -> str:
 
 def _describe_tokenizer(tokenizer: Tokenizer) -> str:
     joins = f", joining subwords at '{tokenizer.marker} '" if tokenizer.marker else ""
-    tags = f", with {' and '.join(tokenizer.tags)} read as tags" if isinstance(tokenizer, Columns) and tokenizer.tags else ""
+    tags = (
+        f", with {' and '.join(tokenizer.tags)} read as tags"
+        if isinstance(tokenizer, Columns) and tokenizer.tags
+        else ""
+    )
     return f"{len(tokenizer):,} ({type(untagged(tokenizer)).__name__}{joins}{tags})"
 
 

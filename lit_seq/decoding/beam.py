@@ -3,42 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS
 from lit_seq.decoding.constraints import Constraint, constrain
+from lit_seq.decoding.hypothesis import Hypothesis, LengthPenalty
 from lit_seq.decoding.stepper import Joinable, Stepper
+from lit_seq.special_ids import EOS
 
 _BLOCK = 64
 _STRAGGLERS = 0.25  # of a batch. A step costs nearly as much for so few sentences as for twice as many
-N = TypeVar("N", float, Tensor)
-
-
-class Hypothesis(NamedTuple):
-    """A finished line.
-
-    Attributes:
-        ids: Its tokens, without the end of line.
-        log_prob: Their log-probability, the end of line included.
-        score: What hypotheses are ranked by: `log_prob` over the `LengthPenalty` of its length with the end of line.
-    """
-
-    ids: list[int]
-    log_prob: float
-    score: float
-
-
-class LengthPenalty(NamedTuple):
-    """What a log-probability is divided by: `((offset + length) / (offset + 1)) ** power`."""
-
-    power: float = 1.0
-    offset: float = 0.0
-
-    def __call__(self, length: N) -> N:
-        return ((self.offset + length) / (self.offset + 1)) ** self.power
 
 
 @dataclass

@@ -7,9 +7,9 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS
-from lit_seq.tokenization.segments import is_blank, one_line
+from lit_seq.special_ids import EOS
 from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.words import writable_ids
 
 _MOST_LEADING_BLANKS = 8  # fewer than the usual limit on any translation's length
 
@@ -48,10 +48,8 @@ class OneVisibleLine:
     @classmethod
     def of(cls, tokenizer: Tokenizer) -> Self:
         """Read off a tokenizer which of its tokens are which."""
-        texts = ["", *(tokenizer.decode([index]) for index in range(1, len(tokenizer)))]
-        banned = [index for index, text in enumerate(texts) if one_line(text) != text]
-        banned += tokenizer.banned_ids()
-        return cls(torch.tensor(banned, dtype=torch.long), torch.tensor([not is_blank(text) for text in texts]))
+        banned, visible = writable_ids(tokenizer)
+        return cls(torch.tensor(banned, dtype=torch.long), torch.tensor(visible))
 
     def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
         self.banned, self.visible = self.banned.to(log_probs.device), self.visible.to(log_probs.device)

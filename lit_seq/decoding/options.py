@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from lit_seq.decoding.beam import LengthPenalty
-from lit_seq.decoding.sampling import Sampler
+from lit_seq.decoding.hypothesis import LengthPenalty
 from lit_seq.errors import require, require_at_most, require_not_negative, require_positive
+
+if TYPE_CHECKING:
+    from lit_seq.decoding.sampling import Sampler
 
 MAX_WIDTH = 1000  # hypotheses for one sentence, which are decoded together
 _MAX_DRAWS = 5000
@@ -81,7 +84,7 @@ class Search:
         require(self.min_ratio <= (self.max_ratio or math.inf), "min_ratio is above max_ratio.")
         require(not (self.sample and self.mbr), "mbr draws samples by itself. Leave out sample.")
         require(
-            self.sample or self.mbr or self.sampler == Sampler(),
+            self.sample or self.mbr or (self.temperature, self.top_k, self.top_p) == (1, None, 1),
             "temperature, top_k and top_p apply to drawn translations. Add sample, or mbr.",
         )
         require(
@@ -90,8 +93,10 @@ class Search:
         )
 
     @property
-    def sampler(self) -> Sampler:
+    def sampler(self) -> "Sampler":
         """What draws each token."""
+        from lit_seq.decoding.sampling import Sampler  # an exported model searches without torch
+
         return Sampler(self.temperature, self.top_k, self.top_p)
 
     @property

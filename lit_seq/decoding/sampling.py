@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS
-from lit_seq.decoding.beam import Hypothesis, LengthPenalty
 from lit_seq.decoding.constraints import Constraint, constrain
+from lit_seq.decoding.hypothesis import Hypothesis, LengthPenalty
 from lit_seq.decoding.stepper import Stepper
 from lit_seq.errors import require, require_not_negative, require_positive
+from lit_seq.special_ids import EOS
 
 
 @dataclass

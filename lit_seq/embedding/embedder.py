@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lit_seq.batch import EOS, UNK, Batch, Example
+from lit_seq.batch import Batch, Example
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.plan import BatchPlan
 from lit_seq.data.store import TokenStore
@@ -26,6 +26,7 @@ from lit_seq.optim.optimizers import AdamW, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import default
 from lit_seq.ranks import gather
+from lit_seq.special_ids import EOS, UNK
 from lit_seq.tasks.add_on import Step
 from lit_seq.tasks.checkpoint import SECTION
 from lit_seq.tasks.logs import log_number

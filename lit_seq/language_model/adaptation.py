@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS, Batch
+from lit_seq.batch import Batch
 from lit_seq.errors import require, require_fraction, require_not_negative, require_positive
 from lit_seq.networks.modes import inference
 from lit_seq.networks.state import map_state
 from lit_seq.part import Part
+from lit_seq.special_ids import EOS
 
 if TYPE_CHECKING:
     from lit_seq.language_model.model import LanguageModel

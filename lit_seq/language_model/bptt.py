@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from lit_seq.batch import EOS, Batch
+from lit_seq.batch import Batch
 from lit_seq.data.module import Layout, TextDataModule
 from lit_seq.data.store import TokenStore
 from lit_seq.errors import require, require_positive
 from lit_seq.messages import counted
 from lit_seq.part import default
 from lit_seq.readers.corpus import TextCorpus, TextSpec, open_text
+from lit_seq.special_ids import EOS
 from lit_seq.tokenization.tokenizers import Tokenizer, Words
 
 _EVALUATED_AT_ONCE = 2048

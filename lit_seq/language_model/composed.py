@@ -1,4 +1,4 @@
-"""Input vectors that are composed from a word's parts: Botha and Blunsom 2014; Bojanowski et al. 2017; Kim et al. 2016."""
+"""Input vectors made of a word's parts: Botha and Blunsom 2014; Bojanowski et al. 2017; Kim et al. 2016."""
 
 import contextlib
 import json
@@ -11,11 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lit_seq.batch import UNK, pad
+from lit_seq.batch import pad
 from lit_seq.errors import require, require_choice, require_positive
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.messages import say
 from lit_seq.readers.morphemes import read_morphemes
+from lit_seq.special_ids import UNK
 from lit_seq.tasks.checkpoint import text_from_tensor, text_to_tensor
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.tokenizers import Words
@@ -36,7 +37,7 @@ class ComposedEmbeddings(Embeddings):
         shortest: The fewest characters in an n-gram. The start and the end of a word count as one each.
         longest: The most.
         size: The most parts that get a vector. Those that the most words share are kept.
-        compose: The `sum` of the parts' vectors over the root of their number, or a small `cnn` that reads them in order.
+        compose: The `sum` of the parts' vectors over the root of their number, or a small `cnn` that reads them.
     """
 
     _fixed = (*Embeddings._fixed, "morphemes", "shortest", "longest", "size", "compose")
@@ -55,7 +56,8 @@ class ComposedEmbeddings(Embeddings):
         require_positive(shortest=shortest, longest=longest, size=size)
         require(shortest <= longest, f"shortest is {shortest}, which is above longest, {longest}.")
         require_choice("compose", compose, "sum", "cnn")
-        self.morphemes, self.shortest, self.longest, self.size, self.compose = morphemes, shortest, longest, size, compose
+        self.morphemes, self.shortest, self.longest = morphemes, shortest, longest
+        self.size, self.compose = size, compose
         self._numbers: dict[str, int] = {}  # of the parts, from 1
         self._analyses: dict[str, list[str]] = {}
 
@@ -91,7 +93,8 @@ class ComposedEmbeddings(Embeddings):
         return text_to_tensor(json.dumps({"parts": list(self._numbers), "analyses": self._analyses}))
 
     def set_extra_state(self, state: Tensor) -> None:
-        if (stored := json.loads(text_from_tensor(state))) != {"parts": list(self._numbers), "analyses": self._analyses}:
+        stored = json.loads(text_from_tensor(state))
+        if (stored["parts"], stored["analyses"]) != (list(self._numbers), self._analyses):
             self._numbers = {part: number for number, part in enumerate(stored["parts"], 1)}
             self._analyses = stored["analyses"]
             self._make_parts()
@@ -135,8 +138,9 @@ class ComposedEmbeddings(Embeddings):
         """Return the input vectors (N, D) of any words, whether or not the vocabulary has them."""
         words, tokenizer = as_lines(words, "words"), self._tokenizers[-1]
         require(isinstance(tokenizer, Words), "Whole words have vectors only under the tokenizer Words.")
-        require(all(len(tokenizer.split(word)) == 1 for word in words), "Give single words, without spaces.")
-        with reading_parts(self, words, tokenizer.encode(words)) as lines:
+        encoded = tokenizer.encode(words)
+        require(all(len(ids) == 1 for ids in encoded), "Give single words, without spaces.")
+        with reading_parts(self, words, encoded) as lines:
             ids = torch.tensor([index for (index,) in lines], dtype=torch.long, device=self.target.weight.device)
             return self.of_target(ids)
 

@@ -3,25 +3,23 @@
 import dataclasses
 import functools
 import itertools
-import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS, UNK, Batch
+from lit_seq.batch import Batch
 from lit_seq.data.plan import length_batches
 from lit_seq.kernels.cross_entropy import row_chunks
 from lit_seq.language_model.composed import reading_parts
-from lit_seq.tasks.next_token import warn_of_unknown
 from lit_seq.networks.modes import inference
 from lit_seq.networks.state import State
+from lit_seq.special_ids import EOS
+from lit_seq.tasks.next_token import warn_of_unknown
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.tokenization.words import group_into_words
 
 if TYPE_CHECKING:
     from lit_seq.language_model.model import LanguageModel
@@ -63,7 +61,9 @@ def spaced_ids(tokenizer: Tokenizer) -> Tensor:
     """Return which ids (V,) start with white space when they follow a word, and so end it."""
     word = tokenizer.encode(["a"])[0]
     length = len(tokenizer.decode(word))
-    return torch.tensor([True, *(tokenizer.decode([*word, index])[length:][:1].isspace() for index in range(1, len(tokenizer)))])
+    return torch.tensor(
+        [True, *(tokenizer.decode([*word, index])[length:][:1].isspace() for index in range(1, len(tokenizer)))]
+    )
 
 
 def read_in_turn(

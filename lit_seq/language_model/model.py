@@ -7,20 +7,18 @@ import torch
 from torch import Tensor
 
 from lit_seq.add_ons.tagging import Tagging
-from lit_seq.batch import EOS, Batch
+from lit_seq.batch import Batch
 from lit_seq.decoding.sampling import Sampler
 from lit_seq.errors import require, require_kind, require_not_negative
 from lit_seq.language_model.adaptation import Adaptation
 from lit_seq.language_model.bptt import BPTTDataModule
-from lit_seq.language_model.line_scoring import line_break, read_in_turn
 from lit_seq.language_model.composed import reading_parts
+from lit_seq.language_model.line_scoring import line_break, read_in_turn
+from lit_seq.language_model.lines import LinesDataModule
 from lit_seq.language_model.minimal_pairs import GroupRow, judge_pairs
+from lit_seq.language_model.recurrent import LSTM
 from lit_seq.language_model.seen_words import count_seen_words
 from lit_seq.language_model.surprisal import Per, columns_of, line_rows, table_rows
-from lit_seq.readers.named_columns import open_columns
-from lit_seq.tables import beside
-from lit_seq.language_model.lines import LinesDataModule
-from lit_seq.language_model.recurrent import LSTM
 from lit_seq.language_model.text_scores import (
     PER_CHARACTER_AND_WORD,
     Lexicon,
@@ -37,7 +35,10 @@ from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import default
 from lit_seq.ranks import gather
+from lit_seq.readers.named_columns import open_columns
 from lit_seq.scoring.metrics import perplexity_of
+from lit_seq.special_ids import EOS
+from lit_seq.tables import beside
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.checkpoint import SECTION
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
@@ -177,7 +178,10 @@ class LanguageModel(NextTokenTask):
         *earlier, last = as_lines(prompt.split("\n") if line_break(self.bound) == EOS else [prompt])
         begun, unfitting = tokenizer.encode_unfinished(last)
         banned, written, state = tokenizer.banned_ids(), [begun.copy()], None
-        with inference(self), reading_parts(self.embeddings, [*earlier, last], [*tokenizer.encode(earlier), begun]) as lines:
+        with (
+            inference(self),
+            reading_parts(self.embeddings, [*earlier, last], [*tokenizer.encode(earlier), begun]) as lines,
+        ):
             unread = [token for line in lines for token in (EOS, *line)]
             for step in range(max_tokens):
                 output = self.read(torch.tensor([unread], device=self.device), state)
@@ -266,7 +270,11 @@ class LanguageModel(NextTokenTask):
         return line_rows(self, blocks, stream, per, trailing_space)
 
     def minimal_pairs(
-        self, table: Any, good: str | int = "sentence_good", bad: str | int = "sentence_bad", group: str | int | None = None
+        self,
+        table: Any,
+        good: str | int = "sentence_good",
+        bad: str | int = "sentence_bad",
+        group: str | int | None = None,
     ) -> list[GroupRow]:
         """Return how often the `good` column's sentence is likelier than the `bad` one's, in each `group` and in all.
 
@@ -285,7 +293,7 @@ class LanguageModel(NextTokenTask):
 
     def samples(self) -> list[Sample]:
         text = self.generate(self.sample_prompt, _SAMPLE_TOKENS, temperature=0.8, seed=0)
-        return [Sample(text=text, seen_words=count_seen_words(text.removeprefix(self.sample_prompt), self.data))]
+        return [Sample(text=text, seen_words=[*count_seen_words(text.removeprefix(self.sample_prompt), self.data)])]
 
     def finish_evaluation(self) -> dict[str, float]:
         scores, data = super().finish_evaluation(), self.data

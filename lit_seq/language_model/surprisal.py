@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from lit_seq.batch import UNK
 from lit_seq.errors import require_choice
 from lit_seq.language_model.line_scoring import Reading, read_in_turn, spaced_ids
 from lit_seq.readers.named_columns import Record, Table
+from lit_seq.special_ids import UNK
 from lit_seq.tables import beside
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.words import group_into_words

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 from torchmetrics.functional.classification import binary_auroc, binary_average_precision, binary_roc
 
-from lit_seq.batch import EOS, UNK, pad
+from lit_seq.batch import pad
 from lit_seq.data.module import Split
 from lit_seq.errors import require
 from lit_seq.language_model.line_scoring import read_apart
 from lit_seq.networks.modes import inference
 from lit_seq.networks.state import State, select_rows
 from lit_seq.scoring.metrics import perplexity_of
+from lit_seq.special_ids import EOS, UNK
 from lit_seq.tokenization.tokenizers import Tokenizer, Words
 from lit_seq.tokenization.words import WORD_STARTS, space_ids
 

@@ -30,7 +30,7 @@ class Embeddings(Part, nn.Module):
         frozen: Never train a table that starts from a file.
     """
 
-    _fixed = ("shared", "scale", "vectors", "target_vectors", "frozen")
+    _fixed: tuple[str, ...] = ("shared", "scale", "vectors", "target_vectors", "frozen")
     _factor_ids = range(0)
 
     def __init__(

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def add_factors(x: Tensor, is_factor: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    """Add the vector of each factor in `x` (B, S, D) to the next token's, and close the gaps. Return the new mask too."""
+    """Add the vector of each factor in `x` (B, S, D) to the next token's, and close the gaps. Also return the mask."""
     is_token = (~is_factor).long()
     places = is_token.cumsum(1) - is_token  # how many tokens come before
     summed = torch.zeros_like(x).scatter_add(1, places[:, :, None].expand_as(x), x)

@@ -15,6 +15,8 @@ def initialize(network: nn.Module, init: Init) -> None:
     for layer in network.modules() if init != "torch" else ():
         matrices: list[Tensor] = [layer.weight] if isinstance(layer, nn.Linear) else []
         if isinstance(layer, nn.RNNBase):
-            matrices = [gate for each in layer.parameters() if each.ndim == 2 for gate in each.data.split(layer.hidden_size)]
+            matrices = [
+                gate for each in layer.parameters() if each.ndim == 2 for gate in each.data.split(layer.hidden_size)
+            ]
         for matrix in matrices:
             getattr(nn.init, f"{init}_")(matrix, **{"std": 0.02} if init == "normal" else {})

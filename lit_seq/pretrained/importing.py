@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import lit_seq
-from lit_seq.batch import EOS, Batch, pad
+from lit_seq.batch import Batch, pad
 from lit_seq.errors import UserError, is_out_of_memory, require
 from lit_seq.messages import say
 from lit_seq.optim.optimizers import AdamW
@@ -18,6 +18,7 @@ from lit_seq.pretrained.encoder_decoder import PretrainedEncoderDecoder
 from lit_seq.pretrained.library import extra, quietly
 from lit_seq.pretrained.tokenizer import PretrainedTokenizer, open_tokenizer
 from lit_seq.seeds import own_randomness
+from lit_seq.special_ids import EOS
 from lit_seq.tasks.checkpoint import FORMAT, SECTION
 from lit_seq.tokenization.frames import Direction
 from lit_seq.tokenization.vocabulary import Vocabulary

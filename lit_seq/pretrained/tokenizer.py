@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from lit_seq.batch import EOS, UNK
 from lit_seq.errors import UserError, require
 from lit_seq.messages import warn
 from lit_seq.pretrained.languages import language_tokens, special_ids
 from lit_seq.pretrained.library import extra, quietly
 from lit_seq.readers.languages import closest_language
+from lit_seq.special_ids import EOS, UNK
 from lit_seq.tokenization.frames import Direction, Frame
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.words import WORD_STARTS
@@ -178,11 +178,15 @@ class PretrainedTokenizer(Tokenizer):
     def names_source(self) -> bool:  # type: ignore[override]
         return bool(self.language_ids) and hasattr(self.original, "src_lang")
 
+    @property
+    def prefixes(self) -> list[str]:  # type: ignore[override]
+        return self._state["prefixes"]
+
     def match_languages(self, names: Sequence[str]) -> list[str]:
         return [closest_language(name, self.named_languages) or name for name in names]
 
     def frame(self, direction: Direction) -> Frame:
-        if direction.source_prefix is None and (known := self._state["prefixes"]):
+        if direction.source_prefix is None and (known := self.prefixes):
             warn(f"This model expects --source-prefix (in `fit`, --data.source_prefix): {', '.join(map(repr, known))}.")
         to = self.language_ids.get(direction.to or "")
         start, end = self._around("text", self.language_ids.get(direction.source_language or ""))

@@ -25,10 +25,8 @@ def open_joined(
     by_column = [open_pairs(spec, name, target, encoding) for name in names]
     joined = []
     for first, *others in zip(*by_column, strict=True):
-        is_listed = not isinstance(spec, Mapping) and (first.files, first.settings) == (
-            others[0].files,
-            others[0].settings,
-        )
+        is_same = (first.files, first.settings) == (others[0].files, others[0].settings)
+        is_listed = is_same and not isinstance(spec, Mapping)
         corpora = [first] if is_listed else [first, *others]
         files = tuple(dict.fromkeys(file for corpus in corpora for file in corpus.files))
         name = ", ".join(map(str, files)) or first.name

@@ -22,7 +22,7 @@ def language_tag(name: str) -> str:
     """Return the usual tag, in lower case, for such as `fin`, `Suomi`, `Finnish text` or `pt_BR`; or else ""."""
     if len(name) > _LONGEST_NAME:
         return ""
-    name = name.casefold().replace("_", "-")
+    name = name.encode(errors="replace").decode().casefold().replace("_", "-")  # the trie refuses lone surrogates
     unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))
     for spelling in (name, unaccented, name.partition("(")[0]):
         spelling = _PADDING.sub("", spelling).strip(" -")
@@ -31,6 +31,17 @@ def language_tag(name: str) -> str:
             if re.fullmatch(r"[a-z]{2,3}(-\w+)*", tag) and langcodes.tag_is_valid(tag):
                 return langcodes.Language.get(tag).prefer_macrolanguage().to_tag().lower()
     return ""
+
+
+def language_code(name: str) -> str:
+    """Return the usual code of a language, as in `pt-BR`; or `name` itself, if it is none."""
+    return langcodes.Language.get(tag).simplify_script().to_tag() if (tag := language_tag(name)) else name
+
+
+def language_name(name: str) -> str:
+    """Return the English name of a language; or `name` itself, if it is none."""
+    found = langcodes.Language.get(language_code(name)).display_name() if language_tag(name) else name
+    return name if found.startswith("Unknown language") else found
 
 
 def find_language(name: str, known: Sequence[str]) -> str | None:

@@ -18,11 +18,12 @@ _OTHER_UNSPACED = re.compile("[\u3040-\u30ff\u0e00-\u0eff\u0f00-\u0fff\u1000-\u1
 
 
 class TranslationScores(NamedTuple):
-    """Corpus BLEU and chrF from 0 to 100, and the signature that says how BLEU was computed."""
+    """Corpus BLEU and chrF from 0 to 100, and the signatures that say how BLEU and chrF were computed."""
 
     bleu: float
     chrf: float
     signature: str
+    chrf_signature: str
 
 
 def bleu_tokenizer_for(references: Sequence[str]) -> str:
@@ -51,7 +52,7 @@ def score_translations(
     references = without_blanks(references)
     metrics = make_metrics(references, tokenizer, lowercase)
     bleu, chrf = (score_of(each, line_statistics(each, hypotheses, references).sum(0)) for each in metrics.values())
-    return TranslationScores(bleu, chrf, str(metrics["bleu"].get_signature()))
+    return TranslationScores(bleu, chrf, *(str(each.get_signature()) for each in metrics.values()))
 
 
 def without_blanks(references: Iterable[Sequence[str]]) -> list[Sequence[str]]:

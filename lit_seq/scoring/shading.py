@@ -23,7 +23,7 @@ class Shaded(str):
         line.confidence, line.words = result["confidence"], result["words"]
         return line
 
-    def _runs(self) -> Iterator[tuple[str, float]]:
+    def runs(self) -> Iterator[tuple[str, float]]:
         """Yield all the text in order, as words and as what lies between them."""
         at = 0
         for word in self.words:
@@ -34,14 +34,14 @@ class Shaded(str):
 
     def for_terminal(self) -> str:
         """Return the line with its doubtful words in yellow, and underlined."""
-        runs = ((printable(text), sure) for text, sure in self._runs())
+        runs = ((printable(text), sure) for text, sure in self.runs())
         return "".join(f"\x1b[4;33m{text}\x1b[0m" if sure < DOUBTFUL else text for text, sure in runs)
 
     def _repr_html_(self) -> str:
         mark = '<mark title="confidence {:.2f}" style="color:inherit;background:rgba(255,170,0,{:.2f})">{}</mark>'
         return "".join(
             mark.format(sure, 0.75 - sure, html.escape(text)) if sure < DOUBTFUL else html.escape(text)
-            for text, sure in self._runs()
+            for text, sure in self.runs()
         )
 
 

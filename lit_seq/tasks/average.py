@@ -21,6 +21,8 @@ from lit_seq.tasks.task import Task
 from lit_seq.training.run_files import AtomicCheckpointIO
 from lit_seq.training.run_folder import RunFolder
 
+_OF_THE_DATA = ("examples", "tokens", "sides")  # the mean has no scores yet
+
 
 @own_randomness()
 def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str]) -> Path | str:
@@ -54,6 +56,7 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
     task.load_state_dict(weights | {name: total / len(files) for name, total in sums.items()})
 
     section = {name: first[SECTION][name] for name in ("format", "version", "model")}
+    section["provenance"] = {name: value for name, value in task.provenance.items() if name in _OF_THE_DATA}
     kept = {name: first[name] for name in ("pytorch-lightning_version",) if name in first}
     if run := first.get("callbacks", {}).get(RunFolder.__name__):  # its settings, with which `test` reads the data
         kept["callbacks"] = {RunFolder.__name__: run}

@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lit_seq.batch import EOS
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import require
 from lit_seq.layers.heads import Softmax
 from lit_seq.messages import say
 from lit_seq.seeds import own_randomness
+from lit_seq.special_ids import EOS
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.extending import Spellings, extended
 from lit_seq.tokenization.tagged import Tagged, untagged

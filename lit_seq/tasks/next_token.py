@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 import torch
 from torch import Tensor
 
-from lit_seq.batch import UNK, Batch
+from lit_seq.batch import Batch
 from lit_seq.errors import require_fraction, require_kind
 from lit_seq.kernels.cross_entropy import row_chunks
 from lit_seq.kernels.matmul import fast_matmul
@@ -15,15 +15,17 @@ from lit_seq.kernels.paths import takes_cpu_path
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head
 from lit_seq.messages import warn
-from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.networks.interfaces import Backbone, EncoderDecoder, Output
 from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
-from lit_seq.scoring.confidence import Word, sample_log_probs, summarize
+from lit_seq.scoring.confidence import Word, summarize
+from lit_seq.scoring.dropout_passes import sample_log_probs
 from lit_seq.scoring.metrics import TokenTotals
+from lit_seq.special_ids import UNK
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.task import Task
+from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 
 

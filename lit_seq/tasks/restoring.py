@@ -11,6 +11,7 @@ from lit_seq.errors import require
 from lit_seq.messages import say
 from lit_seq.part import Description, build, differences, list_changes
 from lit_seq.tasks.checkpoint import FORMAT, SECTION, check_format, refusing_damage
+from lit_seq.tasks.provenance import of_checkpoint
 from lit_seq.training.fine_tuning import resume_fine_tuning
 from lit_seq.training.resume import ExactResume
 
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound="Task")
 
-_FOR_TRAINING = re.compile(r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|morphemes|frozen|cost|.*_penalty|lora")
+_FOR_TRAINING = re.compile(
+    r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|morphemes|frozen|cost|.*_penalty|lora"
+)
 _FOR_NEW_WEIGHTS = re.compile(r"\.(init|head_start|frequency_bias|(target_)?vectors)$")
 _FREE_ON_RESUME = re.compile(
     r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|adaptations.*|compile"
@@ -39,6 +42,7 @@ def save_task(task: "Task", checkpoint: dict[str, Any]) -> None:
         schedule=task.schedule.state_dict(),
         tokens_seen=task.tokens_seen,
         fine_tuning_lr=task.fine_tuning_lr,
+        provenance={name: value for name, value in task.provenance.items() if name != "steps"},
         add_ons=[add_on.run_state() for add_on in task.add_ons],
     )
     for name in checkpoint.keys() - {"state_dict"}:  # one of NumPy's numbers would make `weights_only` refuse the file
@@ -63,6 +67,7 @@ def restore_task(task: "Task", checkpoint: dict[str, Any]) -> None:
     section = checkpoint[SECTION]
     task.schedule.load_state_dict(section["schedule"])
     task.tokens_seen, task.fine_tuning_lr = section["tokens_seen"], section.get("fine_tuning_lr")
+    task.provenance |= section.get("provenance", {})
     for add_on, state in zip(task.add_ons, section.get("add_ons", ()), strict=True):
         add_on.load_run_state(state)
 
@@ -87,6 +92,8 @@ def take_weights(task: "Task", checkpoint: dict[str, Any]) -> None:
     missing = [name for name in missing if not name.startswith("add_ons.")]
     require(not missing, f"The checkpoint is damaged, or is another model's: it lacks {', '.join(missing[:3])}.")
     task.fine_tuning_lr = checkpoint[SECTION].get("fine_tuning_lr")
+    with refusing_damage():
+        task.provenance = of_checkpoint(checkpoint, checkpoint[SECTION].get("provenance"))
 
 
 def check_resume(checkpoint: dict[str, Any], task: "Task") -> str:

@@ -30,6 +30,7 @@ from lit_seq.tasks.add_on import AddOn, AddOns, Step
 from lit_seq.tasks.callbacks import callbacks_for
 from lit_seq.tasks.gradients import clip_gradient, diverged, float16_divisor, gradients_of, scaler_of
 from lit_seq.tasks.logs import log_loss, log_number
+from lit_seq.tasks.provenance import Provenance, of_training, of_validation
 from lit_seq.tasks.restoring import described_in, restore_task, save_task, take_weights
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.budget import budget_of, lift_epoch_defaults
@@ -56,6 +57,8 @@ class Task(Part, LightningModule, ABC):
         vocabulary: None until the task first meets its data or a checkpoint.
         tokens_seen: The terms of the loss that have been trained on, over all ranks.
         fine_tuning_lr: The peak rate with which it has been fine-tuned, if it has.
+        provenance: What its model card says of its data and its scores.
+        signatures: How the scores of the latest evaluation were computed, where that can vary.
         meeting: What the ranks tell each other in a step.
         counts: What those terms are called.
         monitor: The validation score that picks the best checkpoint unless another is asked for.
@@ -94,6 +97,7 @@ class Task(Part, LightningModule, ABC):
         self.vocabulary: Vocabulary | None = None
         self.tokens_seen = self._pending_terms = 0
         self.fine_tuning_lr: float | None = None
+        self.provenance, self.signatures = Provenance(), dict[str, str]()
         self.meeting = Meeting()
         self._epochs_done = 0.0
         self._started_as: Description | None = None  # a callback may change settings in the course of a run
@@ -224,6 +228,13 @@ class Task(Part, LightningModule, ABC):
             raise UserError(f"This {type(self).__name__} is not trained. Fit it, or load one with lit_seq.load(path).")
         return self.vocabulary
 
+    @property
+    def named_vocabulary(self) -> Vocabulary:
+        """`bound`, with the languages that only the run of a checkpoint of release 0.1.0 recorded."""
+        if self.bound.languages or not (sides := self.provenance.get("sides")):
+            return self.bound
+        return dataclasses.replace(self.bound, languages={sides[1]: {"sources": sides[:1]}})
+
     def bind(self, vocabulary: Vocabulary) -> None:
         """Take up a vocabulary. If its ids are those of the present one, keep the layers and the counts behind them."""
         if (known := self.vocabulary) and known.fingerprint == vocabulary.fingerprint:
@@ -292,7 +303,7 @@ class Task(Part, LightningModule, ABC):
     def start_run(self) -> None:
         """Forget any earlier run. The checkpoint of a resumed one is loaded after this."""
         if self.trainer.global_step == 0:
-            self.tokens_seen = 0
+            self.tokens_seen, self.provenance = 0, of_training(self.data)
             self.schedule.load_state_dict(build(self.schedule.describe()).state_dict())
         for add_on in self.add_ons:
             add_on.start_run(self)
@@ -302,6 +313,9 @@ class Task(Part, LightningModule, ABC):
         self._pending_terms, self.meeting = 0, Meeting()
         for logger in self.trainer.loggers:
             logger.log_hyperparams(self.describe())
+
+    def on_train_end(self) -> None:
+        self.provenance["steps"] = self.global_step
 
     def on_train_epoch_start(self) -> None:
         for add_on in self.add_ons:
@@ -354,6 +368,7 @@ class Task(Part, LightningModule, ABC):
         scores = self._log_evaluation("val", "valid")
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
             self.schedule.observe(scores["loss"])
+            self.provenance |= of_validation(self, scores)
 
     on_test_epoch_start, test_step = on_validation_epoch_start, validation_step
 

@@ -95,7 +95,9 @@ class Columns(Wrapped):
         return [self._encode(line.split(SEPARATOR)) if SEPARATOR in line else [] for line in lines]
 
     def _encode(self, cells: list[str]) -> list[int]:
-        require(len(cells) == len(self.columns), f"This model reads the columns {', '.join(self.columns)}. Give just these.")
+        require(
+            len(cells) == len(self.columns), f"This model reads the columns {', '.join(self.columns)}. Give just these."
+        )
         ids = []
         for column, cell in enumerate(cells[: self._words]):
             ids += [len(self.plain) + column - 1] * (column > 0)

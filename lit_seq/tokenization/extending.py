@@ -13,8 +13,8 @@ import regex
 import sentencepiece
 from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec  # type: ignore[attr-defined]
 
-from lit_seq.batch import UNK
 from lit_seq.errors import UserError
+from lit_seq.special_ids import UNK
 from lit_seq.tokenization.sentence_piece import SentencePiece, even_sample
 from lit_seq.tokenization.tokenizers import Characters, Tokenizer, Words
 

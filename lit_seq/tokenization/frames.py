@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lit_seq.batch import EOS
+from lit_seq.special_ids import EOS
 
 
 class Direction(NamedTuple):

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from lit_seq.batch import UNK
 from lit_seq.errors import require_positive
+from lit_seq.special_ids import UNK
 from lit_seq.tokenization.tokenizers import _Listed
 
 

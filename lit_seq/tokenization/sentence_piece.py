@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import sentencepiece
 
-from lit_seq.batch import EOS, UNK
 from lit_seq.errors import UserError, require, require_choice, require_positive
+from lit_seq.special_ids import EOS, UNK
 from lit_seq.tokenization.tokenizers import Tokenizer
 
 _SPACE = "\u2581"  # how SentencePiece writes a space

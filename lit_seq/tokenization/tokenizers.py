@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from lit_seq.batch import EOS, UNK
 from lit_seq.errors import require, require_positive
 from lit_seq.part import Part
 from lit_seq.readers.languages import match_languages
 from lit_seq.readers.lines import read_lines
+from lit_seq.special_ids import EOS, UNK
 from lit_seq.tokenization.frames import Direction, Frame
 
 _ENTRY = re.compile(r"(.[^ \t]*)([ \t]+-?\d[\d.e+-]*)?[ \t]*")  # a token, which may be a space, and its count or score
@@ -36,6 +36,8 @@ class Tokenizer(Part, ABC):
     """Those that its `frame` can name, for a translator that has several."""
     names_source = False
     """Whether that names the source's language as well as the target's."""
+    prefixes: Sequence[str] = ()
+    """The texts that a pretrained model expects before a source."""
     columns: Sequence[str] = ()
     """The names of a source's columns, if it has several."""
     factor_ids = range(0)

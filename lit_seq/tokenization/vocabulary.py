@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from lit_seq.batch import EOS
 from lit_seq.part import build
+from lit_seq.special_ids import EOS
 from lit_seq.tokenization.columns import Columns
 from lit_seq.tokenization.frames import Frame
 from lit_seq.tokenization.tagged import Tagged

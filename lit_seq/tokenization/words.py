@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from lit_seq.tokenization.segments import is_blank, one_line
 from lit_seq.tokenization.tokenizers import Tokenizer
 
 _UNSPACED = "\u3000-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
@@ -17,6 +18,13 @@ def space_ids(tokenizer: Tokenizer) -> list[int]:
     """Return the ids that stand between two words that are encoded apart: none, unless a space is a token."""
     word, pair = tokenizer.encode(["a", "a a"])
     return pair[len(word) : len(pair) - len(word)]
+
+
+def writable_ids(tokenizer: Tokenizer) -> tuple[list[int], list[bool]]:
+    """Return the ids that a line must never hold, and for every id whether it shows anything."""
+    texts = ["", *(tokenizer.decode([index]) for index in range(1, len(tokenizer)))]
+    breaks = [index for index, text in enumerate(texts) if one_line(text) != text]
+    return breaks + tokenizer.banned_ids(), [not is_blank(text) for text in texts]
 
 
 def group_into_words(tokenizer: Tokenizer, ids: Sequence[int], spaced: bool = False) -> list[tuple[str, range]]:

@@ -32,7 +32,7 @@ class Sample(TypedDict):
     confidence: NotRequired[float]
     words: NotRequired[list[Any]]
     alignment: NotRequired[list[tuple[int, int]]]
-    seen_words: NotRequired[tuple[int, int]]
+    seen_words: NotRequired[list[int]]
 
 
 class Samples(Callback):
@@ -53,7 +53,8 @@ class Samples(Callback):
             with replacing(run.folder / SAMPLES_FILE) as file:
                 file.write(json.dumps({"step": trainer.global_step, "samples": samples}).encode())
         if callbacks_of(trainer, Progress) and "source" not in samples[0]:
-            seen = "  ({} of {} words occur in training)".format(*counts) if (counts := samples[0].get("seen_words")) else ""
+            counts = samples[0].get("seen_words")
+            seen = f"  ({counts[0]} of {counts[1]} words occur in training)" if counts else ""
             say(f"Generated   {samples[0]['text']!r}{seen}")
 
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS, Batch
+from lit_seq.batch import Batch
 from lit_seq.errors import require
 from lit_seq.layers.attention import CrossAttention
 from lit_seq.networks.modes import inference
+from lit_seq.special_ids import EOS
 from lit_seq.tokenization.columns import source_lines
 from lit_seq.tokenization.frames import Direction
 from lit_seq.tokenization.segments import as_lines, one_line

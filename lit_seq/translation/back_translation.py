@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS, Batch, pad, unpad
+from lit_seq.batch import Batch, pad, unpad
 from lit_seq.decoding.options import Search
 from lit_seq.errors import require, require_at_most, require_not_negative
 from lit_seq.networks.modes import inference
+from lit_seq.special_ids import EOS
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.training.lightning_internals import attached_trainer
 from lit_seq.translation.ensemble import Ensemble

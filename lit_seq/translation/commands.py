@@ -1,4 +1,4 @@
-"""The commands `translate`, `align`, `compare` and `export`."""
+"""The commands `translate` and `align`."""
 
 import argparse
 import contextlib
@@ -6,29 +6,24 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import lit_seq
 from lit_seq.cli.arguments import (
     DIRECTION,
     Commands,
-    add_command,
     add_direction,
-    add_encoding,
-    add_groups,
     add_model_command,
     given,
-    groups_of,
     load_model,
 )
 from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
 from lit_seq.cli.tables import in_blocks, input_table, table_lines
-from lit_seq.tables import beside
 from lit_seq.errors import require
 from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
 from lit_seq.scoring.shading import Shaded
-from lit_seq.terminal import Styled, printable
+from lit_seq.tables import beside
+from lit_seq.terminal import Styled
 
 _Search = Callable[[list[Any]], list[Any]]
 _SEARCH: dict[str, tuple[type, str]] = {  # the arguments of `lit_seq.Search`, which holds their defaults
@@ -51,8 +46,6 @@ _SEARCH: dict[str, tuple[type, str]] = {  # the arguments of `lit_seq.Search`, w
     "top_p": (float, "draw among the likeliest that sum to X"),
     "seed": (int, "make the draws repeatable"),
 }
-_SIGNIFICANT = 0.05
-_TITLES = {"bleu": "BLEU", "chrf": "chrF", "exact": "Exact", "cer": "CER"}
 
 
 def add_commands(commands: Commands) -> None:
@@ -85,25 +78,6 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("--target", required=True, metavar="FILE", help="the translation of each input line")
     add_output(command)
     add_direction(command)
-
-    purpose = "Give BLEU, chrF, exact match and CER of outputs, and test each against the first."
-    command = add_command(commands, "compare", purpose, _compare)
-    command.add_argument("systems", nargs="*", metavar="FILE", help="the outputs; the first is the baseline")
-    add_groups(command, "FILE")
-    command.add_argument("-r", "--reference", action="append", required=True, metavar="FILE", help="may be repeated")
-    add_output(command)
-    command.add_argument("--format", choices=["text", "jsonl"], default="text", help="a table, or an object a system")
-    command.add_argument("--bleu-tokenizer", metavar="NAME", help="such as 13a, none or zh (default: by the script)")
-    command.add_argument("--lowercase", action="store_true", help="ignore case")
-    command.add_argument("--samples", type=int, default=1000, metavar="N", help="for the bootstrap (default: 1000)")
-    add_encoding(command)
-
-    command = add_model_command(commands, "export", "Write a model, or its tokenizers, for other programs.", _export)
-    command.add_argument(
-        "--to", required=True, choices=["ctranslate2", "tokenizers", "transformers"], help="what to write"
-    )
-    command.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
-    command.add_argument("--quantization", choices=["float32", "int8"], default="float32", help="for ctranslate2")
 
 
 def _add_text_flags(command: argparse.ArgumentParser) -> None:
@@ -140,6 +114,7 @@ def _translate(options: argparse.Namespace) -> None:
     require(not (options.prefix and options.prefixes), "Give --prefix or --prefixes, not both.")
     blocks, paths = input_blocks(options), [options.model, *options.partners]
     highlights = options.output in (None, "-") and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    results: Iterator[list[Any]]
     with output_lines(options.output, options.input, options.prefixes, options.glossary, *paths) as write:
         settings = given(options, *_SEARCH) | _text_settings(options)
         models = [load_model(options, "translate", path) for path in paths]
@@ -221,51 +196,3 @@ def _as_text(translation: dict[str, Any], highlights: bool) -> str:
     line = Shaded.of(translation)
     figure = f"{line.confidence:.3f}\t"
     return Styled(figure + line.for_terminal()) if highlights else figure + line
-
-
-def _compare(options: argparse.Namespace) -> None:
-    if groups := groups_of(options, options.systems):
-        _compare_groups(options, groups)
-        return
-    names = [name if name not in options.systems[:n] else f"{name} ({n + 1})" for n, name in enumerate(options.systems)]
-    settings = {name: getattr(options, name) for name in ("bleu_tokenizer", "lowercase", "samples", "encoding")}
-    with output_lines(options.output, *options.systems, *options.reference) as write:
-        systems, signatures = lit_seq.compare(
-            dict(zip(names, map(Path, options.systems), strict=True)), list(map(Path, options.reference)), **settings
-        )
-        legend = f"± is the 95% interval. * marks a difference from the first system with p < {_SIGNIFICANT}."
-        write(_comparison(systems, signatures, options.format, "System", legend))
-
-
-def _compare_groups(options: argparse.Namespace, groups: dict[str, list[str]]) -> None:
-    settings = {name: getattr(options, name) for name in ("bleu_tokenizer", "lowercase", "encoding")}
-    with output_lines(options.output, *itertools.chain(*groups.values()), *options.reference) as write:
-        found, signatures = lit_seq.compare_groups(groups, list(map(Path, options.reference)), **settings)
-        legend = f"± is the standard deviation. * marks a difference from the first group with p < {_SIGNIFICANT}."
-        write(_comparison(found, signatures, options.format, "Group", legend))
-
-
-def _comparison(rows: dict[str, Any], signatures: dict[str, str], form: str, unit: str, legend: str) -> list[Any]:
-    if form == "jsonl":
-        return [
-            {unit.lower(): name} | {key: each._asdict() | {"signature": signatures[key]} for key, each in row.items()}
-            for name, row in rows.items()
-        ]
-    names = [printable(name).replace("\n", "\\n") for name in rows]
-    width = max(map(len, [*names, unit]))
-    table = []
-    for first, second in (("bleu", "chrf"), ("exact", "cer")):
-        cells = [[f"  {_TITLES[first]}", f"  {_TITLES[second]}"]]
-        cells += [[_cell(*row[key][-3:], 2 if first == "bleu" else 4) for key in (first, second)] for row in rows.values()]
-        lines = [f"{name:{width}}  {one:25}  {other}" for name, (one, other) in zip([unit, *names], cells, strict=True)]
-        table.append([*lines, ""])
-    return [*table[0], *table[1], legend, f"BLEU  {signatures['bleu']}", f"chrF  {signatures['chrf']}"]
-
-
-def _cell(score: float, spread: float | None, p: float | None, decimals: int) -> str:
-    test = "" if p is None else f"  p {p:.3f}" + "*" * (p < _SIGNIFICANT)
-    return f"{score:6.{decimals}f}{'' if spread is None else f' ± {spread:.{decimals}f}'}{test}"
-
-
-def _export(options: argparse.Namespace) -> None:
-    lit_seq.export(load_model(options, "bound"), options.out, options.to, options.quantization)

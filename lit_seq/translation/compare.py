@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """Each system's `bleu`, `chrf`, `exact` and `cer`, and for each of those a signature that says how it is computed."""
+    """Each system's `bleu`, `chrf`, `exact` and `cer`, and for each a signature that says how it is computed."""
 
     systems: dict[str, dict[str, Estimate]]
     signatures: dict[str, str]
@@ -111,7 +111,9 @@ class _Metric(NamedTuple):
 
 def _metrics(references: list[Sequence[str]], bleu_tokenizer: str | None, lowercase: bool) -> dict[str, _Metric]:
     metrics = {
-        key: _Metric(partial(line_statistics, each, references=references), partial(score_of, each), str(each.get_signature()))
+        key: _Metric(
+            partial(line_statistics, each, references=references), partial(score_of, each), str(each.get_signature())
+        )
         for key, each in make_metrics(references, bleu_tokenizer, lowercase).items()
     }
     of_strings = partial(string_statistics, references=references, lowercase=lowercase)
@@ -119,7 +121,9 @@ def _metrics(references: list[Sequence[str]], bleu_tokenizer: str | None, lowerc
     return metrics | {key: _Metric(of_strings, partial(string_score, key), signature) for key in STRING_SCORES}
 
 
-def _paired_bootstrap(score: Callable[[np.ndarray], float], statistics: np.ndarray, samples: int, seed: int | None) -> Iterator[Estimate]:
+def _paired_bootstrap(
+    score: Callable[[np.ndarray], float], statistics: np.ndarray, samples: int, seed: int | None
+) -> Iterator[Estimate]:
     """Yield each system's estimate from `statistics` (systems, N, C), with sacreBLEU's draws, one set at a time."""
     random, lines = np.random.default_rng(seed), statistics.shape[1]
     resampled = np.empty((len(statistics), samples))

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, cast
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS, Batch, pad
+from lit_seq.batch import Batch, pad
 from lit_seq.data.plan import length_batches
-from lit_seq.decoding.beam import Hypothesis, beam_search
+from lit_seq.decoding.beam import beam_search
 from lit_seq.decoding.constraints import Constraint, ForcedPrefix, MinLength, NoRepeat, OneVisibleLine
+from lit_seq.decoding.hypothesis import Hypothesis
 from lit_seq.decoding.mbr import pairwise_chrf, rank_by_risk
 from lit_seq.decoding.options import Search
 from lit_seq.decoding.sampling import sample_lines
@@ -24,14 +25,15 @@ from lit_seq.kernels.matmul import by_columns
 from lit_seq.kernels.paths import takes_cpu_path
 from lit_seq.networks.interfaces import EncoderDecoder
 from lit_seq.networks.modes import inference
-from lit_seq.scoring.confidence import sample_log_probs
+from lit_seq.scoring.dropout_passes import sample_log_probs
 from lit_seq.seeds import seed_from
+from lit_seq.special_ids import EOS
+from lit_seq.tokenization.columns import source_lines
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.translation.steppers import EnsembleStepper, TranslationStepper
 from lit_seq.translation.text.alignment import Link
 from lit_seq.translation.text.editor import TextOptions
 from lit_seq.translation.text.rows import editor_for
-from lit_seq.tokenization.columns import source_lines
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.transformer_stepper import TransformerStepper
 from lit_seq.translation.translating import SEARCH_TOKENS, Request, Translation, texts_of, translate_lines

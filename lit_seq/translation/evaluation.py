@@ -1,4 +1,4 @@
-"""BLEU, chrF, exact match and the character error rate of a validation or test split, which may hold several sets and directions."""
+"""The scores of the translations of a validation or test split, which may hold several sets and directions."""
 
 import statistics
 import unicodedata
@@ -59,8 +59,8 @@ class Evaluation:
                 self._translated += zip(chosen, self._translate([each.text for each in chosen], direction), strict=True)
         self._waiting = []
 
-    def finish(self) -> tuple[dict[str, float], str]:
-        """Return the scores over all ranks, and BLEU's signature. Those without a prefix are means over the sets."""
+    def finish(self) -> tuple[dict[str, float], dict[str, str]]:
+        """Return the scores over all ranks, and their signatures. Those without a prefix are means over the sets."""
         self.translate_waiting()
         prefixes, sets = score_prefixes(self._sections), dict[str, list[tuple[Example, str]]]()
         for example, text in sorted(pair for of_rank in gather(self._translated) for pair in of_rank):
@@ -71,15 +71,17 @@ class Evaluation:
         scores = {name: statistics.fmean(of_set[name] for of_set, _ in given) for name in SCORES}
         for prefix in filter(None, found):
             scores |= {f"{prefix}_{name}": value for name, value in found[prefix][0].items()}
-        return scores, " and ".join(dict.fromkeys(signature for _, signature in found.values()))
+        used = {name: dict.fromkeys(of_set[name] for _, of_set in found.values()) for name in ("bleu", "chrf")}
+        return scores, {name: " and ".join(signatures) for name, signatures in used.items()}
 
-    def _score(self, translated: list[tuple[Example, str]]) -> tuple[dict[str, float], str]:
+    def _score(self, translated: list[tuple[Example, str]]) -> tuple[dict[str, float], dict[str, str]]:
         tokenizer = self._data.tokenizers[-1]
         references = [
             [unicodedata.normalize("NFC", tokenizer.join_subwords(line)) for line in example.references]
             for example, _ in translated
         ]
         texts = [text for _, text in translated]
-        bleu, chrf, signature = score_translations(texts, references, self._data.bleu_tokenizer, tokenizer.lowercase)
+        found = score_translations(texts, references, self._data.bleu_tokenizer, tokenizer.lowercase)
         counts = string_statistics(texts, without_blanks(references), tokenizer.lowercase).sum(0)
-        return {"bleu": bleu, "chrf": chrf} | {name: string_score(name, counts) for name in STRING_SCORES}, signature
+        scores = {"bleu": found.bleu, "chrf": found.chrf} | {name: string_score(name, counts) for name in STRING_SCORES}
+        return scores, {"bleu": found.signature, "chrf": found.chrf_signature}

@@ -3,29 +3,31 @@
 import importlib
 import itertools
 import json
+import os
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import torch
-
-from lit_seq.batch import EOS
-from lit_seq.decoding.beam import Hypothesis
-from lit_seq.decoding.constraints import OneVisibleLine
+from lit_seq.cores import usable_cores
+from lit_seq.decoding.hypothesis import Hypothesis
 from lit_seq.decoding.options import Search
 from lit_seq.errors import UserError, require
+from lit_seq.messages import warn
+from lit_seq.special_ids import EOS
+from lit_seq.tokenization.columns import source_lines
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.tokenization.words import writable_ids
 from lit_seq.translation.text.alignment import Link
 from lit_seq.translation.text.editor import TextOptions
 from lit_seq.translation.text.rows import editor_for
-from lit_seq.tokenization.columns import source_lines
 from lit_seq.translation.translating import Request, Translation, texts_of, translate_lines
 
 VOCABULARY_FILE = "lit_seq.json"
-_OPTIONS = ("nbest", "batch_size", "length_penalty", "max_length", "max_ratio", "no_repeat")
+_OPTIONS = ("nbest", "batch_size", "length_penalty", "max_length", "max_ratio", "no_repeat", "confidence")
 
 
 def import_ctranslate2() -> ModuleType:
@@ -41,23 +43,38 @@ def distinct_tokens(tokenizer: Tokenizer) -> list[str]:
     return ["</s>", "<unk>", *(f"{token} " if token in ("</s>", "<unk>") else token for token in tokenizer.tokens[2:])]
 
 
+def _cores() -> int:
+    """Return as many as torch would use, without importing it."""
+    if "torch" in sys.modules:
+        return sys.modules["torch"].get_num_threads()
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(given)) if given.isdecimal() else usable_cores()
+
+
 class ExportedTranslator:
     """Translates as a `Translator` does, with CTranslate2's search.
 
     Its scores are a little higher, since it shares the probability of forbidden tokens out among the others.
     """
 
-    def __init__(self, folder: Path, device: torch.device) -> None:
-        engine = import_ctranslate2().Translator
-        workers = {"inter_threads": torch.get_num_threads(), "intra_threads": 1} if device.type == "cpu" else {}
+    def __init__(self, folder: Path, device: str) -> None:
+        library, (kind, _, index) = import_ctranslate2(), device.partition(":")
+        gpus = library.get_cuda_device_count() if kind != "cpu" else 0
+        kind = kind if kind != "auto" else "cuda" if gpus else "cpu"
+        is_there = kind == "cpu" or (kind == "cuda" and (index or "0").isdecimal() and int(index or 0) < gpus)
+        require(is_there, f"--device {device} is not available to CTranslate2 here. Try --device cpu.")
+        workers = (
+            {"inter_threads": _cores(), "intra_threads": 1} if kind == "cpu" else {"device_index": int(index or 0)}
+        )
+        self.folder = folder
         require(
             not (folder / "vocabulary.json").exists(),
             f"{folder} holds an exported language model, for ctranslate2.Generator. Here, use its checkpoint.",
         )
         try:
             self._adds_end = json.loads((folder / "config.json").read_bytes())["add_source_eos"]
-            self.bound = Vocabulary.from_json((folder / VOCABULARY_FILE).read_bytes())
-            self._engine = engine(str(folder), device.type, device_index=device.index or 0, **workers)
+            self.bound = self.named_vocabulary = Vocabulary.from_json((folder / VOCABULARY_FILE).read_bytes())
+            self._engine = library.Translator(str(folder), kind, **workers)
         except (OSError, RuntimeError, ValueError, KeyError, TypeError, MemoryError) as error:
             raise UserError(f"{folder} is damaged ({error}). Export the model again.") from None
         source, target, architecture = self.bound.source, self.bound.target, self.bound.architecture
@@ -69,7 +86,7 @@ class ExportedTranslator:
         (listed,) = [*folder.glob("target_vocabulary.json"), *folder.glob("shared_vocabulary.json")]
         known = json.loads(listed.read_bytes())  # a converter drops some rows, and names others in its own way
         self._target_ids = {token: index for index, token in enumerate(self._target)}
-        banned = set(OneVisibleLine.of(target).banned.tolist())
+        banned = set(writable_ids(target)[0])
         self._banned = [
             [token] for token in known if token not in self._target_ids or self._target_ids[token] in banned
         ]
@@ -117,7 +134,11 @@ class ExportedTranslator:
             results = [each.result() for each in started]
             return [list(map(hypothesis, result.hypotheses, result.scores)) for result in results]
 
-        return translate_lines(source_lines(lines, self.bound.source), editor, search, find)
+        def measure(target: list[int], source: list[int]) -> list[list[float]]:
+            warn("An exported model has no dropout, so its confidence rests on plain probabilities alone.")
+            return self._log_probs([(source, target)])
+
+        return translate_lines(source_lines(lines, self.bound.source), editor, search, find, measure)
 
     def align(
         self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: Any
@@ -134,9 +155,13 @@ class ExportedTranslator:
         return [self._target[index] for index in source[1 : self._opening]]
 
     def _force(self, pairs: list[tuple[list[int], list[int]]]) -> list[Sequence[float]]:
+        return [line[:-1] for line in self._log_probs(pairs)]
+
+    def _log_probs(self, pairs: list[tuple[list[int], list[int]]]) -> list[list[float]]:
+        """Return those of each target's tokens, and of its end."""
         sources = [self._spell(source) for source, _ in pairs]
         targets = [self._target_prefix(source) + [self._target[index] for index in target] for source, target in pairs]
         results = self._engine.score_batch(
             sources, targets, max_batch_size=2048, batch_type="tokens", max_input_length=0
         )
-        return [result.log_probs[-len(target) - 1 : -1] for result, (_, target) in zip(results, pairs, strict=True)]
+        return [result.log_probs[-len(target) - 1 :] for result, (_, target) in zip(results, pairs, strict=True)]

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from lit_seq.batch import EOS
 from lit_seq.data.store import TokenStore
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.positions import rotate, rotations
+from lit_seq.special_ids import EOS
 from lit_seq.translation.counting import neighbour_vectors, translation_table
 from lit_seq.translation.transformer import Transformer
 

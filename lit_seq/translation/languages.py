@@ -2,12 +2,15 @@
 
 import dataclasses
 import functools
+import re
 
 from lit_seq.errors import UserError, require
 from lit_seq.readers.languages import find_language, offer_languages
 from lit_seq.tokenization.frames import Direction
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
+
+_TASK = re.compile(r"translate (\w+) to (\w+): ?")  # as T5 is told
 
 
 @functools.lru_cache(maxsize=16)
@@ -18,6 +21,21 @@ def towards(vocabulary: Vocabulary, direction: Direction) -> Vocabulary:
     frame = vocabulary.source.frame(Direction(to, _source(vocabulary, to, direction.source_language), prefix))
     facts = {key: value for key, value in (vocabulary.languages or {}).get(to or "", {}).items() if key != "sources"}
     return dataclasses.replace(vocabulary, frame=frame, **facts)
+
+
+def offered_directions(vocabulary: Vocabulary, prefix: str | None = None) -> dict[tuple[str, str], Direction]:
+    """Return what the model must be told for each pair of languages. Unnamed ones are `source` and `target`."""
+    tokenizer, trained = vocabulary.source, vocabulary.languages or {}
+    pairs = [(source, target) for target, facts in trained.items() for source in facts["sources"]]
+    if known := tokenizer.named_languages:
+        sources = known if tokenizer.names_source else ["source"]
+        pairs = pairs or [(source, target) for source in sources for target in known if source != target]
+        return {(source, to): Direction(to, source if tokenizer.names_source else None, prefix) for source, to in pairs}
+    prefixes = [prefix] if prefix is not None else [vocabulary.source_prefix] if vocabulary.source_prefix else None
+    tasks = {found.groups(): found[0] for each in prefixes or tokenizer.prefixes if (found := _TASK.fullmatch(each))}
+    if tasks and not pairs:
+        return {(source, target): Direction(source_prefix=text) for (source, target), text in tasks.items()}
+    return dict.fromkeys(pairs or [("source", "target")], Direction(source_prefix=prefix))
 
 
 def _target(vocabulary: Vocabulary, to: str | None) -> str | None:

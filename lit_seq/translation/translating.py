@@ -5,10 +5,10 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
-from torch import Tensor
+from numpy.typing import ArrayLike
 
 from lit_seq.data.plan import length_batches
-from lit_seq.decoding.beam import Hypothesis
+from lit_seq.decoding.hypothesis import Hypothesis
 from lit_seq.decoding.options import Search
 from lit_seq.errors import require
 from lit_seq.scoring.confidence import Word, summarize
@@ -78,7 +78,7 @@ def translate_lines(
     editor: Editor,
     options: Search,
     find: Find,
-    measure: Callable[[list[int], list[int]], Tensor] | None = None,
+    measure: Callable[[list[int], list[int]], ArrayLike] | None = None,
     tokens: int = SEARCH_TOKENS,
 ) -> list[Translation]:
     """Return one translation for each line, in order. A blank line stays blank.
@@ -163,7 +163,7 @@ def _scored(
     parts: Sequence[_Found],
     vocabulary: Vocabulary,
     options: Search,
-    measure: Callable[[list[int], list[int]], Tensor] | None,
+    measure: Callable[[list[int], list[int]], ArrayLike] | None,
 ) -> Translation:
     """Give a line the scores of what the model wrote for its parts."""
     chosen = [(each.source, each.hypothesis) for each in parts if each.hypothesis]

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_seq.batch import EOS, Batch
+from lit_seq.batch import Batch
 from lit_seq.data.augmented import Augmenter
 from lit_seq.data.module import TextDataModule
 from lit_seq.data.parallel import ParallelDataModule
@@ -23,14 +23,15 @@ from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import default
+from lit_seq.readers.joined import SEPARATOR
 from lit_seq.scoring.strings import STRING_SCORES
+from lit_seq.special_ids import EOS
 from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score, warn_of_unknown
+from lit_seq.tokenization.columns import source_lines
 from lit_seq.tokenization.frames import Direction
 from lit_seq.tokenization.segments import as_lines, one_line
 from lit_seq.tokenization.tagged import Tagged
-from lit_seq.tokenization.columns import source_lines
-from lit_seq.readers.joined import SEPARATOR
 from lit_seq.training.samples import Sample
 from lit_seq.translation.attention import Attention, attention_to_source
 from lit_seq.translation.back_translation import with_generated_sources
@@ -258,7 +259,9 @@ class Translator(NextTokenTask):
         """Leave out what misleads: a word is right or wrong as a whole, and a sentence is hardly ever exact."""
         is_of_strings = str(monitor).endswith(STRING_SCORES) or not can_bleu_move(self.data)
         hidden = ("accuracy", "bleu", "chrf") if is_of_strings else STRING_SCORES
-        return tuple(name for name in self.scores_on(self.data) if not name.endswith(hidden) or f"val_{name}" == monitor)
+        return tuple(
+            name for name in self.scores_on(self.data) if not name.endswith(hidden) or f"val_{name}" == monitor
+        )
 
     def start_evaluation(self) -> None:
         super().start_evaluation()
@@ -279,8 +282,8 @@ class Translator(NextTokenTask):
             self._evaluation.translate_waiting()
 
     def finish_evaluation(self) -> dict[str, float]:
-        scores, signature = vars(self).pop("_evaluation").finish()  # it holds the data, which a copy must not
-        if not self.trainer.sanity_checking and signature != self.bleu_signature:
+        scores, self.signatures = vars(self).pop("_evaluation").finish()  # it holds the data, which a copy must not
+        if not self.trainer.sanity_checking and (signature := self.signatures["bleu"]) != self.bleu_signature:
             self.bleu_signature = signature
             say(f"BLEU        {signature}")
         return super().finish_evaluation() | scores

@@ -41,13 +41,14 @@ def is_installed(name: str, *requirements: str) -> bool:
     return stamp.exists() and stamp.read_text().split() == list(requirements)
 
 
-def environment(name: str, *requirements: str) -> Path:
-    """Install `requirements` in a virtual environment of their own, once, and return its `bin` folder."""
+def environment(name: str, *requirements: str, alone: str = "") -> Path:
+    """Install `requirements`, and `alone` without its own, in a virtual environment, once. Return its `bin` folder."""
     folder = WORK / "environments" / name
     if not is_installed(name, *requirements):
         print(f"Installing {' '.join(requirements)} in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "--quiet", *requirements], check=True)
+        for words in [requirements, *[("--no-deps", alone)] * bool(alone)]:
+            subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "--quiet", *words], check=True)
         (folder / "requirements.txt").write_text("\n".join(requirements))
     return folder / "bin"
 

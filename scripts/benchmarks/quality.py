@@ -41,6 +41,12 @@ _PTB = Corpus(tuple(f"ptb/ptb.{name}.txt" for name in ("train", "valid", "test")
 _WIKITEXT = Corpus(tuple(f"wikitext-2/wiki.{name}.tokens" for name in ("train", "valid", "test")), "perplexity")
 _SHAKESPEARE = Corpus(("tinyshakespeare/input.txt",), "bits_per_character")
 _SHORT_RUN = ("--model.network.layers=1", "--trainer.max_steps=1500", "--trainer.val_check_interval=1500")
+_1000_STEPS = (
+    "--trainer.max_steps=1000",
+    "--trainer.val_check_interval=1000",
+    "--model.head=AdaptiveSoftmax",
+    "--data.test_batch_size=16",
+)
 _BPTT_5 = (*_SHORT_RUN, "--data.bptt=5", "--data.batch_size=128")
 
 CASES = {
@@ -56,6 +62,7 @@ CASES = {
     "ptb": Case("lm/tiny", _PTB, time_budget(300)),
     "ptb-30-minutes": Case("lm/tiny", _PTB, time_budget(1800)),
     "ptb-30-minutes-small": Case("lm/small", _PTB, time_budget(1800)),
+    "ptb-30-minutes-awd": Case("lm/awd-lstm-small", _PTB, time_budget(1800)),
     "ptb-6-epochs": Case("lm/lstm", _PTB, ["--trainer.max_epochs=6"]),
     **{
         f"ptb-{name}": Case(f"lm/{name}", _PTB, [*time_budget(90), "--data.test_batch_size=16"])
@@ -65,6 +72,8 @@ CASES = {
         f"wikitext-{name}": Case("lm/tiny", _WIKITEXT, [*time_budget(180), "--data.test_batch_size=16", head])
         for name, head in {"full": "--model.head=Softmax", "adaptive": "--model.head=AdaptiveSoftmax"}.items()
     },
+    "wikitext-words": Case("lm/tiny", _WIKITEXT, _1000_STEPS),
+    "wikitext-composed": Case("lm/tiny", _WIKITEXT, [*_1000_STEPS, "--model.embeddings=ComposedEmbeddings"]),
     "shakespeare": Case("lm/character", _SHAKESPEARE, time_budget(300)),
     "bptt-5": Case("lm/character", _SHAKESPEARE, _BPTT_5),
     "bptt-5-synthetic": Case("lm/character", _SHAKESPEARE, [*_BPTT_5, "--model.add_ons+=SyntheticGradients"]),

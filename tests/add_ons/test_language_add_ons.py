@@ -44,6 +44,14 @@ def test_exposure_makes_outliers_stand_out():
     assert unexposed + 0.5 < exposed <= -math.log(len(model.bound.target))
 
 
+def test_exposure_is_validated_on_its_own_text():
+    model, trainer = train(lit_seq.OutlierExposure(["hen gnu"] * 40, length=6, valid=["cat cat"] * 3))
+    (cat,) = model.bound.target.encode(["cat"])[0]
+    segment = torch.tensor([[cat, cat, 0] * 2])
+    log_probs = model.head.log_probs(model.eval().read(segment, None).hidden[0])
+    assert trainer.callback_metrics["val_exposure"].item() == pytest.approx(-log_probs.mean().item(), rel=1e-5)
+
+
 def test_synthetic_gradients_of_scale_zero_leave_the_model_as_plain_bptt_does():
     model, _ = train(add_on := SyntheticGradients(0), optimizer=lit_seq.SGD(0.1, clip=None))
     torch.testing.assert_close(model.head.weight, train(optimizer=lit_seq.SGD(0.1, clip=None))[0].head.weight)
@@ -89,7 +97,7 @@ def tagged(tmp_path):
 def test_a_tagger_learns_beside_the_model_and_needs_no_file_afterwards(tagged, tokenizer, tmp_path):
     data = toys.text_data(train=tagged, tokenizer=tokenizer)
     _, trainer = train(lit_seq.Tagging(tagged, tagged, weight=3), steps=120, data=data, optimizer=lit_seq.Muon(0.04))
-    assert trainer.callback_metrics["val_tag_accuracy"] > 0.9
+    assert trainer.callback_metrics["val_tag_accuracy"] > 0.9 and 0 < trainer.callback_metrics["val_tag_loss"] < 0.5
     trainer.save_checkpoint(tmp_path / "model")
     tagged.unlink()
     assert lit_seq.load(tmp_path / "model").tag(["cat dog hen", ""]) == [["START", "CAT", "DOG"], []]

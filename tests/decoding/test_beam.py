@@ -6,8 +6,9 @@ import torch
 from lit_seq import Characters, SentencePiece
 from lit_seq.batch import EOS, UNK
 from lit_seq.decoding import beam
-from lit_seq.decoding.beam import LengthPenalty, beam_search
+from lit_seq.decoding.beam import beam_search
 from lit_seq.decoding.constraints import OneVisibleLine
+from lit_seq.decoding.hypothesis import LengthPenalty
 
 
 def next_log_probs(sentence, prefix, size):

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from lit_seq import UserError
-from lit_seq.decoding.beam import LengthPenalty
+from lit_seq.decoding.hypothesis import LengthPenalty
 from lit_seq.decoding.sampling import Sampler, sample_lines
 from tests.decoding.test_beam import RandomStepper, forced
 

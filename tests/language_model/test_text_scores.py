@@ -7,7 +7,8 @@ import torch
 import lit_seq
 from lit_seq.cli.main import run
 from lit_seq.data.module import Layout
-from lit_seq.language_model.line_scoring import Reading, word_rows
+from lit_seq.language_model.line_scoring import Reading
+from lit_seq.language_model.surprisal import word_rows
 from lit_seq.language_model.text_scores import Lexicon
 from tests import toys
 
@@ -40,7 +41,7 @@ def test_the_worked_example_of_surprisal_and_entropy():
     (row,) = model.surprisal(["a"])
     assert (row["surprisal"], row["entropy"], row["entropy_reduction"]) == pytest.approx((2, 1.5, 0))
     entropies = torch.tensor([3.0, 1, 2, 0]) * math.log(2)
-    rows = word_rows(model.bound.target, Reading("a a a", [2, 2, 2, 0], *[entropies] * 3), 1)
+    rows = word_rows(model.bound.target, Reading("a a a", [2, 2, 2, 0], *[entropies] * 5), 1)
     assert [row["entropy_reduction"] for row in rows] == pytest.approx([0, 2, 0])
 
 

@@ -68,6 +68,8 @@ def data(recipe, count=28, valid=7):
     text = toys.pairs if kind is lit_seq.ParallelDataModule else toys.lines
     if kind.running and arguments.get("tokenizer", {}).get("class_path", "lit_seq.Words") != "lit_seq.Words":
         arguments["bptt"] *= 4
+    if arguments.get("tokenizer", {}).get("class_path") == "lit_seq.Characters" and "batch_tokens" in arguments:
+        arguments["batch_tokens"] *= 4
     count //= 1 + arguments.get("both_ways", False)
     return kind(**build(arguments) | {"train": text(count), "valid": text(valid, seed=1)})
 

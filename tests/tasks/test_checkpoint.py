@@ -37,6 +37,7 @@ def test_the_entries_are_those_that_are_documented(saved):
         "version",
         "model",
         "optimization",
+        "provenance",
         "varied",
         "schedule",
         "tokens_seen",

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from lit_seq.batch import EOS
+from lit_seq.special_ids import EOS
 from lit_seq.tokenization.tokenizers import Words
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import Case, starts_small

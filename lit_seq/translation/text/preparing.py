@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lit_seq.batch import UNK
+from lit_seq.special_ids import UNK
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import Case, capitalize, starts_small, truecasers
 from lit_seq.translation.text.endings import Ended

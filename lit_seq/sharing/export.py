@@ -1,4 +1,4 @@
-"""Writing a model, or its tokenizers, for other programs."""
+"""Writing a model, or its tokenizers, for other people or other programs."""
 
 import os
 import tempfile
@@ -8,30 +8,37 @@ from typing import Literal
 from lit_seq.errors import UserError, require, require_choice
 from lit_seq.files import local_path
 from lit_seq.messages import say
+from lit_seq.sharing.card import CARD_FILE, card_of
+from lit_seq.sharing.commands import FORMS
+from lit_seq.sharing.ctranslate2_spec import spec_of
+from lit_seq.sharing.without_paths import shared_checkpoint, shared_vocabulary
 from lit_seq.tasks.task import Task
-from lit_seq.translation.ctranslate2_spec import spec_of
+from lit_seq.training.run_files import AtomicCheckpointIO
 from lit_seq.translation.exported import VOCABULARY_FILE, import_ctranslate2
 
 
 def export(
     model: Task,
     out: str | os.PathLike[str],
-    to: Literal["ctranslate2", "tokenizers", "transformers"] = "ctranslate2",
+    to: Literal["checkpoint", "ctranslate2", "tokenizers", "transformers"] = "ctranslate2",
     quantization: Literal["float32", "int8"] = "float32",
 ) -> Path:
-    """Write a model into the new or empty folder `out`, whole or not at all, and return the folder.
+    """Write a model and its card into the new or empty folder `out`, whole or not at all, and return the folder.
 
     Args:
         model: A trained model.
         out: Where to write.
-        to: `tokenizers` writes only each side's `.vocab` list and SentencePiece `.model`. `ctranslate2` adds the
-            model itself: a `Transformer`, a `CausalTransformer` or a pretrained one. `transformers` writes a
-            pretrained model, fine-tuned or not, as a folder that `from_pretrained` opens.
+        to: `checkpoint` writes the weights without the run. `tokenizers` writes only each side's `.vocab` list and
+            SentencePiece `.model`. `ctranslate2` adds the model itself: a `Transformer`, a `CausalTransformer` or a
+            pretrained one. `transformers` writes a pretrained model as a folder that `from_pretrained` opens.
         quantization: How CTranslate2 stores the weights.
     """
-    require_choice("to", to, "ctranslate2", "tokenizers", "transformers")
+    require_choice("to", to, *FORMS)
     require_choice("quantization", quantization, "float32", "int8")
-    require(to != "transformers" or quantization == "float32", "quantization is for ctranslate2. Leave it out.")
+    require(
+        to in ("ctranslate2", "tokenizers") or quantization == "float32",
+        "quantization is for ctranslate2. Leave it out.",
+    )
     require(
         to != "transformers" or model.bound.architecture,
         "Only a model that came from transformers (hf:NAME) can go back to it. Try --to ctranslate2.",
@@ -39,23 +46,27 @@ def export(
     out = local_path(out).resolve()
     require(not out.exists() or (out.is_dir() and not any(out.iterdir())), f"{out} is not empty. Choose another --out.")
     spec = spec_of(model) if to == "ctranslate2" and not model.bound.architecture else None
+    vocabulary = shared_vocabulary(model)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.parent) as name:
             (folder := Path(name) / "export").mkdir()
-            if to == "transformers":
-                model.network.save_pretrained(folder, model.bound)
+            if to == "checkpoint":
+                AtomicCheckpointIO().save_checkpoint(shared_checkpoint(model), folder / "best.ckpt")
+            elif to == "transformers":
+                model.network.save_pretrained(folder, vocabulary)
             elif spec is not None:
                 spec.optimize(quantization=quantization)
                 spec.save(str(folder))
             elif to == "ctranslate2":
-                model.network.save_pretrained(Path(name) / "transformers", model.bound)
+                model.network.save_pretrained(Path(name) / "transformers", vocabulary)
                 _convert(Path(name) / "transformers", folder, quantization)
-            if to != "transformers":
-                model.bound.source.save(folder / "source")
-                model.bound.target.save(folder / "target")
+            if to in ("ctranslate2", "tokenizers"):
+                vocabulary.source.save(folder / "source")
+                vocabulary.target.save(folder / "target")
             if to == "ctranslate2":
-                (folder / VOCABULARY_FILE).write_text(model.bound.to_json())
+                (folder / VOCABULARY_FILE).write_text(vocabulary.to_json())
+            (folder / CARD_FILE).write_text(card_of(model, to), "utf-8")
             folder.replace(out)
     except OSError as error:
         raise UserError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None

@@ -1,0 +1,1 @@
+"""Translators behind LibreTranslate's routes, and a page to try them."""

@@ -1,0 +1,1 @@
+"""Handing a model to others: exports, and their model card."""

@@ -1,0 +1,77 @@
+import asyncio
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lit_seq import UserError
+from lit_seq.serving.documents import LONGEST_PIECE, Document
+from lit_seq.serving.queueing import FullError, Order, WorkQueue
+from lit_seq.serving.routes import Route
+from lit_seq.tokenization.frames import Direction
+
+
+class Capitals:
+    def __init__(self):
+        self.rounds = []
+
+    def search(self, lines, beam, **options):
+        self.rounds.append(lines)
+        if "bad" in lines:
+            raise UserError("bad")
+        return [line.upper() for line in lines]
+
+
+def answers(*requests, most=10**6, cancelled=()):
+    """Send all requests at once, and return what each gets and the model's rounds."""
+
+    async def main():
+        queue, order = WorkQueue(5, most), Order(Route(model, Direction(), "de"), 0, False)
+        tasks = [asyncio.create_task(queue.search(order, lines)) for lines in requests]
+        await asyncio.sleep(0)
+        for number in cancelled:
+            tasks[number].cancel()
+        worker = asyncio.create_task(queue.run())
+        found = await asyncio.gather(*tasks, return_exceptions=True)
+        worker.cancel()
+        assert queue._waiting == 0
+        return found
+
+    model = Capitals()
+    return asyncio.run(main()), model.rounds
+
+
+def test_requests_that_arrive_together_are_decoded_together_and_a_long_one_takes_turns():
+    long = [f"line {number}" for number in range(5000)]
+    found, rounds = answers(long, ["a"], ["b", "c"])
+    assert found == [[line.upper() for line in long], ["A"], ["B", "C"]]
+    assert rounds[0][-3:] == ["a", "b", "c"] and len(rounds[0]) < 50 and len(rounds) > 2
+
+
+def test_a_fault_a_full_queue_and_a_client_that_leaves_concern_no_other_request():
+    found, rounds = answers(["a"], ["bad"], ["gone"], ["x" * 100], ["b"], most=100, cancelled=[2])
+    assert [found[0], found[4]] == [["A"], ["B"]] and not any("gone" in lines for lines in rounds)
+    assert list(map(type, found[1:4])) == [UserError, asyncio.CancelledError, FullError]
+
+
+@given(
+    st.lists(st.sampled_from(["a", " ", "\n", "\r", "<p>", "</p>", "<b>", "&lt;", "<script>", "b. ", "\t"])),
+    st.booleans(),
+)
+def test_a_model_that_copies_gives_any_text_back(parts, is_html):
+    document = Document(text := "".join(parts), is_html, "en")
+    assert document.translated([{"text": piece.line} for piece in document.pieces]) == text
+
+
+@pytest.mark.parametrize("line", ["A dog runs. " * 500, "and so on " * 500])
+def test_a_long_line_is_cut_and_joined_again(line):
+    document = Document(line, False, "en")
+    assert max(len(piece.line) for piece in document.pieces) <= LONGEST_PIECE
+    assert document.translated([{"text": piece.line.upper()} for piece in document.pieces]) == line.upper()
+
+
+def test_in_html_a_model_can_write_no_markup_of_its_own():
+    assert (
+        Document("<i>a</i>", True, "en").translated([{"text": "<i>x</i> <img src=y> & z"}])
+        == "<i>x</i> &lt;img src=y&gt; &amp; z"
+    )
