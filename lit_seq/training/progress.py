@@ -1,5 +1,6 @@
 """Progress measured against the whole budget. Lightning's bars measure an epoch, and write to standard output."""
 
+import math
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -39,12 +40,14 @@ class Progress(ProgressBar):
         self._shown_at = self._started = time.monotonic()
         self._tokens_at_start = task.tokens_seen
         self._spent_at_start: float | None = None
+        self._seconds = math.inf  # up to the latest step, as the budget's share is: a validation must not skew the pace
         if self._enabled and is_watched():
             self._bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar:20}| {desc}", leave=False)
 
     def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
         if self._spent_at_start is None:
             self._spent_at_start = self._budget.spent
+        self._seconds = time.monotonic() - self._started
         wait = _SECONDS_BETWEEN_LINES if self._bar is None else _SECONDS_BETWEEN_BARS
         if self._enabled and time.monotonic() - self._shown_at >= wait:
             self._show(trainer, task, [])
@@ -56,7 +59,7 @@ class Progress(ProgressBar):
 
     def _show(self, trainer: Trainer, task: "Task", scores: list[str]) -> None:
         self._shown_at = time.monotonic()
-        metrics, seconds, spent = trainer.callback_metrics, self._shown_at - self._started, min(self._budget.spent, 1)
+        metrics, seconds, spent = trainer.callback_metrics, self._seconds, min(self._budget.spent, 1)
         pace = (spent - (self._spent_at_start or 0)) / seconds
         parts = [
             f"step {trainer.global_step:,}",
