@@ -18,7 +18,9 @@ def carried(value: Any) -> str | float | None:
     """Return a cell of a user's table for `format_row`, under which a number stays one, and keeps its digits."""
     if isinstance(value, str):
         return _Number(value) if _NUMBER.fullmatch(value) else value
-    return value if isinstance(value, float | int | None) else json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, float):
+        return _Number(value)
+    return value if isinstance(value, int | None) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def beside(row: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]:

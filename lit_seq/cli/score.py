@@ -8,9 +8,8 @@ from typing import Any
 
 from lit_seq.cli.arguments import DIRECTION, Commands, add_direction, add_model_command, given, load_model
 from lit_seq.cli.streams import add_input, add_output, file_blocks, input_blocks, output_lines
-from lit_seq.cli.tables import in_blocks, input_table, table_lines
+from lit_seq.cli.tables import in_blocks, input_table, table_format, table_lines
 from lit_seq.errors import UserError, require
-from lit_seq.tables import beside
 
 
 def add_commands(commands: Commands) -> None:
@@ -66,19 +65,19 @@ def _score_text(model: Any, blocks: Iterator[list[str]], options: argparse.Names
         require(not getattr(options, name), f"{flag} is for translators. A language model scores the input itself.")
     extras = {name: getattr(options, name) for name in ("anomaly", "confidence", "seed")}
     is_table = options.column or options.per or options.trailing_space
-    form = options.format or ("jsonl" if not is_table else "csv" if str(options.output).endswith(".csv") else "tsv")
+    form = table_format(options, "tsv") if is_table else options.format or "jsonl"
     if form == "jsonl" and not is_table:
         yield from model.score_blocks(blocks, options.stream, **extras)
         return
     require(not (options.anomaly or options.confidence), "--anomaly and --confidence are for --format jsonl, on lines.")
     settings = options.stream, options.per or "word", options.trailing_space
-    header = dict.fromkeys(columns_of(options.per or "word"))
+    header = columns_of(options.per or "word")
     if options.column is None:
         yield from table_lines(model.surprisal_blocks(blocks, *settings), header, form)
         return
     with input_table(options, [options.column]) as table:
         rows = table_rows(model, table, in_blocks(table.rows), *settings)
-        yield from table_lines(rows, beside(dict.fromkeys(table.header), header), form)
+        yield from table_lines(rows, header, form, table.header)
 
 
 def _paired_blocks(blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[tuple[list[str], list[str]]]:

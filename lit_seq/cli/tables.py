@@ -6,17 +6,16 @@ import itertools
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lit_seq.tables import carried, format_row
+from lit_seq.tables import beside, carried, format_row
 
 if TYPE_CHECKING:
     from lit_seq.readers.named_columns import Record, Table
 
 _ROWS_AT_ONCE = 2048
-_TEXTS = ("word", "output", "group")
 
 
 @contextlib.contextmanager
@@ -44,17 +43,21 @@ def in_blocks(rows: Iterator["Record"]) -> Iterator[list["Record"]]:
         yield block
 
 
-def table_lines(blocks: Iterable[list["Record"]], header: Iterable[str], form: str) -> Iterator[list[Any]]:
-    """Yield lists of lines in the format `tsv`, `csv` or `jsonl`."""
+def table_format(options: argparse.Namespace, default: str) -> str:
+    """Return `--format`, or else the format that the output file is named for."""
+    named = Path(options.output or "").suffix[1:].lower()
+    return options.format or (named if named in ("tsv", "csv", "jsonl") else default)
+
+
+def table_lines(
+    blocks: Iterable[list["Record"]], own: Collection[str], form: str, theirs: Sequence[str] = ()
+) -> Iterator[list[Any]]:
+    """Yield lists of lines in the format `tsv`, `csv` or `jsonl`. Our `own` columns follow those of a user's table."""
     if form == "jsonl":
         yield from blocks
         return
     separator = "," if form == "csv" else "\t"
-    yield [format_row(map(str, header), separator)]
+    yield [format_row(map(str, beside(dict.fromkeys(theirs), dict.fromkeys(own))), separator)]
     for rows in blocks:
-        yield [format_row(_cells(row), separator, decimals=6, quote_all=True) for row in rows]
-
-
-def _cells(row: "Record") -> list[Any]:
-    """Our own texts are quoted even if they are numbers."""
-    return [value if name in _TEXTS and isinstance(value, str) else carried(value) for name, value in row.items()]
+        cells = ([value if name in own else carried(value) for name, value in row.items()] for row in rows)
+        yield [format_row(each, separator, decimals=6, quote_all=True) for each in cells]

@@ -37,11 +37,12 @@ class SourceColumns(NamedTuple):
 
 
 def require_same_columns(given: SourceColumns | None, tokenizer: Tokenizer) -> None:
-    """Refuse data whose columns are not those that a model reads. Their names may differ."""
+    """Refuse data whose columns are not those that a model reads. Their names may differ, but not their order."""
     known = SourceColumns(list(tokenizer.columns), tokenizer.factors, None) if isinstance(tokenizer, Columns) else None
     shapes = [each and (len(each.names), each.factors) for each in (given, known)]
+    is_shuffled = given and known and given.names != known.names and sorted(given.names) == sorted(known.names)
     require(
-        shapes[0] == shapes[1],
+        shapes[0] == shapes[1] and not (is_shuffled and not "".join(tokenizer.columns).isdecimal()),
         f"This model reads {_worded(known)}, and the data has {_worded(given)}. Set --data.source as in its training.",
     )
 

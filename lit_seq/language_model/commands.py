@@ -5,7 +5,7 @@ from typing import Any
 
 from lit_seq.cli.arguments import Commands, add_model_command, load_model
 from lit_seq.cli.streams import add_input, add_output, output_lines
-from lit_seq.cli.tables import input_table, table_lines
+from lit_seq.cli.tables import input_table, table_format, table_lines
 
 
 def add_commands(commands: Commands) -> None:
@@ -27,7 +27,7 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("--good", default="sentence_good", metavar="COLUMN", help="(default: BLiMP's sentence_good)")
     command.add_argument("--bad", default="sentence_bad", metavar="COLUMN", help="(default: sentence_bad)")
     command.add_argument("--group", metavar="COLUMN", help="give an accuracy for each of its values")
-    command.add_argument("--format", choices=["tsv", "csv", "jsonl"], default="tsv", help="of the results")
+    command.add_argument("--format", choices=["tsv", "csv", "jsonl"], help="of the results (default: tsv)")
 
 
 def _minimal_pairs(options: argparse.Namespace) -> None:
@@ -36,7 +36,7 @@ def _minimal_pairs(options: argparse.Namespace) -> None:
     columns = [name for name in (options.good, options.bad, options.group) if name is not None]
     with output_lines(options.output, options.input, options.model) as write, input_table(options, columns) as table:
         rows: list[Any] = judge_pairs(load_model(options, "minimal_pairs"), table)
-        for lines in table_lines([rows], rows[0], options.format):
+        for lines in table_lines([rows], rows[0], table_format(options, "tsv")):
             write(lines)
 
 

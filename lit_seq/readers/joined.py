@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from lit_seq.errors import require
+from lit_seq.messages import counted
 from lit_seq.readers.account import Account, describe
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, open_pairs
 from lit_seq.readers.pairs import Reading, Row
@@ -54,7 +55,8 @@ def require_labels(cells: Sequence[str], names: Sequence[str], words: int, place
         count, labels = len(cells[0].split()), len(cell.split())
         require(
             count == labels,
-            f"{place}: {names[0]} has {count} words, but {name} has {labels} labels. Give one for each, with spaces.",
+            f"{place}: {names[0]} has {counted(count, 'word')}, but {name} has {counted(labels, 'label')}. "
+            "Give one for each, with spaces.",
         )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lit_seq.errors import UserError, require
+from lit_seq.messages import say
 from lit_seq.readers import formats
 from lit_seq.readers.account import list_labels
 from lit_seq.readers.columns import TITLE_ROWS, find_side, is_header
@@ -49,6 +50,8 @@ def open_columns(
     """
     names = [str(each) for each in wanted]
     if not isinstance(table, str | os.PathLike):
+        if any(getattr(getattr(table, "index", None), "names", ())):  # a data frame's index, if it has a name
+            table = table.reset_index(allow_duplicates=True)
         records = table.to_dict("records") if hasattr(table, "columns") else list(table)
         require(all(isinstance(each, Mapping) for each in records), "Pass a data frame, or a list of dicts.")
         return _of_records(records, records, names, "The table") if records else Table(names, names, iter(()))
@@ -110,6 +113,8 @@ def _of_rows(rows: Iterator[tuple[int, list[str]]], names: list[str], name: str,
     else:
         raise _missing(top[first][1], names, f"{name}, line {top[first][0]}")
     distinct, start = _distinct(header), first if at is None else at + 1
+    if at is None:
+        say(f"{name} has no header that names the columns, so line {top[first][0]} is read as a row.")
 
     def stream() -> Iterator[Record]:
         for line, cells in chain(top[start:], rows):
@@ -118,7 +123,7 @@ def _of_rows(rows: Iterator[tuple[int, list[str]]], names: list[str], name: str,
                 f"{name}, line {line}: {len(cells)} cells in a table of {len(header)} columns. "
                 "Quote the text that holds the delimiter, and give each column a name.",
             )
-            if cells != given:  # as where tables were joined end to end
+            if cells != given or len(cells) == 1:  # a header recurs where tables were joined end to end
                 yield dict(zip(distinct, chain(cells, [""] * len(header)), strict=False))
 
     return Table(distinct, [distinct[place] for place in _places(header, names, name)], stream())
@@ -143,7 +148,7 @@ def _places(header: list[str], names: list[str], name: str) -> list[int]:
 def _missing(header: list[str], names: list[str], place: str) -> UserError:
     lacking = [each for each in names if len(find_side(header, each, None, place)) != 1] or names
     found = list_labels([repr(cell[:40]) for cell in header])
-    return UserError(f"{place}: there is no column {lacking[0]!r} among {found}. Name the columns in a header row.")
+    return UserError(f"{place}: there is no column {lacking[0]!r} among {found}. Choose one, or add a header row.")
 
 
 def _distinct(header: list[str]) -> list[str]:

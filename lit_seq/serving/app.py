@@ -12,6 +12,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 
 from lit_seq.errors import UserError
@@ -59,6 +60,8 @@ def make_app(routes: Routes, queue: WorkQueue, api_key: str | None, max_characte
         return _json({"error": error.detail}, error.status_code, error.headers)
 
     app = FastAPI(lifespan=working, openapi_url=None, exception_handlers={HTTPException: refuse})
+    if api_key:  # without one, any site that the user visits could read the model's answers
+        app.add_middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"])
     app.add_route("/translate", translate, ["POST"])
     app.add_route("/languages", _always(json.dumps(routes.languages()), "application/json"), ["GET", "POST"])
     app.add_route("/health", _always('{"status": "ok"}', "application/json"))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from typing import Any, NamedTuple, Self
+from urllib.parse import quote
 
 from fastapi import Request
 
@@ -36,7 +37,9 @@ async def read_fields(request: Request, max_characters: int) -> dict[str, Any]:
         return dict(request.query_params) | fields
 
     async def replay() -> dict[str, Any]:
-        return {"type": "http.request", "body": bytes(body)}
+        """`curl -d` sends UTF-8 unescaped, which Starlette would read as Latin-1."""
+        is_escaped = "urlencoded" in request.headers.get("content-type", "")
+        return {"type": "http.request", "body": quote(body, bytes(range(128))).encode() if is_escaped else bytes(body)}
 
     try:
         form = await Request(request.scope, replay).form(max_files=0, max_fields=MAX_TEXTS + 20, max_part_size=limit)

@@ -22,9 +22,10 @@ _BLOCKS = (
     "head|header|html|legend|li|link|main|meta|nav|[ou]l|option|p|section|select|summary|t[dhr]|table|tbody|tfoot|"
     "thead|title"
 )
+_WRAP = re.compile(r"(?<=[\w,;])[ \t]*+\r?\n[ \t]*+(?=\w)")  # a line break within a sentence of HTML
 _KEPT = re.compile(
-    rf"(?is)(?P<kept><(script|style|pre|textarea|svg)\b.*?(?:</\2\s*>|\Z)|<!--.*?(?:-->|\Z)|<[!?][^<>]*+>"
-    rf"|</?(?:{_BLOCKS})(?=[\s/>]){_ATTRIBUTES}>|{_LINE_BREAK})|{_TAG}"
+    rf"(?is)(?P<kept><(script|style|pre|code|textarea|svg|(?!img|input|br)\w++(?=[^<>]*\stranslate=.?no))\b.*?(?:</\2\s*>|\Z)"
+    rf"|<!--.*?(?:-->|\Z)|<[!?][^<>]*+>|</?(?:{_BLOCKS})(?=[\s/>]){_ATTRIBUTES}>|{_LINE_BREAK})|{_TAG}"
 )
 _MARKUP = re.compile(rf"({_TAG}|&(?:[A-Za-z]\w{{0,40}}|#\w{{1,7}});)")
 
@@ -41,6 +42,8 @@ class Document:
 
     def __init__(self, text: str, is_html: bool, language: str) -> None:
         self._text, self._is_html, self.pieces = text, is_html, list[Piece]()
+        if is_html:
+            text = _WRAP.sub(lambda wrap: " " * len(wrap[0]), text)
         found = _KEPT.finditer(text) if is_html else re.finditer(f"(?P<kept>{_LINE_BREAK})", text)
         at = 0
         for start, end in [*(match.span() for match in found if match["kept"]), (len(text), len(text))]:
@@ -58,7 +61,7 @@ class Document:
                 between = separator(self._text, before[0], piece.range, before[1])
             yield between, 1.0
             if self._is_html:
-                yield _escaped(translation["text"], piece.line), 1.0
+                yield _wrapped(_escaped(translation["text"], piece.line), self._text[slice(*piece.range)]), 1.0
             else:
                 yield from Shaded.of(translation).runs() if "words" in translation else [(translation["text"], 1.0)]
             at, before = piece.range[1], (piece.range, translation["text"])
@@ -92,7 +95,17 @@ def _with_letters(line: str) -> str:
         text = html.unescape(match[0]) if match[0][0] == "&" else match[0]
         return text if len(text) == 1 and text.isprintable() and text not in "<>&" else match[0]
 
-    return _MARKUP.sub(plain, one_line(line))
+    return _MARKUP.sub(plain, re.sub(" +", " ", one_line(line)))
+
+
+def _wrapped(translation: str, source: str) -> str:
+    """Put the source's line breaks back, each at the space that is about as far into the translation."""
+    for wrap in _WRAP.finditer(source):
+        spaces = [found.start() for found in re.finditer(rf"{_TAG}|(?<=\S)( )", translation) if found[1]]
+        aim = len(translation) * wrap.start() / len(source)
+        at = min(spaces, key=lambda place: abs(place - aim), default=len(translation))
+        translation = translation[:at] + wrap[0].lstrip(" \t") + translation[at + 1 :]
+    return translation
 
 
 def _escaped(translation: str, source: str) -> str:

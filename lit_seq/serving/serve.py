@@ -61,7 +61,8 @@ def serve(
     loaded = [lit_seq.load(each) if isinstance(each, str | os.PathLike) else each for each in models]
     routes = Routes(loaded, Direction(to, source_language, source_prefix))
     for route in routes.one_of_each_model():  # so that a fault shows now, and the first request is as quick as any
-        route.model.search(["" if route.model.bound.source.columns else "a"], beam, **route.direction.given())
+        with warnings.catch_warnings(action="ignore"):
+            route.model.search(["" if route.model.bound.source.columns else "a"], beam, **route.direction.given())
     app = make_app(routes, WorkQueue(beam, max_waiting), api_key, min(max_characters, max_waiting))
     with _listening(host, port) as listener:
         address, port = listener.getsockname()[:2]

@@ -28,6 +28,7 @@ def info(model: Any) -> str:
     if isinstance(model, str | os.PathLike):
         folder = Path(model).expanduser()
         is_export = any((folder / name).is_file() for name in ("model.bin", "source.vocab", "model.safetensors"))
+        is_export |= (folder / "best.ckpt").is_file() and not (folder / "config.yaml").exists()
         if not is_export or not (folder / CARD_FILE).is_file():
             return info(lit_seq.load(model))
     elif not hasattr(model, "provenance"):

@@ -22,7 +22,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def _export(options: argparse.Namespace) -> None:
-    lit_seq.export(load_model(options, "provenance"), options.out, options.to, options.quantization)
+    lit_seq.export(load_model(options, "bound"), options.out, options.to, options.quantization)
 
 
 def _info(options: argparse.Namespace) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from lit_seq.errors import UserError, require, require_choice
 from lit_seq.files import local_path
+from lit_seq.loading import load
 from lit_seq.messages import say
 from lit_seq.sharing.card import CARD_FILE, card_of
 from lit_seq.sharing.commands import FORMS
@@ -18,7 +19,7 @@ from lit_seq.translation.exported import VOCABULARY_FILE, import_ctranslate2
 
 
 def export(
-    model: Task,
+    model: Task | str | os.PathLike[str],
     out: str | os.PathLike[str],
     to: Literal["checkpoint", "ctranslate2", "tokenizers", "transformers"] = "ctranslate2",
     quantization: Literal["float32", "int8"] = "float32",
@@ -26,13 +27,16 @@ def export(
     """Write a model and its card into the new or empty folder `out`, whole or not at all, and return the folder.
 
     Args:
-        model: A trained model.
+        model: A trained model, or what `lit_seq.load` opens.
         out: Where to write.
         to: `checkpoint` writes the weights without the run. `tokenizers` writes only each side's `.vocab` list and
             SentencePiece `.model`. `ctranslate2` adds the model itself: a `Transformer`, a `CausalTransformer` or a
             pretrained one. `transformers` writes a pretrained model as a folder that `from_pretrained` opens.
         quantization: How CTranslate2 stores the weights.
     """
+    model = load(model) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(model, Task):
+        raise UserError(f"{type(model).__name__} cannot be exported. Give the checkpoint or the run that it came from.")
     require_choice("to", to, *FORMS)
     require_choice("quantization", quantization, "float32", "int8")
     require(

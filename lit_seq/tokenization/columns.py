@@ -142,7 +142,8 @@ class Columns(Wrapped):
 
     def lines_of(self, rows: Any, name: str) -> list[str]:
         """Return sources as lines, given a data frame or a list of dicts, tuples, or strings with tabs."""
-        rows = rows if hasattr(rows, "columns") else list(as_lines(rows, name) if isinstance(rows, str) else rows)
+        if not hasattr(rows, "columns"):
+            rows = list(rows) if isinstance(rows, Iterable) and not isinstance(rows, str) else as_lines(rows, name)
         if hasattr(rows, "columns") or any(isinstance(row, Mapping) for row in rows):
             table = open_columns(rows, self.columns)
             rows = map(table.texts, table.rows)

@@ -18,7 +18,7 @@ from lit_seq.cli.arguments import (
     load_model,
 )
 from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
-from lit_seq.cli.tables import in_blocks, input_table, table_lines
+from lit_seq.cli.tables import in_blocks, input_table, table_format, table_lines
 from lit_seq.errors import require
 from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
 from lit_seq.scoring.shading import Shaded
@@ -59,7 +59,6 @@ def add_commands(commands: Commands) -> None:
     command.add_argument(
         "--format",
         choices=["text", "jsonl", "tsv", "csv"],
-        default="text",
         help="jsonl adds the scores; tsv and csv write a table back, with a column `output`",
     )
     command.add_argument(
@@ -121,8 +120,8 @@ def _translate(options: argparse.Namespace) -> None:
         model, own = lit_seq.Ensemble(models) if options.partners else models[0], models[0].bound.source.columns
         with _searching(model, settings, options) as search:
             if not (columns := options.column or own):
-                require(options.format in ("text", "jsonl"), f"--format {options.format} needs --column NAME.")
-                results = (_written(found, options.format, highlights) for found in map(search, blocks))
+                require(options.format not in ("tsv", "csv"), f"--format {options.format} needs --column NAME.")
+                results = (_written(found, options.format or "text", highlights) for found in map(search, blocks))
             else:
                 needed = ", ".join(own) or "one column"
                 require(len(columns) == (len(own) or 1), f"This model reads {needed}. Give --column once for each.")
@@ -155,8 +154,8 @@ def _translate_table(
             (rows, search([cells if len(cells) > 1 else cells[0] for cells in map(table.texts, rows)]))
             for rows in in_blocks(table.rows)
         )
-        if options.format in ("text", "jsonl"):
-            yield from (_written(found, options.format, highlights) for _, found in blocks)
+        if (form := table_format(options, "text")) in ("text", "jsonl"):
+            yield from (_written(found, form, highlights) for _, found in blocks)
             return
         added = {"output": "text"}
         added |= {"score": "score"} if options.nbest else {}
@@ -169,7 +168,7 @@ def _translate_table(
             ]
             for rows, found in blocks
         )
-        yield from table_lines(records, beside(dict.fromkeys(table.header), added), options.format)
+        yield from table_lines(records, added, form, table.header)
 
 
 def _written(found: list[Any], form: str, highlights: bool) -> list[Any]:

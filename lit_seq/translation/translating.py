@@ -11,8 +11,10 @@ from lit_seq.data.plan import length_batches
 from lit_seq.decoding.hypothesis import Hypothesis
 from lit_seq.decoding.options import Search
 from lit_seq.errors import require
+from lit_seq.messages import warn
 from lit_seq.scoring.confidence import Word, summarize
 from lit_seq.scoring.shading import Shaded, ShadedLines
+from lit_seq.special_ids import UNK
 from lit_seq.tokenization.segments import as_lines, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import WORD
@@ -93,6 +95,8 @@ def translate_lines(
     """
     lines = list(map(one_line, as_lines(lines)))
     parts = list(map(editor.split, lines))
+    if editor.vocabulary.source.has_unknown and any(UNK in part.ids for line in parts for part in line):
+        warn("Some of the source is outside the vocabulary. The model reads all such text as one unknown token.")
     found = iter(_translate_parts(parts, editor, options, find, tokens))
     ranks: list[list[Translation]] = []
     aligned = []

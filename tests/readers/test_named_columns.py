@@ -33,6 +33,12 @@ def test_a_table_of_one_column_keeps_its_commas(tmp_path, text):
     assert [row["sentence"] for row in open_columns(file, ["sentence"]).rows] == [row["Sentence"] for row in ROWS]
 
 
+def test_a_word_list_keeps_the_word_that_heads_it_and_a_data_frame_its_named_index(tmp_path):
+    (file := tmp_path / "a.csv").write_text("word\ndog\nword\n")
+    assert [row["word"] for row in open_columns(file, ["word"]).rows] == ["dog", "word"]
+    assert list(open_columns(pd.DataFrame(ROWS).set_index("item"), ["sentence"]).rows) == ROWS
+
+
 def test_no_cell_is_lost_in_silence(tmp_path):
     (file := tmp_path / "a.csv").write_text("x,x,text\n1,2,a\n3,4,b\n5,6,c, d\n")
     rows = open_columns(file, ["text"]).rows

@@ -9,6 +9,7 @@ from libretranslatepy import LibreTranslateAPI
 
 import lit_seq
 from lit_seq import UserError
+from lit_seq.serving.documents import Document
 from lit_seq.serving.routes import Routes
 from lit_seq.tokenization.frames import Direction
 from tests import toys
@@ -56,6 +57,25 @@ def test_html_keeps_its_structure_and_its_scripts(server):
     assert ask(server, q=page, format="html").json()["translatedText"] == page.replace("ant", "ANT").replace(
         "b&#101;e", "BEE"
     ).replace("eel", "EEL")
+
+
+def test_a_wrapped_sentence_of_html_is_read_whole_and_what_is_marked_is_left():
+    page = '<p>ant bee\r\n  cat dog\neel fox.\n</p><p class="a" translate="no">hen <b>x</b></p><code>f</code>'
+    document = Document(page, True, "de")
+    assert [piece.line for piece in document.pieces] == ["ant bee cat dog eel fox."]
+    assert document.translated([{"text": "ANT BEE CAT DOG EEL FOX."}]) == page[:3] + page[3:30].upper() + page[30:]
+
+
+def test_a_form_in_unescaped_utf_8_as_curl_sends_it(server):
+    text, kind = "https://example.org/läuft/日本", {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = requests.post(server.url + "translate", f"q={text}&source=de&target=en".encode(), headers=kind).json()
+    assert answer == ask(server, q=text).json() and "läuft" in answer["translatedText"]
+
+
+def test_only_a_server_with_a_key_is_open_to_other_sites(server, start, exported):
+    for each, allowed in ((server, None), (start(exported, "--api-key", "open"), "*")):
+        answer = requests.get(each.url + "languages", headers={"Origin": "https://example.org"})
+        assert answer.headers.get("access-control-allow-origin") == allowed
 
 
 def test_clients_at_once_get_the_answers_of_translate(server, copy_model):

@@ -38,6 +38,8 @@ def test_every_export_has_the_card_that_info_prints_and_none_of_the_trainers_pat
     run(["info", str(out)])
     card = capsys.readouterr().out
     assert card == (out / "README.md").read_text()
+    (out / "README.md").write_text(card + "Licence: CC0\n")
+    assert lit_seq.info(out).endswith("CC0\n")
     assert card.partition("## Use")[0] == lit_seq.info(trained).partition("## Use")[0]
     assert r"German (de) → \<b\>en\|" in card and "50 pairs" in card and "7 pairs" in card
     assert f"| chrf | {float(harness.rows(trained)[-1]['val_chrf']):.4g} | nrefs:1\\|case:mixed\\|eff:yes" in card

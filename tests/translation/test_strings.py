@@ -11,6 +11,7 @@ import lit_seq
 from lit_seq import Characters, ParallelDataModule, UserError, Words
 from lit_seq.batch import pad
 from lit_seq.cli.main import run
+from lit_seq.data.several_columns import SourceColumns, require_same_columns
 from lit_seq.layers.factors import add_factors
 from tests import toys
 from tests.runs import harness
@@ -52,17 +53,24 @@ def test_tags_are_symbols_and_the_model_inflects(inflector):
         assert model.translate([("ab", "V;PST;FUT"), ""]) == [*model.translate([("ab", "V | PST")]), ""]
     with pytest.raises(UserError, match="reads the columns lemma, tags"):
         model.translate(["ab"])
+    with pytest.warns(match="outside the vocabulary"):
+        model.translate([("abé", "V;PST")])
+    with pytest.raises(UserError, match=r"reads the source columns lemma, tags, and the data has .* tags, lemma"):
+        require_same_columns(SourceColumns(["tags", "lemma"], 0, None), model.bound.source)
 
 
 def test_translate_writes_a_table_back_and_so_does_an_export(inflector, tmp_path, capsys):
     rows = [("-1.50", tags, lemma, "mine") for lemma, tags, _ in inflections(5, seed=3)]
     table = write(tmp_path / "in.csv", [("n", "tags", "lemma", "output"), *rows], ",")
     expected = lit_seq.load(inflector).translate([(lemma, tags) for _, tags, lemma, _ in rows], beam=1)
-    for model in (inflector, lit_seq.export(lit_seq.load(inflector), tmp_path / "export")):
+    for model in (inflector, lit_seq.export(inflector, tmp_path / "export")):
         run(["translate", str(model), "-i", str(table), "--format", "csv", "--beam", "1"])
         header, *found = csv.reader(capsys.readouterr().out.splitlines())
         assert header == ["n", "tags", "lemma", "input_output", "output"]
         assert found == [[*row, text] for row, text in zip(rows, expected, strict=True)]
+    (records := tmp_path / "in.jsonl").write_text('{"p": 3.2e-08, "lemma": "ab", "tags": "V;PST"}')
+    run(["translate", str(inflector), "-i", str(records), "-o", str(tmp_path / "out.csv")])
+    assert (tmp_path / "out.csv").read_text().startswith('p,lemma,tags,output\n3.2e-08,"ab","V;PST",')
     bare = write(tmp_path / "bare.tsv", [(lemma, tags) for _, tags, lemma, _ in rows])
     run(["translate", str(inflector), "-i", str(bare), "--beam", "1"])
     assert capsys.readouterr().out.splitlines() == expected
@@ -106,7 +114,7 @@ def test_which_columns_hold_tags(cells, given, are_tags):
 
 
 def test_a_model_refuses_data_with_other_columns(inflector):
-    with pytest.raises(UserError, match="reads the source columns lemma, tags, and the data has one"):
+    with pytest.raises(UserError, match=r"reads the source columns lemma, tags, and the data has one"):
         toys.trainer().test(lit_seq.load(inflector), ParallelDataModule(test=[("ab", "abs")]))
 
 
@@ -143,7 +151,7 @@ def test_the_answer_can_be_in_the_factor_alone():
     found = model.search(sources)
     forced = model.score(sources, [each["text"] for each in found])
     torch.testing.assert_close(*(torch.tensor([each["log_prob"] for each in side]) for side in (found, forced)))
-    with pytest.raises(UserError, match="a has 2 words, but b has 1 labels"):
+    with pytest.raises(UserError, match=r"a has 2 words, but b has 1 label\."):
         model.translate([("ant bee", "x")])
-    with pytest.raises(UserError, match="line 2: a has 1 words, but b has 0"):
+    with pytest.raises(UserError, match="line 2: a has 1 word, but b has 0"):
         ParallelDataModule([("a", "x", "X"), ("b", "", "Y")], source="a", factors="b", target="c").check("fit")
