@@ -16,7 +16,10 @@ model:
       - class_path: lit_seq.Consistency
         init_args:
           start: 20
+          most_tokens: 260000
+      - class_path: lit_seq.DropoutCap
       - class_path: lit_seq.WeightDecayCap
+      - class_path: lit_seq.SearchTuning
     label_smoothing: 0.1
     optimizer:
       class_path: lit_seq.Muon

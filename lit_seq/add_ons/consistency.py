@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from lit_seq.errors import require_not_negative
+from lit_seq.errors import require_not_negative, require_positive
 from lit_seq.tasks.add_on import AddOn, Step
 
 
@@ -15,17 +15,23 @@ class Consistency(AddOn):
         start: The passes over the data before the penalty begins. Until text repeats, it only costs time.
         both: Take the gradient through both passes, as the paper does. The two are alike by symmetry, so the
             gradient through one has the same mean, and costs about two thirds as much.
+        most_tokens: A training text of more target tokens gets no penalty: the network could not overfit it.
     """
 
     needs_dropout = True
 
-    def __init__(self, weight: float = 2.0, start: float = 8, both: bool = False) -> None:
+    def __init__(
+        self, weight: float = 2.0, start: float = 8, both: bool = False, most_tokens: int | None = None
+    ) -> None:
         super().__init__()
         require_not_negative(weight=weight, start=start)
-        self.weight, self.start, self.both = weight, start, both
+        require_positive(most_tokens=most_tokens)
+        self.weight, self.start, self.both, self.most_tokens = weight, start, both, most_tokens
 
     def loss(self, step: Step, weights: Tensor) -> Tensor | None:
         if step.passes < self.start or not self.weight:
+            return None
+        if self.most_tokens and len(step.task.data.train_stores[-1].ids) > self.most_tokens:
             return None
         pack, task = step.packing.pack, step.task
         with torch.set_grad_enabled(self.both):

@@ -57,6 +57,7 @@ class Task(Part, LightningModule, ABC):
         vocabulary: None until the task first meets its data or a checkpoint.
         tokens_seen: The terms of the loss that have been trained on, over all ranks.
         fine_tuning_lr: The peak rate with which it has been fine-tuned, if it has.
+        dropout_scale: What training multiplies the network's dropout by. An add-on may set it as a run starts.
         provenance: What its model card says of its data and its scores.
         signatures: How the scores of the latest evaluation were computed, where that can vary.
         meeting: What the ranks tell each other in a step.
@@ -97,6 +98,7 @@ class Task(Part, LightningModule, ABC):
         self.vocabulary: Vocabulary | None = None
         self.tokens_seen = self._pending_terms = 0
         self.fine_tuning_lr: float | None = None
+        self.dropout_scale = 1.0
         self.provenance, self.signatures = Provenance(), dict[str, str]()
         self.meeting = Meeting()
         self._epochs_done = 0.0
@@ -187,7 +189,7 @@ class Task(Part, LightningModule, ABC):
     def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
         """Call `forward` as training does: compiled if that is set, and with as much dropout as has warmed up."""
         warmup = 0 if full_dropout else getattr(self.network, "dropout_warmup", 0)
-        factor = min(1, self._epochs_done / warmup) if warmup else 1
+        factor = self.dropout_scale * (min(1, self._epochs_done / warmup) if warmup else 1)
         with scaled_dropout(self.network, factor, self.device if self._compiles else None):
             return compiled(type(self).forward)(self, batch, state) if self._compiles else self.forward(batch, state)
 
@@ -305,6 +307,7 @@ class Task(Part, LightningModule, ABC):
         if self.trainer.global_step == 0:
             self.tokens_seen, self.provenance = 0, of_training(self.data)
             self.schedule.load_state_dict(build(self.schedule.describe()).state_dict())
+        self.dropout_scale = 1.0
         for add_on in self.add_ons:
             add_on.start_run(self)
 

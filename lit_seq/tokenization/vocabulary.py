@@ -33,6 +33,7 @@ class Vocabulary:
         source_prefix: The text that the latest run put before each source.
         architecture: For a network that others have made, all that is needed to build it, as values that JSON can hold.
         frame: What surrounds each source, once a direction is chosen.
+        search_defaults: The model's own defaults for the arguments of `Search`.
     """
 
     tokenizers: Sequence[Tokenizer]
@@ -47,6 +48,7 @@ class Vocabulary:
     source_prefix: str | None = None
     architecture: Mapping[str, Any] | None = None
     frame: Frame | None = None
+    search_defaults: Mapping[str, Any] | None = None
 
     @property
     def source(self) -> Tokenizer:

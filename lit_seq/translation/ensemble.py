@@ -82,7 +82,8 @@ class Ensemble:
     def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
         """See `Translator.search`."""
         text = TextOptions.take(options)
-        search, editor = Search(beam, **options), editor_for(self._vocabulary, self._force, text)
+        search = Search(beam, **{**(self._vocabulary.search_defaults or {}), **options})
+        editor = editor_for(self._vocabulary, self._force, text)
         lines = source_lines(lines, self._vocabulary.source)
 
         def measure(target: list[int], source: list[int]) -> Tensor:

@@ -98,7 +98,7 @@ class ExportedTranslator:
     def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
         """See `Translator.search`."""
         editor = editor_for(self.bound, self._force, TextOptions.take(options))
-        search, usual = Search(beam, **options), Search()
+        search, usual = Search(beam, **{**(self.bound.search_defaults or {}), **options}), Search()
         lacking = [name for name in options if name not in _OPTIONS and options[name] != getattr(usual, name)]
         require(not lacking, f"An exported model cannot search with {', '.join(lacking)}. Use its checkpoint.")
 

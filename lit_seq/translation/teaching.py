@@ -23,7 +23,8 @@ _LANGUAGE = re.compile(r"([A-Za-z]{2})(?:[-_]\w+)?")
 def with_habits(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
     """Return the vocabulary with the languages and the habits of a new run on `data`."""
     sections, languages = data.sections("train"), data.languages("train")
-    vocabulary = dataclasses.replace(vocabulary, source_prefix=data.directions("train")[0].source_prefix or "")
+    prefix = data.directions("train")[0].source_prefix or ""
+    vocabulary = dataclasses.replace(vocabulary, source_prefix=prefix, search_defaults=None)
     if languages[0] is None:
         if vocabulary.architecture:  # its ratio was a guess
             ratio = max(vocabulary.length_ratio, data.measure(data.train_stores)["length_ratio"])
