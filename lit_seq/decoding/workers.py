@@ -20,7 +20,8 @@ def side_by_side(search: Callable[[Iterable[T]], R], batches: Sequence[T]) -> li
     """Return what `search` makes of the even and of the odd batches, each on half of torch's threads."""
     threads, autocast = torch.get_num_threads(), (torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu"))
     if threads < 2 or len(batches) < 2:
-        return [search(batches)]
+        with torch.inference_mode():
+            return [search(batches)]
     abandoned = threading.Event()
 
     def work(first: int) -> R:

@@ -1,6 +1,7 @@
 """The command `serve`."""
 
 import argparse
+import gc
 import os
 import signal
 
@@ -28,5 +29,5 @@ def _serve(options: argparse.Namespace) -> None:
     settings = {"api_key": os.environ.get("LIT_SEQ_API_KEY") or None}
     settings |= given(options, "host", "port", "api_key", "beam", "max_characters", "max_waiting", *DIRECTION)
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn finishes its work, and then raises the signal again
-
+    gc.freeze()  # a collection that looks through the libraries' objects holds every request up
     lit_seq.serve(models, **settings)

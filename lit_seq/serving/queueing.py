@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import time
 from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,6 +15,13 @@ _LEAST_COST = 20  # characters, for a line however short
 _ROUND_SECONDS = 0.25
 _FIRST_ROUND, _LARGEST_ROUND = 500, 30_000  # characters
 _PATIENCE = 0.2  # of a round's time
+
+Searcher = Callable[[Any, list[str], dict[str, Any]], list[Any]]
+
+
+def search_here(model: Any, lines: list[str], options: dict[str, Any]) -> list[Any]:
+    """The plain `Searcher`."""
+    return model.search(lines, **options)
 
 
 class FullError(Exception):
@@ -41,10 +50,15 @@ class WorkQueue:
     Args:
         beam: The width of the search.
         most: The most characters that may be waiting.
+        executor: Where the model runs. By default, on a thread of the event loop's.
+        searcher: What is run there.
     """
 
-    def __init__(self, beam: int, most: int) -> None:
+    def __init__(
+        self, beam: int, most: int, executor: Executor | None = None, searcher: Searcher = search_here
+    ) -> None:
         self._beam, self._most, self._waiting = beam, most, 0
+        self._executor, self._searcher = executor, searcher
         self._jobs: deque[_Job] = deque()
         self._arrived = asyncio.Event()
         self._sizes: dict[tuple[Any, bool], float] = {}  # the characters that a model gets through in a round
@@ -63,7 +77,7 @@ class WorkQueue:
             return await job.done
         finally:
             self._waiting -= cost
-            with contextlib.suppress(ValueError):
+            if job in self._jobs:  # `remove` would take long to word its error, which describes the whole model
                 self._jobs.remove(job)
 
     async def run(self) -> None:
@@ -105,9 +119,11 @@ class WorkQueue:
     async def _decode(self, shares: dict[_Job, list[str]]) -> None:
         (model, direction, _), alternatives, confidence = next(iter(shares)).order
         lines, start = [line for share in shares.values() for line in share], time.perf_counter()
-        options = direction.given() | {"nbest": min(alternatives + 1, self._beam) if alternatives else None}
+        nbest = min(alternatives + 1, self._beam) if alternatives else None
+        options = direction.given() | {"beam": self._beam, "nbest": nbest, "confidence": confidence}
         try:
-            found = iter(await asyncio.to_thread(model.search, lines, self._beam, confidence=confidence, **options))
+            loop = asyncio.get_running_loop()
+            found = iter(await loop.run_in_executor(self._executor, self._searcher, model, lines, options))
         except Exception as error:
             for job, share in shares.items():  # one request's fault must not be another's
                 if len(shares) > 1:

@@ -1,5 +1,6 @@
 """Starting the server."""
 
+import contextlib
 import importlib.util
 import ipaddress
 import os
@@ -50,8 +51,10 @@ def serve(
     import uvicorn
 
     from lit_seq.serving.app import make_app
+    from lit_seq.serving.calling_thread import CallingThread
     from lit_seq.serving.queueing import WorkQueue
     from lit_seq.serving.routes import Routes
+    from lit_seq.serving.sharing import shared_search
     from lit_seq.tokenization.frames import Direction
 
     require(isinstance(models, list | tuple) and models, "models must be a list. For one model, pass [model].")
@@ -60,18 +63,23 @@ def serve(
     require_positive(beam=beam, max_characters=max_characters, max_waiting=max_waiting)
     loaded = [lit_seq.load(each) if isinstance(each, str | os.PathLike) else each for each in models]
     routes = Routes(loaded, Direction(to, source_language, source_prefix))
-    for route in routes.one_of_each_model():  # so that a fault shows now, and the first request is as quick as any
-        with warnings.catch_warnings(action="ignore"):
-            route.model.search(["" if route.model.bound.source.columns else "a"], beam, **route.direction.given())
-    app = make_app(routes, WorkQueue(beam, max_waiting), api_key, min(max_characters, max_waiting))
-    with _listening(host, port) as listener:
+    with contextlib.ExitStack() as stack:
+        with warnings.catch_warnings(action="ignore"):  # here and below: one about a request may quote its text
+            for model, direction, _ in routes.one_of_each_model():  # a fault shows now, and no request waits longer
+                model.search(["" if model.bound.source.columns else "a"], beam, **direction.given())
+            searcher, this_thread = stack.enter_context(shared_search(loaded)), CallingThread()
+        queue = WorkQueue(beam, max_waiting, this_thread, searcher)
+        app = make_app(routes, queue, api_key, min(max_characters, max_waiting))
+        server = uvicorn.Server(
+            uvicorn.Config(app, log_level="error", access_log=False, server_header=False, ws="none")
+        )
+        listener = stack.enter_context(_listening(host, port))
         address, port = listener.getsockname()[:2]
         if not (api_key or ipaddress.ip_address(address).is_loopback):
             warn(f"Anyone who can reach {host} can use this server. Give --api-key.")
-        say(f"Serving     {routes.describe()} at http://{f'[{address}]' if ':' in address else address}:{port}")
-        with warnings.catch_warnings(action="ignore"):  # one about a request may quote its text
-            config = uvicorn.Config(app, log_level="error", access_log=False, server_header=False, ws="none")
-            uvicorn.Server(config).run([listener])
+        with server.capture_signals(), warnings.catch_warnings(action="ignore"):
+            say(f"Serving     {routes.describe()} at http://{f'[{address}]' if ':' in address else address}:{port}")
+            this_thread.work_during(lambda: server.run([listener]))
 
 
 def _listening(host: str, port: int) -> socket.socket:

@@ -159,8 +159,8 @@ class Ensemble:
             )
 
         numbered = list(zip(batches, numbers, strict=True))
-        if len(batches) > 1 and options.batch_size is None and self._is_ours_on_cpu():
-            with by_columns(weight for model in self._models for weight in _decoding_weights(model)):
+        if options.batch_size is None and self._is_ours_on_cpu():
+            with by_columns(each for model in self._models for each in _decoding_weights(model) if len(batches) > 1):
                 shares = side_by_side(search, numbered)
         else:
             shares = [search(numbered)]

@@ -129,7 +129,8 @@ class Bench:
                         faulty = {10: draw.choice(malformed), 20: client.question("word " * 20_000)}
                         ends[(await client.ask(faulty.get(number % 30, body)))[0]] += 1
                 if number % (REQUESTS // 5) == 0:
-                    memory.append(psutil.Process(self.server.pid).memory_info().rss >> 20)
+                    processes = [server := psutil.Process(self.server.pid), *server.children()]
+                    memory.append(sum(each.memory_full_info().pss for each in processes) >> 20)
 
         await asyncio.gather(*(work() for _ in range(CLIENTS)))
         return ends, memory
