@@ -12,7 +12,20 @@ from tests import toys
 
 PACKAGE = Path(lit_seq.__file__).parent
 CORE = [  # from the bottom up
-    {"batch", "cores", "errors", "files", "messages", "part", "ranks", "recipes", "seeds", "special_ids", "tables"}
+    {
+        "batch",
+        "cores",
+        "errors",
+        "files",
+        "forking",
+        "messages",
+        "part",
+        "ranks",
+        "recipes",
+        "seeds",
+        "special_ids",
+        "tables",
+    }
     | {"terminal"},
     {"readers", "kernels"},
     {"tokenization", "networks"},

@@ -70,10 +70,8 @@ def serve(
             searcher, this_thread = stack.enter_context(shared_search(loaded)), CallingThread()
         queue = WorkQueue(beam, max_waiting, this_thread, searcher)
         app = make_app(routes, queue, api_key, min(max_characters, max_waiting))
-        server = uvicorn.Server(
-            uvicorn.Config(app, log_level="error", access_log=False, server_header=False, ws="none")
-        )
-        listener = stack.enter_context(_listening(host, port))
+        config = uvicorn.Config(app, log_level="error", access_log=False, server_header=False, ws="none")
+        server, listener = uvicorn.Server(config), stack.enter_context(_listening(host, port))
         address, port = listener.getsockname()[:2]
         if not (api_key or ipaddress.ip_address(address).is_loopback):
             warn(f"Anyone who can reach {host} can use this server. Give --api-key.")

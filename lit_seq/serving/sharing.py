@@ -6,7 +6,6 @@ A small model spends much of a round in Python, where threads do not help. A lar
 import bisect
 import contextlib
 import itertools
-import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, wait
 from typing import Any
@@ -22,8 +21,14 @@ _FEWEST_LINES = 4  # for each process
 @contextlib.contextmanager
 def shared_search(models: Sequence[Any]) -> Iterator[Searcher]:
     """Fork the helpers for those `models` that gain by them, and give the function that searches with any of them."""
-    small, torch = list(filter(_is_small, models)), sys.modules.get("torch")
-    if not (small and torch and can_fork() and (threads := torch.get_num_threads()) > 1):
+    if not (can_fork() and (small := list(filter(_is_small, models)))):
+        yield search_here
+        return
+    import torch
+
+    from lit_seq.seeds import ONE_AT_A_TIME
+
+    if (threads := torch.get_num_threads()) == 1:
         yield search_here
         return
     processes = min(threads, _MOST_PROCESSES)
@@ -50,7 +55,8 @@ def shared_search(models: Sequence[Any]) -> Iterator[Searcher]:
         return [by_row[row] for row in range(len(lines))]
 
     with ForkedPool(on_one_thread, processes - 1) as helpers:
-        helpers.call(0, [], {}).exception()  # now, so that they hold none of the server's sockets and threads
+        with ONE_AT_A_TIME:  # fork now, so that they hold neither a socket nor another thread's lock
+            helpers.call(0, [], {}).exception()
         yield search
 
 
