@@ -62,6 +62,7 @@ CASES = {
     "ptb": Case("lm/tiny", _PTB, time_budget(300)),
     "ptb-30-minutes": Case("lm/tiny", _PTB, time_budget(1800)),
     "ptb-30-minutes-small": Case("lm/small", _PTB, time_budget(1800)),
+    "ptb-30-minutes-awd": Case("lm/awd-lstm-small", _PTB, time_budget(1800)),
     "ptb-1-hour-awd": Case("lm/awd-lstm-small", _PTB, time_budget(3600)),
     "ptb-6-epochs": Case("lm/lstm", _PTB, ["--trainer.max_epochs=6"]),
     **{
