@@ -63,7 +63,6 @@ CASES = {
     "ptb-30-minutes": Case("lm/tiny", _PTB, time_budget(1800)),
     "ptb-30-minutes-small": Case("lm/small", _PTB, time_budget(1800)),
     "ptb-30-minutes-awd": Case("lm/awd-lstm-small", _PTB, time_budget(1800)),
-    "ptb-1-hour-awd": Case("lm/awd-lstm-small", _PTB, time_budget(3600)),
     "ptb-6-epochs": Case("lm/lstm", _PTB, ["--trainer.max_epochs=6"]),
     **{
         f"ptb-{name}": Case(f"lm/{name}", _PTB, [*time_budget(90), "--data.test_batch_size=16"])
