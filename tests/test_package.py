@@ -25,8 +25,8 @@ CORE = [  # from the bottom up
         "seeds",
         "special_ids",
         "tables",
-    }
-    | {"terminal"},
+        "terminal",
+    },
     {"readers", "kernels"},
     {"tokenization", "networks"},
     {"layers", "optim"},
