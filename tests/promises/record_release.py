@@ -29,7 +29,7 @@ LINES = ["ant bee", "cat hen dog", "fox"]
 QUIET = ["--trainer.accelerator=cpu", "--trainer.devices=1", "--trainer.enable_progress_bar=false"]
 
 
-def _translated(lines):
+def translated(lines):
     """The target language spells each word backwards."""
     return [" ".join(word[::-1] for word in line.split()) for line in lines]
 
@@ -43,7 +43,7 @@ def outputs(file):
         scores, text = model.score(LINES), [model.generate("ant", 5, temperature=0)]
         text += model.tag(LINES) if Path("tags.conll").exists() else []
     else:
-        scores, text = model.score(LINES, _translated(LINES)), model.translate(LINES, beam=1, max_length=5)
+        scores, text = model.score(LINES, translated(LINES)), model.translate(LINES, beam=1, max_length=5)
     return {"numbers": [each for score in scores for each in score["token_log_probs"]], "text": text}
 
 
@@ -66,7 +66,7 @@ def progress():
 def _write_corpus(tagged):
     for split, lines in {"train": toys.lines(60), "valid": toys.lines(4, seed=1)}.items():
         Path(f"{split}.de").write_text("\n".join(lines) + "\n")
-        Path(f"{split}.en").write_text("\n".join(_translated(lines)) + "\n")
+        Path(f"{split}.en").write_text("\n".join(translated(lines)) + "\n")
     if tagged:
         sentences = ("".join(f"{word} {'AB'[word > 'e']}\n" for word in line.split()) for line in toys.lines(10))
         Path("tags.conll").write_text("\n".join(sentences))
@@ -78,33 +78,35 @@ def _fit(settings, *flags):
     run(["fit", "--config", "settings.yaml", "--out", "run", *flags, *QUIET])
 
 
-def _fit_halfway(settings, *flags):
-    """Send the signal from a hook of torch's, since a callback would be recorded among the run's settings."""
-    steps, half = itertools.count(1), settings["trainer"]["max_steps"] // 2
+@contextlib.contextmanager
+def stopped_at(step):
+    """Send SIGTERM from a hook of torch's, since a callback would be recorded among the run's settings."""
+    steps = itertools.count(1)
 
     def stop(*_):
-        if next(steps) == half:
+        if next(steps) == step:
             signal.raise_signal(signal.SIGTERM)
 
     with register_optimizer_step_post_hook(stop), pytest.raises(SystemExit, match="143"):
-        _fit(settings, *flags)
+        yield
 
 
-def _pack(name, paths):
+def pack(file, paths):
     """Write an archive that says nothing of who made it, or when."""
 
     def anonymous(member):
         return member.replace(mtime=0, uid=0, gid=0, uname="", gname="", deep=False)
 
-    with tarfile.open(FOLDER / f"{name}.tar.xz", "x:xz") as archive:
+    with tarfile.open(file, "x:xz") as archive:
         for path in sorted(paths):
             archive.add(path, filter=anonymous)
 
 
 def _record_run(name):
     settings = release_runs.RUNS[name]
-    _fit_halfway(settings, *release_runs.FLAGS.get(name, []))
-    _pack(name, set(Path().iterdir()) - {Path("settings.yaml")})
+    with stopped_at(settings["trainer"]["max_steps"] // 2):
+        _fit(settings, *release_runs.FLAGS.get(name, []))
+    pack(FOLDER / f"{name}.tar.xz", set(Path().iterdir()) - {Path("settings.yaml")})
     expected = {"stopped": outputs("run/last.ckpt") | progress(), "best": outputs("run")}
     if "adaptations" in settings["model"]["init_args"]:
         expected["adapted"] = adapted_losses("run/last.ckpt")
@@ -115,7 +117,7 @@ def _record_run(name):
 def _record_export(name):
     _fit(release_runs.EXPORTED)
     run(["export", "run/last.ckpt", "--to", "ctranslate2", "--out", "exported"])
-    _pack(name, ["exported"])
+    pack(FOLDER / f"{name}.tar.xz", ["exported"])
     return {f"beam {beam}": lit_seq.load("exported").translate(LINES, beam=beam) for beam in (1, 5)}
 
 

@@ -1,23 +1,29 @@
-"""What release 0.1.0 wrote still opens, gives what it gave, and resumes to where that release took it."""
+"""What each release wrote still opens, gives what it gave, and resumes to where that release took it."""
 
+import functools
 import json
 import math
 import re
 import tarfile
+from pathlib import Path
 
 import pytest
 
 import lit_seq
-from tests.promises import record_release, release_runs
-from tests.promises.record_release import FOLDER, LINES, outputs, progress
+from tests.promises import record_0_2_0, record_release, release_runs
+from tests.promises.record_release import LINES, progress
+
+HERE = Path(__file__).parent
+RUNS = [("0.1.0", name) for name in release_runs.RUNS] + [("0.2.0", name) for name in record_0_2_0.RUNS]
+EXPORTS = [(name, form) for name, forms in record_0_2_0.EXPORTS.items() for form in forms]
 
 # These draw dropout masks or use Muon, whose precision depends on the processor, so they end only near the record.
-_INEXACT = {"self-pacing", "universal"}
+_INEXACT = {"self-pacing", "universal", "back-translation-confidence"}
 _BASES = {
     *("Adaptation", "AddOn", "Backbone", "Batching", "EncoderDecoder", "Head"),
-    *("Optimizer", "Part", "Schedule", "SentenceEncoder", "Tokenizer"),
+    *("Optimizer", "Part", "Schedule", "SentenceEncoder", "Task", "TextDataModule", "Tokenizer"),
 }
-_NEVER_NAMED = {"Ensemble", "Output", "RunError", "RunFolder", "Search", "Step", "UserError"}
+_NEVER_NAMED = {"Batch", "Ensemble", "Output", "RunError", "RunFolder", "Search", "Step", "UserError", "Vocabulary"}
 
 
 @pytest.fixture(autouse=True)
@@ -26,23 +32,25 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.argv", ["lit-seq"])
 
 
-def recorded(name):
-    return json.loads((FOLDER / f"{name}.json").read_text())
+def recorded(release, name):
+    return json.loads((HERE / f"release-{release}" / f"{name}.json").read_text())
 
 
-def unpack(name):
-    with tarfile.open(FOLDER / f"{name}.tar.xz") as archive:
+def unpack(release, name):
+    """Put a fixture's files into the working folder, and return its record."""
+    with tarfile.open(HERE / f"release-{release}" / f"{name}.tar.xz") as archive:
         archive.extractall(filter="data")
+    return recorded(release, name)
 
 
 def near(expected, tolerance):
     return expected | {"numbers": pytest.approx(expected["numbers"], abs=tolerance)}
 
 
-@pytest.mark.parametrize("name", release_runs.RUNS)
-def test_a_stopped_run_gives_its_outputs_and_resumes_to_the_recorded_end(name):
-    unpack(name)
-    expected = recorded(name)
+@pytest.mark.parametrize(("release", "name"), RUNS)
+def test_a_stopped_run_gives_its_outputs_and_resumes_to_the_recorded_end(release, name):
+    outputs = record_release.outputs if release == "0.1.0" else functools.partial(record_0_2_0.outputs, name)
+    expected = unpack(release, name)
     stopped, finished = expected["stopped"], expected["finished"]
     assert outputs("run") == near(expected["best"], 1e-4)
     assert outputs("run/last.ckpt") | progress() == near(stopped, 1e-4)
@@ -56,20 +64,27 @@ def test_a_stopped_run_gives_its_outputs_and_resumes_to_the_recorded_end(name):
 
 
 def test_the_adaptations_of_a_checkpoint_give_their_losses():
-    unpack("lstm")
-    assert record_release.adapted_losses("run/last.ckpt") == pytest.approx(recorded("lstm")["adapted"], abs=1e-3)
+    expected = unpack("0.1.0", "lstm")["adapted"]
+    assert record_release.adapted_losses("run/last.ckpt") == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("beam", [1, 5])
 def test_an_export_to_ctranslate2_gives_its_translations(beam):
-    unpack("ctranslate2")
-    assert lit_seq.load("exported").translate(LINES, beam=beam) == recorded("ctranslate2")[f"beam {beam}"]
+    expected = unpack("0.1.0", "ctranslate2")[f"beam {beam}"]
+    assert lit_seq.load("exported").translate(LINES, beam=beam) == expected
 
 
-def test_every_class_of_the_release_that_a_run_can_name_is_in_some_run():
+@pytest.mark.parametrize(("name", "form"), EXPORTS)
+def test_an_export_of_any_form_gives_its_outputs(name, form):
+    expected = unpack("0.2.0", name)["exports"][form]
+    assert record_0_2_0.export_outputs(name, form) == near(expected, 1e-3)
+
+
+def test_every_class_of_a_release_that_a_run_can_name_is_in_some_run():
     named = set()
-    for name in release_runs.RUNS:
-        with tarfile.open(FOLDER / f"{name}.tar.xz") as archive:
+    for release, name in RUNS:
+        with tarfile.open(HERE / f"release-{release}" / f"{name}.tar.xz") as archive:
             config = archive.extractfile("run/config.yaml").read().decode()
         named.update(re.findall(r"class_path: lit_seq\.(?:\w+\.)*(\w+)", config))
-    assert named == set(recorded("classes")) - _BASES - _NEVER_NAMED
+    classes = {*recorded("0.1.0", "classes"), *recorded("0.2.0", "classes")}
+    assert named == classes - _BASES - _NEVER_NAMED
