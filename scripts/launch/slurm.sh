@@ -6,7 +6,6 @@
 #SBATCH --job-name=lit-seq
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=1
-#SBATCH --gpus-per-node=1
 #SBATCH --cpus-per-task=4
 #SBATCH --time=04:00:00
 #SBATCH --signal=B:USR1@300
@@ -14,12 +13,16 @@
 #SBATCH --open-mode=append
 set -u
 
+[ -n "${SLURM_JOB_GPUS:-}" ] || echo "SLURM gave this job no GPU. To train on GPUs, give sbatch --gpus-per-node." >&2
+
 # Five minutes before the time limit, have the ranks save and stop. On pre-emption SLURM signals them itself, and
 # requeues the job.
 out_of_time=false
 trap 'out_of_time=true; scancel --signal=TERM "$SLURM_JOB_ID"' USR1
 
-srun --kill-on-bad-exit=1 "${PYTHON:-python}" -m lit_seq fit "$@" --ckpt_path last \
+# In SLURM 22.05, srun does not inherit --cpus-per-task from sbatch.
+srun --kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+    "${PYTHON:-python}" -m lit_seq fit "$@" --ckpt_path last \
     --trainer.num_nodes "$SLURM_JOB_NUM_NODES" --trainer.devices "$SLURM_NTASKS_PER_NODE" &
 ranks=$!
 wait $ranks
