@@ -1,10 +1,11 @@
-"""The README, the guide to extending and the notebooks run as written, at a small budget and on toy text."""
+"""The README, the guide to extending and the notebooks run as written, at a small budget and on toy text.
+
+Examples that are as release 0.2.0 showed them are left to `promises/test_manual.py`.
+"""
 
 import ast
 import html
 import re
-import shlex
-import sys
 from pathlib import Path
 
 import nbformat
@@ -14,7 +15,7 @@ from nbclient import NotebookClient
 import lit_seq
 from lit_seq.cli.main import run
 from tests import toys
-from tests.runs import harness
+from tests.promises.manual import frozen, shell
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,7 +26,6 @@ SMALL = ["--trainer.max_steps=2", "--trainer.val_check_interval=2", "--trainer.d
 def corpora(tmp_path, monkeypatch):
     """Work in an empty folder, with toy text where `download` would put the real one."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
     files = {"text.txt": toys.lines(200), "data/ptb/ptb.train.txt": toys.lines(200), "data/ptb/ptb.valid.txt": ["ant"]}
     for name, count in (("train", 60), ("val", 2), ("test_2016_flickr", 3)):
         files[f"data/multi30k/{name}.de"], files[f"data/multi30k/{name}.en"] = zip(
@@ -37,39 +37,37 @@ def corpora(tmp_path, monkeypatch):
         Path(name).write_text("\n".join(lines) + "\n")
 
 
-def follow(page):
-    """Save the blocks that name a file, and run the other Python and `lit-seq` ones."""
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S):
-        if named := re.match(r"# (\w+\.\w+)\n", block):
-            Path(named[1]).write_text(block)
-        elif language == "python":
-            exec(re.sub(r"max_epochs=\d+", "max_steps=2", block), {})
-        for words in map(shlex.split, block.replace("\\\n", "").splitlines()) if language == "bash" else ():
-            if words[:2] == ["python", "-c"]:
-                sys.path.append(str(Path.cwd()))
-                exec(words[2], {})
-            elif words[:1] == ["lit-seq"] and words[1] != "download":
-                run(words[1:] + SMALL * (words[1] == "fit"))
+def follow(text, known):
+    """Run each section that has a block which is not among the `known` ones."""
+    for section in re.split(r"^## ", text, flags=re.M):
+        blocks = re.findall(r"^```(\w+)\n(.*?)^```", section, re.S | re.M)
+        if any(block not in known for _, block in blocks):
+            for language, block in blocks:
+                run_block(language, block)
 
 
-def test_the_readme(corpora):
-    follow(ROOT / "README.md")
-    assert len(Path("test.en").read_text().splitlines()) == 3
+def run_block(language, block):
+    """Save a block that names a file, or run its Python or its `lit-seq` commands."""
+    if re.match(r"# \w+\.\w+\n", block):
+        shell.save(block)
+    elif language == "python":
+        exec(re.sub(r"max_epochs=\d+", "max_steps=2", block), {})
+    elif language == "bash":
+        for words in shell.command_lines(block):
+            if words[:2] == ["python", "-c"] or (words[0] == "lit-seq" and words[1] != "download"):
+                shell.run_line(words)
 
 
-def test_the_guide_to_extending(corpora):
-    follow(ROOT / "docs" / "extending.md")
-    assert type(lit_seq.load("runs/gated").network).__name__ == "Gated"
-    assert 0 < float(harness.rows(Path("runs/focal"))[-1]["easiness"]) < 1
-    assert float(harness.rows(Path("runs/even"))[-1]["unevenness"]) > 0
-    assert len(Path("val.en").read_text().splitlines()) == 2
-    assert len(Path("text.labels").read_text().splitlines()) == 200
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs" / "extending.md"], ids=lambda page: page.name)
+def test_new_and_changed_examples_run(corpora, page):
+    follow(page.read_text("utf-8"), frozen.PAGES[page.stem]["examples"].values())
 
-    classifier = sys.modules["classifier"].Classifier(lit_seq.AdamW(0.05), lit_seq.Linear(), dim=8)
-    data = lit_seq.ParallelDataModule("labels.tsv", tokenizer=lit_seq.Words(), target_tokenizer=lit_seq.Words())
-    (trainer := toys.trainer(max_steps=80)).fit(classifier, data)
-    assert classifier.predict_lines(["dog cat", "dog bee"]) == ["yes", "no"]
-    assert 0 < trainer.callback_metrics["val_loss"] < 0.3
+
+def test_a_changed_example_is_run_with_the_rest_of_its_section(corpora):
+    first, second, third = (f"open('order', 'a').write('{digit}')\n" for digit in "123")
+    text = f"```python\n{first}```\n## Next\n```python\n{second}```\n```python\n{third}```\n"
+    follow(text, known=[first, second])
+    assert Path("order").read_text() == "23"
 
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted((ROOT / "notebooks").glob("*.ipynb"))])
