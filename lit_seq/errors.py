@@ -1,5 +1,6 @@
 """The error that a user's mistake raises, and the checks that most settings need."""
 
+import re
 from collections.abc import Iterator
 
 from lit_seq.terminal import printable
@@ -73,3 +74,17 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Whether Python, torch's CPU allocator or a GPU has run out of memory."""
     words = ("out of memory", "can't allocate memory", "bad_alloc")
     return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and any(w in str(error) for w in words))
+
+
+def explain_lost_ranks(error: BaseException) -> str | None:
+    """Return the message for a failure of gloo's connections, or `None` for any other error."""
+    if not (isinstance(error, RuntimeError) and "gloo/transport" in str(error)):
+        return None
+    reason = re.sub(r"\[[^]]*gloo/transport[^]]*\] *", "", str(error)).partition("\n")[0]  # without its source file
+    if "connectFullMesh" in reason:
+        return (
+            "The ranks cannot connect to each other. A host's name may resolve to a loopback address, such as "
+            "127.0.1.1 in Debian's /etc/hosts. On every host, set GLOO_SOCKET_IFNAME to the network interface that "
+            f"reaches the others, such as eth0. gloo says: {reason}"
+        )
+    return f"The ranks have lost contact. If one has ended, its own message says why. gloo says: {reason}"

@@ -19,7 +19,8 @@ def _several() -> bool:
 
 @functools.lru_cache(maxsize=1)
 def _gloo_beside(world: Any) -> Any:
-    return dist.new_group(backend="gloo")
+    """The strategy's timeout is read from the store, where `init_process_group` puts it for every backend."""
+    return dist.new_group(backend="gloo", timeout=world.get_group_store().timeout)
 
 
 def host_group() -> Any:

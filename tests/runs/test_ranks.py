@@ -1,13 +1,19 @@
 """Which rank gets which examples."""
 
+import datetime
 import itertools
+import os
+import socket
 
 import pytest
 import torch
 from lightning import Callback
+from lightning.pytorch.strategies import DDPStrategy
 
 import lit_seq
 from lit_seq import UserError
+from lit_seq.cli import main
+from lit_seq.ranks import host_group
 from lit_seq.training.budget import budget_of
 from tests import toys
 from tests.runs import harness
@@ -132,3 +138,28 @@ def test_ranks_whose_clocks_differ_end_a_time_budget_together_and_validate(tmp_p
         return harness.fit(tmp_path, harness.toy_translation, late, max_time="00:00:30:00").global_step
 
     assert harness.on_ranks(2, run) == [3, 3] and harness.validated_steps(tmp_path) == [3]
+
+
+def test_the_strategys_timeout_reaches_the_group_for_host_values():
+    """Any backend but plain gloo gets such a group beside it, as NCCL does."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    timeout = datetime.timedelta(seconds=123)
+
+    def run():
+        torch.distributed.destroy_process_group()  # so that the strategy makes its own
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+        strategy = DDPStrategy(timeout=timeout, process_group_backend="cpu:gloo")
+        toys.trainer(max_steps=1, devices=2, strategy=strategy).fit(*harness.toy_language())
+        return host_group()._get_backend(torch.device("cpu")).options._timeout
+
+    assert harness.on_ranks(2, run) == [timeout, timeout]
+
+
+def test_ranks_that_cannot_connect_are_told_to_name_their_interface():
+    source = "[/pytorch/third_party/gloo/gloo/transport/tcp/pair.cc:152]"
+    refused = f"Gloo connectFullMesh failed with {source} timed out connecting: refused, remote=[127.0.1.1]:42915"
+    message, status = main._explain(RuntimeError(refused))
+    assert status == 1 and "set GLOO_SOCKET_IFNAME" in message and message.endswith("remote=[127.0.1.1]:42915")
+    message, _ = main._explain(RuntimeError(f"{source} Connection closed by peer [127.0.0.1]:21402"))
+    assert "lost contact" in message and "GLOO_SOCKET_IFNAME" not in message
