@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import platform
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 
@@ -28,7 +29,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 @functools.cache
 def _keep_freed_memory() -> None:
     """Have glibc reuse the memory of freed tensors. Returned to the system, each page faults again in the next step."""
-    if platform.libc_ver()[0] == "glibc":
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         set_option = ctypes.CDLL(None).mallopt
         for mebibytes in (32, 128):  # older versions allow only the first
             set_option(_MMAP_THRESHOLD, mebibytes * 2**20)

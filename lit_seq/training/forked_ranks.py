@@ -99,5 +99,6 @@ def _interruptions_passed_on(launcher: ForkLauncher, trainer: Trainer) -> Iterat
         yield
     finally:
         signal.signal(signal.SIGINT, before)
-        launcher.kill(signal.SIGKILL)
+        for process in launcher.procs:
+            process.kill()
         interruptions.forget()

@@ -47,7 +47,7 @@ class Progress(ProgressBar):
     def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
         if self._spent_at_start is None:
             self._spent_at_start = self._budget.spent
-        self._seconds = time.monotonic() - self._started
+        self._seconds = time.monotonic() - self._started or math.inf  # Windows' clock ticks only every 16 ms
         wait = _SECONDS_BETWEEN_LINES if self._bar is None else _SECONDS_BETWEEN_BARS
         if self._enabled and time.monotonic() - self._shown_at >= wait:
             self._show(trainer, task, [])

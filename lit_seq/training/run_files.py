@@ -9,8 +9,9 @@ from typing import IO, Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from lit_seq.errors import RunError, UserError
+from lit_seq.errors import RunError, UserError, causes
 from lit_seq.files import is_url, local_path, replacing
+from lit_seq.messages import warn
 from lit_seq.tables import as_cell
 
 
@@ -59,12 +60,13 @@ class MetricsFile:
 
     def __init__(self, path: Path, last_step: int) -> None:
         self._path = path
-        whole_lines = path.read_text("utf-8", errors="replace").rpartition("\n")[0] if path.exists() else ""
+        whole_lines = path.read_text("utf-8-sig", errors="replace").rpartition("\n")[0] if path.exists() else ""
         rows = csv.DictReader(whole_lines.split("\n"))
         self._rows: list[dict[str, Any]] = [
             row for row in rows if (row.get("step") or "").isdecimal() and int(row["step"]) <= last_step
         ]
         self._columns = list(rows.fieldnames or ["step"])
+        self._needs_rewrite = False
         self._rewrite()
 
     def add(self, step: int, values: dict[str, Any]) -> None:
@@ -74,14 +76,22 @@ class MetricsFile:
         self._rows.append((self._rows.pop() if merges else {"step": step}) | values)
         new = [name for name in values if name not in self._columns]
         self._columns += new
-        if merges or new:
-            self._rewrite()
-            return
+        self._needs_rewrite |= merges or bool(new)
         try:
             with self._path.open("a", encoding="utf-8", newline="") as file:
-                csv.DictWriter(file, self._columns, lineterminator="\n").writerow(self._rows[-1])
-        except OSError as error:
-            raise RunError(f"Cannot write {self._path}: {error.strerror}. The checkpoints are whole.") from None
+                if not self._needs_rewrite:
+                    csv.DictWriter(file, self._columns, lineterminator="\n").writerow(self._rows[-1])
+            if self._needs_rewrite:
+                self._rewrite()
+                self._needs_rewrite = False
+        except (OSError, RunError) as error:
+            if any(isinstance(cause, PermissionError) for cause in causes(error)):  # on Windows, a spreadsheet's lock
+                self._needs_rewrite = True
+                warn(f"Cannot write {self._path}. Close any program that has it open, and its rows will be added.")
+            elif isinstance(error, OSError):
+                raise RunError(f"Cannot write {self._path}: {error.strerror}. The checkpoints are whole.") from None
+            else:
+                raise
 
     def _rewrite(self) -> None:
         writer = csv.DictWriter(text := io.StringIO(), self._columns, lineterminator="\n", extrasaction="ignore")

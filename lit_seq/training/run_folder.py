@@ -1,5 +1,6 @@
 """The run folder: `best.ckpt`, `last.ckpt`, `config.yaml` and `metrics.csv`."""
 
+import codecs
 import contextlib
 import math
 import os
@@ -28,7 +29,7 @@ from lit_seq.training.run_files import MetricsFile, is_whole
 if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
 
-_CONFIG_HEADER = b"# The settings of this run, written by lit_seq.\n"
+_CONFIG_HEADER = b"# The settings of this run, written by lit_seq."
 
 
 class RunFolder(Checkpoint):
@@ -112,7 +113,7 @@ class RunFolder(Checkpoint):
         )
         config = self.folder / "config.yaml"
         require(
-            not config.is_file() or config.read_bytes().startswith(_CONFIG_HEADER),
+            not config.is_file() or config.read_bytes().removeprefix(codecs.BOM_UTF8).startswith(_CONFIG_HEADER),
             f"The run would overwrite {config}. Rename that file, or choose another --out.",
         )
 
@@ -164,7 +165,7 @@ class RunFolder(Checkpoint):
         if trainer.is_global_zero:
             self._metrics = MetricsFile(self.folder / "metrics.csv", trainer.global_step)
             with replacing(self.folder / "config.yaml") as file:
-                file.write(_CONFIG_HEADER)
+                file.write(_CONFIG_HEADER + b"\n")
                 config = self.config or {"model": task.describe()}
                 yaml.safe_dump(config, file, sort_keys=False, allow_unicode=True, encoding="utf-8")
         self._saved_at, self._trained = budget_of(trainer).agreed_seconds(trainer), True
@@ -182,7 +183,8 @@ class RunFolder(Checkpoint):
         if trainer.is_global_zero:  # only now, since the previous `last.ckpt` still counted on them
             kept = {self.path_of(step) for step, _ in self.best}
             for file in set(self.folder.glob("step-[0-9]*.ckpt")) - kept if self.keep > 1 else ():
-                file.unlink()
+                with contextlib.suppress(PermissionError):  # Windows keeps an open file; the next save tries again
+                    file.unlink()
 
     def path_of(self, step: int) -> Path:
         """Return the file of one of the `best`."""
@@ -229,7 +231,7 @@ class RunFolder(Checkpoint):
             )
         for step, score in self.best:
             say(f"Best        {self.path_of(step)}: {self.monitor} {score:.4g} at step {step:,}")
-        model = shlex.quote(str(self.folder if self.best else self.folder / "last.ckpt"))
+        model = shlex.quote((self.folder if self.best else self.folder / "last.ckpt").as_posix())
         say(f"Next        lit-seq {task.next_command.format(model=model)}")
 
     def teardown(self, trainer: Trainer, task: "Task", stage: str) -> None:

@@ -27,7 +27,8 @@ class Usage(NamedTuple):
         times = psutil.cpu_times(percpu=True)
         allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(times))
         ours = [times[core] for core in allowed if core < len(times)] or times
-        busy = sum(core.user + core.system + (core.nice if psutil.Process().nice() > 0 else 0) for core in ours)
+        counts_nice = hasattr(ours[0], "nice") and psutil.Process().nice() > 0  # Windows has no such time
+        busy = sum(core.user + core.system + (core.nice if counts_nice else 0) for core in ours)
         return cls(time.monotonic(), busy, time.process_time(), len(ours))
 
 
