@@ -50,6 +50,8 @@ def _pieces(element: Element) -> Iterator[str]:
         tag = etree.QName(child).localname if isinstance(child.tag, str) else None  # None for a comment
         if tag in _LONE_CODES:
             yield _GAP
+        elif tag == "cp":  # XLIFF 2's escape for a control character
+            yield "\n"
         elif tag and tag not in _PAIRED_CODES:
             yield from _pieces(child)
         yield child.tail or ""

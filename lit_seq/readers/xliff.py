@@ -3,24 +3,37 @@
 The Translate Toolkit reads both, but holds the whole file in memory and leaves inline codes in the text.
 """
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from lit_seq.readers.bilingual import Translation
 from lit_seq.readers.markup import LANGUAGE, Element, read_elements, text_of
 
-_UNTRANSLATED = {"new", "needs-translation"}  # in these states, a target is a copy or a machine's suggestion
+_UNAPPROVED = re.compile(r"(?i)(x-)?(new$|initial$|needs-|draft|rejected|fuzzy)")
+_SUGGESTED = re.compile(r"(?i)(x-)?(fuzzy|id-match|leveraged-mt|mt-suggestion|tm-suggestion)")  # state qualifiers
 
 
 def read_segments(file: Path, encoding: str | None = None) -> Iterator[Translation]:
-    """Stream the segments. One that is yet to be translated, or is not meant to be, has an empty translation."""
+    """Stream the segments. One that is not approved, or is not meant to be translated, has an empty translation."""
     for line, unit in read_elements(file, encoding, "trans-unit", "unit"):
         languages = (_inherited(unit, "source-language", "srcLang"), _inherited(unit, "target-language", "trgLang"))
+        trados_states = {segment.get("id"): segment.get("conf", "") for segment in unit.iterfind("{*}seg-defs/{*}seg")}
         for source, target in _segments(unit):
-            is_translated = target is not None and _inherited(target, "state") not in _UNTRANSLATED
+            is_translated = target is not None and _is_approved(target, trados_states.get(target.get("mid"), ""))
             translation = text_of(target) if is_translated and _inherited(source, "translate") != "no" else ""
             language = languages[1] or (target is not None and target.get(LANGUAGE)) or ""
             yield Translation(line, (text_of(source), translation), (languages[0], language))
+
+
+def _is_approved(target: Element, trados_state: str) -> bool:
+    """Whether no attribute marks a target as unfinished. A fuzzy or machine match counts once it is signed off."""
+    state, qualifier, approved = (_inherited(target, name) for name in ("state", "state-qualifier", "approved"))
+    if approved == "no" or _UNAPPROVED.match(state) or _UNAPPROVED.match(trados_state):
+        return False
+    if _SUGGESTED.match(qualifier):
+        return approved == "yes" or state in ("final", "signed-off")
+    return not _UNAPPROVED.match(qualifier)
 
 
 def _segments(unit: Element) -> list[tuple[Element, Element | None]]:

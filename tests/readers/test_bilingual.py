@@ -83,3 +83,92 @@ def test_a_catalog_without_the_extra_says_what_to_install(pairs, monkeypatch):
     monkeypatch.setitem(sys.modules, "polib", None)
     with pytest.raises(UserError, match=r"lit-seq\[formats\]"):
         pairs(MESSAGES)
+
+
+ARABIC = "nplurals=6; plural=n==0 ? 0 : n==1 ? 1 : n==2 ? 2 : n%100>=3 && n%100<=10 ? 3 : n%100>=11 ? 4 : 5;"
+
+
+def plural_catalog(rule, forms):
+    header = f'msgid ""\nmsgstr "{rule and "Plural-Forms: " + rule}\\n"\n\n'
+    translations = "".join(f'msgstr[{index}] "{form}"\n' for index, form in enumerate(forms.split(",")))
+    return f'{header}msgid "One file"\nmsgid_plural "%d files"\n{translations}'
+
+
+@pytest.mark.parametrize(
+    ("rule", "forms", "singular", "plural"),
+    [
+        (ARABIC, "zero,one,two,few,many,other", "one", "other"),
+        (ARABIC, "zero,one,two,few,,", "one", "few"),
+        (ARABIC, "zero,,two,,,", "", ""),
+        (
+            "nplurals=4; plural=(n%100==1 ? 1 : n%100==2 ? 2 : n%100<5 && n%100 ? 3 : 0)",
+            "other,one,two,few",
+            "one",
+            "other",
+        ),
+        ("nplurals=3; plural=n%10==1 && n%100!=11 ? 0 : n != 0 ? 1 : 2;", "one,other,zero", "one", "other"),
+        ("nplurals=1; plural=0;", "any", "any", "any"),
+        ("nplurals=2; plural=n != 1;", "one", "one", ""),
+        ("", "any", "any", "any"),
+        ("nplurals=INTEGER; plural=EXPRESSION;", "one,other", "one", "other"),
+    ],
+    ids=["arabic", "partly", "neither", "slovene", "latvian", "one-form", "form-missing", "no-rule", "template"],
+)
+def test_the_rule_chooses_the_plural_forms(pairs, rule, forms, singular, plural):
+    assert pairs(plural_catalog(rule, forms), None, None) == [("One file", singular), ("%d files", plural)]
+
+
+@pytest.mark.parametrize("rule", ["", "plural=n/0;", "plural=(n==1 ? 0;", "plural=len('ab');"])
+def test_three_forms_without_a_valid_rule_are_left_out(pairs, rule):
+    with pytest.warns(UserWarning, match="corpus has no valid Plural-Forms"):
+        assert pairs(plural_catalog(rule, "a,b,c"), None, None) == [("One file", ""), ("%d files", "")]
+
+
+def test_the_translators_credits_are_no_pairs(pairs):
+    credits = [
+        'msgid "translator-credits"',
+        'msgid "translator_credits"',
+        'msgctxt "NAME OF TRANSLATORS"\nmsgid "Your names"',
+        'msgctxt "EMAIL OF TRANSLATORS"\nmsgid "Your emails"',
+        'msgid "_: NAME OF TRANSLATORS\\nYour names"',
+        'msgid "ROLES_OF_TRANSLATORS"',
+        'msgid "CREDIT_FOR_TRANSLATORS"',
+    ]
+    entries = [*credits, 'msgid "Translator credits"', 'msgid "Your emails"']
+    catalog = "".join(f'{entry}\nmsgstr "x"\n\n' for entry in entries)
+    assert pairs(catalog, None, None) == [("Translator credits", "x"), ("Your emails", "x")]
+
+
+@pytest.mark.parametrize(
+    ("unit", "target", "is_read"),
+    [
+        ("", "", True),
+        ("", 'state="translated" state-qualifier="exact-match"', True),
+        ("", 'state="signed-off" state-qualifier="fuzzy-match"', True),
+        ('approved="yes"', 'state-qualifier="mt-suggestion"', True),
+        ('approved="no"', 'state="translated"', False),
+        ("", 'state="needs-l10n"', False),
+        ("", 'state="needs-review-translation"', False),
+        ("", 'state="x-rejected"', False),
+        ("", 'state="translated" state-qualifier="fuzzy-match"', False),
+        ("", 'state-qualifier="leveraged-mt"', False),
+        ("", 'state="final" state-qualifier="rejected-grammar"', False),
+    ],
+)
+def test_xliff_1_reads_only_approved_units(pairs, unit, target, is_read):
+    xliff = f"<xliff><file><trans-unit {unit}><source>a</source><target {target}>b</target></trans-unit></file></xliff>"
+    assert pairs(xliff, None, None) == [("a", "b" if is_read else "")]
+
+
+def test_xliff_2_has_a_state_for_each_segment_and_escapes_control_characters(pairs):
+    text = '<source>a<cp hex="000B"/>b</source><target>c <cp hex="0001"/>(d)</target>'
+    segments = "".join(f"<segment {state}>{text}</segment>" for state in ("", 'state="initial"', 'state="reviewed"'))
+    expected = [("a b", "c (d)"), ("a b", ""), ("a b", "c (d)")]
+    assert pairs(f"<xliff><file><unit>{segments}</unit></file></xliff>", None, None) == expected
+
+
+def test_a_draft_in_trados_is_not_read(pairs):
+    marks = '<mrk mtype="seg" mid="1">a</mrk><mrk mtype="seg" mid="2">b</mrk>'
+    states = '<sdl:seg-defs><sdl:seg id="1" conf="Draft"/><sdl:seg id="2" conf="Translated"/></sdl:seg-defs>'
+    unit = f"<trans-unit><seg-source>{marks}</seg-source><target>{marks}</target>{states}</trans-unit>"
+    assert pairs(f'<xliff xmlns:sdl="urn:sdl"><file>{unit}</file></xliff>', None, None) == [("a", ""), ("b", "b")]
