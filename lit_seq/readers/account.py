@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from lit_seq.readers.languages import is_language_code
 
 _MOST_LISTED = 12
 _MOST_LABELS = 3
+_MOST_LAYOUTS = 3
 _ROWS_TO_TELL_LABELS = 20
 _PUNCTUATION = string.punctuation.replace("_", "")
 _WORD = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)(-[A-Za-z]+)?('[A-Za-z]+)?")  # unlike msg_0, saveFile, a.b or a-long-key
@@ -21,6 +23,16 @@ class Account(NamedTuple):
     name: str
     columns: str
     doubt: str = ""
+
+
+def merge_accounts(name: str, accounts: Sequence[Account]) -> list[Account]:
+    """Return one account for all tables of a folder, with their commonest layouts and the first warning."""
+    layouts = Counter(account.columns for account in accounts)
+    shown = [f"{columns} (in {count:,})" for columns, count in layouts.most_common(_MOST_LAYOUTS)]
+    if len(layouts) > _MOST_LAYOUTS:
+        shown.append("…")
+    doubt = next((account.doubt for account in accounts if account.doubt), "")
+    return [Account(name, " | ".join(shown if len(layouts) > 1 else layouts), doubt)] if accounts else []
 
 
 def is_text(cells: Sequence[str], rows: int = 0) -> bool:

@@ -5,18 +5,26 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from lit_seq.errors import UserError, require
-from lit_seq.readers.account import Account
+from lit_seq.readers.account import Account, merge_accounts
 from lit_seq.readers.columns import find_columns, find_side, no_such_columns
 from lit_seq.readers.conll import read_sentences
-from lit_seq.readers.formats import COMPRESSED, plain_name
-from lit_seq.readers.forms import is_table, open_table, require_content, require_plain_text, require_sentences
+from lit_seq.readers.folders import Listing, holds_pairs, holds_text, list_files
+from lit_seq.readers.formats import COMPRESSED, GETTEXT, XLIFF, plain_name
+from lit_seq.readers.forms import (
+    format_of,
+    is_table,
+    open_table,
+    require_content,
+    require_plain_text,
+    require_sentences,
+)
 from lit_seq.readers.lines import read_lines
 from lit_seq.readers.pairs import Reading, Row, align
 from lit_seq.readers.tables import refuse_pipe, unwrap
@@ -24,7 +32,7 @@ from lit_seq.readers.tables import refuse_pipe, unwrap
 TextSpec: TypeAlias = str | Path | Sequence[str | Path]
 CorpusSpec: TypeAlias = str | Path | Sequence[TextSpec] | Mapping[str, Any]
 
-_PATH = re.compile(r"\S*\w\.[A-Za-z][\w-]*|[^\s/]*/\S+|[^\s/:]*/.*\w\.\w+")  # has an extension, or a folder
+_PATH = re.compile(r"\S*[\w*]\.[A-Za-z][\w-]*|[^\s/]*/\S+|[^\s/:]*/.*\w\.\w+")  # has an extension, or a folder
 _EXTENSIONS = ("txt", "tsv", "csv", "json", "jsonl", "parquet", "tmx", "xlsx", "conll", "conllu", "gz", "bz2", "xz")
 _Item = TypeVar("_Item")
 
@@ -35,6 +43,14 @@ class _Corpus(Generic[_Item]):
     files: tuple[Path, ...]
     _read: Callable[[], Iterator[_Item]] = field(repr=False)
     settings: tuple[str | None, ...] = ()
+    parts: tuple[Self, ...] = field(default=(), repr=False, kw_only=True)
+
+    @classmethod
+    def merged(cls, listing: Listing, parts: Sequence[Self]) -> Self:
+        """Return the corpora of a folder or a pattern as one."""
+        files = tuple(file for part in parts for file in part.files)
+        settings = tuple(json.dumps([len(part.files), *part.settings]) for part in parts)
+        return cls(listing.describe(files), files, partial(chain, *parts), settings, parts=tuple(parts))
 
     def __iter__(self) -> Iterator[_Item]:
         return self._read()
@@ -58,17 +74,23 @@ class PairCorpus(_Corpus[Row]):
         name: What to call the corpus in a message.
         files: The files that it is read from; none if it is in memory.
         settings: What else decides what is read.
+        parts: The corpora that it chains, if it is a folder or a pattern.
+        needs_approval: Whether it is gettext or XLIFF, where an empty side is a translation that is not approved.
     """
 
     _open: Callable[[], Reading] | None = field(default=None, repr=False)
+    needs_approval: bool = False
 
     def accounts(self) -> list[Account]:
         """Say which columns of a table, or of each of its sheets, are read. Sides in their own files have none."""
+        if self.parts:
+            return merge_accounts(self.name, [account for part in self.parts for account in part.accounts()])
         return self._open().accounts if self._open else []
 
     def reversed(self) -> "PairCorpus":
         """Return the pairs with the first target as the source."""
-        return PairCorpus(self.name, self.files, partial(_read_backwards, self._read), (*self.settings, "reversed"))
+        read, parts = partial(_read_backwards, self._read), tuple(part.reversed() for part in self.parts)
+        return replace(self, _read=read, settings=(*self.settings, "reversed"), parts=parts, _open=None)
 
 
 class TextCorpus(_Corpus[str]):
@@ -81,8 +103,8 @@ def open_pairs(
     """Find the parallel corpora that `spec` names.
 
     Args:
-        spec: A prefix, a table, `[source_file, target_file, ...]`, or a list of those; a list of `(source, target)`
-            strings; or a mapping from each side's name to its lines or its files.
+        spec: A prefix, a table, a folder, a glob pattern, `[source_file, target_file, ...]`, or a list of those; a list
+            of `(source, target)` strings; or a mapping from each side's name to its lines or its files.
         source: The source's extension, column, key or language, or a column number counted from 1.
         target: The same for the target. `ref` also finds the references `ref0`, `ref1` and so on.
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
@@ -126,21 +148,29 @@ def names_sets(spec: CorpusSpec, source: str | int | None, target: str | int | N
 
 
 def open_text(spec: TextSpec, encoding: str | None = None) -> list[TextCorpus]:
-    """Find the monolingual corpora that `spec` names: a file, a list of files, or a list of lines.
+    """Find the monolingual corpora that `spec` names: a file, a folder or a pattern; a list of those, or of lines.
 
     Raises:
         UserError: If a file is missing or empty.
     """
     items = _as_list(spec)
     if isinstance(spec, str | Path) or _are_files(items):
-        return [_open_text_file(_require_file(item, encoding), encoding) for item in items]
+        return [_open_named_text(item, encoding) for item in items]
     lines = [re.sub(r"\r?\n", " ", line.removesuffix("\n").removesuffix("\r")) for line in _strings(items)]
     require(any(map(str.strip, lines)), "The list of lines holds no text.")
     return [TextCorpus("the list of lines", (), partial(iter, lines))]
 
 
+def _open_named_text(name: str | Path, encoding: str | None) -> TextCorpus:
+    if _find_file(name) or not (listing := list_files(name)):
+        return _open_text_file(_require_file(name, encoding), encoding)
+    files = [file for file in listing.candidates if listing.is_explicit or holds_text(file)]
+    listing.check(files, "file of plain text", "Save the text with one sentence on each line.")
+    return TextCorpus.merged(listing, [_open_text_file(file, encoding) for file in files])
+
+
 def _open_text_file(file: Path, encoding: str | None) -> TextCorpus:
-    if plain_name(file).endswith((".conll", ".conllu")):
+    if plain_name(file).lower().endswith((".conll", ".conllu")):
         return TextCorpus(str(file), (file,), partial(read_sentences, file, encoding), (encoding, "conll"))
     require_sentences(file, encoding)
     return TextCorpus(str(file), (file,), partial(read_lines, file, encoding), (encoding,))
@@ -165,21 +195,47 @@ def _open_entry(entry: TextSpec, source: str | None, target: str | None, encodin
 
 
 def _open_named(name: str | Path, source: str | None, target: str | None, encoding: str | None) -> PairCorpus:
-    """Open a table or a prefix."""
+    """Open a table or a prefix, or else a folder or a pattern."""
     table, source_file = _find_file(name), _find_file(f"{name}.{source}") if source else None
     targets = _find_references(f"{name}.{target}") if target else []
     if source_file and targets:
         require(not table, f"{name} is both a file and the prefix of {source_file}. Rename it, or list the two files.")
         return _open_files([_require_file(file, encoding) for file in (source_file, *targets)], encoding)
     if table:
-        require_content(table, encoding)
-        opener = partial(open_table, table, source, target, encoding)
-        settings = ("table", source, target, encoding)
-        return PairCorpus(str(table), (table,), partial(_read_table, table, opener), settings, opener)
+        return _open_table(table, source, target, encoding)
+    if listing := list_files(name):
+        return _open_listing(listing, source, target, encoding)
     if source_file or targets:
         raise _not_found(f"{name}.{target if source_file else source}")
     sides = f"{name}.{source} and {name}.{target}" if source else "a prefix, which needs `source` and `target`"
     raise _not_found(name, f"as a file, nor as {sides}")
+
+
+def _open_table(
+    file: Path, source: str | None, target: str | None, encoding: str | None, may_be_empty: bool = False
+) -> PairCorpus:
+    require_content(file, encoding)
+    opener = partial(open_table, file, source, target, encoding)
+    read, settings = partial(_read_table, file, opener, may_be_empty), ("table", source, target, encoding)
+    return PairCorpus(str(file), (file,), read, settings, opener, format_of(file) in (GETTEXT, XLIFF))
+
+
+def _open_listing(listing: Listing, source: str | None, target: str | None, encoding: str | None) -> PairCorpus:
+    """Open the tables, and the source files with their targets, among the files of a folder or a pattern."""
+    parts, sides = [], listing.sides(source, target)
+    paired = set(chain.from_iterable(sides.values()))
+    for file in listing.candidates:
+        if file in sides:
+            parts.append(_open_files(sides[file], encoding))
+        elif file not in paired and (listing.is_explicit or holds_pairs(file, source, target, encoding)):
+            require(
+                format_of(file) or not (_ends_in(file, source) or _ends_in(file, target)),
+                f"{listing.name} matches {file}, but not its other side. Give the folder, or end the pattern with *.",
+            )
+            parts.append(_open_table(file, source, target, encoding, may_be_empty=True))
+    files = [file for part in parts for file in part.files]
+    listing.check(files, "corpus of pairs", "For files such as a.de and a.en, set `source` and `target` to de and en.")
+    return PairCorpus.merged(listing, parts)
 
 
 def _open_mapping(
@@ -208,9 +264,10 @@ def _open_lists(sides: Sequence[Sequence[Any]], names: Sequence[str] = ()) -> Pa
     return PairCorpus("the list of pairs", (), partial(align, lines, names))
 
 
-def _read_table(file: Path, opener: Callable[[], Reading]) -> Iterator[Row]:
+def _read_table(file: Path, opener: Callable[[], Reading], may_be_empty: bool) -> Iterator[Row]:
     rows = opener().rows
-    require(first := list(islice(rows, 1)), f"{file} holds no pairs. Check that it was saved in full.")
+    first = list(islice(rows, 1))
+    require(first or may_be_empty, f"{file} holds no pairs. Check that it was saved in full.")
     return chain(first, rows)
 
 
@@ -246,7 +303,12 @@ def _are_files(items: list[Any], *extensions: str | None) -> bool:
     # With a space in it, only a corpus's extension tells "my text.txt" from "visit example.com".
     endings = tuple(f".{extension}" for extension in (*_EXTENSIONS, *extensions) if extension)
     look_like_paths = all(_PATH.fullmatch(item) or item.endswith(endings) for item in sample)
-    return look_like_paths or 2 * sum(bool(_find_file(item)) for item in sample) >= len(sample)
+    return look_like_paths or 2 * sum(map(_exists, sample)) >= len(sample)
+
+
+def _exists(name: str) -> bool:
+    """Whether a file or a folder has this name. A line such as `.` or `/` does not count."""
+    return bool(_find_file(name) or (name.strip("./") and os.path.isdir(os.path.expanduser(name))))  # noqa: PTH111, PTH112
 
 
 def _find_file(name: str | Path) -> Path | None:
@@ -279,6 +341,8 @@ def _require_file(name: str | Path, encoding: str | None) -> Path:
 def _not_found(name: str | Path, tried: str = "") -> UserError:
     if os.path.isdir(name):  # noqa: PTH112
         return UserError(f"{name} is a folder. Name a file in it, or the prefix that a corpus's files share.")
+    if "*" in str(name):
+        return UserError(f"{name}: not found. A pattern must match a whole corpus: its table, or both of its sides.")
     similar = _neighbours(Path(name).parent / Path(name).stem)
     cure = f"Similar files: {', '.join(similar[:8])}" if similar else "Check the path"
     return UserError(f"{name}: not found{tried and ' ' + tried}. {cure}.")

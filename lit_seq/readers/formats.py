@@ -88,7 +88,7 @@ _TEXTUAL = (
 def plain_name(file: str | PurePath) -> str:
     """Return a file's name without its folder, and without the suffix of its compression."""
     path = PurePath(file)
-    return path.stem if path.suffix in COMPRESSED else path.name
+    return path.stem if path.suffix.lower() in COMPRESSED else path.name
 
 
 def find_binary_format(head: bytes, name: str) -> Format | None:

@@ -26,6 +26,10 @@ def open_joined(
     by_column = [open_pairs(spec, name, target, encoding) for name in names]
     joined = []
     for first, *others in zip(*by_column, strict=True):
+        require(
+            len({tuple(part.files[-1] for part in corpus.parts) for corpus in (first, *others)}) == 1,
+            f"{first.name}: a corpus lacks the file of one of {', '.join(names)}. Add it, or remove that corpus.",
+        )
         is_same = (first.files, first.settings) == (others[0].files, others[0].settings)
         is_listed = is_same and not isinstance(spec, Mapping)
         corpora = [first] if is_listed else [first, *others]

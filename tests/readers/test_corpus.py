@@ -185,7 +185,7 @@ def test_commas_in_sentences_do_not_make_a_table():
         ("nothing", r"nothing: not found as a file, nor as nothing\.de and nothing\.en"),
         ("half", r"half\.en: not found\. Similar files: half\.de"),
         ("blank", r"blank\.en is empty"),
-        (".", "is a folder"),
+        (["a.de", "."], "is a folder"),
         ("both", "both a file and the prefix"),
         (["a.de", "typo.en"], r"typo\.en: not found"),
         ([["typo.de", "typo.en"]], r"typo\.de: not found"),
