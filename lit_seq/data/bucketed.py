@@ -13,7 +13,7 @@ from lit_seq.data.module import Layout, TextDataModule
 from lit_seq.data.plan import BatchPlan
 from lit_seq.data.store import TokenStore
 from lit_seq.data.subwords import halves_of, split_at_random
-from lit_seq.data.training_text import BLANK
+from lit_seq.data.training_text import BLANK, UNAPPROVED
 from lit_seq.errors import (
     require,
     require_choice,
@@ -96,6 +96,12 @@ class BucketedDataModule(TextDataModule):
     def check(self, stage: str) -> None:
         if stage == "fit":  # before holding out and fitting the tokenizer, which would fail for lesser reasons
             text = self.training_text
+            require(len(text.hashes), f"{text.name} holds no {self.unit}s. Check that the files were saved in full.")
+            require(
+                not text.unapproved.all(),
+                f"All {counted(len(text.hashes), self.unit)} of {text.name} are {UNAPPROVED}. "
+                "Approve the translations in your editor, and export them again.",
+            )
             require(
                 (text.hashes != BLANK).any(),
                 f"All {counted(len(text.hashes), self.unit)} of {text.name} are empty, or have an empty side. "
@@ -118,6 +124,7 @@ class BucketedDataModule(TextDataModule):
         text, lengths = self.training_text, [self._trained_lengths(store) - 1 for store in (stores[0], stores[-1])]
         longer, shorter = np.maximum(*lengths), np.minimum(*lengths)
         faults = {
+            UNAPPROVED: text.unapproved[~text.held_out],
             "empty": (text.hashes[~text.held_out] == BLANK) | (shorter == 0),
             f"shorter than min_length {self.min_length}": shorter < self.min_length,
             f"longer than max_length {self.max_length}": longer > self.max_length,

@@ -143,7 +143,9 @@ class SectionedText(TrainingText):
         return np.repeat(np.array(of_corpus, np.int16), self.sizes)
 
     @functools.cached_property
-    def _target_hashes(self) -> np.ndarray:
+    def target_hashes(self) -> np.ndarray:
+        """As `hashes`, for the targets."""
+
         def write(folder: Path) -> None:
             swapped: Iterator[Any] = ((target, source) for source, target, *_ in read_texts(self.corpora))
             save_array(folder / "hashes.npy", source_hashes(swapped, self.seed))
@@ -152,7 +154,7 @@ class SectionedText(TrainingText):
 
     @functools.cached_property
     def groups(self) -> np.ndarray:
-        return np.minimum(self.hashes, self._target_hashes)
+        return np.minimum(self.hashes, self.target_hashes)
 
     @functools.cached_property
     def validated(self) -> np.ndarray:
@@ -165,6 +167,6 @@ class SectionedText(TrainingText):
     def held_out(self) -> np.ndarray:
         if not self.hold_out:
             return self.validated
-        sides = (self.hashes, self._target_hashes)
+        sides = (self.hashes, self.target_hashes)
         sentences = np.fromiter(set(itertools.chain(*(side[self.validated] for side in sides))) - {BLANK}, np.uint64)
         return np.isin(sides[0], sentences) | np.isin(sides[1], sentences)

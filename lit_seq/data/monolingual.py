@@ -14,6 +14,10 @@ from lit_seq.readers.corpus import TextCorpus
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import fingerprint
 
+_LINES_JUDGED = 2000
+_MIN_LOG_ODDS = 0.2  # nats per token
+_SAME_LANGUAGE_OVERLAP = 0.85  # of the sides' token frequencies, as in grammatical error correction
+
 
 class MonolingualText:
     """The usable lines of some corpora, as ids.
@@ -63,6 +67,22 @@ class MonolingualText:
 
     def __len__(self) -> int:
         return (self._folder / "bounds").stat().st_size // 8 - 1
+
+    def source_language_share(self, stores: Sequence[TokenStore], rows: np.ndarray) -> float:
+        """Return the share of lines that a unigram model of the sources fits clearly better than one of the targets.
+
+        Args:
+            stores: The training sources and targets.
+            rows: Their pairs that go from the source language to the target language.
+        """
+        sample = rows[:: -(-len(rows) // _LINES_JUDGED)]
+        tokens = ([token for row in sample for token in store.line(row)] for store in stores)
+        source, target = (np.bincount(ids, minlength=self._size) for ids in tokens)
+        if np.minimum(source / source.sum(), target / target.sum()).sum() > _SAME_LANGUAGE_OVERLAP:
+            return 0.0
+        log_odds = np.log((source + 1) / (target + 1) * target.sum() / source.sum()) * (source + target > 0)
+        lines = self.draw(min(len(self), _LINES_JUDGED), np.random.default_rng(0))
+        return float(np.mean([log_odds[lines.line(row)].mean() > _MIN_LOG_ODDS for row in range(len(lines))]))
 
     def draw(self, count: int, random: np.random.Generator) -> TokenStore:
         """Return `count` different lines. The files are mapped only meanwhile, so that their pages do not add up."""

@@ -13,7 +13,7 @@ from lit_seq.data.curriculum import Competence
 from lit_seq.data.directed import DirectedDataModule
 from lit_seq.data.epochs import LastBatch, Resample
 from lit_seq.data.several_columns import Names, SourceColumns, require_same_columns
-from lit_seq.data.training_text import Texts
+from lit_seq.data.training_text import UNAPPROVED, Texts, find_unapproved, parts_of
 from lit_seq.errors import UserError, require, require_fraction
 from lit_seq.part import default
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextCorpus, TextSpec
@@ -31,8 +31,9 @@ class ParallelDataModule(DirectedDataModule):
 
     Args:
         train: A prefix (`corpus/train` finds `train.de` and `train.en`), `[source_file, target_file]`, a table
-            (TSV, CSV, JSON Lines, Parquet, a spreadsheet, TMX, XLIFF, gettext, a zip from OPUS), a list of such
-            corpora, or in Python a list of pairs. Of several references, the first is trained on.
+            (TSV, CSV, JSON Lines, Parquet, a spreadsheet, TMX, XLIFF, gettext, a zip from OPUS), a folder or a
+            glob pattern, a list of such corpora, or in Python a list of pairs. Of several references, the first is
+            trained on.
         valid: Likewise, with any number of references; or several sets by name, each with its own scores, as in
             `{news: news/valid, chat: chat.tsv}`. Without it, a part of `train` is held out.
         test: Likewise.
@@ -141,25 +142,28 @@ class ParallelDataModule(DirectedDataModule):
         return [TextCorpus(str(self._predict), (Path(self._predict),), lines.__iter__)]
 
     def examples(self, name: str) -> list[Texts]:
-        """Leave out a held-out pair that is far too long to translate. Training drops such pairs too."""
-        examples = super().examples(name)
-        if not self.has(name):
-            examples = [each for each in examples if max(map(len, each)) <= _LONGEST_HELD_OUT]
-            require(examples, f"All held-out pairs have over {_LONGEST_HELD_OUT:,} characters. Give --data.valid.")
-        return examples
+        return list(itertools.compress(super().examples(name), self._scored(name)))
+
+    def _scored(self, name: str) -> np.ndarray:
+        """Return which pairs of `valid` or `test` are scored: no unapproved one, and no held-out one of huge length."""
+        if self.has(name):
+            scored = self.once(("scored", name), lambda: ~find_unapproved(self.corpora(name)))
+            require(scored.any(), f"All pairs of the {name} data are {UNAPPROVED}. Approve some, or give other data.")
+        else:
+            scored = np.array([max(map(len, texts)) <= _LONGEST_HELD_OUT for texts in super().examples(name)])
+            require(scored.any(), f"All held-out pairs have over {_LONGEST_HELD_OUT:,} characters. Give --data.valid.")
+        return scored
 
     def _number(self, name: str) -> np.ndarray:
         numbers = super()._number(name)
-        if name == "train" or self.has(name):
-            return numbers
-        return numbers[[max(map(len, each)) <= _LONGEST_HELD_OUT for each in super().examples(name)]]
+        return numbers if name == "train" else numbers[self._scored(name)]
 
     def refuse_long_pairs(self, name: str, limit: int) -> None:
         """Refuse the given `valid` or `test` set if a side of some pair has over `limit` tokens."""
         lengths = np.maximum(*(store.lengths for store in self.split(name).stores))
         if lengths.max() > limit:
-            places = ((corpus.name, row.line) for corpus in self.corpora(name) for row in corpus)
-            corpus, line = next(itertools.islice(places, int(lengths.argmax()), None))
+            places = [(corpus.name, row.line) for corpus in parts_of(self.corpora(name)) for row in corpus]
+            corpus, line = places[np.flatnonzero(self._scored(name))[lengths.argmax()]]
             raise UserError(
                 f"{corpus}, line {line}: {lengths.max():,} tokens on one side, and the limit for a {name} pair is "
                 f"{limit:,}. Split it into sentences, or remove it."

@@ -1,5 +1,6 @@
 """The account of its data with which a run opens."""
 
+import itertools
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from lit_seq.data.cache import cached
+from lit_seq.data.directed import DirectedDataModule
+from lit_seq.data.directions import SectionedText
 from lit_seq.data.module import TextDataModule
 from lit_seq.data.store import TokenStore
 from lit_seq.data.subwords import BYTE
-from lit_seq.data.training_text import BLANK, source_hashes
+from lit_seq.data.training_text import BLANK, UNAPPROVED, source_hashes
 from lit_seq.messages import counted, say, warn
 from lit_seq.readers.account import Account
 from lit_seq.readers.corpus import PairCorpus
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 _MANY_UNKNOWN = 0.25
 _MANY_BYTES = 0.01
 _MANY_UNSPELLED = 0.001
+_MANY_IN_SOURCE_LANGUAGE = 1 / 3
 _EXTEND = "Fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
 
 
@@ -43,6 +47,10 @@ def summarize(data: TextDataModule) -> None:
     say(f"Vocabulary  {kinds}{', from the checkpoint' if data.given else ''}")
     _warn_of_spelling(data)
     _warn_of_validation(data)
+    for name in () if data.running else filter(data.has, ("valid", "test")):
+        _warn_of_overlap(data, name)
+    if isinstance(data, DirectedDataModule) and data.has("monolingual"):
+        _warn_of_monolingual(data)
 
 
 def say_columns(accounts: Iterable[Account]) -> None:
@@ -74,6 +82,8 @@ def _describe_validation(data: TextDataModule) -> str:
     size += f" with {references} references" if references > 1 else ""
     if not data.has("valid"):
         return f"{size} held out, since no validation data was given"
+    if dropped := len(TextDataModule.examples(data, "valid")) - len(examples):
+        size += f" (dropped: {dropped:,} {UNAPPROVED})"
     return f"{size} from {', '.join(dict.fromkeys(corpus.name for corpus in data.corpora('valid')))}"
 
 
@@ -103,10 +113,31 @@ def _warn_of_validation(data: TextDataModule) -> None:
             f"{unknown:.0%} of the validation tokens are unknown. Check that the tokenizer suits the text: "
             "SentencePiece knows every word."
         )
-    for name in () if data.running else filter(data.has, ("valid", "test")):
-        hashes = source_hashes(data.examples(name), data.seed)
-        if seen := _count_among(hashes[hashes != BLANK], data.training_text.hashes):
-            warn(f"{seen:,} of the {len(hashes):,} {name} sentences also occur in training, which flatters scores.")
+
+
+def _warn_of_overlap(data: TextDataModule, name: str) -> None:
+    """Compare sources with sources. With several directions, a sentence on any side of any pair counts."""
+    text, examples = data.training_text, data.examples(name)
+    if isinstance(text, SectionedText):
+        rows = np.repeat(np.arange(len(examples)), list(map(len, examples)))
+        hashes = source_hashes(zip(itertools.chain.from_iterable(examples)), data.seed)
+        seen = len(np.unique(rows[_are_among(hashes, text.hashes) | _are_among(hashes, text.target_hashes)]))
+    else:
+        seen = int(_are_among(source_hashes(examples, data.seed), text.hashes).sum())
+    if seen:
+        warn(f"{seen:,} of the {len(examples):,} {name} sentences also occur in training, which flatters scores.")
+
+
+def _warn_of_monolingual(data: DirectedDataModule) -> None:
+    section, text = data.sections("train")[0], data.monolingual_text
+    rows = data.selection.rows[data.section_numbers("train")[data.selection.rows] == 0]
+    share = text.source_language_share(data.train_stores, rows) if len(rows) else 0
+    if share > _MANY_IN_SOURCE_LANGUAGE:
+        warn(
+            f"{share:.0%} of the lines of {text.name} look like the source language ({section.source}), but "
+            f"monolingual text is trained on as the target ({section.target}). Give --data.monolingual text in the "
+            "target language, or swap `source` and `target`."
+        )
 
 
 def _unknown_shares(data: TextDataModule, stores: list[TokenStore]) -> list[float]:
@@ -137,8 +168,8 @@ def _describe_tokenizer(tokenizer: Tokenizer) -> str:
     return f"{len(tokenizer):,} ({type(untagged(tokenizer)).__name__}{joins}{tags})"
 
 
-def _count_among(few: np.ndarray, many: np.ndarray) -> int:
-    """Count the values of `few` that occur in `many`, without sorting `many`."""
+def _are_among(few: np.ndarray, many: np.ndarray) -> np.ndarray:
+    """Return which hashes of `few` occur in `many`, without sorting `many`. `BLANK` never does."""
     ordered = np.sort(few)
     found = many[ordered[np.searchsorted(ordered, many) % len(ordered)] == many] if len(few) else few
-    return int(np.isin(few, found).sum())
+    return np.isin(few, found) & (few != BLANK)

@@ -28,6 +28,7 @@ Texts = tuple[str, ...]
 
 BLANK = 2**64 - 1
 """The hash of an example with a blank side."""
+UNAPPROVED = "untranslated or not approved"
 _HELD_OUT_SHARE = 0.05
 _MOST_HELD_OUT_SOURCES = 1000
 _MOST_HELD_OUT_RUNNING_LINES = 5000
@@ -42,6 +43,17 @@ def read_texts(corpora: Sequence[PairCorpus | TextCorpus]) -> Iterator[Texts]:
             yield from ((row.source, *row.targets) for row in corpus)
         else:
             yield from zip(corpus)
+
+
+def parts_of(corpora: Sequence[PairCorpus | TextCorpus]) -> list[PairCorpus]:
+    """Return the corpora of pairs, with each folder replaced by those in it."""
+    return [part for corpus in corpora if isinstance(corpus, PairCorpus) for part in corpus.parts or [corpus]]
+
+
+def find_unapproved(corpora: Sequence[PairCorpus | TextCorpus]) -> np.ndarray:
+    """Return whether each pair is a gettext or XLIFF message without an approved translation."""
+    flags = (part.needs_approval and not all(texts) for part in parts_of(corpora) for texts in read_texts([part]))
+    return np.fromiter(flags, bool)
 
 
 def source_hashes(examples: Iterable[Texts], seed: int) -> np.ndarray:
@@ -130,6 +142,17 @@ class TrainingText:
             (folder / "counts.json").write_text(json.dumps(sizes))
 
         return json.loads((cached("counts", self.digest, write) / "counts.json").read_text())
+
+    @functools.cached_property
+    def unapproved(self) -> np.ndarray:
+        """Whether each example is a gettext or XLIFF message without an approved translation."""
+
+        def write(folder: Path) -> None:
+            save_array(folder / "unapproved.npy", find_unapproved(self.corpora))
+
+        if not any(part.needs_approval for part in parts_of(self.corpora)):
+            return np.zeros(len(self.hashes), bool)
+        return np.load(cached("unapproved", self.digest, write) / "unapproved.npy")
 
     def held_out_examples(self) -> list[Texts]:
         """Return the part that is set aside."""

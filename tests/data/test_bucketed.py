@@ -1,4 +1,3 @@
-import logging
 import random
 import warnings
 
@@ -31,19 +30,6 @@ def texts(batches, data):
         for batch in batches
         for row in range(len(batch.rows))
     ]
-
-
-@pytest.fixture
-def summary(caplog, monkeypatch):
-    """Return what a DataModule says as a run opens."""
-    monkeypatch.setattr(logging.getLogger("lit_seq"), "handlers", [caplog.handler])
-
-    def introduce(data):
-        with warnings.catch_warnings(record=True, action="always") as warned:
-            summarize(data)
-        return "\n".join([*caplog.messages, *(str(each.message) for each in warned)])
-
-    return introduce
 
 
 @pytest.mark.parametrize(("ranks", "accumulate"), [(1, 1), (3, 2)])
