@@ -54,7 +54,10 @@ def as_checkpoint(name: str) -> dict[str, Any]:
             raise
         raise _unsupported(name, model, _first_line(error)) from None
     if not gap < _TOLERANCE:
-        raise _unsupported(name, model, "token by token, it does not give the probabilities that it gives at once")
+        cause = (
+            "its probabilities differ from the library's. It may transform its logits or keep its cache in its own way"
+        )
+        raise _unsupported(name, model, cause)
     run = {"config": {"data": {"class_path": f"lit_seq.{reader}", "init_args": data}}}
     section = {"format": FORMAT, "version": lit_seq.__version__, "model": task.describe()}
     return {SECTION: section, "state_dict": task.state_dict(), "callbacks": {RunFolder.__name__: run}}

@@ -1,7 +1,6 @@
 """The two ends of a pretrained network. They hold no weights: they only lead to the model's own."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -52,13 +51,36 @@ class OutputLayer(Head):
             weight.register_hook(lambda gradient: gradient.index_fill(0, padding, 0))
         return weight, self.no_bias if bias is None else bias.flatten()
 
+    def _scaled(self, hidden: Tensor) -> Tensor:
+        """Apply the scale that Cohere and Granite put on their logits. They have no bias."""
+        config = vars(self)["_network"].model.config
+        scale = getattr(config, "logit_scale", None) or 1
+        if config.model_type.startswith("granite"):
+            scale = 1 / getattr(config, "logits_scaling", 1)
+        return hidden if scale == 1 else hidden * scale
+
+    @property
+    def _cap(self) -> float | None:
+        """Gemma 2's soft cap on the logits. The kernel has none, so a model with one takes the plain formulas."""
+        return getattr(vars(self)["_network"].model.config, "final_logit_softcapping", None)
+
     def log_probs(self, hidden: Tensor) -> Tensor:
-        logits = logits_of(hidden, *self._weight_and_bias())
+        logits = logits_of(self._scaled(hidden), *self._weight_and_bias())
+        if cap := self._cap:
+            logits = cap * torch.tanh(logits / cap)
         logits[:, self.moved] = logits[:, self.ids[self.moved]]
         return log_softmax_(logits)
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-        return cross_entropy(hidden, *self._weight_and_bias(), self.ids[targets], weights, smoothing)[:2]
+        if self._cap:
+            return super().loss(hidden, targets, weights, smoothing)
+        return cross_entropy(self._scaled(hidden), *self._weight_and_bias(), self.ids[targets], weights, smoothing)[:2]
 
-    def paired_loss(self, hidden: Tensor, targets: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-        return cross_entropy(hidden, *self._weight_and_bias(), self.ids[targets], *others)[::2]
+    def paired_loss(
+        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
+    ) -> tuple[Tensor, Tensor]:
+        if self._cap:
+            return super().paired_loss(hidden, targets, weights, smoothing, rival, agreement)
+        weight, bias = self._weight_and_bias()
+        hidden, rival = self._scaled(hidden), self._scaled(rival)
+        return cross_entropy(hidden, weight, bias, self.ids[targets], weights, smoothing, rival, agreement)[::2]

@@ -11,6 +11,7 @@ from lit_seq.tokenization.tokenizers import Tokenizer
 _UNSPACED = "\u3000-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
 WORD = re.compile(rf"[^\s{_UNSPACED}]+|\S")  # Chinese and Japanese mark no words, so each character is one
 WORD_STARTS = " \u2581\u0120"  # a space in a token, as it is and as SentencePiece and GPT-2 write it
+_LEAD_BYTES = set(map(chr, range(0xC2, 0xF5)))  # they start UTF-8's characters of several bytes
 _CONTEXT = 8  # more tokens than the bytes of any character
 
 
@@ -24,7 +25,10 @@ def writable_ids(tokenizer: Tokenizer) -> tuple[list[int], list[bool]]:
     """Return the ids that a line must never hold, and for every id whether it shows anything."""
     texts = ["", *(tokenizer.decode([index]) for index in range(1, len(tokenizer)))]
     breaks = [index for index, text in enumerate(texts) if one_line(text) != text]
-    return breaks + tokenizer.banned_ids(), [not is_blank(text) for text in texts]
+    visible = [not is_blank(text) for text in texts]
+    for index, token in enumerate(tokenizer.tokens):
+        visible[index] |= not texts[index] and token in _LEAD_BYTES  # ByT5 decodes a part of a character as nothing
+    return breaks + tokenizer.banned_ids(), visible
 
 
 def group_into_words(tokenizer: Tokenizer, ids: Sequence[int], spaced: bool = False) -> list[tuple[str, range]]:

@@ -127,6 +127,34 @@ def _llama(folder, _):
     return hf.LlamaForCausalLM(config), tokenizer
 
 
+def _like_llama(folder, name, **settings):
+    tokenizer = _llama(folder, False)[1]
+    shape = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    ids = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+    config = hf.AutoConfig.for_model(
+        name, vocab_size=len(tokenizer), num_key_value_heads=2, initializer_range=0.3, **shape, **ids, **settings
+    )
+    return hf.AutoModelForCausalLM.from_config(config), tokenizer
+
+
+def _gemma2(folder, _):
+    return _like_llama(folder, "gemma2", head_dim=4, final_logit_softcapping=1.5, sliding_window=4)
+
+
+def _granite(folder, _):
+    return _like_llama(folder, "granite", logits_scaling=4.0)
+
+
+def _cohere(folder, _):
+    return _like_llama(folder, "cohere", logit_scale=0.25)
+
+
+def _byt5(folder, _):
+    tokenizer = hf.ByT5Tokenizer(extra_ids=0)
+    config = hf.T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, **_T5)
+    return hf.T5ForConditionalGeneration(config), tokenizer
+
+
 def opened(folder):
     """Return the model and the tokenizer as plain transformers opens them."""
     kind = (

@@ -88,6 +88,27 @@ def test_a_language_model_scores_lines_and_a_stream_as_transformers_does(tiny, f
     assert model.generate("ant\nbee ", 5, seed=0).startswith("ant\nbee ")
 
 
+@pytest.mark.parametrize("family", ["gemma2", "granite", "cohere"])
+def test_a_cap_or_a_scale_on_the_logits_holds_in_scores_and_in_the_loss(tiny, family):
+    model, line = load(tiny(family)), "ant bee cat dog eel fox"
+    assert_close(log_probs(model, [line]), [families.log_probs_of_text(tiny(family), line)])
+    hidden, rival = torch.randn(2, 5, 16)
+    hidden.requires_grad_()
+    arguments = hidden, torch.arange(5), torch.rand(5), 0.1
+    for method, others in (("loss", ()), ("paired_loss", (rival, 0.5))):
+        ours, _ = getattr(model.head, method)(*arguments, *others)
+        formula, _ = getattr(lit_seq.Head, method)(model.head, *arguments, *others)
+        assert_close([ours, torch.autograd.grad(ours, hidden)], [formula, torch.autograd.grad(formula, hidden)])
+
+
+def test_a_model_of_bytes_may_end_after_a_character_of_several(tiny):
+    model = load(tiny("byt5"))
+    model.network.dropout = 0.0
+    model.optimizer.lr = 0.03
+    fit(model, lit_seq.ParallelDataModule([("cat", "猫")] * 4, [("cat", "猫")], augment=0.0), steps=25)
+    assert model.translate(["cat"]) == model.translate(["cat"], beam=1) == ["猫"]
+
+
 def test_a_stream_parts_its_lines_by_line_breaks_and_may_outgrow_the_context(tiny):
     model = load(tiny("gpt2"))
     found = [value for line in log_probs(model, ["ant bee", "cat"], True) for value in line]
