@@ -14,7 +14,7 @@ from lit_seq.cores import usable_cores
 from lit_seq.decoding.hypothesis import Hypothesis
 from lit_seq.decoding.options import Search
 from lit_seq.errors import UserError, require
-from lit_seq.messages import warn
+from lit_seq.messages import say, warn
 from lit_seq.special_ids import EOS
 from lit_seq.tokenization.columns import source_lines
 from lit_seq.tokenization.segments import as_lines
@@ -51,6 +51,18 @@ def _cores() -> int:
     return max(1, int(given)) if given.isdecimal() else usable_cores()
 
 
+def _on_gpu(folder: Path, index: int, needed: bool) -> Any:
+    """Return an engine that has run on the GPU, or None. CUDA's libraries are loaded only for the first batch."""
+    try:
+        engine = import_ctranslate2().Translator(str(folder), "cuda", device_index=index)
+        engine.translate_batch([["</s>"]], max_decoding_length=1)
+    except RuntimeError as error:
+        require(not needed, f"CTranslate2 cannot use the GPU ({error}). Try --device cpu.")
+        say(f"CTranslate2 cannot use the GPU ({error}), so it takes the CPU.")
+        return None
+    return engine
+
+
 class ExportedTranslator:
     """Translates as a `Translator` does, with CTranslate2's search.
 
@@ -63,18 +75,20 @@ class ExportedTranslator:
         kind = kind if kind != "auto" else "cuda" if gpus else "cpu"
         is_there = kind == "cpu" or (kind == "cuda" and (index or "0").isdecimal() and int(index or 0) < gpus)
         require(is_there, f"--device {device} is not available to CTranslate2 here. Try --device cpu.")
-        workers = (
-            {"inter_threads": _cores(), "intra_threads": 1} if kind == "cpu" else {"device_index": int(index or 0)}
-        )
         self.folder = folder
         require(
             not (folder / "vocabulary.json").exists(),
             f"{folder} holds an exported language model, for ctranslate2.Generator. Here, use its checkpoint.",
         )
+        engine = _on_gpu(folder, int(index or 0), needed=device != "auto") if kind == "cuda" else None
         try:
             self._adds_end = json.loads((folder / "config.json").read_bytes())["add_source_eos"]
             self.bound = self.named_vocabulary = Vocabulary.from_json((folder / VOCABULARY_FILE).read_bytes())
-            self._engine = library.Translator(str(folder), kind, **workers)
+            self._engine = (
+                engine
+                if engine is not None
+                else library.Translator(str(folder), "cpu", inter_threads=_cores(), intra_threads=1)
+            )
         except (OSError, RuntimeError, ValueError, KeyError, TypeError, MemoryError) as error:
             raise UserError(f"{folder} is damaged ({error}). Export the model again.") from None
         source, target, architecture = self.bound.source, self.bound.target, self.bound.architecture

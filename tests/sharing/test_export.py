@@ -106,3 +106,24 @@ def test_a_length_limit_does_not_depend_on_the_other_lines(tmp_path):
     together = exported.translate(lines, max_ratio=0.8)
     assert together == [exported.translate([line], max_ratio=0.8)[0] for line in lines]
     assert all(len(out.split()) <= max(1, 0.8 * len(line.split())) for line, out in zip(lines, together, strict=True))
+
+
+def test_a_gpu_that_lacks_its_libraries_gives_way_to_the_cpu_unless_it_was_asked_for(
+    copy_model, tmp_path, monkeypatch, capsys
+):
+    class WithoutCublas:
+        def translate_batch(self, *arguments, **options):
+            raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+
+    real = ctranslate2.Translator
+
+    def translator(folder, device, **options):
+        return WithoutCublas() if device == "cuda" else real(folder, device, **options)
+
+    monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
+    monkeypatch.setattr(ctranslate2, "Translator", translator)
+    folder = lit_seq.export(copy_model, tmp_path / "out")
+    assert lit_seq.load(folder, "auto").translate(["ant bee"]) == ["ANT BEE"]
+    assert "takes the CPU" in capsys.readouterr().err
+    with pytest.raises(lit_seq.UserError, match=r"libcublas.*--device cpu"):
+        lit_seq.load(folder, "cuda")
