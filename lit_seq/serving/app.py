@@ -11,14 +11,17 @@ from importlib import resources
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lit_seq.errors import UserError
 from lit_seq.messages import say
 from lit_seq.serving.asking import Question, read_fields
 from lit_seq.serving.documents import Document
+from lit_seq.serving.hosts import OwnHost
 from lit_seq.serving.queueing import FullError, Order, WorkQueue
 from lit_seq.serving.routes import Routes
 
@@ -30,7 +33,7 @@ _PAGE = {
 _HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:", "X-Content-Type-Options": "nosniff"}
 
 
-def make_app(routes: Routes, queue: WorkQueue, api_key: str | None, max_characters: int) -> FastAPI:
+def make_app(routes: Routes, queue: WorkQueue, api_key: str | None, own_host: OwnHost, max_characters: int) -> FastAPI:
     """Return the application. `lit_seq.serve` explains the arguments."""
 
     @contextlib.asynccontextmanager
@@ -60,14 +63,28 @@ def make_app(routes: Routes, queue: WorkQueue, api_key: str | None, max_characte
         return _json({"error": error.detail}, error.status_code, error.headers)
 
     app = FastAPI(lifespan=working, openapi_url=None, exception_handlers={HTTPException: refuse})
-    if api_key:  # without one, any site that the user visits could read the model's answers
+    if api_key:  # which another site lacks, whatever its name
         app.add_middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"])
+    else:
+        app.add_middleware(_only_for, own_host)
     app.add_route("/translate", translate, ["POST"])
     app.add_route("/languages", _always(json.dumps(routes.languages()), "application/json"), ["GET", "POST"])
     app.add_route("/health", _always('{"status": "ok"}', "application/json"))
     for path, (name, kind) in _PAGE.items():
         app.add_route(path, _always((resources.files(__package__) / "page" / name).read_text("utf-8"), kind))
     return app
+
+
+def _only_for(app: ASGIApp, own_host: OwnHost) -> ASGIApp:
+    """Wrap an application, so that it answers 403 to a request of another host or another site."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(raw=scope.get("headers", []))
+        refusal = own_host.refusal(headers.get("host"), headers.get("origin"))
+        answer = _json({"error": refusal}, 403) if refusal else app
+        await answer(scope, receive, send)
+
+    return guarded
 
 
 async def _answer(question: Question, routes: Routes, queue: WorkQueue) -> dict[str, Any]:

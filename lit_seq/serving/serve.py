@@ -12,6 +12,7 @@ from typing import Any
 import lit_seq
 from lit_seq.errors import UserError, require, require_positive
 from lit_seq.messages import say, warn
+from lit_seq.serving.hosts import OwnHost
 
 
 def require_extra() -> None:
@@ -26,6 +27,7 @@ def serve(
     port: int = 5000,
     api_key: str | None = None,
     *,
+    allow_host: Sequence[str] = (),
     beam: int = 5,
     max_characters: int = 50_000,
     max_waiting: int = 500_000,
@@ -40,6 +42,7 @@ def serve(
         host: The address to listen on. `0.0.0.0` opens the server to other machines.
         port: 0 takes a free one.
         api_key: Refuse to translate for a request without it.
+        allow_host: Without a key, the server answers only under its own names and these, such as a proxy's.
         beam: The width of the search. A request gets fewer alternatives than this.
         max_characters: The most in one request.
         max_waiting: The most characters in all requests that are not yet answered.
@@ -61,6 +64,7 @@ def serve(
     require(0 <= port < 2**16, f"port must be from 0 to 65535, but is {port}.")
     require(api_key != "", "api_key is empty. Give a key, or leave it out.")
     require_positive(beam=beam, max_characters=max_characters, max_waiting=max_waiting)
+    own_host = OwnHost(host, allow_host)
     loaded = [lit_seq.load(each) if isinstance(each, str | os.PathLike) else each for each in models]
     routes = Routes(loaded, Direction(to, source_language, source_prefix))
     with contextlib.ExitStack() as stack:
@@ -69,7 +73,7 @@ def serve(
                 model.search(["" if model.bound.source.columns else "a"], beam, **direction.given())
             searcher, this_thread = stack.enter_context(shared_search(loaded)), CallingThread()
         queue = WorkQueue(beam, max_waiting, this_thread, searcher)
-        app = make_app(routes, queue, api_key, min(max_characters, max_waiting))
+        app = make_app(routes, queue, api_key, own_host, min(max_characters, max_waiting))
         config = uvicorn.Config(app, log_level="error", access_log=False, server_header=False, ws="none")
         server, listener = uvicorn.Server(config), stack.enter_context(_listening(host, port))
         address, port = listener.getsockname()[:2]

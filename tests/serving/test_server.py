@@ -20,7 +20,8 @@ DIRECTION = {"source": "de", "target": "en"}
 
 @pytest.fixture(scope="module")
 def server(start, copy_model, tmp_path_factory):
-    return start(lit_seq.export(copy_model, tmp_path_factory.mktemp("served") / "model", "checkpoint"), *NAMES)
+    model = lit_seq.export(copy_model, tmp_path_factory.mktemp("served") / "model", "checkpoint")
+    return start(model, *NAMES, "--allow-host", "proxy.example")
 
 
 def ask(server, **fields):
@@ -73,9 +74,21 @@ def test_a_form_in_unescaped_utf_8_as_curl_sends_it(server):
 
 
 def test_only_a_server_with_a_key_is_open_to_other_sites(server, start, exported):
-    for each, allowed in ((server, None), (start(exported, "--api-key", "open"), "*")):
-        answer = requests.get(each.url + "languages", headers={"Origin": "https://example.org"})
-        assert answer.headers.get("access-control-allow-origin") == allowed
+    keyed = start(exported, "--api-key", "open")
+    for header in ({"Origin": "https://example.org"}, {"Host": "example.org"}):
+        refused = requests.post(server.url + "translate", DIRECTION | {"q": "ant"}, headers=header)
+        assert refused.status_code == 403 and "--allow-host" in refused.json()["error"]
+        assert requests.get(server.url + "languages", headers=header).status_code == 403
+        assert requests.get(keyed.url + "languages", headers=header).status_code == 200
+    answer = requests.get(keyed.url + "languages", headers={"Origin": "https://example.org"})
+    assert answer.headers["access-control-allow-origin"] == "*"
+
+
+def test_a_proxy_that_was_named_is_answered(server):
+    headers = {"Host": "proxy.example", "Origin": "https://proxy.example"}
+    answer = requests.post(server.url + "translate", DIRECTION | {"q": "ant"}, headers=headers)
+    assert answer.json() == {"translatedText": "ANT"}
+    assert "access-control-allow-origin" not in answer.headers
 
 
 def test_clients_at_once_get_the_answers_of_translate(server, copy_model):
