@@ -9,9 +9,10 @@ from lightning.fabric.utilities.apply_func import apply_to_collection
 import lit_seq
 from lit_seq.errors import require
 from lit_seq.messages import say
-from lit_seq.part import Description, build, differences, list_changes
+from lit_seq.part import Description, build, differences, list_changes, plain
 from lit_seq.tasks.checkpoint import FORMAT, SECTION, check_format, refusing_damage
 from lit_seq.tasks.provenance import of_checkpoint
+from lit_seq.tasks.size_limit import no_larger_than
 from lit_seq.training.fine_tuning import resume_fine_tuning
 from lit_seq.training.resume import ExactResume
 
@@ -75,7 +76,7 @@ def restore_task(task: "Task", checkpoint: dict[str, Any]) -> None:
 def described_in(checkpoint: dict[str, Any], kind: type[T], **settings: Any) -> T:
     """Build a checkpoint's model, which must be a `kind`, without its weights and with any `settings` replaced."""
     description = checkpoint[SECTION]["model"]
-    with refusing_damage():
+    with refusing_damage(), no_larger_than(checkpoint["state_dict"], [description, plain(settings, "A setting")]):
         task = build(description | {"init_args": description["init_args"] | settings})
         for name, part in checkpoint[SECTION].get("optimization", {}).items():
             if name not in description["init_args"] and not settings:
@@ -87,8 +88,10 @@ def described_in(checkpoint: dict[str, Any], kind: type[T], **settings: Any) -> 
 def take_weights(task: "Task", checkpoint: dict[str, Any]) -> None:
     """Give a task the weights and the tokenizers of a checkpoint, and nothing of its run."""
     _refuse_other_shape(checkpoint, task.describe())
-    with refusing_damage():
-        missing, _ = task.load_state_dict(checkpoint["state_dict"], strict=False)
+    with refusing_damage(), no_larger_than(checkpoint["state_dict"], task.describe()):
+        missing, unused = task.load_state_dict(checkpoint["state_dict"], strict=False)
+    unused = [name for name in unused if name.startswith(("network.", "embeddings.", "head."))]
+    require(not unused, f"The checkpoint is damaged: its settings leave no place for {', '.join(unused[:3])}.")
     missing = [name for name in missing if not name.startswith("add_ons.")]
     require(not missing, f"The checkpoint is damaged, or is another model's: it lacks {', '.join(missing[:3])}.")
     task.fine_tuning_lr = checkpoint[SECTION].get("fine_tuning_lr")

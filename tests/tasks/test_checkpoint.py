@@ -88,6 +88,32 @@ def test_a_foreign_or_incomplete_checkpoint_is_refused(saved, message, tmp_path)
         lit_seq.load(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"encoder_layers": 20_000}, "far larger network"),
+        ({"dim": 4096}, "far larger network"),
+        ({"feed_forward": 10**12}, "far larger network"),
+        ({"decoder_layers": 3}, "it lacks network"),
+        ({"decoder_layers": 1}, "no place for network"),
+    ],
+)
+def test_settings_that_the_weights_do_not_fill_are_refused_before_much_is_built(setting, cause, tmp_path):
+    model = toys.translator(decoder_layers=2)
+    model.bind(toys.pair_data().vocabulary)
+    checkpoint = harness.read(file := lit_seq.export(model, tmp_path / "model", "checkpoint") / "best.ckpt")
+    checkpoint["lit_seq"]["model"]["init_args"]["network"]["init_args"] |= setting
+    torch.save(checkpoint, file)
+    sizes = []
+    (tmp_path / "pairs.tsv").write_text("ant\tANT\n")
+    fine_tune = ["fit", f"--init_from={file}", f"--data.train={tmp_path / 'pairs.tsv'}", f"--out={tmp_path / 'run'}"]
+    with torch.nn.modules.module.register_module_parameter_registration_hook(lambda *new: sizes.append(new[2].numel())):
+        for use in (lit_seq.load, lambda _: run(fine_tune)):
+            with pytest.raises(UserError, match=cause):
+                use(file)
+    assert len(sizes) < 2000 and sum(sizes) < 2**28
+
+
 def test_a_file_cut_short_or_with_a_changed_weight_is_refused(saved, tmp_path):
     content = (saved[0] / "last.ckpt").read_bytes()
     weights = next(saved[1].parameters()).detach().numpy().tobytes()
