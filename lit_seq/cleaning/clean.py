@@ -211,6 +211,6 @@ def _write(
 
 def _as_written(pairs: PairCorpus, encoding: str | None) -> Iterator[tuple[int, str, str]]:
     """Yield each pair with its line number. Lines of a side's own file keep the spaces that the corpus strips."""
-    if len(pairs.files) == 2:
+    if pairs.settings[:1] == ("aligned",):
         return zip(itertools.count(1), *(read_lines(file, encoding) for file in pairs.files), strict=False)
     return ((row.line, row.source, row.targets[0]) for row in pairs)

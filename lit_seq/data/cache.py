@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from lit_seq.errors import UserError
 
-_LAYOUT = 2  # raise it when the same inputs would be read or prepared differently
+_LAYOUT = 3  # raise it when the same inputs would be read or prepared differently
 _SIZES = "sizes.json"
 
 

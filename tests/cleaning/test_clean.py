@@ -220,3 +220,12 @@ def test_whichever_write_fails_all_earlier_files_stay(tmp_path, monkeypatch, cal
 def test_a_duplicate_repeats_both_sides_and_another_translation_is_none(tmp_path):
     pairs = [("Ja", "Yes"), ("Ja", "Yeah"), ("Jawohl", "Yes"), ("Ja", "Yes")]
     assert reasons(lit_seq.clean(pairs, out=tmp_path / "out")) == {3: "duplicate"}
+
+
+def test_a_folder_of_two_tables_is_not_taken_for_two_sides(tmp_path):
+    (tmp_path / "tm").mkdir()
+    (tmp_path / "tm" / "a.tsv").write_text("ein Hund\ta dog\n")
+    (tmp_path / "tm" / "b.tsv").write_text("eine Katze\ta cat\n")
+    with pytest.warns(UserWarning, match="too small"):
+        sources, targets, _ = lit_seq.clean(tmp_path / "tm", out=tmp_path / "clean")[3]
+    assert (lines_of(sources), lines_of(targets)) == (["ein Hund", "eine Katze"], ["a dog", "a cat"])
