@@ -1,12 +1,16 @@
 """Train translators, language models and sentence embedders from raw text.
 
 The names here are the public ones. Each is imported on first use, so that `lit-seq --help` needs no torch.
+Under `python -m lit_seq` this file runs while the working folder is on the path, so it loads no other module.
 """
 
 import importlib
-from typing import Any
 
-__version__ = "0.1.0"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+__version__ = "0.3.0.dev0"
 
 _EXPORTS = {
     "batch": ["Batch"],
@@ -81,7 +85,7 @@ _MODULES = {name: module for module, names in _EXPORTS.items() for name in names
 __all__ = sorted(_MODULES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -2,6 +2,10 @@
 
 import contextlib
 import os
+import stat
+import sys
+import time
+import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -33,15 +37,21 @@ def local_path(path: str | os.PathLike[str]) -> Path:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only when all is on disk."""
-    partial = path.with_name(f".{path.name}.partial")
+def replacing(path: Path, shared: bool = False) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only when all is on disk. A file that is replaced keeps its mode.
+
+    Args:
+        path: The file.
+        shared: Whether other processes may be writing it too, as they cannot in a locked run folder.
+    """
+    name = f"{path.name[:50]}.{uuid.uuid4().hex[:8]}" if shared else path.name
+    partial = path.with_name(f".{name}.partial")
     try:
-        with partial.open("wb") as file:
+        with _create_like(partial, path) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     except (OSError, RuntimeError) as error:  # torch.save turns the first into the second
         cause = error if isinstance(error, OSError) else error.__context__
         if not isinstance(cause, OSError):
@@ -58,7 +68,7 @@ def replacing_together(paths: Sequence[Path]) -> Iterator[list[BinaryIO]]:
     partials = [path.with_name(f".{path.name}.partial") for path in paths]
     try:
         with contextlib.ExitStack() as stack:
-            files: list[BinaryIO] = [stack.enter_context(partial.open("wb")) for partial in partials]
+            files = [stack.enter_context(_create_like(*pair)) for pair in zip(partials, paths, strict=True)]
             yield files
             for file in files:
                 file.flush()
@@ -71,6 +81,31 @@ def replacing_together(paths: Sequence[Path]) -> Iterator[list[BinaryIO]]:
         for partial in partials:
             with contextlib.suppress(OSError):
                 partial.unlink()
+
+
+@contextlib.contextmanager
+def _create_like(new: Path, old: Path) -> Iterator[BinaryIO]:
+    """Open a new file. If `old` exists, it has that one's owner and mode before anything is written to it."""
+    status = old.stat() if old.exists() else None
+    new.unlink(missing_ok=True)  # a killed process may have left it
+    with open(new, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if status else 0o666)) as file:
+        if status:
+            for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+                with contextlib.suppress(AttributeError, OSError):  # Windows has no owners, and only root may give
+                    os.chown(new, *owner)
+            with contextlib.suppress(OSError):  # some file systems have no modes
+                new.chmod(stat.S_IMODE(status.st_mode))
+        yield file
+
+
+def _replace(new: Path, old: Path) -> None:
+    """Windows cannot replace a file that a reader or a virus scanner has open, so wait for up to ten seconds."""
+    for _ in range(100 if sys.platform == "win32" else 0):
+        with contextlib.suppress(PermissionError):
+            new.replace(old)
+            return
+        time.sleep(0.1)
+    new.replace(old)
 
 
 def _move_together(partials: Sequence[Path], paths: Sequence[Path]) -> None:

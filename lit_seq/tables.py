@@ -6,21 +6,19 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _BREAKS_ROW = re.compile("[\0\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|nan|-?inf")
 _FORMULA = re.compile(r"'*\s*[-+=@]")  # after apostrophes too, so that taking one off always gives the text back
 
 
-class _Number(str):
-    """A number as a table had it."""
+class _Carried(str):
+    """A cell of a user's own table, which is written back as it was read."""
 
 
-def carried(value: Any) -> str | float | None:
-    """Return a cell of a user's table for `format_row`, under which a number stays one, and keeps its digits."""
-    if isinstance(value, str):
-        return _Number(value) if _NUMBER.fullmatch(value) else value
-    if isinstance(value, float):
-        return _Number(value)
-    return value if isinstance(value, int | None) else json.dumps(value, ensure_ascii=False, default=str)
+def carried(value: Any) -> str | int | None:
+    """Return a cell of a user's table for `format_row`, which then keeps its value: digits, signs and line breaks."""
+    if isinstance(value, int | None):
+        return value
+    return _Carried(value if isinstance(value, str | float) else json.dumps(value, ensure_ascii=False, default=str))
 
 
 def beside(row: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,11 +54,12 @@ def format_row(
                 return ""
             case float():
                 return f"{value:.{decimals}f}"
-            case _Number():
+            case _Carried() if _NUMBER.fullmatch(value):
                 return value
             case str():
-                cell = as_cell(value).replace('"', '""')
-                return f'"{cell}"' if quote_all or '"' in cell or separator in cell else cell
+                cell = value if isinstance(value, _Carried) else as_cell(value)
+                needs_quotes = quote_all or '"' in cell or separator in cell or _BREAKS_ROW.search(cell)
+                return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell
         return str(value).upper()
 
     return separator.join(map(spell, values))

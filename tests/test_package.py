@@ -19,6 +19,7 @@ CORE = [  # from the bottom up
         "files",
         "forking",
         "messages",
+        "outputs",
         "part",
         "ranks",
         "recipes",

@@ -1,3 +1,4 @@
+import argparse
 import os
 import sys
 import unicodedata
@@ -30,11 +31,15 @@ def test_notes_warnings_and_errors_are_escaped(capsys):
     assert str(caught[0].message) == str(UserError(RAW)) == str(RunError(RAW)) == SHOWN
 
 
+def writing_to(name):
+    return output_lines(argparse.Namespace(output=name, imported_files=[]), "text")
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_our_colours_and_no_others():
     doubted = {"text": RAW, "confidence": 0.25, "words": [{"text": RAW, "confidence": 0.25}]}
     screen, terminal = os.openpty()
-    with output_lines(os.ttyname(terminal)) as write:
+    with writing_to(os.ttyname(terminal)) as write:
         write([RAW, Shaded.of(doubted), _as_text(doubted, highlights=True), "end"])
     shown = b""
     while not shown.endswith(b"end\r\n"):
@@ -45,7 +50,7 @@ def test_a_terminal_gets_our_colours_and_no_others():
 
 def test_files_and_pipes_get_the_very_bytes(tmp_path, capsysbinary):
     for name in (str(tmp_path / "out"), None):
-        with output_lines(name) as write:
+        with writing_to(name) as write:
             write([RAW])
     assert (tmp_path / "out").read_bytes() == capsysbinary.readouterr().out == f"{RAW}\n".encode()
 

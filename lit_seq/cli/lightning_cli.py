@@ -12,11 +12,12 @@ from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCL
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import lit_seq
-from lit_seq.cli.parser_mending import NO_RECIPE, keep_counts_whole, shorten
+from lit_seq.cli.imports import own_modules
+from lit_seq.cli.parser_mending import NO_RECIPE, as_duration, keep_counts_whole, shorten
 from lit_seq.cli.predictions import PredictionWriter
 from lit_seq.cli.quiet import as_log, quieten
 from lit_seq.cli.settings import gather_sources
-from lit_seq.cli.stored_settings import recorded_config, with_tokenizers_of
+from lit_seq.cli.stored_settings import recorded_config, stored_ranks, with_tokenizers_of
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, causes, require
 from lit_seq.tasks.restoring import check_resume, refuse_other_start, take_weights
@@ -29,14 +30,11 @@ from lit_seq.training.run_folder import RunFolder
 from lit_seq.training.trainer_checks import check_strategy, check_trainer
 
 
-class _QuietWhenSpawned(Callback):
-    """Ranks of `ddp_spawn` do not run `main`. They start by unpickling the Trainer."""
+class _QuietWhenSpawned:
+    """Ranks of `ddp_spawn` do not run `main`. They start by unpickling the launcher."""
 
-    def __getstate__(self) -> bool:
-        return True
-
-    def __setstate__(self, state: bool) -> None:
-        quieten()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return quieten, ()
 
 
 def _device_of(accelerator: Any) -> torch.device:
@@ -120,12 +118,19 @@ class Cli(LightningCLI):
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = self.config_init[self._options.command]
         if self._options.command == "fit":  # before Lightning asks for the strategy's package or a GPU
+            if self._sources.resume and self._sources.checkpoint:
+                for name, value in stored_ranks(
+                    self._sources.checkpoint, settings.trainer, self._sources.chosen
+                ).items():
+                    settings.trainer[name] = self.config.fit.trainer[name] = value
             check_strategy(settings.trainer.strategy)
             if settings.trainer.precision is None and not settings.trainer.plugins:
                 chosen = fastest_precision(self.model, _device_of(settings.trainer.accelerator))
                 settings.trainer.precision = self.config.fit.trainer.precision = chosen  # which the run records
+        for name in ("max_time", "val_check_interval"):
+            settings.trainer[name] = as_duration(f"--trainer.{name}", settings.trainer[name])
         given = settings.trainer.callbacks or []
-        ours: list[Callback] = [_QuietWhenSpawned()]
+        ours: list[Callback] = []
         shown = any(isinstance(each, ProgressBar) for each in (given if isinstance(given, list) else [given]))
         if settings.trainer.enable_progress_bar is not False and not shown:
             ours.append(Progress())
@@ -139,7 +144,7 @@ class Cli(LightningCLI):
             ours.append(self._folder)
             kwargs["default_root_dir"] = settings.trainer.default_root_dir or self._sources.out
         if self._options.command == "predict":
-            ours.append(PredictionWriter(self._options.output))
+            ours.append(PredictionWriter(self._options, self._sources.inputs))
         self.trainer_defaults["callbacks"] = ours
         try:
             trainer = super().instantiate_trainer(**kwargs)
@@ -147,6 +152,8 @@ class Cli(LightningCLI):
                 cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
         except (ValueError, TypeError, RuntimeError, ImportError, MisconfigurationException) as error:
             raise UserError(f"The --trainer settings cannot be used: {error}") from None
+        if launcher := trainer.strategy.launcher:  # first, so that a spawned rank has both before it meets the model
+            launcher.__dict__ = {"lit_seq": (_QuietWhenSpawned(), own_modules())} | vars(launcher)
         return trainer
 
     def _get_ready(self) -> None:

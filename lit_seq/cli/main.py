@@ -6,18 +6,17 @@ Commands import torch only when they run, so that `--help` answers at once.
 import argparse
 import importlib
 import os
-import re
 import signal
 import sys
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 import lit_seq
 from lit_seq.cli import training
+from lit_seq.cli.imports import import_named, keep_working_folder_out_of_children
 from lit_seq.cli.quiet import quieten
-from lit_seq.errors import RunError, UserError, causes, is_out_of_memory, require
+from lit_seq.errors import RunError, UserError, causes, explain_lost_ranks, is_out_of_memory
 
 _COMMANDS = (  # the modules whose `add_commands` make up the program
     "cli.training",
@@ -37,7 +36,7 @@ _COMMANDS = (  # the modules whose `add_commands` make up the program
 _EPILOG = """\
 example:
   lit-seq fit --config translation/tiny --data.train corpus/train --data.valid corpus/val \\
-              --data.source de --data.target en --trainer.max_time 00:00:05:00 --out runs/de-en
+              --data.source de --data.target en --trainer.max_time 5m --out runs/de-en
   lit-seq translate runs/de-en < test.de > test.en
 
 `lit-seq COMMAND --help` explains a command."""
@@ -79,27 +78,14 @@ def run(arguments: Sequence[str]) -> None:
     if others and options.command not in training.COMMANDS:
         raise UserError(f"unrecognized arguments: {' '.join(others)}. See `lit-seq {options.command} --help`.")
     options.others = others
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # as `python -m lit_seq` has it
-    for name in options.imports:
-        _import(name)
+    options.imported_files = [import_named(name) for name in options.imports]
     options.run(options)
-
-
-def _import(name: str) -> None:
-    if name.endswith(".py"):
-        require(Path(name).is_file(), f"--import {name}: not found. Check the path.")
-        sys.path.append(str(Path(name).resolve().parent))
-        name = Path(name).stem
-    try:
-        importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise UserError(f"--import {name}: {error}. Give a module's name, or the path of a .py file.") from None
 
 
 def main() -> None:
     """Run the process's command line, and exit with 2 after a user's mistake and 1 after a failed run."""
     quieten()
+    keep_working_folder_out_of_children()
     try:
         run(sys.argv[1:])
         sys.stdout.flush()
@@ -126,7 +112,6 @@ def _explain(error: BaseException) -> tuple[str, int] | None:
         if is_out_of_memory(cause):
             cure = getattr(cause, "__notes__", ["Lower the batch size or the model's size."])
             return " ".join(["Out of memory.", *cure]), 1
-    if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
-        reason = re.sub(r"\[[^]]*gloo/transport[^]]*\] *", "", str(error)).partition("\n")[0]  # without its source file
-        return f"The ranks have lost contact. If one has ended, its own message says why. gloo says: {reason}", 1
+    if message := explain_lost_ranks(error):
+        return message, 1
     return None

@@ -1,6 +1,7 @@
 """Where jsonargparse misreads a value, or explains a mistake at too great a length."""
 
 import contextlib
+import datetime
 import json
 import pydoc
 import re
@@ -11,6 +12,7 @@ import jsonargparse
 import yaml
 from jsonargparse import _typehints
 
+from lit_seq.errors import require
 from lit_seq.part import Part
 from lit_seq.tasks.task import Task
 
@@ -18,6 +20,13 @@ NO_RECIPE = "Both a model and a DataModule are needed. Start from a recipe with 
 
 _TOKEN_FLAG = re.compile(r"--data\.(?:init_args\.)?(\w*tokenizer)\.(?:init_args\.)?(unknown|end|marker)(?:=(.*))?")
 _COUNT_OR_SHARE = re.compile(r"trainer\.(limit_\w+|overfit)_batches")
+_UNITS = {
+    "days": "d(?:ays?)?",
+    "hours": "h(?:ours?|rs?)?",
+    "minutes": "m(?:inutes?|ins?)?",
+    "seconds": "s(?:econds?|ecs?)?",
+}
+_DURATION = re.compile("".join(rf"(?:(?P<{unit}>\d{{1,8}}(?:\.\d+)?){mark})?" for unit, mark in _UNITS.items()))
 _NOISE = ("Does not validate", "Errors:", "Expected a <class 'NoneType'>", "Given value", "Problem with", "Subtypes:")
 _LONGEST = 300
 
@@ -60,6 +69,16 @@ def keep_counts_whole(parser: jsonargparse.ArgumentParser) -> None:
             action._typehint = int | float | None  # type: ignore[attr-defined]
 
 
+def as_duration(flag: str, value: Any) -> Any:
+    """Read `90s`, `30m` or `1h30m` as a time. Lightning's own `DD:HH:MM:SS`, and any other type, pass as they are."""
+    if not isinstance(value, str) or re.fullmatch(r"\d+(:\d\d){3}", value.strip()):
+        return value
+    found = _DURATION.fullmatch(value.replace(" ", "").lower())
+    amounts = {unit: float(amount) for unit, amount in found.groupdict().items() if amount} if found else {}
+    require(amounts, f"{flag} {value} is no time. Give one such as 90s, 30m, 2h, 1h30m or 1d, or DD:HH:MM:SS.")
+    return datetime.timedelta(**amounts)
+
+
 def with_tokens_as_text(flags: Sequence[str]) -> Iterator[str]:
     """Pass on the flags, but a token's spelling as a config, since the parser takes the flag `[UNK]` for a list."""
     rest = iter(flags)
@@ -81,4 +100,6 @@ def shorten(message: str) -> str:
     text = ". ".join(dict.fromkeys(line.rstrip(".") for line in lines if line and not line.startswith(_NOISE)))
     text = re.sub(r"Expected a path but .*? invalid\. Expected a dot import path string:", "There is no class", text)
     text = re.sub(r"(?:a )?<class '(?:[\w.]+\.)?(\w+)'>", r"\1", text).replace("a typing.Literal", "one of ")
-    return f"{f'--{setting}: ' if setting else ''}{text[:_LONGEST]}."
+    missing = re.search(r"No module named '([\w.]+)'", message)
+    cure = f" For a module of your own, pass --import {missing[1]}." if missing else ""
+    return f"{f'--{setting}: ' if setting else ''}{text[:_LONGEST]}.{cure}"

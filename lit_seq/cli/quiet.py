@@ -41,6 +41,8 @@ def as_log(stream: TextIO) -> TextIO:
     """Return one of the process's standard streams as a `_Log`, unless something else has taken it over."""
     if stream is None or stream not in (sys.__stdout__, sys.__stderr__):
         return stream
+    if sys.platform == "win32" and stream.isatty():  # its console shows raw UTF-8 bytes in the wrong code page
+        return stream
     stream.flush()
     raw = _Log(stream.fileno(), "w", closefd=False)
     return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", write_through=True)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from lit_seq.cli.arguments import DIRECTION, Commands, add_direction, add_model_command, given, load_model
-from lit_seq.cli.streams import add_input, add_output, file_blocks, input_blocks, output_lines
-from lit_seq.cli.tables import in_blocks, input_table, table_format, table_lines
+from lit_seq.cli.streams import add_input, add_output, file_blocks, input_blocks, output_format, output_lines
+from lit_seq.cli.tables import in_blocks, input_table, table_lines
 from lit_seq.errors import UserError, require
 
 
@@ -37,10 +37,15 @@ def add_commands(commands: Commands) -> None:
 
 def _score(options: argparse.Namespace) -> None:
     blocks = input_blocks(options)
-    with output_lines(options.output, options.input, options.target, options.model) as write:
+    is_table = bool(options.column or options.per or options.trailing_space)
+    if options.target:  # a translator's scores have one format
+        form = output_format(options, "jsonl")
+    else:
+        form = output_format(options, "tsv" if is_table else "jsonl", "jsonl", "tsv", "csv")
+    with output_lines(options, form, options.target) as write:
         model = load_model(options, "score")
         if hasattr(model, "score_blocks"):  # a language model
-            for results in _score_text(model, blocks, options):
+            for results in _score_text(model, blocks, options, form, is_table):
                 write(results)
             return
         for flag, is_given in (
@@ -57,15 +62,15 @@ def _score(options: argparse.Namespace) -> None:
             write(model.score(sources, targets, **given(options, "confidence", "seed", *DIRECTION)))
 
 
-def _score_text(model: Any, blocks: Iterator[list[str]], options: argparse.Namespace) -> Iterator[list[Any]]:
+def _score_text(
+    model: Any, blocks: Iterator[list[str]], options: argparse.Namespace, form: str, is_table: bool
+) -> Iterator[list[Any]]:
     from lit_seq.language_model.surprisal import columns_of, table_rows
 
     for name in ("target", *DIRECTION):
         flag = f"--{name.replace('_', '-')}"
         require(not getattr(options, name), f"{flag} is for translators. A language model scores the input itself.")
     extras = {name: getattr(options, name) for name in ("anomaly", "confidence", "seed")}
-    is_table = options.column or options.per or options.trailing_space
-    form = table_format(options, "tsv") if is_table else options.format or "jsonl"
     if form == "jsonl" and not is_table:
         yield from model.score_blocks(blocks, options.stream, **extras)
         return

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import re
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ class Sources:
         out: The run folder of `fit`.
         resume: The checkpoint from which `fit` goes on.
         checkpoint: That checkpoint, or the one whose weights are used.
+        inputs: That checkpoint's path, and the files of settings.
         chosen: The dotted names of the settings that come from the user, and not from a recipe or the checkpoint.
     """
 
@@ -42,6 +44,7 @@ class Sources:
     out: Path | None
     resume: str | Path | None
     checkpoint: dict[str, Any] | None
+    inputs: list[str | Path | None]
     chosen: set[str]
 
 
@@ -87,7 +90,9 @@ def gather_sources(options: argparse.Namespace) -> Sources:
         sets_budget = isinstance(trainer, dict) and any(
             trainer.get(key, none) != none for key, none in _NO_BUDGET.items()
         )
-        arguments += [*no_budget * sets_budget, "--config", str(file) if file.is_file() else json.dumps(config)]
+        # On Windows, jsonargparse would read the file in the system's code page.
+        by_path = file.is_file() and (sys.platform != "win32" or file.read_bytes().isascii())
+        arguments += [*no_budget * sets_budget, "--config", str(file) if by_path else json.dumps(config)]
     if any(flag.removeprefix("--trainer.") in _NO_BUDGET for flag in flags):
         arguments += no_budget
     arguments += [f"--{name}={given[name]}" for name in ("out", "init_from") if name in given]
@@ -95,7 +100,7 @@ def gather_sources(options: argparse.Namespace) -> Sources:
     own = [config for file, config in zip(files, configs, strict=True) if file not in recipe_files().values()]
     names = [*flags, *(name for config in [*own, _whole_parts(options.others)] for name in _dotted_names(config))]
     chosen = {re.sub(r"^--|\.init_args|\.class_path", "", name) for name in names}
-    return Sources(arguments, out, resume, checkpoint, chosen)
+    return Sources(arguments, out, resume, checkpoint, [start, *files], chosen)
 
 
 def _whole_parts(arguments: list[str]) -> dict[str, Any]:

@@ -5,9 +5,14 @@ settings that cannot name a class, or whose classes are found to be imported alr
 """
 
 import inspect
+import os
+from collections.abc import Collection
 from typing import Any
 
+import torch
 from lightning.pytorch.callbacks import EarlyStopping
+from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import StrategyRegistry
 
 import lit_seq
 from lit_seq.data.module import TextDataModule, tokenizer_settings
@@ -17,7 +22,7 @@ from lit_seq.tasks.checkpoint import VOCABULARY, refusing_damage, vocabulary_fro
 from lit_seq.tasks.restoring import described_in
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.resume import saved_precision
+from lit_seq.training.resume import saved_precision, saved_ranks
 from lit_seq.training.run_folder import RunFolder
 
 _OF_THE_RUN = ("seed_everything", "init_from", "extend_vocabulary", "monitor", "keep", "save_every")
@@ -51,6 +56,39 @@ def stored_settings(checkpoint: dict[str, Any], resuming: bool, with_paths: bool
             settings["trainer"]["precision"] = trainer.get("precision") or saved_precision(checkpoint)
             settings["trainer"]["callbacks"] = _harmless_callbacks(trainer.get("callbacks") or []) or None
     return settings
+
+
+def stored_ranks(checkpoint: dict[str, Any], trainer: Any, chosen: Collection[str]) -> dict[str, Any]:
+    """Return the Trainer's settings that give a resumed run the ranks that it had, if this machine has the devices.
+
+    Args:
+        checkpoint: The run's.
+        trainer: The Trainer's settings so far.
+        chosen: The dotted names of the settings that the user has given, which win.
+    """
+    stored = recorded_config(checkpoint).get("trainer", {})
+    restored: dict[str, Any] = {}
+    if stored.get("accelerator") == "cpu" and "trainer.accelerator" not in chosen:
+        restored["accelerator"] = "cpu"
+    if (
+        "trainer.devices" in chosen
+        or trainer.num_nodes > 1
+        or SLURMEnvironment.detect()
+        or TorchElasticEnvironment.detect()
+    ):
+        return restored
+    ranks = saved_ranks(checkpoint)
+    on_cpu = restored.get("accelerator", trainer.accelerator) == "cpu" or not torch.accelerator.is_available()
+    available = (os.cpu_count() or 1) if on_cpu else torch.accelerator.device_count()
+    if not 0 < ranks <= available:
+        return restored
+    indices = stored.get("devices")
+    has_same = not on_cpu and isinstance(indices, list) and all(index in range(available) for index in indices)
+    restored["devices"] = indices if has_same and len(indices) == ranks else ranks
+    strategy = str(stored.get("strategy"))
+    if "trainer.strategy" not in chosen and strategy.startswith("ddp") and strategy in StrategyRegistry:
+        restored["strategy"] = strategy
+    return restored
 
 
 def with_tokenizers_of(vocabulary: Vocabulary | None, data: dict[str, Any]) -> dict[str, Any]:

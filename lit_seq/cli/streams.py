@@ -3,15 +3,15 @@
 import argparse
 import contextlib
 import json
-import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from lit_seq.cli.arguments import add_encoding
-from lit_seq.errors import RunError, UserError, require
-from lit_seq.files import local_path, replacing
+from lit_seq.errors import RunError, require
+from lit_seq.outputs import Name, named_format, open_output
 from lit_seq.readers.lines import read_blocks
 from lit_seq.readers.stray_tables import warn_if_table
 from lit_seq.terminal import printable
@@ -49,35 +49,30 @@ def _warning_of_table(blocks: Iterator[list[str]], name: str) -> Iterator[list[s
         yield block
 
 
-@contextlib.contextmanager
-def output_file(name: str | None, *inputs: str | None) -> Iterator[BinaryIO]:
-    """Open the output. A regular file is replaced only when all is written, and never if it is one of `inputs`."""
-    if name in (None, "-"):
-        yield sys.stdout.buffer
-        return
-    path = local_path(str(name))
-    require(not path.is_dir(), f"{path} is a folder. Give a file to write.")
-    if path.exists() and not path.is_file():  # a pipe or a device
-        with path.open("wb") as file:
-            yield file
-        return
-    for other in filter(None, inputs):
-        same = path.exists() and Path(other).exists() and path.samefile(other)
-        require(not same, f"{path} is also an input. Write to another file.")
-    path = path.resolve()
-    if not os.access(path.parent, os.W_OK):
-        raise UserError(f"Cannot write {name}: the folder {path.parent} is missing or read-only.")
-    with replacing(path) as file:
-        yield file
+def output_format(options: argparse.Namespace, default: str, *others: str) -> str:
+    """Return `--format`, or else the one of the command's formats that `-o` is named for, or else `default`."""
+    named = named_format(options.output)
+    return getattr(options, "format", None) or (named if named in others else default)
+
+
+def output_file(
+    options: argparse.Namespace, form: str, *inputs: Name | None, languages: Collection[str] = ()
+) -> AbstractContextManager[IO[bytes]]:
+    """Open `-o`, as `open_output` does. `inputs` are what the command reads beside its model, `-i` and `--import`."""
+    given = vars(options)
+    lines = (given["input"] or "-") if "input" in given else None
+    return open_output(options.output, form, [given.get("model"), lines, *options.imported_files, *inputs], languages)
 
 
 @contextlib.contextmanager
-def output_lines(name: str | None, *inputs: str | None) -> Iterator[Callable[[Iterable[Any]], None]]:
-    """Yield a function that writes results at once, a line each in UTF-8.
+def output_lines(
+    options: argparse.Namespace, form: str, *inputs: Name | None, languages: Collection[str] = ()
+) -> Iterator[Callable[[Iterable[Any]], None]]:
+    """Open `-o` as `output_file` does, and yield a function that writes results at once, a line each in UTF-8.
 
     Strings are written as they are, and the rest as JSON. Only for a terminal are control characters spelled out.
     """
-    with output_file(name, *inputs) as file:
+    with output_file(options, form, *inputs, languages=languages) as file:
 
         def write(results: Iterable[Any]) -> None:
             lines = (each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in results)
@@ -88,6 +83,6 @@ def output_lines(name: str | None, *inputs: str | None) -> Iterator[Callable[[It
             except BrokenPipeError:
                 raise
             except OSError as error:
-                raise RunError(f"Cannot write {name or 'the output'}: {error.strerror}.") from None
+                raise RunError(f"Cannot write {options.output or 'the output'}: {error.strerror}.") from None
 
         yield write

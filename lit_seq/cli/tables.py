@@ -43,12 +43,6 @@ def in_blocks(rows: Iterator["Record"]) -> Iterator[list["Record"]]:
         yield block
 
 
-def table_format(options: argparse.Namespace, default: str) -> str:
-    """Return `--format`, or else the format that the output file is named for."""
-    named = Path(options.output or "").suffix[1:].lower()
-    return options.format or (named if named in ("tsv", "csv", "jsonl") else default)
-
-
 def table_lines(
     blocks: Iterable[list["Record"]], own: Collection[str], form: str, theirs: Sequence[str] = ()
 ) -> Iterator[list[Any]]:
@@ -57,7 +51,8 @@ def table_lines(
         yield from blocks
         return
     separator = "," if form == "csv" else "\t"
-    yield [format_row(map(str, beside(dict.fromkeys(theirs), dict.fromkeys(own))), separator)]
+    header = beside(dict.fromkeys(theirs), dict.fromkeys(own))
+    yield [format_row([name if name in own else carried(str(name)) for name in header], separator)]
     for rows in blocks:
         cells = ([value if name in own else carried(value) for name, value in row.items()] for row in rows)
         yield [format_row(each, separator, decimals=6, quote_all=True) for each in cells]

@@ -25,8 +25,8 @@ settings, each of which a YAML file can also hold:
   --data.source, --data.target NAME
                                the extension, column, key or language of each side
   --data.*, --model.*          any other setting of the recipe, such as --model.optimizer.lr
-  --trainer.max_time DD:HH:MM:SS, --trainer.max_steps N, --trainer.max_epochs N
-                               the budget, which the learning rate follows
+  --trainer.max_time TIME, --trainer.max_steps N, --trainer.max_epochs N
+                               the budget, which the learning rate follows; TIME is 90s, 30m, 2h or DD:HH:MM:SS
   --trainer.*                  any setting of Lightning's Trainer, such as --trainer.devices 2
   --seed_everything N          the run's seed (default: 1)
   --print_config               print all the settings and stop

@@ -16,7 +16,7 @@ _YOUR_TURN = """\
 To train on your own files, such as corpus/train.de and corpus/train.en:
 
   lit-seq fit --config translation/tiny --data.train corpus/train --data.source de --data.target en \\
-              --trainer.max_time 00:00:05:00 --out runs/de-en
+              --trainer.max_time 5m --out runs/de-en
   lit-seq translate runs/de-en < test.de > test.en"""
 
 

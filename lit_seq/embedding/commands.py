@@ -1,12 +1,21 @@
 """The commands `embed` and `mine`."""
 
 import argparse
+import os
 from itertools import chain
-from typing import BinaryIO
+from typing import IO
 
 import lit_seq
 from lit_seq.cli.arguments import Commands, add_encoding, add_model_command, given, load_model
-from lit_seq.cli.streams import add_input, add_output, file_blocks, input_blocks, output_file, output_lines
+from lit_seq.cli.streams import (
+    add_input,
+    add_output,
+    file_blocks,
+    input_blocks,
+    output_file,
+    output_format,
+    output_lines,
+)
 from lit_seq.errors import require
 from lit_seq.tables import format_row
 
@@ -35,8 +44,9 @@ def add_commands(commands: Commands) -> None:
 
 def _embed(options: argparse.Namespace) -> None:
     blocks = input_blocks(options)
-    with output_file(options.output, options.input, options.model) as file:
-        require(options.output != "-" and file.seekable(), "A .npy file cannot be streamed to a pipe. Give -o a file.")
+    with output_file(options, "npy") as file:
+        is_appended = "a" in file.mode and options.output != os.devnull  # its header is written last
+        require(options.output != "-" and not is_appended, "A .npy file cannot be streamed to a pipe. Give -o a file.")
         model, rows = load_model(options, "embed"), 0
         _write_header(file, rows, model.network.dim)
         for lines in blocks:
@@ -46,15 +56,16 @@ def _embed(options: argparse.Namespace) -> None:
         _write_header(file, rows, model.network.dim)  # NumPy leaves room in it for any number of rows
 
 
-def _write_header(file: BinaryIO, *shape: int) -> None:
+def _write_header(file: IO[bytes], *shape: int) -> None:
     from numpy.lib.format import write_array_header_1_0
 
     write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
 
 
 def _mine(options: argparse.Namespace) -> None:
-    with output_lines(options.output, options.sources, options.targets, options.model) as write:
+    form = output_format(options, "tsv", "csv")
+    with output_lines(options, form, options.sources, options.targets) as write:
         files = options.sources, options.targets
         sides = [chain.from_iterable(file_blocks(file, options.encoding)) for file in files]
         pairs = lit_seq.mine(load_model(options, "embed"), *sides, **given(options, "threshold", "neighbours"))
-        write(map(format_row, pairs))
+        write(format_row(pair, "," if form == "csv" else "\t") for pair in pairs)

@@ -4,8 +4,8 @@ import argparse
 from typing import Any
 
 from lit_seq.cli.arguments import Commands, add_model_command, load_model
-from lit_seq.cli.streams import add_input, add_output, output_lines
-from lit_seq.cli.tables import input_table, table_format, table_lines
+from lit_seq.cli.streams import add_input, add_output, output_format, output_lines
+from lit_seq.cli.tables import input_table, table_lines
 
 
 def add_commands(commands: Commands) -> None:
@@ -34,14 +34,15 @@ def _minimal_pairs(options: argparse.Namespace) -> None:
     from lit_seq.language_model.minimal_pairs import judge_pairs
 
     columns = [name for name in (options.good, options.bad, options.group) if name is not None]
-    with output_lines(options.output, options.input, options.model) as write, input_table(options, columns) as table:
+    form = output_format(options, "tsv", "csv", "jsonl")
+    with output_lines(options, form) as write, input_table(options, columns) as table:
         rows: list[Any] = judge_pairs(load_model(options, "minimal_pairs"), table)
-        for lines in table_lines([rows], rows[0], table_format(options, "tsv")):
+        for lines in table_lines([rows], rows[0], form):
             write(lines)
 
 
 def _generate(options: argparse.Namespace) -> None:
-    with output_lines(options.output, options.model) as write:
+    with output_lines(options, "text") as write:
         settings = {name: getattr(options, name) for name in ("max_tokens", "temperature", "top_k", "top_p", "seed")}
         model = load_model(options, "generate")
         write([model.generate(options.prompt, **settings)])

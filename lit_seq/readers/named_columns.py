@@ -68,8 +68,8 @@ def open_columns(
 
         return _of_records(read(), read(), names, name)
     if found == formats.SPREADSHEET:
-        sheets = [rows for rows in read_sheets(file).values() if rows]
-        sheets = [rows for rows in sheets if _header_row(rows, names, name) is not None] or sheets
+        sheets = [rows for rows in read_sheets(file, verbatim=True).values() if rows]
+        sheets = [rows for rows in sheets if _header_row(_top(rows), names, name) is not None] or sheets
         require(len(sheets) == 1, f"{name} has {len(sheets)} sheets to choose from. Save one as a file of its own.")
         return _of_rows(iter(sheets[0]), names, name, bare)
     require(not found, f"{name} is no table with columns. Save it as TSV or CSV.")
@@ -88,7 +88,7 @@ def _delimited_rows(file: Path, names: list[str], name: str, encoding: str | Non
     top = [line.strip() for line in islice(filter(str.strip, lines), TITLE_ROWS)]
     is_alone = len(names) == 1 and _header_row([(0, [line.strip('"')]) for line in top], names, name) is not None
     if not is_alone and find_delimiter(file, encoding):
-        return read_rows(file, encoding)
+        return read_rows(file, encoding, verbatim=True)
     lines = read_lines(file, encoding, longest=MAX_RECORD)
     if ".csv" in file.name.lower() or top[0].startswith('"'):
         lines = map(",".join, csv.reader(line.replace("\r", " ") + "\n" for line in lines))
@@ -96,7 +96,8 @@ def _delimited_rows(file: Path, names: list[str], name: str, encoding: str | Non
 
 
 def _of_rows(rows: Iterator[tuple[int, list[str]]], names: list[str], name: str, bare: bool) -> Table:
-    top = list(islice(rows, TITLE_ROWS))
+    verbatim = list(islice(rows, TITLE_ROWS))
+    top = _top(verbatim)
     require(top, f"{name} holds no rows.")
     widest = max(sum(map(bool, cells)) for _, cells in top)
     first = next(index for index, (_, cells) in enumerate(top) if sum(map(bool, cells)) >= min(widest, 2))
@@ -117,22 +118,29 @@ def _of_rows(rows: Iterator[tuple[int, list[str]]], names: list[str], name: str,
         say(f"{name} has no header that names the columns, so line {top[first][0]} is read as a row.")
 
     def stream() -> Iterator[Record]:
-        for line, cells in chain(top[start:], rows):
+        for line, cells in chain(verbatim[start:], rows):
             require(
-                not any(cells[len(header) :]),
+                not any(map(str.strip, cells[len(header) :])),
                 f"{name}, line {line}: {len(cells)} cells in a table of {len(header)} columns. "
                 "Quote the text that holds the delimiter, and give each column a name.",
             )
-            if cells != given or len(cells) == 1:  # a header recurs where tables were joined end to end
+            if (
+                list(map(unwrap, cells)) != given or len(cells) == 1
+            ):  # a header recurs where tables were joined end to end
                 yield dict(zip(distinct, chain(cells, [""] * len(header)), strict=False))
 
     return Table(distinct, [distinct[place] for place in _places(header, names, name)], stream())
 
 
+def _top(rows: _Rows) -> _Rows:
+    """Return the rows that may hold the header, with each cell on one line and stripped."""
+    return [(line, list(map(unwrap, cells))) for line, cells in rows[:TITLE_ROWS]]
+
+
 def _header_row(rows: _Rows, names: list[str], name: str) -> int | None:
     if all(map(str.isdecimal, names)):
         return None
-    found = (all(find_side(cells, each, None, name) for each in names) for _, cells in rows[:TITLE_ROWS])
+    found = (all(find_side(cells, each, None, name) for each in names) for _, cells in rows)
     return next((index for index, has_all in enumerate(found) if has_all), None)
 
 

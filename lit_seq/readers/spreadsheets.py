@@ -28,8 +28,8 @@ def pairs_from_sheets(file: Path, source: str | None, target: str | None) -> Rea
     return Reading(chain.from_iterable(reading.rows for reading in readings.values()), accounts)
 
 
-def read_sheets(file: Path) -> dict[str, list[tuple[int, list[str]]]]:
-    """Return each visible sheet's numbered rows, but for the empty ones."""
+def read_sheets(file: Path, verbatim: bool = False) -> dict[str, list[tuple[int, list[str]]]]:
+    """Return each visible sheet's numbered rows, but for the empty ones. `verbatim` is as for `read_rows`."""
     try:
         import python_calamine as calamine
     except ImportError:
@@ -40,12 +40,14 @@ def read_sheets(file: Path) -> dict[str, list[tuple[int, list[str]]]]:
             for sheet in book.sheets_metadata:
                 if sheet.visible == calamine.SheetVisibleEnum.Visible:
                     values = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
-                    rows = enumerate(([_text(value) for value in row] for row in values), 1)
-                    sheets[sheet.name] = [(number, cells) for number, cells in rows if any(cells)]
+                    rows = enumerate(([_text(value, verbatim) for value in row] for row in values), 1)
+                    sheets[sheet.name] = [(number, cells) for number, cells in rows if "".join(cells).strip()]
     except calamine.CalamineError as error:
         raise UserError(f"{file} cannot be read as a spreadsheet ({error}). Save it as .xlsx or as CSV.") from None
     return sheets
 
 
-def _text(value: object) -> str:
-    return f"{value:.15g}" if isinstance(value, float) else unwrap(str(value))
+def _text(value: object, verbatim: bool) -> str:
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return str(value) if verbatim else unwrap(str(value))

@@ -20,15 +20,16 @@ _QUOTED_CELL = re.compile(r'(?m)(^|[,;] *)"([^"]++|"")*+"(?=[,;]|$)')
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 
-def read_rows(file: str | Path, encoding: str | None = None) -> Iterator[tuple[int, list[str]]]:
+def read_rows(file: str | Path, encoding: str | None = None, verbatim: bool = False) -> Iterator[tuple[int, list[str]]]:
     """Stream the rows of a table that are not empty, any header included.
 
     Args:
         file: A regular file, separated by tabs, commas or semicolons. Its rows may differ in length.
         encoding: As for `read_lines`.
+        verbatim: Keep each cell's line breaks and outer spaces.
 
     Yields:
-        The number of the line on which a row starts, and its cells, each on one line and stripped.
+        The number of the line on which a row starts, and its cells, by default each on one line and stripped.
     """
     refuse_pipe(Path(file))
     delimiter = find_delimiter(file, encoding)
@@ -45,8 +46,8 @@ def read_rows(file: str | Path, encoding: str | None = None) -> Iterator[tuple[i
     for line, cells in rows:
         if len(cells) > MAX_COLUMNS:
             raise UserError(f"{file}, line {line}: over the limit of {MAX_COLUMNS:,} columns. Put one pair on a line.")
-        if any(cells := [unwrap(cell) for cell in cells]):
-            yield line, cells
+        if any(texts := [unwrap(cell) for cell in cells]):
+            yield line, cells if verbatim else texts
 
 
 def find_delimiter(file: str | Path, encoding: str | None = None) -> str | None:

@@ -1,7 +1,6 @@
 """The command `report`."""
 
 import argparse
-from pathlib import Path
 
 import lit_seq
 from lit_seq.cli.arguments import Commands, add_command, add_groups, groups_of
@@ -19,6 +18,5 @@ def add_commands(commands: Commands) -> None:
 def _report(options: argparse.Namespace) -> None:
     groups = groups_of(options, options.runs)
     runs = [*options.runs, *(run for members in groups.values() for run in members)]
-    files = [str(file) for run in runs for file in Path(run).glob("*") if file.suffix != ".html"]
-    with output_lines(options.output, *files) as write:
+    with output_lines(options, "html", *runs) as write:
         write([lit_seq.report(groups or runs)])

@@ -26,5 +26,5 @@ def _export(options: argparse.Namespace) -> None:
 
 
 def _info(options: argparse.Namespace) -> None:
-    with output_lines(options.output, options.model) as write:
+    with output_lines(options, "text") as write:
         write(lit_seq.info(options.model).splitlines())

@@ -1,6 +1,7 @@
 """Writing a model, or its tokenizers, for other people or other programs."""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 from typing import Literal
@@ -71,6 +72,8 @@ def export(
             if to == "ctranslate2":
                 (folder / VOCABULARY_FILE).write_text(vocabulary.to_json())
             (folder / CARD_FILE).write_text(card_of(model, to), "utf-8")
+            if sys.platform == "win32" and out.exists():
+                out.rmdir()  # Windows replaces no folder, not even an empty one
             folder.replace(out)
     except OSError as error:
         raise UserError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None

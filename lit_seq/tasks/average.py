@@ -4,9 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+
 from lit_seq.errors import require
 from lit_seq.files import is_url, local_path
 from lit_seq.messages import counted, say
+from lit_seq.outputs import open_output
 from lit_seq.seeds import own_randomness
 from lit_seq.tasks.checkpoint import (
     SECTION,
@@ -18,7 +21,6 @@ from lit_seq.tasks.checkpoint import (
 )
 from lit_seq.tasks.restoring import described_in, take_weights
 from lit_seq.tasks.task import Task
-from lit_seq.training.run_files import AtomicCheckpointIO
 from lit_seq.training.run_folder import RunFolder
 
 _OF_THE_DATA = ("examples", "tokens", "sides")  # the mean has no scores yet
@@ -37,9 +39,6 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
     require(len(files) > 1, "Averaging needs two checkpoints or more. To keep several of a run, give fit --keep N.")
     out = os.fspath(out) if is_url(out) else local_path(out)
     require(not file_system(out).exists(os.fspath(out)), f"{out} exists. Choose another --out.")
-    require(
-        is_url(out) or os.access(Path(out).parent, os.W_OK), f"Cannot write {out}: its folder is missing or read-only."
-    )
     first = read_checkpoint(files[0])
     task, weights = described_in(first, Task), first["state_dict"]
     take_weights(task, first)
@@ -60,7 +59,8 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
     kept = {name: first[name] for name in ("pytorch-lightning_version",) if name in first}
     if run := first.get("callbacks", {}).get(RunFolder.__name__):  # its settings, with which `test` reads the data
         kept["callbacks"] = {RunFolder.__name__: run}
-    AtomicCheckpointIO().save_checkpoint(kept | {SECTION: section, "state_dict": task.state_dict()}, out)
+    with file_system(out).open(out, "wb") if is_url(out) else open_output(out, "ckpt", models) as stream:
+        torch.save(kept | {SECTION: section, "state_dict": task.state_dict()}, stream)
     say(f"Wrote the mean of {counted(len(files), 'checkpoint')} to {out}")
     return out
 

@@ -103,6 +103,12 @@ def saved_precision(checkpoint: dict[str, Any]) -> str:
     return saved.get("layout", {}).get("precision", "32-true")
 
 
+def saved_ranks(checkpoint: dict[str, Any]) -> int:
+    """Return the number of ranks on which a checkpoint's run was trained, or 0 if it does not say."""
+    saved = checkpoint.get("callbacks", {}).get(ExactResume.__name__, {})
+    return saved.get("layout", {}).get("the number of ranks", 0)
+
+
 def _require_alike(view: dict[str, Any]) -> None:
     first, *others = gather(view)
     for rank, other in enumerate(others, 1):

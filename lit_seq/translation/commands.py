@@ -17,8 +17,8 @@ from lit_seq.cli.arguments import (
     given,
     load_model,
 )
-from lit_seq.cli.streams import add_input, add_output, input_blocks, output_lines
-from lit_seq.cli.tables import in_blocks, input_table, table_format, table_lines
+from lit_seq.cli.streams import add_input, add_output, input_blocks, output_format, output_lines
+from lit_seq.cli.tables import in_blocks, input_table, table_lines
 from lit_seq.errors import require
 from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
 from lit_seq.scoring.shading import Shaded
@@ -101,7 +101,6 @@ def _add_text_flags(command: argparse.ArgumentParser) -> None:
 def _text_settings(options: argparse.Namespace) -> dict[str, Any]:
     from lit_seq.translation.text.glossary import Glossary, read_terms  # `--help` need not wait for it
 
-    require(options.format == "jsonl" or not options.alignment, "--alignment needs --format jsonl.")
     glossary = None if options.glossary is None else Glossary(read_terms(options.glossary, options.encoding))
     return given(options, "sentences", "protect_pattern", "alignment", *DIRECTION) | {
         "protect": options.protect == "true",
@@ -111,23 +110,32 @@ def _text_settings(options: argparse.Namespace) -> dict[str, Any]:
 
 def _translate(options: argparse.Namespace) -> None:
     require(not (options.prefix and options.prefixes), "Give --prefix or --prefixes, not both.")
-    blocks, paths = input_blocks(options), [options.model, *options.partners]
+    blocks = input_blocks(options)
+    form = output_format(options, "text", "jsonl", "tsv", "csv")
+    require(form == "jsonl" or not options.alignment, "--alignment needs --format jsonl.")
+    settings = given(options, *_SEARCH) | _text_settings(options)
+    models = [load_model(options, "translate", path) for path in (options.model, *options.partners)]
+    model = lit_seq.Ensemble(models) if options.partners else models[0]
+    vocabulary = models[0].named_vocabulary
+    own = vocabulary.source.columns
+    columns = options.column or own
     highlights = options.output in (None, "-") and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    inputs = [options.prefixes, options.glossary, *options.partners]
+    languages = [*(vocabulary.languages or ()), options.to]
     results: Iterator[list[Any]]
-    with output_lines(options.output, options.input, options.prefixes, options.glossary, *paths) as write:
-        settings = given(options, *_SEARCH) | _text_settings(options)
-        models = [load_model(options, "translate", path) for path in paths]
-        model, own = lit_seq.Ensemble(models) if options.partners else models[0], models[0].bound.source.columns
-        with _searching(model, settings, options) as search:
-            if not (columns := options.column or own):
-                require(options.format not in ("tsv", "csv"), f"--format {options.format} needs --column NAME.")
-                results = (_written(found, options.format or "text", highlights) for found in map(search, blocks))
-            else:
-                needed = ", ".join(own) or "one column"
-                require(len(columns) == (len(own) or 1), f"This model reads {needed}. Give --column once for each.")
-                results = _translate_table(search, columns, options, highlights)
-            for lines in results:
-                write(lines)
+    with (
+        output_lines(options, form, *inputs, languages=languages) as write,
+        _searching(model, settings, options) as search,
+    ):
+        if columns:
+            needed = ", ".join(own) or "one column"
+            require(len(columns) == (len(own) or 1), f"This model reads {needed}. Give --column once for each.")
+            results = _translate_table(search, columns, options, form, highlights)
+        else:
+            require(form in ("text", "jsonl"), f"Output as {form} needs --column NAME. For lines, write a .txt file.")
+            results = (_written(found, form, highlights) for found in map(search, blocks))
+        for lines in results:
+            write(lines)
 
 
 @contextlib.contextmanager
@@ -147,14 +155,14 @@ def _searching(model: Any, settings: dict[str, Any], options: argparse.Namespace
 
 
 def _translate_table(
-    search: _Search, columns: list[str], options: argparse.Namespace, highlights: bool
+    search: _Search, columns: list[str], options: argparse.Namespace, form: str, highlights: bool
 ) -> Iterator[list[Any]]:
     with input_table(options, columns, bare=not options.column) as table:
         blocks = (
             (rows, search([cells if len(cells) > 1 else cells[0] for cells in map(table.texts, rows)]))
             for rows in in_blocks(table.rows)
         )
-        if (form := table_format(options, "text")) in ("text", "jsonl"):
+        if form in ("text", "jsonl"):
             yield from (_written(found, form, highlights) for _, found in blocks)
             return
         added = {"output": "text"}
@@ -179,7 +187,7 @@ def _written(found: list[Any], form: str, highlights: bool) -> list[Any]:
 
 def _align(options: argparse.Namespace) -> None:
     blocks, targets = input_blocks(options), read_lines(options.target, options.encoding, longest=MAX_INPUT_LINE)
-    with output_lines(options.output, options.input, options.target, options.model) as write:
+    with output_lines(options, "text", options.target) as write:
         model = load_model(options, "align")
         for lines in itertools.chain([[]], blocks):
             translations = list(itertools.islice(targets, len(lines)))

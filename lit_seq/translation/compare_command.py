@@ -7,7 +7,7 @@ from typing import Any
 
 import lit_seq
 from lit_seq.cli.arguments import Commands, add_command, add_encoding, add_groups, groups_of
-from lit_seq.cli.streams import add_output, output_lines
+from lit_seq.cli.streams import add_output, output_format, output_lines
 from lit_seq.terminal import printable
 
 _SIGNIFICANT = 0.05
@@ -22,7 +22,7 @@ def add_commands(commands: Commands) -> None:
     add_groups(command, "FILE")
     command.add_argument("-r", "--reference", action="append", required=True, metavar="FILE", help="may be repeated")
     add_output(command)
-    command.add_argument("--format", choices=["text", "jsonl"], default="text", help="a table, or an object a system")
+    command.add_argument("--format", choices=["text", "jsonl"], help="a table, or an object a system")
     command.add_argument("--bleu-tokenizer", metavar="NAME", help="such as 13a, none or zh (default: by the script)")
     command.add_argument("--lowercase", action="store_true", help="ignore case")
     command.add_argument("--samples", type=int, default=1000, metavar="N", help="for the bootstrap (default: 1000)")
@@ -30,12 +30,13 @@ def add_commands(commands: Commands) -> None:
 
 
 def _compare(options: argparse.Namespace) -> None:
+    options.format = output_format(options, "text", "jsonl")
     if groups := groups_of(options, options.systems):
         _compare_groups(options, groups)
         return
     names = [name if name not in options.systems[:n] else f"{name} ({n + 1})" for n, name in enumerate(options.systems)]
     settings = {name: getattr(options, name) for name in ("bleu_tokenizer", "lowercase", "samples", "encoding")}
-    with output_lines(options.output, *options.systems, *options.reference) as write:
+    with output_lines(options, options.format, *options.systems, *options.reference) as write:
         systems, signatures = lit_seq.compare(
             dict(zip(names, map(Path, options.systems), strict=True)), list(map(Path, options.reference)), **settings
         )
@@ -45,7 +46,7 @@ def _compare(options: argparse.Namespace) -> None:
 
 def _compare_groups(options: argparse.Namespace, groups: dict[str, list[str]]) -> None:
     settings = {name: getattr(options, name) for name in ("bleu_tokenizer", "lowercase", "encoding")}
-    with output_lines(options.output, *itertools.chain(*groups.values()), *options.reference) as write:
+    with output_lines(options, options.format, *itertools.chain(*groups.values()), *options.reference) as write:
         found, signatures = lit_seq.compare_groups(groups, list(map(Path, options.reference)), **settings)
         legend = f"± is the standard deviation. * marks a difference from the first group with p < {_SIGNIFICANT}."
         write(_comparison(found, signatures, options.format, "Group", legend))

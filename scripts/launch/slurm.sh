@@ -12,6 +12,7 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -u
+export PYTHONSAFEPATH=1  # `python -m` would let any .py file in the working folder be imported
 
 [ -n "${SLURM_JOB_GPUS:-}" ] || echo "SLURM gave this job no GPU. To train on GPUs, give sbatch --gpus-per-node." >&2
 

@@ -6,6 +6,7 @@
 # NODE counts from 0, and MAIN is node 0's address. --out must be on a disk that all nodes share.
 # After any stop, the same commands go on from the last checkpoint.
 set -eu
+export PYTHONSAFEPATH=1  # `python -m` would let any .py file in the working folder be imported
 : "${NODES:=1}" "${NODE:=0}" "${DEVICES:=1}" "${MAIN:=127.0.0.1:29500}"
 
 # Without the --, torchrun takes flags such as --monitor for abbreviations of its own.

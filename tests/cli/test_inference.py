@@ -1,13 +1,10 @@
-import copy
 import gzip
-import io
 import json
 import os
 import sys
 import threading
 import tracemalloc
 from subprocess import PIPE, Popen
-from types import SimpleNamespace
 
 import pytest
 
@@ -32,34 +29,6 @@ AWKWARD = [
     "bee " * 50,
     "cat",
 ]
-
-
-@pytest.fixture(scope="module")
-def models(tmp_path_factory, copy_model):
-    """The checkpoints of a translator and of a language model."""
-    folder = tmp_path_factory.mktemp("models")
-    for name, model in (("translator", copy.deepcopy(copy_model)), ("lm", toys.language_model())):
-        if name == "lm":
-            model.bind(toys.text_data().vocabulary)
-        trainer = toys.trainer()
-        trainer.strategy.connect(model)
-        model.trainer = trainer
-        trainer.save_checkpoint(folder / name)
-    return SimpleNamespace(translator=folder / "translator", lm=folder / "lm")
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsysbinary):
-    """Run a command in an empty folder, on lines or bytes as its standard input, and return its lines of output."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments, given=()):
-        data = given if isinstance(given, bytes) else "".join(f"{line}\n" for line in given).encode()
-        monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(data)))
-        run([*map(str, arguments), "--device", "cpu"])
-        return capsysbinary.readouterr().out.decode().splitlines()
-
-    return call
 
 
 def test_any_input_line_gives_one_output_line(command, models, tmp_path):

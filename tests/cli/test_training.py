@@ -13,6 +13,7 @@ import yaml
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cli import main
+from lit_seq.training.lightning_internals import ForkLauncher, allowed_seconds, seconds_between_validations
 from tests import toys
 from tests.runs import harness
 
@@ -192,13 +193,14 @@ def test_fine_tuning_keeps_weights_and_ids_with_a_fresh_optimizer_and_budget(her
     assert harness.validated_steps(here / "tuned") == [1, 2, 3]
 
 
-def test_a_users_class_comes_from_yaml_and_later_needs_import(here):
+def test_a_users_class_needs_import_in_yaml_and_in_a_checkpoint(here):
     (here / "mixers.py").write_text(NETWORK)
     (here / "mixer.yaml").write_text("model: {init_args: {network: {class_path: mixers.Mixer}}}")
     line = "fit --config lm/tiny --config mixer.yaml --data.train train.de --trainer.max_steps 1 --out mixed"
-    assert harness.in_new_process(lambda: status_of(line)) == 0
-    with pytest.raises(UserError, match="--import mixers"):
-        run("validate --ckpt_path mixed")
+    assert harness.in_new_process(lambda: status_of(f"{line} --import mixers")) == 0
+    for unnamed in (line, "validate --ckpt_path mixed"):
+        with pytest.raises(UserError, match="--import mixers"):
+            run(unnamed)
     assert "mixers" not in sys.modules
     assert harness.in_new_process(lambda: status_of("validate --ckpt_path mixed --import mixers.py")) == 0
 
@@ -273,7 +275,6 @@ MISTAKES = {
     f"{FIT} --monitor accuracy_ish": "monitor must be one of",
     f"{FIT} --keep 0": "keep must be above 0",
     f"{FIT} --seed_everything -1": "seed",
-    f"{FIT} --trainer.max_time 5min": "DD:HH:MM:SS",
     f"{FIT} --trainer.max_steps -5": "max_steps",
     f"{FIT} --trainer.precision 8": "precision",
     f"{FIT} --trainer.devices 0": "devices",
@@ -356,3 +357,38 @@ def test_null_and_infinity_reach_nested_settings_and_an_average_keeps_the_runs_d
     for steps in (1, 2):
         run(f"{requeued} --trainer.max_steps={steps}")
     assert [type(each).__name__ for each in lit_seq.load("tuned").add_ons] == ["WeightPenalty", "SelfPacing"]
+
+
+def trainer_of(line, monkeypatch):
+    """Return the Trainer that a command would train with."""
+    trainers = []
+    monkeypatch.setattr("lit_seq.cli.lightning_cli.Cli.fit", lambda cli, **_: trainers.append(cli.trainer))
+    run(line)
+    return trainers[0]
+
+
+@pytest.mark.parametrize(
+    ("time", "seconds"),
+    [("90s", 90), ("30m", 1800), ("2h", 7200), ("1H30min", 5400), ("0.5d", 43200), ("00:00:30:00", 1800)],
+)
+def test_a_time_may_be_given_with_its_unit(time, seconds, monkeypatch):
+    trainer = trainer_of(f"{FIT} --trainer.max_time {time} --trainer.val_check_interval {time} --out new", monkeypatch)
+    assert allowed_seconds(trainer) == seconds_between_validations(trainer) == seconds
+
+
+@pytest.mark.parametrize("time", ["30", "30:00", "00:30:00", "soon"])
+def test_a_time_without_a_unit_is_refused(time):
+    with pytest.raises(UserError, match="90s, 30m"):
+        run(f"{FIT} --trainer.max_time {time} --out new")
+
+
+@pytest.mark.parametrize(("cores", "flags", "ranks"), [(2, "", 2), (1, "", 1), (2, "--trainer.devices 1", 1)])
+def test_a_resumed_run_gets_its_ranks_back_where_the_machine_has_them(cores, flags, ranks, monkeypatch):
+    checkpoint = harness.read("run/last.ckpt")
+    checkpoint["callbacks"]["ExactResume"]["layout"]["the number of ranks"] = 2
+    checkpoint["callbacks"]["RunFolder"]["config"]["trainer"] |= {"devices": 2, "strategy": "ddp_spawn"}
+    torch.save(checkpoint, "run/last.ckpt")
+    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    trainer = trainer_of(f"fit --ckpt_path run {flags}", monkeypatch)
+    assert trainer.num_devices == ranks
+    assert isinstance(trainer.strategy.launcher, ForkLauncher) == (ranks == 2)

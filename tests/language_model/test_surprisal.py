@@ -76,7 +76,7 @@ def test_a_table_of_stimuli_keeps_its_columns(saved, tmp_path, capsys):
     model = lit_seq.load(saved)
     run(["score", saved, "-i", str(file), "--column", "text"])
     words = pd.read_csv(io.StringIO(capsys.readouterr().out), sep="\t")
-    assert words.item.tolist() == [-1, -1, -1, 3, 3] and words.input_word.tolist() == ["'=A1"] * 3 + ["y"] * 2
+    assert words.item.tolist() == [-1, -1, -1, 3, 3] and words.input_word.tolist() == ["=A1"] * 3 + ["y"] * 2
     expected = pd.DataFrame(model.surprisal(["ant bee cat", "", "dog eel"]))
     pd.testing.assert_frame_equal(words[expected.columns], expected, atol=1e-5)
     frame = model.surprisal(pd.read_csv(file), column="text")

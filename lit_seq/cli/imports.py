@@ -1,0 +1,89 @@
+"""`--import`: a user's own modules, without the other files of their folder.
+
+Libraries try dozens of optional imports, so a folder on `sys.path` would let any file in it run.
+"""
+
+import ast
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from typing import Any
+
+from lit_seq.errors import UserError, require
+
+
+class OwnModules:
+    """Finds the modules that `--import` names, and those beside them that their `import` statements name.
+
+    It comes last on `sys.meta_path`, so an installed package of the same name wins.
+
+    Attributes:
+        folders: The folder of each top-level module that may be imported.
+    """
+
+    def __init__(self) -> None:
+        self.folders: dict[str, str] = {}
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
+        """Python calls this for each module that it has found nowhere else."""
+        folder = self.folders.get(name)
+        if folder is None or (spec := PathFinder.find_spec(name, [folder])) is None:
+            return None
+        for imported in _imported_by(spec):
+            self.folders.setdefault(imported, folder)
+        return spec
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned rank unpickles this, and then finds the same modules."""
+        return own_modules, (), vars(self)
+
+
+def own_modules() -> OwnModules:
+    """Return this process's finder."""
+    for finder in sys.meta_path:
+        if isinstance(finder, OwnModules):
+            return finder
+    sys.meta_path.append(new := OwnModules())
+    return new
+
+
+def import_named(name: str) -> str | None:
+    """Import a `.py` file, or a module that is installed or in the working folder, and return its file."""
+    file = Path(name).expanduser() if name.endswith(".py") else None
+    require(file is None or file.is_file(), f"--import {name}: not found. Check the path.")
+    module = file.stem if file else name
+    require(module.partition(".")[0], f"--import {name}: give a module's name, or the path of a .py file.")
+    own_modules().folders[module.partition(".")[0]] = str(file.absolute().parent if file else Path.cwd())
+    importlib.invalidate_caches()
+    try:
+        found = getattr(importlib.import_module(module), "__file__", None)
+    except ModuleNotFoundError as error:
+        raise UserError(f"--import {name}: {error}. Give a module's name, or the path of a .py file.") from None
+    require(
+        file is None or (found and file.samefile(found)),
+        f"--import {name}: another module is already called {module}. Rename the file.",
+    )
+    return found
+
+
+def keep_working_folder_out_of_children() -> None:
+    """Ranks and workers start as `python -m` or `python -c`, which would put the working folder on their path."""
+    if not {"", str(Path.cwd())} & set(sys.path):  # or else lit_seq itself may be found only there
+        os.environ["PYTHONSAFEPATH"] = "1"
+
+
+def _imported_by(spec: ModuleSpec) -> Iterator[str]:
+    """Yield the top-level names in the absolute imports of a module, or of all the modules of a package."""
+    packages = spec.submodule_search_locations
+    files = [file for folder in packages for file in Path(folder).rglob("*.py")] if packages else [spec.origin]
+    for file in files:
+        with contextlib.suppress(OSError, SyntaxError, ValueError):  # importing it will say what is wrong
+            for node in ast.walk(ast.parse(Path(str(file)).read_bytes())):
+                if isinstance(node, ast.Import):
+                    yield from (alias.name.partition(".")[0] for alias in node.names)
+                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                    yield node.module.partition(".")[0]

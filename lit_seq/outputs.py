@@ -1,0 +1,162 @@
+"""Opening a command's `-o`, so that it destroys no input and holds what its name says."""
+
+import bz2
+import contextlib
+import gzip
+import lzma
+import os
+import signal
+import stat
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from lit_seq.errors import require
+from lit_seq.files import is_pretrained, is_url, local_path, replacing
+
+Name = str | os.PathLike[str]
+
+_COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    "gz": lambda file: gzip.GzipFile("", "wb", fileobj=file, mtime=0),
+    "bz2": lambda file: bz2.BZ2File(file, "wb"),
+    "xz": lambda file: lzma.LZMAFile(file, "wb"),  # noqa: SIM115
+}
+_BINARY = ("npy", "ckpt")
+_PLAIN_TEXT = ("txt", "md")  # any text is one of these
+_SYNONYMS = {"ndjson": "jsonl", "htm": "html"}
+# Extensions that are also two-letter language codes, such as `.br` and `.pt`, are left out.
+_FORMATS = {
+    *_BINARY,
+    *_COMPRESSORS,
+    *("csv", "tsv", "jsonl", "json", "html", "xml", "yaml", "yml", "toml", "conll", "conllu"),
+    *("xlsx", "xlsm", "xls", "ods", "parquet", "arrow", "feather", "sqlite", "db"),
+    *("tmx", "xlf", "xliff", "po", "pot", "mo", "srt", "vtt", "docx", "doc", "odt", "rtf", "pptx", "epub", "pdf"),
+    *("tex", "svg", "png", "jpg", "jpeg", "npz", "pkl", "pickle", "h5", "hdf5", "pth", "safetensors", "onnx"),
+    *("zip", "7z", "rar", "tar", "tgz", "zst", "zstd", "lz4", "lzma", "gzip", "bzip2"),
+}
+_RUN_FILES = ("*.ckpt", "config.yaml", "metrics.csv", "samples.json", ".lock")
+_EXPORT_FILES = (  # ours, CTranslate2's and Hugging Face's
+    *("*.ckpt", "*.bin", "*.safetensors", "*.index.json", "*config.json", "lit_seq.json", "README.md"),
+    *("*.model", "*.spm", "*.vocab", "*vocab*.json", "vocab.txt", "merges.txt", "*token*.json", "*.jinja"),
+    *("source/*", "target/*"),
+)
+
+
+def named_format(name: Name | None) -> str:
+    """Return a file's extension, less that of a compression: `csv` for `scores.CSV.gz`."""
+    path = Path(name or "")
+    extension = _extension(Path(path.stem) if _extension(path) in _COMPRESSORS else path)
+    return _SYNONYMS.get(extension, extension)
+
+
+@contextlib.contextmanager
+def open_output(
+    name: Name | None, form: str, inputs: Iterable[Name | None], languages: Collection[str] = ()
+) -> Iterator[IO[bytes]]:
+    """Open a file for results. It appears whole or not at all, compressed if its name says so.
+
+    Args:
+        name: The file. None and `-` mean standard output.
+        form: The format that will be written, such as `text` or `csv`. A name that promises another is refused.
+        inputs: The files and the models that the command reads, with `-` for standard input. These are refused.
+        languages: Extensions that name a language here, as `tar` does for Rarámuri.
+    """
+    if name is None or name == "-":
+        _refuse_inputs("Standard output", _status(sys.stdout), inputs)
+        yield sys.stdout.buffer
+        return
+    path = local_path(name)
+    require(not path.is_dir(), f"{path} is a folder. Give a file to write.")
+    existing = _status(path)
+    _refuse_inputs(str(path), existing, inputs)
+    if named_format(path) not in languages:
+        _refuse_other_format(path, form)
+    with contextlib.ExitStack() as stack:
+        is_redirected = any(_same(existing, _status(stream)) for stream in (sys.stdout, sys.stderr))
+        if existing and (is_redirected or not stat.S_ISREG(existing.st_mode)):  # a pipe, a device or /dev/stdout
+            file: IO[bytes] = stack.enter_context(path.open("ab"))
+        else:
+            target = Path(os.path.realpath(path))
+            is_writable = os.access(target.parent, os.W_OK) and target.parent.is_dir()
+            require(is_writable, f"Cannot write {name}: the folder {target.parent} is missing or read-only.")
+            require(not existing or os.access(target, os.W_OK), f"{name} is read-only. Write to another file.")
+            stack.enter_context(_exiting_on_sigterm())
+            file = stack.enter_context(replacing(target, shared=True))
+        if compress := _COMPRESSORS.get(_extension(path)):
+            file = stack.enter_context(compress(file))
+        yield file
+
+
+@contextlib.contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """Raise `SystemExit` in the place of dying at once, so that a half-written file is removed."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _extension(path: Path) -> str:
+    return path.suffix[1:].lower()
+
+
+def _refuse_other_format(path: Path, form: str) -> None:
+    named = named_format(path)
+    if form in _BINARY:
+        fits = named == form or named not in (*_FORMATS, *_PLAIN_TEXT)
+        fits &= _extension(path) not in _COMPRESSORS
+        require(fits, f"{path} is named as another format than the uncompressed .{form} that is written. Rename it.")
+        return
+    usual = "txt" if form == "text" else form
+    require(
+        named == form or named not in _FORMATS,
+        f"{path} is named as a .{named} file, but the output is {form}. Name it .{usual} (or .{usual}.gz), "
+        "or see --help for the command's other formats.",
+    )
+
+
+def _refuse_inputs(name: str, output: os.stat_result | None, inputs: Iterable[Name | None]) -> None:
+    """Files are compared by their inodes, so neither a link nor another spelling hides an input."""
+    if output is None or not stat.S_ISREG(output.st_mode):
+        return
+    for given in filter(None, inputs):
+        status = _status(sys.stdin if given == "-" else Path(given).expanduser())
+        require(not _same(output, status), f"{name} is also an input. Write to another file.")
+        is_own = any(_same(output, _status(file)) for file in _model_files(given))
+        require(not is_own, f"{name} is one of the files of {given}. Write to another file.")
+
+
+def _model_files(model: Name) -> Iterator[Path]:
+    """Yield the files of a run folder, of the run that holds a checkpoint, of an export or of an `hf:` model."""
+    if is_url(model):
+        return
+    path = Path(os.fspath(model).removeprefix("hf:")).expanduser()
+    if is_pretrained(model) and not path.is_dir():
+        with contextlib.suppress(ImportError):
+            from huggingface_hub.constants import HF_HUB_CACHE
+
+            repository = path.as_posix().partition("@")[0].replace("/", "--")
+            yield from Path(HF_HUB_CACHE, f"models--{repository}").rglob("*")
+        return
+    folder = path if path.is_dir() else Path(os.path.realpath(path)).parent
+    is_run = (folder / "metrics.csv").exists() and (folder / "config.yaml").exists()
+    for pattern in _RUN_FILES if is_run else _EXPORT_FILES if path.is_dir() else ():
+        yield from folder.glob(pattern)
+
+
+def _status(file: Any) -> os.stat_result | None:
+    """Return the status of a path or of a standard stream, if there is a file behind it."""
+    try:
+        return file.stat() if isinstance(file, Path) else os.fstat(file.buffer.fileno())
+    except (AttributeError, OSError, ValueError):
+        return None
+
+
+def _same(first: os.stat_result | None, second: os.stat_result | None) -> bool:
+    return first is not None and second is not None and os.path.samestat(first, second)
