@@ -536,10 +536,11 @@ def test_joint_tagging():
 
 
 def test_learning_at_test_time(language_model):
+    write("test.txt", ["two children laugh"] * 20)
     (printed,) = commands("language-model-methods/adaptations")
     scores = scores_in(printed)
     for name in results("language-model-methods/adaptations"):
-        assert 1 < scores[name] != scores["test_perplexity"]
+        assert scores[name] < scores["test_perplexity"]
 
 
 # language-models.md
