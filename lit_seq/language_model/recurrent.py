@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lit_seq.errors import require_not_negative, require_positive
+from lit_seq.errors import require_at_most, require_not_negative, require_positive
 from lit_seq.layers.dropout import Dropout
 from lit_seq.layers.initialization import Init, initialize
 from lit_seq.networks.interfaces import Backbone, Output
@@ -37,6 +37,7 @@ class Recurrent(Backbone):
     ) -> None:
         super().__init__()
         require_positive(dim=dim, layers=layers, hidden=hidden)
+        require_at_most(100_000, layers=layers)
         require_not_negative(dropout_warmup=dropout_warmup)
         self.dim, self.dropout_warmup = dim, dropout_warmup
         widths = [dim, *[hidden or dim] * (layers - 1), dim]
