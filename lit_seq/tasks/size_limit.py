@@ -1,6 +1,7 @@
 """Refusing a checkpoint whose settings ask for a far larger network than its weights fill, before that is built."""
 
 import contextlib
+import inspect
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from lit_seq.errors import require
+from lit_seq.networks.interfaces import Network
+from lit_seq.part import find_class, public_name
 
 _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
 _TIMES_SAVED = 4  # a weight is registered again when it is tied, replaced or given an adapter
@@ -23,9 +26,9 @@ _LARGEST_BUFFER = 2**26  # masks and tables of positions are not saved
 def no_larger_than(weights: Mapping[str, Tensor], description: Any) -> Iterator[None]:
     """Stop building the described model once it outgrows the saved `weights`. Loading them compares the exact shapes.
 
-    A model with a user's own class has no limit, since that may build layers which it does not save, such as a teacher.
+    A user's own task, add-on or new kind of network lifts the limit: it may hold a teacher that it does not save.
     """
-    if not _only_our_classes(description):
+    if not _saves_all_it_builds(description):
         yield
         return
     limit = _Limit(weights)
@@ -64,7 +67,18 @@ class _Limit(TorchFunctionMode):
         )
 
 
-def _only_our_classes(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        return str(value.get("class_path", "lit_seq.")).startswith("lit_seq.") and _only_our_classes([*value.values()])
-    return not isinstance(value, list) or all(map(_only_our_classes, value))
+def _saves_all_it_builds(value: Any) -> bool:
+    """Whether a description names only our own classes, and subclasses of our networks."""
+    if isinstance(value, list):
+        return all(map(_saves_all_it_builds, value))
+    if not isinstance(value, Mapping):
+        return True
+    name = str(value.get("class_path", "lit_seq."))
+    is_known = name.startswith("lit_seq.") or any(map(_is_our_network, find_class(name).__mro__))
+    return is_known and _saves_all_it_builds([*value.values()])
+
+
+def _is_our_network(kind: type) -> bool:
+    return (
+        issubclass(kind, Network) and not inspect.isabstract(kind) and public_name(kind) == f"lit_seq.{kind.__name__}"
+    )

@@ -88,6 +88,11 @@ def test_a_foreign_or_incomplete_checkpoint_is_refused(saved, message, tmp_path)
         lit_seq.load(tmp_path)
 
 
+class Same(lit_seq.Transformer):
+    pass
+
+
+@pytest.mark.parametrize("network", ["lit_seq.Transformer", f"{__name__}.Same"])
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
@@ -98,11 +103,12 @@ def test_a_foreign_or_incomplete_checkpoint_is_refused(saved, message, tmp_path)
         ({"decoder_layers": 1}, "no place for network"),
     ],
 )
-def test_settings_that_the_weights_do_not_fill_are_refused_before_much_is_built(setting, cause, tmp_path):
+def test_settings_that_the_weights_do_not_fill_are_refused_before_much_is_built(network, setting, cause, tmp_path):
     model = toys.translator(decoder_layers=2)
     model.bind(toys.pair_data().vocabulary)
     checkpoint = harness.read(file := lit_seq.export(model, tmp_path / "model", "checkpoint") / "best.ckpt")
     checkpoint["lit_seq"]["model"]["init_args"]["network"]["init_args"] |= setting
+    checkpoint["lit_seq"]["model"]["init_args"]["network"]["class_path"] = network
     torch.save(checkpoint, file)
     sizes = []
     (tmp_path / "pairs.tsv").write_text("ant\tANT\n")
