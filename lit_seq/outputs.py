@@ -31,7 +31,7 @@ _FORMATS = {
     *_BINARY,
     *_COMPRESSORS,
     *("csv", "tsv", "jsonl", "json", "html", "xml", "yaml", "yml", "toml", "conll", "conllu"),
-    *("xlsx", "xlsm", "xls", "ods", "parquet", "arrow", "feather", "sqlite", "db"),
+    *("xlsx", "xlsm", "xlsb", "xls", "ods", "parquet", "arrow", "feather", "sqlite", "db"),
     *("tmx", "xlf", "xliff", "po", "pot", "mo", "srt", "vtt", "docx", "doc", "odt", "rtf", "pptx", "epub", "pdf"),
     *("tex", "svg", "png", "jpg", "jpeg", "npz", "pkl", "pickle", "h5", "hdf5", "pth", "safetensors", "onnx"),
     *("zip", "7z", "rar", "tar", "tgz", "zst", "zstd", "lz4", "lzma", "gzip", "bzip2"),
@@ -68,7 +68,7 @@ def open_output(
         yield sys.stdout.buffer
         return
     path = local_path(name)
-    require(not path.is_dir(), f"{path} is a folder. Give a file to write.")
+    require(not (path.is_dir() or os.fspath(name).endswith("/")), f"{name} is a folder. Give a file to write.")
     existing = _status(path)
     _refuse_inputs(str(path), existing, inputs)
     if named_format(path) not in languages:
@@ -113,11 +113,11 @@ def _refuse_other_format(path: Path, form: str) -> None:
         fits &= _extension(path) not in _COMPRESSORS
         require(fits, f"{path} is named as another format than the uncompressed .{form} that is written. Rename it.")
         return
-    usual = "txt" if form == "text" else form
+    is_packed = named in ("br", "z", "lz", "sz") and named_format(path.stem) in (*_FORMATS, *_PLAIN_TEXT)  # not Breton
+    usual = ".txt (a table read with --column can be .csv or .tsv)" if form == "text" else f".{form}"
     require(
-        named == form or named not in _FORMATS,
-        f"{path} is named as a .{named} file, but the output is {form}. Name it .{usual} (or .{usual}.gz), "
-        "or see --help for the command's other formats.",
+        named == form or not (named in _FORMATS or is_packed),
+        f"{path} is named as a .{named} file, but the output is {form}. Name it {usual}, perhaps with .gz after it.",
     )
 
 

@@ -18,7 +18,7 @@ def carried(value: Any) -> str | int | None:
     """Return a cell of a user's table for `format_row`, which then keeps its value: digits, signs and line breaks."""
     if isinstance(value, int | None):
         return value
-    return _Carried(value if isinstance(value, str | float) else json.dumps(value, ensure_ascii=False, default=str))
+    return _Carried(json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value)
 
 
 def beside(row: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]:

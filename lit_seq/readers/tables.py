@@ -42,7 +42,7 @@ def read_rows(file: str | Path, encoding: str | None = None, verbatim: bool = Fa
     if delimiter == "\t" and not _is_quoted(file, encoding):
         rows = enumerate((line.split("\t") for line in _lines(file, encoding)), 1)
     else:
-        rows = _csv_rows(file, encoding, delimiter)
+        rows = _csv_rows(file, encoding, delimiter, verbatim and not _is_spaced(_sample(file, encoding), delimiter))
     for line, cells in rows:
         if len(cells) > MAX_COLUMNS:
             raise UserError(f"{file}, line {line}: over the limit of {MAX_COLUMNS:,} columns. Put one pair on a line.")
@@ -116,18 +116,30 @@ def _sample(file: str | Path, encoding: str | None) -> list[str]:
     return first_rows(filter(str.strip, _lines(file, encoding)), len)
 
 
-def _parse(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+def _parse(
+    lines: Iterable[str], delimiter: str, strict: bool = True, keep_spaces: bool = False
+) -> Iterator[tuple[int, list[str]]]:
     """Parse lines as a spreadsheet writes them. Yield the number of each row's last line, and its cells."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     ended = (line.replace("\r", " ") + "\n" for line in lines)  # csv would end the row at a stray CR
-    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict)
+    reader = csv.reader(
+        ended, delimiter=delimiter, skipinitialspace=delimiter != "\t" and not keep_spaces, strict=strict
+    )
     return ((reader.line_num, cells) for cells in reader)
 
 
-def _csv_rows(file: str | Path, encoding: str | None, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _is_spaced(sample: list[str], delimiter: str) -> bool:
+    """Whether a table was typed with a space after its delimiters, which is then no part of a cell."""
+    lines = [_QUOTED_CELL.sub(r'\1""', line) for line in sample if delimiter in line]
+    return any(f'{delimiter} "' in line for line in lines) or all(f"{delimiter} " in line for line in lines)
+
+
+def _csv_rows(
+    file: str | Path, encoding: str | None, delimiter: str, keep_spaces: bool
+) -> Iterator[tuple[int, list[str]]]:
     line = 1
     try:
-        for last, cells in _parse(_lines(file, encoding), delimiter):
+        for last, cells in _parse(_lines(file, encoding), delimiter, keep_spaces=keep_spaces):
             yield line, cells
             line = last + 1
     except csv.Error as error:

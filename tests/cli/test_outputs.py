@@ -2,6 +2,7 @@
 
 import bz2
 import csv
+import datetime
 import gzip
 import io
 import json
@@ -10,8 +11,10 @@ import os
 import shutil
 import signal
 import sys
+from decimal import Decimal
 from pathlib import Path
 
+import pandas
 import pytest
 
 import lit_seq
@@ -148,7 +151,7 @@ def test_a_stop_halfway_leaves_the_files_as_they_were(name):
     [
         *(
             f"translate export -i table.tsv --column text -o out.{end}"
-            for end in ("xlsx", "PARQUET", "tsv.zst", "json")
+            for end in ("xlsx", "PARQUET", "tsv.zst", "tsv.br", "json")
         ),
         "translate export -i table.tsv --column text --format tsv -o out.csv.gz",
         "translate export -i a.txt -o out.csv",
@@ -214,6 +217,21 @@ def test_a_table_comes_back_with_the_values_of_its_cells(line, separators):
     run([*line.split(), "-i", "in.csv", "--column", "text", "-o", name])
     found = csv.reader(io.StringIO(Path(name).read_text()), delimiter=separators[1])
     assert [row[:2] for row in found] == rows
+
+
+@pytest.mark.parametrize(
+    ("table", "note"), [("text,note\nant,  indented\n", "  indented"), ("text, note\nant, typed\n", "typed")]
+)
+def test_a_space_after_a_comma_is_kept_unless_the_whole_table_has_them(table, note):
+    Path("in.csv").write_text(table)
+    run(["translate", "export", "-i", "in.csv", "--column", "text", "-o", "out.csv"])
+    assert next(csv.DictReader(Path("out.csv").read_text().splitlines()))["note"] == note
+
+
+def test_dates_and_decimals_come_back_as_they_are_written():
+    pandas.DataFrame({"day": [datetime.date(2024, 1, 2)], "price": [Decimal("1.50")], "text": ["ant"]}).to_parquet("in")
+    run(["translate", "export", "-i", "in", "--column", "text", "-o", "out.csv"])
+    assert list(csv.reader(Path("out.csv").read_text().splitlines()))[1] == ["2024-01-02", "1.50", "ant", "ANT"]
 
 
 def test_the_cells_that_we_write_are_no_formulas():
