@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lit_seq.readers.languages import is_language_code
+from lit_seq.readers.languages import is_language_code, language_tag
 
 _MOST_LISTED = 12
 _MOST_LABELS = 3
@@ -23,6 +23,13 @@ class Account(NamedTuple):
     name: str
     columns: str
     doubt: str = ""
+
+    @property
+    def direction(self) -> str:
+        """The languages of the columns that are read, as in `en → de`; or "" unless the table names both."""
+        names = re.findall(r"'([^']*)'", self.columns.partition("; unused")[0])
+        tags = [language_tag(name).partition("-")[0] for name in names[:2]]
+        return " → ".join(tags) if len(tags) == 2 and all(tags) else ""
 
 
 def merge_accounts(name: str, accounts: Sequence[Account]) -> list[Account]:

@@ -25,6 +25,7 @@ from lit_seq.readers.forms import (
     require_plain_text,
     require_sentences,
 )
+from lit_seq.readers.languages import language_tag
 from lit_seq.readers.lines import read_lines
 from lit_seq.readers.pairs import Reading, Row, align
 from lit_seq.readers.tables import refuse_pipe, unwrap
@@ -235,6 +236,10 @@ def _open_listing(listing: Listing, source: str | None, target: str | None, enco
             parts.append(_open_table(file, source, target, encoding, may_be_empty=True))
     files = [file for part in parts for file in part.files]
     listing.check(files, "corpus of pairs", "For files such as a.de and a.en, set `source` and `target` to de and en.")
+    if not (language_tag(source or "") and language_tag(target or "")):
+        found = {account.direction: account.name for part in parts for account in part.accounts() if account.direction}
+        examples = " and ".join(f"{direction} in {name}" for direction, name in islice(found.items(), 2))
+        require(len(found) < 2, f"{listing.name} mixes {examples}. Set `source` and `target`, or choose by a pattern.")
     return PairCorpus.merged(listing, parts)
 
 

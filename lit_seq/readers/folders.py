@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lit_seq.errors import require
-from lit_seq.messages import counted
+from lit_seq.messages import counted, warn
 from lit_seq.readers.formats import TMX, XLIFF, plain_name
 from lit_seq.readers.forms import format_of, is_table
 
 _MOST_NAMED = 3
 _TABLE = re.compile(r"(?i)\.(po|xlf|\w*xliff|tmx|[ct]sv|jsonl?|parquet|xlsx?|ods|zip)$")
 _STRAY = re.compile(
-    r"(?i)(readme|licen[cs]e|copying|_about)(\.\w+)?$|thumbs\.db$|desktop\.ini$|~\$|.*(~|\.bak|\.orig)$"
+    r"(?i)(readme|licen[cs]e|copying|_about)(\.\w+)?$|thumbs\.db$|desktop\.ini$|~\$|.*(~|\.bak|\.orig|\.rejected\.tsv)$"
 )
 _TRAINING = re.compile(r"(?i)(?<![a-z])train(ing)?(?![a-z])")
-_EVALUATION = re.compile(r"(?i)(?<![a-z])(val|valid|validation|dev|devel|test)(?![a-z])")
+_EVALUATION = re.compile(r"(?i)(?<![a-z])(news|dev)?(val|valid|validation|dev|devel|test|tst|eval)(set)?(?![a-z])")
 
 
 class Listing(NamedTuple):
@@ -57,7 +57,7 @@ class Listing(NamedTuple):
         return sides
 
     def check(self, read: Sequence[Path], kind: str, cure: str) -> None:
-        """Refuse to read nothing, or a folder that holds a training split and an evaluation split."""
+        """Refuse to read nothing, or a folder with both a training and an evaluation split."""
         require(read, f"{self.describe(read)} holds no {kind}. {cure if self.files else 'Check the path.'}")
         if (folder := Path(self.name).expanduser()).is_dir():
             names = [file.relative_to(folder).as_posix() for file in read]
@@ -67,6 +67,8 @@ class Listing(NamedTuple):
                 f"{self.name} holds several splits: {training} and {evaluation}. Name one by its file or its prefix, "
                 f"or by a pattern such as '{folder / '*train*'}'. '{folder / '*'}' reads them all.",
             )
+            if evaluation and not all(map(_EVALUATION.search, names)):
+                warn(f"{evaluation} is named like a validation or test set, and is read with the rest of {self.name}.")
 
     def describe(self, read: Sequence[Path]) -> str:
         """Return the name, with how many files are read and which are skipped."""

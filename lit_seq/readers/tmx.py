@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from lit_seq.readers.gettext_rules import CREDITS
 from lit_seq.readers.markup import LANGUAGE, read_elements, text_of
 
 
@@ -14,4 +15,5 @@ def read_units(file: Path, encoding: str | None = None) -> Iterator[tuple[int, d
             variant = segment.getparent()
             language = variant.get(LANGUAGE) or variant.get("lang", "")  # TMX 1.1 has no prefix
             segments.setdefault(language, text_of(segment))
-        yield line, segments
+        if not any(map(CREDITS.match, segments.values())):
+            yield line, segments

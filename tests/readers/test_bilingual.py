@@ -172,3 +172,35 @@ def test_a_draft_in_trados_is_not_read(pairs):
     states = '<sdl:seg-defs><sdl:seg id="1" conf="Draft"/><sdl:seg id="2" conf="Translated"/></sdl:seg-defs>'
     unit = f"<trans-unit><seg-source>{marks}</seg-source><target>{marks}</target>{states}</trans-unit>"
     assert pairs(f'<xliff xmlns:sdl="urn:sdl"><file>{unit}</file></xliff>', None, None) == [("a", ""), ("b", "b")]
+
+
+@pytest.mark.filterwarnings("ignore:.*no valid Plural-Forms")
+@pytest.mark.parametrize("has_rule", [True, False])
+def test_a_catalog_that_was_converted_to_xliff_keeps_gettexts_rules(pairs, has_rule):
+    def unit(source, target, attributes=""):
+        return f"<trans-unit {attributes}><source>{source}</source><target>{target}</target></trans-unit>"
+
+    def plurals(singular, plural, forms):
+        units = [unit(plural if index else singular, form) for index, form in enumerate(forms)]
+        return f'<group restype="x-gettext-plurals">{"".join(units)}</group>'
+
+    header = "Plural-Forms: nplurals=4; plural=n==0 ? 0 : n==1 ? 1 : n==2 ? 2 : 3;\n" * has_rule
+    body = [
+        unit(header, header, 'restype="x-gettext-domain-header"'),
+        plurals("One file", "Some files", ["no file", "one file", "two files", "many files"]),
+        plurals("One dog", "Some dogs", ["no dog", "one dog", "two dogs", "many dogs"]),
+        unit("translator-credits", "A name"),
+        unit("Open", "open"),
+    ]
+    content = f'<xliff version="1.2"><file source-language="en" target-language="ar">{"".join(body)}</file></xliff>'
+    targets = ["one file", "many files", "one dog", "many dogs"] if has_rule else [""] * 4
+    expected = zip(["One file", "Some files", "One dog", "Some dogs", "Open"], [*targets, "open"], strict=True)
+    assert pairs(content, "en", "ar") == list(expected)
+
+
+def test_a_translation_memory_gives_no_credits(pairs):
+    units = "".join(
+        f'<tu><tuv xml:lang="en"><seg>{source}</seg></tuv><tuv xml:lang="de"><seg>{target}</seg></tuv></tu>'
+        for source, target in [("translator-credits", "Ein Name"), ("Open", "Öffnen")]
+    )
+    assert pairs(f"<tmx><body>{units}</body></tmx>", "en", "de") == [("Open", "Öffnen")]

@@ -104,3 +104,37 @@ def test_a_folder_of_text_leaves_out_other_formats():
     assert [list(corpus) for corpus in open_text(["tm", "more/"])] == [["b", "Sent in May, by mail."], ["c"]]
     assert list(open_text(["tm/*.de"])[0]) == ["b"]
     assert list(open_text([".", ".."])[0]) == [".", ".."]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {f"tm/{code}.po": f'msgid ""\nmsgstr "Language: {code}\\n"\n\n{catalog("dog")}' for code in ("de", "fr")},
+        {"tm/a.tsv": "de\ten\nHund\tdog\n", "tm/b.tsv": "English\tGerman\ndog\tHund\n"},
+    ],
+)
+def test_a_folder_of_several_directions_is_refused_unless_one_is_named(files):
+    save(files)
+    with pytest.raises(UserError, match=r"mixes \w+ → \w+ in .* and \w+ → \w+ in"):
+        open_pairs("tm", None, None)
+
+
+@pytest.mark.parametrize("name", ["newstest2014", "tst2013", "devtest", "eval", "testset"])
+def test_a_test_set_in_a_folder_is_refused_beside_train_and_named_beside_other_files(name):
+    save(
+        {
+            "a/train.po": catalog("a"),
+            f"a/{name}.po": catalog("b"),
+            "b/latest.po": catalog("a"),
+            f"b/{name}.po": catalog("b"),
+        }
+    )
+    with pytest.raises(UserError, match="several splits"):
+        sources("a")
+    with pytest.warns(UserWarning, match=f"{name}.po is named like"):
+        sources("b")
+
+
+def test_the_pairs_that_clean_rejected_are_skipped():
+    save({"cl/clean.en": "a\n", "cl/clean.de": "A\n", "cl/clean.rejected.tsv": "2\tcopied\t\tb\tb\n"})
+    assert sources("cl") == ["a"]
