@@ -23,7 +23,7 @@ from lit_seq.errors import UserError, causes, require
 from lit_seq.tasks.restoring import check_resume, refuse_other_start, take_weights
 from lit_seq.tasks.task import Task
 from lit_seq.training.fine_tuning import inherit, start_fine_tuning
-from lit_seq.training.lightning_internals import ScriptLauncher
+from lit_seq.training.lightning_internals import ScriptLauncher, unpickle_first
 from lit_seq.training.precision import fastest_precision
 from lit_seq.training.progress import Progress
 from lit_seq.training.run_folder import RunFolder
@@ -152,8 +152,7 @@ class Cli(LightningCLI):
                 cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
         except (ValueError, TypeError, RuntimeError, ImportError, MisconfigurationException) as error:
             raise UserError(f"The --trainer settings cannot be used: {error}") from None
-        if launcher := trainer.strategy.launcher:  # first, so that a spawned rank has both before it meets the model
-            launcher.__dict__ = {"lit_seq": (_QuietWhenSpawned(), own_modules())} | vars(launcher)
+        unpickle_first(trainer, _QuietWhenSpawned(), own_modules())
         return trainer
 
     def _get_ready(self) -> None:

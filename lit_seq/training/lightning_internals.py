@@ -30,6 +30,12 @@ def on_signal(trainer: Trainer, handler: Callable[..., None]) -> None:
     trainer._signal_connector._sigterm_notifier_fn = handler  # type: ignore[method-assign]
 
 
+def unpickle_first(trainer: Trainer, *objects: object) -> None:
+    """Have each rank of `ddp_spawn` unpickle `objects` before the model. It gets that through the launcher."""
+    if launcher := trainer.strategy.launcher:
+        launcher.__dict__ = {"lit_seq": objects} | vars(launcher)
+
+
 def skip_broadcasts(trainer: Trainer) -> None:
     """Stop Lightning's own two in each step: of SIGTERM, and of `max_time`. A task's `meeting` carries both."""
     trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = _nothing  # type: ignore[method-assign]

@@ -26,7 +26,7 @@ def check_trainer(trainer: Trainer, scores: Sequence[str]) -> None:
     seconds = allowed_seconds(trainer)
     require(
         trainer.max_steps != 0 and trainer.max_epochs != 0 and (seconds is None or seconds > 0),
-        "The budget is zero. Raise --trainer.max_steps, max_epochs or max_time (DD:HH:MM:SS).",
+        "The budget is zero. Raise --trainer.max_steps, max_epochs or max_time.",
     )
     interval = batch_interval(trainer)
     require_positive(
