@@ -31,6 +31,9 @@ test-lowest:
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-.venv/.development: .venv/.package
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@
+# Compiling every installed module takes longer than installing it. Python compiles those that the tests import.
+unexport PYTHONDONTWRITEBYTECODE
+.venv/.development: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	touch .venv/.package $@

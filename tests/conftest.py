@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 
@@ -12,6 +13,7 @@ settings.load_profile("quick")
 logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and so do the processes that they start
 torch.set_num_threads(1)
+gc.set_threshold(50_000)  # each full collection looks through the libraries' millions of objects
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -74,6 +74,28 @@ def data(recipe, count=28, valid=7):
     return kind(**build(arguments) | {"train": text(count), "valid": text(valid, seed=1)})
 
 
+def distinct_recipes():
+    """One recipe for each combination of classes and options. The others differ from one of these in numbers alone."""
+
+    def without_numbers(value):
+        if isinstance(value, dict):
+            return {key: without_numbers(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(without_numbers, value))
+        return bool(value) if type(value) in (int, float) else value
+
+    def kind(recipe):
+        settings = _read(recipe)
+        parts = [
+            _described(settings["model"]),
+            _described(settings["data"]),
+            settings.get("trainer", {}).get("callbacks"),
+        ]
+        return repr(without_numbers(parts)).replace("'size': None", "'size': True")  # of a vocabulary
+
+    return list({kind(recipe): recipe for recipe in RECIPES}.values())
+
+
 def callbacks(recipe):
     """Those of the recipe's callbacks that are ours."""
     entries = _read(recipe).get("trainer", {}).get("callbacks", [])

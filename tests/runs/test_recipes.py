@@ -7,9 +7,10 @@ from lightning import Callback
 import lit_seq
 from tests.runs import harness, shrunk
 
-pytestmark = pytest.mark.parametrize("recipe", shrunk.RECIPES)
+each_kind = pytest.mark.parametrize("recipe", shrunk.distinct_recipes())
 
 
+@each_kind
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_run_stopped_again_and_again_equals_an_unbroken_one(recipe, ranks, tmp_path):
     settings = {"max_steps": 7, "accumulate_grad_batches": 2, "val_check_interval": 8, "log_every_n_steps": 1}
@@ -38,6 +39,7 @@ class _Gradients(Callback):
             self.steps.append([parameter.grad.clone() for parameter in task.parameters() if parameter.requires_grad])
 
 
+@each_kind
 def test_two_ranks_have_the_gradients_of_one_that_accumulates_two_batches(recipe):
     def gradients(accumulate):
         torch.manual_seed(0)
@@ -54,6 +56,7 @@ def test_two_ranks_have_the_gradients_of_one_that_accumulates_two_batches(recipe
         torch.testing.assert_close(of_rank, alone, rtol=1e-9, atol=1e-12)
 
 
+@each_kind
 def test_validation_scores_are_equal_on_one_two_and_three_ranks(recipe):
     model = shrunk.model(recipe)
     harness.trainer(max_steps=2, limit_val_batches=0).fit(model, shrunk.data(recipe))
@@ -66,6 +69,7 @@ def test_validation_scores_are_equal_on_one_two_and_three_ranks(recipe):
         assert of_rank == pytest.approx(alone, rel=1e-6)
 
 
+@pytest.mark.parametrize("recipe", shrunk.RECIPES)
 def test_bfloat16_trains_and_leaves_a_model_that_loads(recipe, tmp_path):
     def make():
         return shrunk.model(recipe), shrunk.data(recipe, valid=2)
