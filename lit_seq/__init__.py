@@ -31,6 +31,8 @@ _EXPORTS = {
     "data.parallel": ["ParallelDataModule"],
     "decoding.options": ["Search"],
     "layers.adaptive_softmax": ["AdaptiveSoftmax"],
+    "layers.attention": ["CrossAttention", "SelfAttention"],
+    "layers.block": ["Block"],
     "layers.embeddings": ["Embeddings"],
     "layers.heads": ["Head", "Softmax"],
     "layers.norms": ["Norms"],

@@ -25,6 +25,13 @@ class Example(NamedTuple):
     references: tuple[str, ...] = ()
 
 
+class StepSize(NamedTuple):
+    """The target tokens and the examples in all the batches that one rank accumulates for an optimizer step."""
+
+    tokens: int
+    examples: int
+
+
 @dataclass
 class Batch:
     """Tokens to predict, and what they are predicted from.
@@ -42,6 +49,7 @@ class Batch:
         continues: Whether the stream's last batch ended where this one starts.
         goes_on: Whether its next batch will start where this one ends.
         rate: Multiplies the learning rate of its step.
+        step_size: In training, the size of this rank's part of the step, unless all batches are of one size.
     """
 
     inputs: Tensor
@@ -56,11 +64,7 @@ class Batch:
     continues: bool = False
     goes_on: bool = False
     rate: float = 1.0
-
-    @property
-    def lane(self) -> int:
-        """`stream`, under its name in release 0.1."""
-        return self.stream
+    step_size: StepSize | None = None
 
     @classmethod
     def of(cls, targets: Sequence[Sequence[int]], sources: Sequence[Sequence[int]] | None = None) -> Self:

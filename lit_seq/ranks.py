@@ -3,7 +3,7 @@
 import atexit
 import functools
 import time
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -13,8 +13,13 @@ T = TypeVar("T")
 _SECONDS_TO_LET_GO = 0.3
 
 
+def world_size() -> int:
+    """Return the number of ranks in this process's group."""
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
 def _several() -> bool:
-    return dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
+    return world_size() > 1
 
 
 @functools.lru_cache(maxsize=1)
@@ -39,25 +44,26 @@ def sum_over_ranks(value: float) -> float:
     return _reduce(value, "SUM")
 
 
+def sums_over_ranks(values: list[float]) -> list[float]:
+    """Return the sums of several values, by one reduction."""
+    return _reduce(values, "SUM")
+
+
 def max_over_ranks(value: float) -> float:
     """Return the largest of every rank's `value`."""
     return _reduce(value, "MAX")
 
 
-def _reduce(value: float, operation: str) -> float:
+def _reduce(value: T, operation: str) -> T:
     if not _several():
         return value
-    total = torch.tensor(value, dtype=torch.float64)
+    total = torch.tensor(value, dtype=torch.float64, device="cpu")
     dist.all_reduce(total, getattr(dist.ReduceOp, operation), group=host_group())
-    return total.item()
+    return cast(T, total.tolist())
 
 
 class Meeting:
-    """The one exchange of a training step, in which the ranks tell each other a few numbers.
-
-    It starts before the backward pass, and is read after it. DDP has by then waited for every rank's gradient, so
-    every rank has spoken, and reading waits for no one.
-    """
+    """An asynchronous all-gather of a few numbers. It starts before a pass of the model, and is read after it."""
 
     def __init__(self) -> None:
         self._own: dict[str, float] = {}
@@ -77,8 +83,7 @@ class Meeting:
             self._under_way = dist.all_reduce(table, group=host_group(), async_op=True), names, table
 
     def finish(self) -> None:
-        """Take in what the ranks have sent."""
-        self.start()
+        """Take in what the ranks have sent, if anything is under way."""
         if self._under_way:
             (work, names, table), self._under_way = self._under_way, None
             work.wait()

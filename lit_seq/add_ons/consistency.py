@@ -35,7 +35,7 @@ class Consistency(AddOn):
             return None
         pack, task = step.packing.pack, step.task
         with torch.set_grad_enabled(self.both):
-            first, second = step.output.hidden, step.rerun().hidden
+            first, second = step.output.hidden, step.rerun(full_dropout=False).hidden
         orders = [(first, second), (second, first)][: 1 + self.both]
         targets, losses = pack(step.batch.targets), []
         for hidden, other in orders:

@@ -90,7 +90,7 @@ class SelfPacing(AddOn):
 
     def _measure(self, step: Step) -> Tensor:
         reuses = self.reuse and step.passes >= step.task.network.dropout_warmup
-        passes = [step.output] * reuses + [step.rerun(full_dropout=True) for _ in range(self.samples - reuses)]
+        passes = [step.output] * reuses + [step.rerun() for _ in range(self.samples - reuses)]
         return self.confidence_weights(-torch.stack([step.nll(each.hidden) for each in passes]), step.batch.mask)
 
     def _measure_or_recall(self, step: Step) -> Tensor:

@@ -112,6 +112,8 @@ def _explain(error: BaseException) -> tuple[str, int] | None:
         if is_out_of_memory(cause):
             cure = getattr(cause, "__notes__", ["Lower the batch size or the model's size."])
             return " ".join(["Out of memory.", *cure]), 1
+    if isinstance(error, RuntimeError) and str(error).startswith("Early stopping conditioned on metric"):
+        return str(error), 2
     if message := explain_lost_ranks(error):
         return message, 1
     return None

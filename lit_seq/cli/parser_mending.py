@@ -12,6 +12,7 @@ import jsonargparse
 import yaml
 from jsonargparse import _typehints
 
+import lit_seq
 from lit_seq.errors import require
 from lit_seq.part import Part
 from lit_seq.tasks.task import Task
@@ -45,12 +46,12 @@ def mended_parser() -> Iterator[None]:
     def forget_other_class(parser: Any, before: Any, value: Any, mode: str | None = None) -> None:
         """It hands a replaced part's arguments on to the new one, so that SGD would get Muon's momentum.
 
-        A task or a DataModule does keep them.
+        A task or a DataModule does keep them, and so does a user's subclass of the part that it replaces.
         """
         if mode is None and before and before["class_path"] not in (None, value["class_path"]):
             kind = pydoc.locate(value["class_path"])
             is_part = isinstance(kind, type) and issubclass(kind, Part) and not issubclass(kind, Task)
-            mode = "discard" if is_part else "keep"
+            mode = "discard" if is_part and not _extends(kind, pydoc.locate(before["class_path"])) else "keep"
         discard_arguments(parser, before, value, mode)
 
     jsonargparse.set_loader("yaml", load_value, exceptions=(yaml.YAMLError,))
@@ -60,6 +61,12 @@ def mended_parser() -> Iterator[None]:
     finally:
         jsonargparse.set_loader("yaml", load_yaml, exceptions=(yaml.YAMLError,))
         _typehints.discard_prior_init_args = discard_arguments
+
+
+def _extends(kind: Any, replaced: Any) -> bool:
+    """Whether `kind` is a user's subclass of `replaced`. Our own, such as `Adam` of `AdamW`, are other methods."""
+    is_exported = getattr(lit_seq, kind.__name__, None) is kind
+    return isinstance(replaced, type) and issubclass(kind, replaced) and not is_exported
 
 
 def keep_counts_whole(parser: jsonargparse.ArgumentParser) -> None:

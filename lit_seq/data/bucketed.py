@@ -1,11 +1,13 @@
 """The base of the DataModules of independent examples, which are batched with others of their length."""
 
+import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lit_seq.batch import Batch, Example
+from lit_seq.batch import Batch, Example, StepSize
 from lit_seq.data.batching import Batching, Capacity, Windows
 from lit_seq.data.curriculum import Competence
 from lit_seq.data.epochs import Epochs, LastBatch, Resample
@@ -175,7 +177,20 @@ class BucketedDataModule(TextDataModule):
         def lay_out(epoch: int) -> Callable[[int], Batch]:
             stores, batches = epochs.lay_out(epoch, self.random(epoch))
             ours = batches[layout.rank :: layout.ranks]
-            return lambda number: epochs.capacity.filled(collate(stores, ours[number], epochs.longest))
+
+            @functools.lru_cache(maxsize=1)
+            def batches_of(step: int) -> list[Batch]:
+                """A step's batches are made together, since a pair's length is known only once it is augmented."""
+                rows = ours[step * layout.accumulate : (step + 1) * layout.accumulate]
+                made = [epochs.capacity.filled(collate(stores, part, epochs.longest)) for part in rows]
+                size = StepSize(sum(batch.tokens for batch in made), sum(map(len, rows)))
+                return [dataclasses.replace(batch, step_size=size) for batch in made]
+
+            def make(number: int) -> Batch:
+                step, place = divmod(number, layout.accumulate)
+                return dataclasses.replace(batches_of(step)[place])
+
+            return make
 
         return epochs.length // layout.ranks, lay_out
 

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from lit_seq.batch import Batch
+from lit_seq.errors import require
+from lit_seq.ranks import world_size
 
 
 class Loader:
@@ -17,6 +19,7 @@ class Loader:
         epoch: Given an epoch's number, returns the function that makes its n-th batch.
         position: Tells the epoch and the batch at which an iteration starts. By default, the next epoch's first.
         pinned: Make each batch ahead of time, in pinned memory, for a GPU.
+        ranks: The number of ranks among which the batches were shared out, if that matters.
 
     Attributes:
         epoch: As given, for a task that looks ahead.
@@ -28,8 +31,10 @@ class Loader:
         epoch: Callable[[int], Callable[[int], Batch]],
         position: Callable[[], tuple[int, int]] | None = None,
         pinned: bool = False,
+        ranks: int | None = None,
     ) -> None:
         self._length, self.epoch, self._position, self._pinned = length, epoch, position, pinned
+        self._ranks = ranks
         self._iterations = 0
 
     def __len__(self) -> int:
@@ -43,6 +48,11 @@ class Loader:
         """See `state_dict`."""
 
     def __iter__(self) -> Iterator[Batch]:
+        require(
+            self._ranks != 1 or world_size() == 1,
+            "This loader was made for one rank, so all ranks would get the same batches. "
+            "Give the Trainer the DataModule itself: fit(model, data).",
+        )
         # As a generator, this asks for the position at the first draw, when Lightning has restored it.
         epoch, start = self._position() if self._position else (self._iterations, 0)
         self._iterations += 1

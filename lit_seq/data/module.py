@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +21,7 @@ from lit_seq.data.loader import Loader
 from lit_seq.data.store import TokenStore
 from lit_seq.data.training_text import Texts, TrainingText, encode_sides, read_texts
 from lit_seq.errors import is_out_of_memory, require, require_kind, require_not_negative, require_positive
-from lit_seq.part import assigned_from_outside, build, differences, list_changes
+from lit_seq.part import Part, assigned_from_outside, build, differences, list_changes, plain
 from lit_seq.readers.corpus import PairCorpus, TextCorpus, TextSpec, open_text
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Tokenizer, Words
@@ -62,7 +63,8 @@ class TextDataModule(LightningDataModule, ABC):
         threads: The cores that preparation uses; by default all.
 
     Attributes:
-        order_seed: Decides the order of the batches. A run sets it to its own seed.
+        order_seed: Decides the order of the batches. A task sets it to its run's seed. Without one, the seed of
+            `seed_everything` decides, or else `seed`.
         given: The vocabulary that `use` was called with.
     """
 
@@ -87,7 +89,7 @@ class TextDataModule(LightningDataModule, ABC):
         for tokenizer in self._chosen:
             require_kind("tokenizer", tokenizer, Tokenizer)
         self.encoding, self.seed, self.threads = encoding, seed, threads or usable_cores()
-        self.order_seed = seed
+        self.order_seed: int | None = None
         self.given: Vocabulary | None = None
         self._memo: dict[Any, Any] = {}
 
@@ -95,6 +97,13 @@ class TextDataModule(LightningDataModule, ABC):
         is_read_once = name in (*vars(self).get("_specs", ()), *_READ_ONCE) and assigned_from_outside(self)
         require(not is_read_once, f"This {type(self).__name__} cannot change its {name}. Make a new one with it.")
         super().__setattr__(name, value)
+
+    def _set_hyperparameters(self, arguments: dict[str, Any]) -> None:
+        """Fill `hparams` with plain values. Checkpoints hold them, so text that was given in Python is left out."""
+        for name, value in arguments.items():
+            if name not in ("self", "__class__"):
+                is_text = name in (*self._specs, *_READ_ONCE[2:]) and not isinstance(value, str | Path | None)
+                self.hparams[name] = f"a {type(value).__name__}" if is_text else plain(value, name)
 
     @abstractmethod
     def open(self, spec: Any) -> Sequence[PairCorpus | TextCorpus]:
@@ -122,7 +131,9 @@ class TextDataModule(LightningDataModule, ABC):
 
     @property
     def _task(self) -> "Task | None":
-        return cast("Task", self.trainer.lightning_module) if self.trainer else None
+        """The Trainer's module, unless that is a plain LightningModule, which gets the text as it is."""
+        module = self.trainer.lightning_module if self.trainer else None
+        return cast("Task", module) if isinstance(module, Part) else None
 
     @property
     def _unfitted(self) -> list[Tokenizer]:
@@ -270,7 +281,8 @@ class TextDataModule(LightningDataModule, ABC):
 
     def random(self, epoch: int) -> np.random.Generator:
         """Return an epoch's randomness, which is the same on every rank."""
-        return np.random.default_rng([self.order_seed, epoch])
+        seed = int(os.environ.get("PL_GLOBAL_SEED", self.seed)) if self.order_seed is None else self.order_seed
+        return np.random.default_rng([seed, epoch])
 
     def _position(self) -> tuple[int, int]:
         assert self.trainer is not None
@@ -287,6 +299,7 @@ class TextDataModule(LightningDataModule, ABC):
             lay_out,
             self._position if fitting else None,
             pinned=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
+            ranks=self.layout.ranks,
         )
 
     def some_training_batches(self) -> Iterator[Batch]:
@@ -296,7 +309,7 @@ class TextDataModule(LightningDataModule, ABC):
 
     def _evaluation_loader(self, name: str) -> Loader:
         length, make = self.evaluation_batches(name, self.layout)
-        return Loader(length, lambda _: make)
+        return Loader(length, lambda _: make, ranks=self.layout.ranks)
 
     def val_dataloader(self) -> Loader:
         return self._evaluation_loader("valid")

@@ -98,8 +98,10 @@ class ParallelDataModule(DirectedDataModule):
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
+        arguments = dict(locals())
         tokenizers = [tokenizer] if target_tokenizer is None else [tokenizer, target_tokenizer]
         super().__init__({"train": train, "valid": valid, "test": test}, predict, tokenizers, encoding, seed, threads)
+        self._set_hyperparameters(arguments)
         self._limit(batch_tokens, batch_size, min_length, max_length, truncate)
         self._order(batching, shuffle, last_batch)
         self._sample(weights, curriculum, subword_dropout)

@@ -28,14 +28,13 @@ from lit_seq.part import default
 from lit_seq.ranks import gather
 from lit_seq.special_ids import EOS, UNK
 from lit_seq.tasks.add_on import Step
-from lit_seq.tasks.checkpoint import SECTION
-from lit_seq.tasks.logs import log_number
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.ngrams import CharacterNGrams
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.lightning_internals import batches_begun
+from lit_seq.training.logs import log_number
 
 Side = Literal["source", "target"]
 Units = tuple[Tensor, Tensor]
@@ -198,7 +197,7 @@ class SentenceEmbedder(Task):
             laid_out[self.current_epoch] = self.trainer.train_dataloader.epoch(self.current_epoch)
         return laid_out[self.current_epoch](number)
 
-    def setup(self, stage: str) -> None:
+    def check_stage(self, stage: str) -> None:
         self._mined.clear()
         unused = (
             getattr(self.data, "subword_dropout", 0)
@@ -210,14 +209,12 @@ class SentenceEmbedder(Task):
         )
         self._scored_pairs("test" if stage == "test" else "val" if stage != "predict" else "")  # faults show now
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    def run_state(self) -> dict[str, Any]:
         """Keep the negatives that are not used yet: the weights that chose them are gone."""
-        super().on_save_checkpoint(checkpoint)
-        checkpoint[SECTION]["negatives"] = gather([rows.clone() for rows in self._mined])
+        return {"negatives": gather([rows.clone() for rows in self._mined])}
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        of_ranks = checkpoint[SECTION].get("negatives", ())
+    def load_run_state(self, state: dict[str, Any]) -> None:
+        of_ranks = state.get("negatives", ())
         self._mined = deque(of_ranks[self.global_rank] if len(of_ranks) == self.trainer.world_size else ())
 
     # Evaluation

@@ -68,8 +68,10 @@ class BPTTDataModule(TextDataModule):
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
+        arguments = dict(locals())
         splits = {"train": train, "valid": valid, "test": test, "outliers": outliers, "lexicon": lexicon}
         super().__init__(splits, predict, [tokenizer], encoding, seed, threads)
+        self._set_hyperparameters(arguments)
         require_positive(batch_size=batch_size, bptt=bptt, stride=stride)
         require((stride or 0) <= bptt, f"stride is {stride}, which would skip tokens. It must be at most bptt, {bptt}.")
         self.variable_bptt, self.random_windows, self.stride = variable_bptt, random_windows, stride

@@ -42,6 +42,8 @@ class ComposedEmbeddings(Embeddings):
 
     _fixed = (*Embeddings._fixed, "morphemes", "shortest", "longest", "size", "compose")
 
+    is_plain_table = False
+
     def __init__(
         self,
         morphemes: str | Path | None = None,

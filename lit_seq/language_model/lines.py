@@ -49,8 +49,10 @@ class LinesDataModule(BucketedDataModule):
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
+        arguments = dict(locals())
         splits = {"train": train, "valid": valid, "test": test, "outliers": outliers, "lexicon": lexicon}
         super().__init__(splits, predict, [tokenizer], encoding, seed, threads)
+        self._set_hyperparameters(arguments)
         self._limit(batch_tokens, batch_size, min_length, max_length, truncate)
         self._order(batching, shuffle, last_batch)
         self._sample(weights, curriculum, subword_dropout)

@@ -40,7 +40,6 @@ from lit_seq.scoring.metrics import perplexity_of
 from lit_seq.special_ids import EOS
 from lit_seq.tables import beside
 from lit_seq.tasks.add_on import AddOn, Step
-from lit_seq.tasks.checkpoint import SECTION
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
 from lit_seq.tokenization.segments import as_lines
 from lit_seq.training.samples import Sample
@@ -136,17 +135,15 @@ class LanguageModel(NextTokenTask):
         if self.data.running:
             states[batch.stream] = (len(batch.inputs), map_state(Tensor.detach, state))
 
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        super().on_before_optimizer_step(optimizer)
+    def record_step(self) -> None:
+        super().record_step()
         self._stepped_states = dict(self._training_states)
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        checkpoint[SECTION]["states"] = gather(map_state(Tensor.cpu, self._stepped_states))
+    def run_state(self) -> dict[str, Any]:
+        return {"states": gather(map_state(Tensor.cpu, self._stepped_states))}
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        states = checkpoint[SECTION].get("states", ())
+    def load_run_state(self, state: dict[str, Any]) -> None:
+        states = state.get("states", ())
         self._stepped_states = states[self.global_rank] if len(states) == self.trainer.world_size else {}
         self._training_states = dict(self._stepped_states)
 

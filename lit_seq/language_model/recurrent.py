@@ -25,6 +25,8 @@ class Recurrent(Backbone):
 
     layer: type[nn.LSTM | nn.GRU | nn.RNN]
 
+    runs_in_bfloat16 = True
+
     def __init__(
         self,
         dim: int = 256,

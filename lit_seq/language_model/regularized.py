@@ -31,6 +31,8 @@ class Regularized(Backbone):
         init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
     """
 
+    runs_in_bfloat16 = True
+
     def __init__(
         self,
         dim: int = 400,

@@ -33,6 +33,8 @@ class RelationalMemory(Backbone):
 
     _fixed = ("dim", "slots", "heads")
 
+    runs_in_bfloat16 = True
+
     def __init__(
         self,
         dim: int = 192,

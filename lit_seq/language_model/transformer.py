@@ -4,6 +4,7 @@ from torch import Tensor
 
 from lit_seq.errors import require_not_negative, require_positive
 from lit_seq.kernels.packing import Packing
+from lit_seq.layers.attention import SelfAttention
 from lit_seq.layers.block import Block, Shape
 from lit_seq.layers.feed_forward import Activation
 from lit_seq.layers.initialization import Init, initialize
@@ -37,6 +38,7 @@ class CausalTransformer(Backbone):
     """
 
     _fixed = ("dim", "context")
+    runs_in_bfloat16 = True
 
     def __init__(
         self,
@@ -60,9 +62,16 @@ class CausalTransformer(Backbone):
         dropouts = (dropout, embedding_dropout, attention_dropout, feed_forward_dropout)
         self.shape = shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
         self.dim, self.context, self.dropout_warmup = dim, context, dropout_warmup
-        blocks = [Block(shape, causal=True, cross=False, window=context) for _ in range(layers)]
-        self.stack = Stack(shape, "rotary", blocks)
+        self.stack = Stack(shape, "rotary", [self.make_block() for _ in range(layers)])
         initialize(self, init)
+
+    def make_block(self) -> Block:
+        """Return a layer. Override it for your own."""
+        return Block(self.shape, self.make_attention(causal=True))
+
+    def make_attention(self, causal: bool) -> SelfAttention:
+        """Return a block's self-attention. Override it for your own."""
+        return SelfAttention(self.dim, self.shape.heads, self.shape.attention_dropout, causal, self.context)
 
     def forward(self, x: Tensor, state: State) -> Output:
         packing = Packing(x.shape)

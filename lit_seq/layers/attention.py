@@ -54,12 +54,20 @@ class _Attention(nn.Module):
         self.heads, self.dropout = heads, Dropout(dropout)
         self.output = nn.Linear(dim, dim, bias=False)
 
-    def _attend(self, query: Tensor, keys_values: KeysValues, mask: Tensor | None, causal: bool = False) -> Tensor:
-        """Return the values mixed for each query (B, H, T, D / H)."""
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool = False) -> Tensor:
+        """Return the values mixed for each query. Override it to change the formula.
+
+        Args:
+            query: (B, H, T, D / H)
+            key: (B, H, S, D / H)
+            value: (B, H, S, D / H)
+            mask: Which keys each query sees, if not all. It broadcasts to (B, H, T, S).
+            causal: In the place of a mask, each query sees its own position and earlier ones.
+        """
         if self.training:
-            return attend(query, *keys_values, mask, causal, self.dropout.p)
+            return attend(query, key, value, mask, causal, self.dropout.p)
         with plain_matmul():
-            return attend(query, *keys_values, mask, causal)
+            return attend(query, key, value, mask, causal)
 
 
 class SelfAttention(_Attention):
@@ -96,7 +104,7 @@ class SelfAttention(_Attention):
             mask = packing.mask[:, None, None]
         elif self.causal and (slides or (cache is not None and new > 1)):
             mask = causal_mask(new, seen, x.device, self.window)
-        mixed = self._attend(query, extended, mask, causal=self.causal and cache is None and mask is None)
+        mixed = self.attend(query, *extended, mask, causal=self.causal and cache is None and mask is None)
         return self.output(packing.merge_heads(mixed)), extended
 
 
@@ -116,4 +124,4 @@ class CrossAttention(_Attention):
     def forward(self, x: Tensor, packing: Packing, source: KeysValues, source_mask: Tensor) -> Tensor:
         """Return the output (N, D) for `x` (N, D). A sentence's beams share its keys, as further queries."""
         query = packing.split_heads(self.query(x), 1, self.heads, len(source_mask)).squeeze(0)  # (B, H, K * T, D / H)
-        return self.output(packing.merge_heads(self._attend(query, source, source_mask[:, None, None])))
+        return self.output(packing.merge_heads(self.attend(query, *source, source_mask[:, None, None])))

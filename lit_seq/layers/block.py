@@ -48,11 +48,12 @@ class Block(nn.Module):
     Each sublayer computes `after(x + dropout(sublayer(before(x))))`, where either norm may be absent.
     """
 
-    def __init__(self, shape: Shape, causal: bool, cross: bool, window: int | None = None) -> None:
+    def __init__(self, shape: Shape, attention: SelfAttention, cross: CrossAttention | None = None) -> None:
         super().__init__()
-        dim, sublayers = shape.dim, range(2 + cross)
-        self.attention = SelfAttention(dim, shape.heads, shape.attention_dropout, causal, window)
-        self.cross = CrossAttention(dim, shape.heads, shape.attention_dropout) if cross else None
+        dim = shape.dim
+        sublayers = range(2 if cross is None else 3)
+        self.attention = attention
+        self.cross = cross
         self.feed_forward = FeedForward(dim, shape.feed_forward, shape.activation, shape.feed_forward_dropout)
         self.before = nn.ModuleList(make_norm(shape.norms.before, dim) for _ in sublayers)
         self.after = nn.ModuleList(make_norm(shape.norms.after, dim) for _ in sublayers)

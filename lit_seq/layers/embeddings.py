@@ -28,10 +28,14 @@ class Embeddings(Part, nn.Module):
         vectors: A GloVe or word2vec text file from which a new model's vectors start; for pairs, the source's.
         target_vectors: The same for the target.
         frozen: Never train a table that starts from a file.
+
+    Attributes:
+        is_plain_table: Whether a token's vector is just its row of the table.
     """
 
     _fixed: tuple[str, ...] = ("shared", "scale", "vectors", "target_vectors", "frozen")
     _factor_ids = range(0)
+    is_plain_table = True
 
     def __init__(
         self,

@@ -34,11 +34,13 @@ class Network(Part, nn.Module, ABC):
     Attributes:
         dim: The width of its inputs and outputs.
         dropout_warmup: The epochs during which training raises its dropout from none to the full rates.
+        runs_in_bfloat16: Whether it works under autocast, so that `lit-seq fit` may choose `bf16-mixed`.
     """
 
     _fixed: tuple[str, ...] = ("dim",)
     dim: int
     dropout_warmup: float = 0
+    runs_in_bfloat16 = False
 
     def vocabulary_layers(self, task: Any) -> tuple[Any, Any] | None:
         """Return the `Embeddings` and the `Head` for `task.vocabulary`, if the network brings its own."""

@@ -41,6 +41,7 @@ class PretrainedNetwork(Network):
     """
 
     _fixed = ("name",)
+    runs_in_bfloat16 = True
     model: Any
 
     def __init__(self, name: str, dropout: float = 0.1, lora: int | None = None) -> None:

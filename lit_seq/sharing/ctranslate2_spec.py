@@ -7,15 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lit_seq.errors import require
+from lit_seq.errors import UserError, require
 from lit_seq.layers.block import Shape
-from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Softmax
 from lit_seq.layers.stack import Stack
-from lit_seq.part import public_name
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.tagged import Tagged
 from lit_seq.translation.exported import distinct_tokens, import_ctranslate2
+from lit_seq.translation.transformer import Transformer
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "swiglu": "SWISH"}
 _FEWEST_POSITIONS = 1024
@@ -24,16 +23,14 @@ _FEWEST_POSITIONS = 1024
 def spec_of(model: Task) -> Any:
     """Return CTranslate2's description of a model, with its weights."""
     network, head, vocabulary = model.network, model.head, model.bound
-    kind = public_name(type(network))
     only = "Only a Transformer or a CausalTransformer, with a Softmax, can go to CTranslate2"
-    require(
-        kind in ("lit_seq.Transformer", "lit_seq.CausalTransformer"),
-        f"{only}, not the network {type(network).__name__}.",
-    )
-    require(type(head) is Softmax, f"{only}, not the head {type(head).__name__}.")
-    is_looked_up = type(model.embeddings)._look_up is Embeddings._look_up and not vocabulary.source.factor_ids
+    translates = isinstance(network, Transformer)
+    is_causal = isinstance(getattr(network, "stack", None), Stack)  # a fork may have dropped the language models
+    require(translates or is_causal, f"{only}, not the network {type(network).__name__}.")
+    require(isinstance(head, Softmax), f"{only}, not the head {type(head).__name__}.")
+    is_looked_up = model.embeddings.is_plain_table and not vocabulary.source.factor_ids
     require(is_looked_up, "CTranslate2 cannot take composed vectors or factors. Share the model with --to checkpoint.")
-    specs, translates = import_ctranslate2().specs, kind == "lit_seq.Transformer"
+    specs = import_ctranslate2().specs
     stack = network.decoder if translates else network.stack
     settings = _settings(network.shape, stack)
     length = _FEWEST_POSITIONS + math.ceil(2 * max(vocabulary.length_ratio, 1) * vocabulary.longest)
@@ -84,7 +81,10 @@ def _copy_stack(theirs: Any, ours: Stack, pre_norm: bool, length: int) -> None:
         if isinstance(norm, nn.LayerNorm):
             _copy_norm(getattr(theirs, name), norm)
     for layer, block in zip(theirs.layer, ours.blocks, strict=True):
-        _copy_block(layer, block, block.before if pre_norm else block.after)
+        try:
+            _copy_block(layer, block, block.before if pre_norm else block.after)
+        except AttributeError as error:
+            raise UserError(f"CTranslate2 needs the standard blocks, but {error}. Try --to checkpoint.") from None
 
 
 def _copy_block(layer: Any, block: Any, norms: Any) -> None:

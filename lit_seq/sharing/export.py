@@ -13,6 +13,7 @@ from lit_seq.messages import say
 from lit_seq.sharing.card import CARD_FILE, card_of
 from lit_seq.sharing.commands import FORMS
 from lit_seq.sharing.ctranslate2_spec import spec_of
+from lit_seq.sharing.export_check import require_same_scores
 from lit_seq.sharing.without_paths import shared_checkpoint, shared_vocabulary
 from lit_seq.tasks.task import Task
 from lit_seq.training.run_files import AtomicCheckpointIO
@@ -50,7 +51,10 @@ def export(
     )
     out = local_path(out).resolve()
     require(not out.exists() or (out.is_dir() and not any(out.iterdir())), f"{out} is not empty. Choose another --out.")
-    spec = spec_of(model) if to == "ctranslate2" and not model.bound.architecture else None
+    spec = None
+    if to == "ctranslate2" and not model.bound.architecture:
+        require_same_scores(model, spec_of(model))
+        spec = spec_of(model)  # saving has used the first one up
     vocabulary = shared_vocabulary(model)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

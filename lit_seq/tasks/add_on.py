@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 class Rerun(Protocol):
     """Makes another pass over the batch from the same state, with new dropout masks."""
 
-    def __call__(self, full_dropout: bool = False) -> Output:
-        """With `full_dropout`, the network's rates apply in full although training is still warming them up."""
+    def __call__(self, full_dropout: bool = True) -> Output:
+        """Without `full_dropout`, the pass has only as much dropout as training has warmed up to."""
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Step:
         batch: The batch.
         output: What the network returned.
         packing: Moves between (B, T, ...) and the flat rows that the head takes.
-        rerun: Makes another pass.
+        rerun: Makes another pass, with full dropout.
         passes: The epochs that came before this step, as a fraction.
         logs: Numbers put here are logged under their names.
     """
@@ -52,7 +52,7 @@ class Step:
     @classmethod
     def of(cls, task: "Task", batch: Batch, run: Rerun, epochs: float) -> Self:
         """Make the first pass over a batch."""
-        return cls(task, batch, run(), Packing(batch.mask.shape, batch.mask), run, epochs)
+        return cls(task, batch, run(full_dropout=False), Packing(batch.mask.shape, batch.mask), run, epochs)
 
     def token_losses(self, hidden: Tensor) -> Tensor:
         """Return the NLL (B, T) of each target under `hidden` (B, T, D), with its gradient, and 0 at padding."""

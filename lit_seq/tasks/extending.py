@@ -29,7 +29,7 @@ def extend_vocabulary(model: Task, data: TextDataModule) -> None:
         extend(model, model.check_data(data))
         return
     require(
-        model.head is None or type(model.head) is Softmax,
+        model.head is None or isinstance(model.head, Softmax),
         f"The head {type(model.head).__name__} cannot take more tokens. Fine-tune without extending the vocabulary.",
     )
     require(

@@ -1,4 +1,4 @@
-"""The details of a step's gradient: its scale in float16, its norm, clipping, and noticing that it has diverged."""
+"""The details of a step's gradient: its norm, clipping, and noticing that it has diverged."""
 
 from typing import TYPE_CHECKING
 
@@ -7,26 +7,18 @@ from torch import Tensor, nn
 
 from lit_seq.errors import RunError
 from lit_seq.kernels.paths import takes_cpu_path
-from lit_seq.tasks.logs import may_read_values
-from lit_seq.training.gradient_norms import GradientNorms
 from lit_seq.training.lightning_internals import is_tuning
-from lit_seq.training.loop import callbacks_of
+from lit_seq.training.logs import may_read_values
 
 if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
 
-_FLOAT16_DIVISOR = 1024  # a power of two, so that it changes no digit
 _SMALLEST_SCALE = 2**-14
 
 
 def scaler_of(task: "Task") -> torch.amp.GradScaler | None:
     """Return the loss scaler of `16-mixed` training."""
     return getattr(task.trainer.precision_plugin, "scaler", None)
-
-
-def float16_divisor(task: "Task") -> int:
-    """Return 1, or in float16 what keeps a summed loss from overflowing. It is multiplied back in before the step."""
-    return _FLOAT16_DIVISOR if scaler_of(task) or task.dtype == torch.float16 else 1
 
 
 def gradients_of(task: "Task") -> list[Tensor]:
@@ -38,8 +30,6 @@ def clip_gradient(task: "Task", limit: float | None, by_value: bool) -> None:
     """Log the gradient's norm, stop the run if it is not finite, and clip the gradient to `limit`."""
     norm, on_cpu = nn.utils.get_total_norm(gradients_of(task), task.optimizer.norm_type), takes_cpu_path(task.device)
     task.log("gradient_norm", norm, batch_size=1)
-    for callback in callbacks_of(task.trainer, GradientNorms):
-        callback.log_norms(task)
     # All ranks hold the same gradient, so they stop together. A GPU is not made to wait at every step.
     if may_read_values(task) and not is_tuning(task.trainer):
         scaler = scaler_of(task)  # it skips a step that overflows, and halves its scale

@@ -120,6 +120,11 @@ class NextTokenTask(Task):
             step.logs[f"{side}_depth"] = (depths * mask).sum() / mask.sum().clamp(min=1)
         return loss, batch.tokens
 
+    def normalizer(self, batch: Batch, terms: int) -> float:
+        if type(self).loss is not NextTokenTask.loss:  # it may count something else than tokens
+            return super().normalizer(batch, terms)
+        return self.mean_batch_size(batch.step_size, "tokens") if batch.step_size else terms
+
     @property
     def wants_fixed_shapes(self) -> bool:
         """They suit a GPU. An add-on may compare a batch's rows with each other, so with one there are no fillers."""

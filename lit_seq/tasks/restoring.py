@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from lightning.fabric.utilities.apply_func import apply_to_collection
+from lightning.pytorch import LightningDataModule
 
 import lit_seq
 from lit_seq.errors import require
@@ -46,6 +47,9 @@ def save_task(task: "Task", checkpoint: dict[str, Any]) -> None:
         provenance={name: value for name, value in task.provenance.items() if name != "steps"},
         add_ons=[add_on.run_state() for add_on in task.add_ons],
     )
+    checkpoint[SECTION].update(task.run_state())
+    for name in (task.CHECKPOINT_HYPER_PARAMS_KEY, LightningDataModule.CHECKPOINT_HYPER_PARAMS_KEY):
+        checkpoint.pop(name, None)  # the description has the settings, and these may hold objects that need pickle
     for name in checkpoint.keys() - {"state_dict"}:  # one of NumPy's numbers would make `weights_only` refuse the file
         checkpoint[name] = apply_to_collection(checkpoint[name], np.generic, np.generic.item)
 
@@ -71,6 +75,7 @@ def restore_task(task: "Task", checkpoint: dict[str, Any]) -> None:
     task.provenance |= section.get("provenance", {})
     for add_on, state in zip(task.add_ons, section.get("add_ons", ()), strict=True):
         add_on.load_run_state(state)
+    task.load_run_state(section)
 
 
 def described_in(checkpoint: dict[str, Any], kind: type[T], **settings: Any) -> T:

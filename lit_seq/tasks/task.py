@@ -1,17 +1,16 @@
-"""The base of every task. It holds the one training step, and the learning rate."""
+"""The base of every task. It holds the one training step."""
 
 import dataclasses
-import functools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import IO, Any, Self
 
 import torch
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import LightningModule, Trainer
 from torch import Tensor, nn
 
-from lit_seq.batch import Batch
+from lit_seq.batch import Batch, StepSize
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, require, require_kind
 from lit_seq.kernels.matmul import fast_matmul
@@ -23,21 +22,22 @@ from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
 from lit_seq.part import Description, Part, assigned_from_outside, build
-from lit_seq.ranks import Meeting, sum_over_ranks
+from lit_seq.ranks import Meeting, sum_over_ranks, sums_over_ranks
 from lit_seq.seeds import own_randomness
 from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.tasks.add_on import AddOn, AddOns, Step
-from lit_seq.tasks.callbacks import callbacks_for
-from lit_seq.tasks.gradients import clip_gradient, diverged, float16_divisor, gradients_of, scaler_of
-from lit_seq.tasks.logs import log_loss, log_number
+from lit_seq.tasks.callbacks import add_callbacks
+from lit_seq.tasks.gradients import clip_gradient, diverged, scaler_of
 from lit_seq.tasks.provenance import Provenance, of_training, of_validation
 from lit_seq.tasks.restoring import described_in, restore_task, save_task, take_weights
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.budget import budget_of, lift_epoch_defaults
+from lit_seq.training.budget import lift_epoch_defaults
 from lit_seq.training.fine_tuning import inherit
 from lit_seq.training.forked_ranks import launcher_patch
-from lit_seq.training.lightning_internals import attached_trainer
-from lit_seq.training.loop import epochs_before_step, in_last_batch_of_step
+from lit_seq.training.learning_rate import BudgetScheduler
+from lit_seq.training.lightning_internals import attached_trainer, has_saved_hyperparameters
+from lit_seq.training.logs import log_loss
+from lit_seq.training.loop import epochs_before_step, starts_step
 from lit_seq.training.samples import Sample
 
 
@@ -56,6 +56,7 @@ class Task(Part, LightningModule, ABC):
     Attributes:
         vocabulary: None until the task first meets its data or a checkpoint.
         tokens_seen: The terms of the loss that have been trained on, over all ranks.
+        pending_terms: This rank's terms in the step that is under way.
         fine_tuning_lr: The peak rate with which it has been fine-tuned, if it has.
         dropout_scale: What training multiplies the network's dropout by. An add-on may set it as a run starts.
         provenance: What its model card says of its data and its scores.
@@ -65,7 +66,7 @@ class Task(Part, LightningModule, ABC):
         monitor: The validation score that picks the best checkpoint unless another is asked for.
         scores: The names of the validation scores that can.
         reads: The DataModules that the task can learn from.
-        gains_from_bfloat16: Whether `lit-seq fit` chooses `bf16-mixed` where the hardware has it.
+        gains_from_bfloat16: Whether `lit-seq fit` chooses `bf16-mixed`, where the hardware and the network allow it.
         next_command: What a user types to try the trained `{model}`.
     """
 
@@ -96,31 +97,36 @@ class Task(Part, LightningModule, ABC):
         self.network, self.embeddings, self.head, self.add_ons = network, embeddings, head, AddOns(add_ons)
         self.optimizer, self.schedule, self._compiles = optimizer, schedule, compile
         self.vocabulary: Vocabulary | None = None
-        self.tokens_seen = self._pending_terms = 0
+        self.tokens_seen = self.pending_terms = 0
         self.fine_tuning_lr: float | None = None
         self.dropout_scale = 1.0
         self.provenance, self.signatures = Provenance(), dict[str, str]()
         self.meeting = Meeting()
+        self._step_sizes = Meeting()
         self._epochs_done = 0.0
         self._started_as: Description | None = None  # a callback may change settings in the course of a run
-        self._batch_rate = 1.0  # `Batch.rate`, by which BPTT chunks of varying length scale the learning rate
+        self._is_evaluating = False
         self._launcher_patch = launcher_patch()
         self._own_add_ons = [each for each in add_ons if each not in self._arguments.get("add_ons", ())]
         for add_on in self.add_ons:
             add_on.check(self)
             self.scores = (*self.scores, *add_on.scores)
 
-    # The training step, in the order in which it runs: forward, weights, loss, penalties, mean, rate, clipping
+    # The training step, in the order in which it runs: forward, weights, loss, penalties, mean, clipping
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        self._epochs_done, self._batch_rate = epochs_before_step(self.trainer, batch_index), batch.rate
+        """Return the mean loss."""
+        self._epochs_done = epochs_before_step(self.trainer, batch_index)
+        if batch.step_size and starts_step(self.trainer, batch_index):
+            self._step_sizes.tell(**batch.step_size._asdict())
+            self._step_sizes.start()  # the ranks exchange them during the forward pass
         with fast_matmul():
             loss, terms = self.summed_loss(batch)
-        self._pending_terms += terms
-        mean, scaled = loss.detach() / max(terms, 1), loss / float16_divisor(self)
+        self._step_sizes.finish()
+        self.pending_terms += terms
         if terms:
-            log_loss(self, mean)
-        return scaled - scaled.detach() + mean  # the gradient of the sum, and for Lightning's tools the mean's value
+            log_loss(self, loss.detach() / terms)
+        return loss / (self.normalizer(batch, terms) or 1)
 
     def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
         """Return a training batch's loss as a sum, and the number of its terms."""
@@ -132,14 +138,21 @@ class Task(Part, LightningModule, ABC):
         self.log_dict(step.logs, batch_size=1)
         return loss, terms
 
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        """Turn Lightning's mean over ranks and batches into the mean over all their terms, and set the rate."""
-        self.meeting.finish()
-        terms, self._pending_terms = int(sum(self.meeting.heard("terms", alone=self._pending_terms))), 0
-        self.tokens_seen += terms
-        batches = self.trainer.world_size * self.trainer.accumulate_grad_batches
-        torch._foreach_mul_(gradients_of(self), float16_divisor(self) * batches / max(terms, 1))
-        self._set_learning_rate(optimizer)
+    def normalizer(self, batch: Batch, terms: int) -> float:
+        """Return what to divide a batch's summed loss by, so that each term of the step weighs the same on all ranks.
+
+        Tokens and examples are known for the whole step. Any other count is averaged over the ranks, batch by batch.
+        """
+        own: list[float] = [terms, terms != batch.tokens, terms != len(batch.rows)]
+        total, not_tokens, not_examples = sums_over_ranks(own)
+        if batch.step_size and not (not_tokens and not_examples):
+            return self.mean_batch_size(batch.step_size, "examples" if not_tokens else "tokens")
+        return total / self.trainer.world_size
+
+    def mean_batch_size(self, own: StepSize, unit: str) -> float:
+        """Return the step's `tokens` or `examples` over its number of batches, whose gradients Lightning averages."""
+        total = sum(self._step_sizes.heard(unit, alone=getattr(own, unit)))
+        return total / (self.trainer.world_size * self.trainer.accumulate_grad_batches)
 
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
@@ -150,20 +163,13 @@ class Task(Part, LightningModule, ABC):
 
     # The optimizer and its learning rate
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def configure_optimizers(self) -> Any:
+        """Return `optimizer`, with `schedule` as its scheduler. A subclass that returns its own sets the rates."""
         require(any(each.requires_grad for each in self.parameters()), "All the weights are frozen: nothing can learn.")
         # A fused optimizer takes over the unscaling of float16 gradients, so they could not be clipped.
-        return self.optimizer.build(self, self.network, fused=scaler_of(self) is None)
-
-    def _set_learning_rate(self, optimizer: torch.optim.Optimizer) -> None:
-        """Follow the schedule. It is no torch scheduler, since those cannot follow a budget in time."""
-        if self.trainer.lr_scheduler_configs:  # that of `Tuner.lr_find`, or a subclass's own
-            return
-        progress = budget_of(self.trainer).progress(self.trainer)
-        rate = self._batch_rate * self.optimizer.lr * self.schedule.factor(progress, self.global_step + 1)
-        for group in optimizer.param_groups:
-            group["lr"] = rate * group.get("lr_scale", 1)
-        log_number(self, "lr", rate)
+        optimizer = self.optimizer.build(self, self.network, fused=scaler_of(self) is None)
+        scheduler = {"scheduler": BudgetScheduler(optimizer, self), "interval": "step"}
+        return {"optimizer": optimizer, "lr_scheduler": scheduler}
 
     @property
     def lr(self) -> float:
@@ -183,7 +189,10 @@ class Task(Part, LightningModule, ABC):
 
     def start_step(self, batch: Batch, state: State = None) -> Step:
         """Make the forward pass of a training batch."""
-        run = functools.partial(self.training_pass, batch, state)
+
+        def run(full_dropout: bool = True) -> Output:
+            return self.training_pass(batch, state, full_dropout)
+
         return Step.of(self, batch, run, self._epochs_done)
 
     def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
@@ -198,15 +207,17 @@ class Task(Part, LightningModule, ABC):
         """Return the summed loss of `step.output` and the number of its terms, given each target's weight (B, T)."""
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
-        self.meeting.tell(terms=self._pending_terms)
-        if in_last_batch_of_step(self.trainer):
-            self.meeting.start()
         with fast_matmul():
             super().backward(loss, *args, **kwargs)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
         self.embeddings.limit_norms()
+
+    def record_step(self) -> None:
+        """Count the step whose gradient is now complete."""
+        self.tokens_seen += int(sum(self.meeting.heard("terms", alone=self.pending_terms)))
+        self.pending_terms = 0
 
     @property
     def wants_fixed_shapes(self) -> bool:
@@ -274,13 +285,17 @@ class Task(Part, LightningModule, ABC):
 
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:
-        """Lightning sets this before it calls any hook."""
+        """Lightning sets this before it calls any hook, so no override of a hook can keep our callbacks away."""
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if isinstance(trainer, Trainer):
             lift_epoch_defaults(trainer)
+            if trainer.state.status == "running" and trainer.lightning_module is self:
+                add_callbacks(self)
 
-    def configure_callbacks(self) -> list[Callback]:
-        return callbacks_for(self)
+    def run_if_overridden(self, hook: str, *arguments: Any) -> None:
+        """Run our own version of a Lightning hook that a subclass has replaced, perhaps without calling `super()`."""
+        if getattr(type(self), hook) is not getattr(Task, hook):
+            getattr(Task, hook)(self, *arguments)
 
     def configure_model(self) -> None:
         """Meet the training data. A task that has tokenizers keeps them, and the DataModule uses those."""
@@ -311,16 +326,17 @@ class Task(Part, LightningModule, ABC):
         for add_on in self.add_ons:
             add_on.start_run(self)
 
-    def on_fit_start(self) -> None:
-        self.train()  # Lightning would go on in whatever mode it finds
-        self._pending_terms, self.meeting = 0, Meeting()
-        for logger in self.trainer.loggers:
-            logger.log_hyperparams(self.describe())
+    def check_stage(self, stage: str) -> None:
+        """Refuse data that cannot be used in `stage`, before any work is done."""
 
-    def on_train_end(self) -> None:
-        self.provenance["steps"] = self.global_step
+    def start_training(self) -> None:
+        """Act before the first step, when any checkpoint has been loaded."""
+        self.pending_terms = 0
+        self._step_sizes = Meeting()
 
-    def on_train_epoch_start(self) -> None:
+    def start_epoch(self) -> None:
+        """Act before an epoch's first batch is drawn."""
+        self._epochs_done = self.current_epoch
         for add_on in self.add_ons:
             add_on.start_epoch(self)
 
@@ -361,24 +377,19 @@ class Task(Part, LightningModule, ABC):
         """Return a few outputs by which to follow training. They leave the random state alone."""
         return []
 
-    def on_validation_epoch_start(self) -> None:
-        self.start_evaluation()
-
     def validation_step(self, batch: Batch, batch_index: int) -> None:
+        if batch_index == 0:
+            self.start_evaluation()
+            self._is_evaluating = True
         self.evaluate(batch)
 
-    def on_validation_epoch_end(self) -> None:
-        scores = self._log_evaluation("val", "valid")
-        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
-            self.schedule.observe(scores["loss"])
-            self.provenance |= of_validation(self, scores)
+    test_step = validation_step
 
-    on_test_epoch_start, test_step = on_validation_epoch_start, validation_step
-
-    def on_test_epoch_end(self) -> None:
-        self._log_evaluation("test", "test")
-
-    def _log_evaluation(self, prefix: str, split: str) -> dict[str, float]:
+    def log_evaluation(self, prefix: str, split: str) -> None:
+        """Log the scores of the pass that has ended, unless a subclass has replaced its steps."""
+        if not self._is_evaluating:
+            return
+        self._is_evaluating = False
         scores = self.finish_evaluation()
         for add_on in self.add_ons:
             scores |= add_on.evaluate(self, split)
@@ -386,7 +397,9 @@ class Task(Part, LightningModule, ABC):
             shown = f"{prefix}_{name}" == self.monitor
             # Every rank holds the same value; "max" only tells Lightning that it needs no averaging.
             self.log(f"{prefix}_{name}", float(value), prog_bar=shown, sync_dist=True, reduce_fx="max")
-        return scores
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            self.schedule.observe(scores["loss"])
+            self.provenance |= of_validation(self, scores)
 
     def predict_step(self, batch: Batch, batch_index: int) -> Sequence[Any]:
         return self.predict_lines([example.text for example in batch.examples])
@@ -399,6 +412,21 @@ class Task(Part, LightningModule, ABC):
             given = [each for each in self.add_ons if each not in self._own_add_ons]
             description["init_args"]["add_ons"] = [each.describe() for each in given]
         return description
+
+    @property
+    def hparams(self) -> Any:
+        """The settings as plain values, unless a subclass has chosen them with `save_hyperparameters`."""
+        hparams = super().hparams
+        if not has_saved_hyperparameters(self):
+            hparams.update(self.describe()["init_args"])
+        return hparams
+
+    def run_state(self) -> dict[str, Any]:
+        """Return what else a resumed run needs, as tensors and plain values. All ranks call this together."""
+        return {}
+
+    def load_run_state(self, state: dict[str, Any]) -> None:
+        """Take up what `run_state` returned."""
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not self.is_finite():

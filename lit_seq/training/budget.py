@@ -60,6 +60,11 @@ class Budget(Callback):
         """The time spent training and validating, over all the run's starts."""
         return self._earlier_seconds + (0.0 if self._started is None else time.monotonic() - self._started)
 
+    @property
+    def is_running(self) -> bool:
+        """Whether training has started and not yet ended."""
+        return self._started is not None
+
     def agreed_seconds(self, trainer: Trainer) -> float:
         """Return `seconds` as all ranks know them, for decisions that they must take alike."""
         task: Any = trainer.lightning_module
@@ -71,7 +76,7 @@ class Budget(Callback):
         return self._settled
 
     def progress(self, trainer: Trainer) -> float:
-        """Return the share of the budget spent halfway through this step, so that no step has a rate of 0."""
+        """Return the share of the budget spent halfway through the coming step, so that no step has a rate of 0."""
         return min(self._measure(trainer, halfway=True), 1.0)
 
     def state_dict(self) -> dict[str, Any]:
@@ -152,16 +157,15 @@ class Budget(Callback):
             self.on_train_end(trainer, task)
 
     def _measure(self, trainer: Trainer, halfway: bool = False) -> float:
-        """Return the share of the budget spent after the latest step, or `halfway` through the one being taken."""
+        """Return the share of the budget spent after the latest step, or `halfway` through the next."""
         shares = [0.0]
         if trainer.max_steps > 0:
             shares.append((trainer.global_step + 0.5 * halfway) / trainer.max_steps)
         if trainer.max_epochs and trainer.max_epochs > 0:
-            batches = lightning.batches_begun(trainer)
-            steps, per_epoch = (
-                math.ceil(n / trainer.accumulate_grad_batches) for n in (batches, trainer.num_training_batches)
-            )
-            shares.append((trainer.current_epoch + (steps - 0.5 * halfway) / per_epoch) / trainer.max_epochs)
+            batches = lightning.batches_done(trainer)
+            per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+            steps = per_epoch if batches == trainer.num_training_batches else batches // trainer.accumulate_grad_batches
+            shares.append((trainer.current_epoch + (steps + 0.5 * halfway) / per_epoch) / trainer.max_epochs)
         if self._allowed:
             shares.append(self.agreed_seconds(trainer) / self._allowed)
         return max(shares)

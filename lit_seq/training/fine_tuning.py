@@ -11,6 +11,7 @@ from lightning.pytorch import Callback, Trainer
 from lit_seq.messages import say
 from lit_seq.optim.schedules import Linear
 from lit_seq.part import build
+from lit_seq.training.learning_rate import scheduler_of
 
 if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
@@ -59,10 +60,10 @@ class FineTuning(Callback):
             inherit(task, rate=False, schedule=False)
 
     def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
-        is_new_run = trainer.ckpt_path is None and trainer.global_step == 0 and not trainer.lr_scheduler_configs
+        is_new_run = trainer.ckpt_path is None and trainer.global_step == 0 and scheduler_of(trainer)
         if is_new_run and (task.optimizer.inherited or task.schedule.inherited):
             start_fine_tuning(task)
 
     def on_train_end(self, trainer: Trainer, task: "Task") -> None:
-        if not trainer.lr_scheduler_configs:  # `Tuner.lr_find` puts the weights back
+        if scheduler_of(trainer):  # unlike under `Tuner.lr_find`, which puts the weights back
             inherit(task, schedule=task.fine_tuning_lr is None)

@@ -1,9 +1,9 @@
 """The gradient's norm, layer by layer."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from lightning.pytorch import Callback
+from lightning.pytorch import Callback, Trainer
 from torch import nn
 
 if TYPE_CHECKING:
@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 class GradientNorms(Callback):
     """Logs each layer's gradient norm before clipping, as `gradient_norm/NAME`."""
 
-    def log_norms(self, task: "Task") -> None:
-        """The task calls this. Lightning's own hook comes before the gradient is divided by the step's tokens."""
+    def on_before_optimizer_step(self, trainer: Trainer, task: "Task", optimizer: Any) -> None:
         layers = defaultdict(list)
         for name, parameter in task.named_parameters():
             if parameter.grad is not None:

@@ -25,6 +25,11 @@ def attached_trainer(module: LightningModule) -> Trainer | None:
     return module._trainer
 
 
+def has_saved_hyperparameters(module: LightningModule) -> bool:
+    """Whether a module has called `save_hyperparameters`."""
+    return hasattr(module, "_hparams_name")
+
+
 def on_signal(trainer: Trainer, handler: Callable[..., None]) -> None:
     """Have Lightning install `handler` for SIGTERM. It does so well before training, and restores the old one after."""
     trainer._signal_connector._sigterm_notifier_fn = handler  # type: ignore[method-assign]
@@ -91,6 +96,11 @@ def validate_after_this_batch(trainer: Trainer, due: bool) -> None:
 def batches_begun(trainer: Trainer) -> int:
     """Return how many of this epoch's training batches have been started."""
     return trainer.fit_loop.epoch_loop.batch_progress.current.ready
+
+
+def batches_done(trainer: Trainer) -> int:
+    """Return how many of this epoch's training batches have been trained on."""
+    return trainer.fit_loop.epoch_loop.batch_progress.current.processed  # type: ignore[attr-defined]
 
 
 def log_at_global_step(trainer: Trainer) -> None:

@@ -90,6 +90,9 @@ class ExactResume(Callback):
         self._layout = _layout(trainer, task)
         _require_alike({"tokenizers": task.bound.fingerprint, "plan": self._layout})
 
+    def on_train_epoch_start(self, trainer: Trainer, task: "Task") -> None:
+        seed_device(seed_from(self._seed, "epoch", trainer.current_epoch), task.device)  # for `AddOn.start_epoch`
+
     def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
         lightning.log_at_global_step(trainer)
         slot = batch_idx % trainer.accumulate_grad_batches * trainer.world_size + trainer.global_rank

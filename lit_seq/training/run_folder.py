@@ -200,6 +200,10 @@ class RunFolder(Checkpoint):
             return
         self._record(trainer, task, validated=True)
         self._validated = True
+        require(
+            self.monitor in trainer.callback_metrics,
+            f"Validation did not log {self.monitor}, which picks best.ckpt. Call super() in your validation_step.",
+        )
         step, score = trainer.global_step, float(trainer.callback_metrics[str(self.monitor)])
         if math.isnan(score):
             return

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import BatchSizeFinder, EarlyStopping, ModelCheckpoint
+from lightning.pytorch.callbacks import BatchSizeFinder
 from lightning.pytorch.strategies import (
     DeepSpeedStrategy,
     FSDPStrategy,
@@ -43,11 +43,9 @@ def check_trainer(trainer: Trainer, scores: Sequence[str]) -> None:
         not isinstance(interval, int) or trainer.check_val_every_n_epoch in (1, None),
         "Give either val_check_interval as a number of batches, or check_val_every_n_epoch.",
     )
-    for watcher in (
-        each for kind in (RunFolder, EarlyStopping, ModelCheckpoint) for each in callbacks_of(trainer, kind)
-    ):
-        if (monitor := getattr(watcher, "monitor", None)) and monitor.startswith("val_"):
-            require_choice("monitor", monitor, *(f"val_{name}" for name in scores))
+    for folder in callbacks_of(trainer, RunFolder):  # Lightning's own callbacks may watch anything that is logged
+        if folder.monitor:
+            require_choice("monitor", folder.monitor, *(f"val_{name}" for name in scores))
 
 
 def check_strategy(strategy: Strategy | str) -> None:

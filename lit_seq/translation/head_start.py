@@ -20,15 +20,27 @@ _NEIGHBOURS_SHARE = 0.8  # of a target vector; the rest is random, and tells lik
 _FASTEST_ROTATIONS, _SHARPNESS = 4, 5.0  # these give the previous position about three nats over its neighbours
 
 
-def can_take_head_start(network: Transformer, embeddings: Embeddings) -> bool:
-    """Whether the network has the usual norms, and no one has chosen the first weights."""
+def head_start_obstacle(network: Transformer, embeddings: Embeddings) -> str | None:
+    """Return why these layers cannot take the head start, or None if they can."""
     norms = network.shape.norms
-    return (
-        network.is_as_torch_made_it()
-        and (norms.before, norms.after, norms.end) == ("learned", "absent", "learned")
-        and type(embeddings) is Embeddings
-        and not (embeddings.vectors or embeddings.target_vectors)
-    )
+    if (norms.before, norms.after, norms.end) != ("learned", "absent", "learned"):
+        return "it needs the usual norms"
+    if not embeddings.is_plain_table or embeddings.vectors or embeddings.target_vectors:
+        return "the embeddings are composed, or come from a file"
+    if not _has_usual_weights(network):
+        return "a block lacks the usual layers"
+    if not network.has_default_weights():
+        return "the network's own were chosen, replaced or frozen"
+    return None
+
+
+def _has_usual_weights(network: Transformer) -> bool:
+    """Whether a subclass's own blocks still have the weights that are set here."""
+    needed = ["encoder.blocks.0.before.0.bias"]
+    needed += [f"encoder.blocks.0.attention.{name}.weight" for name in ("query_key_value", "output")]
+    for number in range(len(network.decoder.blocks)):
+        needed += [f"decoder.blocks.{number}.cross.{name}.weight" for name in ("query", "key_value", "output")]
+    return dict(network.named_parameters()).keys() >= set(needed)
 
 
 @torch.no_grad()

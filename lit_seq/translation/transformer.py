@@ -6,6 +6,7 @@ from torch import Tensor
 from lit_seq.errors import require_not_negative, require_positive
 from lit_seq.kernels.attention import select_with_room
 from lit_seq.kernels.packing import Packing
+from lit_seq.layers.attention import CrossAttention, SelfAttention
 from lit_seq.layers.block import Block, Shape
 from lit_seq.layers.feed_forward import Activation
 from lit_seq.layers.initialization import Init, initialize
@@ -37,6 +38,8 @@ class Transformer(EncoderDecoder):
         init: How the matrices start.
     """
 
+    runs_in_bfloat16 = True
+
     def __init__(
         self,
         dim: int = 128,
@@ -60,19 +63,35 @@ class Transformer(EncoderDecoder):
         dropouts = (dropout, embedding_dropout, attention_dropout, feed_forward_dropout)
         self.shape = shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
         self.dim, self.dropout_warmup = dim, dropout_warmup
-        self.encoder = Stack(shape, positions, [Block(shape, causal=False, cross=False) for _ in range(encoder_layers)])
-        self.decoder = Stack(shape, positions, [Block(shape, causal=True, cross=True) for _ in range(decoder_layers)])
+        encoder_blocks = [self.make_block(causal=False, cross=False) for _ in range(encoder_layers)]
+        self.encoder = Stack(shape, positions, encoder_blocks)
+        decoder_blocks = [self.make_block(causal=True, cross=True) for _ in range(decoder_layers)]
+        self.decoder = Stack(shape, positions, decoder_blocks)
         initialize(self, init)
         self._first_norms = self._norms() if init == "torch" else None
 
-    def _norms(self) -> list[float]:
-        return [weight.detach().cpu().double().norm().item() for weight in self.parameters()]
+    def make_block(self, causal: bool, cross: bool) -> Block:
+        """Return a layer of the encoder, or with `causal` and `cross` one of the decoder. Override it for your own."""
+        return Block(self.shape, self.make_attention(causal), self.make_cross_attention() if cross else None)
 
-    def is_as_torch_made_it(self) -> bool:
-        """Whether no `init` was chosen, and no weight has been set, added or frozen since."""
-        first, now = self._first_norms, self._norms()
-        is_same = first is not None and len(first) == len(now) and np.allclose(first, now)
-        return is_same and all(weight.requires_grad for weight in self.parameters())
+    def make_attention(self, causal: bool) -> SelfAttention:
+        """Return a block's self-attention. Override it for your own."""
+        return SelfAttention(self.dim, self.shape.heads, self.shape.attention_dropout, causal)
+
+    def make_cross_attention(self) -> CrossAttention:
+        """Return a decoder block's attention to the source. Override it for your own."""
+        return CrossAttention(self.dim, self.shape.heads, self.shape.attention_dropout)
+
+    def _norms(self) -> dict[str, float]:
+        weights = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
+        return {name: weight.detach().cpu().double().norm().item() for name, weight in weights.items()}
+
+    def has_default_weights(self) -> bool:
+        """Whether no `init` was chosen, and no weight has been set, removed or frozen since. Adding one is fine."""
+        if self._first_norms is None:
+            return False
+        now = self._norms()
+        return all(name in now and np.isclose(norm, now[name]) for name, norm in self._first_norms.items())
 
     def encode(self, x: Tensor, mask: Tensor) -> Memory:
         packing = Packing(x.shape, mask)

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from lit_seq.kernels.beam_cache import BeamCache, BeamPacking, make_room
 from lit_seq.kernels.paths import takes_cpu_path
+from lit_seq.layers.attention import CrossAttention, SelfAttention
+from lit_seq.layers.block import Block
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head
 from lit_seq.layers.stack import Memory
@@ -46,9 +48,17 @@ class TransformerStepper:
 
     @staticmethod
     def suits(network: Any, beams: int) -> bool:
-        """Whether a search of this width is faster here, and the network decodes as ours does."""
-        is_ours = all(getattr(type(network), name) is getattr(Transformer, name) for name in ("encode", "decode"))
-        return is_ours and beams <= _WIDEST
+        """Whether a search of this width is faster here, and gives the same result.
+
+        The cache lays a sentence's hypotheses side by side, so a subclass's own attention would misread positions.
+        """
+        methods: list[tuple[Any, type, str]] = [(network, Transformer, "encode"), (network, Transformer, "decode")]
+        for block in network.decoder.blocks if isinstance(network, Transformer) else ():
+            methods += [(block, Block, "forward")]
+            methods += [(block.attention, SelfAttention, name) for name in ("forward", "project", "attend")]
+            methods += [(block.cross, CrossAttention, name) for name in ("forward", "attend")]
+        is_usual = all(getattr(type(layer), name, None) is getattr(base, name) for layer, base, name in methods)
+        return is_usual and beams <= _WIDEST
 
     def step(self, tokens: Tensor, rows: Tensor | None = None) -> Tensor:
         rows = torch.arange(len(tokens), device=tokens.device) if rows is None else rows

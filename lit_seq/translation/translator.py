@@ -37,7 +37,7 @@ from lit_seq.translation.attention import Attention, attention_to_source
 from lit_seq.translation.back_translation import with_generated_sources
 from lit_seq.translation.ensemble import Ensemble
 from lit_seq.translation.evaluation import SCORES, Evaluation, can_bleu_move, own_scores
-from lit_seq.translation.head_start import can_take_head_start, give_head_start
+from lit_seq.translation.head_start import give_head_start, head_start_obstacle
 from lit_seq.translation.languages import towards
 from lit_seq.translation.swapped import warn_if_swapped
 from lit_seq.translation.teaching import augmenter_for, with_habits
@@ -109,10 +109,13 @@ class Translator(NextTokenTask):
 
     def start_weights(self) -> None:
         super().start_weights()
-        network = self.network
-        if self.head_start and type(network) is Transformer and can_take_head_start(network, self.embeddings):
-            tags = len(source) - source.generated if isinstance(source := self.bound.source, Tagged) else 0
-            give_head_start(network, self.embeddings, self.data.train_stores, self.data.selection.rows, tags)
+        if not (self.head_start and isinstance(self.network, Transformer)):
+            return
+        if obstacle := head_start_obstacle(self.network, self.embeddings):
+            say(f"Weights     start without the head start, since {obstacle}")
+            return
+        tags = len(source) - source.generated if isinstance(source := self.bound.source, Tagged) else 0
+        give_head_start(self.network, self.embeddings, self.data.train_stores, self.data.selection.rows, tags)
 
     def start_run(self) -> None:
         super().start_run()
@@ -121,7 +124,8 @@ class Translator(NextTokenTask):
         if self.trainer.global_step == 0:
             self.bind(with_habits(self.bound, self.data))
 
-    def on_train_start(self) -> None:
+    def start_training(self) -> None:
+        super().start_training()
         if self.fine_tuning_lr and self.trainer.global_step == 0:
             warn_if_swapped(self)
 
@@ -239,7 +243,7 @@ class Translator(NextTokenTask):
             for (source, reference, *_), each in zip(chosen, found, strict=True)
         ]
 
-    def setup(self, stage: str) -> None:
+    def check_stage(self, stage: str) -> None:
         if (split := {"fit": "valid", "validate": "valid", "test": "test"}.get(stage)) and self.data.has(split):
             self.data.refuse_long_pairs(split, self.network.most_tokens or MAX_SCORED_TOKENS)
 
@@ -277,8 +281,9 @@ class Translator(NextTokenTask):
         super().evaluate(batch)
         self._evaluation.add(batch.examples)
 
-    def on_validation_batch_end(self, outputs: Any, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> None:
-        if batch_idx + 1 == sum(self.trainer.num_val_batches):  # a callback may be about to take its average away
+    def validation_step(self, batch: Batch, batch_index: int) -> None:
+        super().validation_step(batch, batch_index)
+        if batch_index + 1 == sum(self.trainer.num_val_batches):  # a callback may be about to take its average away
             self._evaluation.translate_waiting()
 
     def finish_evaluation(self) -> dict[str, float]:

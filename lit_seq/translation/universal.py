@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lit_seq.errors import require_kind, require_not_negative, require_positive
 from lit_seq.kernels.packing import Packing
-from lit_seq.layers.attention import KeysValues
+from lit_seq.layers.attention import CrossAttention, KeysValues, SelfAttention
 from lit_seq.layers.block import Block, Shape
 from lit_seq.layers.feed_forward import Activation
 from lit_seq.layers.initialization import Init, initialize
@@ -40,7 +40,9 @@ class _Loop(nn.Module):
         super().__init__()
         self.steps, self.halting = steps, halting
         self.start, self.dropout = make_norm(shape.norms.start, shape.dim), shape.input_dropout()
-        self.block = Block(shape, causal=decoder, cross=decoder)
+        attention = SelfAttention(shape.dim, shape.heads, shape.attention_dropout, causal=decoder)
+        cross = CrossAttention(shape.dim, shape.heads, shape.attention_dropout) if decoder else None
+        self.block = Block(shape, attention, cross)
         self.end = make_norm(shape.norms.end, shape.dim)
         if halting is not None:
             self.halting_weight, self.halting_bias = nn.Parameter(torch.zeros(shape.dim)), nn.Parameter(torch.ones(()))
@@ -94,6 +96,7 @@ class UniversalTransformer(EncoderDecoder):
     """
 
     _fixed = ("dim", "halting")
+    runs_in_bfloat16 = True
 
     def __init__(
         self,

@@ -79,7 +79,7 @@ def test_each_rank_reads_contiguous_columns_of_its_own():
     data = toys.text_data(train=[" ".join(words)], bptt=4)
     seen = _watch(2, toys.language_model(), data, max_epochs=1, accumulate_grad_batches=2)
     columns = [
-        torch.cat([batch.inputs for batch in each.trained[0] if batch.lane == lane], 1).tolist()
+        torch.cat([batch.inputs for batch in each.trained[0] if batch.stream == lane], 1).tolist()
         for each, lane in itertools.product(seen, (0, 1))
     ]
     (ids,) = data.tokenizers[0].encode([" ".join(words)])
@@ -107,7 +107,7 @@ def test_the_runs_seed_decides_the_order_of_the_examples():
     assert order(1) == order(1) != order(2)
 
 
-def test_a_step_has_one_collective_beside_the_gradients_and_does_not_wait_for_it(tmp_path):
+def test_a_step_has_two_collectives_beside_the_gradients_and_both_are_asynchronous(tmp_path):
     def run():
         calls = []
 
@@ -126,7 +126,7 @@ def test_a_step_has_one_collective_beside_the_gradients_and_does_not_wait_for_it
         trainer.fit(toys.translator(), toys.pair_data(300))
         return calls
 
-    assert harness.on_ranks(2, run) == [[("all_reduce", True)] * 2] * 2
+    assert harness.on_ranks(2, run) == [[("all_reduce", True)] * 4] * 2
 
 
 def test_ranks_whose_clocks_differ_end_a_time_budget_together_and_validate(tmp_path):

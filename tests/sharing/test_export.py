@@ -117,7 +117,7 @@ def test_a_gpu_that_lacks_its_libraries_gives_way_to_the_cpu_unless_it_was_asked
 
     real = ctranslate2.Translator
 
-    def translator(folder, device, **options):
+    def translator(folder, device="cpu", **options):
         return WithoutCublas() if device == "cuda" else real(folder, device, **options)
 
     monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)

@@ -91,8 +91,10 @@ class _Rates(Callback):
     def __init__(self):
         self.used, self.of_batches = [], []
 
+    def on_before_optimizer_step(self, trainer, task, optimizer):
+        self.used.append(optimizer.param_groups[0]["lr"])
+
     def on_train_batch_end(self, trainer, task, outputs, batch, index):
-        self.used.append(trainer.optimizers[0].param_groups[0]["lr"])
         self.of_batches.append(batch.rate)
 
 

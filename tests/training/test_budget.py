@@ -2,7 +2,6 @@ import time
 
 import pytest
 from lightning import Callback
-from lightning.pytorch.callbacks import EarlyStopping
 
 import lit_seq
 from lit_seq import UserError
@@ -50,8 +49,9 @@ def test_the_rate_follows_steps_and_epochs_alike_and_falls_with_time(tmp_path, m
     optimizer, schedule = (model := toys.language_model()).optimizer, model.schedule
     expected = [optimizer.lr * schedule.factor((step + 0.5) / 8, step + 1) for step in range(8)]
     assert rates("steps", max_steps=8) == rates("epochs", max_epochs=2) == pytest.approx(expected)
-    expected = [optimizer.lr * schedule.factor(step / 8, step) for step in range(1, 9)]
-    assert rates("time", max_time="00:00:00:08") == pytest.approx(expected)
+    expected = [optimizer.lr * schedule.factor(step / 8, step + 1) for step in range(1, 8)]
+    first, *later = rates("time", max_time="00:00:00:08")
+    assert first > 0 and later == pytest.approx(expected)
 
 
 def test_a_time_budget_counts_the_time_of_earlier_starts(tmp_path, monkeypatch):
@@ -88,7 +88,7 @@ def test_a_run_without_a_budget_makes_the_schedules_passes(monkeypatch):
         ({"limit_train_batches": 0}, "limit_train_batches must be above 0"),
         ({"gradient_clip_val": -1}, "gradient_clip_val must be 0 or more"),
         ({"val_check_interval": 99, "check_val_every_n_epoch": 2}, "either val_check_interval"),
-        ({"callbacks": [EarlyStopping("val_bleu")]}, "monitor must be one of val_loss"),
+        ({"callbacks": [lit_seq.RunFolder("unused", "val_bleu")]}, "monitor must be one of val_loss"),
     ],
 )
 def test_a_trainer_that_cannot_work_is_refused(settings, message):

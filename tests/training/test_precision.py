@@ -45,10 +45,15 @@ def test_a_stock_trainer_is_told_of_a_faster_one(has_bfloat16, caplog):
     assert "precision 32-true; bf16-mixed would be faster here" in caplog.text
 
 
-def test_an_embedder_and_a_users_own_network_stay_in_full_precision(has_bfloat16):
-    class Own(lit_seq.LSTM):
+def test_an_embedder_and_a_new_kind_of_network_stay_in_full_precision_and_a_subclass_does_not(has_bfloat16):
+    class Same(lit_seq.LSTM):
         pass
 
+    class Own(lit_seq.Backbone):
+        def forward(self, x, state):
+            return lit_seq.Output(x)
+
     has_bfloat16(True)
-    for task in (lit_seq.SentenceEmbedder(), lit_seq.LanguageModel(Own(8))):
+    for task in (lit_seq.SentenceEmbedder(), lit_seq.LanguageModel(Own())):
         assert precision.fastest_precision(task, torch.device("cpu")) == "32-true"
+    assert precision.fastest_precision(lit_seq.LanguageModel(Same(8)), torch.device("cpu")) == "bf16-mixed"
