@@ -28,8 +28,9 @@ def seed_from(*values: object) -> int:
 def seed_device(seed: int, device: torch.device) -> None:
     """Seed the host and `device`. `torch.manual_seed` takes a millisecond to look for every other kind."""
     torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        with torch.cuda.device(device):  # `manual_seed` seeds the current GPU, which may be another
-            torch.cuda.manual_seed(seed)
+    if device.type == "cuda" and device.index not in (None, current := torch.cuda.current_device()):
+        torch.cuda.set_device(device)  # `manual_seed` seeds the current GPU alone
+        torch.cuda.manual_seed(seed)
+        torch.cuda.set_device(torch.device("cuda", current))
     elif device.type != "cpu":
         torch.get_device_module(device).manual_seed(seed)
