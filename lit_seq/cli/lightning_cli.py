@@ -119,9 +119,8 @@ class Cli(LightningCLI):
         settings = self.config_init[self._options.command]
         if self._options.command == "fit":  # before Lightning asks for the strategy's package or a GPU
             if self._sources.resume and self._sources.checkpoint:
-                for name, value in stored_ranks(
-                    self._sources.checkpoint, settings.trainer, self._sources.chosen
-                ).items():
+                restored = stored_ranks(self._sources.checkpoint, settings.trainer, self._sources.chosen)
+                for name, value in restored.items():
                     settings.trainer[name] = self.config.fit.trainer[name] = value
             check_strategy(settings.trainer.strategy)
             if settings.trainer.precision is None and not settings.trainer.plugins:

@@ -70,12 +70,8 @@ def stored_ranks(checkpoint: dict[str, Any], trainer: Any, chosen: Collection[st
     restored: dict[str, Any] = {}
     if stored.get("accelerator") == "cpu" and "trainer.accelerator" not in chosen:
         restored["accelerator"] = "cpu"
-    if (
-        "trainer.devices" in chosen
-        or trainer.num_nodes > 1
-        or SLURMEnvironment.detect()
-        or TorchElasticEnvironment.detect()
-    ):
+    has_launcher = trainer.num_nodes > 1 or SLURMEnvironment.detect() or TorchElasticEnvironment.detect()
+    if "trainer.devices" in chosen or has_launcher:
         return restored
     ranks = saved_ranks(checkpoint)
     on_cpu = restored.get("accelerator", trainer.accelerator) == "cpu" or not torch.accelerator.is_available()

@@ -126,7 +126,8 @@ class Task(Part, LightningModule, ABC):
         self.pending_terms += terms
         if terms:
             log_loss(self, loss.detach() / terms)
-        return loss / (self.normalizer(batch, terms) or 1)
+        is_whole_step = self.trainer.world_size == self.trainer.accumulate_grad_batches == 1
+        return loss / ((terms if is_whole_step else self.normalizer(batch, terms)) or 1)
 
     def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
         """Return a training batch's loss as a sum, and the number of its terms."""
