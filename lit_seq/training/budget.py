@@ -167,7 +167,9 @@ class Budget(Callback):
             steps = per_epoch if batches == trainer.num_training_batches else batches // trainer.accumulate_grad_batches
             shares.append((trainer.current_epoch + (steps + 0.5 * halfway) / per_epoch) / trainer.max_epochs)
         if self._allowed:
-            shares.append(self.agreed_seconds(trainer) / self._allowed)
+            seconds = self.agreed_seconds(trainer)
+            step_seconds = seconds / max(trainer.global_step, 1)
+            shares.append((seconds + 0.5 * halfway * step_seconds) / self._allowed)
         return max(shares)
 
 

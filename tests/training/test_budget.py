@@ -49,9 +49,8 @@ def test_the_rate_follows_steps_and_epochs_alike_and_falls_with_time(tmp_path, m
     optimizer, schedule = (model := toys.language_model()).optimizer, model.schedule
     expected = [optimizer.lr * schedule.factor((step + 0.5) / 8, step + 1) for step in range(8)]
     assert rates("steps", max_steps=8) == rates("epochs", max_epochs=2) == pytest.approx(expected)
-    expected = [optimizer.lr * schedule.factor(step / 8, step + 1) for step in range(1, 8)]
     first, *later = rates("time", max_time="00:00:00:08")
-    assert first > 0 and later == pytest.approx(expected)
+    assert first > 0 and later == pytest.approx(expected[1:])
 
 
 def test_a_time_budget_counts_the_time_of_earlier_starts(tmp_path, monkeypatch):
