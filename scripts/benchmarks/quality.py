@@ -51,6 +51,7 @@ _BPTT_5 = (*_SHORT_RUN, "--data.bptt=5", "--data.batch_size=128")
 
 CASES = {
     "multi30k": Case("translation/tiny", _MULTI30K, time_budget(300)),
+    "multi30k-plain": Case("translation/plain", _MULTI30K, time_budget(300)),
     "multi30k-8-minutes": Case("translation/tiny", _MULTI30K, time_budget(480)),
     "universal": Case("translation/universal", _MULTI30K, time_budget(480)),
     "universal-fixed": Case("translation/universal", _MULTI30K, [*time_budget(480), "--model.network.halting=null"]),
