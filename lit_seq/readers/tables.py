@@ -16,6 +16,7 @@ MAX_COLUMNS = 20_000  # more than a spreadsheet can hold
 
 _Row = TypeVar("_Row")
 _SEP_LINE = re.compile(r'"?sep=([^"])"?')  # how a file tells Excel its delimiter
+_MARKDOWN_FENCE = re.compile(r"```\w*")  # around a table that was copied from a chat or a page
 _QUOTED_CELL = re.compile(r'(?m)(^|[,;] *)"([^"]++|"")*+"(?=[,;]|$)')
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
@@ -46,7 +47,8 @@ def read_rows(file: str | Path, encoding: str | None = None, verbatim: bool = Fa
     for line, cells in rows:
         if len(cells) > MAX_COLUMNS:
             raise UserError(f"{file}, line {line}: over the limit of {MAX_COLUMNS:,} columns. Put one pair on a line.")
-        if any(texts := [unwrap(cell) for cell in cells]):
+        texts = [unwrap(cell) for cell in cells]
+        if any(texts) and not (len(texts) == 1 and _MARKDOWN_FENCE.fullmatch(texts[0])):
             yield line, cells if verbatim else texts
 
 

@@ -146,3 +146,11 @@ def test_numbered_columns_are_references_and_a_missing_cell_is_empty(save):
 def test_ambiguous_tables_are_refused_with_the_cause(save, text, sides, cause):
     with pytest.raises(UserError, match=cause):
         pairs_of(save(text), *sides)
+
+
+def test_a_markdown_fence_around_a_table_is_no_row(pairs):
+    assert pairs("```csv\nde,en\nHund,dog\nKatze,cat\nMaus,mouse\n```\n") == [
+        ("Hund", "dog"),
+        ("Katze", "cat"),
+        ("Maus", "mouse"),
+    ]
