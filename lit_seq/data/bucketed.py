@@ -240,7 +240,10 @@ class BucketedDataModule(TextDataModule):
     def evaluation_batches(self, name: str, layout: Layout) -> tuple[int, Callable[[int], Batch]]:
         split = self.split(name)
         lengths = np.maximum(split.stores[0].lengths, split.stores[-1].lengths)
-        plan = BatchPlan(lengths, self.batch_tokens, most_rows=self.batch_size)
+        multiple = (
+            1 if self._task else layout.ranks
+        )  # a plain module expects real rows, and as many batches on each rank
+        plan = BatchPlan(lengths, self.batch_tokens, multiple, self.batch_size)
         batches = plan.batches()[layout.rank :: layout.ranks] or [np.arange(0)]
 
         def make(number: int) -> Batch:

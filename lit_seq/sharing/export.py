@@ -1,5 +1,6 @@
 """Writing a model, or its tokenizers, for other people or other programs."""
 
+import copy
 import os
 import sys
 import tempfile
@@ -53,6 +54,8 @@ def export(
     require(not out.exists() or (out.is_dir() and not any(out.iterdir())), f"{out} is not empty. Choose another --out.")
     spec = None
     if to == "ctranslate2" and not model.bound.architecture:
+        if any(weight.element_size() < 4 for weight in model.parameters()):
+            model = copy.deepcopy(model).float()
         require_same_scores(model, spec_of(model))
         spec = spec_of(model)  # saving has used the first one up
     vocabulary = shared_vocabulary(model)

@@ -1,6 +1,5 @@
 """Comparing an export with its model, since CTranslate2 knows nothing of a fork's or a subclass's own layers."""
 
-import copy
 import tempfile
 from typing import Any
 
@@ -10,7 +9,6 @@ from lit_seq.batch import Batch
 from lit_seq.errors import require
 from lit_seq.networks.interfaces import EncoderDecoder
 from lit_seq.networks.modes import inference
-from lit_seq.seeds import own_randomness
 from lit_seq.special_ids import EOS, UNK
 from lit_seq.translation.exported import distinct_tokens, import_ctranslate2
 
@@ -19,7 +17,7 @@ _LONGEST = 256
 
 
 def require_same_scores(model: Any, spec: Any) -> None:
-    """Refuse a `spec` in float32 that scores a short and a long line of random tokens otherwise than `model` does."""
+    """Refuse a `spec` that scores a short and a long line of random tokens otherwise than `model`, in float32, does."""
     vocabulary = model.bound
     longest = min(vocabulary.longest, _LONGEST, getattr(model.network, "context", _LONGEST) - 1)
     random = np.random.default_rng(0)
@@ -28,12 +26,8 @@ def require_same_scores(model: Any, spec: Any) -> None:
         for side in (vocabulary.source, vocabulary.target)
     )
     translates = isinstance(model.network, EncoderDecoder)
-    exact = model
-    if model.dtype.itemsize < 4:
-        with own_randomness():
-            exact = copy.deepcopy(model).float()
-    with inference(exact):
-        lines = exact.line_log_probs(Batch.of(targets, sources if translates else None).to(exact.device))
+    with inference(model):
+        lines = model.line_log_probs(Batch.of(targets, sources if translates else None).to(model.device))
     ours = np.concatenate([line.cpu().numpy() for line in lines])
 
     source_tokens, target_tokens = map(distinct_tokens, (vocabulary.source, vocabulary.target))

@@ -8,6 +8,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from lit_seq.data.summary import summarize
 from lit_seq.messages import say
 from lit_seq.ranks import Meeting
+from lit_seq.tasks.restoring import restore_task, save_task
 from lit_seq.training.budget import Budget
 from lit_seq.training.fine_tuning import FineTuning
 from lit_seq.training.interruptions import Interruptions
@@ -49,7 +50,9 @@ class TaskHooks(Callback):
 
     def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
         task.check_stage(stage)
-        task.run_if_overridden("configure_model")
+        if stage == "fit" and task.overrides("configure_model"):
+            task.configure_model()  # which Lightning requires to be idempotent
+            task.prepare_run()
 
     def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
         task.train()  # Lightning would go on in whatever mode it finds
@@ -85,10 +88,11 @@ class TaskHooks(Callback):
     # Lightning calls only the module's hooks for a checkpoint of weights alone, so those stay in the task.
 
     def on_save_checkpoint(self, trainer: Trainer, task: "Task", checkpoint: dict[str, Any]) -> None:
-        task.run_if_overridden("on_save_checkpoint", checkpoint)
+        if task.overrides("on_save_checkpoint"):
+            save_task(task, checkpoint)
 
     def on_load_checkpoint(self, trainer: Trainer, task: "Task", checkpoint: dict[str, Any]) -> None:
-        task.run_if_overridden("on_load_checkpoint", checkpoint)
+        restore_task(task, checkpoint)  # unless the task's hook has
 
 
 def add_callbacks(task: "Task") -> None:

@@ -12,6 +12,7 @@ from lit_seq.errors import require
 from lit_seq.messages import say
 from lit_seq.part import Description, build, differences, list_changes, plain
 from lit_seq.tasks.checkpoint import FORMAT, SECTION, check_format, refusing_damage
+from lit_seq.tasks.gradients import diverged
 from lit_seq.tasks.provenance import of_checkpoint
 from lit_seq.tasks.size_limit import no_larger_than
 from lit_seq.training.fine_tuning import resume_fine_tuning
@@ -34,6 +35,8 @@ _FREE_ON_RESUME = re.compile(
 
 def save_task(task: "Task", checkpoint: dict[str, Any]) -> None:
     """Add our section to Lightning's checkpoint."""
+    if not task.is_finite():
+        raise diverged(task, task.global_step)
     model = task.describe()
     checkpoint.setdefault(SECTION, {}).update(
         format=FORMAT,
@@ -60,8 +63,11 @@ def _optimization(task: "Task") -> dict[str, Description]:
 
 
 def restore_task(task: "Task", checkpoint: dict[str, Any]) -> None:
-    """Check that a checkpoint fits the task, and in `fit`, take up its run."""
+    """Check that a checkpoint fits the task, and in `fit`, take up its run. A second call does nothing."""
     check_format(checkpoint)
+    if checkpoint[SECTION].get("is_restored"):
+        return
+    checkpoint[SECTION]["is_restored"] = True
     if task.trainer.state.fn != "fit":
         _refuse_other_shape(checkpoint, task.describe())
         checkpoint.pop("callbacks", None)  # Lightning would ask for all the callbacks of the run

@@ -27,7 +27,7 @@ from lit_seq.seeds import own_randomness
 from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.tasks.add_on import AddOn, AddOns, Step
 from lit_seq.tasks.callbacks import add_callbacks
-from lit_seq.tasks.gradients import clip_gradient, diverged, scaler_of
+from lit_seq.tasks.gradients import clip_gradient, scaler_of
 from lit_seq.tasks.provenance import Provenance, of_training, of_validation
 from lit_seq.tasks.restoring import described_in, restore_task, save_task, take_weights
 from lit_seq.tokenization.vocabulary import Vocabulary
@@ -105,7 +105,7 @@ class Task(Part, LightningModule, ABC):
         self._step_sizes = Meeting()
         self._epochs_done = 0.0
         self._started_as: Description | None = None  # a callback may change settings in the course of a run
-        self._is_evaluating = False
+        self._is_evaluating = self._is_configured = False
         self._launcher_patch = launcher_patch()
         self._own_add_ons = [each for each in add_ons if each not in self._arguments.get("add_ons", ())]
         for add_on in self.add_ons:
@@ -291,17 +291,21 @@ class Task(Part, LightningModule, ABC):
         if isinstance(trainer, Trainer):
             lift_epoch_defaults(trainer)
             if trainer.state.status == "running" and trainer.lightning_module is self:
+                self._is_configured = False
                 add_callbacks(self)
 
-    def run_if_overridden(self, hook: str, *arguments: Any) -> None:
-        """Run our own version of a Lightning hook that a subclass has replaced, perhaps without calling `super()`."""
-        if getattr(type(self), hook) is not getattr(Task, hook):
-            getattr(Task, hook)(self, *arguments)
+    def overrides(self, hook: str) -> bool:
+        """Whether a subclass has replaced one of Lightning's hooks, and so perhaps does not call ours."""
+        return getattr(type(self), hook) is not getattr(Task, hook)
 
     def configure_model(self) -> None:
+        self.prepare_run()
+
+    def prepare_run(self) -> None:
         """Meet the training data. A task that has tokenizers keeps them, and the DataModule uses those."""
-        if attached_trainer(self) is None or self.trainer.state.fn != "fit":
+        if attached_trainer(self) is None or self.trainer.state.fn != "fit" or self._is_configured:
             return
+        self._is_configured = True  # Lightning may call this several times in a run
         found, self._started_as = self.data.vocabulary, self.describe()
         new, known = self.vocabulary is None, self.vocabulary or found
         self.bind(
@@ -430,8 +434,6 @@ class Task(Part, LightningModule, ABC):
         """Take up what `run_state` returned."""
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if not self.is_finite():
-            raise diverged(self, self.global_step)
         save_task(self, checkpoint)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -1,3 +1,5 @@
+import copy
+
 import ctranslate2
 import pytest
 import sentencepiece
@@ -127,3 +129,9 @@ def test_a_gpu_that_lacks_its_libraries_gives_way_to_the_cpu_unless_it_was_asked
     assert "takes the CPU" in capsys.readouterr().err
     with pytest.raises(lit_seq.UserError, match=r"libcublas.*--device cpu"):
         lit_seq.load(folder, "cuda")
+
+
+def test_a_model_in_bfloat16_is_exported_and_stays_as_it_is(copy_model, tmp_path):
+    model = copy.deepcopy(copy_model).bfloat16()
+    assert lit_seq.load(lit_seq.export(model, tmp_path)).translate(["ant bee"]) == ["ANT BEE"]
+    assert model.head.bias.element_size() == 2

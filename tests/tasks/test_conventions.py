@@ -122,6 +122,34 @@ def test_overriding_every_empty_hook_without_super_changes_no_run(make, tmp_path
     assert isinstance(lit_seq.load(tmp_path / "overriding"), overriding)
 
 
+def test_a_hook_that_calls_super_runs_our_work_once(tmp_path):
+    calls = []
+
+    class Counting(lit_seq.AddOn):
+        def start_run(self, task):
+            calls.append("start")
+
+        def load_run_state(self, state):
+            calls.append("load")
+
+    class Freezing(lit_seq.Translator):
+        def configure_model(self):
+            is_new = self.vocabulary is None
+            super().configure_model()
+            if is_new:
+                self.head.bias.requires_grad_(False)
+
+        def on_load_checkpoint(self, checkpoint):
+            super().on_load_checkpoint(checkpoint)
+
+    def make():
+        return Freezing(toys.transformer(), add_ons=[Counting()]), toys.pair_data()
+
+    for steps in (1, 2):
+        assert not harness.fit(tmp_path, make, max_steps=steps).head.bias.requires_grad
+    assert calls == ["start", "start", "load"]
+
+
 class WithMetric(lit_seq.Translator):
     def __init__(self, network: lit_seq.EncoderDecoder, top: int = 5):
         super().__init__(network)
@@ -189,6 +217,19 @@ def test_ranks_share_out_the_data_of_a_plain_module_in_the_order_of_the_seed():
 
     (first, other_seed), (second, _) = harness.on_ranks(2, both_seeds_and_a_bare_loader)
     assert sorted(first + second) == list(range(60)) and first != other_seed
+
+
+def test_each_rank_of_a_plain_module_validates_on_real_rows():
+    class Validated(Bigrams):
+        def validation_step(self, batch, index):
+            self.rows.append(list(batch.rows))
+
+    def batches():
+        harness.trainer().validate(model := Validated(99), toys.pair_data(batch_tokens=999), verbose=False)
+        return model.rows
+
+    (first,), (second,) = harness.on_ranks(2, batches)
+    assert first and second and sorted(first + second) == list(range(7))
 
 
 class Passes(lit_seq.AddOn):
