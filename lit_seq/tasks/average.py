@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -39,6 +40,19 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
     require(len(files) > 1, "Averaging needs two checkpoints or more. To keep several of a run, give fit --keep N.")
     out = os.fspath(out) if is_url(out) else local_path(out)
     require(not file_system(out).exists(os.fspath(out)), f"{out} exists. Choose another --out.")
+    if is_url(out):
+        mean = _mean_of(files)
+        with file_system(out).open(out, "wb") as stream:
+            torch.save(mean, stream)
+    else:
+        with open_output(out, "ckpt", models) as stream:  # first, so that a bad name is refused before any work
+            torch.save(_mean_of(files), stream)
+    say(f"Wrote the mean of {counted(len(files), 'checkpoint')} to {out}")
+    return out
+
+
+def _mean_of(files: Sequence[str | Path]) -> dict[str, Any]:
+    """Return a checkpoint with the mean weights of `files`."""
     first = read_checkpoint(files[0])
     task, weights = described_in(first, Task), first["state_dict"]
     take_weights(task, first)
@@ -59,10 +73,7 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
     kept = {name: first[name] for name in ("pytorch-lightning_version",) if name in first}
     if run := first.get("callbacks", {}).get(RunFolder.__name__):  # its settings, with which `test` reads the data
         kept["callbacks"] = {RunFolder.__name__: run}
-    with file_system(out).open(out, "wb") if is_url(out) else open_output(out, "ckpt", models) as stream:
-        torch.save(kept | {SECTION: section, "state_dict": task.state_dict()}, stream)
-    say(f"Wrote the mean of {counted(len(files), 'checkpoint')} to {out}")
-    return out
+    return kept | {SECTION: section, "state_dict": task.state_dict()}
 
 
 def _kept_in(model: str | os.PathLike[str]) -> Sequence[str | Path]:

@@ -32,3 +32,10 @@ def test_unlike_models_and_an_existing_file_are_refused(tmp_path):
         with pytest.raises(lit_seq.UserError, match=named):
             lit_seq.average([first, *others], tmp_path / out)
     assert not (tmp_path / "mean").exists()
+
+
+@pytest.mark.parametrize(("name", "cause"), [("missing/mean.ckpt", "Cannot write"), ("mean.zip", "is named as")])
+def test_a_bad_output_is_refused_before_any_checkpoint_is_read(name, cause, tmp_path):
+    (damaged := tmp_path / "damaged.ckpt").touch()
+    with pytest.raises(lit_seq.UserError, match=cause):
+        lit_seq.average([damaged, damaged], tmp_path / name)
