@@ -118,10 +118,14 @@ def default(kind: type[P], **arguments: Any) -> P:
     return cast(P, {"class_path": public_name(kind), "init_args": arguments})
 
 
+def is_public(kind: type) -> bool:
+    """Whether a class is one of ours that `lit_seq` exports."""
+    return kind.__module__.startswith("lit_seq.") and kind.__name__ in lit_seq.__all__
+
+
 def public_name(kind: type) -> str:
     """Return `lit_seq.Name` for our exported classes, so that their files can move, and the full path for others."""
-    ours = kind.__module__.startswith("lit_seq.") and kind.__name__ in lit_seq.__all__
-    return f"lit_seq.{kind.__name__}" if ours else f"{kind.__module__}.{kind.__qualname__}"
+    return f"lit_seq.{kind.__name__}" if is_public(kind) else f"{kind.__module__}.{kind.__qualname__}"
 
 
 def build(value: Any) -> Any:

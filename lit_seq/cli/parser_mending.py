@@ -12,9 +12,8 @@ import jsonargparse
 import yaml
 from jsonargparse import _typehints
 
-import lit_seq
 from lit_seq.errors import require
-from lit_seq.part import Part
+from lit_seq.part import Part, is_public
 from lit_seq.tasks.task import Task
 
 NO_RECIPE = "Both a model and a DataModule are needed. Start from a recipe with --config."
@@ -65,8 +64,7 @@ def mended_parser() -> Iterator[None]:
 
 def _extends(kind: Any, replaced: Any) -> bool:
     """Whether `kind` is a user's subclass of `replaced`. Our own, such as `Adam` of `AdamW`, are other methods."""
-    is_exported = getattr(lit_seq, kind.__name__, None) is kind
-    return isinstance(replaced, type) and issubclass(kind, replaced) and not is_exported
+    return isinstance(replaced, type) and issubclass(kind, replaced) and not is_public(kind)
 
 
 def keep_counts_whole(parser: jsonargparse.ArgumentParser) -> None:

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
 
 _TOKENIZERS = ("tokenizer", "target_tokenizer")
-_READ_ONCE = (*_TOKENIZERS, "predict", "pairs", "monolingual")
+_OTHER_TEXTS = ("predict", "pairs", "monolingual")  # beside the splits
+_READ_ONCE = (*_TOKENIZERS, *_OTHER_TEXTS)
 _PREDICTED_AT_ONCE = 2048
 _USUAL_MARKER = "@@"
 _SPLIT_WORD = re.compile(rf"[^\s@]{_USUAL_MARKER} \S")  # unlike the `@@ -1 +1 @@ ` of a diff
@@ -102,7 +103,7 @@ class TextDataModule(LightningDataModule, ABC):
         """Fill `hparams` with plain values. Checkpoints hold them, so text that was given in Python is left out."""
         for name, value in arguments.items():
             if name not in ("self", "__class__"):
-                is_text = name in (*self._specs, *_READ_ONCE[2:]) and not isinstance(value, str | Path | None)
+                is_text = name in (*self._specs, *_OTHER_TEXTS) and not isinstance(value, str | Path | None)
                 self.hparams[name] = f"a {type(value).__name__}" if is_text else plain(value, name)
 
     @abstractmethod

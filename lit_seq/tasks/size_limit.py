@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from lit_seq.errors import require
 from lit_seq.networks.interfaces import Network
-from lit_seq.part import find_class, public_name
+from lit_seq.part import find_class, is_public
 
 _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
 _TIMES_SAVED = 4  # a weight is registered again when it is tied, replaced or given an adapter
@@ -79,6 +79,4 @@ def _saves_all_it_builds(value: Any) -> bool:
 
 
 def _is_our_network(kind: type) -> bool:
-    return (
-        issubclass(kind, Network) and not inspect.isabstract(kind) and public_name(kind) == f"lit_seq.{kind.__name__}"
-    )
+    return issubclass(kind, Network) and not inspect.isabstract(kind) and is_public(kind)

@@ -102,14 +102,16 @@ class ExactResume(Callback):
 
 def saved_precision(checkpoint: dict[str, Any]) -> str:
     """Return the precision in which a checkpoint's run was trained."""
-    saved = checkpoint.get("callbacks", {}).get(ExactResume.__name__, {})
-    return saved.get("layout", {}).get("precision", "32-true")
+    return _saved_layout(checkpoint).get("precision", "32-true")
 
 
 def saved_ranks(checkpoint: dict[str, Any]) -> int:
     """Return the number of ranks on which a checkpoint's run was trained, or 0 if it does not say."""
-    saved = checkpoint.get("callbacks", {}).get(ExactResume.__name__, {})
-    return saved.get("layout", {}).get("the number of ranks", 0)
+    return _saved_layout(checkpoint).get("the number of ranks", 0)
+
+
+def _saved_layout(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    return checkpoint.get("callbacks", {}).get(ExactResume.__name__, {}).get("layout", {})
 
 
 def _require_alike(view: dict[str, Any]) -> None:
