@@ -5,10 +5,16 @@ A description is what a recipe holds: `{"class_path": "lit_seq.LSTM", "init_args
 
 import functools
 import inspect
+import itertools
+import math
+import numbers
+import operator
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import lit_seq
 from lit_seq.errors import UserError, require
@@ -16,6 +22,72 @@ from lit_seq.errors import UserError, require
 Description = dict[str, Any]
 T = TypeVar("T")
 P = TypeVar("P", bound="Part")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Range:
+    """The finite numbers that a setting may take, as in `beam: Annotated[int, Range(ge=1, le=1000)]`."""
+
+    gt: float | None = None
+    ge: float | None = None
+    lt: float | None = None
+    le: float | None = None
+
+    def __contains__(self, value: Any) -> bool:
+        if not isinstance(value, numbers.Real) or not math.isfinite(value):
+            return False
+        return all(bound is None or getattr(operator, name)(value, bound) for name, bound in vars(self).items())
+
+    def __repr__(self) -> str:
+        words = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
+        return " and ".join(f"{words[name]} {bound:,}" for name, bound in vars(self).items() if bound is not None)
+
+
+Positive = Annotated[T, Range(gt=0)]
+NonNegative = Annotated[T, Range(ge=0)]
+Fraction = Annotated[float, Range(ge=0, lt=1)]
+
+
+def check_setting(name: str, value: Any, annotation: Any) -> None:
+    """Refuse a value outside its annotation's `Range` or `Literal`, or that is not the kind of `Part` asked for."""
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        options = [option for option in inner if option is not NoneType]
+        if len(options) == 1 and value is not None:
+            check_setting(name, value, options[0])
+    elif origin is Annotated:
+        for allowed in inner[1:]:
+            require(not isinstance(allowed, Range) or value in allowed, f"{name} must be {allowed}, but is {value!r}.")
+    elif origin is Literal:
+        require(value in inner, f"{name} must be one of {', '.join(map(str, inner))}, but is {value!r}.")
+    elif origin in (list, tuple, Sequence) and inner and isinstance(value, list | tuple):
+        for item, kind in zip(value, itertools.cycle(kind for kind in inner if kind is not ...)):
+            check_setting(name, item, kind)
+    elif isinstance(annotation, type) and issubclass(annotation, Part) and not isinstance(value, annotation):
+        raise UserError(f"{name} must be a {public_name(annotation)}, but is a {type(value).__name__}.")
+
+
+def check_arguments(bound: inspect.BoundArguments) -> None:
+    """Apply `check_setting` to each argument of a call that is not left at its default."""
+    for name, value in bound.arguments.items():
+        if value is not (parameter := bound.signature.parameters[name]).default:
+            check_setting(name, value, parameter.annotation)
+
+
+def checked(function: F) -> F:
+    """Make a function, or a class that is no `Part`, check its arguments against their annotations."""
+    if isinstance(function, type):
+        function.__init__ = checked(function.__init__)  # type: ignore[misc]
+        return function
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        check_arguments(signature.bind(*args, **kwargs))
+        return function(*args, **kwargs)
+
+    return cast(F, call)
 
 
 class Part:
@@ -74,6 +146,7 @@ def _recording(init: Callable[..., None]) -> Callable[..., None]:
         if "_arguments" not in vars(self):  # the outermost constructor is the one that the user called
             owner = type(self).__name__
             vars(self)["_arguments"] = {name: _kept(value, f"{owner}'s {name}") for name, value in settings.items()}
+        check_arguments(bound)
         init(*bound.args, **bound.kwargs)
 
     return record
