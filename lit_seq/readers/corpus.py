@@ -27,7 +27,7 @@ from lit_seq.readers.forms import (
 )
 from lit_seq.readers.languages import language_tag
 from lit_seq.readers.lines import read_lines
-from lit_seq.readers.pairs import Reading, Row, align
+from lit_seq.readers.pairs import Reading, Row, align, find_fields
 from lit_seq.readers.tables import refuse_pipe, unwrap
 
 TextSpec: TypeAlias = str | Path | Sequence[str | Path]
@@ -63,7 +63,7 @@ class _Corpus(Generic[_Item]):
             with file.open("rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
         for item in () if self.files else self:
-            digest.update(json.dumps(item).encode())
+            digest.update(json.dumps([*item, *item.fields] if isinstance(item, Row) else item).encode())
         return digest.hexdigest()
 
 
@@ -99,7 +99,11 @@ class TextCorpus(_Corpus[str]):
 
 
 def open_pairs(
-    spec: CorpusSpec, source: str | int | None = None, target: str | int | None = None, encoding: str | None = None
+    spec: CorpusSpec,
+    source: str | int | None = None,
+    target: str | int | None = None,
+    encoding: str | None = None,
+    fields: Sequence[str | int] = (),
 ) -> list[PairCorpus]:
     """Find the parallel corpora that `spec` names.
 
@@ -109,26 +113,31 @@ def open_pairs(
         source: The source's extension, column, key or language, or a column number counted from 1.
         target: The same for the target. `ref` also finds the references `ref0`, `ref1` and so on.
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
+        fields: Further columns to read, by name or number. For a prefix, the extensions of further files.
 
     Raises:
         UserError: If a file is missing or empty, or `spec` is ambiguous. Faults within a file are raised on iteration.
     """
     source, target = (None if side is None else str(side) for side in (source, target))
+    extra = [str(name) for name in fields]
     require(bool(source) == bool(target), "Set both `source` and `target`, or neither.")
     if isinstance(spec, str | Path):
-        return [_open_named(spec, source, target, encoding)]
+        return [_open_named(spec, source, target, encoding, extra)]
     if isinstance(spec, Mapping):
-        return _open_mapping(spec, source, target, encoding)
+        return _open_mapping(spec, source, target, encoding, extra)
     entries = [entry if isinstance(entry, str | Path) else _as_list(entry) for entry in _as_list(spec)]
     groups = [entry for entry in entries if isinstance(entry, list)]
     if len(groups) == len(entries) and not _are_files([*chain.from_iterable(groups[:100])], source, target):
         for number, group in enumerate(groups, 1):
             require(len(group) > 1, f"Pair {number} of the list, {group!r:.60}, needs a source and a target.")
             require(len(group) == len(groups[0]), f"Pairs 1 and {number} of the list differ in their number of texts.")
-        return [_open_lists(list(zip(*groups, strict=True)))]
+        lists = list(zip(*groups, strict=True))
+        columns = find_fields([str(number + 1) for number in range(len(lists))], extra, "The list of pairs")
+        sides = [side for column, side in enumerate(lists) if column < 2 or column not in columns]
+        return [_open_lists(sides, (), [lists[column] for column in columns])]
     if not groups and _are_sides(entries, source, target, encoding):
         entries = [entries]
-    return [_open_entry(entry, source, target, encoding) for entry in entries]
+    return [_open_entry(entry, source, target, encoding, extra) for entry in entries]
 
 
 def names_sets(spec: CorpusSpec, source: str | int | None, target: str | int | None) -> bool:
@@ -177,10 +186,12 @@ def _open_text_file(file: Path, encoding: str | None) -> TextCorpus:
     return TextCorpus(str(file), (file,), partial(read_lines, file, encoding), (encoding,))
 
 
-def _open_entry(entry: TextSpec, source: str | None, target: str | None, encoding: str | None) -> PairCorpus:
+def _open_entry(
+    entry: TextSpec, source: str | None, target: str | None, encoding: str | None, fields: Sequence[str] = ()
+) -> PairCorpus:
     first, *others = names = _as_list(entry)
     if not others:
-        return _open_named(first, source, target, encoding)
+        return _open_named(first, source, target, encoding, fields)
     files = [_require_file(name, encoding) for name in names]
     require(
         not (source != target and _ends_in(files[0], target) and _ends_in(files[1], source)),
@@ -192,20 +203,24 @@ def _open_entry(entry: TextSpec, source: str | None, target: str | None, encodin
         f"{_join(files)} look like several corpora, not a source and its references. "
         "Give each its own brackets: [[a.de, a.en], [b.de, b.en]].",
     )
-    return _open_files(files, encoding)
+    return _open_files(files, encoding, fields)
 
 
-def _open_named(name: str | Path, source: str | None, target: str | None, encoding: str | None) -> PairCorpus:
+def _open_named(
+    name: str | Path, source: str | None, target: str | None, encoding: str | None, fields: Sequence[str] = ()
+) -> PairCorpus:
     """Open a table or a prefix, or else a folder or a pattern."""
     table, source_file = _find_file(name), _find_file(f"{name}.{source}") if source else None
     targets = _find_references(f"{name}.{target}") if target else []
     if source_file and targets:
         require(not table, f"{name} is both a file and the prefix of {source_file}. Rename it, or list the two files.")
-        return _open_files([_require_file(file, encoding) for file in (source_file, *targets)], encoding)
+        return _open_files(
+            [_require_file(file, encoding) for file in (source_file, *targets)], encoding, fields, str(name)
+        )
     if table:
-        return _open_table(table, source, target, encoding)
+        return _open_table(table, source, target, encoding, fields)
     if listing := list_files(name):
-        return _open_listing(listing, source, target, encoding)
+        return _open_listing(listing, source, target, encoding, fields)
     if source_file or targets:
         raise _not_found(f"{name}.{target if source_file else source}")
     sides = f"{name}.{source} and {name}.{target}" if source else "a prefix, which needs `source` and `target`"
@@ -213,27 +228,34 @@ def _open_named(name: str | Path, source: str | None, target: str | None, encodi
 
 
 def _open_table(
-    file: Path, source: str | None, target: str | None, encoding: str | None, may_be_empty: bool = False
+    file: Path,
+    source: str | None,
+    target: str | None,
+    encoding: str | None,
+    fields: Sequence[str],
+    may_be_empty: bool = False,
 ) -> PairCorpus:
     require_content(file, encoding)
-    opener = partial(open_table, file, source, target, encoding)
-    read, settings = partial(_read_table, file, opener, may_be_empty), ("table", source, target, encoding)
+    opener = partial(open_table, file, source, target, encoding, fields)
+    read, settings = partial(_read_table, file, opener, may_be_empty), ("table", source, target, encoding, *fields)
     return PairCorpus(str(file), (file,), read, settings, opener, format_of(file) in (GETTEXT, XLIFF))
 
 
-def _open_listing(listing: Listing, source: str | None, target: str | None, encoding: str | None) -> PairCorpus:
+def _open_listing(
+    listing: Listing, source: str | None, target: str | None, encoding: str | None, fields: Sequence[str] = ()
+) -> PairCorpus:
     """Open the tables, and the source files with their targets, among the files of a folder or a pattern."""
     parts, sides = [], listing.sides(source, target)
     paired = set(chain.from_iterable(sides.values()))
     for file in listing.candidates:
         if file in sides:
-            parts.append(_open_files(sides[file], encoding))
+            parts.append(_open_files(sides[file], encoding, fields))
         elif file not in paired and (listing.is_explicit or holds_pairs(file, source, target, encoding)):
             require(
                 format_of(file) or not (_ends_in(file, source) or _ends_in(file, target)),
                 f"{listing.name} matches {file}, but not its other side. Give the folder, or end the pattern with *.",
             )
-            parts.append(_open_table(file, source, target, encoding, may_be_empty=True))
+            parts.append(_open_table(file, source, target, encoding, fields, may_be_empty=True))
     files = [file for part in parts for file in part.files]
     listing.check(files, "corpus of pairs", "For files such as a.de and a.en, set `source` and `target` to de and en.")
     if not (language_tag(source or "") and language_tag(target or "")):
@@ -244,29 +266,43 @@ def _open_listing(listing: Listing, source: str | None, target: str | None, enco
 
 
 def _open_mapping(
-    spec: Mapping[str, TextSpec], source: str | None, target: str | None, encoding: str | None
+    spec: Mapping[str, TextSpec], source: str | None, target: str | None, encoding: str | None, fields: Sequence[str]
 ) -> list[PairCorpus]:
     keys, values = [str(key) for key in spec], list(spec.values())
     if not (columns := find_columns(keys, source, target, "The mapping")):
         raise no_such_columns(keys, source, target, "The mapping")
     sides = [_as_list(values[column]) for column in columns]
+    extra = [_as_list(values[column]) for column in find_fields(keys, fields, "The mapping")]
     is_named = any(isinstance(values[column], str | Path) for column in columns)
     if not is_named and not any(_are_files(side, source, target) for side in sides):
-        return [_open_lists(sides, [f"the list {keys[column]!r}" for column in columns])]
-    require(len({len(side) for side in sides}) == 1, "The mapping needs the same number of files for each side.")
-    groups = zip(*sides, strict=True)
-    return [_open_files([_require_file(name, encoding) for name in names], encoding) for names in groups]
+        return [_open_lists(sides, [f"the list {keys[column]!r}" for column in columns], extra)]
+    require(
+        len({len(side) for side in sides + extra}) == 1, "The mapping needs the same number of files for each side."
+    )
+    groups = zip(*sides, *extra, strict=True)
+    return [_open_aligned([_require_file(name, encoding) for name in names], encoding, fields) for names in groups]
 
 
-def _open_files(files: list[Path], encoding: str | None) -> PairCorpus:
+def _open_files(files: list[Path], encoding: str | None, fields: Sequence[str], prefix: str = "") -> PairCorpus:
+    prefix = prefix or str(files[0].with_name(plain_name(files[0])).with_suffix(""))
+    extra = [_require_file(f"{prefix}.{name}", encoding) for name in fields]
+    sides = files[:2] + [file for file in files[2:] if file not in extra]
+    return _open_aligned(sides + extra, encoding, fields)
+
+
+def _open_aligned(files: list[Path], encoding: str | None, fields: Sequence[str]) -> PairCorpus:
     for file in files:
         require_plain_text(file)
-    return PairCorpus(_join(files), tuple(files), partial(_read_sides, files, encoding), ("aligned", encoding))
+    return PairCorpus(
+        _join(files), tuple(files), partial(_read_sides, files, encoding, len(fields)), ("aligned", encoding, *fields)
+    )
 
 
-def _open_lists(sides: Sequence[Sequence[Any]], names: Sequence[str] = ()) -> PairCorpus:
+def _open_lists(sides: Sequence[Sequence[Any]], names: Sequence[str], fields: Sequence[Sequence[Any]]) -> PairCorpus:
     lines = [[unwrap(text) for text in _strings(side)] for side in sides]
-    return PairCorpus("the list of pairs", (), partial(align, lines, names))
+    lines += [["" if cell is None else unwrap(str(cell)) for cell in cells] for cells in fields]
+    names = [*names, *["a field"] * len(fields)]
+    return PairCorpus("the list of pairs", (), partial(align, lines, names, len(fields)))
 
 
 def _read_table(file: Path, opener: Callable[[], Reading], may_be_empty: bool) -> Iterator[Row]:
@@ -277,11 +313,11 @@ def _read_table(file: Path, opener: Callable[[], Reading], may_be_empty: bool) -
 
 
 def _read_backwards(read: Callable[[], Iterator[Row]]) -> Iterator[Row]:
-    return (Row(row.line, row.targets[0], (row.source,)) for row in read())
+    return (Row(row.line, row.targets[0], (row.source,), row.fields) for row in read())
 
 
-def _read_sides(files: list[Path], encoding: str | None) -> Iterator[Row]:
-    return align([map(str.strip, read_lines(file, encoding)) for file in files], [str(file) for file in files])
+def _read_sides(files: list[Path], encoding: str | None, fields: int) -> Iterator[Row]:
+    return align([map(str.strip, read_lines(file, encoding)) for file in files], [str(file) for file in files], fields)
 
 
 def _are_sides(names: list[Any], source: str | None, target: str | None, encoding: str | None) -> bool:

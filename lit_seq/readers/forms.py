@@ -1,5 +1,6 @@
 """Hands a corpus's file to the reader of its format, or refuses it by that format's name."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from lit_seq.errors import UserError, require
@@ -19,22 +20,26 @@ from lit_seq.readers.xliff import read_segments
 _EVEN_ROWS = 20  # this many with equally many commas are no accident
 
 
-def open_table(file: Path, source: str | None, target: str | None, encoding: str | None) -> Reading:
+def open_table(
+    file: Path, source: str | None, target: str | None, encoding: str | None, fields: Sequence[str] = ()
+) -> Reading:
     """Start to read a corpus that is one file."""
     name = str(file)
+    has_columns = format_of(file) not in (formats.XLIFF, formats.GETTEXT, formats.ZIP)
+    require(has_columns or not fields, f"{file} has no column but the source and the target. Remove `fields`.")
     match found := format_of(file):
         case formats.PARQUET:
-            return pairs_from_records(read_parquet(file), source, target, name)
+            return pairs_from_records(read_parquet(file), source, target, name, fields)
         case formats.JSON:
-            return pairs_from_records(read_json_lines(file, encoding), source, target, name)
+            return pairs_from_records(read_json_lines(file, encoding), source, target, name, fields)
         case formats.TMX:
-            return pairs_from_records(read_units(file, encoding), source, target, name)
+            return pairs_from_records(read_units(file, encoding), source, target, name, fields)
         case formats.XLIFF:
             return pairs_from_translations(read_segments(file, encoding), source, target, name)
         case formats.GETTEXT:
             return pairs_from_translations(read_messages(file, encoding), source, target, name)
         case formats.SPREADSHEET:
-            return pairs_from_sheets(file, source, target)
+            return pairs_from_sheets(file, source, target, fields)
         case formats.ZIP:
             return pairs_from_zip(file, source, target, encoding)
     if found:
@@ -45,7 +50,7 @@ def open_table(file: Path, source: str | None, target: str | None, encoding: str
         f"{file} is not a table: its commas or semicolons look like punctuation. If it is one side of a corpus, give "
         "both files, as [SOURCE_FILE, TARGET_FILE]. If it is a table, add a header row or name it .csv.",
     )
-    return pairs_from_rows(read_rows(file, encoding), source, target, name)
+    return pairs_from_rows(read_rows(file, encoding), source, target, name, fields)
 
 
 def is_table(file: Path, source: str | None, target: str | None, encoding: str | None) -> bool:

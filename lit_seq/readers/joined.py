@@ -20,14 +20,19 @@ def join_cells(cells: Sequence[str]) -> str:
 
 
 def open_joined(
-    spec: CorpusSpec, names: Sequence[str], words: int, target: str | int | None, encoding: str | None
+    spec: CorpusSpec,
+    names: Sequence[str],
+    words: int,
+    target: str | int | None,
+    encoding: str | None,
+    fields: Sequence[str | int] = (),
 ) -> list[PairCorpus]:
     """As `open_pairs`, for the source columns `names`. Those after the first `words` label each word of the first."""
-    by_column = [open_pairs(spec, name, target, encoding) for name in names]
+    by_column = [open_pairs(spec, name, target, encoding, fields) for name in names]
     joined = []
     for first, *others in zip(*by_column, strict=True):
         require(
-            len({tuple(part.files[-1] for part in corpus.parts) for corpus in (first, *others)}) == 1,
+            len({tuple(part.files[1:] for part in corpus.parts) for corpus in (first, *others)}) == 1,
             f"{first.name}: a corpus lacks the file of one of {', '.join(names)}. Add it, or remove that corpus.",
         )
         is_same = (first.files, first.settings) == (others[0].files, others[0].settings)
@@ -50,7 +55,7 @@ def _read(corpora: list[PairCorpus], names: Sequence[str], words: int, name: str
             cells, targets = [first.source, *targets[: len(names) - 1]], targets[len(names) - 1 :]
             require(targets, f"{name}: give {', '.join(names)} and then the target, in that order.")
         require_labels(cells, names, words, f"{name}, line {first.line}")
-        yield Row(first.line, join_cells(cells), targets)
+        yield Row(first.line, join_cells(cells), targets, first.fields)
 
 
 def require_labels(cells: Sequence[str], names: Sequence[str], words: int, place: str) -> None:

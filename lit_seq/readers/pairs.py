@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
@@ -24,12 +25,29 @@ from lit_seq.readers.tables import first_rows, unwrap
 _MOST_NAMES = 1000  # of a file's keys, which are remembered for messages
 
 
-class Row(NamedTuple):
+@dataclass(slots=True)
+class Row:
     """A source sentence and its references, with the number of its line or record in the file, counted from 1."""
 
     line: int
     source: str
     targets: tuple[str, ...]
+    fields: tuple[str, ...] = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.line, self.source, self.targets))
+
+
+def find_fields(names: Sequence[str], fields: Sequence[str], place: str) -> list[int]:
+    """Return the position of each of `fields`, which are names or column numbers."""
+    columns = []
+    for field in fields:
+        found = find_side(names, field, None, place)
+        if not found and field.isdecimal() and 0 < int(field) <= len(names):
+            found = [int(field) - 1]
+        require(len(found) == 1, f"{place}: there is no column {field!r} among {list_labels([*map(repr, names)])}.")
+        columns += found
+    return columns
 
 
 class Reading(NamedTuple):
@@ -49,7 +67,7 @@ class _Layout(NamedTuple):
 
 
 def pairs_from_rows(
-    rows: Iterator[tuple[int, list[str]]], source: str | None, target: str | None, name: str
+    rows: Iterator[tuple[int, list[str]]], source: str | None, target: str | None, name: str, fields: Sequence[str] = ()
 ) -> Reading:
     """Read the pairs in a table's numbered rows, leaving out its titles and its header."""
     sample = first_rows(rows, lambda row: len(row[1]))
@@ -58,6 +76,9 @@ def pairs_from_rows(
     columns, width, start, has_header = layout = _find_layout(sample, source, target, name)
     last, numbered = max(columns), bool(column_numbers(source, target))
     header = sample[start - 1][1] if has_header else None
+    extra = find_fields(header or [str(number + 1) for number in range(width)], fields, name)
+    columns = [*columns[:2], *(column for column in columns[2:] if column not in extra)]
+    last = max([last, *extra])
 
     def stream() -> Iterator[Row]:
         for line, cells in chain(sample[start:], rows):
@@ -69,13 +90,18 @@ def pairs_from_rows(
                     "the delimiter. If the extra cells are to be ignored, set `source` and `target` to column numbers."
                 )
             cells += [""] * (last + 1 - len(cells))
-            yield Row(line, cells[columns[0]], tuple(cells[column] for column in columns[1:]))
+            targets = tuple(cells[column] for column in columns[1:])
+            yield Row(line, cells[columns[0]], targets, tuple(cells[column] for column in extra))
 
     return Reading(stream(), [_account_for_rows(sample, layout, numbered, name)])
 
 
 def pairs_from_records(
-    records: Iterator[tuple[int, dict[str, Any]]], source: str | None, target: str | None, name: str
+    records: Iterator[tuple[int, dict[str, Any]]],
+    source: str | None,
+    target: str | None,
+    name: str,
+    fields: Sequence[str] = (),
 ) -> Reading:
     """Read the pairs in numbered records. A record may lack a side, as long as some record has both."""
     sample = first_rows((each for each in records if each[1]), lambda each: len(str(each)))
@@ -88,6 +114,7 @@ def pairs_from_records(
     # Where no record has both, en and en-US are one column that two programs have filled.
     ignored = {key for _, record in sample for key in other_varieties(list(record), source, target)}
     found = False
+    extra = [list(seen)[column] for column in find_fields(list(seen), fields, name)]
 
     @lru_cache(maxsize=1024)
     def sides(keys: tuple[str, ...]) -> tuple[list[str], list[str]]:
@@ -108,7 +135,8 @@ def pairs_from_records(
                 targets = [text for key in target_keys for text in _texts(record[key], key, name, line)]
                 if len(sources) > 1:
                     raise UserError(f"{name}, line {line}: the source is a list of texts. Join it into one string.")
-                yield Row(line, "".join(sources), tuple(targets) or ("",))
+                cells = tuple("" if record.get(key) is None else unwrap(str(record[key])) for key in extra)
+                yield Row(line, "".join(sources), tuple(targets) or ("",), cells)
         if not found:
             raise no_such_columns(seen, source, target, name)
 
@@ -120,13 +148,14 @@ def pairs_from_records(
     return Reading(stream(), [Account(name, columns, judge(name, [*map(repr, read)], table, range(len(read))))])
 
 
-def align(sides: Sequence[Iterable[str]], names: Sequence[str]) -> Iterator[Row]:
+def align(sides: Sequence[Iterable[str]], names: Sequence[str], fields: int = 0) -> Iterator[Row]:
     """Pair stripped lines by position. One side may outlast another only by blank lines."""
     rows = zip_longest(*sides)
+    end = len(sides) - fields
     for line, texts in enumerate(rows, 1):
         if None in texts:
             break
-        yield Row(line, texts[0], texts[1:])
+        yield Row(line, texts[0], texts[1:end], texts[end:])
     else:
         return
     counts, uneven = [line - 1] * len(sides), False

@@ -1,6 +1,7 @@
 """Rows and pairs from Excel and OpenDocument spreadsheets."""
 
 import io
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from lit_seq.readers.pairs import Reading, pairs_from_rows
 from lit_seq.readers.tables import unwrap
 
 
-def pairs_from_sheets(file: Path, source: str | None, target: str | None) -> Reading:
+def pairs_from_sheets(file: Path, source: str | None, target: str | None, fields: Sequence[str] = ()) -> Reading:
     """Read every sheet whose header names both sides, or else the only sheet that has two columns."""
     sheets = {f"{file}, sheet {title!r}": rows for title, rows in read_sheets(file).items() if rows}
     named = [name for name, rows in sheets.items() if find_header(rows, source, target, name)]
@@ -23,7 +24,7 @@ def pairs_from_sheets(file: Path, source: str | None, target: str | None) -> Rea
         f"{file} has {len(tables)} sheets with tables, and no header names both `source` and `target`. "
         "Add one to each sheet that is to be read, or save one sheet as a file of its own.",
     )
-    readings = {name: pairs_from_rows(iter(sheets[name]), source, target, name) for name in named or tables}
+    readings = {name: pairs_from_rows(iter(sheets[name]), source, target, name, fields) for name in named or tables}
     accounts = [readings[name].accounts[0] if name in readings else Account(name, "unused") for name in sheets]
     return Reading(chain.from_iterable(reading.rows for reading in readings.values()), accounts)
 

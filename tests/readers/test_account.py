@@ -59,7 +59,7 @@ def test_columns_that_are_not_text_are_refused_until_the_user_chooses(pairs, row
 )
 def test_with_no_other_choice_or_by_the_users_own_they_are_read_with_a_warning(opened, text, sides):
     corpus = opened(text, *sides)
-    assert next(iter(corpus))[1:] == ("1+1", ("2",))
+    assert next((row.source, *row.targets) for row in corpus) == ("1+1", "2")
     assert "does not look like text" in corpus.accounts()[0].doubt
 
 
