@@ -1,8 +1,3 @@
-"""How many cores this process may use."""
+"""Moved."""
 
-import os
-
-
-def usable_cores() -> int:
-    """Return those that it is bound to, or else all."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from joblib import cpu_count as usable_cores  # noqa: F401

@@ -1,9 +1,24 @@
-"""The error that a user's mistake raises, and the checks that most settings need."""
+"""What the user is told: errors, warnings and notes. They go to standard error, from the first rank only."""
 
+import contextlib
+import functools
+import logging
 import re
+import sys
+import warnings
 from collections.abc import Iterator
 
-from lit_seq.terminal import printable
+# Control characters but the tab and the line feed, and the two that override the direction of writing.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
+
+
+class Styled(str):
+    """Text whose only escape codes are ours, such as those for colour."""
+
+
+def printable(text: str) -> str:
+    """Escape the control characters that a terminal would obey, unless the text is `Styled`."""
+    return text if isinstance(text, Styled) else _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class UserError(ValueError):
@@ -27,6 +42,83 @@ def require(condition: object, message: str) -> None:
     """Raise a `UserError` with `message` unless `condition` holds."""
     if not condition:
         raise UserError(message)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an error, the one that it was raised from, and so on."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether Python, torch's CPU allocator or a GPU has run out of memory."""
+    if isinstance(error, RuntimeError):
+        return any(words in str(error) for words in ("out of memory", "can't allocate memory", "bad_alloc"))
+    return isinstance(error, MemoryError)
+
+
+class _AboveProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        with contextlib.suppress(OSError):  # a log that cannot be written never ends a run
+            tqdm.write(self.format(record), file=sys.stderr)
+
+
+@functools.cache
+def _logger() -> logging.Logger:
+    logger = logging.getLogger("lit_seq")
+    logger.setLevel(logger.level or logging.INFO)  # the user may have set it
+    logger.addHandler(_AboveProgressBar())
+    logger.propagate = False
+    return logger
+
+
+def _is_first_rank() -> bool:
+    rank_zero = sys.modules.get("lightning.fabric.utilities.rank_zero")  # an exported model runs without Lightning
+    return rank_zero is None or rank_zero.rank_zero_only.rank == 0
+
+
+def say(text: str) -> None:
+    """Tell the user what is going on. `logging.getLogger("lit_seq")` sets whether it shows."""
+    if _is_first_rank():
+        _logger().info(printable(text))
+
+
+def warn(text: str) -> None:
+    """Tell the user of something that they may want to mend."""
+    if _is_first_rank():
+        warnings.warn(printable(text), stacklevel=2)
+
+
+def counted(number: int, noun: str) -> str:
+    """Return such as `1 pair` or `29,000 pairs`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_notebook() -> bool:
+    """Whether this is an interactive Python, where the user wants to go on after an interruption."""
+    return hasattr(sys, "ps1")  # IPython and its kernels set it too
+
+
+def is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook, as opposed to a log file."""
+    return sys.stderr.isatty() or in_notebook()
+
+
+def explain_lost_ranks(error: BaseException) -> str | None:
+    """Return the message for a failure of gloo's connections, or `None` for any other error."""
+    if not (isinstance(error, RuntimeError) and "gloo/transport" in str(error)):
+        return None
+    reason = re.sub(r"\[[^]]*gloo/transport[^]]*\] *", "", str(error)).partition("\n")[0]  # without its source file
+    if "connectFullMesh" in reason:
+        return (
+            "The ranks cannot connect to each other. A host's name may resolve to a loopback address, such as "
+            "127.0.1.1 in Debian's /etc/hosts. On every host, set GLOO_SOCKET_IFNAME to the network interface that "
+            f"reaches the others, such as eth0. gloo says: {reason}"
+        )
+    return f"The ranks have lost contact. If one has ended, its own message says why. gloo says: {reason}"
 
 
 def require_positive(**settings: float | None) -> None:
@@ -61,30 +153,3 @@ def require_choice(name: str, value: object, *choices: object) -> None:
 def require_kind(name: str, value: object, kind: type) -> None:
     """Refuse a part that is not of the kind that its place needs."""
     require(isinstance(value, kind), f"{name} must be a lit_seq.{kind.__name__}, but is a {type(value).__name__}.")
-
-
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """Yield an error, the one that it was raised from, and so on."""
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Whether Python, torch's CPU allocator or a GPU has run out of memory."""
-    words = ("out of memory", "can't allocate memory", "bad_alloc")
-    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and any(w in str(error) for w in words))
-
-
-def explain_lost_ranks(error: BaseException) -> str | None:
-    """Return the message for a failure of gloo's connections, or `None` for any other error."""
-    if not (isinstance(error, RuntimeError) and "gloo/transport" in str(error)):
-        return None
-    reason = re.sub(r"\[[^]]*gloo/transport[^]]*\] *", "", str(error)).partition("\n")[0]  # without its source file
-    if "connectFullMesh" in reason:
-        return (
-            "The ranks cannot connect to each other. A host's name may resolve to a loopback address, such as "
-            "127.0.1.1 in Debian's /etc/hosts. On every host, set GLOO_SOCKET_IFNAME to the network interface that "
-            f"reaches the others, such as eth0. gloo says: {reason}"
-        )
-    return f"The ranks have lost contact. If one has ended, its own message says why. gloo says: {reason}"

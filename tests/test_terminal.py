@@ -8,9 +8,8 @@ import pytest
 from lit_seq import RunError, UserError
 from lit_seq.cli.main import run
 from lit_seq.cli.streams import output_lines
-from lit_seq.messages import say, warn
+from lit_seq.errors import printable, say, warn
 from lit_seq.scoring.shading import Shaded
-from lit_seq.terminal import printable
 from lit_seq.translation.commands import _as_text
 
 RAW, SHOWN = "a\x1b[2J\r\x9bb", r"a\x1b[2J\r\x9bb"

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import Batch
+from lit_seq.errors import warn
 from lit_seq.layers.dropout import greatest_dropout, scaled_dropout
-from lit_seq.messages import warn
 from lit_seq.networks.modes import inference
 from lit_seq.seeds import own_randomness, seed_device
 from lit_seq.special_ids import EOS

@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from lit_seq.terminal import printable
+from lit_seq.errors import printable
 
 DOUBTFUL = 0.5
 """Words with less confidence are highlighted."""

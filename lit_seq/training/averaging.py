@@ -8,8 +8,7 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from torch import Tensor
 
-from lit_seq.errors import require_fraction, require_not_negative
-from lit_seq.messages import say
+from lit_seq.errors import require_fraction, require_not_negative, say
 from lit_seq.training.lightning_internals import OpenWeightAveraging
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from lightning.pytorch import Callback, Trainer
 
 from lit_seq.batch import Batch
-from lit_seq.messages import counted, say
+from lit_seq.errors import counted, say
 from lit_seq.ranks import max_over_ranks
 from lit_seq.training import lightning_internals as lightning
 from lit_seq.training.loop import callbacks_of, ends_step

@@ -18,8 +18,7 @@ import torch
 from lightning.pytorch import Trainer
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
-from lit_seq.errors import RunError, UserError
-from lit_seq.messages import in_notebook
+from lit_seq.errors import RunError, UserError, in_notebook
 from lit_seq.training.interruptions import Interruptions
 from lit_seq.training.lightning_internals import ForkLauncher
 from lit_seq.training.loop import callbacks_of

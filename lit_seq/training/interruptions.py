@@ -1,5 +1,7 @@
 """Stopping cleanly on SIGTERM, SIGHUP and Ctrl-C."""
 
+import atexit
+import functools
 import signal
 import threading
 import time
@@ -9,8 +11,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from lit_seq.batch import Batch
-from lit_seq.messages import in_notebook, say
-from lit_seq.ranks import linger_at_exit, max_over_ranks
+from lit_seq.errors import in_notebook, say
+from lit_seq.ranks import max_over_ranks
 from lit_seq.training.lightning_internals import on_signal
 from lit_seq.training.loop import callbacks_of, ends_step, starts_step
 from lit_seq.training.run_folder import RunFolder
@@ -101,3 +103,9 @@ def _save(trainer: Trainer) -> str:
 
 def _exit(number: int, frame: Any = None) -> None:
     raise SystemExit(128 + number)
+
+
+@functools.cache
+def linger_at_exit() -> None:
+    """Let gloo's threads drop the tensors of the last collective. If Python is ending by then, the process aborts."""
+    atexit.register(time.sleep, 0.3)

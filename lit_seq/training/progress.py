@@ -9,7 +9,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
 from lit_seq.batch import Batch
-from lit_seq.messages import is_watched, say
+from lit_seq.errors import is_watched, say
 from lit_seq.training.budget import budget_of
 from lit_seq.training.loop import callbacks_of
 from lit_seq.training.run_folder import RunFolder

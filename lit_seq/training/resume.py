@@ -8,8 +8,7 @@ from lightning.pytorch.callbacks import EarlyStopping, WeightAveraging
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lit_seq.batch import Batch
-from lit_seq.errors import require
-from lit_seq.messages import say, warn
+from lit_seq.errors import require, say, warn
 from lit_seq.part import differences, list_changes
 from lit_seq.ranks import gather
 from lit_seq.seeds import seed_device, seed_from

@@ -9,9 +9,8 @@ from typing import IO, Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from lit_seq.errors import RunError, UserError, causes
+from lit_seq.errors import RunError, UserError, causes, warn
 from lit_seq.files import is_url, local_path, replacing
-from lit_seq.messages import warn
 from lit_seq.tables import as_cell
 
 

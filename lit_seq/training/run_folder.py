@@ -17,9 +17,8 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from lit_seq.batch import Batch
-from lit_seq.errors import UserError, require, require_not_negative, require_positive
+from lit_seq.errors import UserError, require, require_not_negative, require_positive, say, warn
 from lit_seq.files import local_path, replacing
-from lit_seq.messages import say, warn
 from lit_seq.ranks import gather
 from lit_seq.scoring.metrics import HIGHER_IS_BETTER
 from lit_seq.training.budget import budget_of

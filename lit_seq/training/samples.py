@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from lightning.pytorch import Callback, Trainer
 
+from lit_seq.errors import say
 from lit_seq.files import replacing
-from lit_seq.messages import say
 from lit_seq.training.loop import callbacks_of
 from lit_seq.training.progress import Progress
 from lit_seq.training.run_folder import RunFolder

@@ -10,7 +10,7 @@ import torch
 from nbclient import NotebookClient
 
 import lit_seq
-from lit_seq.messages import in_notebook
+from lit_seq.errors import in_notebook
 from tests import toys
 from tests.runs import harness
 
@@ -89,7 +89,7 @@ def test_a_mistake_on_forked_ranks_is_raised_as_itself():
 
 
 def test_a_kernel_is_a_notebook_but_a_program_that_starts_one_is_not():
-    cell = nbformat.v4.new_code_cell("from lit_seq.messages import in_notebook\nin_notebook()")
+    cell = nbformat.v4.new_code_cell("from lit_seq.errors import in_notebook\nin_notebook()")
     NotebookClient(nbformat.v4.new_notebook(cells=[cell]), timeout=200).execute()
     assert cell.outputs[-1].data["text/plain"] == "True"
     assert "ipykernel" in sys.modules
