@@ -17,7 +17,7 @@ from lit_seq.decoding.constraints import Constraint, ForcedPrefix, MinLength, No
 from lit_seq.decoding.hypothesis import Hypothesis
 from lit_seq.decoding.mbr import pairwise_chrf, rank_by_risk
 from lit_seq.decoding.options import Search
-from lit_seq.decoding.sampling import sample_lines
+from lit_seq.decoding.sampling import Sampler, sample_lines
 from lit_seq.decoding.stepper import Stepper
 from lit_seq.decoding.workers import side_by_side
 from lit_seq.errors import require
@@ -186,7 +186,15 @@ class Ensemble:
     def _draw(self, options: Search, requests: list[Request], count: int, seed: int | None) -> list[list[Hypothesis]]:
         most = torch.tensor([request.most for request in requests], device=self._device)
         seeds, rules = [_seed_for(request, seed) for request in requests], self._rules(options, requests)
-        return sample_lines(self._stepper(requests, count), most, seeds, count, options.sampler, options.penalty, rules)
+        return sample_lines(
+            self._stepper(requests, count),
+            most,
+            seeds,
+            count,
+            Sampler(options.temperature, options.top_k, options.top_p),
+            options.penalty,
+            rules,
+        )
 
     def _stepper(self, requests: list[Request], beams: int) -> Stepper:
         source, mask = (tensor.to(self._device) for tensor in pad([request.source for request in requests]))

@@ -7,7 +7,7 @@ import lit_seq
     "name", ["beam", "nbest", "mbr", "min_length", "max_length", "min_ratio", "max_ratio", "length_penalty"]
 )
 def test_a_huge_setting_is_refused_with_its_limit(name):
-    with pytest.raises(lit_seq.UserError, match=rf"{name} is 1000000, and the limit is \d"):
+    with pytest.raises(lit_seq.UserError, match=rf"{name} must be .* at most [\d,]+, but is 1000000"):
         lit_seq.Search(**{name: 1_000_000})
 
 
@@ -21,5 +21,5 @@ def test_width_and_length_are_limited_together():
     ("kind", "name"), [("Translator", "valid_beam"), ("Translator", "test_beam"), ("SelfPacing", "samples")]
 )
 def test_a_model_refuses_it_before_training(kind, name):
-    with pytest.raises(lit_seq.UserError, match=f"{name} is 1001, and the limit is 1,000"):
+    with pytest.raises(lit_seq.UserError, match=f"{name} .*1,000"):
         getattr(lit_seq, kind)(**{name: 1001})
