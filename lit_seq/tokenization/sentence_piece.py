@@ -2,22 +2,21 @@
 
 import base64
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import sentencepiece
 
-from lit_seq.errors import UserError, require, require_choice, require_positive
-from lit_seq.special_ids import EOS, UNK
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.errors import UserError, require
+from lit_seq.part import Positive
+from lit_seq.tokenization.tokenizers import EOS, UNK, Tokenizer
 
 _SPACE = "\u2581"  # how SentencePiece writes a space
 _RESERVED = 2 + 256  # the end of line, the unknown piece, and a piece for each byte
-_USUAL_SIZE = 4000
-_USUAL_ALPHABET = 500
-_SAMPLE_CHARACTERS = 20_000_000
-_LONGEST_SAMPLE_LINE = 1000
+_DEFAULT_SIZE = 4000
+_DEFAULT_ALPHABET = 500
+_MAX_LINE = 1000  # characters: longer lines are cut up, since the trainer would skip them
 
 
 class SentencePiece(Tokenizer):
@@ -32,20 +31,19 @@ class SentencePiece(Tokenizer):
 
     def __init__(
         self,
-        size: int | None = None,
+        size: Positive[int] | None = None,
         algorithm: Literal["bpe", "unigram"] = "bpe",
         lowercase: bool = False,
         marker: str | None = None,
         file: str | Path | None = None,
     ) -> None:
         super().__init__(lowercase, marker, file)
-        require_positive(size=size)
-        require_choice("algorithm", algorithm, "bpe", "unigram")
-        self.size, self.algorithm = size, algorithm
+        self.size = size
+        self.algorithm = algorithm
 
     def fit(self, lines: Iterable[str], threads: int = 1) -> None:
         if self.file is None:
-            self._load(self._train([self._prepare(line) for line in even_sample(lines)], threads))
+            self._load(self._train([self.prepare(line) for line in even_sample(lines)], threads))
             return
         require(self.file.is_file(), f"{self.file}: not found. Check the path.")
         try:
@@ -55,7 +53,7 @@ class SentencePiece(Tokenizer):
 
     def _train(self, sample: list[str], threads: int) -> bytes:
         alphabet = len(set().union(*sample) | {" "})
-        size = self.size or _USUAL_SIZE + max(0, alphabet - _USUAL_ALPHABET)
+        size = self.size or _DEFAULT_SIZE + max(0, alphabet - _DEFAULT_ALPHABET)
         require(any(line.strip() for line in sample), "The training text is blank: there is nothing to learn from.")
         require(
             size >= _RESERVED + alphabet,
@@ -88,17 +86,18 @@ class SentencePiece(Tokenizer):
         processor.load_from_serialized_proto(model)
         # A user's model numbers its special pieces in its own way; ours always come first.
         plain = [n for n in range(len(processor)) if not (processor.is_control(n) or processor.is_unknown(n))]
-        self._theirs = [processor.eos_id(), processor.unk_id(), *plain]
-        self._ours = {theirs: ours for ours, theirs in enumerate(self._theirs)}
-        self._renumbered = self._theirs != list(range(len(processor)))
+        self._model_ids = [processor.eos_id(), processor.unk_id(), *plain]
+        self._our_ids = {model_id: index for index, model_id in enumerate(self._model_ids)}
+        self._renumbered = self._model_ids != list(range(len(processor)))
         self._tokens = ["</s>", "<unk>", *processor.id_to_piece(plain)]
         self.has_unknown = not any(map(processor.is_byte, plain))
 
-    def _prepare(self, line: str) -> str:
+    def prepare(self, line: str) -> str:
+        """Return the text that SentencePiece is given for a line."""
         return self.normalize(self.join_subwords(line))
 
     def encode(self, lines: Sequence[str], threads: int = 1) -> list[list[int]]:
-        texts = [self._prepare(line) for line in lines]
+        texts = [self.prepare(line) for line in lines]
         if threads == 1:  # given a list, it would start a thread, which takes longer than a line does
             encoded = list(map(self._processor.encode, texts))
         else:
@@ -106,7 +105,7 @@ class SentencePiece(Tokenizer):
         for row, text in enumerate(texts):
             if _SPACE in text and not self.has_unknown:
                 encoded[row] = self._encode_keeping_space_sign(text)
-        return [[self._ours[n] for n in ids] for ids in encoded] if self._renumbered else encoded
+        return [[self._our_ids[n] for n in ids] for ids in encoded] if self._renumbered else encoded
 
     def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
         """Leave a final space to the next piece. In training, a space came as the start of the word after it."""
@@ -123,11 +122,7 @@ class SentencePiece(Tokenizer):
         return [piece for n in ids for piece in (sign if n == newline else [n])]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self._processor.decode([self._theirs[index] for index in ids])
-
-    @property
-    def tokens(self) -> list[str]:
-        return self._tokens
+        return self._processor.decode([self._model_ids[index] for index in ids])
 
     def state_dict(self) -> dict[str, Any]:
         return {"model": base64.b64encode(self._model).decode()}
@@ -141,25 +136,18 @@ class SentencePiece(Tokenizer):
         return [file, *super().save(prefix)]
 
 
-def even_sample(lines: Iterable[str], most: int | None = None) -> list[str]:
+def even_sample(lines: Iterable[str], max_characters: int = 20_000_000) -> list[str]:
     """Keep every n-th line, with n just large enough to bound memory, in one pass over text of unknown size."""
     sample: list[str] = []
-    stride, characters = 1, 0
-    for number, line in enumerate(_short(lines)):
+    stride = 1
+    characters = 0
+    short_lines = (line[at : at + _MAX_LINE] for line in lines for at in range(0, len(line) or 1, _MAX_LINE))
+    for number, line in enumerate(short_lines):
         if number % stride == 0:
             sample.append(line)
             characters += len(line)
-        if characters > (most or _SAMPLE_CHARACTERS):
-            # An odd stride, since the two sides of pairs come in turn.
-            sample, stride = sample[::3], stride * 3
+        if characters > max_characters:
+            stride *= 3  # odd, since sources and targets alternate
+            sample = sample[::3]
             characters = sum(map(len, sample))
     return sample
-
-
-def _short(lines: Iterable[str]) -> Iterator[str]:
-    """Cut up the long lines, which SentencePiece's trainer would skip."""
-    for line in lines:
-        if len(line) <= _LONGEST_SAMPLE_LINE:
-            yield line
-        else:
-            yield from (line[at : at + _LONGEST_SAMPLE_LINE] for at in range(0, len(line), _LONGEST_SAMPLE_LINE))

@@ -1,21 +1,61 @@
-"""The tokenizer interface, and the tokenizers whose vocabulary is a list of strings."""
+"""The tokenizer interface, the special ids, and the tokenizers whose vocabulary is a list of strings."""
 
+import os
 import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
-from lit_seq.errors import require, require_positive
-from lit_seq.part import Part
+from lit_seq.errors import UserError, require
+from lit_seq.part import Part, Positive, Range
 from lit_seq.readers.languages import match_languages
 from lit_seq.readers.lines import read_lines
-from lit_seq.special_ids import EOS, UNK
-from lit_seq.tokenization.frames import Direction, Frame
 
+EOS = 0
+"""Ends every line, stands before its first token, and fills padding. Only a mask says what is padding."""
+UNK = 1
+"""Stands for a token outside the vocabulary."""
+
+_LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_WORD = re.compile(r"[^ \t\n\r\f\v]+")
 _ENTRY = re.compile(r"(.[^ \t]*)([ \t]+-?\d[\d.e+-]*)?[ \t]*")  # a token, which may be a space, and its count or score
+
+
+class Direction(NamedTuple):
+    """The languages and the task prefix of a translation, as in `Translator.search`. None is the model's default."""
+
+    to: str | None = None
+    source_language: str | None = None
+    source_prefix: str | None = None
+
+    def given(self) -> dict[str, Any]:
+        """Return the fields that are set, as keyword arguments of `translate`."""
+        return {name: value for name, value in self._asdict().items() if value is not None}
+
+
+class Frame(NamedTuple):
+    """The prefix and suffix tokens of a source, which tell a model its `Direction`."""
+
+    start: tuple[int, ...] = ()
+    end: tuple[int, ...] = (EOS,)
+
+    def around(self, ids: Sequence[int]) -> list[int]:
+        """Add the prefix and suffix tokens."""
+        return [*self.start, *ids, *self.end]
+
+    def within(self, source: list[int]) -> list[int]:
+        """Remove the prefix and suffix tokens."""
+        return source[len(self.start) : -len(self.end)]
+
+    @property
+    def size(self) -> int:
+        """The number of tokens added."""
+        return len(self.start) + len(self.end)
 
 
 class Tokenizer(Part, ABC):
@@ -28,20 +68,14 @@ class Tokenizer(Part, ABC):
         file: A vocabulary to load instead of fitting one.
     """
 
-    has_unknown = True
-    """Whether any text encodes to the unknown id."""
-    line_break = EOS
-    """The id that parts the lines of a longer text."""
-    named_languages: Sequence[str] = ()
-    """Those that its `frame` can name, for a translator that has several."""
-    names_source = False
-    """Whether that names the source's language as well as the target's."""
-    prefixes: Sequence[str] = ()
-    """The texts that a pretrained model expects before a source."""
-    columns: Sequence[str] = ()
-    """The names of a source's columns, if it has several."""
-    factor_ids = range(0)
-    """The last ids, if they label the token after them and take no place of their own."""
+    has_unknown = True  # whether any text encodes to UNK
+    line_break = EOS  # the id between the lines of a longer text
+    named_languages: Sequence[str] = ()  # the languages that `frame` has a tag for, in a multilingual translator
+    names_source = False  # whether `frame` tags the source language as well as the target language
+    prefixes: Sequence[str] = ()  # the task prefixes that a pretrained model knows
+    columns: Sequence[str] = ()  # the names of the source's columns, if it has several
+    factor_ids = range(0)  # the last ids, if they are source factors: each labels the token after it
+    _tokens: list[str]
 
     def __init__(self, lowercase: bool = False, marker: str | None = None, file: str | Path | None = None) -> None:
         self.lowercase = lowercase
@@ -61,9 +95,9 @@ class Tokenizer(Part, ABC):
         """Return the text of ids that hold no end of line."""
 
     @property
-    @abstractmethod
     def tokens(self) -> list[str]:
-        """How each id is written."""
+        """The spelling of each id. A subclass overrides this, or sets `_tokens`."""
+        return self._tokens
 
     @abstractmethod
     def state_dict(self) -> dict[str, Any]:
@@ -71,7 +105,7 @@ class Tokenizer(Part, ABC):
 
     @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Take up what `state_dict` returned."""
+        """Restore what `state_dict` returned."""
 
     def fitting_settings(self) -> list[Any]:
         """Return what else decides the result of `fit`, beside the text and the description."""
@@ -100,7 +134,7 @@ class Tokenizer(Part, ABC):
         return [] if self.has_unknown else [UNK]
 
     def frame(self, direction: Direction) -> Frame:
-        """Return what surrounds a source. The direction's languages are among `named_languages`, where it has any."""
+        """Return a source's prefix and suffix tokens. The direction's languages are among any `named_languages`."""
         if not (prefix := direction.source_prefix):
             return Frame()
         alone, word, joined = self.encode([prefix.strip(), "a", f"{prefix.lstrip()}a"])
@@ -108,75 +142,75 @@ class Tokenizer(Part, ABC):
         return Frame(tuple(joined[: -len(word)] if has_own_space else alone))
 
     def match_languages(self, names: Sequence[str]) -> list[str]:
-        """Return for each name the one of `named_languages` that it stands for, or else itself."""
+        """Map each name to its entry in `named_languages`. A name without one is returned as it is."""
         return match_languages(names, self.named_languages)
 
     def join_subwords(self, line: str) -> str:
-        """Undo the splitting that `marker` stands for."""
+        """Join the subwords that end in `marker` into words."""
         if self.marker is None or self.marker not in line:
             return line
         return line.replace(f"{self.marker} ", "").removesuffix(self.marker)
 
 
 class _Listed(Tokenizer):
-    """A vocabulary of the commonest units, by falling frequency."""
+    """A vocabulary of the commonest tokens, by falling frequency.
+
+    Args:
+        size: The most entries in a fitted vocabulary, the end of line and the unknown token included.
+        min_count: Rarer tokens are unknown.
+        marker: The suffix of subwords, which are joined before reading. `@@` is found unaided.
+        file: A vocabulary list to load whole: one token a line, optionally followed by a count.
+    """
+
+    unknown = "<unk>"
+    end = "</s>"
 
     def __init__(
         self,
-        size: int | None,
-        min_count: int,
-        lowercase: bool,
-        marker: str | None,
-        file: str | Path | None,
-        unknown: str,
-        end: str,
+        size: Annotated[int, Range(gt=2)] | None = None,
+        min_count: Positive[int] = 1,
+        lowercase: bool = False,
+        marker: str | None = None,
+        file: str | Path | None = None,
     ) -> None:
         super().__init__(lowercase, marker, file)
-        require(size is None or size > 2, f"A vocabulary's size must be above 2, but is {size}.")
-        require_positive(min_count=min_count)
-        self.size, self.min_count, self.unknown, self.end = size, min_count, unknown, end
+        self.size = size
+        self.min_count = min_count
         self.load_state_dict({"units": []})
 
     @abstractmethod
     def split(self, line: str) -> Iterable[str]:
-        """Cut a line into units."""
+        """Cut a line into tokens."""
 
     def fit(self, lines: Iterable[str], threads: int = 1) -> None:
-        units = self._commonest(lines) if self.file is None else self._listed(self.file)
-        require(units, f"The vocabulary is empty. Check {self.file or 'the training text and min_count'}.")
-        self.load_state_dict({"units": units})
+        tokens = self._commonest(lines) if self.file is None else self._read(self.file)
+        require(tokens, f"The vocabulary is empty. Check {self.file or 'the training text and min_count'}.")
+        self.load_state_dict({"units": tokens})
 
     def _commonest(self, lines: Iterable[str]) -> list[str]:
-        counts: Counter[str] = Counter()
-        for line in lines:
-            counts.update(self.split(line))
+        counts = Counter(chain.from_iterable(map(self.split, lines)))
         del counts[self.unknown]
-        return [unit for unit, count in counts.most_common(self.size and self.size - 2) if count >= self.min_count]
+        return [token for token, count in counts.most_common(self.size and self.size - 2) if count >= self.min_count]
 
-    def _listed(self, file: Path) -> list[str]:
-        """Return all the units of a vocabulary file. Only the first entry spelled as the end of a line means that."""
-        entries = []
+    def _read(self, file: Path) -> list[str]:
+        """Return the tokens of a vocabulary file. Only the first entry that is spelled like `end` is taken for it."""
+        tokens = []
         for number, line in enumerate(read_lines(file), 1):
-            if not (line.strip(" \t") or self.split(line)):  # a space is a token only where it is a unit
+            if not line.strip(" \t") and not self.split(line):  # for `Characters`, a space is a token
                 continue
-            entry = _ENTRY.fullmatch(line)
-            require(
-                entry or not line,
-                f"{file}, line {number}: {line!r:.40} is not a token with at most a number after it. "
-                "A vocabulary list has one token a line.",
-            )
-            entries += [self.normalize(entry[1])] if entry else []
-        if (end := self.normalize(self.end)) in entries:
-            entries.remove(end)
-        return [unit for unit in dict.fromkeys(entries) if unit != self.unknown]
+            if not (entry := _ENTRY.fullmatch(line)):
+                raise UserError(
+                    f"{file}, line {number}: {line!r:.40} is not a token with at most a number after it. "
+                    "A vocabulary list has one token a line."
+                )
+            tokens.append(self.normalize(entry[1]))
+        if (end := self.normalize(self.end)) in tokens:
+            tokens.remove(end)
+        return [token for token in dict.fromkeys(tokens) if token != self.unknown]
 
     def encode(self, lines: Sequence[str], threads: int = 1) -> list[list[int]]:
         find = self._ids.get
-        return [[find(unit, UNK) for unit in self.split(line)] for line in lines]
-
-    @property
-    def tokens(self) -> list[str]:
-        return self._tokens
+        return [[find(token, UNK) for token in self.split(line)] for line in lines]
 
     def state_dict(self) -> dict[str, Any]:
         return {"units": self._tokens[2:]}
@@ -198,8 +232,6 @@ class Words(_Listed):
         end: How `file` spells the end of a line. In the text itself, that spelling is an ordinary word.
     """
 
-    _WORD = re.compile(r"[^ \t\n\r\f\v]+")
-
     def __init__(
         self,
         size: int | None = 50_000,
@@ -210,38 +242,84 @@ class Words(_Listed):
         unknown: str = "<unk>",
         end: str = "</s>",
     ) -> None:
-        spelling = unicodedata.normalize("NFC", unknown.lower() if lowercase else unknown)
-        super().__init__(size, min_count, lowercase, marker, file, spelling, end)
+        self.unknown = unicodedata.normalize("NFC", unknown.lower() if lowercase else unknown)
+        self.end = end
+        super().__init__(size, min_count, lowercase, marker, file)
 
     def split(self, line: str) -> list[str]:
-        return self._WORD.findall(self.normalize(line))
+        return _WORD.findall(self.normalize(line))
 
     def decode(self, ids: Sequence[int]) -> str:
         return self.join_subwords(" ".join(self._tokens[index] for index in ids))
 
 
 class Characters(_Listed):
-    """Takes every character, spaces included, as a token.
-
-    Args:
-        size: The most entries in a fitted vocabulary, the end of line and the unknown character included.
-        min_count: Rarer characters are unknown.
-        marker: The suffix of subwords, which are joined before reading. `@@` is found unaided.
-        file: A list of characters to load, one a line.
-    """
-
-    def __init__(
-        self,
-        size: int | None = None,
-        min_count: int = 1,
-        lowercase: bool = False,
-        marker: str | None = None,
-        file: str | Path | None = None,
-    ) -> None:
-        super().__init__(size, min_count, lowercase, marker, file, unknown="<unk>", end="</s>")
+    """Takes every character, spaces included, as a token."""
 
     def split(self, line: str) -> str:
         return self.normalize(self.join_subwords(line))
 
     def decode(self, ids: Sequence[int]) -> str:
         return "".join("\ufffd" if index == UNK else self._tokens[index] for index in ids)
+
+
+class CharacterNGrams(_Listed):
+    """Takes every run of `n` characters, across words too, with a space added at each end of the line.
+
+    Args:
+        n: The characters in an n-gram.
+        size: The most entries in the vocabulary, the end of line and the unknown n-gram included.
+        min_count: Rarer n-grams are unknown.
+        lowercase: Lower-case all text.
+        marker: The suffix, such as `@@`, of subwords that are joined before reading.
+    """
+
+    def __init__(
+        self,
+        n: Positive[int] = 3,
+        size: int | None = 200_000,
+        min_count: int = 1,
+        lowercase: bool = False,
+        marker: str | None = None,
+    ) -> None:
+        super().__init__(size, min_count, lowercase, marker)
+        self.n = n
+
+    def split(self, line: str) -> list[str]:
+        words = self.normalize(self.join_subwords(line)).split()
+        text = f" {' '.join(words)} " if words else ""
+        return [text[start : start + self.n] for start in range(len(text) - self.n + 1)]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        ngrams = ["\ufffd" * self.n if index == UNK else self.tokens[index] for index in ids]
+        return "".join([*ngrams[:1], *(ngram[-1] for ngram in ngrams[1:])]).strip()
+
+
+def as_lines(lines: Iterable[str], name: str = "lines") -> list[str]:
+    """Return the lines that a caller passed, refusing anything but a collection of strings."""
+    return list(checked_lines(lines, name))
+
+
+def checked_lines(lines: Iterable[str], name: str) -> Iterator[str]:
+    """Yield the lines that a caller passed, checking each as it comes."""
+    kind = type(lines)
+    require(not isinstance(lines, str), f"{name} must be a list of strings. For one line, pass [line].")
+    require(not isinstance(lines, os.PathLike), f"{name} must be a list of strings. Read the file's lines first.")
+    require(
+        not isinstance(lines, Mapping) and not hasattr(kind, "columns"),  # a data frame yields its columns' names
+        f'{name} must be a list of strings, but is a {kind.__name__}. Pass its column of text, as in table["text"].',
+    )
+    for number, line in enumerate(lines):
+        if not isinstance(line, str):
+            raise UserError(f"{name}[{number}] is a {type(line).__name__}, not a string.")
+        yield line if line.isascii() else _SURROGATE.sub("\ufffd", line)
+
+
+def is_blank(line: str) -> bool:
+    """Whether a line shows nothing: it holds only spaces, control characters and the likes of U+200B."""
+    return all(char.isspace() or unicodedata.category(char) in ("Cc", "Cf") for char in line)
+
+
+def one_line(text: str) -> str:
+    """Replace whatever any program takes for a line break, so that output stays aligned with input."""
+    return _LINE_BREAK.sub(" ", text)

@@ -9,30 +9,26 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from lit_seq.part import build
-from lit_seq.special_ids import EOS
-from lit_seq.tokenization.columns import Columns
-from lit_seq.tokenization.frames import Frame
-from lit_seq.tokenization.tagged import Tagged
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.features import Columns, Tagged
+from lit_seq.tokenization.tokenizers import Frame, Tokenizer
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """Fitted tokenizers, with the facts about the training text that building and decoding need.
+    """Fitted tokenizers, with the statistics of the training text that building and decoding need.
 
     Attributes:
         tokenizers: One for all text, or the source's and then the target's.
         counts: How often each id occurs among the training targets.
         longest: The tokens in the longest source trained on, or in the longest line if there are no sources.
         length_ratio: Target tokens per source token.
-        running: Whether the text was one stream, so that the model has seen what follows the end of a line.
-        habits: What else a task has measured on the text, as values that JSON can hold.
-        languages: For each named target language, its `sources` and, if there are several, its own such facts.
+        running: Whether the text was contiguous, so that the model has seen what follows the end of a line.
+        habits: Further corpus statistics, as values that JSON can hold.
+        languages: For each named target language, its `sources` and, if there are several, its own statistics.
         sides: Which of several languages were the `source` and the `target` of the latest run, if it had one pair.
-        language_tag: What ends each source in the place of the end of a line, unless there is a `frame`.
         source_prefix: The text that the latest run put before each source.
-        architecture: For a network that others have made, all that is needed to build it, as values that JSON can hold.
-        frame: What surrounds each source, once a direction is chosen.
+        architecture: For a pretrained network, its configuration, as values that JSON can hold.
+        frame: The prefix and suffix tokens of each source, once a direction is chosen.
         search_defaults: The model's own defaults for the arguments of `Search`.
     """
 
@@ -44,7 +40,6 @@ class Vocabulary:
     habits: Mapping[str, Any] | None = None
     languages: Mapping[str, dict[str, Any]] | None = None
     sides: Mapping[str, str] | None = None
-    language_tag: int | None = None
     source_prefix: str | None = None
     architecture: Mapping[str, Any] | None = None
     frame: Frame | None = None
@@ -61,13 +56,8 @@ class Vocabulary:
         return self.tokenizers[-1]
 
     def framed(self, ids: Sequence[int]) -> list[int]:
-        """Return a source as the model reads it."""
-        return (self.frame or Frame(end=(self.language_tag or EOS,))).around(ids)
-
-    @property
-    def stretch(self) -> float:
-        """`length_ratio`, under its name in checkpoints and in release 0.1."""
-        return self.length_ratio
+        """Return a source with its prefix and suffix tokens."""
+        return (self.frame or Frame()).around(ids)
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -76,16 +66,18 @@ class Vocabulary:
 
     def to_json(self) -> str:
         """Write everything as one JSON object."""
-        facts = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        facts["tokenizers"], facts["stretch"] = pack_tokenizers(self.tokenizers), facts.pop("length_ratio")
-        return json.dumps({name: value for name, value in facts.items() if value is not None})
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        fields["tokenizers"] = pack_tokenizers(self.tokenizers)
+        fields["stretch"] = fields.pop("length_ratio")
+        return json.dumps({name: value for name, value in fields.items() if value is not None})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Read what `to_json` wrote."""
-        facts = json.loads(text)
-        facts["tokenizers"], facts["length_ratio"] = unpack_tokenizers(facts["tokenizers"]), facts.pop("stretch")
-        return cls(**facts)
+        fields = json.loads(text)
+        fields["tokenizers"] = unpack_tokenizers(fields["tokenizers"])
+        fields["length_ratio"] = fields.pop("stretch")
+        return cls(**fields)
 
 
 def pack_tokenizers(tokenizers: Sequence[Tokenizer]) -> list[dict[str, Any]]:

@@ -5,8 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from lit_seq.tokenization.segments import is_blank, one_line
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import Tokenizer, is_blank, one_line
 
 _UNSPACED = "\u3000-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
 WORD = re.compile(rf"[^\s{_UNSPACED}]+|\S")  # Chinese and Japanese mark no words, so each character is one
@@ -32,13 +31,14 @@ def writable_ids(tokenizer: Tokenizer) -> tuple[list[int], list[bool]]:
 
 
 def group_into_words(tokenizer: Tokenizer, ids: Sequence[int], spaced: bool = False) -> list[tuple[str, range]]:
-    """Return the words that `ids` spell, each with the places of its tokens. A space goes with the word after it.
+    """Return the words that `ids` spell, each with the positions of its tokens. A space goes with the word after it.
 
     A token that spans several words is among the tokens of each. With `spaced`, only spaces part words.
     """
     text = tokenizer.decode(ids)
     ends = token_ends(tokenizer, ids, text)
-    groups, reached = [], 0
+    groups = []
+    reached = 0
     for word in re.finditer(r"[^ \t]+" if spaced else WORD, text):
         first = bisect.bisect_right(ends, reached) if reached else 0
         groups.append((word[0], range(first, bisect.bisect_left(ends, word.end()) + 1)))
@@ -50,11 +50,11 @@ def token_ends(tokenizer: Tokenizer, ids: Sequence[int], text: str) -> list[int]
     """Return how much of `text` is spelled by the tokens up to each one."""
     ends: list[int] = []
     start = offset = 0
-    for place in range(len(ids)):
-        spelled = tokenizer.decode(ids[start : place + 1])
+    for position in range(len(ids)):
+        spelled = tokenizer.decode(ids[start : position + 1])
         ends.append(offset + len(os.path.commonprefix([spelled, text[offset : offset + len(spelled)]])))  # noqa: RUF071
-        if place - start > 8 * _CONTEXT and text.startswith(spelled, offset):  # so that time grows linearly
-            recent = tokenizer.decode(ids[place - _CONTEXT : place + 1])
+        if position - start > 8 * _CONTEXT and text.startswith(spelled, offset):  # so that time grows linearly
+            recent = tokenizer.decode(ids[position - _CONTEXT : position + 1])
             if spelled.endswith(recent):
-                start, offset = place - _CONTEXT, ends[-1] - len(recent)
+                start, offset = position - _CONTEXT, ends[-1] - len(recent)
     return ends

@@ -1,5 +1,5 @@
 from lit_seq import CharacterNGrams
-from lit_seq.batch import UNK
+from lit_seq.tokenization.tokenizers import UNK
 
 
 def test_ngrams_cross_words_and_are_padded_with_spaces():

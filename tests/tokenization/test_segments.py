@@ -5,7 +5,7 @@ import pyarrow
 import pytest
 
 from lit_seq import UserError
-from lit_seq.tokenization.segments import as_lines, one_line
+from lit_seq.tokenization.tokenizers import as_lines, one_line
 
 
 def test_no_character_is_left_that_python_takes_for_a_line_break():

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from lit_seq import Characters, SentencePiece, UserError, Words
-from lit_seq.batch import EOS, UNK
+from lit_seq.tokenization.tokenizers import EOS, UNK
 from lit_seq.tokenization.vocabulary import Vocabulary
 from tests import toys
 
