@@ -8,7 +8,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from lit_seq.kernels.dropout import pooled_dropout
 from lit_seq.kernels.paths import takes_cpu_path
 
-_MOST_SCORES_HELD = 2**24
+_MAX_SCORES = 2**24
 _SIMD_WIDTH = 16
 
 
@@ -16,7 +16,7 @@ def fused_is_better(query: Tensor, key: Tensor, dropout: float) -> bool:
     """Whether to use torch's fused attention: on an accelerator, or when the scores are too many to hold at once."""
     if dropout and query.device.type == "mps":  # whose kernel ignores dropout, or refuses it
         return False
-    large = not torch.compiler.is_compiling() and query.shape[:3].numel() * key.shape[2] > _MOST_SCORES_HELD
+    large = not torch.compiler.is_compiling() and query.shape[:3].numel() * key.shape[2] > _MAX_SCORES
     return large or not takes_cpu_path(query.device)
 
 
@@ -33,7 +33,8 @@ def batched_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | 
 
     The scores are changed in place, and short rows are padded, since torch's softmax is seven times slower on them.
     """
-    keys, scores = key.shape[2], (query @ key.mT).mul_(query.shape[3] ** -0.5)
+    keys = key.shape[2]
+    scores = (query @ key.mT).mul_(query.shape[3] ** -0.5)
     if mask is not None:
         scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
     if keys >= _SIMD_WIDTH:
@@ -47,8 +48,8 @@ def complex_rotate(pairs: Tensor, rotation: Tensor) -> Tensor:
     return torch.view_as_real(torch.view_as_complex(pairs) * rotation)
 
 
-def select_with_room(cached: Tensor, rows: Tensor) -> Tensor:
-    """`cached[rows]` with room for one more position, so that a step of search copies the cache once, not twice."""
+def select_into_buffer(cached: Tensor, rows: Tensor) -> Tensor:
+    """`cached[rows]` in a KV buffer with one spare position, so that a step of search copies the cache only once."""
     if cached.device.type == "mps":  # not all of whose kernels heed the strides of `out`
         return cached.index_select(0, rows)
     _, heads, length, width = cached.shape
@@ -57,7 +58,7 @@ def select_with_room(cached: Tensor, rows: Tensor) -> Tensor:
 
 
 def append(cached: Tensor, new: Tensor) -> Tensor:
-    """`torch.cat([cached, new], 2)`, without a copy if the strides show the room that `select_with_room` leaves."""
+    """`torch.cat([cached, new], 2)`, without a copy if the strides show `select_into_buffer`'s spare position."""
     rows, heads, length, width = cached.shape
     total = length + new.shape[2]
     strides = (heads * total * width, total * width, width, 1)

@@ -16,8 +16,8 @@ from lit_seq.kernels.paths import takes_cpu_path
 _CPU_CHUNK = 2**21  # logits held at once: enough for efficient products, few enough to stay in cache
 _LARGEST_CPU_CHUNK = 2**23  # each chunk also passes over the whole table, so a wide one is worth more rows
 _GPU_CHUNK = 2**27
-_FEWEST_ROWS = 256
-_LEAST_PROBABILITY = 1e-30
+_MIN_ROWS = 256
+_MIN_PROBABILITY = 1e-30
 
 
 def cross_entropy(
@@ -28,23 +28,23 @@ def cross_entropy(
     weights: Tensor,
     smoothing: float = 0.0,
     other: Tensor | None = None,
-    agreement: float = 0.0,
+    kl_weight: float = 0.0,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return the weighted sum of losses and, without gradients, each row's NLL (N,) and divergence (N,).
 
     The logits are those of `hidden` (N, D) under `weight` (V, D) and `bias` (V,). With `other` (N, D), each loss gains
-    `agreement` times the divergence from its prediction. Neither `other` nor `weights` (N,) gets a gradient.
+    `kl_weight` times the divergence from its prediction. Neither `other` nor `weights` (N,) gets a gradient.
     """
     other = None if other is None else other.detach()
     learning = torch.is_grad_enabled()
-    return _CrossEntropy.apply(hidden, weight, bias, targets, weights, smoothing, other, agreement, learning)
+    return _CrossEntropy.apply(hidden, weight, bias, targets, weights, smoothing, other, kl_weight, learning)
 
 
 def row_chunks(hidden: Tensor, vocabulary: int) -> Iterator[slice]:
     """Yield runs of rows whose logits are small enough to hold at once."""
     on_cpu = min(max(_CPU_CHUNK, 4 * hidden.shape[1] * vocabulary), _LARGEST_CPU_CHUNK)
-    most = (on_cpu if takes_cpu_path(hidden.device) else _GPU_CHUNK) // vocabulary
-    rows = max(_FEWEST_ROWS, most - most % _FEWEST_ROWS)
+    rows = (on_cpu if takes_cpu_path(hidden.device) else _GPU_CHUNK) // vocabulary
+    rows = max(_MIN_ROWS, rows - rows % _MIN_ROWS)
     return (slice(start, start + rows) for start in range(0, len(hidden), rows))
 
 
@@ -80,7 +80,7 @@ class _CrossEntropy(torch.autograd.Function):
         weights: Tensor,
         smoothing: float,
         other: Tensor | None,
-        agreement: float,
+        kl_weight: float,
         learning: bool,
     ) -> tuple[Tensor, Tensor, Tensor]:
         device = hidden.device.type
@@ -89,7 +89,7 @@ class _CrossEntropy(torch.autograd.Function):
             x, table = precise(hidden), precise(weight)
             weights = weights.to(x.dtype)
             weighted, nll, divergence = x * weights[:, None], x.new_empty(len(x)), x.new_zeros(len(x))
-            low_x, low_table, low_bias, low_weighted = (each.to(low) for each in (x, table, bias, weighted))
+            low_x, low_table, low_bias, low_weighted = (tensor.to(low) for tensor in (x, table, bias, weighted))
             x_gradient, bias_gradient = torch.empty_like(x), x.new_zeros(len(table))
             table_learns = learning and weight.requires_grad
             table_gradient = (torch.empty_like if len(x) else torch.zeros_like)(table) if table_learns else None
@@ -103,7 +103,7 @@ class _CrossEntropy(torch.autograd.Function):
                     logit_gradient, nll[rows] = _probabilities(functools.partial(logits, low_x[rows]), gold)
                 else:
                     pair = logits(low_x[rows]), logits(other[rows].to(low))
-                    logit_gradient, nll[rows], divergence[rows] = _with_divergence(*pair, gold, agreement)
+                    logit_gradient, nll[rows], divergence[rows] = _with_divergence(*pair, gold, kl_weight)
                 if learning:  # the gradient of the NLL in the logits is the probabilities minus the target
                     logit_gradient.scatter_add_(1, gold, logit_gradient.new_full(gold.shape, smoothing - 1))
                     bias_gradient.addmv_(logit_gradient.T, weights[rows])
@@ -112,7 +112,7 @@ class _CrossEntropy(torch.autograd.Function):
                 if table_gradient is not None:
                     _add_product(table_gradient, logit_gradient.T, low_weighted[rows], first=rows.start == 0)
 
-            loss = weights @ (nll + agreement * divergence)
+            loss = weights @ (nll + kl_weight * divergence)
             if smoothing:  # the uniform part of the target needs no pass over the logits: only the table's mean row
                 mean = table.mean(0)
                 gaps = (x * (table[targets] - mean)).sum(1) + bias[targets] - bias.mean()
@@ -130,28 +130,28 @@ class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, scale: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         unscaled = takes_cpu_path(scale.device) and bool(scale == 1)
-        return *(each if unscaled or each is None else each * scale for each in ctx.saved_tensors), *[None] * 6
+        return *(grad if unscaled or grad is None else grad * scale for grad in ctx.saved_tensors), *[None] * 6
 
 
 def _probabilities(make_logits: Callable[[], Tensor], gold: Tensor) -> tuple[Tensor, Tensor]:
     """Return the probabilities (N, V), and the NLL (N,) of `gold` (N, 1)."""
     if takes_cpu_path(gold.device):  # one pass in the place of two, unless a target's probability underflows
         probs = torch.softmax(logits := make_logits(), 1, out=logits)
-        if (chosen := probs.gather(1, gold)[:, 0]).min() > _LEAST_PROBABILITY:
+        if (chosen := probs.gather(1, gold)[:, 0]).min() > _MIN_PROBABILITY:
             return probs, -chosen.log()
     log_probs = log_softmax_(make_logits())
     nll = -log_probs.gather(1, gold)[:, 0]
     return log_probs.exp_(), nll
 
 
-def _with_divergence(logits: Tensor, others: Tensor, gold: Tensor, agreement: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Return p plus `agreement` times the gradient of KL(p, q) + KL(q, p) in p's logits, the NLL, and that sum."""
+def _with_divergence(logits: Tensor, others: Tensor, gold: Tensor, kl_weight: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Return p plus `kl_weight` times the gradient of KL(p, q) + KL(q, p) in p's logits, the NLL, and that sum."""
     log_p, log_q = log_softmax_(logits), log_softmax_(others)
     nll, gap = -log_p.gather(1, gold)[:, 0], log_p - log_q
     p, q = log_p.exp_(), log_q.exp_()
     reverse = -torch.linalg.vecdot(q, gap)
     forward = gap.mul_(p).sum(1)
-    logit_gradient = p.mul_(1 + agreement * (1 - forward[:, None])).add_(gap.sub_(q), alpha=agreement)
+    logit_gradient = p.mul_(1 + kl_weight * (1 - forward[:, None])).add_(gap.sub_(q), alpha=kl_weight)
     return logit_gradient, nll, forward + reverse
 
 

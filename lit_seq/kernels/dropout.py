@@ -22,10 +22,12 @@ def pooled_dropout(x: Tensor, p: float) -> Tensor:
         return x
     if not takes_cpu_path(x.device):
         return torch.nn.functional.dropout(x, p)
-    (first, second), keep = _pools(), np.empty(x.numel(), bool)
+    first, second = _pools()
+    keep = np.empty(x.numel(), bool)
     threshold = min(round(p * _LEVELS), _LEVELS - 1)
     for start in range(0, len(keep), _BLOCK):
-        size, (one, other) = min(_BLOCK, len(keep) - start), torch.randint(_BLOCK, (2,)).tolist()
+        size = min(_BLOCK, len(keep) - start)
+        one, other = torch.randint(_BLOCK, (2,)).tolist()
         draws = first[one : one + size] ^ second[other : other + size]
         np.greater_equal(draws, threshold, out=keep[start : start + size])
     mask = torch.from_numpy(keep.view(np.uint8)).to(x.dtype)

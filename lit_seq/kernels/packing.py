@@ -65,9 +65,11 @@ class Packing:
     def _head_indices(self, parts: int, heads: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Refine the four indices from whole rows to single heads, so that one gather also moves the heads' axis."""
         if (parts, heads) not in self._by_head:
-            (rows, length), each = self.shape, parts * heads
-            slots = torch.arange(each * rows * length).view(parts, rows, heads, length).permute(1, 3, 0, 2)
-            slots, cells = slots.reshape(-1, each), torch.arange(len(self._position_of_row) * each).view(-1, each)
+            rows, length = self.shape
+            per_row = parts * heads
+            slots = torch.arange(per_row * rows * length).view(parts, rows, heads, length).permute(1, 3, 0, 2)
+            slots = slots.reshape(-1, per_row)
+            cells = torch.arange(len(self._position_of_row) * per_row).view(-1, per_row)
             of_slot = cells[self._row_of_position].view(rows, length, parts, heads).permute(2, 0, 3, 1)
             indices = (of_slot, slots[self._position_of_row], slots[self._padding], cells[self._spare_rows])
             self._by_head[parts, heads] = tuple(index.flatten() for index in indices)  # type: ignore[assignment]

@@ -5,11 +5,10 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from lit_seq.errors import require_choice, require_not_negative, require_positive
-from lit_seq.layers.attention import attend
 from lit_seq.layers.dropout import Dropout
-from lit_seq.layers.initialization import Init, initialize
-from lit_seq.networks.interfaces import Backbone, Output
+from lit_seq.layers.interfaces import Backbone, Init, Output, initialize
+from lit_seq.layers.transformer_layers import attend
+from lit_seq.part import Fraction, NonNegative, Positive
 
 
 class RelationalMemory(Backbone):
@@ -32,37 +31,41 @@ class RelationalMemory(Backbone):
     """
 
     _fixed = ("dim", "slots", "heads")
-
     runs_in_bfloat16 = True
 
     def __init__(
         self,
-        dim: int = 192,
-        slots: int = 1,
-        heads: int = 4,
-        head_dim: int = 48,
-        key_dim: int = 16,
-        blocks: int = 1,
-        mlp_layers: int = 2,
+        dim: Positive[int] = 192,
+        slots: Positive[int] = 1,
+        heads: Positive[int] = 4,
+        head_dim: Positive[int] = 48,
+        key_dim: Positive[int] = 16,
+        blocks: Positive[int] = 1,
+        mlp_layers: Positive[int] = 2,
         gates: Literal["unit", "slot"] = "unit",
-        dropout: float = 0.4,
-        dropout_warmup: float = 12,
+        dropout: Fraction = 0.4,
+        dropout_warmup: NonNegative[float] = 12,
         init: Init = "torch",
     ) -> None:
         super().__init__()
-        require_positive(dim=dim, slots=slots, heads=heads, head_dim=head_dim, key_dim=key_dim)
-        require_positive(blocks=blocks, mlp_layers=mlp_layers)
-        require_not_negative(dropout_warmup=dropout_warmup)
-        require_choice("gates", gates, "unit", "slot")
-        self.dim, self.slots, self.heads, self.blocks, self.dropout_warmup = dim, slots, heads, blocks, dropout_warmup
-        self.width, self._sizes = heads * head_dim, [key_dim, key_dim, head_dim]
-        width, projected, gated = self.width, heads * sum(self._sizes), 2 * self.width if gates == "unit" else 2
-        self.input, self.dropout = nn.Linear(dim, width), Dropout(dropout)
+        self.dim = dim
+        self.slots = slots
+        self.heads = heads
+        self.blocks = blocks
+        self.dropout_warmup = dropout_warmup
+        self.width = width = heads * head_dim
+        self._sizes = [key_dim, key_dim, head_dim]
+        projected = heads * sum(self._sizes)
+        gated = 2 * width if gates == "unit" else 2
+        self.input = nn.Linear(dim, width)
+        self.dropout = Dropout(dropout)
         self.query_key_value = nn.Sequential(nn.Linear(width, projected), nn.LayerNorm(projected))
         layers = [layer for _ in range(mlp_layers) for layer in (nn.Linear(width, width), nn.ReLU())]
         self.mlp = nn.Sequential(*layers[:-1])
-        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.input_gates, self.memory_gates = nn.Linear(width, gated), nn.Linear(width, gated, bias=False)
+        self.attention_norm = nn.LayerNorm(width)
+        self.mlp_norm = nn.LayerNorm(width)
+        self.input_gates = nn.Linear(width, gated)
+        self.memory_gates = nn.Linear(width, gated, bias=False)
         with torch.no_grad():
             self.input_gates.bias.zero_()[gated // 2 :] = 1  # the memory starts out mostly kept
         self.output = nn.Linear(slots * width, dim)
@@ -73,9 +76,10 @@ class RelationalMemory(Backbone):
 
     def forward(self, x: Tensor, state: Tensor) -> Output:
         x = self.input(self.dropout(x * self.dim**0.5))
-        memory, memories = state, []
-        for row, of_input in zip(x.split(1, 1), self.input_gates(x).split(1, 1), strict=True):
-            input_gate, forget_gate = (of_input + self.memory_gates(memory.tanh())).sigmoid().chunk(2, 2)
+        memory = state
+        memories = []
+        for row, input_logits in zip(x.split(1, 1), self.input_gates(x).split(1, 1), strict=True):
+            input_gate, forget_gate = (input_logits + self.memory_gates(memory.tanh())).sigmoid().chunk(2, 2)
             memory = input_gate * self._attend(torch.cat([memory, row], 1)).tanh() + forget_gate * memory
             memories.append(memory.flatten(1))
         return Output(self.dropout(self.output(torch.stack(memories, 1))), memory)

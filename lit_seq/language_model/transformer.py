@@ -2,18 +2,10 @@
 
 from torch import Tensor
 
-from lit_seq.errors import require_not_negative, require_positive
 from lit_seq.kernels.packing import Packing
-from lit_seq.layers.attention import SelfAttention
-from lit_seq.layers.block import Block, Shape
-from lit_seq.layers.feed_forward import Activation
-from lit_seq.layers.initialization import Init, initialize
-from lit_seq.layers.norms import Norms
-from lit_seq.layers.positions import rotate, rotations
-from lit_seq.layers.stack import Stack
-from lit_seq.networks.interfaces import Backbone, Output
-from lit_seq.networks.state import State
-from lit_seq.part import default
+from lit_seq.layers.interfaces import Backbone, Init, Output, State, initialize
+from lit_seq.layers.transformer_layers import Activation, Block, Norms, SelfAttention, Shape, Stack, rotate, rotations
+from lit_seq.part import Fraction, NonNegative, Positive, default
 
 
 class CausalTransformer(Backbone):
@@ -42,26 +34,26 @@ class CausalTransformer(Backbone):
 
     def __init__(
         self,
-        dim: int = 192,
-        layers: int = 2,
-        context: int = 64,
-        heads: int = 4,
-        feed_forward: int = 384,
+        dim: Positive[int] = 192,
+        layers: Positive[int] = 2,
+        context: Positive[int] = 64,
+        heads: Positive[int] = 4,
+        feed_forward: Positive[int] = 384,
         activation: Activation = "swiglu",
-        dropout: float = 0.4,
-        embedding_dropout: float | None = None,
-        attention_dropout: float = 0.0,
-        feed_forward_dropout: float = 0.0,
-        dropout_warmup: float = 12,
+        dropout: Fraction = 0.4,
+        embedding_dropout: Fraction | None = None,
+        attention_dropout: Fraction = 0.0,
+        feed_forward_dropout: Fraction = 0.0,
+        dropout_warmup: NonNegative[float] = 12,
         norms: Norms = default(Norms),
         init: Init = "torch",
     ) -> None:
         super().__init__()
-        require_positive(layers=layers, context=context)
-        require_not_negative(dropout_warmup=dropout_warmup)
         dropouts = (dropout, embedding_dropout, attention_dropout, feed_forward_dropout)
         self.shape = shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
-        self.dim, self.context, self.dropout_warmup = dim, context, dropout_warmup
+        self.dim = dim
+        self.context = context
+        self.dropout_warmup = dropout_warmup
         self.stack = Stack(shape, "rotary", [self.make_block() for _ in range(layers)])
         initialize(self, init)
 

@@ -1,1 +1,1 @@
-"""The building blocks of the networks, as the papers state them. What makes them fast is in `kernels`."""
+"""The interfaces of networks, and the layers that ours are made of, as their papers state them."""

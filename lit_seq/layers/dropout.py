@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from lit_seq.errors import require_fraction
 from lit_seq.kernels.dropout import pooled_dropout
+from lit_seq.part import Fraction, check_setting
 
 
 def drop(x: Tensor, p: float | Tensor) -> Tensor:
@@ -22,7 +22,7 @@ class Dropout(nn.Dropout):
     """`drop` as a module."""
 
     def __init__(self, p: float) -> None:
-        require_fraction(dropout=p)
+        check_setting("dropout", p, Fraction)
         super().__init__(p)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ class Dropout(nn.Dropout):
 
 
 class LockedDropout(Dropout):
-    """Dropout of (B, T, D) with one mask for all of a row's positions (Gal and Ghahramani 2016)."""
+    """Variational dropout of (B, T, D): one mask for all of a row's positions (Gal and Ghahramani 2016)."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x * drop(torch.ones_like(x[:, :1]), self.p) if self.training else x
@@ -45,8 +45,9 @@ def scaled_dropout(module: nn.Module, factor: float, tensors_on: torch.device | 
     layers = module.modules() if factor != 1 or tensors_on else ()
     rates = [(child, child.p) for child in layers if isinstance(child, nn.Dropout) and child.p]
     for child, rate in rates:
-        as_tensor, p = tensors_on and isinstance(child, Dropout), rate * factor
-        child.p = torch.full((), p, device=tensors_on) if as_tensor else p  # type: ignore[assignment]
+        child.p = rate * factor
+        if tensors_on and isinstance(child, Dropout):
+            child.p = torch.full((), child.p, device=tensors_on)  # type: ignore[assignment]
     try:
         yield
     finally:

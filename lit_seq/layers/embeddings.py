@@ -6,11 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lit_seq.errors import require, require_fraction, require_positive
+from lit_seq.errors import require, say
 from lit_seq.layers.dropout import drop
-from lit_seq.layers.factors import add_factors
-from lit_seq.messages import say
-from lit_seq.part import Part
+from lit_seq.part import Fraction, Part, Positive
 from lit_seq.readers.vectors import read_vectors
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
@@ -40,29 +38,33 @@ class Embeddings(Part, nn.Module):
     def __init__(
         self,
         shared: bool = True,
-        scale: float = 1.0,
-        word_dropout: float = 0.0,
-        max_norm: float | None = None,
+        scale: Positive[float] = 1.0,
+        word_dropout: Fraction = 0.0,
+        max_norm: Positive[float] | None = None,
         norm_type: float = 2.0,
         vectors: str | Path | None = None,
         target_vectors: str | Path | None = None,
         frozen: bool = False,
     ) -> None:
         super().__init__()
-        require_positive(scale=scale, max_norm=max_norm)
-        require_fraction(word_dropout=word_dropout)
         require(norm_type > 0, f"norm_type must be above 0, but is {norm_type}.")
         require(vectors or target_vectors or not frozen, "frozen needs vectors to start from. Give vectors a file.")
-        self.shared, self.scale, self.word_dropout = shared, scale, word_dropout
-        self.max_norm, self.norm_type = max_norm, norm_type
-        self.vectors, self.target_vectors, self.frozen = vectors, target_vectors, frozen
+        self.shared = shared
+        self.scale = scale
+        self.word_dropout = word_dropout
+        self.max_norm = max_norm
+        self.norm_type = norm_type
+        self.vectors = vectors
+        self.target_vectors = target_vectors
+        self.frozen = frozen
 
     def build(self, vocabulary: Vocabulary, dim: int, paired: bool) -> None:
         """Make the tables, now that the vocabulary is known."""
         self.target = self._table(len(vocabulary.target), dim)
-        self.one_vocabulary, self._factor_ids = len(vocabulary.tokenizers) == 1, vocabulary.source.factor_ids
-        apart = paired and not (self.shared and self.one_vocabulary)
-        self.source = self._table(len(vocabulary.source), dim) if apart else None
+        self.one_vocabulary = len(vocabulary.tokenizers) == 1
+        self._factor_ids = vocabulary.source.factor_ids
+        separate = paired and not (self.shared and self.one_vocabulary)
+        self.source = self._table(len(vocabulary.source), dim) if separate else None
         for _, table, _ in self._files(vocabulary):
             table.requires_grad_(not self.frozen)
 
@@ -78,7 +80,7 @@ class Embeddings(Part, nn.Module):
 
     @torch.no_grad()
     def read_files(self, vocabulary: Vocabulary) -> None:
-        """Take the vectors of the files. Only a new model does."""
+        """Load the pretrained vectors. This is called only for a new model."""
         for file, table, tokenizer in self._files(vocabulary):
             words = [token.removeprefix("\u2581") or token for token in tokenizer.tokens]  # a piece that starts a word
             found = read_vectors(file, table.embedding_dim, {*words, *tokenizer.tokens}, tokenizer.normalize)
@@ -91,9 +93,11 @@ class Embeddings(Part, nn.Module):
     @torch.no_grad()
     def limit_norms(self) -> None:
         """Apply `max_norm`. torch's own would shrink only the rows that each rank has looked up."""
-        for table in filter(None, (self.source, self.target)) if self.max_norm else ():
-            if table.weight.requires_grad:
-                table.weight.renorm_(self.norm_type, 0, self.max_norm or 0)
+        if not self.max_norm:
+            return
+        for table in (self.source, self.target):
+            if table and table.weight.requires_grad:
+                table.weight.renorm_(self.norm_type, 0, self.max_norm)
 
     def of_source(self, ids: Tensor) -> Tensor:
         """(B, S) to (B, S, D)."""
@@ -113,3 +117,14 @@ class Embeddings(Part, nn.Module):
 
     def _drop_words(self, x: Tensor, ids: Tensor, words: int) -> Tensor:
         return x * drop(x.new_ones(words, 1), self.word_dropout)[ids] if self.training and self.word_dropout else x
+
+
+def add_factors(x: Tensor, is_factor: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Add the vector of each source factor in `x` (B, S, D) to the next token's. Return the tokens and their mask.
+
+    Sennrich and Haddow (2016) concatenate the vectors instead.
+    """
+    is_token = (~is_factor).long()
+    positions = is_token.cumsum(1) - is_token  # how many tokens come before
+    summed = torch.zeros_like(x).scatter_add(1, positions[:, :, None].expand_as(x), x)
+    return summed, torch.arange(x.shape[1], device=x.device) < (mask & ~is_factor).sum(1, keepdim=True)

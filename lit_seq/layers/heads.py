@@ -1,5 +1,6 @@
 """From a network's vectors to probabilities of the next token."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -8,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lit_seq.errors import require, require_choice
-from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, logits_of, row_chunks
+from lit_seq.errors import require
+from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, logits_of, precise, row_chunks
 from lit_seq.kernels.paths import compiled, takes_cpu_path
 from lit_seq.layers.embeddings import Embeddings
-from lit_seq.part import Part
+from lit_seq.part import Part, check_setting
 
 
 class Head(Part, nn.Module, ABC):
@@ -38,16 +39,16 @@ class Head(Part, nn.Module, ABC):
         return self.loss(hidden, *others)
 
     def paired_loss(
-        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
+        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, other: Tensor, kl_weight: float
     ) -> tuple[Tensor, Tensor]:
-        """Return `loss` plus `agreement` times R-Drop's divergence (Liang et al. 2021), and that divergence (N,).
+        """Return `loss` plus `kl_weight` times R-Drop's divergence (Liang et al. 2021), and that divergence (N,).
 
-        It is KL(p || q) + KL(q || p), where p is predicted from `hidden`, and q, held fixed, from `rival` (N, D).
+        It is KL(p || q) + KL(q || p), with p from `hidden`, and q, held fixed, from the second pass `other` (N, D).
         """
-        log_p, log_q = self.log_probs(hidden), self.log_probs(rival).detach()
+        log_p, log_q = self.log_probs(hidden), self.log_probs(other).detach()
         divergence = ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(1)
         loss, _ = self.loss(hidden, targets, weights, smoothing)
-        return loss + agreement * (weights * divergence).sum(), divergence.detach()
+        return loss + kl_weight * (weights * divergence).sum(), divergence.detach()
 
 
 class Softmax(Head):
@@ -62,8 +63,9 @@ class Softmax(Head):
 
     def __init__(self, tied: bool | Literal["source"] = True, frequency_bias: bool = True) -> None:
         super().__init__()
-        require_choice("tied", tied, True, False, "source")
-        self.tied, self.frequency_bias = tied, frequency_bias
+        check_setting("tied", tied, Literal[True, False, "source"])
+        self.tied = tied
+        self.frequency_bias = frequency_bias
 
     def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
         table = embeddings.target
@@ -85,13 +87,91 @@ class Softmax(Head):
     def compiled_loss(self, hidden: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
         """A GPU that can hold all the logits takes the formula, which compiles into a few calls."""
         fits = not takes_cpu_path(hidden.device) and len(list(row_chunks(hidden, len(self.bias)))) == 1
-        is_plain = type(self).loss is Softmax.loss
-        return compiled(Head.loss)(self, hidden, *others) if fits and is_plain else self.loss(hidden, *others)
+        overrides_loss = type(self).loss is not Softmax.loss
+        return compiled(Head.loss)(self, hidden, *others) if fits and not overrides_loss else self.loss(hidden, *others)
 
     def paired_loss(
-        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, rival: Tensor, agreement: float
+        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, other: Tensor, kl_weight: float
     ) -> tuple[Tensor, Tensor]:
-        loss, _, divergence = cross_entropy(
-            hidden, self.weight, self.bias, targets, weights, smoothing, rival, agreement
-        )
-        return loss, divergence
+        loss, _, kl = cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing, other, kl_weight)
+        return loss, kl
+
+
+class AdaptiveSoftmax(Head):
+    """A softmax over the commonest tokens and a few clusters, and a narrower one in each (Grave et al. 2017).
+
+    torch's own cannot be tied, needs ids sorted by frequency, and gives no gradient to a cluster that a batch misses.
+
+    Args:
+        cutoffs: The ranks by frequency at which the clusters start. By default, after 80% and 95% of the text.
+        divisor: Each cluster's width is that of the one before it over this.
+        tied: Use the commonest tokens' input vectors as their output weights.
+    """
+
+    _fixed = ("cutoffs", "divisor", "tied")
+    order: Tensor
+    rank: Tensor
+
+    def __init__(self, cutoffs: list[int] | None = None, divisor: float = 4.0, tied: bool = True) -> None:
+        super().__init__()
+        rising = all(low < high for low, high in itertools.pairwise([0, *(cutoffs or ())]))
+        require(rising and cutoffs != [], f"cutoffs must rise from above 0, but are {cutoffs}.")
+        require(divisor >= 1, f"divisor must be 1 or more, but is {divisor}.")
+        self.cutoffs = cutoffs
+        self.divisor = divisor
+        self.tied = tied
+
+    def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
+        size, dim = embeddings.target.weight.shape
+        ranked, order = torch.tensor(counts).sort(descending=True, stable=True)
+        covered = torch.searchsorted(ranked.cumsum(0) / ranked.sum(), torch.tensor([0.8, 0.95])) + 1
+        cutoffs = self.cutoffs or covered.clamp(max=size - 1).unique().tolist()
+        require(cutoffs[-1] < size, f"The last of cutoffs is {cutoffs[-1]:,}, but there are only {size:,} tokens.")
+        self._common = cutoffs[0]  # the tokens that are in no cluster
+        self._bounds = list(itertools.pairwise([*cutoffs, size]))
+        self.register_buffer("order", order, persistent=False)
+        self.register_buffer("rank", order.argsort(), persistent=False)
+
+        common, *clusters = (ranked + 1.0).tensor_split(cutoffs)
+        self.weight = embeddings.target.weight if self.tied else _random(cutoffs[0], dim)
+        self.cluster_weight = _random(len(clusters), dim)
+        self.bias = _log_frequencies(torch.cat([common, torch.stack([cluster.sum() for cluster in clusters])]))
+        widths = [max(1, int(dim / self.divisor**number)) for number in range(1, len(clusters) + 1)]
+        self.projections = nn.ModuleList(nn.Linear(dim, width, bias=False) for width in widths)
+        self.tables = nn.ParameterList(map(_random, map(len, clusters), widths))
+        self.biases = nn.ParameterList(map(_log_frequencies, clusters))
+
+    def _head_table(self) -> Tensor:
+        common = F.embedding(self.order[: self._common], self.weight) if self.tied else self.weight
+        return torch.cat([common, self.cluster_weight])
+
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        head = precise(F.linear(hidden, self._head_table(), self.bias)).log_softmax(1)
+        parts = [head[:, : self._common]]
+        for number, projection in enumerate(self.projections):
+            within = precise(F.linear(projection(hidden), self.tables[number], self.biases[number])).log_softmax(1)
+            parts.append(within + head[:, self._common + number, None])
+        return torch.cat(parts, 1).index_select(1, self.rank)
+
+    def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
+        if smoothing:  # which needs every token's probability
+            return super().loss(hidden, targets, weights, smoothing)
+        ranks = self.rank[targets]
+        clusters = torch.bucketize(ranks, ranks.new_tensor([start for start, _ in self._bounds]), right=True)
+        head_targets = torch.where(clusters > 0, self._common + clusters - 1, ranks)
+        loss, nll, _ = cross_entropy(hidden, self._head_table(), self.bias, head_targets, weights)
+        for number, ((start, _), projection) in enumerate(zip(self._bounds, self.projections, strict=True)):
+            rows = (clusters == number + 1).nonzero()[:, 0]
+            narrow = projection(hidden.index_select(0, rows))
+            within = cross_entropy(narrow, self.tables[number], self.biases[number], ranks[rows] - start, weights[rows])
+            loss = loss + within[0]
+            nll = nll.index_add(0, rows, within[1])
+        return loss, nll
+
+
+def _random(rows: int, dim: int) -> nn.Parameter:
+    return nn.Parameter(torch.randn(rows, dim) * 0.5 * dim**-0.5)
+
+
+def _log_frequencies(counts: Tensor) -> nn.Parameter:
+    return nn.Parameter(counts.log() - counts.log().mean())

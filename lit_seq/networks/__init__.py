@@ -1,1 +1,1 @@
-"""What any network must do to be trained and decoded, and the check that it does."""
+"""Moved."""

@@ -1,6 +1,6 @@
-"""First weights with which a new Transformer already translates word by word. Training would be slow to find them.
+"""Lexical initialisation: first weights with which a new Transformer already translates word by word.
 
-Target tokens with the same neighbours get like vectors, and a source token gets the mean vector of its translations.
+Target tokens with the same neighbours get similar vectors, and a source token gets the mean vector of its translations.
 The network starts by finding the source token after the one that it has just translated, and passing its vector on.
 """
 
@@ -11,13 +11,16 @@ from torch.nn.functional import normalize
 
 from lit_seq.data.store import TokenStore
 from lit_seq.layers.embeddings import Embeddings
-from lit_seq.layers.positions import rotate, rotations
-from lit_seq.special_ids import EOS
-from lit_seq.translation.counting import neighbour_vectors, translation_table
+from lit_seq.layers.transformer_layers import rotate, rotations
+from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.translation.transformer import Transformer
 
-_NEIGHBOURS_SHARE = 0.8  # of a target vector; the rest is random, and tells like tokens apart
-_FASTEST_ROTATIONS, _SHARPNESS = 4, 5.0  # these give the previous position about three nats over its neighbours
+_NEIGHBOURS_SHARE = 0.8  # of a target vector; the rest is random, and tells similar tokens apart
+_MAX_TOKENS = 1_000_000  # whose neighbours are counted
+_MAX_LINKS = 3_000_000  # between a source and a target token of one pair
+_MAX_LENGTH = 256
+_EM_ITERATIONS = 4
+_DIAGONAL_TENSION = 2.0
 
 
 def head_start_obstacle(network: Transformer, embeddings: Embeddings) -> str | None:
@@ -47,9 +50,9 @@ def _has_usual_weights(network: Transformer) -> bool:
 def give_head_start(
     network: Transformer, embeddings: Embeddings, stores: list[TokenStore], rows: np.ndarray, tags: int = 0
 ) -> None:
-    """Set the weights from the pairs `rows`, given how many of the last ids are `tags`. The randomness is torch's."""
+    """Set the weights from the pairs `rows`, with torch's generator. The source's last `tags` ids are language tags."""
     with torch.device("cpu"):  # Lightning has made its own device and precision the default
-        _count_vectors(embeddings, stores[0], stores[1], rows[torch.randperm(len(rows)).numpy()])
+        _set_embeddings(embeddings, stores[0], stores[1], rows[torch.randperm(len(rows)).numpy()])
         if tags:  # each ends a source, and has a meaning of its own besides
             table = (embeddings.source or embeddings.target).weight
             table[-tags:] = (table[-tags:] + table[EOS]) / 2**0.5
@@ -58,18 +61,18 @@ def give_head_start(
             _attend_to_next(network, _add_previous_token(network))
 
 
-def _count_vectors(embeddings: Embeddings, sources: TokenStore, targets: TokenStore, rows: np.ndarray) -> None:
+def _set_embeddings(embeddings: Embeddings, sources: TokenStore, targets: TokenStore, rows: np.ndarray) -> None:
     table = embeddings.target.weight
-    alike = neighbour_vectors(targets, rows, table.shape[1])
-    of_target = normalize(normalize(table.cpu().float()).lerp(alike, _NEIGHBOURS_SHARE))
-    of_source = normalize(translation_table(sources, targets, rows) @ of_target)
+    by_neighbours = neighbour_vectors(targets, rows, table.shape[1])
+    target_vectors = normalize(normalize(table.cpu().float()).lerp(by_neighbours, _NEIGHBOURS_SHARE))
+    source_vectors = normalize(translation_table(sources, targets, rows) @ target_vectors)
     if embeddings.source is None:
         share = torch.from_numpy(sources.counts / (sources.counts + targets.counts + 1)).float()[:, None]
-        of_target = _blend(of_target, of_source, share)
+        target_vectors = _blend(target_vectors, source_vectors, share)
     else:
         own = embeddings.source.weight
-        own.copy_(embeddings.scale * _blend(normalize(own.cpu().float()), of_source, 1.0))
-    table.copy_(embeddings.scale * of_target)
+        own.copy_(embeddings.scale * _blend(normalize(own.cpu().float()), source_vectors, 1.0))
+    table.copy_(embeddings.scale * target_vectors)
 
 
 def _blend(vectors: Tensor, others: Tensor, share: Tensor | float) -> Tensor:
@@ -97,16 +100,18 @@ def _add_previous_token(network: Transformer) -> Tensor:
 
     A norm's output has a mean of zero, so a bias of ones gives queries and keys a part that only the position turns.
     """
-    weight, dim, heads = network.get_parameter, network.dim, network.shape.heads
-    ones = weight("encoder.blocks.0.before.0.bias").fill_(1)
+    weight = network.encoder.blocks[0].get_parameter
+    dim, heads = network.shape.dim, network.shape.heads
+    ones = weight("before.0.bias").fill_(1)
     key = ones.new_zeros(1, dim // heads)
-    key[:, : 2 * _FASTEST_ROTATIONS : 2] = _SHARPNESS
+    key[:, :8:2] = 5.0  # in the four fastest rotations: the previous position gains three nats over its neighbours
     query = rotate(key, rotations(-1, 1, dim // heads, key))
-    projection, values = weight("encoder.blocks.0.attention.query_key_value.weight"), _orthogonal(ones)
+    projection = weight("attention.query_key_value.weight")
+    values = _orthogonal(ones)
     projection[2 * dim :] = values
     projection.sub_(projection.mean(1, keepdim=True))
     projection[: 2 * dim] += torch.cat([query, key]).repeat(1, heads).view(-1, 1) / dim
-    return weight("encoder.blocks.0.attention.output.weight").copy_(_orthogonal(ones)) @ values
+    return weight("attention.output.weight").copy_(_orthogonal(ones)) @ values
 
 
 def _attend_to_next(network: Transformer, previous: Tensor) -> None:
@@ -119,3 +124,66 @@ def _attend_to_next(network: Transformer, previous: Tensor) -> None:
 
 def _orthogonal(like: Tensor) -> Tensor:
     return nn.init.orthogonal_(torch.empty(len(like), len(like), dtype=torch.float32)).to(like)
+
+
+def neighbour_vectors(store: TokenStore, rows: np.ndarray, dim: int) -> Tensor:
+    """Return (V, dim): the SVD of each token's positive mutual information with the tokens before and after it.
+
+    The method is that of Levy, Goldberg and Dagan (2015). A token that the lines lack gets zeros.
+    """
+    size = len(store.counts)
+    rows = _first(rows, store.lengths[rows], _MAX_TOKENS)
+    lengths = store.lengths[rows]
+    ids = store.ids[np.repeat(store.starts(rows), lengths) + _count_within(lengths)].astype(np.int64)
+    tokens = np.concatenate([ids[:-1], ids[1:]])
+    contexts = np.concatenate([ids[1:], ids[:-1] + size])  # left neighbours are numbered after right ones
+    cells, together = np.unique(tokens * 2 * size + contexts, return_counts=True)
+    tokens, contexts = np.divmod(cells, 2 * size)
+    smoothed = np.bincount(contexts, together) ** 0.75
+    ratio = together / np.bincount(tokens, together)[tokens] / (smoothed / smoothed.sum())[contexts]
+    information = _sparse(tokens, contexts, np.log(ratio.clip(min=1)), (size, 2 * size))
+    left, _, _ = torch.svd_lowrank(information, min(dim, size))
+    vectors = normalize(left @ nn.init.orthogonal_(left.new_empty(left.shape[1], dim)))
+    is_seen = torch.from_numpy(np.bincount(ids, minlength=size) > 0)
+    return (vectors - vectors[is_seen].mean(0)) * is_seen[:, None]
+
+
+def translation_table(sources: TokenStore, targets: TokenStore, rows: np.ndarray) -> Tensor:
+    """Return p(target token | source token), sparse, by IBM Model 1 with a diagonal prior (Dyer et al. 2013).
+
+    One is added to each source token's count, so that a rare one's row sums to well below 1.
+    """
+    lengths = [store.lengths[rows].astype(np.int64).clip(max=_MAX_LENGTH) for store in (sources, targets)]
+    rows = _first(rows, lengths[0] * lengths[1], _MAX_LINKS)
+    source_lengths, target_lengths = (side[: len(rows)] for side in lengths)
+    pair = np.repeat(np.arange(len(rows)), target_lengths)  # for each target token
+    position = _count_within(target_lengths)
+    token = np.repeat(np.arange(len(pair)), source_lengths[pair])  # for each link
+    source_position = _count_within(source_lengths[pair])
+    distance = abs(source_position / source_lengths[pair[token]] - (position / target_lengths[pair])[token])
+    prior = np.exp(-_DIAGONAL_TENSION * distance)
+    source_ids = sources.ids[sources.starts(rows)[pair[token]] + source_position].astype(np.int64)
+    target_ids = targets.ids[targets.starts(rows)[pair] + position][token]
+    cells, cell = np.unique(source_ids * len(targets.counts) + target_ids, return_inverse=True)
+    source_ids, target_ids = np.divmod(cells, len(targets.counts))
+    probabilities = np.ones(len(cells))
+    for _ in range(_EM_ITERATIONS):
+        shares = probabilities[cell] * prior
+        counts = np.bincount(cell, shares / np.bincount(token, shares)[token])
+        probabilities = counts / (np.bincount(source_ids, counts)[source_ids] + 1)
+    return _sparse(source_ids, target_ids, probabilities, (len(sources.counts), len(targets.counts)))
+
+
+def _first(rows: np.ndarray, costs: np.ndarray, limit: int) -> np.ndarray:
+    """Return the rows up to the one with which their `costs` reach `limit`."""
+    return rows[: np.searchsorted(costs.cumsum(), limit) + 1]
+
+
+def _count_within(sizes: np.ndarray) -> np.ndarray:
+    """Return 0, 1, 0, 1, 2 for the sizes 2, 3."""
+    return np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
+
+
+def _sparse(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> Tensor:
+    indices = torch.from_numpy(np.stack([rows, columns]))
+    return torch.sparse_coo_tensor(indices, torch.from_numpy(values.astype(np.float32)), shape, check_invariants=True)

@@ -3,18 +3,21 @@
 import numpy as np
 from torch import Tensor
 
-from lit_seq.errors import require_not_negative, require_positive
-from lit_seq.kernels.attention import select_with_room
+from lit_seq.kernels.attention import select_into_buffer
 from lit_seq.kernels.packing import Packing
-from lit_seq.layers.attention import CrossAttention, SelfAttention
-from lit_seq.layers.block import Block, Shape
-from lit_seq.layers.feed_forward import Activation
-from lit_seq.layers.initialization import Init, initialize
-from lit_seq.layers.norms import Norms
-from lit_seq.layers.stack import Memory, Positions, Stack
-from lit_seq.networks.interfaces import EncoderDecoder, Output
-from lit_seq.networks.state import State, map_state
-from lit_seq.part import default
+from lit_seq.layers.interfaces import EncoderDecoder, Init, Output, State, initialize, map_state
+from lit_seq.layers.transformer_layers import (
+    Activation,
+    Block,
+    CrossAttention,
+    Memory,
+    Norms,
+    Positions,
+    SelfAttention,
+    Shape,
+    Stack,
+)
+from lit_seq.part import Fraction, NonNegative, Positive, default
 
 
 class Transformer(EncoderDecoder):
@@ -42,33 +45,32 @@ class Transformer(EncoderDecoder):
 
     def __init__(
         self,
-        dim: int = 128,
-        encoder_layers: int = 3,
-        decoder_layers: int = 2,
-        heads: int = 4,
-        feed_forward: int = 320,
+        dim: Positive[int] = 128,
+        encoder_layers: Positive[int] = 3,
+        decoder_layers: Positive[int] = 2,
+        heads: Positive[int] = 4,
+        feed_forward: Positive[int] = 320,
         activation: Activation = "swiglu",
         positions: Positions = "rotary",
-        dropout: float = 0.3,
-        embedding_dropout: float | None = None,
-        attention_dropout: float = 0.0,
-        feed_forward_dropout: float = 0.0,
-        dropout_warmup: float = 20,
+        dropout: Fraction = 0.3,
+        embedding_dropout: Fraction | None = None,
+        attention_dropout: Fraction = 0.0,
+        feed_forward_dropout: Fraction = 0.0,
+        dropout_warmup: NonNegative[float] = 20,
         norms: Norms = default(Norms),
         init: Init = "torch",
     ) -> None:
         super().__init__()
-        require_positive(encoder_layers=encoder_layers, decoder_layers=decoder_layers)
-        require_not_negative(dropout_warmup=dropout_warmup)
         dropouts = (dropout, embedding_dropout, attention_dropout, feed_forward_dropout)
         self.shape = shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
-        self.dim, self.dropout_warmup = dim, dropout_warmup
+        self.dim = dim
+        self.dropout_warmup = dropout_warmup
         encoder_blocks = [self.make_block(causal=False, cross=False) for _ in range(encoder_layers)]
         self.encoder = Stack(shape, positions, encoder_blocks)
         decoder_blocks = [self.make_block(causal=True, cross=True) for _ in range(decoder_layers)]
         self.decoder = Stack(shape, positions, decoder_blocks)
         initialize(self, init)
-        self._first_norms = self._norms() if init == "torch" else None
+        self._initial_norms = self._weight_norms() if init == "torch" else None
 
     def make_block(self, causal: bool, cross: bool) -> Block:
         """Return a layer of the encoder, or with `causal` and `cross` one of the decoder. Override it for your own."""
@@ -82,16 +84,16 @@ class Transformer(EncoderDecoder):
         """Return a decoder block's attention to the source. Override it for your own."""
         return CrossAttention(self.dim, self.shape.heads, self.shape.attention_dropout)
 
-    def _norms(self) -> dict[str, float]:
+    def _weight_norms(self) -> dict[str, float]:
         weights = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
         return {name: weight.detach().cpu().double().norm().item() for name, weight in weights.items()}
 
     def has_default_weights(self) -> bool:
         """Whether no `init` was chosen, and no weight has been set, removed or frozen since. Adding one is fine."""
-        if self._first_norms is None:
+        if self._initial_norms is None:
             return False
-        now = self._norms()
-        return all(name in now and np.isclose(norm, now[name]) for name, norm in self._first_norms.items())
+        now = self._weight_norms()
+        return all(name in now and np.isclose(norm, now[name]) for name, norm in self._initial_norms.items())
 
     def encode(self, x: Tensor, mask: Tensor) -> Memory:
         packing = Packing(x.shape, mask)
@@ -105,4 +107,4 @@ class Transformer(EncoderDecoder):
         return Output(packing.unpack(y), caches)
 
     def select(self, state: State, rows: Tensor) -> State:
-        return map_state(lambda cached: select_with_room(cached, rows), state)
+        return map_state(lambda cached: select_into_buffer(cached, rows), state)

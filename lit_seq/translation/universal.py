@@ -1,22 +1,71 @@
 """The Universal Transformer: Dehghani et al. 2019."""
 
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from lit_seq.errors import require_kind, require_not_negative, require_positive
 from lit_seq.kernels.packing import Packing
-from lit_seq.layers.attention import CrossAttention, KeysValues, SelfAttention
-from lit_seq.layers.block import Block, Shape
-from lit_seq.layers.feed_forward import Activation
-from lit_seq.layers.initialization import Init, initialize
-from lit_seq.layers.norms import Norms, make_norm
-from lit_seq.layers.positions import sinusoids
-from lit_seq.networks.interfaces import EncoderDecoder, Output
-from lit_seq.networks.state import State
-from lit_seq.part import default
-from lit_seq.translation.halting import Halting, Ponder
+from lit_seq.layers.interfaces import EncoderDecoder, Init, Output, State, initialize
+from lit_seq.layers.transformer_layers import (
+    Activation,
+    Block,
+    CrossAttention,
+    KeysValues,
+    Norms,
+    SelfAttention,
+    Shape,
+    sinusoids,
+)
+from lit_seq.part import Fraction, NonNegative, Part, Positive, Range, default
+
+
+class Halting(Part):
+    """Adaptive computation time (Graves 2016). A position still running at the last step is made to halt there.
+
+    Args:
+        rule: The output is the weighted sum of the steps (`accumulated`), or moves towards each step by its weight
+            (`basic`, as in tensor2tensor).
+        threshold: A position halts once its halting probabilities sum to more than this.
+        cost: The weight of the ponder cost, which is the depth plus the last step's weight.
+    """
+
+    def __init__(
+        self,
+        rule: Literal["accumulated", "basic"] = "accumulated",
+        threshold: Annotated[float, Range(gt=0, le=1)] = 0.99,
+        cost: NonNegative[float] = 0.01,
+    ) -> None:
+        self.rule = rule
+        self.threshold = threshold
+        self.cost = cost
+
+
+class Ponder:
+    """The halting of N positions, step by step.
+
+    Attributes:
+        output: (N, D) The mixture of the steps so far.
+        running: (N, 1) Which positions take the next step.
+        depth: (N, 1) The steps that each has taken.
+        remainder: (N, 1) The weight of its last step, once it has halted.
+    """
+
+    def __init__(self, halting: Halting, like: Tensor) -> None:
+        self._halting = halting
+        self.output = torch.zeros_like(like)
+        self._total = self.depth = self.remainder = like.new_zeros(len(like), 1)
+        self.running = torch.ones_like(self.depth, dtype=torch.bool)
+
+    def step(self, probability: Tensor, hidden: Tensor, last: bool) -> None:
+        """Take in a step's halting probabilities (N, 1) and its states (N, D)."""
+        halts = self.running & ((self._total + probability > self._halting.threshold) | last)
+        weight = torch.where(halts, 1 - self._total, probability) * self.running
+        self.output = self.output + weight * (hidden - self.output if self._halting.rule == "basic" else hidden)
+        self._total = self._total + weight
+        self.remainder = self.remainder + weight * halts
+        self.depth = self.depth + self.running
+        self.running = self.running & ~halts
 
 
 class Memory(NamedTuple):
@@ -38,21 +87,26 @@ class _Loop(nn.Module):
 
     def __init__(self, shape: Shape, steps: int, halting: Halting | None, decoder: bool) -> None:
         super().__init__()
-        self.steps, self.halting = steps, halting
-        self.start, self.dropout = make_norm(shape.norms.start, shape.dim), shape.input_dropout()
+        self.steps = steps
+        self.halting = halting
+        self.start = shape.norm(shape.norms.start)
+        self.dropout = shape.input_dropout()
         attention = SelfAttention(shape.dim, shape.heads, shape.attention_dropout, causal=decoder)
         cross = CrossAttention(shape.dim, shape.heads, shape.attention_dropout) if decoder else None
         self.block = Block(shape, attention, cross)
-        self.end = make_norm(shape.norms.end, shape.dim)
+        self.end = shape.norm(shape.norms.end)
         if halting is not None:
-            self.halting_weight, self.halting_bias = nn.Parameter(torch.zeros(shape.dim)), nn.Parameter(torch.ones(()))
+            self.halting_weight = nn.Parameter(torch.zeros(shape.dim))
+            self.halting_bias = nn.Parameter(torch.ones(()))
 
     def forward(
         self, x: Tensor, packing: Packing, caches: list[KeysValues] | None = None, memory: Memory | None = None
     ) -> tuple[Tensor, list[KeysValues], Tensor, Tensor]:
         """Return the packed output (N, D), a cache for each step, and each position's depth and ponder cost (B, T)."""
-        start, (rows, length, dim) = caches[0][0].shape[2] if caches else 0, x.shape
-        hidden, extended = self.dropout(self.start(packing.pack(x * dim**0.5))), []
+        rows, length, dim = x.shape
+        start = caches[0][0].shape[2] if caches else 0
+        hidden = self.dropout(self.start(packing.pack(x * dim**0.5)))
+        extended = []
         ponder = None if self.halting is None else Ponder(self.halting, hidden)
         for step in range(self.steps):
             inputs = hidden + packing.pack(coordinate_embeddings(start, length, step + 1, x).expand(rows, -1, -1))
@@ -100,29 +154,27 @@ class UniversalTransformer(EncoderDecoder):
 
     def __init__(
         self,
-        dim: int = 128,
-        encoder_depth: int = 4,
-        decoder_depth: int = 3,
+        dim: Positive[int] = 128,
+        encoder_depth: Positive[int] = 4,
+        decoder_depth: Positive[int] = 3,
         halting: Halting | None = None,
-        heads: int = 4,
-        feed_forward: int = 384,
+        heads: Positive[int] = 4,
+        feed_forward: Positive[int] = 384,
         activation: Activation = "swiglu",
-        dropout: float = 0.2,
-        embedding_dropout: float | None = None,
-        attention_dropout: float = 0.0,
-        feed_forward_dropout: float = 0.0,
-        dropout_warmup: float = 20,
+        dropout: Fraction = 0.2,
+        embedding_dropout: Fraction | None = None,
+        attention_dropout: Fraction = 0.0,
+        feed_forward_dropout: Fraction = 0.0,
+        dropout_warmup: NonNegative[float] = 20,
         norms: Norms = default(Norms),
         init: Init = "torch",
     ) -> None:
         super().__init__()
-        require_positive(encoder_depth=encoder_depth, decoder_depth=decoder_depth)
-        require_not_negative(dropout_warmup=dropout_warmup)
-        if halting is not None:
-            require_kind("halting", halting, Halting)
         dropouts = (dropout, embedding_dropout, attention_dropout, feed_forward_dropout)
         shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
-        self.dim, self.dropout_warmup, self.halting = dim, dropout_warmup, halting
+        self.dim = dim
+        self.dropout_warmup = dropout_warmup
+        self.halting = halting
         self.encoder = _Loop(shape, encoder_depth, halting, decoder=False)
         self.decoder = _Loop(shape, decoder_depth, halting, decoder=True)
         initialize(self, init)
@@ -138,6 +190,6 @@ class UniversalTransformer(EncoderDecoder):
         hidden, caches, depth, cost = self.decoder(y, packing, state, memory)
         output = Output(packing.unpack(hidden), caches, depths={"source": memory.depth, "target": depth})
         if self.halting is not None:
-            of_source = memory.cost.repeat_interleave(len(y) // len(memory.cost))[:, None]
-            output.penalties = {"ponder": self.halting.cost * (cost + of_source)}
+            source_cost = memory.cost.repeat_interleave(len(y) // len(memory.cost))[:, None]
+            output.penalties = {"ponder": self.halting.cost * (cost + source_cost)}
         return output

@@ -1,9 +1,8 @@
 import pytest
 import torch
 
-from lit_seq.kernels.attention import append, batched_attention, fused_is_better, select_with_room
-from lit_seq.layers.attention import attention
-from lit_seq.layers.positions import rotate, rotations
+from lit_seq.kernels.attention import append, batched_attention, fused_is_better, select_into_buffer
+from lit_seq.layers.transformer_layers import attention, rotate, rotations
 
 
 def random(*shape):
@@ -47,13 +46,13 @@ def test_the_complex_rotation_equals_the_formula(monkeypatch):
 def test_a_selected_cache_takes_one_position_without_a_copy(mode, heads, positions):
     cached, new, rows = random(3, heads, 5, 4), random(4, heads, positions, 4), torch.tensor([2, 0, 0, 1])
     with mode():
-        selected = select_with_room(cached, rows)
+        selected = select_into_buffer(cached, rows)
         extended = append(selected, new)
     assert torch.equal(extended, torch.cat([cached[rows], new], 2))
     assert (extended.data_ptr() == selected.data_ptr()) == (positions == 1)
 
 
-def test_a_cache_whose_oldest_position_was_cut_off_has_no_room():
+def test_a_cache_whose_oldest_position_was_cut_off_has_no_spare_position():
     cached, new = torch.randn(3, 2, 5, 4)[:, :, 1:], torch.randn(3, 2, 1, 4)
     expected = torch.cat([cached, new], 2)
     with torch.no_grad():

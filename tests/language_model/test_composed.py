@@ -44,7 +44,7 @@ def test_the_sum_is_the_words_own_vector_and_its_parts_over_the_root_of_their_nu
     model = LanguageModel(lit_seq.LSTM(8), embeddings=(embeddings := ComposedEmbeddings(longest=3)))
     toys.trainer(max_steps=1).fit(model, toys.text_data(train=["cat cats", "cats cat"] * 20, valid=["cat"]))
     (index,) = model.bound.target.encode(["cats"])[0]
-    assert list(embeddings._numbers) == [" ca", "cat"]
+    assert list(embeddings._part_ids) == [" ca", "cat"]
     expected = embeddings.target.weight[index] + embeddings.parts.weight[1:].sum(0) / 2**0.5
     torch.testing.assert_close(embeddings.of_words(["cats"])[0], expected)
 

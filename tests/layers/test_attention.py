@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from lit_seq.kernels.packing import Packing
-from lit_seq.layers.attention import SelfAttention, attend, causal_mask
+from lit_seq.layers.transformer_layers import SelfAttention, attend, causal_mask
 
 
 @pytest.mark.parametrize("dropout", [torch.tensor(0.0), 0.0], ids=["formula", "kernel"])

@@ -1,6 +1,6 @@
 import torch
 
-from lit_seq.layers.positions import rotate, rotations, sinusoids
+from lit_seq.layers.transformer_layers import rotate, rotations, sinusoids
 
 
 def test_sinusoids_match_the_formula():

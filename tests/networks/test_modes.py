@@ -1,7 +1,7 @@
 from torch import nn
 
 from lit_seq.layers.dropout import Dropout
-from lit_seq.networks.modes import inference
+from lit_seq.layers.interfaces import inference
 
 
 def test_inference_restores_each_submodules_mode():

@@ -3,8 +3,8 @@ import torch
 from torch import nn
 
 import lit_seq
-from lit_seq.layers.positions import sinusoids
-from lit_seq.networks.state import select_rows
+from lit_seq.layers.interfaces import select_rows
+from lit_seq.layers.transformer_layers import sinusoids
 from lit_seq.part import build
 from tests import toys
 

@@ -6,7 +6,7 @@ import torch
 
 import lit_seq
 from lit_seq.data.store import TokenStore
-from lit_seq.translation.counting import neighbour_vectors, translation_table
+from lit_seq.translation.head_start import neighbour_vectors, translation_table
 from tests import toys
 
 

@@ -1,0 +1,149 @@
+"""What a network must do to be trained and decoded. Networks see what the task's embeddings make of ids."""
+
+import contextlib
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from lit_seq.kernels.matmul import fast_matmul
+from lit_seq.part import Part
+from lit_seq.seeds import ONE_AT_A_TIME
+
+State = Any
+"""What the caller carries between calls: None, a tensor with the batch on axis 0, or a list, tuple or dict of these."""
+Init = Literal["torch", "normal", "xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal", "orthogonal"]
+
+
+@dataclass
+class Output:
+    """What a network returns.
+
+    Attributes:
+        hidden: (B, T, D) The vectors from which the next tokens are predicted.
+        state: What the next call needs in order to go on from here.
+        penalties: (B, T) each. They are added to the loss at real tokens, and logged under their names.
+        depths: For a network that chooses its depth, that of each `source` (B, S) and `target` (B, T) token.
+    """
+
+    hidden: Tensor
+    state: State = None
+    penalties: Mapping[str, Tensor] = field(default_factory=dict)
+    depths: Mapping[str, Tensor] = field(default_factory=dict)
+
+
+class Network(Part, nn.Module, ABC):
+    """What both kinds of network have.
+
+    Attributes:
+        dim: The width of its inputs and outputs.
+        dropout_warmup: The epochs during which training raises its dropout from none to the full rates.
+        runs_in_bfloat16: Whether it works under autocast, so that `lit-seq fit` may choose `bf16-mixed`.
+    """
+
+    _fixed: tuple[str, ...] = ("dim",)
+    dim: int
+    dropout_warmup: float = 0
+    runs_in_bfloat16 = False
+
+    def vocabulary_layers(self, task: Any) -> tuple[Any, Any] | None:
+        """Return the `Embeddings` and the `Head` for `task.vocabulary`, if the network brings its own."""
+        return None
+
+
+class Backbone(Network, Part):
+    """A causal network, for a `LanguageModel`. One path serves training and single steps."""
+
+    def initial_state(self, x: Tensor) -> State:
+        """Return the state at the start of a text, for inputs like `x` (B, T, D)."""
+        return None
+
+    @abstractmethod
+    def forward(self, x: Tensor, state: State) -> Output:
+        """Read `x` (B, T, D), going on from `state`."""
+
+
+class EncoderDecoder(Network, Part):
+    """A network that reads a source and is causal in the target, for a `Translator`.
+
+    Attributes:
+        most_tokens: The maximum length of a source or a target, if there is one.
+    """
+
+    most_tokens: int | None = None
+
+    @abstractmethod
+    def encode(self, x: Tensor, mask: Tensor) -> State:
+        """Return the memory of the source `x` (B, S, D): all that stays fixed while decoding."""
+
+    @abstractmethod
+    def decode(self, y: Tensor, memory: State, state: State = None, mask: Tensor | None = None) -> Output:
+        """Read target vectors, going on from `state`, which is None at the start.
+
+        Args:
+            y: (B * K, T, D) K consecutive rows belong to each row of `memory`. K is 1 outside beam search.
+            memory: What `encode` returned.
+            state: What the last call returned.
+            mask: (B, T) Given in training, so that the network may skip the padding on the right.
+        """
+
+    def select(self, state: State, rows: Tensor) -> State:
+        """Keep, repeat or reorder the rows of a state, which search then passes to `decode` once."""
+        return select_rows(state, rows)
+
+
+def map_state(function: Callable[[Tensor], Tensor], state: State) -> State:
+    """Apply `function` to every tensor in a state."""
+    if isinstance(state, Tensor):
+        return function(state)
+    if isinstance(state, dict):
+        return {key: map_state(function, item) for key, item in state.items()}
+    if isinstance(state, list | tuple):
+        items = [map_state(function, item) for item in state]
+        return type(state)(*items) if hasattr(state, "_fields") else type(state)(items)
+    return state
+
+
+def select_rows(state: State, rows: Tensor) -> State:
+    """Keep, repeat or reorder the batch's rows."""
+    return map_state(lambda tensor: tensor.index_select(0, rows), state)
+
+
+def tensors_of(state: State) -> list[Tensor]:
+    """Return a state's tensors, in the order in which `map_state` meets them."""
+    found: list[Tensor] = []
+    map_state(found.append, state)  # type: ignore[arg-type]
+    return found
+
+
+@contextlib.contextmanager
+def inference(module: nn.Module) -> Iterator[None]:
+    """Run without gradients or dropout, one thread at a time, and then restore the mode that each submodule had."""
+    with ONE_AT_A_TIME:
+        modes = [(child, child.training) for child in module.modules()]
+        module.eval()
+        try:
+            with torch.no_grad(), fast_matmul():
+                yield
+        finally:
+            for child, training in modes:
+                child.training = training
+
+
+def initialize(network: nn.Module, init: Init) -> None:
+    """Fill the matrix of every linear layer, and of each gate of a recurrent one. `torch` leaves them as they are."""
+    if init == "torch":
+        return
+    fill = functools.partial(nn.init.normal_, std=0.02) if init == "normal" else getattr(nn.init, f"{init}_")
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):
+            fill(layer.weight)
+        elif isinstance(layer, nn.RNNBase):
+            matrices = [weight.data for weight in layer.parameters() if weight.ndim == 2]
+            for matrix in matrices:
+                for gate in matrix.split(layer.hidden_size):
+                    fill(gate)

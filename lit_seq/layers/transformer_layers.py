@@ -1,0 +1,342 @@
+"""The layers of a Transformer (Vaswani et al. 2017): positions, attention, the block and the stack.
+
+Design choices:
+- Layer norms come before each sublayer and at the end of a stack, unless `Norms` places them otherwise.
+- Positions are rotary (Su et al. 2021), sinusoidal or learned. Input vectors are scaled by sqrt(D).
+- The feed-forward layer is SwiGLU (Shazeer 2020), or ungated. No linear layer has a bias.
+- Outside attention, a batch is one (N, D) matrix of tokens, so that the CPU does no work on padding: see `Packing`.
+- The caller holds the KV cache. The source's keys and values are projected once, and all beams share them.
+- `attention` and `rotate` state the formulas. `kernels/attention.py` has their fast equals.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lit_seq.errors import require
+from lit_seq.kernels.attention import append, batched_attention, complex_rotate, fused_attention, fused_is_better
+from lit_seq.kernels.beam_cache import BeamCache
+from lit_seq.kernels.cross_entropy import precise
+from lit_seq.kernels.matmul import plain_matmul
+from lit_seq.kernels.packing import Packing
+from lit_seq.layers.dropout import Dropout, drop
+from lit_seq.part import Part
+
+Activation = Literal["relu", "gelu", "softplus", "swiglu"]
+Norm = Literal["absent", "fixed", "learned"]
+Positions = Literal["rotary", "sinusoidal", "learned", "none"]
+KeysValues = tuple[Tensor, Tensor]  # each (B, H, length, D / H)
+Cache = KeysValues | BeamCache
+
+_ACTIVATIONS = {"relu": F.relu_, "gelu": F.gelu, "softplus": F.softplus, "swiglu": F.silu}
+_LEARNED_POSITIONS = 1024  # later ones share the last vector
+
+
+class Norms(Part):
+    """The four places of a layer norm. Each is `absent`, `fixed`, or `learned`, with a gain and a bias.
+
+    The original Transformer has only `after`.
+
+    Args:
+        before: On the input of each sublayer.
+        after: On the sum of each sublayer's input and output.
+        start: On the input of a stack.
+        end: On its output.
+    """
+
+    def __init__(
+        self, before: Norm = "learned", after: Norm = "absent", start: Norm = "absent", end: Norm = "learned"
+    ) -> None:
+        self.before = before
+        self.after = after
+        self.start = start
+        self.end = end
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The settings that all the blocks of a network share. `Transformer` explains and checks each."""
+
+    dim: int
+    heads: int
+    feed_forward: int
+    activation: Activation
+    norms: Norms
+    dropout: float
+    embedding_dropout: float | None
+    attention_dropout: float
+    feed_forward_dropout: float
+
+    def __post_init__(self) -> None:
+        self.require_multiple(2 * self.heads if self.heads % 2 else self.heads)
+
+    def require_multiple(self, multiple: int) -> None:
+        """Refuse a width that cannot be divided as needed."""
+        message = f"dim is {self.dim}, but with {self.heads} heads it must be a multiple of {multiple}."
+        require(self.dim % multiple == 0, message)
+
+    def input_dropout(self) -> Dropout:
+        """Return the dropout of the input vectors."""
+        return Dropout(self.dropout if self.embedding_dropout is None else self.embedding_dropout)
+
+    def norm(self, kind: Norm) -> nn.Module:
+        """Return a layer norm of that kind."""
+        return nn.Identity() if kind == "absent" else nn.LayerNorm(self.dim, elementwise_affine=kind == "learned")
+
+
+def _angles(start: int, length: int, dim: int, like: Tensor) -> Tensor:
+    dtype = torch.promote_types(like.dtype, torch.float32)
+    positions = torch.arange(start, start + length, device=like.device, dtype=dtype)
+    frequencies = 10000 ** (-torch.arange(0, dim, 2, device=like.device, dtype=dtype) / dim)
+    return positions[:, None] * frequencies  # (T, dim / 2)
+
+
+def sinusoids(start: int, length: int, dim: int, like: Tensor) -> Tensor:
+    """Return the signal (T, dim) of the positions from `start` on: sines in even columns, cosines in odd ones."""
+    angles = _angles(start, length, dim, like)
+    return torch.stack([angles.sin(), angles.cos()], -1).flatten(1).to(like.dtype)
+
+
+def rotations(start: int, length: int, dim: int, like: Tensor) -> Tensor:
+    """Return the cosines and sines (T, dim / 2, 2) of rotary embeddings, from position `start` on.
+
+    They come as complex numbers (T, dim / 2), except under `torch.compile` and on MPS, which support those in part.
+    """
+    angles = _angles(start, length, dim, like)
+    cos, sin = angles.cos(), angles.sin()
+    real = torch.compiler.is_compiling() or like.device.type == "mps"
+    return torch.stack([cos, sin], -1) if real else torch.complex(cos, sin)
+
+
+def rotate(x: Tensor, rotation: Tensor) -> Tensor:
+    """Rotate each pair of neighbouring features of `x` (..., T, dim) by its position's angle in `rotation`."""
+    pairs = precise(x).unflatten(-1, (-1, 2))
+    if rotation.is_complex():
+        rotated = complex_rotate(pairs, rotation)
+    else:
+        a, b = pairs.unbind(-1)
+        cos, sin = rotation.unbind(-1)
+        rotated = torch.stack([a * cos - b * sin, a * sin + b * cos], -1)
+    return rotated.flatten(-2).to(x.dtype)
+
+
+def cached_length(cache: Cache) -> int:
+    """Return how many positions a cache holds."""
+    return cache.length if isinstance(cache, BeamCache) else cache[0].shape[2]
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float | Tensor) -> Tensor:
+    """Return softmax(Q K^T / sqrt(d)) V, each (B, H, length, d). A query sees the keys at which `mask` is true."""
+    scores = query @ key.mT / query.shape[-1] ** 0.5
+    if mask is not None:
+        scores = scores.masked_fill(~mask, -torch.inf)
+    return drop(scores.softmax(-1), dropout) @ value
+
+
+def causal_mask(queries: int, keys: int, device: torch.device, window: int | None = None) -> Tensor:
+    """Return which keys each of the last `queries` positions sees: itself and earlier ones, `window` at most."""
+    mask = torch.ones(queries, keys, dtype=torch.bool, device=device).tril(keys - queries)
+    return mask.triu(keys - queries - window + 1) if window else mask
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool = False, dropout: float | Tensor = 0.0
+) -> Tensor:
+    """Compute `attention` in the fastest way. `torch.compile` is given the formula, which it fuses by itself."""
+    if not isinstance(dropout, Tensor) and fused_is_better(query, key, dropout):
+        return fused_attention(query, key, value, mask, dropout, causal)
+    if causal:
+        mask = causal_mask(query.shape[2], key.shape[2], query.device)
+    if torch.compiler.is_compiling() or isinstance(dropout, Tensor):
+        return attention(query, key, value, mask, dropout)
+    return batched_attention(query, key, value, mask, dropout)
+
+
+class _Attention(nn.Module):
+    def __init__(self, dim: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.dropout = Dropout(dropout)
+        self.output = nn.Linear(dim, dim, bias=False)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool = False) -> Tensor:
+        """Return the values mixed for each query. Override it to change the formula.
+
+        Args:
+            query: (B, H, T, D / H)
+            key: (B, H, S, D / H)
+            value: (B, H, S, D / H)
+            mask: Which keys each query sees, if not all. It broadcasts to (B, H, T, S).
+            causal: In the place of a mask, each query sees its own position and earlier ones.
+        """
+        if self.training:
+            return attend(query, key, value, mask, causal, self.dropout.p)
+        with plain_matmul():
+            return attend(query, key, value, mask, causal)
+
+
+class SelfAttention(_Attention):
+    """Attention of a sequence to itself; if `causal`, only to itself so far, or to the last `window` positions."""
+
+    def __init__(self, dim: int, heads: int, dropout: float, causal: bool, window: int | None = None) -> None:
+        super().__init__(dim, heads, dropout)
+        self.causal = causal
+        self.window = window
+        self.query_key_value = nn.Linear(dim, 3 * dim, bias=False)
+
+    def project(
+        self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: Cache | None = None
+    ) -> tuple[Tensor, KeysValues]:
+        """Return the queries for `x` (N, D), and the cache with these positions added."""
+        query, key, value = packing.split_heads(self.query_key_value(x), 3, self.heads)
+        if rotation is not None:
+            query, key = rotate(query, rotation), rotate(key, rotation)
+        if isinstance(cache, BeamCache):
+            key, value = cache.extend(key, value)
+        elif cache is not None:
+            key, value = append(cache[0], key), append(cache[1], value)
+        return query, (key, value)
+
+    def forward(
+        self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: Cache | None = None
+    ) -> tuple[Tensor, KeysValues]:
+        """Return the output (N, D) for `x` (N, D), and the cache with these positions added."""
+        query, extended = self.project(x, packing, rotation, cache)
+        queries, keys = query.shape[2], extended[0].shape[2]
+        slides = self.window is not None and keys > self.window
+        mask = None
+        if isinstance(cache, BeamCache):
+            mask = cache.ancestors[:, None]
+        elif not self.causal and packing.mask is not None:
+            mask = packing.mask[:, None, None]
+        elif self.causal and (slides or (cache is not None and queries > 1)):
+            mask = causal_mask(queries, keys, x.device, self.window)
+        mixed = self.attend(query, *extended, mask, causal=self.causal and cache is None and mask is None)
+        return self.output(packing.merge_heads(mixed)), extended
+
+
+class CrossAttention(_Attention):
+    """Attention of the target to the source."""
+
+    def __init__(self, dim: int, heads: int, dropout: float) -> None:
+        super().__init__(dim, heads, dropout)
+        self.query = nn.Linear(dim, dim, bias=False)
+        self.key_value = nn.Linear(dim, 2 * dim, bias=False)
+
+    def project(self, source: Tensor, packing: Packing) -> KeysValues:
+        """Return the keys and values of the encoded source (N, D), for all the steps that will read it."""
+        key, value = packing.split_heads(self.key_value(source), 2, self.heads)
+        return key, value
+
+    def forward(self, x: Tensor, packing: Packing, source: KeysValues, source_mask: Tensor) -> Tensor:
+        """Return the output (N, D) for `x` (N, D). A sentence's beams share its keys, as further queries."""
+        query = packing.split_heads(self.query(x), 1, self.heads, len(source_mask)).squeeze(0)  # (B, H, K * T, D / H)
+        return self.output(packing.merge_heads(self.attend(query, *source, source_mask[:, None, None])))
+
+
+class FeedForward(nn.Module):
+    """Two linear maps around an activation. `swiglu` adds a third, which the activation gates."""
+
+    def __init__(self, dim: int, width: int, activation: Activation, dropout: float) -> None:
+        super().__init__()
+        self.activation = activation
+        self.expand = nn.Linear(dim, width, bias=False)
+        self.gated = nn.Linear(dim, width, bias=False) if activation == "swiglu" else None
+        self.dropout = Dropout(dropout)
+        self.output = nn.Linear(width, dim, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        inner = _ACTIVATIONS[self.activation](self.expand(x))
+        if self.gated is not None:
+            inner = inner * self.gated(x)
+        return self.output(self.dropout(inner))
+
+
+class Block(nn.Module):
+    """Self-attention, attention to the source if there is one, and a feed-forward layer.
+
+    Each sublayer computes `after(x + dropout(sublayer(before(x))))`, where either norm may be absent.
+    """
+
+    def __init__(self, shape: Shape, attention: SelfAttention, cross: CrossAttention | None = None) -> None:
+        super().__init__()
+        sublayers = range(2 if cross is None else 3)
+        self.attention = attention
+        self.cross = cross
+        self.feed_forward = FeedForward(shape.dim, shape.feed_forward, shape.activation, shape.feed_forward_dropout)
+        self.before = nn.ModuleList(shape.norm(shape.norms.before) for _ in sublayers)
+        self.after = nn.ModuleList(shape.norm(shape.norms.after) for _ in sublayers)
+        self.dropout = Dropout(shape.dropout)
+
+    def forward(
+        self,
+        x: Tensor,
+        packing: Packing,
+        rotation: Tensor | None = None,
+        cache: Cache | None = None,
+        source: tuple[KeysValues, Tensor] | None = None,
+    ) -> tuple[Tensor, KeysValues]:
+        """Return the output (N, D) for the packed `x` (N, D), and the self-attention `cache` with `x` added.
+
+        `rotation` gives rotary positions. `source` holds the source's keys and values, and its mask (B, S).
+        """
+        before, after = list(self.before), list(self.after)
+        attended, extended = self.attention(before[0](x), packing, rotation, cache)
+        x = after[0](x + self.dropout(attended))
+        if self.cross is not None and source is not None:
+            x = after[1](x + self.dropout(self.cross(before[1](x), packing, *source)))
+        x = after[-1](x + self.dropout(self.feed_forward(before[-1](x))))
+        return x, extended
+
+
+class Memory(NamedTuple):
+    """The source as each decoder block reads it, and its mask (B, S)."""
+
+    blocks: list[KeysValues]
+    mask: Tensor
+
+
+class Stack(nn.Module):
+    """An encoder, a decoder or a language model."""
+
+    def __init__(self, shape: Shape, positions: Positions, blocks: list[Block]) -> None:
+        super().__init__()
+        if positions == "rotary":
+            shape.require_multiple(2 * shape.heads)
+        self.dim = shape.dim
+        self.heads = shape.heads
+        self.positions = positions
+        self.places = nn.Embedding(_LEARNED_POSITIONS, shape.dim) if positions == "learned" else None
+        self.start = shape.norm(shape.norms.start)
+        self.dropout = shape.input_dropout()
+        self.blocks = nn.ModuleList(blocks)
+        self.end = shape.norm(shape.norms.end)
+
+    def position_embeddings(self, start: int, length: int, like: Tensor) -> Tensor | None:
+        """Return what is added (T, D) to the input vectors from position `start` on, if anything."""
+        if self.places is not None:
+            positions = torch.arange(start, start + length, device=like.device)
+            return self.places(positions.clamp(max=_LEARNED_POSITIONS - 1))
+        return sinusoids(start, length, self.dim, like) if self.positions == "sinusoidal" else None
+
+    def forward(
+        self, x: Tensor, packing: Packing, caches: Sequence[Cache] | None = None, memory: Memory | None = None
+    ) -> tuple[Tensor, list[KeysValues]]:
+        """Return the packed output (N, D) for the input vectors `x` (B, T, D), and each block's cache."""
+        start = cached_length(caches[0]) if caches else 0
+        length = x.shape[1]
+        x = x * self.dim**0.5
+        if (positions := self.position_embeddings(start, length, x)) is not None:
+            x = x + positions
+        rotation = rotations(start, length, self.dim // self.heads, x) if self.positions == "rotary" else None
+        x = self.dropout(self.start(packing.pack(x)))
+        extended = []
+        for number, block in enumerate(self.blocks):
+            source = None if memory is None else (memory.blocks[number], memory.mask)
+            x, cache = block(x, packing, rotation, caches[number] if caches else None, source)
+            extended.append(cache)
+        return self.end(x), extended
