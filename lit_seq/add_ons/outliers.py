@@ -10,9 +10,10 @@ from torch import Tensor
 
 from lit_seq.batch import Batch
 from lit_seq.data.training_text import TrainingText
-from lit_seq.errors import require, require_choice, require_not_negative, require_positive
+from lit_seq.errors import require
 from lit_seq.networks.interfaces import Backbone, Output
 from lit_seq.networks.modes import inference
+from lit_seq.part import NonNegative, Positive
 from lit_seq.readers.corpus import open_text
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.task import Task
@@ -21,7 +22,7 @@ _TOKENS_AT_ONCE = 1024
 
 
 class OutlierExposure(AddOn):
-    """Teaches a language model to know nothing about text from outside its domain, so that such text stands out.
+    """Trains a language model to be uncertain on out-of-domain text, so that such text can be detected.
 
     Args:
         text: A file of such text, or several. It is read with the model's own tokenizer.
@@ -37,18 +38,20 @@ class OutlierExposure(AddOn):
     def __init__(
         self,
         text: str | Path | list[str],
-        weight: float = 0.5,
+        weight: NonNegative[float] = 0.5,
         toward: Literal["uniform", "base_rates"] = "uniform",
-        length: int = 70,
-        share: float = 0.5,
+        length: Positive[int] = 70,
+        share: Positive[float] = 0.5,
         valid: str | Path | list[str] | None = None,
     ) -> None:
         super().__init__()
-        require_not_negative(weight=weight)
-        require_positive(length=length, share=share)
-        require_choice("toward", toward, "uniform", "base_rates")
-        self.text, self.weight, self.toward, self.length, self.share = text, weight, toward, length, share
-        self.valid, self.scores = valid, ("exposure",) if valid else ()
+        self.text = text
+        self.weight = weight
+        self.toward = toward
+        self.length = length
+        self.share = share
+        self.valid = valid
+        self.scores = ("exposure",) if valid else ()
 
     def check(self, task: Task) -> None:
         require(isinstance(task.network, Backbone), "OutlierExposure is for language models.")
@@ -63,32 +66,32 @@ class OutlierExposure(AddOn):
         return task.data.once(("outliers", self, spec is self.text, *task.bound.tokenizers), read)
 
     def start_run(self, task: Task) -> None:
-        for spec in (self.text, self.valid or self.text):  # so that a fault shows now
+        for spec in (self.text, self.valid or self.text):  # so that a bad file is refused before training
             self._ids(task, spec)
         self._counts = torch.tensor(task.bound.counts)
 
-    def _losses(self, task: Task, segments: np.ndarray, read: Callable[[Batch], Output]) -> Tensor:
+    def _losses(self, task: Task, segments: np.ndarray, forward: Callable[[Batch], Output]) -> Tensor:
         ids = torch.from_numpy(segments.astype(np.int64)).to(task.device)
-        hidden = read(Batch(ids, ids, torch.ones_like(ids, dtype=torch.bool), ids.numel())).hidden
+        hidden = forward(Batch(ids, ids, torch.ones_like(ids, dtype=torch.bool), ids.numel())).hidden
         return self.cross_entropy(task.head.log_probs(hidden.flatten(0, 1)), self._counts)
 
     def penalty(self, step: Step) -> Tensor:
-        rows, ids = max(1, round(self.share * step.batch.tokens / self.length)), self._ids(step.task, self.text)
+        ids = self._ids(step.task, self.text)
+        rows = max(1, round(self.share * step.batch.tokens / self.length))
         segments = ids[torch.randint(len(ids) - self.length, (rows, 1)).numpy() + np.arange(self.length)]
         return self.weight * step.batch.tokens * self._losses(step.task, segments, step.task.training_pass).mean()
 
     def evaluate(self, task: Task, split: str) -> dict[str, float]:
-        """Only in `fit`, since a trained model does without its outliers."""
-        if not self.valid or task.trainer.state.fn != "fit":
+        if not self.valid or task.trainer.state.fn != "fit":  # a trained model must work without these files
             return {}
         ids = self._ids(task, self.valid)
         segments = ids[: len(ids) - len(ids) % self.length].reshape(-1, self.length)
-        parts = np.array_split(segments, min(len(segments), -(-segments.size // _TOKENS_AT_ONCE)))
+        batches = np.array_split(segments, min(len(segments), 1 + segments.size // _TOKENS_AT_ONCE))
         with inference(task):
-            return {"exposure": torch.cat([self._losses(task, part, task) for part in parts]).mean().item()}
+            return {"exposure": torch.cat([self._losses(task, batch, task) for batch in batches]).mean().item()}
 
     def cross_entropy(self, log_probs: Tensor, counts: Tensor) -> Tensor:
         """Return each row's loss (N,) for its prediction (N, V), given how often each token occurs in training."""
-        return -(
-            log_probs.mean(1) if self.toward == "uniform" else (log_probs * counts.to(log_probs)).sum(1) / counts.sum()
-        )
+        if self.toward == "uniform":
+            return -log_probs.mean(1)
+        return -(log_probs * counts.to(log_probs)).sum(1) / counts.sum()

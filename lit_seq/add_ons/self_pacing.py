@@ -1,12 +1,13 @@
 """Self-paced learning: Wan et al. 2020, "Self-Paced Learning for Neural Machine Translation"."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lit_seq.errors import require, require_at_most, require_choice, require_positive
+from lit_seq.errors import require
+from lit_seq.part import Positive, Range
 from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.task import Task
@@ -22,9 +23,9 @@ class SelfPacing(AddOn):
 
     Args:
         variant: `prob` and `logratio` are the authors' two released trainers; `paper` is the paper's formula.
-        samples: The passes with dropout.
+        samples: The number of Monte Carlo dropout passes.
         exponent: How sharply confidence falls with variance. 0 weighs all tokens alike.
-        level: Whose confidence counts.
+        level: Whether the confidence of the token counts, that of its sentence, or their product.
         normalize: Pass the confidences through a softmax, so that the weights average 1.
         average: Whether each sentence or each token has an equal share in the loss.
         reuse: Count the training pass as one of the samples, once it has the full dropout rate.
@@ -36,25 +37,24 @@ class SelfPacing(AddOn):
     def __init__(
         self,
         variant: Literal["prob", "logratio", "paper"] = "prob",
-        samples: int = 5,
+        samples: Annotated[int, Range(ge=2, le=1000)] = 5,
         exponent: float = 2.0,
         level: Literal["both", "token", "sentence"] = "both",
         normalize: bool = True,
         average: Literal["sentence", "token"] = "sentence",
         reuse: bool = True,
-        refresh: int = 1,
+        refresh: Positive[int] = 1,
     ) -> None:
         super().__init__()
-        require_choice("variant", variant, "prob", "logratio", "paper")
-        require_choice("level", level, "both", "token", "sentence")
-        require_choice("average", average, "sentence", "token")
-        require(samples >= 2, f"samples is {samples}, but a variance needs at least 2.")
-        require_at_most(1000, samples=samples)
-        require_positive(refresh=refresh)
-        self.reuse, self.refresh = reuse, refresh
-        self._remembered = np.zeros(0, np.float16)  # for each training target; 0 until it is measured
-        self.variant, self.samples, self.exponent = variant, samples, exponent
-        self.level, self.normalize, self.average = level, normalize, average
+        self.variant = variant
+        self.samples = samples
+        self.exponent = exponent
+        self.level = level
+        self.normalize = normalize
+        self.average = average
+        self.reuse = reuse
+        self.refresh = refresh
+        self._remembered = np.zeros(0, np.float16)  # the weight of each training target; 0 until it is measured
 
     def start_run(self, task: Task) -> None:
         if self.refresh > 1:
@@ -67,7 +67,7 @@ class SelfPacing(AddOn):
         if task.current_epoch % self.refresh == 0:
             self._remembered.fill(0)
         else:
-            self.load_run_state(self.run_state())
+            self.load_run_state(self.run_state())  # which joins the weights that the ranks have measured
 
     def run_state(self) -> Tensor | None:
         return torch.from_numpy(np.maximum.reduce(gather(self._remembered))) if self.refresh > 1 else None
@@ -89,9 +89,10 @@ class SelfPacing(AddOn):
         return weights * self.shares(mask)
 
     def _measure(self, step: Step) -> Tensor:
-        reuses = self.reuse and step.passes >= step.task.network.dropout_warmup
-        passes = [step.output] * reuses + [step.rerun() for _ in range(self.samples - reuses)]
-        return self.confidence_weights(-torch.stack([step.nll(each.hidden) for each in passes]), step.batch.mask)
+        passes = [step.output] if self.reuse and step.passes >= step.task.network.dropout_warmup else []
+        while len(passes) < self.samples:
+            passes.append(step.rerun())
+        return self.confidence_weights(-torch.stack([step.nll(output.hidden) for output in passes]), step.batch.mask)
 
     def _measure_or_recall(self, step: Step) -> Tensor:
         mask = step.batch.mask
@@ -109,8 +110,10 @@ class SelfPacing(AddOn):
         sums = log_probs.sum(2, keepdim=True)
         sentence = self._confidence(sums.exp() if self.variant == "paper" else _over_worst(sums))
         token = self._confidence(_over_worst(log_probs) if self.variant == "logratio" else log_probs.exp())
-        if self.level != "both":
-            (sentence if self.level == "token" else token).fill_(1)
+        if self.level == "token":
+            sentence.fill_(1)
+        if self.level == "sentence":
+            token.fill_(1)
         if not self.normalize:
             return sentence * token * mask
         if self.variant == "paper":

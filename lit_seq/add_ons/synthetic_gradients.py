@@ -5,10 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lit_seq.errors import require, require_not_negative, require_positive
+from lit_seq.errors import require
 from lit_seq.networks.interfaces import Backbone
 from lit_seq.networks.modes import inference
 from lit_seq.networks.state import State, map_state, tensors_of
+from lit_seq.part import NonNegative, Positive
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.task import Task
 
@@ -22,23 +23,18 @@ class SyntheticGradients(AddOn):
     """
 
     _fixed = ("hidden",)
-
     name = None
 
-    def __init__(self, scale: float = 0.1, hidden: int | None = None) -> None:
+    def __init__(self, scale: NonNegative[float] = 0.1, hidden: Positive[int] | None = None) -> None:
         super().__init__()
-        require_not_negative(scale=scale)
-        require_positive(hidden=hidden)
-        self.scale, self.hidden = scale, hidden
-        self._lesson: Tensor | None = None
+        self.scale = scale
+        self.hidden = hidden
+        self._predictor_loss: Tensor | None = None
 
     def check(self, task: Task) -> None:
         require(isinstance(task.network, Backbone), "SyntheticGradients is for language models.")
-        size, later = (_state_size(task.network, length) for length in (1, 2))
-        require(
-            0 < size == later,
-            f"SyntheticGradients needs a state of one size, which {type(task.network).__name__} lacks.",
-        )
+        is_fixed = 0 < _state_size(task.network, 1) == _state_size(task.network, 2)
+        require(is_fixed, f"SyntheticGradients needs a state of one size, which {type(task.network).__name__} lacks.")
 
     def build(self, task: Task) -> None:
         size = _state_size(task.network, 1)
@@ -55,24 +51,25 @@ class SyntheticGradients(AddOn):
     def enter(self, state: State) -> State:
         if state is None:
             return None
-        flat, self._lesson = _Teach.apply(_flat(state), self.predictor(_flat(state)))
+        flat, self._predictor_loss = _TrainPredictor.apply(_flat(state), self.predictor(_flat(state)))
         parts = iter(flat.split([part[0].numel() for part in tensors_of(state)], 1))
         return map_state(lambda part: next(parts).reshape(part.shape).to(part.dtype).contiguous(), state)
 
     def penalty(self, step: Step) -> Tensor:
         """Return a term that is 0 and has the gradients of both the model and the predictor."""
-        lesson, self._lesson = self._lesson, None
-        if lesson is None:  # DDP still awaits every gradient
-            lesson = 0 * torch.stack([parameter.sum() for parameter in self.parameters()]).sum()
+        predictor_loss = self._predictor_loss
+        self._predictor_loss = None
+        if predictor_loss is None:  # DDP still awaits every gradient
+            predictor_loss = 0 * torch.stack([parameter.sum() for parameter in self.parameters()]).sum()
         if not step.batch.goes_on:
-            return lesson
+            return predictor_loss
         state = _flat(step.output.state)
         with torch.no_grad():
             future = self.predictor(state)
-        return lesson + self.scale * (future * (state - state.detach())).sum()
+        return predictor_loss + self.scale * (future * (state - state.detach())).sum()
 
 
-class _Teach(torch.autograd.Function):
+class _TrainPredictor(torch.autograd.Function):
     """Passes a state on. In the backward pass, the prediction gets the gradient of its squared error from the state's.
 
     The second output is 0. Added to the loss, it tells how the loss has been scaled.

@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lit_seq.batch import Batch
-from lit_seq.errors import require, require_not_negative, require_positive
+from lit_seq.errors import require
 from lit_seq.networks.interfaces import Backbone
 from lit_seq.networks.modes import inference
+from lit_seq.part import NonNegative, Positive
 from lit_seq.readers.conll import read_tagged
 from lit_seq.special_ids import EOS
 from lit_seq.tasks.add_on import AddOn, Step
@@ -20,6 +21,7 @@ from lit_seq.tasks.task import Task
 from lit_seq.tokenization.words import space_ids
 
 _SENTENCES_AT_ONCE = 128
+_Tagged = list[list[tuple[str, str]]]  # each sentence's words, with their tags
 
 
 class Tagging(AddOn):
@@ -43,15 +45,15 @@ class Tagging(AddOn):
         train: str | Path,
         valid: str | Path | None = None,
         test: str | Path | None = None,
-        column: int | None = None,
-        weight: float = 1.0,
-        batch_size: int = 32,
+        column: Positive[int] | None = None,
+        weight: NonNegative[float] = 1.0,
+        batch_size: Positive[int] = 32,
     ) -> None:
         super().__init__()
-        require_positive(column=column, batch_size=batch_size)
-        require_not_negative(weight=weight)
-        self.files, self.column = {"train": train, "valid": valid, "test": test}, column
-        self.weight, self.batch_size = weight, batch_size
+        self.files = {"train": train, "valid": valid, "test": test}
+        self.column = column
+        self.weight = weight
+        self.batch_size = batch_size
         self.tags: list[str] = []
         self.scores = ("tag_accuracy", "tag_loss") if valid else ()
 
@@ -59,14 +61,14 @@ class Tagging(AddOn):
         require(isinstance(task.network, Backbone), "Tagging is for language models.")
         self._dim = task.network.dim
 
-    def _sentences(self, task: Task, split: str) -> list[list[tuple[str, str]]]:
+    def _sentences(self, task: Task, split: str) -> _Tagged:
         file = self.files[split]
         return task.data.once(
             ("tagged", file, self.column), lambda: file and list(read_tagged(file, self.column, task.data.encoding))
         )
 
     def start_run(self, task: Task) -> None:
-        for split in self.files:  # so that a fault shows now
+        for split in self.files:  # so that a bad file is refused before training
             self._sentences(task, split)
         tags = sorted({tag for sentence in self._sentences(task, "train") for _, tag in sentence})
         new = sorted(set(tags) - set(self.tags or tags))
@@ -76,7 +78,8 @@ class Tagging(AddOn):
 
     def _take_tags(self, tags: list[str]) -> None:
         if tags != self.tags:
-            self.tags, self.head = tags, nn.Linear(self._dim, len(tags))
+            self.tags = tags
+            self.head = nn.Linear(self._dim, len(tags))
 
     def get_extra_state(self) -> Tensor:
         return text_to_tensor(json.dumps(self.tags))
@@ -86,46 +89,50 @@ class Tagging(AddOn):
 
     def _logits(self, task: Task, sentences: Sequence[Sequence[str]]) -> Tensor:
         """Return the scores (N, tags) of all the sentences' words, each from the vector after its last token."""
-        tokenizer, lines, rows, places = task.bound.target, [], [], []
-        space, encoded = space_ids(tokenizer), iter(tokenizer.encode([word for words in sentences for word in words]))
+        require(self.tags, "This model's tagger is not trained.")
+        space = space_ids(task.bound.target)
+        spellings = iter(task.bound.target.encode([word for words in sentences for word in words]))
+        lines: list[list[int]] = [[] for _ in sentences]
+        word_ends = []
         for row, words in enumerate(sentences):
-            line: list[int] = []
-            for number, _ in enumerate(words):
-                line += [*(space if number else ()), *next(encoded)]
-                rows.append(row)
-                places.append(len(line))  # the inputs start with an end of line
-            lines.append([*line, EOS])
-        batch = Batch.of(lines).to(task.device)
-        return self.head((task.training_pass(batch) if self.training else task(batch)).hidden[rows, places])
+            for number in range(len(words)):
+                lines[row] += [*space, *next(spellings)] if number else next(spellings)
+                word_ends.append((row, len(lines[row])))  # the inputs start with an end of line
+        batch = Batch.of([[*line, EOS] for line in lines]).to(task.device)
+        output = task.training_pass(batch) if self.training else task(batch)
+        return self.head(output.hidden[[row for row, _ in word_ends], [end for _, end in word_ends]])
+
+    def _predict(self, task: Task, sentences: Sequence[Sequence[str]]) -> list[Tensor]:
+        """Return `_logits` in batches, without dropout."""
+        with inference(task):
+            starts = range(0, len(sentences), _SENTENCES_AT_ONCE)
+            return [self._logits(task, sentences[start : start + _SENTENCES_AT_ONCE]) for start in starts]
+
+    def _words_and_labels(self, sentences: _Tagged) -> tuple[list[list[str]], Tensor]:
+        """Return each sentence's words, and the ids (N,) of all their tags: -1 for a tag that training never had."""
+        ids = {tag: index for index, tag in enumerate(self.tags)}
+        labels = torch.tensor([ids.get(tag, -1) for sentence in sentences for _, tag in sentence])
+        return [[word for word, _ in sentence] for sentence in sentences], labels
 
     def penalty(self, step: Step) -> Tensor:
-        known = self._sentences(step.task, "train")
-        sentences = [known[row] for row in torch.randint(len(known), (self.batch_size,)).tolist()]
-        logits = self._logits(step.task, [[word for word, _ in sentence] for sentence in sentences])
-        numbers = {tag: number for number, tag in enumerate(self.tags)}
-        tags = torch.tensor([numbers[tag] for sentence in sentences for _, tag in sentence], device=logits.device)
-        return self.weight * step.batch.tokens * F.cross_entropy(logits, tags)
+        sentences = self._sentences(step.task, "train")
+        drawn = [sentences[row] for row in torch.randint(len(sentences), (self.batch_size,)).tolist()]
+        words, labels = self._words_and_labels(drawn)
+        logits = self._logits(step.task, words)
+        return self.weight * step.batch.tokens * F.cross_entropy(logits, labels.to(logits.device))
 
     def tag(self, task: Task, sentences: Sequence[Sequence[str]]) -> list[list[str]]:
         """Return the likeliest tag of each word."""
-        require(self.tags, "This model's tagger is not trained.")
-        best = iter([number for logits in self._read(task, sentences) for number in logits.argmax(1).tolist()])
+        best = (index for logits in self._predict(task, sentences) for index in logits.argmax(1).tolist())
         return [[self.tags[next(best)] for _ in words] for words in sentences]
-
-    def _read(self, task: Task, sentences: Sequence[Sequence[str]]) -> list[Tensor]:
-        with inference(task):
-            starts = range(0, len(sentences), _SENTENCES_AT_ONCE)
-            return [self._logits(task, sentences[at : at + _SENTENCES_AT_ONCE]) for at in starts]
 
     def evaluate(self, task: Task, split: str) -> dict[str, float]:
         """A tag that training never had counts as wrong, and is left out of the loss."""
         if not (sentences := self._sentences(task, split)):
             return {}
-        require(self.tags, "This model's tagger is not trained.")
-        logits = torch.cat(self._read(task, [[word for word, _ in sentence] for sentence in sentences])).float().cpu()
-        numbers = {tag: number for number, tag in enumerate(self.tags)}
-        tags = torch.tensor([numbers.get(tag, -1) for sentence in sentences for _, tag in sentence])
+        words, labels = self._words_and_labels(sentences)
+        logits = torch.cat(self._predict(task, words)).float().cpu()
         return {
-            "tag_accuracy": int((logits.argmax(1) == tags).sum()) / len(tags),
-            "tag_loss": F.cross_entropy(logits, tags, ignore_index=-1).item(),
+            "tag_accuracy": int((logits.argmax(1) == labels).sum()) / len(labels),
+            "tag_loss": F.cross_entropy(logits, labels, ignore_index=-1).item(),
         }

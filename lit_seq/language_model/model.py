@@ -9,22 +9,21 @@ from torch import Tensor
 from lit_seq.add_ons.tagging import Tagging
 from lit_seq.batch import Batch
 from lit_seq.decoding.sampling import Sampler
-from lit_seq.errors import require, require_kind, require_not_negative
+from lit_seq.errors import require
+from lit_seq.language_model import text_scores
 from lit_seq.language_model.adaptation import Adaptation
 from lit_seq.language_model.bptt import BPTTDataModule
 from lit_seq.language_model.composed import reading_parts
-from lit_seq.language_model.line_scoring import line_break, read_in_turn
 from lit_seq.language_model.lines import LinesDataModule
-from lit_seq.language_model.minimal_pairs import GroupRow, judge_pairs
 from lit_seq.language_model.recurrent import LSTM
-from lit_seq.language_model.seen_words import count_seen_words
-from lit_seq.language_model.surprisal import Per, columns_of, line_rows, table_rows
-from lit_seq.language_model.text_scores import (
-    PER_CHARACTER_AND_WORD,
-    Lexicon,
-    detection,
-    per_character_and_word,
-    reads_words,
+from lit_seq.language_model.surprisal import (
+    Per,
+    columns_of,
+    judge_pairs,
+    line_break,
+    line_rows,
+    score_lines,
+    table_rows,
 )
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head, Softmax
@@ -33,9 +32,9 @@ from lit_seq.networks.modes import inference
 from lit_seq.networks.state import State, map_state
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
-from lit_seq.part import default
+from lit_seq.part import NonNegative, check_setting, default
 from lit_seq.ranks import gather
-from lit_seq.readers.named_columns import open_columns
+from lit_seq.readers.named_columns import Record, open_columns
 from lit_seq.scoring.metrics import perplexity_of
 from lit_seq.special_ids import EOS
 from lit_seq.tables import beside
@@ -45,9 +44,10 @@ from lit_seq.tokenization.segments import as_lines
 from lit_seq.training.samples import Sample
 from lit_seq.training.trainer_checks import check_trainer
 
+_Blocks = Iterable[Iterable[str]]
 _SAMPLE_TOKENS = 40
 _TOKENS_AT_ONCE = 2048
-_States = dict[int, tuple[int, State]]  # for each stream, its number of rows and its state
+_States = dict[int, tuple[int, State]]  # for each stream, its batch size and its state
 
 
 class LanguageModel(NextTokenTask):
@@ -62,7 +62,7 @@ class LanguageModel(NextTokenTask):
 
     network: Backbone
     monitor = "val_perplexity"
-    scores = (*NextTokenTask.scores, *PER_CHARACTER_AND_WORD)
+    scores = (*NextTokenTask.scores, *text_scores.PER_CHARACTER_AND_WORD)
     reads = (BPTTDataModule, LinesDataModule)
     next_command = "generate {model} --prompt TEXT"
 
@@ -80,11 +80,9 @@ class LanguageModel(NextTokenTask):
         compile: bool = False,
         sample_prompt: str = "",
     ) -> None:
-        require_kind("network", network, Backbone)
         super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
-        for adaptation in adaptations:
-            require_kind("An adaptation", adaptation, Adaptation)
-        self.adaptations, self.sample_prompt = adaptations, sample_prompt
+        self.adaptations = adaptations
+        self.sample_prompt = sample_prompt
         # Not buffers, which DDP would overwrite with the first rank's.
         self._training_states: _States = {}
         self._evaluation_states: _States = {}
@@ -92,8 +90,9 @@ class LanguageModel(NextTokenTask):
 
     def start_run(self) -> None:
         super().start_run()
-        if reads_words(self.bound.target):
-            check_trainer(self.trainer, [name for name in self.scores if name not in PER_CHARACTER_AND_WORD])
+        if text_scores.reads_words(self.bound.target):
+            scores = [name for name in self.scores if name not in text_scores.PER_CHARACTER_AND_WORD]
+            check_trainer(self.trainer, scores)
 
     def forward(self, batch: Batch, state: State = None) -> Output:
         return self.read(batch.inputs, state)
@@ -170,20 +169,22 @@ class LanguageModel(NextTokenTask):
             seed: Makes the text repeatable.
         """
         require(isinstance(prompt, str), f"The prompt must be a string, but is a {type(prompt).__name__}.")
-        require_not_negative(max_tokens=max_tokens)
-        sampler, tokenizer = Sampler(temperature, top_k, top_p, seed), self.bound.target
-        *earlier, last = as_lines(prompt.split("\n") if line_break(self.bound) == EOS else [prompt])
-        begun, unfitting = tokenizer.encode_unfinished(last)
-        banned, written, state = tokenizer.banned_ids(), [begun.copy()], None
-        with (
-            inference(self),
-            reading_parts(self.embeddings, [*earlier, last], [*tokenizer.encode(earlier), begun]) as lines,
-        ):
-            unread = [token for line in lines for token in (EOS, *line)]
+        check_setting("max_tokens", max_tokens, NonNegative[int])
+        sampler = Sampler(temperature, top_k, top_p, seed)
+        tokenizer = self.bound.target
+        lines = as_lines(prompt.split("\n") if line_break(self.bound) == EOS else [prompt])
+        last_line, banned_first = tokenizer.encode_unfinished(lines[-1])
+        encoded = [*tokenizer.encode(lines[:-1]), last_line]
+        banned = tokenizer.banned_ids()
+        written = [last_line.copy()]
+        state = None
+        with inference(self), reading_parts(self.embeddings, lines, encoded) as inputs:
+            unread = [token for line in inputs for token in (EOS, *line)]
             for step in range(max_tokens):
                 output = self.read(torch.tensor([unread], device=self.device), state)
-                log_probs, state = self.head.log_probs(output.hidden[:, -1]), output.state
-                log_probs[:, banned if step else banned + unfitting] = -torch.inf
+                state = output.state
+                log_probs = self.head.log_probs(output.hidden[:, -1])
+                log_probs[:, banned if step else banned + banned_first] = -torch.inf
                 unread = sampler(log_probs).tolist()
                 if unread != [EOS]:
                     written[-1] += unread
@@ -192,7 +193,7 @@ class LanguageModel(NextTokenTask):
                 else:
                     break
         # The prompt stays as it was typed, although the tokenizer may not know all of it.
-        known = tokenizer.decode(begun)
+        known = tokenizer.decode(last_line)
         added = "\n".join(map(tokenizer.decode, written))[len(known) :]
         return prompt + (added.removeprefix(" ") if prompt.endswith(" ") and not known.endswith(" ") else added)
 
@@ -217,22 +218,16 @@ class LanguageModel(NextTokenTask):
         return next(self.score_blocks([lines], stream, anomaly=anomaly, confidence=confidence, seed=seed))
 
     def score_blocks(
-        self,
-        blocks: Iterable[Iterable[str]],
-        stream: bool,
-        *,
-        anomaly: bool = False,
-        confidence: bool = False,
-        seed: int | None = None,
+        self, blocks: _Blocks, stream: bool, *, anomaly: bool = False, confidence: bool = False, seed: int | None = None
     ) -> Iterator[list[Score]]:
         """`score` text as it arrives, a list of lines at a time."""
-        for readings in read_in_turn(self, blocks, stream, spread=anomaly):
-            scores = [make_score(self.bound.target, each.ids, each.log_probs.tolist()) for each in readings]
-            for score, reading in zip(scores, readings, strict=True):
+        for lines in score_lines(self, blocks, stream, entropies=anomaly):
+            scores = [make_score(self.bound.target, line.ids, line.log_probs.tolist()) for line in lines]
+            for score, line in zip(scores, lines, strict=True):
                 if anomaly:
-                    score["anomaly"] = reading.anomaly()
+                    score["anomaly"] = line.anomaly()
                 if confidence:
-                    self.add_confidence(score, reading.ids[:-1], None, seed)
+                    self.add_confidence(score, line.ids[:-1], None, seed)
             yield scores
 
     def surprisal(
@@ -261,8 +256,8 @@ class LanguageModel(NextTokenTask):
         return type(lines)(rows, columns=list(header)) if hasattr(lines, "columns") else rows
 
     def surprisal_blocks(
-        self, blocks: Iterable[Iterable[str]], stream: bool, per: Per = "word", trailing_space: bool = False
-    ) -> Iterator[list[Any]]:
+        self, blocks: _Blocks, stream: bool, per: Per = "word", trailing_space: bool = False
+    ) -> Iterator[list[Record]]:
         """Give the `surprisal` of text as it arrives, a list of lines at a time."""
         return line_rows(self, blocks, stream, per, trailing_space)
 
@@ -272,7 +267,7 @@ class LanguageModel(NextTokenTask):
         good: str | int = "sentence_good",
         bad: str | int = "sentence_bad",
         group: str | int | None = None,
-    ) -> list[GroupRow]:
+    ) -> list[Record]:
         """Return how often the `good` column's sentence is likelier than the `bad` one's, in each `group` and in all.
 
         `table` is a data frame, a list of dicts or a path.
@@ -280,8 +275,8 @@ class LanguageModel(NextTokenTask):
         return judge_pairs(self, open_columns(table, [good, bad] if group is None else [good, bad, group]))
 
     def tag(self, lines: Iterable[str]) -> list[list[str]]:
-        """Return the tag of each word, which spaces part. The model must have been trained with `Tagging`."""
-        taggers = [each for each in self.add_ons if isinstance(each, Tagging)]
+        """Return the tag of each space-separated word. The model must have been trained with `Tagging`."""
+        taggers = [add_on for add_on in self.add_ons if isinstance(add_on, Tagging)]
         require(taggers, "This model has no tagger. Train it with the add-on Tagging.")
         return taggers[0].tag(self, [line.split() for line in as_lines(lines)])
 
@@ -290,18 +285,21 @@ class LanguageModel(NextTokenTask):
 
     def samples(self) -> list[Sample]:
         text = self.generate(self.sample_prompt, _SAMPLE_TOKENS, temperature=0.8, seed=0)
-        return [Sample(text=text, seen_words=[*count_seen_words(text.removeprefix(self.sample_prompt), self.data)])]
+        seen_words = text_scores.count_seen_words(text.removeprefix(self.sample_prompt), self.data)
+        return [Sample(text=text, seen_words=seen_words)]
 
     def finish_evaluation(self) -> dict[str, float]:
-        scores, data = super().finish_evaluation(), self.data
-        split = data.split("test" if self.trainer.testing else "valid")
-        scores |= per_character_and_word(scores["loss"], split, self.bound.target)
-        if self.trainer.testing and data.has("outliers"):
-            scores |= detection(self, split, data.split("outliers"))
-        if self.trainer.testing and data.has("lexicon"):
-            lexicon = Lexicon(self, [line for line, *_ in data.examples("lexicon")])
-            scores |= lexicon.score([line for line, *_ in split.examples])
-        for adaptation in () if self.trainer.state.fn == "fit" else self.adaptations:
-            ids = torch.tensor(split.stores[0].ids.tolist(), device=self.device)
-            scores[f"perplexity/{adaptation.name}"] = perplexity_of(-adaptation.log_probs(self, ids).mean().item())
+        scores = super().finish_evaluation()
+        split = self.data.split("test" if self.trainer.testing else "valid")
+        if not text_scores.reads_words(self.bound.target):
+            scores |= text_scores.per_character_and_word(scores["loss"], split, self.bound.target)
+        if self.trainer.testing and self.data.has("outliers"):
+            scores |= text_scores.outlier_detection(self, split, self.data.split("outliers"))
+        if self.trainer.testing and self.data.has("lexicon"):
+            lexicon = [line for line, *_ in self.data.examples("lexicon")]
+            scores |= text_scores.lexicon_scores(self, lexicon, [line for line, *_ in split.examples])
+        if self.trainer.state.fn != "fit":
+            for adaptation in self.adaptations:
+                log_probs = adaptation.log_probs(self, torch.tensor(split.stores[0].ids.tolist(), device=self.device))
+                scores[f"perplexity/{adaptation.name}"] = perplexity_of(-log_probs.mean().item())
         return scores

@@ -1,31 +1,199 @@
-"""Surprisal of words and sentences, for lines or for a table of stimuli."""
+"""Scoring lines with a language model: token by token, as the surprisal of words, and in minimal pairs."""
 
+import dataclasses
+import functools
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
-from lit_seq.errors import require_choice
-from lit_seq.language_model.line_scoring import Reading, read_in_turn, spaced_ids
+import torch
+from torch import Tensor
+
+from lit_seq.batch import Batch
+from lit_seq.data.plan import length_batches
+from lit_seq.errors import require
+from lit_seq.kernels.cross_entropy import row_chunks
+from lit_seq.language_model.composed import reading_parts
+from lit_seq.networks.modes import inference
+from lit_seq.networks.state import State
+from lit_seq.part import checked
 from lit_seq.readers.named_columns import Record, Table
-from lit_seq.special_ids import UNK
+from lit_seq.special_ids import EOS, UNK
 from lit_seq.tables import beside
+from lit_seq.tasks.next_token import NextTokenTask, warn_of_unknown
+from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import group_into_words
 
-if TYPE_CHECKING:
-    from lit_seq.language_model.model import LanguageModel
-
 Per = Literal["word", "sentence"]
+Blocks = Iterable[Iterable[str]]  # text as it arrives, a list of lines at a time
+
+_TOKENS_AT_ONCE = 4096
+_PAIRS_AT_ONCE = 1024
 _BIT = math.log(2)
 
 
-class WordRow(TypedDict):
-    """A word's line and its place there, from 1; and in bits, its surprisal and the entropy just before it."""
+class ScoredLine(NamedTuple):
+    """A line's ids, with its end, and for each of them (T,) what the model predicted, in nats.
 
-    line: int
-    position: int
+    Attributes:
+        log_probs: The token's log-probability.
+        entropies: The entropy of the prediction.
+        uniformities: The mean log-probability over the vocabulary, which is greatest for a uniform prediction.
+        spaced: The log-probability of any token that starts with a space, or ends the line.
+        unspaced: The log-probability of any other token, or of the end of the line.
+    """
+
+    ids: list[int]
+    log_probs: Tensor
+    entropies: Tensor
+    uniformities: Tensor
+    spaced: Tensor
+    unspaced: Tensor
+    text: str = ""
+
+    def anomaly(self) -> dict[str, float]:
+        """Return the two anomaly scores of Hendrycks et al. (2019). Both are higher for stranger text."""
+        return {"nll": -self.log_probs.mean().item(), "uniformity": self.uniformities.mean().item()}
+
+
+def line_break(vocabulary: Vocabulary) -> int:
+    """Return the id that a model expects between two lines of a text."""
+    return EOS if vocabulary.running else vocabulary.target.line_break
+
+
+def score_lines(
+    task: NextTokenTask, blocks: Blocks, stream: bool, entropies: bool = False, spaces: bool = False
+) -> Iterator[list[ScoredLine]]:
+    """Score each line on its own, or with `stream`, after all the lines before it.
+
+    Entropies and uniformities are computed only with `entropies`, and `spaced` and `unspaced` only with `spaces`.
+    """
+    end = line_break(task.bound) if stream else EOS
+    state = None
+    for lines in map(as_lines, blocks):
+        targets = [[*ids, end] for ids in task.bound.target.encode(lines)]
+        warn_of_unknown(task.bound.target, lines, targets)
+        with reading_parts(task.embeddings, lines, targets) as inputs:
+            if stream and lines:
+                batch = _batch([list(itertools.chain(*inputs))], [list(itertools.chain(*targets))])
+                batch.inputs[0, 0] = EOS if state is None else end
+                scores, state = _token_scores(task, batch, state, entropies, end if spaces else None)
+                parts = scores[0].split(list(map(len, targets)))
+                scored = [ScoredLine(ids, *part.T) for ids, part in zip(targets, parts, strict=True)]
+            else:
+                scored = score_ids(task, inputs, targets, entropies, spaces)
+        yield [line._replace(text=text) for line, text in zip(scored, lines, strict=True)]
+
+
+def score_ids(
+    task: NextTokenTask, inputs: list[list[int]], targets: list[list[int]], entropies: bool, spaces: bool = False
+) -> list[ScoredLine]:
+    """Score each line of `targets` from a fresh state. `inputs` may differ from them in the ids of unknown words."""
+    scored = {}
+    for rows in length_batches(list(map(len, targets)), _TOKENS_AT_ONCE):
+        batch = _batch([inputs[row] for row in rows], [targets[row] for row in rows])
+        scores, _ = _token_scores(task, batch, None, entropies, EOS if spaces else None)
+        for row, padded in zip(rows, scores, strict=True):
+            scored[row] = ScoredLine(targets[row], *padded[: len(targets[row])].T)
+    return [scored[row] for row in range(len(targets))]
+
+
+def _batch(inputs: list[list[int]], targets: list[list[int]]) -> Batch:
+    return dataclasses.replace(Batch.of(targets), inputs=Batch.of(inputs).inputs)
+
+
+def unpadded_batch(inputs: Tensor, targets: Tensor) -> Batch:
+    """Return a batch (B, T) in which every target counts."""
+    return Batch(inputs, targets, torch.ones_like(targets, dtype=torch.bool), targets.numel())
+
+
+def _token_scores(
+    task: NextTokenTask, batch: Batch, state: State, entropies: bool, end: int | None
+) -> tuple[Tensor, State]:
+    """Return the five tensors of a `ScoredLine` as (B, T, 5), and the last state. Two need the id that ends a line."""
+    batch = batch.to(task.device)
+    chunks = zip(batch.inputs.split(_TOKENS_AT_ONCE, 1), batch.targets.split(_TOKENS_AT_ONCE, 1), strict=True)
+    parts = []
+    with inference(task):
+        for inputs, targets in chunks:  # only a batch of one row has more than one
+            output = task(unpadded_batch(inputs, targets), state)
+            state = output.state
+            hidden = output.hidden.flatten(0, 1)
+            for rows in row_chunks(hidden, len(task.bound.target)):
+                log_probs = task.head.log_probs(hidden[rows])
+                scores = log_probs.new_full((len(log_probs), 5), torch.nan)
+                scores[:, :1] = log_probs.gather(1, targets.reshape(-1, 1)[rows])
+                if entropies:
+                    scores[:, 1] = -torch.linalg.vecdot(log_probs.exp(), log_probs)
+                    scores[:, 2] = log_probs.mean(1)
+                if end is not None:
+                    spaced = _starts_with_space(task.bound.target).to(task.device)
+                    masks = torch.stack([spaced, ~spaced])
+                    masks[:, [EOS, end]] = True
+                    scores[:, 3:] = torch.stack([log_probs[:, mask].logsumexp(1) for mask in masks], 1)
+                parts.append(scores)
+    return torch.cat(parts).view(len(batch.inputs), -1, 5).cpu(), state
+
+
+@functools.lru_cache(maxsize=4)
+def _starts_with_space(tokenizer: Tokenizer) -> Tensor:
+    """Return which ids (V,) start with white space when they follow a word, and so end it."""
+    word = tokenizer.encode(["a"])[0]
+    length = len(tokenizer.decode(word))
+    texts = (tokenizer.decode([*word, index])[length:] for index in range(1, len(tokenizer)))
+    return torch.tensor([True, *(text[:1].isspace() for text in texts)])
+
+
+# Surprisal. `docs/surprisal.md` defines the columns.
+
+
+@checked
+def columns_of(per: Per) -> list[str]:
+    """Return the names in a row."""
+    if per == "word":
+        return ["line", "position", "word", "surprisal", "entropy", "entropy_reduction", "unknown"]
+    return ["line", "words", "surprisal", "log_prob", "unknown"]
+
+
+def line_rows(
+    task: NextTokenTask, blocks: Blocks, stream: bool, per: Per, trailing_space: bool
+) -> Iterator[list[Record]]:
+    """Yield the rows of each list of lines."""
+    columns = columns_of(per)
+    numbers = itertools.count(1)
+    for lines in score_lines(task, blocks, stream, entropies=per == "word", spaces=trailing_space):
+        rows: list[Sequence[Any]] = []
+        for line, number in zip(lines, numbers, strict=False):
+            words = word_scores(task.bound.target, line, trailing_space)
+            if per == "word":
+                rows += [(number, position, *word) for position, word in enumerate(words, 1)]
+            else:
+                surprisal = math.fsum(word.surprisal for word in words)
+                unknown = any(word.unknown for word in words)
+                rows.append((number, len(words), surprisal, sum(line.log_probs.tolist()), unknown))
+        yield [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def table_rows(
+    task: NextTokenTask, table: Table, blocks: Iterable[list[Record]], stream: bool, per: Per, trailing_space: bool
+) -> Iterator[list[Record]]:
+    """As `line_rows`, for blocks of a table's rows, whose cells are carried along. `line` counts the rows."""
+    blocks, to_score = itertools.tee(blocks)
+    lines = ([table.texts(record)[0] for record in records] for records in to_score)
+    first = 1
+    for records, rows in zip(blocks, line_rows(task, lines, stream, per, trailing_space), strict=True):
+        yield [beside(records[row["line"] - first], row) for row in rows]
+        first += len(records)
+
+
+class WordScore(NamedTuple):
+    """A word's surprisal, and the entropy before its first token, in bits."""
+
     word: str
     surprisal: float
     entropy: float
@@ -33,83 +201,48 @@ class WordRow(TypedDict):
     unknown: bool
 
 
-class SentenceRow(TypedDict):
-    """A line's number, its words and the sum of their surprisals in bits, and its log-probability with its end."""
+def word_scores(tokenizer: Tokenizer, line: ScoredLine, trailing_space: bool = False) -> list[WordScore]:
+    """Sum a line's tokens into its space-separated words.
 
-    line: int
-    words: int
-    surprisal: float
-    log_prob: float
-    unknown: bool
-
-
-def columns_of(per: Per) -> list[str]:
-    """Return the names in a row."""
-    require_choice("per", per, "word", "sentence")
-    return list((WordRow if per == "word" else SentenceRow).__annotations__)
-
-
-def line_rows(
-    task: "LanguageModel", blocks: Iterable[Iterable[str]], stream: bool, per: Per, trailing_space: bool
-) -> Iterator[list[Any]]:
-    """Yield the rows of each list of lines."""
-    columns_of(per)
-    numbers, tokenizer = itertools.count(1), task.bound.target
-    for readings in read_in_turn(task, blocks, stream, spread=per == "word", spaces=trailing_space):
-        rows: list[Any] = []
-        for reading, line in zip(readings, numbers, strict=False):
-            words = word_rows(tokenizer, reading, line, trailing_space)
-            rows += words if per == "word" else [_sentence_row(words, reading, line)]
-        yield rows
-
-
-def table_rows(
-    task: "LanguageModel", table: Table, blocks: Iterable[list[Record]], *settings: Any
-) -> Iterator[list[Record]]:
-    """As `line_rows`, for blocks of a table's rows, whose cells are carried along. `line` counts the rows."""
-    blocks, unread = itertools.tee(blocks)
-    lines, first = ([table.texts(row)[0] for row in rows] for rows in unread), 1
-    for rows, found in zip(blocks, line_rows(task, lines, *settings), strict=True):
-        yield [beside(rows[each["line"] - first], each) for each in found]
-        first += len(rows)
-
-
-def word_rows(tokenizer: Tokenizer, reading: Reading, line: int, trailing_space: bool = False) -> list[WordRow]:
-    """Sum a line's tokens into its words, which spaces part. The entropy is that before a word's first token."""
-    groups, typed = group_into_words(tokenizer, reading.ids[:-1], spaced=True), re.findall(r"[^ \t]+", reading.text)
-    bits, entropies = ((each / _BIT).tolist() for each in (-reading.log_probs, reading.entropies))
-    rows: list[WordRow] = []
-    for position, (word, places) in enumerate(groups):
-        entropy, surprisal = entropies[places[0]], sum(bits[place] for place in places)
-        rows.append(
-            WordRow(
-                line=line,
-                position=position + 1,
-                word=typed[position] if len(typed) == len(groups) else word,
-                surprisal=surprisal - _space_correction(tokenizer, reading, places) if trailing_space else surprisal,
-                entropy=entropy,
-                entropy_reduction=max(0.0, rows[-1]["entropy"] - entropy) if rows else 0.0,
-                unknown=tokenizer.has_unknown and any(reading.ids[place] == UNK for place in places),
-            )
-        )
-    return rows
-
-
-def _space_correction(tokenizer: Tokenizer, reading: Reading, places: range) -> float:
-    """Return in bits what turns the log-probability of a word's tokens into that of the word.
-
-    P(word) = P(tokens) P(a space or the end follows) / P(it starts as it does: with a space, or as a first word
-    without). See Oh and Schuler (2024), and Pimentel and Meister (2024).
+    With `trailing_space`, P(word) = P(tokens) P(a space or the end follows) / P(it starts as it does: with a space,
+    or as a first word without). See Oh and Schuler (2024), and Pimentel and Meister (2024).
     """
-    starts = reading.spaced if spaced_ids(tokenizer)[reading.ids[places[0]]] else reading.unspaced
-    return float(reading.spaced[places[-1] + 1] - starts[places[0]]) / _BIT
+    groups = group_into_words(tokenizer, line.ids[:-1], spaced=True)
+    as_typed = re.findall(r"[^ \t]+", line.text)
+    surprisals = (-line.log_probs / _BIT).tolist()
+    entropies = (line.entropies / _BIT).tolist()
+    words: list[WordScore] = []
+    for position, (decoded, tokens) in enumerate(groups):
+        word = as_typed[position] if len(as_typed) == len(groups) else decoded
+        surprisal = sum(surprisals[token] for token in tokens)
+        if trailing_space:
+            start = line.spaced if _starts_with_space(tokenizer)[line.ids[tokens[0]]] else line.unspaced
+            surprisal -= float(line.spaced[tokens[-1] + 1] - start[tokens[0]]) / _BIT
+        entropy = entropies[tokens[0]]
+        reduction = max(0.0, words[-1].entropy - entropy) if words else 0.0
+        unknown = tokenizer.has_unknown and any(line.ids[token] == UNK for token in tokens)
+        words.append(WordScore(word, surprisal, entropy, reduction, unknown))
+    return words
 
 
-def _sentence_row(words: list[WordRow], reading: Reading, line: int) -> SentenceRow:
-    return SentenceRow(
-        line=line,
-        words=len(words),
-        surprisal=sum((word["surprisal"] for word in words), 0.0),
-        log_prob=sum(reading.log_probs.tolist()),
-        unknown=any(word["unknown"] for word in words),
-    )
+def judge_pairs(task: NextTokenTask, table: Table) -> list[Record]:
+    """Count how often the acceptable sentence of a minimal pair is the likelier one (Warstadt et al. 2020).
+
+    The table's chosen columns are the good sentence, the bad one, and perhaps a group. Returns a row for each group
+    and one for all.
+    """
+    require(len(set(table.chosen[:2])) == 2, "good and bad name the same column. Give each its own.")
+    groups = defaultdict[str, Counter[str]](Counter)
+    total = Counter[str]()
+    rows = map(table.texts, table.rows)
+    while block := list(itertools.islice(rows, _PAIRS_AT_ONCE)):
+        (lines,) = score_lines(task, [[sentence for cells in block for sentence in cells[:2]]], stream=False)
+        for cells, good, bad in zip(block, lines[::2], lines[1::2], strict=True):
+            require(all(cells[:2]), f"Pair {total['pairs'] + 1} lacks a sentence. Fill it in, or remove the row.")
+            lead = 0 if good.ids == bad.ids else sum(good.log_probs.tolist()) - sum(bad.log_probs.tolist())
+            unknown = task.bound.target.has_unknown and UNK in good.ids + bad.ids
+            for counts in (total, *(groups[name] for name in cells[2:])):
+                counts.update(pairs=1, correct=int(lead > 0), ties=int(lead == 0), unknown=int(unknown))
+    require(total, "The table holds no pairs.")
+    named = [*groups.items(), ("(all)", total)]
+    return [{"group": name, **counts, "accuracy": counts["correct"] / counts["pairs"]} for name, counts in named]

@@ -79,7 +79,7 @@ def test_a_stream_carries_its_state_however_it_is_cut(monkeypatch):
     assert flat(whole[:1]) == pytest.approx(flat(model.score(LINES[:1])))
     assert flat(whole[1:2]) != pytest.approx(flat(model.score(LINES[1:2])))
 
-    monkeypatch.setattr("lit_seq.language_model.line_scoring._TOKENS_AT_ONCE", 1)
+    monkeypatch.setattr("lit_seq.language_model.surprisal._TOKENS_AT_ONCE", 1)
     blocks = model.score_blocks([LINES[:1], [], LINES[1:5], LINES[5:]], stream=True)
     assert flat(score for block in blocks for score in block) == pytest.approx(flat(whole), rel=1e-9)
 

@@ -7,9 +7,8 @@ import torch
 import lit_seq
 from lit_seq.cli.main import run
 from lit_seq.data.module import Layout
-from lit_seq.language_model.line_scoring import Reading
-from lit_seq.language_model.surprisal import word_rows
-from lit_seq.language_model.text_scores import Lexicon
+from lit_seq.language_model.surprisal import ScoredLine, word_scores
+from lit_seq.language_model.text_scores import lexicon_scores
 from tests import toys
 
 TOKENIZERS = [lit_seq.Words(), lit_seq.Characters(), lit_seq.SentencePiece(285)]
@@ -41,8 +40,8 @@ def test_the_worked_example_of_surprisal_and_entropy():
     (row,) = model.surprisal(["a"])
     assert (row["surprisal"], row["entropy"], row["entropy_reduction"]) == pytest.approx((2, 1.5, 0))
     entropies = torch.tensor([3.0, 1, 2, 0]) * math.log(2)
-    rows = word_rows(model.bound.target, Reading("a a a", [2, 2, 2, 0], *[entropies] * 5), 1)
-    assert [row["entropy_reduction"] for row in rows] == pytest.approx([0, 2, 0])
+    words = word_scores(model.bound.target, ScoredLine([2, 2, 2, 0], *[entropies] * 5))
+    assert [word.entropy_reduction for word in words] == pytest.approx([0, 2, 0])
 
 
 @pytest.mark.parametrize(("form", "separator"), [("tsv", "\t"), ("csv", ",")])
@@ -76,7 +75,7 @@ def test_a_lexicons_words_count_their_closing_separator():
         return math.exp(ended["log_prob"]) + math.exp(sum(spaced["token_log_probs"][:-1]))
 
     expected = sum(map(closed, words)) / closed("bee")
-    assert Lexicon(model, words).score(["ant bee"])["lexicon_perplexity"] == pytest.approx(expected, rel=1e-4)
+    assert lexicon_scores(model, words, ["ant bee"])["lexicon_perplexity"] == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("ranks", [1, 3])
