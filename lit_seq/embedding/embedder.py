@@ -1,30 +1,29 @@
-"""The sentence-embedding task."""
+"""The sentence-embedding task, with its margin loss over hard negatives and its scores."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torchmetrics.functional import pearson_corrcoef, spearman_corrcoef
 
 from lit_seq.batch import Batch, Example
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.plan import BatchPlan
 from lit_seq.data.store import TokenStore
-from lit_seq.embedding import margin as margins
 from lit_seq.embedding.encoders import Averaging, SentenceEncoder
-from lit_seq.embedding.scores import correlations, retrieval_scores
 from lit_seq.embedding.similarity import ScoredPairs, read_scored_pairs
-from lit_seq.errors import require, require_choice, require_kind, require_not_negative, require_positive
+from lit_seq.errors import require
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.networks.interfaces import Output
 from lit_seq.networks.modes import inference
 from lit_seq.networks.state import State
 from lit_seq.optim.optimizers import AdamW, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
-from lit_seq.part import default
+from lit_seq.part import NonNegative, Positive, Range, checked, default
 from lit_seq.ranks import gather
 from lit_seq.special_ids import EOS, UNK
 from lit_seq.tasks.add_on import Step
@@ -37,11 +36,11 @@ from lit_seq.training.lightning_internals import batches_begun
 from lit_seq.training.logs import log_number
 
 Side = Literal["source", "target"]
-Units = tuple[Tensor, Tensor]
-"""The ids (N,) of B sentences, one after another, and their lengths (B,)."""
+Tokens = tuple[Tensor, Tensor]  # the ids (N,) of B sentences, one after another, and their lengths (B,)
 
-_SIDES: tuple[Side, Side] = ("source", "target")
-_UNITS_AT_ONCE = 8192
+NO_NEGATIVE = -1
+_TOKENS_AT_ONCE = 8192
+_COSINES_AT_ONCE = 2**21
 
 
 class SentenceEmbedder(Task):
@@ -52,13 +51,13 @@ class SentenceEmbedder(Task):
     pair that shares a text with another is never its negative.
 
     Args:
-        network: Makes one vector of a sentence's units.
-        embeddings: The units' vectors.
+        network: Makes one vector of a sentence's tokens.
+        embeddings: The token embeddings.
         margin: By how much a pair's cosine should exceed that of its hardest negative.
         mega_batch: The most batches that are pooled to find negatives; 1 finds them within each batch.
         anneal: The pool starts as one batch, and grows by one after this many; 0 starts at `mega_batch`.
-        scramble: The share of training sentences whose units are shuffled. Character n-grams never are.
-        skip_unknown: Leave out units that are not in the vocabulary, instead of giving them a shared vector.
+        scramble: The share of training sentences whose tokens are shuffled. Character n-grams never are.
+        skip_unknown: Leave out tokens that are not in the vocabulary, instead of giving them a shared vector.
         valid_similarity: A file of scored sentence pairs, or several, for `val_pearson` and `val_spearman`.
         test_similarity: Likewise, for `test`.
 
@@ -78,27 +77,26 @@ class SentenceEmbedder(Task):
         network: SentenceEncoder = default(Averaging),
         *,
         embeddings: Embeddings = default(Embeddings, scale=0.3),
-        margin: float = 0.4,
-        mega_batch: int = 20,
-        anneal: int = 50,
-        scramble: float = 0.0,
+        margin: Positive[float] = 0.4,
+        mega_batch: Positive[int] = 20,
+        anneal: NonNegative[int] = 50,
+        scramble: Annotated[float, Range(ge=0, le=1)] = 0.0,
         skip_unknown: bool = True,
         valid_similarity: str | list[str] | None = None,
         test_similarity: str | list[str] | None = None,
         optimizer: Optimizer = default(AdamW, lr=3e-3),
         schedule: Schedule = default(Linear, passes=10),
     ) -> None:
-        require_kind("network", network, SentenceEncoder)
         super().__init__(network, embeddings, optimizer, schedule)
-        require_positive(margin=margin, mega_batch=mega_batch)
-        require_not_negative(anneal=anneal)
-        require(0 <= scramble <= 1, f"scramble is a share from 0 to 1, but is {scramble}.")
-        self.margin, self.mega_batch, self.anneal = margin, mega_batch, anneal
-        self.scramble, self.skip_unknown = scramble, skip_unknown
+        self.margin = margin
+        self.mega_batch = mega_batch
+        self.anneal = anneal
+        self.scramble = scramble
+        self.skip_unknown = skip_unknown
         self._similarity = {"val": _as_files(valid_similarity), "test": _as_files(test_similarity)}
         if valid_similarity:
             self.scores = (*self.scores, "pearson", "spearman")
-        # For each batch that is left of the mega-batch, (B, 3): its pairs, their wrong sources and wrong targets.
+        # (B, 3) for each batch that is left of the mega-batch: the rows of its pairs, and of their two negatives.
         self._mined: deque[Tensor] = deque()
         self._evaluated: list[tuple[Example, np.ndarray, np.ndarray]] = []
 
@@ -107,14 +105,14 @@ class SentenceEmbedder(Task):
 
     # From text to vectors
 
+    @checked
     def embed(self, lines: Iterable[str], side: Side = "source") -> np.ndarray:
         """Return a float32 row of length 1 for each line, so that the product of two rows is their cosine.
 
         Args:
-            lines: The sentences. All that have no known unit, such as blank ones, get the same row.
+            lines: The sentences. All that have no known token, such as blank ones, get the same row.
             side: Which side of the training pairs they are like. It matters only if each has its own table.
         """
-        require_choice("side", side, *_SIDES)
         tokenizer = getattr(self.bound, side)
         texts = [" ".join(line.split()) for line in as_lines(lines)]
         vectors = np.empty((len(texts), self.network.dim), np.float32)
@@ -122,49 +120,51 @@ class SentenceEmbedder(Task):
             return vectors
         store = TokenStore.of(tokenizer.encode(texts, torch.get_num_threads()), len(tokenizer))
         with inference(self), torch.autocast(self.device.type, enabled=False):
-            for rows in BatchPlan(store.lengths, _UNITS_AT_ONCE).batches():
-                vectors[rows] = self(self._units(store, rows, side), side).float().cpu().numpy()
+            for rows in BatchPlan(store.lengths, _TOKENS_AT_ONCE).batches():
+                vectors[rows] = self(self._tokens(store, rows, side), side).float().cpu().numpy()
         return vectors
 
     def predict_lines(self, lines: list[str]) -> list[list[float]]:
         return self.embed(lines).tolist()
 
-    def forward(self, units: Units, side: Side) -> Tensor:
+    def forward(self, tokens: Tokens, side: Side) -> Tensor:
         """Return the sentences' vectors (B, D), of length 1."""
-        ids, lengths = (tensor.to(self.device) for tensor in units)
+        ids, lengths = (tensor.to(self.device) for tensor in tokens)
         table = getattr(self.embeddings, side) or self.embeddings.target
         return nn.functional.normalize(self.network.encode(table.weight, ids, lengths).float(), dim=1)
 
-    def _units(self, store: TokenStore, rows: np.ndarray, side: Side) -> Units:
-        """Return the units that count in the lines `rows`. A line that has none is one unknown unit."""
+    def _tokens(self, store: TokenStore, rows: np.ndarray, side: Side) -> Tokens:
+        """Return the tokens that count in the lines `rows`. A line that has none is one unknown token."""
         ids, _ = store.padded(rows)
         if self.training and self.scramble and not isinstance(getattr(self.bound, side), CharacterNGrams):
             shuffled = ids.gather(1, torch.rand(ids.shape).argsort(1))
             ids = shuffled.where(torch.rand(len(ids), 1) < self.scramble, ids)
         mask = ids > (UNK if self.skip_unknown else EOS)
         empty = ~mask.any(1)
-        ids[empty, 0], mask[empty, 0] = UNK, True
+        ids[empty, 0] = UNK
+        mask[empty, 0] = True
         return ids[mask], mask.sum(1)
 
     # Training
 
     def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
-        """Return the vectors of the sources, their wrong ones, the targets and their wrong ones, one after another."""
+        """Return the vectors of the sources, their negatives, the targets and their negatives, one after another."""
         if not self._mined or self._mined[0][:, 0].tolist() != list(batch.rows):
             self._mined = self._mine()
         rows = self._mined.popleft()
-        pairs, wrong_sources, wrong_targets = rows[(rows != margins.NO_NEGATIVE).all(1)].numpy().T
+        pairs, wrong_sources, wrong_targets = rows[(rows != NO_NEGATIVE).all(1)].numpy().T
         if not len(pairs):  # DDP still awaits every gradient
             return Output(torch.stack([parameter.sum() for parameter in self.parameters()]).expand(0, -1))
         return Output(torch.cat(self._encode_training(np.r_[pairs, wrong_sources], np.r_[pairs, wrong_targets])))
 
     def loss(self, step: Step, weights: Tensor) -> tuple[Tensor, int]:
         sources, wrong_sources, targets, wrong_targets = step.output.hidden.chunk(4)
-        ahead = margins.advantages(sources, targets, wrong_sources, wrong_targets)
-        return margins.margin_losses(ahead, self.margin).sum(), len(sources)
+        gaps = cosine_gaps(sources, targets, wrong_sources, wrong_targets)
+        return margin_losses(gaps, self.margin).sum(), len(sources)
 
     def _encode_training(self, source_rows: np.ndarray, target_rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        sources, targets = map(self._units, self.data.train_stores, (source_rows, target_rows), _SIDES)
+        sources = self._tokens(self.data.train_stores[0], source_rows, "source")
+        targets = self._tokens(self.data.train_stores[1], target_rows, "target")
         if self.embeddings.source is not None:
             return self(sources, "source"), self(targets, "target")
         # Each look-up costs a gradient as large as the table, so one serves both sides.
@@ -173,22 +173,23 @@ class SentenceEmbedder(Task):
 
     def _mine(self) -> deque[Tensor]:
         """Pool this batch with this rank's next ones, and find each pair's negatives among them all."""
-        epoch, length = self.current_epoch, int(self.trainer.num_training_batches)
+        epoch_length = int(self.trainer.num_training_batches)
         first = batches_begun(self.trainer) - 1
-        size = margins.mega_batch_size(epoch * length + first, self.mega_batch, self.anneal)
+        size = self.mega_batch
+        if self.anneal:
+            size = min(size, 1 + (self.current_epoch * epoch_length + first) // self.anneal)
         log_number(self, "mega_batch", float(size))
-        batches = [np.array(self._make_batch(n).rows, np.int64) for n in range(first, min(first + size, length))]
-        rows = np.concatenate(batches)
-        mined = torch.from_numpy(rows)[:, None].repeat(1, 3)
-        if len(rows):
-            stores, filled = self.data.train_stores, list(filter(len, batches))
-            texts = margins.number_texts(*([key for each in filled for key in _keys(s, each)] for s in stores))
+        numbers = range(first, min(first + size, epoch_length))
+        batches = [np.array(self._make_batch(number).rows, np.int64) for number in numbers]
+        mined = torch.from_numpy(np.concatenate(batches))[:, None].repeat(1, 3)
+        if len(mined):
+            texts = (_line_bytes(store, mined[:, 0].numpy()) for store in self.data.train_stores)
             with inference(self):
-                vectors = [self._encode_training(each, each) for each in filled]
+                vectors = [self._encode_training(rows, rows) for rows in batches if len(rows)]
                 sources, targets = map(torch.cat, zip(*vectors, strict=True))
-                found = margins.hardest_negatives(sources, targets, texts)
-            mined[:, 1:] = mined[found, 0].where(found != margins.NO_NEGATIVE, margins.NO_NEGATIVE)
-        return deque(mined.split([len(each) for each in batches]))
+                negatives = hardest_negatives(sources, targets, text_ids(*texts))
+            mined[:, 1:] = mined[negatives, 0].where(negatives != NO_NEGATIVE, NO_NEGATIVE)
+        return deque(mined.split(list(map(len, batches))))
 
     def _make_batch(self, number: int) -> Batch:
         laid_out: dict[int, Callable[[int], Batch]] = self.data.once("epoch", dict)
@@ -199,15 +200,13 @@ class SentenceEmbedder(Task):
 
     def check_stage(self, stage: str) -> None:
         self._mined.clear()
-        unused = (
-            getattr(self.data, "subword_dropout", 0)
-            or getattr(self.data, "truncate", 0)
-            or self.embeddings.word_dropout
-        )
+        cuts = getattr(self.data, "subword_dropout", 0) or getattr(self.data, "truncate", 0)
         require(
-            not unused, "A SentenceEmbedder reads whole lines: it takes no subword_dropout, truncate or word_dropout."
+            not cuts and not self.embeddings.word_dropout,
+            "A SentenceEmbedder reads whole lines: it takes no subword_dropout, truncate or word_dropout.",
         )
-        self._scored_pairs("test" if stage == "test" else "val" if stage != "predict" else "")  # faults show now
+        if stage != "predict":
+            self._scored_pairs("test" if stage == "test" else "val")  # so that a bad file is refused at once
 
     def run_state(self) -> dict[str, Any]:
         """Keep the negatives that are not used yet: the weights that chose them are gone."""
@@ -220,13 +219,10 @@ class SentenceEmbedder(Task):
     # Evaluation
 
     def _scored_pairs(self, prefix: str) -> dict[str, ScoredPairs]:
-        files, data = self._similarity.get(prefix, []), self.data
-        return data.once(
-            ("similarity", *files), lambda: {file: read_scored_pairs(file, data.encoding) for file in files}
+        files = self._similarity[prefix]
+        return self.data.once(
+            ("similarity", *files), lambda: {file: read_scored_pairs(file, self.data.encoding) for file in files}
         )
-
-    def _correlate(self, pairs: ScoredPairs) -> dict[str, float]:
-        return correlations((self.embed(pairs.first) * self.embed(pairs.second)).sum(1), np.array(pairs.scores))
 
     def start_evaluation(self) -> None:
         self._evaluated = []
@@ -241,13 +237,20 @@ class SentenceEmbedder(Task):
         self._evaluated = []
         examples, *sides = zip(*evaluated, strict=True)
         sources, targets = (torch.from_numpy(np.stack(side)) for side in sides)
-        texts = margins.number_texts([each.text for each in examples], [each.references[0] for each in examples])
-        scores = retrieval_scores(sources, targets, texts, self.margin)
-        scored = self._scored_pairs("test" if self.trainer.testing else "val")
-        of_files = {file: self._correlate(pairs) for file, pairs in scored.items()}
-        for name in ("pearson", "spearman") if of_files else ():
-            scores[name] = float(np.mean([found[name] for found in of_files.values()]))
-            scores |= {f"{name}/{file}": found[name] for file, found in of_files.items() if len(of_files) > 1}
+        texts = text_ids([example.text for example in examples], [example.references[0] for example in examples])
+        negatives = hardest_negatives(sources, targets, texts)
+        gaps = cosine_gaps(sources, targets, sources[negatives[:, 0]], targets[negatives[:, 1]])
+        gaps[negatives == NO_NEGATIVE] = torch.inf
+        loss = float(margin_losses(gaps, self.margin).mean())
+        scores = {"loss": loss, "retrieval": 100 * float((gaps > 0).double().mean())}
+
+        files = self._scored_pairs("test" if self.trainer.testing else "val")
+        for file, pairs in files.items():
+            cosines = (self.embed(pairs.first) * self.embed(pairs.second)).sum(1)
+            for name, value in correlations(cosines, np.array(pairs.scores)).items():
+                scores[name] = scores.get(name, 0) + value / len(files)
+                if len(files) > 1:
+                    scores[f"{name}/{file}"] = value
         return scores
 
 
@@ -255,8 +258,56 @@ def _as_files(files: str | Path | Sequence[str | Path] | None) -> list[str]:
     return [str(file) for file in ([files] if isinstance(files, str | Path) else files or ())]
 
 
-def _keys(store: TokenStore, rows: np.ndarray) -> list[bytes]:
-    """Return a value for each line that is equal for lines with the same units."""
-    return [
-        ids[:length].tobytes() for ids, length in zip(store.padded(rows)[0].numpy(), store.lengths[rows], strict=True)
-    ]
+def _line_bytes(store: TokenStore, rows: np.ndarray) -> list[bytes]:
+    starts = store.starts(rows)
+    return [store.ids[start:end].tobytes() for start, end in zip(starts, starts + store.lengths[rows], strict=True)]
+
+
+def correlations(predicted: np.ndarray, gold: np.ndarray) -> dict[str, float]:
+    """Return Pearson's and Spearman's correlation, out of 100."""
+    measures = {"pearson": pearson_corrcoef, "spearman": spearman_corrcoef}
+    columns = torch.tensor(np.stack([predicted, gold]), dtype=torch.float64)
+    return {name: 100 * float(measure(*columns)) if np.ptp(predicted) else 0.0 for name, measure in measures.items()}
+
+
+# The margin loss with the hardest negatives (Wieting and Gimpel 2018). All vectors here have length 1.
+
+
+def cosine_gaps(sources: Tensor, targets: Tensor, wrong_sources: Tensor, wrong_targets: Tensor) -> Tensor:
+    """Return by how much (N, 2) each pair's cosine exceeds that with its wrong source and with its wrong target."""
+    wrong = torch.stack([(wrong_sources * targets).sum(1), (sources * wrong_targets).sum(1)], dim=1)
+    return (sources * targets).sum(1, keepdim=True) - wrong
+
+
+def margin_losses(gaps: Tensor, margin: float) -> Tensor:
+    """Return each pair's hinge loss (N,)."""
+    return (margin - gaps).relu().sum(1)
+
+
+def text_ids(sources: Sequence[Hashable], targets: Sequence[Hashable]) -> np.ndarray:
+    """Return an id (N, 2) for each side of each pair. Equal texts share one."""
+    ids: dict[Hashable, int] = {}
+    return np.array([[ids.setdefault(text, len(ids)) for text in side] for side in (sources, targets)]).T
+
+
+def hardest_negatives(sources: Tensor, targets: Tensor, texts: np.ndarray) -> Tensor:
+    """Return the rows (N, 2) of the closest wrong source and wrong target of each pair (N, D), or `NO_NEGATIVE`.
+
+    Pairs that share one of their `texts` (N, 2), which come from `text_ids`, are not each other's negatives.
+    """
+    repeated = np.flatnonzero((np.bincount(texts.ravel())[texts] > 1).any(1))
+    negatives = torch.empty(len(texts), 2, dtype=torch.long)
+    size = max(1, _COSINES_AT_ONCE // len(texts))
+    for start in range(0, len(texts), size):
+        block = slice(start, start + size)
+        in_block = repeated[(start <= repeated) & (repeated < block.stop)]
+        matches = [texts[in_block, one, None] == texts[repeated, other] for one in (0, 1) for other in (0, 1)]
+        rows, columns = np.nonzero(np.logical_or.reduce(matches))
+        for side, (anchors, candidates) in enumerate([(targets, sources), (sources, targets)]):
+            cosines = (anchors[block] @ candidates.T).float()
+            cosines.diagonal(start).fill_(-torch.inf)
+            cosines[in_block[rows] - start, repeated[columns]] = -torch.inf
+            # On a CPU, torch's argmax takes longer than the matrix product.
+            closest = torch.from_numpy(cosines.numpy().argmax(1)) if cosines.is_cpu else cosines.argmax(1)
+            negatives[block, side] = closest.where(cosines.gather(1, closest[:, None])[:, 0] > -torch.inf, NO_NEGATIVE)
+    return negatives

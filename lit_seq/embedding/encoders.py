@@ -1,4 +1,4 @@
-"""Networks that turn the vectors of a sentence's units into one vector."""
+"""Networks that turn the vectors of a sentence's tokens into one vector."""
 
 from abc import ABC, abstractmethod
 from typing import Literal
@@ -6,9 +6,11 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from lit_seq.errors import require, require_choice, require_positive
+from lit_seq.errors import require
 from lit_seq.layers.dropout import Dropout
-from lit_seq.part import Part
+from lit_seq.part import Part, Positive
+
+Pooling = Literal["mean", "max"]
 
 
 class SentenceEncoder(Part, nn.Module, ABC):
@@ -23,15 +25,15 @@ class SentenceEncoder(Part, nn.Module, ABC):
 
     @abstractmethod
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        """Turn the units `x` (N, D) of B sentences, one after another, into (B, D). No length (B,) is 0."""
+        """Turn the token vectors `x` (N, D) of B sentences, one after another, into (B, D). No length (B,) is 0."""
 
     def encode(self, table: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
-        """Do so for the units `ids` (N,) of `table` (V, D). Override it only as a shortcut."""
+        """Do so for the tokens `ids` (N,) of `table` (V, D). Override it only as a shortcut."""
         return self(nn.functional.embedding(ids, table), lengths)
 
 
 class Averaging(SentenceEncoder):
-    """Pools the units' own vectors, whatever their order (Wieting et al. 2019).
+    """Pools the token embeddings, whatever their order (Wieting et al. 2019).
 
     Args:
         dim: The width of the vectors.
@@ -39,11 +41,11 @@ class Averaging(SentenceEncoder):
         dropout: The fraction of their values that is dropped.
     """
 
-    def __init__(self, dim: int = 512, pooling: Literal["mean", "max"] = "mean", dropout: float = 0.0) -> None:
+    def __init__(self, dim: Positive[int] = 512, pooling: Pooling = "mean", dropout: float = 0.0) -> None:
         super().__init__()
-        require_positive(dim=dim)
-        require_choice("pooling", pooling, "mean", "max")
-        self.dim, self.pooling, self.dropout = dim, pooling, Dropout(dropout)
+        self.dim = dim
+        self.pooling = pooling
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         return _pool(self.dropout(x), torch.arange(len(x), device=x.device), lengths, self.pooling)
@@ -51,7 +53,7 @@ class Averaging(SentenceEncoder):
     def encode(self, table: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
         if self.training and self.dropout.p:
             return super().encode(table, ids, lengths)
-        return _pool(table, ids, lengths, self.pooling)  # without a copy of each unit's vector
+        return _pool(table, ids, lengths, self.pooling)  # without a copy of each token's vector
 
 
 class BiLSTM(SentenceEncoder):
@@ -63,22 +65,23 @@ class BiLSTM(SentenceEncoder):
         dropout: The fraction of the input's values that is dropped.
     """
 
-    def __init__(self, dim: int = 300, pooling: Literal["mean", "max"] = "mean", dropout: float = 0.3) -> None:
+    def __init__(self, dim: Positive[int] = 300, pooling: Pooling = "mean", dropout: float = 0.3) -> None:
         super().__init__()
-        require(dim > 0 and dim % 2 == 0, f"dim must be even and above 0, but is {dim}.")
-        require_choice("pooling", pooling, "mean", "max")
-        self.dim, self.pooling, self.dropout = dim, pooling, Dropout(dropout)
+        require(dim % 2 == 0, f"dim must be even, but is {dim}.")
+        self.dim = dim
+        self.pooling = pooling
+        self.dropout = Dropout(dropout)
         self.lstm = nn.LSTM(dim, dim // 2, bidirectional=True)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        # Packing the units' numbers, not their vectors, gives the LSTM's order without ever padding the vectors.
-        numbers = torch.arange(len(x)).split(lengths.tolist())
-        packed = nn.utils.rnn.pack_sequence(list(numbers), enforce_sorted=False)
+        # Packing the tokens' indices, not their vectors, gives the LSTM's order without ever padding the vectors.
+        indices = torch.arange(len(x)).split(lengths.tolist())
+        packed = nn.utils.rnn.pack_sequence(list(indices), enforce_sorted=False)
         order = packed.data.to(x.device)
         with torch.autocast("cpu", enabled=False):  # see `Recurrent`
             states, _ = self.lstm(nn.utils.rnn.PackedSequence(self.dropout(x).index_select(0, order), packed[1]))
         return _pool(states.data, order.argsort(), lengths, self.pooling)
 
 
-def _pool(vectors: Tensor, rows: Tensor, lengths: Tensor, pooling: str) -> Tensor:
+def _pool(vectors: Tensor, rows: Tensor, lengths: Tensor, pooling: Pooling) -> Tensor:
     return nn.functional.embedding_bag(rows, vectors, lengths.cumsum(0) - lengths, mode=pooling)

@@ -6,7 +6,7 @@ from lightning import Callback
 import lit_seq
 from lit_seq import Averaging, BiLSTM, CharacterNGrams, SentenceEmbedder, UserError, Words
 from lit_seq.cli.main import run
-from lit_seq.embedding.scores import correlations
+from lit_seq.embedding.embedder import correlations
 from tests import languages, toys
 
 
@@ -73,7 +73,7 @@ def test_the_defaults_learn_and_equal_the_recipe(tmp_path):
         (lambda: Averaging(32), {"tokenizer": CharacterNGrams()}),
     ],
 )
-def test_other_encoders_and_units_learn(network, settings):
+def test_other_encoders_and_tokens_learn(network, settings):
     model = SentenceEmbedder(network(), mega_batch=1, optimizer=lit_seq.AdamW(0.02))
     trainer = toys.trainer(max_steps=80, val_check_interval=80)
     trainer.fit(model, data(800, batch_size=32, **settings))
@@ -89,7 +89,7 @@ def test_each_line_gets_its_own_row_of_length_one(model):
     assert model.embed([]).shape == (0, 16)
 
 
-def test_averaging_ignores_order_and_unknown_units(model):
+def test_averaging_ignores_order_and_unknown_tokens(model):
     line = languages.sentences("one", 1)[0]
     lines = [line, " ".join(reversed(line.split())), f"{line} unknown"]
     np.testing.assert_allclose(model.embed(lines), model.embed([line] * 3), atol=1e-6)
@@ -149,7 +149,7 @@ def test_clipping_takes_effect():
 @pytest.mark.parametrize(("tokenizer", "scrambles"), [(Words(), True), (CharacterNGrams(), False)])
 def test_scrambling_is_drawn_anew_and_spares_ngrams(tokenizer, scrambles):
     def twice(task):
-        return [task._units(task.data.train_stores[0], np.arange(9), "source") for _ in range(2)]
+        return [task._tokens(task.data.train_stores[0], np.arange(9), "source") for _ in range(2)]
 
     model = SentenceEmbedder(BiLSTM(8), scramble=0.5)
     [[(ids, lengths), (other_ids, _)]] = watched(twice, model, data(tokenizer=tokenizer), max_steps=1)
