@@ -1,5 +1,6 @@
 """From `hf:NAME` to a checkpoint in memory, which every command then treats as any other."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,10 @@ from lit_seq.errors import UserError, is_out_of_memory, require
 from lit_seq.messages import say
 from lit_seq.optim.optimizers import AdamW
 from lit_seq.optim.schedules import Linear
-from lit_seq.pretrained.architecture import architecture_of, dropout_keys, model_class
-from lit_seq.pretrained.causal import PretrainedBackbone
-from lit_seq.pretrained.encoder_decoder import PretrainedEncoderDecoder
-from lit_seq.pretrained.library import extra, quietly
+from lit_seq.part import default
+from lit_seq.pretrained.library import architecture_of, dropout_keys, extra, model_class, quietly
 from lit_seq.pretrained.tokenizer import PretrainedTokenizer, open_tokenizer
+from lit_seq.pretrained.wrappers import PretrainedBackbone, PretrainedEncoderDecoder
 from lit_seq.seeds import own_randomness
 from lit_seq.special_ids import EOS
 from lit_seq.tasks.checkpoint import FORMAT, SECTION
@@ -26,8 +26,6 @@ from lit_seq.training.run_folder import RunFolder
 
 _LONGEST = 256  # tokens of a sentence; a longer one is translated in parts
 _LENGTH_RATIO = 1.5  # a tokenizer may spell the target's language in many more pieces than the source's
-_BATCH_TOKENS = 1024
-_PASSES = 5
 _TOLERANCE = 0.01  # in nats: far above rounding, and far below any fault
 
 
@@ -35,67 +33,57 @@ _TOLERANCE = 0.01  # in nats: far above rounding, and far below any fault
 def as_checkpoint(name: str) -> dict[str, Any]:
     """Return a model of the hub, perhaps as `NAME@REVISION`, or of a folder, with our settings for fine-tuning it."""
     model, original = _open(name)
-    vocabulary, config = _vocabulary(model, original, name), model.config.to_dict()
+    vocabulary = _vocabulary(model, original, name)
+    config = model.config.to_dict()
     dropout = float(next((config[key] for key in dropout_keys(config)), 0))
-    settings = {"optimizer": AdamW(1e-4), "schedule": Linear(passes=_PASSES)}
-    data: dict[str, Any] = {"batch_tokens": _BATCH_TOKENS}
+    settings = {"optimizer": AdamW(1e-4), "schedule": Linear(passes=5)}
     if model.config.is_encoder_decoder:
-        task, reader = lit_seq.Translator(PretrainedEncoderDecoder(name, dropout), **settings), "ParallelDataModule"
-        data |= {"augment": 0.0, "max_length": vocabulary.longest}
+        task = lit_seq.Translator(PretrainedEncoderDecoder(name, dropout), **settings)
+        data = default(lit_seq.ParallelDataModule, batch_tokens=1024, augment=0.0, max_length=vocabulary.longest)
     else:
-        task, reader = lit_seq.LanguageModel(PretrainedBackbone(name, dropout), **settings), "LinesDataModule"
-        data |= {"max_length": _BATCH_TOKENS - 1}
+        task = lit_seq.LanguageModel(PretrainedBackbone(name, dropout), **settings)
+        data = default(lit_seq.LinesDataModule, batch_tokens=1024, max_length=1023)
     try:
         task.bind(vocabulary)
         task.network.model.load_state_dict(model.state_dict(), assign=True)
-        gap = _gap(task.eval(), model)
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        if is_out_of_memory(error):
-            raise
-        raise _unsupported(name, model, _first_line(error)) from None
-    if not gap < _TOLERANCE:
-        cause = (
-            "its probabilities differ from the library's. It may transform its logits or keep its cache in its own way"
+        require(
+            _log_prob_error(task.eval(), model) < _TOLERANCE,
+            "its probabilities differ from the library's. It may transform its logits or keep its cache in its own way",
         )
-        raise _unsupported(name, model, cause)
-    run = {"config": {"data": {"class_path": f"lit_seq.{reader}", "init_args": data}}}
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise _unsupported(name, model, _cause(error)) from None
     section = {"format": FORMAT, "version": lit_seq.__version__, "model": task.describe()}
-    return {SECTION: section, "state_dict": task.state_dict(), "callbacks": {RunFolder.__name__: run}}
+    callbacks = {RunFolder.__name__: {"config": {"data": data}}}
+    return {SECTION: section, "state_dict": task.state_dict(), "callbacks": callbacks}
 
 
 def _open(name: str) -> tuple[Any, Any]:
     """Return the library's model and tokenizer. Only weights are read from their files, and no code."""
-    library, folder = extra(), Path(name).expanduser()
+    folder = Path(name).expanduser()
     is_local = folder.is_dir() or name.startswith(("/", ".", "~")) or name.count("/") > 1
     require(name and (not is_local or (folder / "config.json").is_file()), f"hf:{name}: no config.json is found there.")
     place, _, revision = (str(folder), "", "") if is_local else name.partition("@")
-    settings: dict[str, Any] = {"revision": revision or None}
-    try:
-        with quietly():
-            config = library.AutoConfig.from_pretrained(place, trust_remote_code=False, **settings)
+    settings = {"revision": revision or None, "trust_remote_code": False}
+    loading = {"dtype": torch.float32, "attn_implementation": "eager", "weights_only": True}
+    with quietly():
+        try:
+            config = extra().AutoConfig.from_pretrained(place, **settings)
             require(not getattr(config, "quantization_config", None), "it is quantized. Take the original model")
-            model, report = model_class(config).from_pretrained(
-                place,
-                dtype=torch.float32,
-                attn_implementation="eager",
-                trust_remote_code=False,
-                weights_only=True,
-                output_loading_info=True,
-                **settings,
-            )
-        tokenizer = open_tokenizer(place, config, **settings)
-    except Exception as error:  # the hub, a damaged file and an unknown model each raise their own
-        if is_out_of_memory(error):
-            raise
-        needs_code = "trust_remote_code" in str(error)
-        cause = "it needs code of its own, which lit_seq never runs" if needs_code else _first_line(error)
-        raise UserError(f"hf:{name} cannot be opened: {cause}.") from None
+            model, report = model_class(config).from_pretrained(place, output_loading_info=True, **loading, **settings)
+            tokenizer = open_tokenizer(place, config, revision=revision or None)
+        except Exception as error:  # the hub, a damaged file and an unknown model each raise their own
+            raise UserError(f"hf:{name} cannot be opened: {_cause(error)}.") from None
     if missing := sorted(report["missing_keys"]):
         raise _unsupported(name, model, f"its files lack {', '.join(missing[:3])}")
     return model, tokenizer
 
 
-def _first_line(error: Exception) -> str:
+def _cause(error: Exception) -> str:
+    """Shorten an error of the library to one line. Running out of memory is no fault of the model's, and is raised."""
+    if is_out_of_memory(error):
+        raise error
+    if "trust_remote_code" in str(error):
+        return "it needs code of its own, which lit_seq never runs"
     return str(error).strip().partition("\n")[0][:300].rstrip(".")
 
 
@@ -104,7 +92,8 @@ def _unsupported(name: str, model: Any, cause: str) -> UserError:
 
 
 def _vocabulary(model: Any, original: Any, name: str) -> Vocabulary:
-    config, size = model.config, len(model.get_output_embeddings().weight)
+    config = model.config
+    size = len(model.get_output_embeddings().weight)
     if original.eos_token_id is None or len(original) <= len(original.added_tokens_decoder) + 1:
         raise _unsupported(name, model, "its tokenizer is missing, or has no token that ends a text")
     if getattr(original, "separate_vocabs", False):
@@ -116,11 +105,11 @@ def _vocabulary(model: Any, original: Any, name: str) -> Vocabulary:
         tokenizer = PretrainedTokenizer.of(original, "text", size, start, ())
         return Vocabulary([tokenizer], counts, _LONGEST, architecture=architecture_of(model))
 
-    starts = (getattr(each, "decoder_start_token_id", None) for each in (model.generation_config, config))
-    start = next((each for each in starts if each is not None), None)
-    prefixes = [
-        task["prefix"] for task in (getattr(config, "task_specific_params", None) or {}).values() if "prefix" in task
-    ]
+    start = model.generation_config.decoder_start_token_id
+    if start is None:
+        start = getattr(config, "decoder_start_token_id", None)
+    tasks = getattr(config, "task_specific_params", None) or {}
+    prefixes = [task["prefix"] for task in tasks.values() if "prefix" in task]
     sides = ("source", "target") if hasattr(original, "spm_source") else ("both",)
     tokenizers = [PretrainedTokenizer.of(original, side, size, start, prefixes) for side in sides]
     target = getattr(original, "target_lang", None)
@@ -133,7 +122,7 @@ def _vocabulary(model: Any, original: Any, name: str) -> Vocabulary:
         languages={target: {"sources": [original.source_lang]}} if target and not tokenizers[0].language_ids else None,
         sides=_sides(model, original, tokenizers[0].language_ids),
         source_prefix=getattr(config, "prefix", None),
-        architecture=architecture_of(model) | {"opening": tokenizers[0].opening_size},
+        architecture=architecture_of(model) | {"opening": tokenizers[0].prompt_length},
     )
 
 
@@ -151,23 +140,28 @@ def _sides(model: Any, original: Any, ids: dict[str, int]) -> dict[str, str] | N
 
 
 @torch.no_grad()
-def _gap(task: Any, model: Any) -> float:
-    """Return how far our steps through two lines, each with two hypotheses, are from the library's one pass."""
-    tokenizer, network = task.bound.source, task.network
+def _log_prob_error(task: Any, model: Any) -> float:
+    """Return how far our decoding steps through two lines, with two hypotheses each, are from the library's pass."""
+    tokenizer = task.bound.source
     line = tokenizer.encode(["One more day."])[0][:4]
-    y, state, steps = task.embeddings.of_target(Batch.of([[*line, EOS]] * 4).inputs), None, []
+    y = task.embeddings.of_target(Batch.of([[*line, EOS]] * 4).inputs)
     if model.config.is_encoder_decoder:
-        language, size = next(iter(tokenizer.named_languages), None), tokenizer.opening_size
+        language = next(iter(tokenizer.named_languages), None)
         frame = tokenizer.frame(Direction(language, language, ""))
         ids, mask = pad([frame.around(line[:1]), frame.around(line)])
-        memory = network.encode(x := task.embeddings.of_source(ids), mask)
-        opened = torch.cat([memory.opening, y[::2, 1:]], 1)
-        logits = model(x[:, size:], attention_mask=mask[:, size:], decoder_input_ids=opened).logits[:, size - 1 :]
+        x = task.embeddings.of_source(ids)
+        step = functools.partial(task.network.decode, memory=task.network.encode(x, mask))
+        size = tokenizer.prompt_length
+        prompted = torch.cat([x[:, :size], y[::2, 1:]], 1)
+        logits = model(x[:, size:], attention_mask=mask[:, size:], decoder_input_ids=prompted).logits[:, size - 1 :]
     else:
+        step = task.network
         logits = model(y[::2]).logits
+    state = None
+    hidden = []
     for ids in y.split(2, 1):
-        output = network.decode(ids, memory, state) if model.config.is_encoder_decoder else network(ids, state)
+        output = step(ids, state=state)
         state = output.state
-        steps.append(output.hidden[1::2])
-    ours = task.head.log_probs(torch.cat(steps, 1).flatten(0, 1))
-    return float((ours - logits.flatten(0, 1).log_softmax(1)[:, tokenizer.theirs]).abs().max())
+        hidden.append(output.hidden[1::2])
+    ours = task.head.log_probs(torch.cat(hidden, 1).flatten(0, 1))
+    return float((ours - logits.flatten(0, 1).log_softmax(1)[:, tokenizer.original_ids]).abs().max())

@@ -1,16 +1,16 @@
-"""A Hugging Face tokenizer as one of ours."""
+"""A Hugging Face tokenizer as one of ours, and how each family of translators spells its languages."""
 
 import base64
-import functools
+import re
 import tempfile
 import zlib
 from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from lit_seq.errors import UserError, require
 from lit_seq.messages import warn
-from lit_seq.pretrained.languages import language_tokens, special_ids
 from lit_seq.pretrained.library import extra, quietly
 from lit_seq.readers.languages import closest_language
 from lit_seq.special_ids import EOS, UNK
@@ -18,12 +18,15 @@ from lit_seq.tokenization.frames import Direction, Frame
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.words import WORD_STARTS
 
+_CODE = re.compile(r"__(.+)__|([a-z]{2,3}_[A-Z][A-Za-z]{1,3})")  # M2M-100's, and NLLB's or mBART's
+_MARK = re.compile(r">>(.+)<<|<2([^>]+)>")  # OPUS-MT's and MADLAD-400's, which name the target at the source's start
+
 
 class PretrainedTokenizer(Tokenizer):
     """The tokenizer that comes with an `hf:` model. It is never fitted.
 
     Its ids are the model's own, but for two exchanges that bring the end of a line to 0 and the unknown token to 1.
-    A source's frame starts with the ids that open the decoder, so that no use of the model can open it otherwise.
+    A source's prefix tokens start with the decoder's prompt, so that training, search and exports all use the same.
 
     Args:
         side: A `source`, a `target`, `both` where they are split alike, or the `text` of a language model.
@@ -32,13 +35,14 @@ class PretrainedTokenizer(Tokenizer):
     _state: dict[str, Any]
 
     def __init__(self, side: str = "both") -> None:
-        self.lowercase, self.marker, self.file, self.side = False, None, None, side
+        super().__init__()
+        self.side = side
 
     @classmethod
     def of(
         cls, original: Any, side: str, size: int, start: int | None, prefixes: Sequence[str]
     ) -> "PretrainedTokenizer":
-        """Wrap a tokenizer, given its model's rows of vectors, decoder's start id, and the prefixes that it knows."""
+        """Wrap a tokenizer, given its model's vocabulary size, its start id, and the task prefixes that it knows."""
         for key in ("is_local", "local_files_only"):  # how it was opened would enter the fingerprint
             original.init_kwargs.pop(key, None)
         with tempfile.TemporaryDirectory() as folder, quietly():
@@ -63,11 +67,8 @@ class PretrainedTokenizer(Tokenizer):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what is cached. The library's own copy of a tokenizer would look for its files again."""
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if not isinstance(getattr(type(self), name, 0), functools.cached_property)
-        }
+        cached = {name for name, member in vars(PretrainedTokenizer).items() if isinstance(member, cached_property)}
+        return {name: value for name, value in vars(self).items() if name not in cached}
 
     def write_files(self, folder: Path) -> None:
         """Write what `AutoTokenizer.from_pretrained` opens."""
@@ -76,7 +77,7 @@ class PretrainedTokenizer(Tokenizer):
             require(is_plain, f"The checkpoint is damaged: its tokenizer names the file {name!r}.")
             (folder / name).write_bytes(zlib.decompress(base64.b64decode(packed)))
 
-    @functools.cached_property
+    @cached_property
     def original(self) -> Any:
         """The library's tokenizer."""
         with tempfile.TemporaryDirectory() as folder:
@@ -88,56 +89,52 @@ class PretrainedTokenizer(Tokenizer):
 
     # Ids
 
-    @functools.cached_property
-    def theirs(self) -> list[int]:
+    @cached_property
+    def original_ids(self) -> list[int]:
         """The model's own id for each of ours."""
         ids = list(range(len(self)))
-        for ours, theirs in [(EOS, self.original.eos_token_id), (UNK, self.original.unk_token_id)][
-            : 1 + self.has_unknown
-        ]:
-            ids[ids.index(theirs)], ids[ours] = ids[ours], theirs
+        swaps = {EOS: self.original.eos_token_id}
+        if self.has_unknown:
+            swaps[UNK] = self.original.unk_token_id
+        for ours, theirs in swaps.items():
+            ids[ids.index(theirs)] = ids[ours]
+            ids[ours] = theirs
         return ids
 
-    @functools.cached_property
-    def _ours(self) -> dict[int, int]:
-        return {theirs: ours for ours, theirs in enumerate(self.theirs)}
+    @cached_property
+    def _text_ids(self) -> dict[int, int]:
+        """Our id for each of the model's that stands for text. A text that spells `</s>` must not end there."""
+        special = {index for index, token in self.original.added_tokens_decoder.items() if token.special}
+        special.update(self.original.all_special_ids)
+        special.update(self.original.convert_tokens_to_ids(list(language_tokens(self.original).values())))
+        spelled = set(self.original.get_vocab().values()) - special
+        return {theirs: ours for ours, theirs in enumerate(self.original_ids) if theirs in spelled}
 
-    @functools.cached_property
-    def _of_text(self) -> dict[int, int]:
-        """`_ours` without the special tokens: a text that spells `</s>` must not end there."""
-        special = special_ids(self.original)
-        return {theirs: ours for theirs, ours in self._ours.items() if theirs not in special}
-
-    @functools.cached_property
+    @cached_property
     def has_unknown(self) -> bool:  # type: ignore[override]
         return self.original.unk_token_id not in (None, self.original.eos_token_id)
 
     @property
     def start_id(self) -> int:
-        """The model's own id for what a language model reads before a text."""
+        """The model's own id for what its decoder reads before a text."""
         return self._state["start"]
 
-    @functools.cached_property
+    @cached_property
     def line_break(self) -> int:  # type: ignore[override]
         last = self.encode(["a\n"])[0][-1:]
         return last[0] if self.decode(last) == "\n" else EOS
 
-    @functools.cached_property
+    @cached_property
     def tokens(self) -> list[str]:
         spellings = {index: token for token, index in self.original.get_vocab().items()}
-        return [spellings.get(index, f"<unused {index}>") for index in self.theirs]
+        return [spellings.get(index, f"<unused {index}>") for index in self.original_ids]
 
     def __len__(self) -> int:
         return self._state["size"]
 
-    @functools.cached_property
-    def _unwritten(self) -> frozenset[int]:
-        """Special tokens, and rows of the model that no token has."""
-        spelled = set(self.original.get_vocab().values())
-        return frozenset(range(len(self))) - {ours for theirs, ours in self._of_text.items() if theirs in spelled}
-
     def banned_ids(self) -> list[int]:
-        return sorted(self._unwritten - {EOS, UNK if self.has_unknown else EOS})
+        allowed = {EOS, UNK if self.has_unknown else EOS, *self._text_ids.values()}
+        return [index for index in range(len(self)) if index not in allowed]
 
     # Text
 
@@ -145,17 +142,19 @@ class PretrainedTokenizer(Tokenizer):
         texts = {"text_target" if self.side == "target" else "text": list(map(self.normalize, lines))}
         settings = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         encoded = self.original(**texts, **settings)["input_ids"] if lines else []
-        return [[self._of_text.get(index, UNK) for index in ids] for ids in encoded]
+        return [[self._text_ids.get(index, UNK) for index in ids] for ids in encoded]
 
     def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
         """Leave a final space to the next token, which is where the model has seen spaces."""
         if not (line.endswith(" ") and line.strip()):
             return super().encode_unfinished(line)
-        return self.encode([line[:-1]])[0], [n for n, token in enumerate(self.tokens) if token[:1] not in WORD_STARTS]
+        inside_word = [index for index, token in enumerate(self.tokens) if token[:1] not in WORD_STARTS]
+        return self.encode([line[:-1]])[0], inside_word
 
     def decode(self, ids: Sequence[int]) -> str:
         settings = {"clean_up_tokenization_spaces": False} if self.side == "text" else {}
-        return self.original.decode([self.theirs[index] for index in ids if index not in self._unwritten], **settings)
+        theirs = [self.original_ids[index] for index in ids]
+        return self.original.decode([index for index in theirs if index in self._text_ids], **settings)
 
     def save(self, prefix: Path) -> list[Path]:
         prefix.mkdir()
@@ -164,13 +163,13 @@ class PretrainedTokenizer(Tokenizer):
 
     # Languages
 
-    @functools.cached_property
+    @cached_property
     def language_ids(self) -> dict[str, int]:
         """The model's own id for each of its languages."""
         tokens = {} if self.side == "text" else language_tokens(self.original)
         return {code: self.original.convert_tokens_to_ids(token) for code, token in tokens.items()}
 
-    @functools.cached_property
+    @cached_property
     def named_languages(self) -> list[str]:  # type: ignore[override]
         return list(self.language_ids)
 
@@ -191,21 +190,22 @@ class PretrainedTokenizer(Tokenizer):
         to = self.language_ids.get(direction.to or "")
         start, end = self._around("text", self.language_ids.get(direction.source_language or ""))
         mark = language_tokens(self.original)[str(direction.to)] if to is not None and not self.names_source else ""
-        told = " ".join(filter(None, (mark, (direction.source_prefix or "").strip())))
-        start = [*self._opening(to), *start, *self.original(told, add_special_tokens=False)["input_ids"]]
-        return Frame(*(tuple(self._ours[index] for index in ids) for ids in (start, end or self.theirs[:1])))
+        instruction = f"{mark} {(direction.source_prefix or '').strip()}".strip()
+        start = [*self._prompt(to), *start, *self.original(instruction, add_special_tokens=False)["input_ids"]]
+        ours = self.original_ids.index
+        return Frame(tuple(map(ours, start)), tuple(map(ours, end)) or (EOS,))
 
     @property
-    def opening_size(self) -> int:
-        """How many ids at the start of a frame are the decoder's."""
-        return len(self._opening(next(iter(self.language_ids.values()), None)))
+    def prompt_length(self) -> int:
+        """How many of a source's prefix tokens are the decoder's prompt."""
+        return len(self._prompt(next(iter(self.language_ids.values()), None)))
 
-    def _opening(self, language: int | None) -> list[int]:
+    def _prompt(self, language: int | None) -> list[int]:
         """Return what the decoder reads before it writes: the model's start id, and what starts every target."""
-        start, before = self._state["start"], self._around("text_target", language)[0]
+        before, _ = self._around("text_target", language)
         if self.names_source and language is not None and language not in before:
             before = [*before, language]  # where labels end in the code, the decoder still starts with it
-        return before if start is None or start in self.language_ids.values() else [start, *before]
+        return before if self.start_id in (None, *self.language_ids.values()) else [self.start_id, *before]
 
     def _around(self, argument: str, language: int | None) -> tuple[list[int], list[int]]:
         """Return the ids that the library puts before and after a text in a language."""
@@ -221,17 +221,30 @@ def open_tokenizer(name: str | Path, config: Any = None, **settings: Any) -> Any
     auto = extra("transformers.models.auto.tokenization_auto")
     with quietly():
         # The library hands the folder to any of its classes that the files name, and without `trust_remote_code`.
-        named = [
-            auto.get_tokenizer_config(name, **settings).get("tokenizer_class"),
-            getattr(config, "tokenizer_class", None),
-        ]
-        for kind in filter(None, map(auto.tokenizer_class_from_name, filter(None, named))):
+        named = auto.get_tokenizer_config(name, **settings).get("tokenizer_class")
+        classes = map(auto.tokenizer_class_from_name, filter(None, [named, getattr(config, "tokenizer_class", None)]))
+        for kind in filter(None, classes):
             is_tokenizer = isinstance(kind, type) and issubclass(kind, extra().PreTrainedTokenizerBase)
             require(is_tokenizer, f"The tokenizer's files name {kind}, which is no tokenizer.")
         original = auto.AutoTokenizer.from_pretrained(name, config=config, trust_remote_code=False, **settings)
     # M2M-100's class numbers its languages itself, and lists them among its tokens only if its files do.
-    if unlisted := [
-        each for each in getattr(original, "lang_token_to_id", ()) if each not in original.get_added_vocab()
-    ]:
+    added = original.get_added_vocab()
+    if unlisted := [token for token in getattr(original, "lang_token_to_id", ()) if token not in added]:
         original.add_special_tokens({"extra_special_tokens": unlisted}, replace_extra_special_tokens=False)
     return original
+
+
+@lru_cache(maxsize=8)
+def language_tokens(original: Any) -> dict[str, str]:
+    """Return the token of each language that a tokenizer of the library has."""
+    names_source = hasattr(original, "src_lang")
+    tokens = original.get_added_vocab() if names_source else original.get_vocab()
+    matches = filter(None, map((_CODE if names_source else _MARK).fullmatch, sorted(tokens, key=tokens.get)))
+    return {match[1] or match[2]: match[0] for match in matches}
+
+
+def new_language_token(original: Any, name: str) -> str:
+    """Return a token that `language_tokens` will take for the language `name`."""
+    if hasattr(original, "src_lang"):
+        return name if _CODE.fullmatch(name) else f"__{name}__"
+    return f">>{name}<<" if hasattr(original, "spm_source") else f"<2{name}>"

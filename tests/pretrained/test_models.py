@@ -294,7 +294,7 @@ def test_extending_keeps_what_was_known_and_lora_trains_and_exports_what_is_new(
     with pytest.raises(UserError, match="--extend") if family != "t5" else pytest.warns(match="unknown.*--extend"):
         fit(copy.deepcopy(model), data)
     (before,) = model.search(SOURCES[:1], prefix=TARGETS[1], max_length=1, **direction)
-    old = model.network.model.get_input_embeddings().weight[model.bound.target.theirs]
+    old = model.network.model.get_input_embeddings().weight[model.bound.target.original_ids]
     old_ids = {token: index for index, token in enumerate(model.bound.target.tokens) if not token.startswith("<unused")}
     lit_seq.extend_vocabulary(model, data)
     tokenizer = model.bound.target
@@ -302,7 +302,9 @@ def test_extending_keeps_what_was_known_and_lora_trains_and_exports_what_is_new(
 
     def vector(token):
         return (
-            model.network.model.get_input_embeddings().weight[tokenizer.theirs[tokenizer.tokens.index(token)]].clone()
+            model.network.model.get_input_embeddings()
+            .weight[tokenizer.original_ids[tokenizer.tokens.index(token)]]
+            .clone()
         )
 
     assert all(vector(token).equal(old[index]) for token, index in old_ids.items())

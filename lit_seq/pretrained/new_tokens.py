@@ -16,9 +16,8 @@ from lit_seq.data.directions import is_named
 from lit_seq.data.subwords import BYTE
 from lit_seq.errors import require
 from lit_seq.messages import counted, say
-from lit_seq.pretrained.languages import new_language_token
 from lit_seq.pretrained.library import quietly
-from lit_seq.pretrained.tokenizer import PretrainedTokenizer, open_tokenizer
+from lit_seq.pretrained.tokenizer import PretrainedTokenizer, new_language_token, open_tokenizer
 from lit_seq.seeds import own_randomness
 
 _RARE = -20.0  # the log-probability of a new piece
@@ -26,7 +25,8 @@ _RARE = -20.0  # the log-probability of a new piece
 
 def extend_pretrained(task: Any, data: Any) -> None:
     """Add a token for each character that the tokenizer cannot write, and for each language that it cannot name."""
-    old, tokenizer = task.bound, task.bound.source
+    old = task.bound
+    tokenizer = old.source
     original = tokenizer.original
     characters = _lacking_characters(original, data.training_text.lines(0, 1))
     languages = [new_language_token(original, name) for name in _lacking_languages(tokenizer, data)]
@@ -34,63 +34,65 @@ def extend_pretrained(task: Any, data: Any) -> None:
     say(f"Extended    the vocabulary by {added}")
     if not (characters or languages):
         return
-    with tempfile.TemporaryDirectory() as name:
-        tokenizer.write_files(folder := Path(name))
-        new = _with_tokens(original, folder, characters, languages)
-        ids, known = new.get_vocab(), original.get_vocab()
-        size = len(tokenizer) + len(ids) - len(known)
-        moved = {index: ids[token] for token, index in known.items()}
-        moved |= {index: index + size - len(tokenizer) for index in range(len(tokenizer)) if index not in moved}
-        start, prefixes = moved.get(tokenizer.start_id), tokenizer.state_dict()["prefixes"]
-        tokenizers = [PretrainedTokenizer.of(new, each.side, size, start, prefixes) for each in old.tokenizers]
-    spellings = {new: [index] for index, new in moved.items()}
-    spellings |= {ids[token]: _plainer(original, known, token) for token in ids.keys() - known.keys()}
-    spellings |= {ids[token]: [*tokenizer.language_ids.values()] or [original.eos_token_id] for token in languages}
+    with tempfile.TemporaryDirectory() as folder:
+        tokenizer.write_files(Path(folder))
+        extended = _with_tokens(original, Path(folder), characters, languages)
+        old_ids = original.get_vocab()
+        new_ids = extended.get_vocab()
+        growth = len(new_ids) - len(old_ids)
+        size = len(tokenizer) + growth
+        moved = {index: index + growth for index in range(len(tokenizer))}  # rows without a token stay at the end
+        moved |= {index: new_ids[token] for token, index in old_ids.items()}
+        settings = size, moved.get(tokenizer.start_id), tokenizer.prefixes
+        tokenizers = [PretrainedTokenizer.of(extended, side.side, *settings) for side in old.tokenizers]
 
-    architecture = {name: _renumbered(old.architecture[name], moved, size) for name in ("config", "generation")}
-    counts = dict(zip((moved[index] for index in tokenizer.theirs), old.counts, strict=True))
+    # Each row of the new tables starts as the mean of these rows of the old ones.
+    sources = {new: [index] for index, new in moved.items()}
+    sources |= {new_ids[token]: _similar_ids(original, old_ids, token) for token in new_ids.keys() - old_ids.keys()}
+    sources |= {new_ids[token]: [*tokenizer.language_ids.values()] or [original.eos_token_id] for token in languages}
+
+    configs = {name: _renumbered(old.architecture[name], moved, size) for name in ("config", "generation")}
+    counts = {moved[index]: count for index, count in zip(tokenizer.original_ids, old.counts, strict=True)}
+    vocabulary = dataclasses.replace(
+        old,
+        tokenizers=tokenizers,
+        counts=[counts.get(index, min(old.counts)) for index in tokenizers[0].original_ids],
+        languages={name: {"sources": facts["sources"]} for name, facts in (old.languages or {}).items()} or None,
+        architecture=old.architecture | configs | {"extended": True},
+    )
     weights = task.network.state_dict()
     with own_randomness():
-        task.bind(
-            dataclasses.replace(
-                old,
-                tokenizers=tokenizers,
-                counts=[counts.get(index, min(old.counts)) for index in tokenizers[0].theirs],
-                languages={name: {"sources": facts["sources"]} for name, facts in (old.languages or {}).items()}
-                or None,
-                architecture=old.architecture | architecture | {"extended": True},
-            )
-        )
-    rows = [spellings[index] for index in range(size)]
+        task.bind(vocabulary)
+    rows = [sources[index] for index in range(size)]
     shapes = {name: tensor.shape for name, tensor in task.network.state_dict().items()}
     task.network.load_state_dict({name: _grown(tensor, shapes[name], rows) for name, tensor in weights.items()})
 
 
 def _lacking_characters(original: Any, lines: Iterable[str]) -> list[str]:
     """Return the characters, as the tokenizer normalises them, that it takes for unknown or spells in bytes."""
-    seen = {character for line in lines for character in unicodedata.normalize("NFC", line)}
     if backend := getattr(original, "backend_tokenizer", None):
         normalize = backend.normalizer.normalize_str if backend.normalizer else str
     else:
-        normalize = getattr(
-            getattr(original, "spm_source", None) or getattr(original, "sp_model", None), "normalize", str
-        )
-    known = original.get_vocab()
+        sentencepiece = getattr(original, "spm_source", None) or getattr(original, "sp_model", None)
+        normalize = sentencepiece.normalize if sentencepiece else str
 
-    def lacks(character: str) -> bool:
+    def is_lacking(character: str) -> bool:
         ids = original(character, add_special_tokens=False)["input_ids"]
         return original.unk_token_id in ids or any(map(BYTE.fullmatch, original.convert_ids_to_tokens(ids)))
 
-    plain = {character for each in seen for character in normalize(each)}
-    return sorted(each for each in plain if each.isprintable() and each.strip() and each not in known and lacks(each))
+    seen = {character for line in lines for character in unicodedata.normalize("NFC", line)}
+    new = set("".join(map(normalize, seen))) - original.get_vocab().keys()
+    return sorted(char for char in new if char.isprintable() and char.strip() and is_lacking(char))
 
 
 def _lacking_languages(tokenizer: PretrainedTokenizer, data: Any) -> list[str]:
     sections = [] if tokenizer.side == "text" else data.sections("train")
-    names = [each.target for each in sections] + [each.source for each in sections] * tokenizer.names_source
+    names = [section.target for section in sections]
+    if tokenizer.names_source:
+        names += [section.source for section in sections]
     names = list({name.casefold(): name for name in tokenizer.match_languages(list(filter(is_named, names)))}.values())
-    needs_telling = tokenizer.named_languages or len(names) > 1
-    return [name for name in names if name not in tokenizer.named_languages] if needs_telling else []
+    is_multilingual = tokenizer.named_languages or len(names) > 1
+    return [name for name in names if name not in tokenizer.named_languages] if is_multilingual else []
 
 
 def _with_tokens(original: Any, folder: Path, characters: list[str], languages: list[str]) -> Any:
@@ -103,7 +105,7 @@ def _with_tokens(original: Any, folder: Path, characters: list[str], languages: 
         _add_to_json(folder / "tokenizer.json", characters)
     elif characters or is_marian:
         require((folder / "vocab.json").exists(), f"A {type(original).__name__} cannot take more characters.")
-        _add_to_sentencepiece(original, folder, characters, languages * is_marian)
+        _add_to_sentencepiece(original, folder, characters, languages if is_marian else [])
     new = open_tokenizer(folder)
     if languages and not is_marian:
         with quietly():
@@ -114,7 +116,7 @@ def _with_tokens(original: Any, folder: Path, characters: list[str], languages: 
 def _add_to_json(file: Path, characters: list[str]) -> None:
     content = json.loads(file.read_bytes())
     pieces = content["model"]["vocab"]
-    later = [each["content"] for each in content["added_tokens"] if each["id"] >= len(pieces)]  # which keep their ids
+    later = [token["content"] for token in content["added_tokens"] if token["id"] >= len(pieces)]  # to keep their ids
     if isinstance(pieces, list):
         pieces += [[token, _RARE] for token in [*later, *characters]]
     else:
@@ -129,21 +131,22 @@ def _add_to_sentencepiece(original: Any, folder: Path, characters: list[str], ma
         for character in sorted(set(characters) - {piece.piece for piece in model.pieces}):
             model.pieces.add(piece=character, score=_RARE)
         file.write_bytes(model.SerializeToString())
-    ids, tokens = json.loads((folder / "vocab.json").read_bytes()), [*characters, *marks]
-    first = len(ids) - (original.pad_token_id == len(ids) - 1)
+    tokens = [*characters, *marks]
+    ids = json.loads((folder / "vocab.json").read_bytes())
+    first = len(ids) - 1 if original.pad_token_id == len(ids) - 1 else len(ids)
 
     def moved(index: int) -> int:
-        return index + len(tokens) * (index >= first)
+        return index + len(tokens) if index >= first else index
 
     ids = {token: moved(index) for token, index in ids.items()} | {token: n for n, token in enumerate(tokens, first)}
     (folder / "vocab.json").write_text(json.dumps(ids))
-    config = json.loads((file := folder / "tokenizer_config.json").read_bytes())
-    config["added_tokens_decoder"] = {moved(int(index)): each for index, each in config["added_tokens_decoder"].items()}
-    file.write_text(json.dumps(config))
+    config = json.loads((folder / "tokenizer_config.json").read_bytes())
+    added = {moved(int(index)): token for index, token in config["added_tokens_decoder"].items()}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config | {"added_tokens_decoder": added}))
     (folder / "added_tokens.json").unlink(missing_ok=True)
 
 
-def _plainer(original: Any, known: Mapping[str, int], character: str) -> list[int]:
+def _similar_ids(original: Any, known: Mapping[str, int], character: str) -> list[int]:
     """Return the ids whose mean vector starts a new character: its letter without accents, or its old spelling."""
     letter = known.get(unicodedata.normalize("NFD", character)[0])
     return original(character, add_special_tokens=False)["input_ids"][-3:] if letter is None else [letter]
@@ -161,7 +164,7 @@ def _grown(tensor: Tensor, shape: torch.Size, rows: Sequence[list[int]]) -> Tens
     """Return a table or a bias in which each entry is the mean of the old ones in `rows`."""
     if tensor.shape == shape:
         return tensor
-    axis = int(len(tensor) == shape[0])
+    axis = 1 if len(tensor) == shape[0] else 0  # Marian's bias is (1, V)
     grown = tensor.index_select(axis, torch.tensor([ids[0] for ids in rows], device=tensor.device))
     for index, ids in enumerate(rows):
         if len(ids) > 1:
