@@ -1,4 +1,4 @@
-"""Fast equals of attention, of rotary embeddings, and of joining new keys and values to a cache."""
+"""Fast equals of attention, and of joining new keys and values to a cache."""
 
 import torch
 import torch.nn.functional as F
@@ -41,11 +41,6 @@ def batched_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | 
         return pooled_dropout(scores.softmax(3), dropout) @ value
     padded = F.pad(scores, (0, _SIMD_WIDTH - keys), value=-torch.inf)
     return pooled_dropout(padded.softmax(3), dropout)[..., :keys] @ value
-
-
-def complex_rotate(pairs: Tensor, rotation: Tensor) -> Tensor:
-    """Rotate `pairs` (..., 2) by the complex `rotation` in one product, where the formula takes seven passes."""
-    return torch.view_as_real(torch.view_as_complex(pairs) * rotation)
 
 
 def select_into_buffer(cached: Tensor, rows: Tensor) -> Tensor:

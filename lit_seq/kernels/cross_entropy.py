@@ -3,8 +3,7 @@
 `F.linear_cross_entropy` chunks only without label smoothing, and torch 2.11 lacks it.
 """
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -35,9 +34,51 @@ def cross_entropy(
     The logits are those of `hidden` (N, D) under `weight` (V, D) and `bias` (V,). With `other` (N, D), each loss gains
     `kl_weight` times the divergence from its prediction. Neither `other` nor `weights` (N,) gets a gradient.
     """
-    other = None if other is None else other.detach()
+    device = hidden.device.type
+    low = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
     learning = torch.is_grad_enabled()
-    return _CrossEntropy.apply(hidden, weight, bias, targets, weights, smoothing, other, kl_weight, learning)
+    with torch.no_grad(), torch.autocast(device, enabled=False):
+        x, table = precise(hidden), precise(weight)
+        weights = weights.detach().to(x.dtype)
+        weighted = x * weights[:, None]
+        low_x, low_table, low_bias, low_weighted = (tensor.to(low) for tensor in (x, table, bias, weighted))
+        nll = x.new_empty(len(x))
+        divergence = x.new_zeros(len(x))
+        x_gradient = torch.empty_like(x)
+        bias_gradient = x.new_zeros(len(table))
+        table_gradient = None
+        if learning and weight.requires_grad:
+            table_gradient = torch.empty_like(table) if len(x) else torch.zeros_like(table)
+
+        for rows in row_chunks(x, len(table)):  # each chunk's gradients are formed while its logits are at hand
+            gold = targets[rows, None]
+            if other is None:
+                logit_gradient, nll[rows] = _probabilities(low_x[rows], low_table, low_bias, gold)
+            else:
+                pair = [logits_of(vectors[rows].to(low), low_table, low_bias) for vectors in (low_x, other)]
+                logit_gradient, nll[rows], divergence[rows] = _with_divergence(pair[0], pair[1], gold, kl_weight)
+            if learning:  # the gradient of the NLL in the logits is the probabilities minus the target
+                logit_gradient.scatter_add_(1, gold, logit_gradient.new_full(gold.shape, smoothing - 1))
+                bias_gradient.addmv_(logit_gradient.T, weights[rows])
+                logit_gradient = logit_gradient.to(low)
+                x_gradient[rows] = logit_gradient @ low_table
+            if table_gradient is not None:
+                _add_product(table_gradient, logit_gradient.T, low_weighted[rows], first=rows.start == 0)
+
+        loss = weights @ (nll + kl_weight * divergence)
+        if smoothing:  # the uniform part of the target needs no pass over the logits: only the table's mean row
+            mean = table.mean(0)
+            gaps = (x * (table[targets] - mean)).sum(1) + bias[targets] - bias.mean()
+            loss += smoothing * (weights @ gaps)
+            if learning:
+                x_gradient -= smoothing * mean
+                bias_gradient -= smoothing / len(table) * weights.sum()
+            if table_gradient is not None:
+                table_gradient -= smoothing / len(table) * weighted.sum(0)
+    if learning:
+        gradients = (x_gradient.mul_(weights[:, None]), table_gradient, bias_gradient)
+        loss = _KnownGradients.apply(loss, gradients, hidden, weight, bias)
+    return loss, nll, divergence
 
 
 def row_chunks(hidden: Tensor, vocabulary: int) -> Iterator[slice]:
@@ -67,79 +108,27 @@ def log_softmax_(logits: Tensor) -> Tensor:
     return torch.log_softmax(logits, 1, out=logits)
 
 
-class _CrossEntropy(torch.autograd.Function):
-    """Forms each chunk's gradients while its logits are at hand; `backward` only scales them."""
+class _KnownGradients(torch.autograd.Function):
+    """Connects a loss to its `inputs`, whose `gradients` are already computed. `backward` only scales them."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        hidden: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        targets: Tensor,
-        weights: Tensor,
-        smoothing: float,
-        other: Tensor | None,
-        kl_weight: float,
-        learning: bool,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        device = hidden.device.type
-        low = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
-        with torch.autocast(device, enabled=False):
-            x, table = precise(hidden), precise(weight)
-            weights = weights.to(x.dtype)
-            weighted, nll, divergence = x * weights[:, None], x.new_empty(len(x)), x.new_zeros(len(x))
-            low_x, low_table, low_bias, low_weighted = (tensor.to(low) for tensor in (x, table, bias, weighted))
-            x_gradient, bias_gradient = torch.empty_like(x), x.new_zeros(len(table))
-            table_learns = learning and weight.requires_grad
-            table_gradient = (torch.empty_like if len(x) else torch.zeros_like)(table) if table_learns else None
-
-            def logits(vectors: Tensor) -> Tensor:
-                return logits_of(vectors, low_table, low_bias)
-
-            for rows in row_chunks(x, len(table)):
-                gold = targets[rows, None]
-                if other is None:
-                    logit_gradient, nll[rows] = _probabilities(functools.partial(logits, low_x[rows]), gold)
-                else:
-                    pair = logits(low_x[rows]), logits(other[rows].to(low))
-                    logit_gradient, nll[rows], divergence[rows] = _with_divergence(*pair, gold, kl_weight)
-                if learning:  # the gradient of the NLL in the logits is the probabilities minus the target
-                    logit_gradient.scatter_add_(1, gold, logit_gradient.new_full(gold.shape, smoothing - 1))
-                    bias_gradient.addmv_(logit_gradient.T, weights[rows])
-                    logit_gradient = logit_gradient.to(low)
-                    x_gradient[rows] = logit_gradient @ low_table
-                if table_gradient is not None:
-                    _add_product(table_gradient, logit_gradient.T, low_weighted[rows], first=rows.start == 0)
-
-            loss = weights @ (nll + kl_weight * divergence)
-            if smoothing:  # the uniform part of the target needs no pass over the logits: only the table's mean row
-                mean = table.mean(0)
-                gaps = (x * (table[targets] - mean)).sum(1) + bias[targets] - bias.mean()
-                loss += smoothing * (weights @ gaps)
-                if learning:
-                    x_gradient -= smoothing * mean
-                    bias_gradient -= smoothing / len(table) * weights.sum()
-                if table_gradient is not None:
-                    table_gradient -= smoothing / len(table) * weighted.sum(0)
-            if learning:
-                ctx.save_for_backward(x_gradient.mul_(weights[:, None]), table_gradient, bias_gradient)
-        ctx.mark_non_differentiable(nll, divergence)
-        return loss, nll, divergence
+    def forward(ctx: Any, loss: Tensor, gradients: tuple[Tensor | None, ...], *inputs: Tensor) -> Tensor:
+        ctx.save_for_backward(*gradients)
+        return loss.clone()
 
     @staticmethod
-    def backward(ctx: Any, scale: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         unscaled = takes_cpu_path(scale.device) and bool(scale == 1)
-        return *(grad if unscaled or grad is None else grad * scale for grad in ctx.saved_tensors), *[None] * 6
+        return None, None, *(grad if unscaled or grad is None else grad * scale for grad in ctx.saved_tensors)
 
 
-def _probabilities(make_logits: Callable[[], Tensor], gold: Tensor) -> tuple[Tensor, Tensor]:
+def _probabilities(hidden: Tensor, weight: Tensor, bias: Tensor, gold: Tensor) -> tuple[Tensor, Tensor]:
     """Return the probabilities (N, V), and the NLL (N,) of `gold` (N, 1)."""
     if takes_cpu_path(gold.device):  # one pass in the place of two, unless a target's probability underflows
-        probs = torch.softmax(logits := make_logits(), 1, out=logits)
+        probs = torch.softmax(logits := logits_of(hidden, weight, bias), 1, out=logits)
         if (chosen := probs.gather(1, gold)[:, 0]).min() > _MIN_PROBABILITY:
             return probs, -chosen.log()
-    log_probs = log_softmax_(make_logits())
+    log_probs = log_softmax_(logits_of(hidden, weight, bias))
     nll = -log_probs.gather(1, gold)[:, 0]
     return log_probs.exp_(), nll
 
@@ -147,7 +136,8 @@ def _probabilities(make_logits: Callable[[], Tensor], gold: Tensor) -> tuple[Ten
 def _with_divergence(logits: Tensor, others: Tensor, gold: Tensor, kl_weight: float) -> tuple[Tensor, Tensor, Tensor]:
     """Return p plus `kl_weight` times the gradient of KL(p, q) + KL(q, p) in p's logits, the NLL, and that sum."""
     log_p, log_q = log_softmax_(logits), log_softmax_(others)
-    nll, gap = -log_p.gather(1, gold)[:, 0], log_p - log_q
+    nll = -log_p.gather(1, gold)[:, 0]
+    gap = log_p - log_q
     p, q = log_p.exp_(), log_q.exp_()
     reverse = -torch.linalg.vecdot(q, gap)
     forward = gap.mul_(p).sum(1)

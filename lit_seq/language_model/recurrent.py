@@ -1,8 +1,6 @@
 """Recurrent language models: plain ones, and the AWD-LSTM and the QRNN as regularised by Merity et al. (2018)."""
 
-from abc import abstractmethod
-from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
@@ -13,13 +11,6 @@ from lit_seq.layers.interfaces import Backbone, Init, Output, State, initialize,
 from lit_seq.part import Fraction, NonNegative, Positive, Range
 
 Depth = Annotated[int, Range(ge=1, le=100_000)]
-
-
-def _run(layer: Callable, x: Tensor, state: State) -> tuple[Tensor, State]:
-    """Run one of torch's recurrent layers, whose own state has the batch on axis 1."""
-    with torch.autocast("cpu", enabled=False):  # under which oneDNN's layers fail on processors without bfloat16
-        x, state = layer(x, map_state(lambda tensor: tensor[None], state))
-    return x, map_state(lambda tensor: tensor[0], state)
 
 
 class Recurrent(Backbone):
@@ -52,17 +43,33 @@ class Recurrent(Backbone):
         self.dim = dim
         self.dropout_warmup = dropout_warmup
         widths = [dim, *[hidden or dim] * (layers - 1), dim]
-        self.layers = nn.ModuleList(self.layer(*widths[n : n + 2], batch_first=True) for n in range(layers))
-        self.dropout = Dropout(dropout)
+        self.layers = nn.ModuleList(self.make_layer(widths[n], widths[n + 1], first=n == 0) for n in range(layers))
+        self.dropout = self.output_dropout = Dropout(dropout)
+        self.input_dropouts = nn.ModuleList([self.dropout] * layers)
         self.norm = nn.LayerNorm(dim) if norm else nn.Identity()
         initialize(self, init)
 
+    def make_layer(self, inputs: int, outputs: int, first: bool) -> nn.Module:
+        """Return one layer."""
+        return self.layer(inputs, outputs, batch_first=True)
+
+    def run_layer(self, layer: Any, x: Tensor, state: State) -> tuple[Tensor, State]:
+        """Run a layer over `x` (B, T, D). torch's layers have the batch on axis 1 of their state."""
+        with torch.autocast("cpu", enabled=False):  # under which oneDNN's layers fail on processors without bfloat16
+            x, state = layer(x, map_state(lambda tensor: tensor[None], state))
+        return x, map_state(lambda tensor: tensor[0], state)
+
+    def penalties(self, raw: Tensor, dropped: Tensor) -> dict[str, Tensor]:
+        """Return any penalties (B, T) on the last layer's output, given it before and after the norm and dropout."""
+        return {}
+
     def forward(self, x: Tensor, state: State) -> Output:
         states = []
-        for layer, before in zip(self.layers, state or [None] * len(self.layers), strict=True):
-            x, after = _run(layer, self.dropout(x), before)
-            states.append(after)
-        return Output(self.dropout(self.norm(x)), states)
+        for number, (layer, dropout) in enumerate(zip(self.layers, self.input_dropouts, strict=True)):
+            x, layer_state = self.run_layer(layer, dropout(x), state[number] if state else None)
+            states.append(layer_state)
+        hidden = self.output_dropout(self.norm(x))
+        return Output(hidden, states, self.penalties(x, hidden))
 
 
 class LSTM(Recurrent):
@@ -83,7 +90,7 @@ class Elman(Recurrent):
     layer = nn.RNN
 
 
-class Regularized(Backbone):
+class Regularized(Recurrent):
     """A stack of recurrent layers with weight drop, locked dropout, and penalties on the last layer's output.
 
     Args:
@@ -101,8 +108,6 @@ class Regularized(Backbone):
         init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
     """
 
-    runs_in_bfloat16 = True
-
     def __init__(
         self,
         dim: Positive[int] = 400,
@@ -118,51 +123,31 @@ class Regularized(Backbone):
         norm: bool = False,
         init: Init = "torch",
     ) -> None:
-        super().__init__()
-        self.dim = dim
-        self.dropout_warmup = dropout_warmup
+        super().__init__(dim, layers, hidden, dropout=0.0, dropout_warmup=dropout_warmup, norm=norm, init=init)
+        self.input_dropouts = nn.ModuleList(map(LockedDropout, [input_dropout, *[dropout] * (layers - 1)]))
+        self.output_dropout = LockedDropout(output_dropout)
+        self.weight_dropout = Dropout(weight_dropout)
         self.activation_penalty = activation_penalty
         self.temporal_penalty = temporal_penalty
-        widths = [dim, *[hidden or dim] * (layers - 1), dim]
-        self.layers = nn.ModuleList(self.make_layer(widths[n], widths[n + 1], first=n == 0) for n in range(layers))
-        self.dropouts = nn.ModuleList(map(LockedDropout, [input_dropout, *[dropout] * (layers - 1)]))
-        self.weight_dropout = Dropout(weight_dropout)
-        self.output_dropout = LockedDropout(output_dropout)
-        self.norm = nn.LayerNorm(dim) if norm else nn.Identity()
-        initialize(self, init)
 
-    @abstractmethod
-    def make_layer(self, inputs: int, outputs: int, first: bool) -> nn.Module:
-        """Return one layer's parameters."""
-
-    @abstractmethod
-    def run_layer(self, layer: nn.Module, x: Tensor, state: State) -> tuple[Tensor, State]:
-        """Run a layer over `x` (B, T, D), with its weights dropped."""
-
-    def forward(self, x: Tensor, state: State) -> Output:
-        states = []
-        for layer, dropout, before in zip(self.layers, self.dropouts, state or [None] * len(self.layers), strict=True):
-            x, after = self.run_layer(layer, dropout(x), before)
-            states.append(after)
-        output = Output(self.output_dropout(self.norm(x)), states)
-        if self.training and (self.activation_penalty or self.temporal_penalty):
-            dropped = output.hidden if isinstance(self.norm, nn.Identity) else x  # a norm's output has a fixed size
-            output.penalties = {
-                "activation_penalty": self.activation_penalty * dropped.square().mean(2),
-                "temporal_penalty": self.temporal_penalty * x.diff(dim=1, prepend=x[:, :1]).square().mean(2),
-            }
-        return output
+    def penalties(self, raw: Tensor, dropped: Tensor) -> dict[str, Tensor]:
+        if not self.training or not (self.activation_penalty or self.temporal_penalty):
+            return {}
+        activations = dropped if isinstance(self.norm, nn.Identity) else raw  # a norm's output has a fixed size
+        return {
+            "activation_penalty": self.activation_penalty * activations.square().mean(2),
+            "temporal_penalty": self.temporal_penalty * raw.diff(dim=1, prepend=raw[:, :1]).square().mean(2),
+        }
 
 
 class AWDLSTM(Regularized):
     """The weight-dropped LSTM. The dropped weights are passed to torch's layer, which stays as it is."""
 
-    def make_layer(self, inputs: int, outputs: int, first: bool) -> nn.Module:
-        return nn.LSTM(inputs, outputs, batch_first=True)
+    layer = nn.LSTM
 
-    def run_layer(self, layer: nn.Module, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def run_layer(self, layer: Any, x: Tensor, state: State) -> tuple[Tensor, State]:
         dropped = {"weight_hh_l0": self.weight_dropout(layer.weight_hh_l0)}
-        return _run(lambda *inputs: torch.func.functional_call(layer, dropped, inputs), x, state)
+        return super().run_layer(lambda *inputs: torch.func.functional_call(layer, dropped, inputs), x, state)
 
 
 class QRNN(Regularized):
@@ -171,8 +156,7 @@ class QRNN(Regularized):
     def make_layer(self, inputs: int, outputs: int, first: bool) -> nn.Module:
         return nn.Linear(2 * inputs if first else inputs, 3 * outputs)
 
-    def run_layer(self, layer: nn.Module, x: Tensor, state: State) -> tuple[Tensor, State]:
-        assert isinstance(layer, nn.Linear)
+    def run_layer(self, layer: Any, x: Tensor, state: State) -> tuple[Tensor, State]:
         cell, last = state or (x.new_zeros(len(x), layer.out_features // 3), torch.zeros_like(x[:, :1]))
         window = torch.cat([x, torch.cat([last, x[:, :-1]], 1)], 2) if layer is self.layers[0] else x
         gates = F.linear(window, self.weight_dropout(layer.weight), layer.bias).to(cell.dtype)

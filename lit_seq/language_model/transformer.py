@@ -4,11 +4,11 @@ from torch import Tensor
 
 from lit_seq.kernels.packing import Packing
 from lit_seq.layers.interfaces import Backbone, Init, Output, State, initialize
-from lit_seq.layers.transformer_layers import Activation, Block, Norms, SelfAttention, Shape, Stack, rotate, rotations
+from lit_seq.layers.transformer_layers import Activation, BlockFactory, Norms, Shape, Stack, rotate, rotations
 from lit_seq.part import Fraction, NonNegative, Positive, default
 
 
-class CausalTransformer(Backbone):
+class CausalTransformer(Backbone, BlockFactory):
     """A Transformer with rotary positions, in which each token attends to the last `context` ones.
 
     Its state is their keys and values, so it reads and writes text of any length at a fixed cost for each token.
@@ -50,20 +50,12 @@ class CausalTransformer(Backbone):
     ) -> None:
         super().__init__()
         dropouts = (dropout, embedding_dropout, attention_dropout, feed_forward_dropout)
-        self.shape = shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
+        self.shape = shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts, window=context)
         self.dim = dim
         self.context = context
         self.dropout_warmup = dropout_warmup
         self.stack = Stack(shape, "rotary", [self.make_block() for _ in range(layers)])
         initialize(self, init)
-
-    def make_block(self) -> Block:
-        """Return a layer. Override it for your own."""
-        return Block(self.shape, self.make_attention(causal=True))
-
-    def make_attention(self, causal: bool) -> SelfAttention:
-        """Return a block's self-attention. Override it for your own."""
-        return SelfAttention(self.dim, self.shape.heads, self.shape.attention_dropout, causal, self.context)
 
     def forward(self, x: Tensor, state: State) -> Output:
         packing = Packing(x.shape)

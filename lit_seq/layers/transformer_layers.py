@@ -6,7 +6,7 @@ Design choices:
 - The feed-forward layer is SwiGLU (Shazeer 2020), or ungated. No linear layer has a bias.
 - Outside attention, a batch is one (N, D) matrix of tokens, so that the CPU does no work on padding: see `Packing`.
 - The caller holds the KV cache. The source's keys and values are projected once, and all beams share them.
-- `attention` and `rotate` state the formulas. `kernels/attention.py` has their fast equals.
+- `attention` states the formula, and `attend` chooses among its fast equals in `kernels/attention.py`.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lit_seq.errors import require
-from lit_seq.kernels.attention import append, batched_attention, complex_rotate, fused_attention, fused_is_better
+from lit_seq.kernels.attention import append, batched_attention, fused_attention, fused_is_better
 from lit_seq.kernels.beam_cache import BeamCache
 from lit_seq.kernels.cross_entropy import precise
 from lit_seq.kernels.matmul import plain_matmul
@@ -70,6 +70,7 @@ class Shape:
     embedding_dropout: float | None
     attention_dropout: float
     feed_forward_dropout: float
+    window: int | None = None  # the positions that causal self-attention sees
 
     def __post_init__(self) -> None:
         self.require_multiple(2 * self.heads if self.heads % 2 else self.heads)
@@ -115,8 +116,8 @@ def rotations(start: int, length: int, dim: int, like: Tensor) -> Tensor:
 def rotate(x: Tensor, rotation: Tensor) -> Tensor:
     """Rotate each pair of neighbouring features of `x` (..., T, dim) by its position's angle in `rotation`."""
     pairs = precise(x).unflatten(-1, (-1, 2))
-    if rotation.is_complex():
-        rotated = complex_rotate(pairs, rotation)
+    if rotation.is_complex():  # one product, where the formula below takes seven passes
+        rotated = torch.view_as_real(torch.view_as_complex(pairs) * rotation)
     else:
         a, b = pairs.unbind(-1)
         cos, sin = rotation.unbind(-1)
@@ -291,6 +292,24 @@ class Block(nn.Module):
             x = after[1](x + self.dropout(self.cross(before[1](x), packing, *source)))
         x = after[-1](x + self.dropout(self.feed_forward(before[-1](x))))
         return x, extended
+
+
+class BlockFactory:
+    """The methods with which each of our Transformers makes its layers. Override one to put in a class of your own."""
+
+    shape: Shape
+
+    def make_block(self, causal: bool = True, cross: bool = False) -> Block:
+        """Return a layer. An encoder's is not `causal`, and a translator's decoder has `cross`-attention."""
+        return Block(self.shape, self.make_attention(causal), self.make_cross_attention() if cross else None)
+
+    def make_attention(self, causal: bool) -> SelfAttention:
+        """Return a block's self-attention."""
+        return SelfAttention(self.shape.dim, self.shape.heads, self.shape.attention_dropout, causal, self.shape.window)
+
+    def make_cross_attention(self) -> CrossAttention:
+        """Return a decoder block's attention to the source."""
+        return CrossAttention(self.shape.dim, self.shape.heads, self.shape.attention_dropout)
 
 
 class Memory(NamedTuple):

@@ -6,21 +6,11 @@ from torch import Tensor
 from lit_seq.kernels.attention import select_into_buffer
 from lit_seq.kernels.packing import Packing
 from lit_seq.layers.interfaces import EncoderDecoder, Init, Output, State, initialize, map_state
-from lit_seq.layers.transformer_layers import (
-    Activation,
-    Block,
-    CrossAttention,
-    Memory,
-    Norms,
-    Positions,
-    SelfAttention,
-    Shape,
-    Stack,
-)
+from lit_seq.layers.transformer_layers import Activation, BlockFactory, Memory, Norms, Positions, Shape, Stack
 from lit_seq.part import Fraction, NonNegative, Positive, default
 
 
-class Transformer(EncoderDecoder):
+class Transformer(EncoderDecoder, BlockFactory):
     """The Transformer (Vaswani et al. 2017): by default with pre-norm, rotary positions and SwiGLU, and no biases.
 
     Args:
@@ -71,18 +61,6 @@ class Transformer(EncoderDecoder):
         self.decoder = Stack(shape, positions, decoder_blocks)
         initialize(self, init)
         self._initial_norms = self._weight_norms() if init == "torch" else None
-
-    def make_block(self, causal: bool, cross: bool) -> Block:
-        """Return a layer of the encoder, or with `causal` and `cross` one of the decoder. Override it for your own."""
-        return Block(self.shape, self.make_attention(causal), self.make_cross_attention() if cross else None)
-
-    def make_attention(self, causal: bool) -> SelfAttention:
-        """Return a block's self-attention. Override it for your own."""
-        return SelfAttention(self.dim, self.shape.heads, self.shape.attention_dropout, causal)
-
-    def make_cross_attention(self) -> CrossAttention:
-        """Return a decoder block's attention to the source. Override it for your own."""
-        return CrossAttention(self.dim, self.shape.heads, self.shape.attention_dropout)
 
     def _weight_norms(self) -> dict[str, float]:
         weights = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}

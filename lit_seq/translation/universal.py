@@ -7,16 +7,7 @@ from torch import Tensor, nn
 
 from lit_seq.kernels.packing import Packing
 from lit_seq.layers.interfaces import EncoderDecoder, Init, Output, State, initialize
-from lit_seq.layers.transformer_layers import (
-    Activation,
-    Block,
-    CrossAttention,
-    KeysValues,
-    Norms,
-    SelfAttention,
-    Shape,
-    sinusoids,
-)
+from lit_seq.layers.transformer_layers import Activation, Block, BlockFactory, KeysValues, Norms, Shape, sinusoids
 from lit_seq.part import Fraction, NonNegative, Part, Positive, Range, default
 
 
@@ -85,15 +76,13 @@ def coordinate_embeddings(start: int, length: int, step: int, like: Tensor) -> T
 class _Loop(nn.Module):
     """One block, applied again and again."""
 
-    def __init__(self, shape: Shape, steps: int, halting: Halting | None, decoder: bool) -> None:
+    def __init__(self, shape: Shape, block: Block, steps: int, halting: Halting | None) -> None:
         super().__init__()
         self.steps = steps
         self.halting = halting
         self.start = shape.norm(shape.norms.start)
         self.dropout = shape.input_dropout()
-        attention = SelfAttention(shape.dim, shape.heads, shape.attention_dropout, causal=decoder)
-        cross = CrossAttention(shape.dim, shape.heads, shape.attention_dropout) if decoder else None
-        self.block = Block(shape, attention, cross)
+        self.block = block
         self.end = shape.norm(shape.norms.end)
         if halting is not None:
             self.halting_weight = nn.Parameter(torch.zeros(shape.dim))
@@ -126,7 +115,7 @@ class _Loop(nn.Module):
         return self.end(ponder.output), extended, depth, depth + remainder
 
 
-class UniversalTransformer(EncoderDecoder):
+class UniversalTransformer(EncoderDecoder, BlockFactory):
     """A Transformer whose encoder and decoder each repeat one block, to a fixed depth or until a position halts.
 
     A halted position's state is frozen, as the paper says. The ponder cost leaves out padding, and each target token
@@ -171,12 +160,12 @@ class UniversalTransformer(EncoderDecoder):
     ) -> None:
         super().__init__()
         dropouts = (dropout, embedding_dropout, attention_dropout, feed_forward_dropout)
-        shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
+        self.shape = shape = Shape(dim, heads, feed_forward, activation, norms, *dropouts)
         self.dim = dim
         self.dropout_warmup = dropout_warmup
         self.halting = halting
-        self.encoder = _Loop(shape, encoder_depth, halting, decoder=False)
-        self.decoder = _Loop(shape, decoder_depth, halting, decoder=True)
+        self.encoder = _Loop(shape, self.make_block(causal=False, cross=False), encoder_depth, halting)
+        self.decoder = _Loop(shape, self.make_block(causal=True, cross=True), decoder_depth, halting)
         initialize(self, init)
 
     def encode(self, x: Tensor, mask: Tensor) -> Memory:

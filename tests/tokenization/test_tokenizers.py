@@ -1,13 +1,16 @@
 import io
 import unicodedata
+from pathlib import Path
 
+import pandas
+import pyarrow
 import pytest
 import sentencepiece
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from lit_seq import Characters, SentencePiece, UserError, Words
-from lit_seq.tokenization.tokenizers import EOS, UNK
+from lit_seq import CharacterNGrams, Characters, SentencePiece, UserError, Words
+from lit_seq.tokenization.tokenizers import EOS, UNK, as_lines, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
 from tests import toys
 
@@ -165,3 +168,32 @@ def test_a_size_below_the_alphabet_names_the_size_needed():
 
 def test_text_on_one_long_line_is_learned_from():
     assert "\u2581cat" in fitted(SentencePiece(400), [" ".join(toys.lines(1000))]).tokens
+
+
+def test_ngrams_cross_words_and_are_padded_with_spaces():
+    assert CharacterNGrams(lowercase=True).split("A  Cat") == [" a ", "a c", " ca", "cat", "at "]
+    assert CharacterNGrams(2).split(" ") == []
+
+
+def test_known_text_decodes_to_itself_and_the_rest_is_unknown():
+    tokenizer = CharacterNGrams()
+    tokenizer.fit(["the cat", "a hat"])
+    known, unknown = tokenizer.encode(["the cat", "dog"])
+    assert tokenizer.decode(known) == "the cat"
+    assert unknown == [UNK] * 3
+
+
+def test_no_character_is_left_that_python_takes_for_a_line_break():
+    assert len(one_line("".join(map(chr, range(0x3000)))).splitlines()) == 1
+
+
+@pytest.mark.parametrize("table", [dict, pandas.DataFrame, pyarrow.table])
+def test_a_table_is_not_taken_for_its_column_names(table):
+    with pytest.raises(UserError, match="column of text"):
+        as_lines(table({"id": ["1"], "text": ["a cat"]}))
+
+
+def test_a_column_is_lines_and_a_path_is_not():
+    assert as_lines(pandas.Series(["a cat", "a dog"], index=["columns", "b"])) == ["a cat", "a dog"]
+    with pytest.raises(UserError, match="list of strings"):
+        as_lines(Path("lines.txt"))

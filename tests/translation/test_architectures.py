@@ -34,14 +34,14 @@ NETWORKS = {
 def test_it_learns_decodes_with_its_cache_as_without_and_survives_a_checkpoint(name, tmp_path):
     pairs = [(word, f"{word.upper()} {toys.WORDS[n - 1].upper()}") for n, word in enumerate(toys.WORDS)]
     model = lit_seq.Translator(NETWORKS[name](), embeddings=lit_seq.Embeddings(scale=0.3))
-    trainer = toys.trainer(max_steps=100, limit_val_batches=0)
+    trainer = toys.trainer(max_steps=70 if "universal" in name else 100, limit_val_batches=0)
     trainer.fit(model, toys.pair_data(train=pairs))
     trainer.save_checkpoint(tmp_path / "model")
     sources, targets = map(list, zip(*pairs, strict=True))
     found = lit_seq.load(tmp_path / "model").search(sources, beam=3)
-    assert [each["text"] for each in found] == targets
+    assert [best["text"] for best in found] == targets
     forced = [score["log_prob"] for score in model.score(sources, targets)]
-    assert [each["log_prob"] for each in found] == pytest.approx(forced, abs=1e-4)
+    assert [best["log_prob"] for best in found] == pytest.approx(forced, abs=1e-4)
 
 
 @pytest.mark.parametrize("rule", ["accumulated", "basic"])

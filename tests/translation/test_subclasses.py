@@ -113,6 +113,14 @@ def test_own_layers_hold_in_beam_search_and_stop_an_export(kind, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_universal_transformer_takes_its_own_attention_too():
+    class UniversalWithRecency(lit_seq.UniversalTransformer):
+        make_attention = WithRecency.make_attention
+
+    network = UniversalWithRecency(16, heads=2)
+    assert isinstance(network.encoder.block.attention, Recency) and network.decoder.block.attention.causal
+
+
 def test_a_language_models_own_attention_stops_an_export(tmp_path):
     model = lit_seq.LanguageModel(CausalWithRecency(16, layers=1, heads=2))
     model.bind(toys.text_data().vocabulary)
