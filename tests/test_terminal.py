@@ -9,7 +9,7 @@ from lit_seq import RunError, UserError
 from lit_seq.cli.main import run
 from lit_seq.cli.streams import output_lines
 from lit_seq.errors import printable, say, warn
-from lit_seq.scoring.shading import Shaded
+from lit_seq.scoring.confidence import Shaded
 from lit_seq.translation.commands import _as_text
 
 RAW, SHOWN = "a\x1b[2J\r\x9bb", r"a\x1b[2J\r\x9bb"

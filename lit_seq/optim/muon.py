@@ -14,17 +14,14 @@ from torch.optim.adamw import adamw
 
 from lit_seq.kernels.matmul import fast_matmul, has_fast_bfloat16
 
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-_ITERATIONS = 5
-
 
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Push the singular values of each matrix in (count, rows, columns) towards 1. Rows must not exceed columns."""
-    a, b, c = _NEWTON_SCHULZ
+    a, b, c = 3.4445, -4.7750, 2.0315  # of the quintic Newton-Schulz iteration
     x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-7)
     if x.dtype == torch.float32 and has_fast_bfloat16(x.device):
         x = x.bfloat16()
-    for _ in range(_ITERATIONS):
+    for _ in range(5):
         gram = x @ x.mT
         factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
         factor.diagonal(dim1=1, dim2=2).add_(a)
@@ -39,8 +36,8 @@ class MuonWithAdamW(torch.optim.Optimizer):
     """
 
     def __init__(self, groups: list[dict[str, Any]], lr: float, momentum: float, betas: tuple[float, float]) -> None:
-        # "fused" makes torch load the step counts onto the parameters' device.
-        super().__init__(groups, {"lr": lr, "momentum": momentum, "betas": betas, "orthogonal": False, "fused": True})
+        defaults = {"lr": lr, "momentum": momentum, "betas": betas, "weight_decay": 0.0, "orthogonal": False}
+        super().__init__(groups, defaults | {"fused": True})  # so that torch loads the step counts onto the device
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
@@ -58,7 +55,8 @@ class MuonWithAdamW(torch.optim.Optimizer):
         return [self.state[parameter][name] for parameter in parameters]
 
     def _muon(self, parameters: list[Any], group: dict[str, Any]) -> None:
-        gradients, velocities = [each.grad for each in parameters], self._state(parameters, "velocity")
+        gradients = [parameter.grad for parameter in parameters]
+        velocities = self._state(parameters, "velocity")
         torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
         by_shape = defaultdict(list)
         for pair in zip(parameters, torch._foreach_lerp(gradients, velocities, group["momentum"]), strict=True):

@@ -1,15 +1,15 @@
 """The optimizers that a task can be given."""
 
+import sys
 from abc import ABC, abstractmethod
 from typing import Any
 
 import torch
 from torch import nn
 
-from lit_seq.errors import UserError, require, require_fraction, require_not_negative, require_positive
-from lit_seq.optim.by_path import find_subclass
+from lit_seq.errors import UserError, require
 from lit_seq.optim.muon import MuonWithAdamW
-from lit_seq.part import Part
+from lit_seq.part import Fraction, NonNegative, Part, Positive, check_setting
 
 
 class Optimizer(Part, ABC):
@@ -25,23 +25,25 @@ class Optimizer(Part, ABC):
 
     def __init__(
         self,
-        lr: float,
-        weight_decay: float,
-        clip: float | None,
+        lr: Positive[float],
+        weight_decay: NonNegative[float],
+        clip: Positive[float] | None,
         norm_type: float = 2.0,
         lr_scales: dict[str, float] | None = None,
     ) -> None:
-        require_positive(lr=lr, clip=clip)
-        require_not_negative(weight_decay=weight_decay, **(lr_scales or {}))
-        require(norm_type > 0, f"norm_type must be above 0, but is {norm_type}.")
-        self.lr, self.weight_decay, self.clip, self.norm_type = lr, weight_decay, clip, norm_type
+        require(norm_type > 0, f"norm_type must be above 0, but is {norm_type}.")  # it may be infinite
+        for name, scale in (lr_scales or {}).items():
+            check_setting(name, scale, NonNegative[float])
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.clip = clip
+        self.norm_type = norm_type
         self.lr_scales = lr_scales
 
     def build(self, task: nn.Module, network: nn.Module, fused: bool) -> torch.optim.Optimizer:
         """Make the optimizer for all of `task`, in which `network` holds the hidden layers."""
-        hidden = set(network.parameters()) - {
-            each.weight for each in network.modules() if isinstance(each, nn.Embedding)
-        }
+        embeddings = {module.weight for module in network.modules() if isinstance(module, nn.Embedding)}
+        hidden = set(network.parameters()) - embeddings
         groups = []
         for scale, parameters in self._by_scale(task):
             matrices = [p for p in parameters if p.ndim == 2 and p in hidden]
@@ -54,12 +56,13 @@ class Optimizer(Part, ABC):
         return self.make(groups, fused)
 
     def _by_scale(self, task: nn.Module) -> list[tuple[float, list[nn.Parameter]]]:
-        """Deal the parameters out among the entries of `lr_scales`. The longest name that fits one takes it."""
+        """Group the trained parameters by the longest prefix in `lr_scales` that matches their name."""
         scales = {"": 1.0} | (self.lr_scales or {})
         chosen: dict[str, list[nn.Parameter]] = {prefix: [] for prefix in sorted(scales)}
         for name, parameter in task.named_parameters():
             fitting = [prefix for prefix in scales if not prefix or f"{name}.".startswith(f"{prefix}.")]
-            chosen[max(fitting, key=len)] += [parameter] if parameter.requires_grad else []
+            if parameter.requires_grad:
+                chosen[max(fitting, key=len)].append(parameter)
         for prefix in self.lr_scales or ():
             modules = ", ".join(dict.fromkeys(".".join(name.split(".")[:2]) for name, _ in task.named_parameters()))
             require(chosen[prefix], f"lr_scales names {prefix!r}, which has no weights to train. There are {modules}.")
@@ -87,13 +90,13 @@ class Muon(Optimizer):
         weight_decay: float = 0.1,
         clip: float | None = 1.0,
         norm_type: float = 2.0,
-        momentum: float = 0.9,
-        betas: tuple[float, float] = (0.9, 0.98),
+        momentum: Fraction = 0.9,
+        betas: tuple[Fraction, Fraction] = (0.9, 0.98),
         lr_scales: dict[str, float] | None = None,
     ) -> None:
         super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
-        require_fraction(momentum=momentum, betas=min(betas) if min(betas) < 0 else max(betas))
-        self.momentum, self.betas = momentum, (betas[0], betas[1])
+        self.momentum = momentum
+        self.betas = (betas[0], betas[1])
 
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
         groups = [group | {"orthogonal": number % 3 == 0} for number, group in enumerate(groups)]
@@ -114,16 +117,16 @@ class AdamW(Optimizer):
         weight_decay: float = 0.0,
         clip: float | None = 1.0,
         norm_type: float = 2.0,
-        betas: tuple[float, float] = (0.9, 0.98),
+        betas: tuple[Fraction, Fraction] = (0.9, 0.98),
         amsgrad: bool = False,
         lr_scales: dict[str, float] | None = None,
     ) -> None:
         super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
-        require_fraction(betas=min(betas) if min(betas) < 0 else max(betas))
-        self.betas, self.amsgrad = (betas[0], betas[1]), amsgrad
+        self.betas = (betas[0], betas[1])
+        self.amsgrad = amsgrad
 
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(groups, self.lr, self.betas, amsgrad=self.amsgrad, fused=fused)
+        return torch.optim.AdamW(groups, self.lr, self.betas, weight_decay=0.0, amsgrad=self.amsgrad, fused=fused)
 
 
 class Adam(AdamW):
@@ -137,7 +140,7 @@ class SGD(Optimizer):
     """Stochastic gradient descent.
 
     Args:
-        momentum: The share of the last update that is kept.
+        momentum: The fraction of the last update that is kept.
     """
 
     def __init__(
@@ -146,11 +149,10 @@ class SGD(Optimizer):
         weight_decay: float = 0.0,
         clip: float | None = 0.25,
         norm_type: float = 2.0,
-        momentum: float = 0.0,
+        momentum: Fraction = 0.0,
         lr_scales: dict[str, float] | None = None,
     ) -> None:
         super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
-        require_fraction(momentum=momentum)
         self.momentum = momentum
 
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
@@ -170,11 +172,10 @@ class AdaDelta(Optimizer):
         weight_decay: float = 0.0,
         clip: float | None = 1.0,
         norm_type: float = 2.0,
-        rho: float = 0.95,
+        rho: Fraction = 0.95,
         lr_scales: dict[str, float] | None = None,
     ) -> None:
         super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
-        require_fraction(rho=rho)
         self.rho = rho
 
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
@@ -200,13 +201,10 @@ class TorchOptimizer(Optimizer):
         lr_scales: dict[str, float] | None = None,
     ) -> None:
         super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
-        self.path, self.arguments = path, arguments or {}
-        require(
-            not {"lr", "weight_decay"} & self.arguments.keys(), "Give lr and weight_decay beside arguments, not in it."
-        )
-        require(
-            path.rpartition(".")[2] not in ("LBFGS", "SparseAdam"), f"{path} cannot step on a batch's dense gradient."
-        )
+        self.path = path
+        self.arguments = arguments or {}
+        require(not {"lr", "weight_decay"} & set(self.arguments), "Give lr and weight_decay outside of arguments.")
+        require(not path.endswith((".LBFGS", ".SparseAdam")), f"{path} cannot step on a batch's dense gradient.")
 
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
         kind = find_subclass(self.path, torch.optim.Optimizer)  # only now, so that the trained model loads without it
@@ -214,3 +212,14 @@ class TorchOptimizer(Optimizer):
             return kind([group for group in groups if group["params"]], lr=self.lr, **self.arguments)
         except (TypeError, ValueError) as error:
             raise UserError(f"{self.path} refuses its arguments: {error}") from None
+
+
+def find_subclass(path: str, base: type) -> Any:
+    """Return the class `path` from a module that is already imported: a checkpoint never chooses what is."""
+    module, _, name = path.rpartition(".")
+    example = base.__module__.removesuffix(".optimizer")
+    require(module, f"The class {path} needs its module's name too, as in {example}.{path}.")
+    require(module in sys.modules, f"The class {path} is not known. Import its module, or pass --import {module}.")
+    kind = vars(sys.modules[module]).get(name)
+    require(isinstance(kind, type) and issubclass(kind, base), f"{path} is not a torch {base.__name__}.")
+    return kind

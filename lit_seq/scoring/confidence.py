@@ -1,13 +1,17 @@
-"""How sure a model is of a line and of its words, given their probabilities in several passes."""
+"""A model's confidence in a line and in its words, and highlighting the doubtful ones. It needs no torch."""
 
-from collections.abc import Sequence
-from typing import TypedDict
+import html
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lit_seq.errors import printable
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.words import group_into_words
+
+DOUBTFUL = 0.5  # words with less confidence are highlighted
 
 
 class Word(TypedDict):
@@ -18,10 +22,10 @@ class Word(TypedDict):
 
 
 class Confidence(TypedDict):
-    """How sure a model is of a line.
+    """A model's confidence in a line.
 
     Attributes:
-        confidence: The tokens' mean probability over the passes. A translator also counts `Ensemble.add_agreement`.
+        confidence: The tokens' mean probability over the dropout passes.
         variance: How much a token's probability varies between passes, on average.
         words: Each word's confidence.
     """
@@ -32,16 +36,60 @@ class Confidence(TypedDict):
 
 
 def summarize(tokenizer: Tokenizer, parts: Sequence[tuple[Sequence[int], ArrayLike]]) -> Confidence:
-    """Sum up a line from the ids of each of its parts, and what `sample_log_probs` returned for them."""
+    """Return a line's confidence, from the ids of each of its parts, and what `sample_log_probs` returned for them."""
     if not parts:
         return Confidence(confidence=1.0, variance=0.0, words=[])
-    words, passes = [], [np.exp(np.asarray(log_probs)) for _, log_probs in parts]
+    passes = [np.exp(np.asarray(log_probs)) for _, log_probs in parts]
+    words = []
     for (ids, _), probs in zip(parts, passes, strict=True):
         means = probs.mean(0).tolist()
-        words += [
-            Word(text=text, confidence=min(means[place] for place in places))
-            for text, places in group_into_words(tokenizer, ids)
-        ]
+        for text, positions in group_into_words(tokenizer, ids):
+            words.append(Word(text=text, confidence=min(means[position] for position in positions)))
     mean = np.concatenate([probs.mean(0) for probs in passes]).mean()
     variance = np.concatenate([probs.var(0) for probs in passes]).mean()
     return Confidence(confidence=float(mean), variance=float(variance), words=words)
+
+
+class Shaded(str):
+    """A line that also has a `confidence`, and its `words`, each with `text` and `confidence`."""
+
+    confidence: float
+    words: Sequence[Mapping[str, Any]]
+
+    @classmethod
+    def of(cls, result: Mapping[str, Any]) -> Self:
+        """Take what a translator's `search` returns for a line."""
+        line = cls(result["text"])
+        line.confidence = result["confidence"]
+        line.words = result["words"]
+        return line
+
+    def runs(self) -> Iterator[tuple[str, float]]:
+        """Yield the words and the text between them in order, each with its confidence."""
+        at = 0
+        for word in self.words:
+            if (start := self.find(word["text"], at)) >= 0:
+                yield from ((self[at:start], 1.0), (word["text"], word["confidence"]))
+                at = start + len(word["text"])
+        yield self[at:], 1.0
+
+    def for_terminal(self) -> str:
+        """Return the line with its doubtful words in yellow, and underlined."""
+        runs = ((printable(text), sure) for text, sure in self.runs())
+        return "".join(f"\x1b[4;33m{text}\x1b[0m" if sure < DOUBTFUL else text for text, sure in runs)
+
+    def _repr_html_(self) -> str:
+        mark = '<mark title="confidence {:.2f}" style="color:inherit;background:rgba(255,170,0,{:.2f})">{}</mark>'
+        return "".join(
+            mark.format(sure, 0.75 - sure, html.escape(text)) if sure < DOUBTFUL else html.escape(text)
+            for text, sure in self.runs()
+        )
+
+
+class ShadedLines(list):
+    """A list of `Shaded` lines, which a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        row = '<tr><td>{:.2f}</td><td dir="auto" style="text-align:start">{}</td></tr>'
+        rows = "".join(row.format(line.confidence, line._repr_html_()) for line in self)
+        return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'

@@ -6,40 +6,42 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.callbacks import WeightAveraging
 from torch import Tensor
 
-from lit_seq.errors import require_fraction, require_not_negative, say
-from lit_seq.training.lightning_internals import OpenWeightAveraging
+from lit_seq.errors import say
+from lit_seq.part import Fraction, NonNegative, checked
 
 
-class Averaged(OpenWeightAveraging):
+class Averaged(WeightAveraging):
     """Lightning's averaging, made to resume exactly. After `fit`, the model holds the average."""
 
     def __init__(self) -> None:
         super().__init__(use_buffers=False, multi_avg_fn=self._update)
 
-    def share(self, count: int) -> float:
-        """Return the share that the latest weights get, when `count` steps have come before."""
+    def weight_of_latest(self, count: int) -> float:
+        """Return the weight of the latest step in the average, when `count` steps have come before."""
         raise NotImplementedError
 
     @torch.no_grad()
     def _update(self, averages: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
-        torch._foreach_lerp_(averages, weights, self.share(int(count)))
+        torch._foreach_lerp_(averages, weights, self.weight_of_latest(int(count)))
 
     def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
-        self.forget(trainer.global_step)
+        self._average_model = None
+        self._latest_update_step = trainer.global_step
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*configure_model")  # it warns of sharded models, which ours are not
             super().setup(trainer, task, stage)
 
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         """Follow the model, which has been moved to its device since the copy was made."""
-        if self.averaged is not None:
-            self.averaged.to(task.device).to(task.dtype)
+        if self._average_model is not None:
+            self._average_model.to(task.device).to(task.dtype)
 
     def on_load_checkpoint(self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]) -> None:
         """Outside `fit`, leave the average in the model. Lightning would test the raw weights."""
-        if self.averaged is not None:
+        if self._average_model is not None:
             super().on_load_checkpoint(trainer, task, checkpoint)
 
     def on_validation_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
@@ -52,27 +54,28 @@ class Averaged(OpenWeightAveraging):
         """Wait until `last.ckpt` has the raw weights, from which a longer run would go on."""
 
     def on_fit_end(self, trainer: Trainer, task: LightningModule) -> None:
-        if self.has_updated:
+        if self._latest_update_step > 0:
             super().on_train_end(trainer, task)
-        self.forget(trainer.global_step)
+        self._average_model = None
 
 
+@checked
 class MovingAverage(Averaged):
     """An exponential moving average of the weights.
 
     Args:
-        decay: The share of the average that is kept at each step. Early steps keep less, so the start is forgotten.
+        decay: The fraction of the average that is kept at each step. Early steps keep less, so the start is forgotten.
     """
 
-    def __init__(self, decay: float = 0.995) -> None:
-        require_fraction(decay=decay)
+    def __init__(self, decay: Fraction = 0.995) -> None:
         super().__init__()
         self.decay = decay
 
-    def share(self, count: int) -> float:
+    def weight_of_latest(self, count: int) -> float:
         return 1 - min(self.decay, (1 + count) / (10 + count))
 
 
+@checked
 class AveragedSGD(Averaged):
     """The plain mean of all weights since validation stopped improving: the NT-ASGD of Merity et al. (2018).
 
@@ -83,31 +86,31 @@ class AveragedSGD(Averaged):
         start: The steps that came before averaging, once it has started.
     """
 
-    def __init__(self, patience: int = 5) -> None:
-        require_not_negative(patience=patience)
+    def __init__(self, patience: NonNegative[int] = 5) -> None:
         super().__init__()
         self.patience = patience
         self.start: int | None = None
         self._losses: list[float] = []
 
-    def share(self, count: int) -> float:
+    def weight_of_latest(self, count: int) -> float:
         return 1.0 if self.start is None else 1 / (count - self.start + 1)
 
     def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
-        self.start, self._losses = None, []
+        self.start = None
+        self._losses = []
         super().setup(trainer, task, stage)
 
     def stalls(self, loss: float) -> bool:
-        """Take note of a validation, and say whether averaging is due."""
+        """Record a validation loss, and return whether averaging is due."""
         self._losses.append(loss)
         return loss > min(self._losses[: -self.patience - 1], default=math.inf)
 
     def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
         super().on_validation_end(trainer, task)
-        if self.averaged is None or self.start is not None or trainer.sanity_checking:
+        if self._average_model is None or self.start is not None or trainer.sanity_checking:
             return
         if self.stalls(float(trainer.callback_metrics["val_loss"])):
-            self.start = int(self.averaged.n_averaged)
+            self.start = int(self._average_model.n_averaged)
             say(f"Averaging   the weights from step {trainer.global_step:,} on")
 
     def state_dict(self) -> dict[str, Any]:
@@ -115,4 +118,5 @@ class AveragedSGD(Averaged):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        self.start, self._losses = state_dict["start"], state_dict["losses"]
+        self.start = state_dict["start"]
+        self._losses = state_dict["losses"]

@@ -1,19 +1,20 @@
-"""The run's budget, and the validations and the end that follow from it."""
+"""The run's budget, and what follows it: the learning rate, the validations and the end."""
 
 import math
+import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from lightning.pytorch import Callback, Trainer
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Timer
+from torch.optim.lr_scheduler import LRScheduler
 
 from lit_seq.batch import Batch
 from lit_seq.errors import counted, say
 from lit_seq.ranks import max_over_ranks
-from lit_seq.training import lightning_internals as lightning
-from lit_seq.training.loop import callbacks_of, ends_step
-
-if TYPE_CHECKING:
-    from lit_seq.tasks.task import Task
+from lit_seq.training import loop
+from lit_seq.training.loop import Trainable, callbacks_of
 
 _VALIDATIONS = 10
 _TRAINING_PER_VALIDATION = 20  # the least time between validations, in units of their own
@@ -27,15 +28,11 @@ def lift_epoch_defaults(trainer: Trainer) -> None:
     This must come before any hook: `EarlyStopping`, for one, decides in `setup` when it will look at the scores.
     """
     if trainer.max_epochs is None:
-        lightning.lift_max_epochs(trainer)
-    within_epochs = isinstance(interval := batch_interval(trainer), float) and interval < 1
+        trainer.fit_loop.max_epochs = -1
+    interval = loop.batch_interval(trainer)
+    within_epochs = isinstance(interval, float) and interval < 1
     if trainer.check_val_every_n_epoch == 1 and trainer.limit_val_batches and not within_epochs:
         trainer.check_val_every_n_epoch = None
-
-
-def batch_interval(trainer: Trainer) -> int | float | None:
-    """Return `val_check_interval`, as batches or as a share of an epoch. The Trainer lacks it if it is a time."""
-    return getattr(trainer, "val_check_interval", None)
 
 
 class Budget(Callback):
@@ -43,41 +40,47 @@ class Budget(Callback):
 
     Without a budget in steps or epochs, the schedule's `passes` give one, so that a long time on a small corpus
     does not overfit it. Unless the Trainer is told when to validate, that happens after each epoch of a budget in
-    epochs, and otherwise after each tenth of the budget. Under a time limit, one is left out if it
-    would take over a twentieth of the time since the last. The final weights are always validated.
+    epochs, and otherwise after each tenth of the budget. The final weights are always validated.
 
     Attributes:
-        spent: The share of the budget used so far, the same on every rank.
+        spent: The fraction of the budget used so far, the same on every rank.
+        started: The clock's reading when training started, while it lasts.
     """
 
     def __init__(self) -> None:
         self.spent = 0.0
-        self._earlier_seconds = self._settled = 0.0
-        self._started: float | None = None
+        self.started: float | None = None
+        self._earlier_seconds = 0.0
+        self._synced_seconds = 0.0
 
     @property
     def seconds(self) -> float:
-        """The time spent training and validating, over all the run's starts."""
-        return self._earlier_seconds + (0.0 if self._started is None else time.monotonic() - self._started)
+        """This rank's time spent training and validating, over all the run's starts."""
+        return self._earlier_seconds + (0.0 if self.started is None else time.monotonic() - self.started)
 
-    @property
-    def is_running(self) -> bool:
-        """Whether training has started and not yet ended."""
-        return self._started is not None
+    def shared_seconds(self, task: Trainable) -> float:
+        """Return the greatest `seconds` that the ranks have exchanged, for decisions that they must take alike."""
+        return max(self._synced_seconds, *task.meeting.get("seconds", local=self.seconds))
 
-    def agreed_seconds(self, trainer: Trainer) -> float:
-        """Return `seconds` as all ranks know them, for decisions that they must take alike."""
-        task: Any = trainer.lightning_module
-        return max(self._settled, *task.meeting.heard("seconds", alone=self.seconds))
+    def sync_seconds(self) -> float:
+        """Bring `shared_seconds` up to date between steps, and return them. All ranks must call this."""
+        self._synced_seconds = max_over_ranks(self.seconds)
+        return self._synced_seconds
 
-    def settle_seconds(self) -> float:
-        """Bring `agreed_seconds` up to date between steps, and return them. All ranks must call this."""
-        self._settled = max_over_ranks(self.seconds)
-        return self._settled
-
-    def progress(self, trainer: Trainer) -> float:
-        """Return the share of the budget spent halfway through the coming step, so that no step has a rate of 0."""
-        return min(self._measure(trainer, halfway=True), 1.0)
+    def measure(self, trainer: Trainer, task: Trainable, ahead: float = 0.0) -> float:
+        """Return the fraction of the budget spent after the latest step, or `ahead` steps later."""
+        fractions = [0.0]
+        if trainer.max_steps > 0:
+            fractions.append((trainer.global_step + ahead) / trainer.max_steps)
+        if trainer.max_epochs and trainer.max_epochs > 0:
+            batches = trainer.fit_loop.epoch_loop.batch_progress.current.processed  # type: ignore[attr-defined]
+            per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+            steps = per_epoch if batches == trainer.num_training_batches else batches // trainer.accumulate_grad_batches
+            fractions.append((trainer.current_epoch + (steps + ahead) / per_epoch) / trainer.max_epochs)
+        if self._max_seconds:
+            seconds = self.shared_seconds(task)
+            fractions.append((seconds + ahead * seconds / max(trainer.global_step, 1)) / self._max_seconds)
+        return max(fractions)
 
     def state_dict(self) -> dict[str, Any]:
         return {"seconds": self.seconds}
@@ -85,94 +88,144 @@ class Budget(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._earlier_seconds = state_dict["seconds"]
 
-    def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
-        interval, self._every_n_epochs = batch_interval(trainer), trainer.check_val_every_n_epoch
-        self._paces = isinstance(interval, float) and interval == 1 and self._every_n_epochs is None
-        self._allowed, self._stopping = lightning.allowed_seconds(trainer), False
-        self._validated_at = self.settle_seconds()
-        if trainer.world_size > 1:
-            lightning.skip_broadcasts(trainer)
+    def on_fit_start(self, trainer: Trainer, task: Trainable) -> None:
+        interval = loop.batch_interval(trainer)
+        self._every_n_epochs = trainer.check_val_every_n_epoch
+        self._chooses_validations = isinstance(interval, float) and interval == 1 and self._every_n_epochs is None
+        self._max_seconds = loop.allowed_seconds(trainer)
+        self._stopping = False
+        self._validated_at = self.sync_seconds()
+        if trainer.world_size > 1:  # the task's all-gather replaces Lightning's broadcasts of SIGTERM and of the time
+            trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = _do_nothing  # type: ignore[method-assign]
+            for timer in callbacks_of(trainer, Timer):
+                timer._interval = ""  # neither each step nor each epoch
         limits = [counted(trainer.max_epochs, "epoch")] if trainer.max_epochs and trainer.max_epochs > 0 else []
-        if self._allowed:
-            limits.append(f"{self._allowed:,.0f} seconds")
-            trainer.should_stop |= self.agreed_seconds(trainer) >= self._allowed
+        if self._max_seconds:
+            limits.append(f"{self._max_seconds:,.0f} seconds")
+            trainer.should_stop |= self.shared_seconds(task) >= self._max_seconds
         if trainer.max_steps != -1:
             limits.append(counted(trainer.max_steps, "step"))
         elif trainer.max_epochs == -1:
             steps_per_epoch = len(task.data.train_dataloader()) / trainer.accumulate_grad_batches
             steps = max(_FEWEST_STEPS, round(task.schedule.passes * steps_per_epoch))
-            steps = steps if self._allowed else min(steps, _MOST_STEPS_UNTIMED)
-            lightning.set_max_steps(trainer, steps)
+            steps = steps if self._max_seconds else min(steps, _MOST_STEPS_UNTIMED)
+            trainer.fit_loop.epoch_loop.max_steps = steps
             limits.append(f"{steps:,} steps ({round(steps / steps_per_epoch, 1):,g} passes over the data)")
         say(f"Budget      {' or '.join(limits)}{', whichever ends first' if len(limits) > 1 else ''}")
 
-    def on_train_start(self, trainer: Trainer, task: "Task") -> None:
-        self._started = time.monotonic()
-        self._batches, self._validation_seconds = 0, 0.0
-        self.spent = self._measure(trainer)
+    def on_train_start(self, trainer: Trainer, task: Trainable) -> None:
+        self.started = time.monotonic()
+        self.spent = self.measure(trainer, task)
+        self._batches = 0
+        self._validation_seconds = 0.0
 
-    def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
+    def on_before_backward(self, trainer: Trainer, task: Trainable, loss: Any) -> None:
+        task.meeting.put(seconds=self.seconds)
+
+    def on_train_batch_end(self, trainer: Trainer, task: Trainable, outputs: Any, batch: Any, batch_idx: int) -> None:
         self._batches += 1
-
-    def on_before_backward(self, trainer: Trainer, task: "Task", loss: Any) -> None:
-        task.meeting.tell(seconds=self.seconds)
-
-    def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
-        before, stepped = self.spent, ends_step(trainer, batch_idx)
-        if stepped:
-            self.spent = self._measure(trainer)
-        if self._paces:
-            new_tenth = int(self.spent * _VALIDATIONS + 1e-9) > int(before * _VALIDATIONS + 1e-9)
-            due = new_tenth if trainer.max_epochs == -1 else batch_idx + 1 == trainer.num_training_batches
-            due = due and (trainer.max_epochs != -1 or self._affords_validation(trainer))
-            lightning.validate_after_this_batch(trainer, due)
-        elif (wait := lightning.seconds_between_validations(trainer)) is not None:
-            # Lightning would let each rank read its own clock.
-            due = stepped and self.agreed_seconds(trainer) - self._validated_at >= wait
-            lightning.validate_after_this_batch(trainer, due)
+        before = self.spent
+        if stepped := loop.ends_step(trainer, batch_idx):
+            self.spent = self.measure(trainer, task)
+        if self._chooses_validations:
+            trainer.val_check_batch = 1 if self._validation_is_due(trainer, task, batch_idx, before) else sys.maxsize
+        elif (wait := loop.seconds_between_validations(trainer)) is not None:  # or each rank would read its own clock
+            due = stepped and self.shared_seconds(task) - self._validated_at >= wait
+            trainer._last_val_time = -math.inf if due else math.inf  # type: ignore[attr-defined]
         self._stopping |= trainer.should_stop or self.spent >= 1
         trainer.should_stop = self._stopping and stepped  # a timer would stop in the middle of a step
         if trainer.should_stop and trainer.enable_validation:
             trainer.check_val_every_n_epoch = None  # Lightning validates a stopping run, in an epoch that validates
 
-    def _affords_validation(self, trainer: Trainer) -> bool:
-        if not self._allowed or self.spent <= trainer.global_step / trainer.max_steps:  # time is not what is short
+    def _validation_is_due(self, trainer: Trainer, task: Trainable, batch_idx: int, spent_before: float) -> bool:
+        """Whether an epoch or a tenth has ended. When time is short, validation gets only about a twentieth of it."""
+        if trainer.max_epochs != -1:
+            return batch_idx + 1 == trainer.num_training_batches
+        if int(self.spent * _VALIDATIONS + 1e-9) <= int(spent_before * _VALIDATIONS + 1e-9):
+            return False
+        if not self._max_seconds or self.spent <= trainer.global_step / trainer.max_steps:
             return True
-        since = self.agreed_seconds(trainer) - self._validated_at
-        guess = since / self._batches * sum(trainer.num_val_batches)  # which differs among ranks
-        return max_over_ranks(_TRAINING_PER_VALIDATION * (self._validation_seconds or guess) - since) <= 0
+        since = self.shared_seconds(task) - self._validated_at
+        cost = self._validation_seconds or since / self._batches * sum(trainer.num_val_batches)
+        return max_over_ranks(_TRAINING_PER_VALIDATION * cost - since) <= 0
 
-    def on_validation_start(self, trainer: Trainer, task: "Task") -> None:
+    def on_validation_start(self, trainer: Trainer, task: Trainable) -> None:
         self._validated_at = self.seconds
 
-    def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
-        self._validation_seconds, self._validated_at = self.seconds - self._validated_at, self.settle_seconds()
+    def on_validation_end(self, trainer: Trainer, task: Trainable) -> None:
+        self._validation_seconds = self.seconds - self._validated_at
+        self._validated_at = self.sync_seconds()
 
-    def on_train_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_train_end(self, trainer: Trainer, task: Trainable) -> None:
         trainer.check_val_every_n_epoch = self._every_n_epochs
-        self._earlier_seconds, self._started = self.seconds, None
+        self._earlier_seconds = self.seconds
+        self.started = None
 
-    def on_exception(self, trainer: Trainer, task: "Task", exception: BaseException) -> None:
-        if self._started is not None:
+    def on_exception(self, trainer: Trainer, task: Trainable, exception: BaseException) -> None:
+        if self.started is not None:
             self.on_train_end(trainer, task)
 
-    def _measure(self, trainer: Trainer, halfway: bool = False) -> float:
-        """Return the share of the budget spent after the latest step, or `halfway` through the next."""
-        shares = [0.0]
-        if trainer.max_steps > 0:
-            shares.append((trainer.global_step + 0.5 * halfway) / trainer.max_steps)
-        if trainer.max_epochs and trainer.max_epochs > 0:
-            batches = lightning.batches_done(trainer)
-            per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
-            steps = per_epoch if batches == trainer.num_training_batches else batches // trainer.accumulate_grad_batches
-            shares.append((trainer.current_epoch + (steps + 0.5 * halfway) / per_epoch) / trainer.max_epochs)
-        if self._allowed:
-            seconds = self.agreed_seconds(trainer)
-            step_seconds = seconds / max(trainer.global_step, 1)
-            shares.append((seconds + 0.5 * halfway * step_seconds) / self._allowed)
-        return max(shares)
+
+def _do_nothing() -> None:
+    """Unlike a lambda, this leaves the Trainer picklable."""
 
 
 def budget_of(trainer: Trainer) -> Budget:
     """Return the budget of the run that `trainer` is fitting."""
     return callbacks_of(trainer, Budget)[0]
+
+
+class BudgetScheduler(LRScheduler):
+    """Sets the learning rate from a task's `schedule` and the fraction of the run's budget that is spent.
+
+    It has no state to save, so a resumed run follows its new budget and its new peak rate. A parameter group that is
+    added later, as by Lightning's `BaseFinetuning`, keeps the rate that it is given.
+    """
+
+    def __init__(self, optimizer: torch.optim.Optimizer, task: Any) -> None:
+        self._task = task
+        self._factor = 1.0
+        self._scheduled_groups = len(optimizer.param_groups)
+        super().__init__(optimizer)
+
+    def step(self, epoch: int | None = None) -> None:
+        self.last_epoch += 1
+        self.update()
+
+    def update(self, scale: float = 1.0) -> None:
+        """Set the rate of the coming step, multiplied by `scale`."""
+        trainer = self._task.trainer
+        for budget in callbacks_of(trainer, Budget):
+            if budget.started is not None:
+                progress = min(budget.measure(trainer, self._task, ahead=0.5), 1.0)  # so that no step has a rate of 0
+                self._factor = scale * self._task.schedule.factor(progress, trainer.global_step + 1)
+        for group in self.optimizer.param_groups[: self._scheduled_groups]:
+            group["lr"] = self._task.optimizer.lr * self._factor * group.get("lr_scale", 1)
+        self._last_lr = [group["lr"] for group in self.optimizer.param_groups]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        pass
+
+
+def scheduler_of(trainer: Trainer) -> BudgetScheduler | None:
+    """Return the run's scheduler, unless a subclass's `configure_optimizers` or `Tuner.lr_find` owns the rates."""
+    schedulers = (config.scheduler for config in trainer.lr_scheduler_configs)
+    return next((scheduler for scheduler in schedulers if isinstance(scheduler, BudgetScheduler)), None)
+
+
+class LearningRate(Callback):
+    """Logs the rate, and updates it for what happens between steps: resuming, a validation, or `Batch.rate`."""
+
+    def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
+        if trainer.state.fn == "fit" and (scheduler := scheduler_of(trainer)):
+            scheduler.update()
+
+    on_validation_end = on_train_start
+
+    def on_train_batch_start(self, trainer: Trainer, task: LightningModule, batch: Batch, batch_idx: int) -> None:
+        if scheduler := scheduler_of(trainer):
+            scheduler.update(batch.rate)
+        loop.log_number(task, "lr", float(trainer.optimizers[0].param_groups[0]["lr"]))

@@ -1,26 +1,31 @@
-"""Stopping cleanly on SIGTERM, SIGHUP and Ctrl-C."""
+"""Stopping cleanly on SIGTERM, SIGHUP and Ctrl-C, in the ranks and in a process that has forked them."""
 
 import atexit
+import contextlib
 import functools
+import re
 import signal
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from lightning.pytorch import Callback, LightningModule, Trainer
+import torch
+from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher
+from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
-from lit_seq.batch import Batch
-from lit_seq.errors import in_notebook, say
+from lit_seq.errors import RunError, UserError, in_notebook, say
 from lit_seq.ranks import max_over_ranks
-from lit_seq.training.lightning_internals import on_signal
-from lit_seq.training.loop import callbacks_of, ends_step, starts_step
+from lit_seq.training.loop import Trainable, callbacks_of, ends_step, starts_step
 from lit_seq.training.run_folder import RunFolder
 
-if TYPE_CHECKING:
-    from lit_seq.tasks.task import Task
+ForkLauncher = _MultiProcessingLauncher  # starts the ranks of `ddp_notebook` and `ddp_spawn`
 
 _SECONDS_OF_ONE_CTRL_C = 1.0  # a launcher passes on the Ctrl-C that the terminal has already sent to every rank
+_OUR_ERROR = re.compile(r"^lit_seq\.errors\.(UserError|RunError): (.*)", re.MULTILINE)
 
 
 class Interruptions(Callback):
@@ -30,60 +35,55 @@ class Interruptions(Callback):
     the signal. In a notebook, an interruption just ends `fit`. A second Ctrl-C stops at once, without saving.
     """
 
-    def __init__(self) -> None:
-        self._received, self._received_at = 0, 0.0
+    received = 0  # the number of the signal that this rank has yet to obey
 
-    def note(self, number: int, frame: Any = None) -> None:
-        """Handle a signal by leaving it for the end of the step."""
-        if not self._received:
+    def handle(self, number: int, frame: Any = None) -> None:
+        """Leave a signal for the end of the step."""
+        if not self.received:
             self._received_at = time.monotonic()
         elif number == signal.SIGINT and time.monotonic() - self._received_at > _SECONDS_OF_ONE_CTRL_C:
             raise KeyboardInterrupt
-        self._received = max(self._received, number)
+        self.received = max(self.received, number)
 
-    def forget(self) -> None:
-        """Drop any signal that was noted."""
-        self._received = 0
-
-    def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
-        on_signal(trainer, self.note if stage == "fit" else _exit)
+    def setup(self, trainer: Trainer, task: Trainable, stage: str) -> None:
+        # Lightning installs this for SIGTERM well before training, and restores the old handlers afterwards.
+        trainer._signal_connector._sigterm_notifier_fn = self.handle if stage == "fit" else _exit  # type: ignore
         if trainer.world_size > 1:
-            linger_at_exit()
+            _linger_at_exit()
 
-    def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
+    def on_train_start(self, trainer: Trainer, task: Trainable) -> None:
         if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, self.note)
-            signal.signal(signal.SIGTERM, self.note)
+            signal.signal(signal.SIGINT, self.handle)
+            signal.signal(signal.SIGTERM, self.handle)
             if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # unlike under nohup
-                signal.signal(signal.SIGHUP, self.note)
+                signal.signal(signal.SIGHUP, self.handle)
 
-    def on_before_backward(self, trainer: Trainer, task: "Task", loss: Any) -> None:
-        task.meeting.tell(signal=self._received)
+    def on_before_backward(self, trainer: Trainer, task: Trainable, loss: Any) -> None:
+        task.meeting.put(signal=self.received)
 
-    def _agreed(self, task: "Task") -> int:
+    def _shared_signal(self, task: Trainable) -> int:
         """Return the signal that all ranks know of. One that comes after a step's forward pass waits for the next."""
-        return int(max(task.meeting.heard("signal", alone=self._received)))
+        return int(max(task.meeting.get("signal", local=self.received)))
 
-    def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
-        if in_notebook() and ends_step(trainer, batch_idx) and self._agreed(task) == signal.SIGINT:
+    def on_train_batch_end(self, trainer: Trainer, task: Trainable, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if in_notebook() and ends_step(trainer, batch_idx) and self._shared_signal(task) == signal.SIGINT:
             say(f"Interrupted at step {trainer.global_step:,}. The model is usable, and another fit goes on from it.")
             trainer.should_stop = True
 
-    def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
-        number = self._agreed(task) if starts_step(trainer, batch_idx) else 0
-        if _ends_program(number):
+    def on_train_batch_start(self, trainer: Trainer, task: Trainable, batch: Any, batch_idx: int) -> None:
+        if starts_step(trainer, batch_idx) and _ends_program(number := self._shared_signal(task)):
             say(f"Stopped by {signal.Signals(number).name} at step {trainer.global_step:,}. {_save(trainer)}")
             _exit(number)
 
-    def teardown(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
+    def teardown(self, trainer: Trainer, task: Trainable, stage: str) -> None:
         """Obey a signal that came in the last step, so that the program does not go on to other work."""
-        number = int(max_over_ranks(self._received))
-        self.forget()
+        number = int(max_over_ranks(self.received))
+        self.received = 0
         if _ends_program(number):
             _exit(number)
 
-    def on_exception(self, trainer: Trainer, task: LightningModule, exception: BaseException) -> None:
-        self.forget()
+    def on_exception(self, trainer: Trainer, task: Trainable, exception: BaseException) -> None:
+        self.received = 0
 
 
 def _ends_program(number: int) -> bool:
@@ -92,9 +92,9 @@ def _ends_program(number: int) -> bool:
 
 def _save(trainer: Trainer) -> str:
     """Write `last.ckpt` beside the run's other checkpoints, and say how to go on."""
-    for folder in callbacks_of(trainer, RunFolder):
-        folder.save_last(trainer)
-        return f"Saved {folder.folder / 'last.ckpt'}. To go on, run the same command with --ckpt_path last."
+    for run in callbacks_of(trainer, RunFolder):
+        run.save_last(trainer)
+        return f"Saved {run.folder / 'last.ckpt'}. To go on, run the same command with --ckpt_path last."
     for saver in callbacks_of(trainer, ModelCheckpoint):
         trainer.save_checkpoint(file := f"{saver.dirpath}/last.ckpt")
         return f"Saved {file}. To go on, give it to fit as ckpt_path."
@@ -106,6 +106,81 @@ def _exit(number: int, frame: Any = None) -> None:
 
 
 @functools.cache
-def linger_at_exit() -> None:
+def _linger_at_exit() -> None:
     """Let gloo's threads drop the tensors of the last collective. If Python is ending by then, the process aborts."""
     atexit.register(time.sleep, 0.3)
+
+
+class _LauncherPatch:
+    """Wraps `ForkLauncher.launch` while anything holds this. The wrapper does nothing for other packages' models.
+
+    Lightning calls no hook in the process that starts the ranks and waits for them, and on Ctrl-C it kills them before
+    they can hand their weights back.
+    """
+
+    def __init__(self) -> None:
+        original = ForkLauncher.launch
+        ForkLauncher.launch = functools.partialmethod(_launch, original)  # type: ignore
+        weakref.finalize(self, setattr, ForkLauncher, "launch", original)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return launcher_patch, ()
+
+
+_patches: "weakref.WeakSet[_LauncherPatch]" = weakref.WeakSet()
+
+
+def launcher_patch() -> object:
+    """Return the one patch, which each task holds as its `_launcher_patch`."""
+    _patches.add(patch := next(iter(_patches), None) or _LauncherPatch())
+    return patch
+
+
+def _launch(launcher: ForkLauncher, original: Callable, function: Callable, *args: Any, **kwargs: Any) -> Any:
+    """Launch a task's ranks, and raise their errors, or exit after their signal, as one process would."""
+    trainer = kwargs.get("trainer")
+    if trainer is None or not hasattr(trainer.lightning_module, "_launcher_patch"):
+        return original(launcher, function, *args, **kwargs)
+    if launcher.is_interactive_compatible:
+        function = functools.partial(_on_one_thread, function)
+    in_cell = in_notebook() and trainer.state.fn == "fit" and threading.current_thread() is threading.main_thread()
+    try:
+        with _interruptions_passed_on(launcher, trainer) if in_cell else contextlib.nullcontext():
+            return original(launcher, function, *args, **kwargs)
+    except ProcessRaisedException as error:
+        if found := _OUR_ERROR.findall(str(error)):
+            name, message = found[-1]
+            raise (UserError if name == "UserError" else RunError)(message) from None
+        raise
+    except ProcessExitedException as error:
+        if error.exit_code > 128:
+            raise SystemExit(error.exit_code) from None
+        raise
+
+
+def _on_one_thread(function: Callable, *args: Any, **kwargs: Any) -> Any:
+    torch.set_num_threads(1)  # once the parent has computed anything, OpenMP hangs in a forked child
+    return function(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def _interruptions_passed_on(launcher: ForkLauncher, trainer: Trainer) -> Iterator[None]:
+    """Let an interrupted notebook wait for the ranks to hand their weights back."""
+    if not callbacks_of(trainer, Interruptions):
+        trainer.callbacks.append(Interruptions())  # type: ignore[attr-defined]
+    interruptions = callbacks_of(trainer, Interruptions)[0]
+
+    def pass_on(number: int, frame: Any) -> None:
+        """The ranks inherit this handler, with no processes to pass on to."""
+        interruptions.handle(number)
+        launcher.kill(number)
+
+    launcher.procs = []
+    previous = signal.signal(signal.SIGINT, pass_on)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        for process in launcher.procs:
+            process.kill()
+        interruptions.received = 0

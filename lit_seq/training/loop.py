@@ -1,17 +1,83 @@
-"""What several callbacks ask of a Trainer."""
+"""What callbacks need from a task and from Lightning's loop, and logging inside a step.
 
-from typing import TypeVar
+This folder alone uses Lightning's private names. `tests/training/test_lightning_internals.py` checks each of them.
+"""
 
-from lightning.pytorch import Callback, Trainer
+from typing import Any, Protocol, TypeVar
 
-from lit_seq.training.lightning_internals import batches_begun
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Timer
+from lightning.pytorch.tuner.lr_finder import _LRCallback
+
+from lit_seq.kernels.paths import takes_cpu_path
+from lit_seq.optim.optimizers import Optimizer
+from lit_seq.optim.schedules import Schedule
+from lit_seq.ranks import AsyncAllGather
 
 C = TypeVar("C", bound=Callback)
 
 
+class Trainable(Protocol):
+    """The part of `lit_seq.Task` that the callbacks use. `Task` documents each member."""
+
+    network: Any
+    vocabulary: Any
+    optimizer: Optimizer
+    schedule: Schedule
+    meeting: AsyncAllGather
+    tokens_seen: int
+    counts: str
+    next_command: str
+    gains_from_bfloat16: bool
+
+    @property
+    def data(self) -> Any: ...
+    def describe(self) -> dict[str, Any]: ...
+    def monitor_on(self, data: Any, asked: str | None) -> str: ...
+    def shown_scores(self, monitor: str | None) -> tuple[str, ...]: ...
+    def samples(self) -> list[Any]: ...
+    def is_finite(self) -> bool: ...
+
+
+def attached_trainer(module: LightningModule) -> Trainer | None:
+    """Return the module's Trainer. The public property raises if there is none."""
+    return module._trainer
+
+
+def has_saved_hyperparameters(module: LightningModule) -> bool:
+    """Whether a module has called `save_hyperparameters`."""
+    return hasattr(module, "_hparams_name")
+
+
 def callbacks_of(trainer: Trainer, kind: type[C]) -> list[C]:
     """Return the Trainer's callbacks of one kind."""
-    return [each for each in trainer.callbacks if isinstance(each, kind)]  # type: ignore[attr-defined]
+    return [callback for callback in trainer.callbacks if isinstance(callback, kind)]  # type: ignore[attr-defined]
+
+
+def is_tuning(trainer: Trainer) -> bool:
+    """Whether the learning rate finder is at work. It takes all other callbacks away, and expects to diverge."""
+    return bool(callbacks_of(trainer, _LRCallback))
+
+
+def allowed_seconds(trainer: Trainer) -> float | None:
+    """Return `max_time`, which the Trainer keeps only inside a callback."""
+    return next((timer._duration for timer in callbacks_of(trainer, Timer) if timer._duration is not None), None)
+
+
+def batch_interval(trainer: Trainer) -> int | float | None:
+    """Return `val_check_interval`, as batches or as a fraction of an epoch. The Trainer lacks it if it is a time."""
+    return getattr(trainer, "val_check_interval", None)
+
+
+def seconds_between_validations(trainer: Trainer) -> float | None:
+    """Return `val_check_interval`, if it is a time."""
+    return trainer._val_check_time_interval  # type: ignore[attr-defined]
+
+
+def batches_begun(trainer: Trainer) -> int:
+    """Return how many of this epoch's training batches have been started."""
+    return trainer.fit_loop.epoch_loop.batch_progress.current.ready
 
 
 def starts_step(trainer: Trainer, batch_index: int) -> bool:
@@ -33,3 +99,22 @@ def epochs_before_step(trainer: Trainer, batch_index: int) -> float:
     """Return the epochs, as a fraction, that came before the step to which a batch belongs."""
     first = batch_index - batch_index % trainer.accumulate_grad_batches
     return trainer.current_epoch + first / trainer.num_training_batches
+
+
+def may_read_values(module: LightningModule) -> bool:
+    """Whether this step may read tensors' values. That makes the host wait for a GPU, so there only logged steps do."""
+    step = module.global_step + 1
+    interval = module.trainer.log_every_n_steps or 50  # type: ignore[attr-defined]
+    return takes_cpu_path(module.device) or step == 1 or step % interval == 0
+
+
+def log_loss(module: LightningModule, loss: torch.Tensor) -> None:
+    """Log `train_loss`, and show it in the progress bar. With `prog_bar=True`, Lightning would read it in each step."""
+    module.log("train_loss", loss, batch_size=1)
+    if may_read_values(module):
+        module.trainer.progress_bar_metrics["train_loss"] = float(loss)
+
+
+def log_number(module: LightningModule, name: str, value: float) -> None:
+    """Log a Python number without a copy to the device, for which the host would wait."""
+    module.log(name, torch.full((), value, device=module.device), batch_size=1)

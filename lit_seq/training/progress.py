@@ -1,33 +1,37 @@
-"""Progress measured against the whole budget. Lightning's bars measure an epoch, and write to standard output."""
+"""Following a run: the progress bar, sample outputs and gradient norms."""
 
+import json
 import math
+import re
 import time
-from typing import TYPE_CHECKING, Any
+from collections import defaultdict
+from typing import Any, NotRequired, TypedDict
 
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
+from torch import nn
 from tqdm import tqdm
 
-from lit_seq.batch import Batch
 from lit_seq.errors import is_watched, say
+from lit_seq.files import replacing
 from lit_seq.training.budget import budget_of
-from lit_seq.training.loop import callbacks_of
+from lit_seq.training.loop import Trainable, callbacks_of
 from lit_seq.training.run_folder import RunFolder
 
-if TYPE_CHECKING:
-    from lit_seq.tasks.task import Task
-
+SAMPLES_FILE = "samples.json"
 _SECONDS_BETWEEN_BARS = 0.5
 _SECONDS_BETWEEN_LINES = 20
+_MARKDOWN = re.compile(r"[^\w ]|_")
 
 
 class Progress(ProgressBar):
-    """Shows the step, the loss, tokens per second and the time left, and a line for each validation."""
+    """Shows the step, the loss, tokens per second and the time left, and a line for each validation.
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._enabled = True
-        self._bar: tqdm | None = None
+    It measures the whole budget. Lightning's bars measure an epoch, and write to standard output.
+    """
+
+    _enabled = True
+    _bar: tqdm | None = None
 
     def disable(self) -> None:
         self._enabled = False
@@ -35,36 +39,36 @@ class Progress(ProgressBar):
     def enable(self) -> None:
         self._enabled = True
 
-    def on_train_start(self, trainer: Trainer, task: "Task") -> None:
-        self._budget = budget_of(trainer)
+    def on_train_start(self, trainer: Trainer, task: Trainable) -> None:
         self._shown_at = self._started = time.monotonic()
         self._tokens_at_start = task.tokens_seen
         self._spent_at_start: float | None = None
-        self._seconds = math.inf  # up to the latest step, as the budget's share is: a validation must not skew the pace
+        self._seconds = math.inf  # up to the latest step, so that a validation does not skew the pace
         if self._enabled and is_watched():
             self._bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar:20}| {desc}", leave=False)
 
-    def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
+    def on_train_batch_end(self, trainer: Trainer, task: Trainable, *_: Any) -> None:
         if self._spent_at_start is None:
-            self._spent_at_start = self._budget.spent
+            self._spent_at_start = budget_of(trainer).spent
         self._seconds = time.monotonic() - self._started or math.inf  # Windows' clock ticks only every 16 ms
         wait = _SECONDS_BETWEEN_LINES if self._bar is None else _SECONDS_BETWEEN_BARS
         if self._enabled and time.monotonic() - self._shown_at >= wait:
             self._show(trainer, task, [])
 
-    def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_validation_end(self, trainer: Trainer, task: Trainable) -> None:
         if self._enabled and trainer.state.fn == "fit" and not trainer.sanity_checking:
             monitor = next((run.monitor for run in callbacks_of(trainer, RunFolder)), None)
             self._show(trainer, task, [f"val_{name}" for name in task.shown_scores(monitor)])
 
-    def _show(self, trainer: Trainer, task: "Task", scores: list[str]) -> None:
+    def _show(self, trainer: Trainer, task: Trainable, scores: list[str]) -> None:
         self._shown_at = time.monotonic()
-        metrics, seconds, spent = trainer.callback_metrics, self._seconds, min(self._budget.spent, 1)
-        pace = (spent - (self._spent_at_start or 0)) / seconds
+        metrics = trainer.callback_metrics
+        spent = min(budget_of(trainer).spent, 1)
+        pace = (spent - (self._spent_at_start or 0)) / self._seconds
         parts = [
             f"step {trainer.global_step:,}",
             f"loss {float(metrics.get('train_loss', 'nan')):.3f}",
-            f"{(task.tokens_seen - self._tokens_at_start) / seconds:,.0f} {task.counts}/s",
+            f"{(task.tokens_seen - self._tokens_at_start) / self._seconds:,.0f} {task.counts}/s",
             f"{tqdm.format_interval((1 - spent) / pace) if pace > 0 else '?'} left",
             *(f"{name} {float(metrics[name]):.4g}" for name in scores if name in metrics),
         ]
@@ -74,10 +78,77 @@ class Progress(ProgressBar):
             self._bar.n = spent
             self._bar.set_description_str("  ".join(parts))
 
-    def on_train_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_train_end(self, trainer: Trainer, task: Trainable) -> None:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
 
-    def on_exception(self, trainer: Trainer, task: "Task", exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, task: Trainable, exception: BaseException) -> None:
         self.on_train_end(trainer, task)
+
+
+class Sample(TypedDict):
+    """Something that a model wrote in validation; for a translator, with its source and its confidence.
+
+    `seen_words` is how many of a language model's words occur in its training text, and how many it wrote.
+    """
+
+    text: str
+    source: NotRequired[str]
+    reference: NotRequired[str]
+    confidence: NotRequired[float]
+    words: NotRequired[list[Any]]
+    alignment: NotRequired[list[tuple[int, int]]]
+    seen_words: NotRequired[list[int]]
+
+
+class Samples(Callback):
+    """Sends a task's samples to each logger that takes text and to `samples.json`, and prints generated text."""
+
+    def on_validation_epoch_end(self, trainer: Trainer, task: Trainable) -> None:
+        """Make them now, while the model holds the weights that are validated."""
+        wanted = trainer.loggers or callbacks_of(trainer, RunFolder) or callbacks_of(trainer, Progress)
+        due = wanted and trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking
+        self._samples = task.samples() if due and task.is_finite() else []
+
+    def on_validation_end(self, trainer: Trainer, task: Trainable) -> None:
+        if not (samples := self._samples):
+            return
+        for logger in trainer.loggers:
+            _log_samples(logger, samples, trainer.global_step)
+        for run in callbacks_of(trainer, RunFolder):
+            with replacing(run.folder / SAMPLES_FILE) as file:
+                file.write(json.dumps({"step": trainer.global_step, "samples": samples}).encode())
+        if callbacks_of(trainer, Progress) and "source" not in samples[0]:
+            counts = samples[0].get("seen_words")
+            seen = f"  ({counts[0]} of {counts[1]} words occur in training)" if counts else ""
+            say(f"Generated   {samples[0]['text']!r}{seen}")
+
+
+def _log_samples(logger: Any, samples: list[Any], step: int) -> None:
+    columns = [name for name in ("source", "text", "reference") if name in samples[0]]
+    rows = [[sample[name] for name in columns] for sample in samples]
+    plain = "\n\n".join("\n".join(f"{name}: {sample[name]}" for name in columns) for sample in samples)
+    if hasattr(logger, "log_text"):  # Weights & Biases
+        logger.log_text("samples", columns=columns, data=rows, step=step)
+    elif hasattr(experiment := getattr(logger, "experiment", None), "add_text"):  # TensorBoard, which reads Markdown
+        escaped = [[_MARKDOWN.sub(lambda sign: f"&#{ord(sign[0])};", text) for text in row] for row in rows]
+        table = [columns, ["---"] * len(columns), *escaped]
+        logger.experiment.add_text("samples", "\n".join(f"| {' | '.join(row)} |" for row in table), step)
+    elif hasattr(experiment, "log_text") and hasattr(logger, "run_id"):  # MLflow
+        logger.experiment.log_text(logger.run_id, plain, f"samples/step-{step}.txt")
+    elif hasattr(experiment, "log_text"):  # Comet
+        logger.experiment.log_text(plain, step=step)
+
+
+class GradientNorms(Callback):
+    """Logs each layer's gradient norm before clipping, as `gradient_norm/NAME`."""
+
+    def on_before_optimizer_step(self, trainer: Trainer, task: Trainable, optimizer: Any) -> None:
+        layers = defaultdict(list)
+        for name, parameter in trainer.lightning_module.named_parameters():
+            if parameter.grad is not None:
+                layers[name.rpartition(".")[0]].append(parameter.grad)
+        for name, gradients in layers.items():
+            norm = nn.utils.get_total_norm(gradients, task.optimizer.norm_type)
+            trainer.lightning_module.log(f"gradient_norm/{name}", norm, batch_size=1)

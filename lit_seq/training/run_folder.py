@@ -2,35 +2,35 @@
 
 import codecs
 import contextlib
+import csv
+import io
 import math
 import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from lit_seq.batch import Batch
-from lit_seq.errors import UserError, require, require_not_negative, require_positive, say, warn
+from lit_seq.errors import RunError, UserError, causes, require, say, warn
 from lit_seq.files import local_path, replacing
+from lit_seq.part import NonNegative, Positive, checked
 from lit_seq.ranks import gather
-from lit_seq.scoring.metrics import HIGHER_IS_BETTER
+from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER
+from lit_seq.tables import as_cell
 from lit_seq.training.budget import budget_of
-from lit_seq.training.loop import ends_step, starts_step
-from lit_seq.training.run_files import MetricsFile, is_whole
-
-if TYPE_CHECKING:
-    from lit_seq.tasks.task import Task
+from lit_seq.training.loop import Trainable, ends_step, starts_step
+from lit_seq.training.resuming import is_whole
 
 _CONFIG_HEADER = b"# The settings of this run, written by lit_seq."
 
 
+@checked
 class RunFolder(Checkpoint):
     """Keeps a run in one folder, as `lit-seq fit --out` does.
 
@@ -50,79 +50,65 @@ class RunFolder(Checkpoint):
     """
 
     def __init__(
-        self, folder: str | os.PathLike[str], monitor: str | None = None, keep: int = 1, save_every: float = 60.0
+        self,
+        folder: str | os.PathLike[str],
+        monitor: str | None = None,
+        keep: Positive[int] = 1,
+        save_every: NonNegative[float] = 60.0,
     ) -> None:
-        require_positive(keep=keep)
-        require_not_negative(save_every=save_every)
-        self.folder, self.keep, self.save_every = local_path(folder), keep, save_every
-        self.monitor = monitor if monitor is None or monitor.startswith("val_") else f"val_{monitor}"
-        self._is_asked = monitor is not None
+        self.folder = local_path(folder)
+        self.monitor = None if monitor is None else f"val_{monitor.removeprefix('val_')}"
+        self.keep = keep
+        self.save_every = save_every
         self.best: list[tuple[int, float]] = []
         self.best_model_path = str(self.folder / "best.ckpt")
         self.config: dict[str, Any] = {}
+        self._is_monitor_given = monitor is not None
         self._lock: FileLock | None = None
-        self._metrics: MetricsFile | None = None
-        self._saved_at = 0.0
-        self._trained = self._validated = False
+        self._has_trained = False
 
     @property
     def last(self) -> Path | None:
         """The checkpoint from which the run here goes on, if there is one: `fit(..., ckpt_path=folder.last)`."""
         return next(filter(os.path.exists, (self.folder / "last.ckpt", self.folder / "best.ckpt")), None)
 
+    def path_of(self, step: int) -> Path:
+        """Return the file of one of the `best`."""
+        return self.folder / (f"step-{step}.ckpt" if self.keep > 1 else "best.ckpt")
+
     def check(self, checkpoint: str | os.PathLike[str] | None) -> None:
-        """Raise what `claim` would, without leaving a new folder behind."""
-        if os.path.lexists(self.folder):
-            self.claim(checkpoint)
-            self.release()
-            return
-        parent = next(filter(os.path.lexists, self.folder.absolute().parents))
-        with self._explaining_refusal(), tempfile.TemporaryFile(dir=parent):
-            pass
+        """Raise now what `fit` would if it cannot write here, without leaving a new folder behind."""
+        refusal = self._claim(checkpoint, create=False)
+        self._release()
+        require(not refusal, refusal)
 
-    def claim(self, checkpoint: str | os.PathLike[str] | None) -> None:
-        """Make sure that this run, which starts from `checkpoint` if there is one, and no other can write here."""
-        lock = FileLock(self.folder / ".lock", blocking=False, thread_local=False)  # a process that dies gives it up
-        with self._explaining_refusal():
+    def _claim(self, checkpoint: str | os.PathLike[str] | None, create: bool = True) -> str:
+        """Lock the folder for a run that starts from `checkpoint`, if any. Return why it may not write here, or ""."""
+        try:
+            if not create and not os.path.lexists(self.folder):
+                tempfile.TemporaryFile(dir=next(filter(os.path.lexists, self.folder.absolute().parents))).close()
+                return ""
             self.folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        self._lock = lock
-        try:
-            self._refuse_to_overwrite(checkpoint)
-        except UserError:
-            self.release()
-            raise
-
-    @contextlib.contextmanager
-    def _explaining_refusal(self) -> Iterator[None]:
-        try:
-            yield
+            self._lock = FileLock(self.folder / ".lock", blocking=False, thread_local=False)
+            self._lock.acquire()  # a process that dies gives it up
         except Timeout:
-            raise UserError(f"Another run is writing to {self.folder}. Wait for it, or choose another --out.") from None
+            return f"Another run is writing to {self.folder}. Wait for it, or choose another --out."
         except OSError as error:
-            raise UserError(f"Cannot write to {self.folder}: {error.strerror}. Choose another --out.") from None
-
-    def _refuse_to_overwrite(self, checkpoint: str | os.PathLike[str] | None) -> None:
-        continues = self._trained or (
-            checkpoint and Path(checkpoint).expanduser().resolve().parent == self.folder.resolve()
-        )
-        require(
-            continues or self.last is None,
-            f"{self.folder} already holds a run. Add --ckpt_path last to continue it, or choose another --out.",
-        )
+            return f"Cannot write to {self.folder}: {error.strerror}. Choose another --out."
+        resumes_here = checkpoint and Path(checkpoint).expanduser().resolve().parent == self.folder.resolve()
+        if self.last and not (resumes_here or self._has_trained):
+            return f"{self.folder} already holds a run. Add --ckpt_path last to continue it, or choose another --out."
         config = self.folder / "config.yaml"
-        require(
-            not config.is_file() or config.read_bytes().removeprefix(codecs.BOM_UTF8).startswith(_CONFIG_HEADER),
-            f"The run would overwrite {config}. Rename that file, or choose another --out.",
-        )
+        if config.is_file() and not config.read_bytes().removeprefix(codecs.BOM_UTF8).startswith(_CONFIG_HEADER):
+            return f"The run would overwrite {config}. Rename that file, or choose another --out."
+        return ""
 
-    def release(self) -> None:
-        """Let another run write here."""
+    def _release(self) -> None:
         if self._lock is not None:
             self._lock.release()
             self._lock = None
 
-    def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
+    def setup(self, trainer: Trainer, task: Trainable, stage: str) -> None:
         if stage == "fit":
             self.monitor = task.monitor_on(task.data, self.monitor)
 
@@ -131,21 +117,16 @@ class RunFolder(Checkpoint):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         require(
-            state_dict["monitor"] == self.monitor or not self._is_asked,
+            state_dict["monitor"] == self.monitor or not self._is_monitor_given,
             f"A resumed run must keep its monitor, but that was {state_dict['monitor']} and is now {self.monitor}.",
         )
-        self.monitor, self.best = state_dict["monitor"], state_dict["best"]
+        self.monitor = state_dict["monitor"]
+        self.best = state_dict["best"]
 
-    def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
-        self._trained &= trainer.global_step > 0  # only the same Trainer goes on without a checkpoint
-        refusal = None
-        if trainer.is_global_zero:
-            try:
-                self.claim(trainer.ckpt_path)
-            except UserError as error:
-                refusal = str(error)
-        refusal = gather(refusal)[0]
-        require(refusal is None, str(refusal))
+    def on_fit_start(self, trainer: Trainer, task: Trainable) -> None:
+        self._has_trained &= trainer.global_step > 0  # only the same Trainer goes on without a checkpoint
+        if refusal := gather(self._claim(trainer.ckpt_path) if trainer.is_global_zero else "")[0]:
+            raise UserError(refusal)
         self.best = gather(self._surviving_best(trainer.ckpt_path) if trainer.is_global_zero else [])[0]
 
     def _surviving_best(self, resumed: str | os.PathLike[str] | None) -> list[tuple[int, float]]:
@@ -155,55 +136,54 @@ class RunFolder(Checkpoint):
             return []
         surviving = [(step, score) for step, score in self.best if is_whole(self.path_of(step))]
         if not is_whole(best):
-            stand_in = self.path_of(surviving[0][0]) if surviving else resumed or self.folder / "last.ckpt"
-            warn(f"{best} is damaged. {stand_in} takes its place.")
-            _copy(Path(stand_in).expanduser(), best)
+            replacement = self.path_of(surviving[0][0]) if surviving else resumed or self.folder / "last.ckpt"
+            warn(f"{best} is damaged. {replacement} takes its place.")
+            self._copy_to_best(Path(replacement).expanduser())
         return surviving
 
-    def on_train_start(self, trainer: Trainer, task: "Task") -> None:
+    def _copy_to_best(self, source: Path) -> None:
+        with source.open("rb") as original, replacing(self.folder / "best.ckpt") as file:
+            shutil.copyfileobj(original, file)
+
+    def on_train_start(self, trainer: Trainer, task: Trainable) -> None:
         if trainer.is_global_zero:
             self._metrics = MetricsFile(self.folder / "metrics.csv", trainer.global_step)
             with replacing(self.folder / "config.yaml") as file:
                 file.write(_CONFIG_HEADER + b"\n")
                 config = self.config or {"model": task.describe()}
                 yaml.safe_dump(config, file, sort_keys=False, allow_unicode=True, encoding="utf-8")
-        self._saved_at, self._trained = budget_of(trainer).agreed_seconds(trainer), True
+        self._save_at = budget_of(trainer).shared_seconds(task) + self.save_every
+        self._has_trained = True
 
-    def on_train_batch_start(self, trainer: Trainer, task: "Task", batch: Batch, batch_idx: int) -> None:
-        if starts_step(trainer, batch_idx):
-            waited = budget_of(trainer).agreed_seconds(trainer) - self._saved_at
-            if self._validated or waited >= self.save_every:
-                self.save_last(trainer)
+    def on_train_batch_start(self, trainer: Trainer, task: Trainable, batch: Any, batch_idx: int) -> None:
+        if starts_step(trainer, batch_idx) and budget_of(trainer).shared_seconds(task) >= self._save_at:
+            self.save_last(trainer)
 
     def save_last(self, trainer: Trainer) -> None:
         """Write `last.ckpt`. All ranks must call this."""
         trainer.save_checkpoint(self.folder / "last.ckpt")
-        self._saved_at, self._validated = budget_of(trainer).settle_seconds(), False
-        if trainer.is_global_zero:  # only now, since the previous `last.ckpt` still counted on them
-            kept = {self.path_of(step) for step, _ in self.best}
-            for file in set(self.folder.glob("step-[0-9]*.ckpt")) - kept if self.keep > 1 else ():
+        self._save_at = budget_of(trainer).sync_seconds() + self.save_every
+        if trainer.is_global_zero and self.keep > 1:  # only now, since the previous `last.ckpt` still counted on them
+            for file in set(self.folder.glob("step-[0-9]*.ckpt")) - {self.path_of(step) for step, _ in self.best}:
                 with contextlib.suppress(PermissionError):  # Windows keeps an open file; the next save tries again
                     file.unlink()
 
-    def path_of(self, step: int) -> Path:
-        """Return the file of one of the `best`."""
-        return self.folder / (f"step-{step}.ckpt" if self.keep > 1 else "best.ckpt")
-
-    def on_train_batch_end(self, trainer: Trainer, task: "Task", outputs: Any, batch: Batch, batch_idx: int) -> None:
+    def on_train_batch_end(self, trainer: Trainer, task: Trainable, outputs: Any, batch: Any, batch_idx: int) -> None:
         interval = trainer.log_every_n_steps or math.inf  # type: ignore[attr-defined]
         if ends_step(trainer, batch_idx) and (trainer.global_step == 1 or trainer.global_step % interval == 0):
-            self._record(trainer, task, validated=False)
+            self._add_row(trainer, task, validated=False)
 
-    def on_validation_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_validation_end(self, trainer: Trainer, task: Trainable) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
-        self._record(trainer, task, validated=True)
-        self._validated = True
+        self._add_row(trainer, task, validated=True)
+        self._save_at = 0.0  # before the next step
         require(
             self.monitor in trainer.callback_metrics,
             f"Validation did not log {self.monitor}, which picks best.ckpt. Call super() in your validation_step.",
         )
-        step, score = trainer.global_step, float(trainer.callback_metrics[str(self.monitor)])
+        step = trainer.global_step
+        score = float(trainer.callback_metrics[str(self.monitor)])
         if math.isnan(score):
             return
         sign = -1 if str(self.monitor).endswith(HIGHER_IS_BETTER) else 1
@@ -212,22 +192,23 @@ class RunFolder(Checkpoint):
         if (step, score) in self.best:
             trainer.save_checkpoint(self.path_of(step))
         if self.best[0][0] == step and self.keep > 1 and trainer.is_global_zero:
-            _copy(self.path_of(step), self.folder / "best.ckpt")
+            self._copy_to_best(self.path_of(step))
 
-    def _record(self, trainer: Trainer, task: "Task", validated: bool) -> None:
-        if self._metrics is None:
+    def _add_row(self, trainer: Trainer, task: Trainable, validated: bool) -> None:
+        if not trainer.is_global_zero:
             return
-        logged = {name: f"{float(value):.8g}" for name, value in trainer.callback_metrics.items()}
-        values = {name: value for name, value in logged.items() if validated or not name.startswith("val_")}
         seconds = budget_of(trainer).seconds
-        place = {"epoch": trainer.current_epoch, "seconds": f"{seconds:.2f}", "tokens": task.tokens_seen}
-        self._metrics.add(trainer.global_step, place | values)
+        row = {"epoch": trainer.current_epoch, "seconds": f"{seconds:.2f}", "tokens": task.tokens_seen}
+        for name, value in trainer.callback_metrics.items():
+            if validated or not name.startswith("val_"):
+                row[name] = f"{float(value):.8g}"
+        self._metrics.add(trainer.global_step, row)
 
-    def on_train_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_train_end(self, trainer: Trainer, task: Trainable) -> None:
         self.save_last(trainer)
 
-    def on_fit_end(self, trainer: Trainer, task: "Task") -> None:
-        if not self._trained:
+    def on_fit_end(self, trainer: Trainer, task: Trainable) -> None:
+        if not self._has_trained:
             say(
                 f"Nothing ran: the run is at step {trainer.global_step:,} and has ended. Give a larger budget "
                 "to go on, or fine-tune it with --init_from and a new --out."
@@ -237,13 +218,55 @@ class RunFolder(Checkpoint):
         model = shlex.quote((self.folder if self.best else self.folder / "last.ckpt").as_posix())
         say(f"Next        lit-seq {task.next_command.format(model=model)}")
 
-    def teardown(self, trainer: Trainer, task: "Task", stage: str) -> None:
-        self.release()
+    def teardown(self, trainer: Trainer, task: Trainable, stage: str) -> None:
+        self._release()
 
-    def on_exception(self, trainer: Trainer, task: "Task", exception: BaseException) -> None:
-        self.release()
+    def on_exception(self, trainer: Trainer, task: Trainable, exception: BaseException) -> None:
+        self._release()
 
 
-def _copy(source: Path, target: Path) -> None:
-    with source.open("rb") as original, replacing(target) as file:
-        shutil.copyfileobj(original, file)
+class MetricsFile:
+    """`metrics.csv`, with one row per logged step. Lightning's CSV logger would erase it on resuming.
+
+    Args:
+        path: The file.
+        last_step: Rows after this step are dropped: the run is about to take those steps again.
+    """
+
+    def __init__(self, path: Path, last_step: int) -> None:
+        self._path = path
+        whole_lines = path.read_text("utf-8-sig", errors="replace").rpartition("\n")[0] if path.exists() else ""
+        reader = csv.DictReader(whole_lines.split("\n"))
+        self._rows = {int(row["step"]): row for row in reader if (row.get("step") or "").isdecimal()}
+        self._rows = {step: row for step, row in self._rows.items() if step <= last_step}
+        self._columns = list(reader.fieldnames or ["step"])
+        self._rewrite()
+
+    def add(self, step: int, values: dict[str, Any]) -> None:
+        """Record `values`, in the row that `step` already has if there is one."""
+        values = {"step": step} | {as_cell(name): value for name, value in values.items()}
+        new_columns = [name for name in values if name not in self._columns]
+        self._is_stale |= step in self._rows or bool(new_columns)
+        self._columns += new_columns
+        self._rows[step] = self._rows.get(step, {}) | values
+        try:
+            with self._path.open("a", encoding="utf-8", newline="") as file:  # fails at once if the file is locked
+                if not self._is_stale:
+                    csv.DictWriter(file, self._columns, lineterminator="\n").writerow(values)
+            if self._is_stale:
+                self._rewrite()
+        except (OSError, RunError) as error:
+            cause = next(cause for cause in causes(error) if isinstance(cause, OSError))
+            if not isinstance(cause, PermissionError):  # which on Windows is a spreadsheet's lock
+                raise RunError(f"Cannot write {self._path}: {cause.strerror}. The checkpoints are whole.") from None
+            self._is_stale = True
+            warn(f"Cannot write {self._path}. Close any program that has it open, and its rows will be added.")
+
+    def _rewrite(self) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, self._columns, lineterminator="\n", extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(self._rows.values())
+        with replacing(self._path) as file:
+            file.write(text.getvalue().encode())
+        self._is_stale = False

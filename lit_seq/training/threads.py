@@ -5,6 +5,7 @@ import os
 import time
 from typing import Any, NamedTuple
 
+import joblib
 import psutil
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -38,49 +39,40 @@ def free_cores(before: Usage, after: Usage) -> int:
     return max(1, math.floor(after.cores - others + _TOLERATED_LOAD))
 
 
-def _allowed_cores() -> int:
-    """Return the cores that the affinity and a container's quota allow."""
-    import joblib  # only now, since it changes the environment as it is imported
-
-    return joblib.cpu_count()
-
-
 class Threads(Callback):
     """Uses fewer of torch's threads while other programs hold cores, and never more than a container's quota.
 
-    The threads meet hundreds of times in a step. If one has to wait for a core, all the others wait for it, and
+    The threads synchronise hundreds of times in a step. If one has to wait for a core, all the others wait for it, and
     the step takes longer than on one thread fewer. Sums are rounded differently on another number of threads, so
     this does nothing if `OMP_NUM_THREADS` or `MKL_NUM_THREADS` is set, or the Trainer is `deterministic`.
     Several ranks on one machine keep the equal shares that their launcher has given them.
     """
 
-    def __init__(self) -> None:
-        self._given: int | None = None  # torch's threads before the run, while they are being followed
+    _given: int | None = None  # torch's threads before the run, while this callback sets them
 
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
-        fixed = {
-            "OMP_NUM_THREADS",
-            "MKL_NUM_THREADS",
-        } & os.environ.keys() or torch.are_deterministic_algorithms_enabled()
-        if not fixed and task.device.type == "cpu" and trainer.num_devices == 1:
-            self._given, self._usage = torch.get_num_threads(), Usage.now()
-            self._most = min(self._given, _allowed_cores())
-            _use(self._most)
+        if {"OMP_NUM_THREADS", "MKL_NUM_THREADS"} & os.environ.keys() or torch.are_deterministic_algorithms_enabled():
+            return
+        if task.device.type == "cpu" and trainer.num_devices == 1:
+            self._given = torch.get_num_threads()
+            self._usage = Usage.now()
+            self._max_threads = min(self._given, joblib.cpu_count())  # which knows the affinity and the quota
+            _set_threads(self._max_threads)
 
     def on_train_batch_end(self, trainer: Trainer, task: LightningModule, *_: Any) -> None:
         if self._given and time.monotonic() - self._usage.clock >= _SECONDS_BETWEEN_LOOKS:
             before, self._usage = self._usage, Usage.now()
-            _use(min(self._most, free_cores(before, self._usage)))
+            _set_threads(min(self._max_threads, free_cores(before, self._usage)))
 
     def teardown(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         if self._given:
-            _use(self._given)
+            _set_threads(self._given)
             self._given = None
 
     def on_exception(self, trainer: Trainer, task: LightningModule, exception: BaseException) -> None:
         self.teardown(trainer, task, "fit")
 
 
-def _use(threads: int) -> None:
+def _set_threads(threads: int) -> None:
     if threads != torch.get_num_threads():  # setting it drops the kernels that oneDNN has compiled
         torch.set_num_threads(threads)

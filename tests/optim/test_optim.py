@@ -1,5 +1,6 @@
 import pytest
 import torch
+from lightning.pytorch.callbacks import BaseFinetuning
 
 import lit_seq
 from lit_seq.optim.muon import MuonWithAdamW, orthogonalize
@@ -88,3 +89,23 @@ def test_an_optimizers_own_settings_reach_every_group(kind, settings):
     network = lit_seq.LSTM(4)
     groups = kind(**settings).build(network, network, fused=False).param_groups
     assert [{name: group[name] for name in settings} for group in groups] == [settings] * 3
+
+
+class _UnfreezeInSecondEpoch(BaseFinetuning):
+    def freeze_before_training(self, task):
+        self.freeze(task.network)
+
+    def finetune_function(self, task, epoch, optimizer):
+        if epoch == 1:
+            self.frozen = [parameter.clone() for parameter in task.network.parameters()]
+            self.unfreeze_and_add_param_group(task.network, optimizer, lr=1e-4)
+
+
+@pytest.mark.parametrize("kind", [lit_seq.Muon, lit_seq.AdamW])
+def test_a_group_that_is_added_later_trains_at_the_rate_that_it_is_given(kind):
+    model = lit_seq.LanguageModel(lit_seq.LSTM(8), optimizer=kind())
+    unfreeze = _UnfreezeInSecondEpoch()
+    settings = {"limit_train_batches": 1, "limit_val_batches": 0, "enable_checkpointing": False}
+    toys.trainer(max_epochs=2, callbacks=[unfreeze], **settings).fit(model, toys.text_data())
+    for before, after in zip(unfreeze.frozen, model.network.parameters(), strict=True):
+        assert (after - before).abs().max().item() == pytest.approx(1e-4, rel=0.01)  # as Adam's first step is

@@ -7,7 +7,7 @@ import pytest
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cli.main import run
-from lit_seq.scoring.groups import spreads, welch
+from lit_seq.scoring.corpus_metrics import spreads, welch
 from tests import toys
 
 

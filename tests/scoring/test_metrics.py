@@ -5,8 +5,8 @@ import sacrebleu
 import torch
 
 from lit_seq import UserError
-from lit_seq.scoring.bleu import bleu_tokenizer_for, make_bleu, score_translations
-from lit_seq.scoring.metrics import TokenTotals
+from lit_seq.scoring.corpus_metrics import bleu_tokenizer_for, make_bleu, score_translations
+from lit_seq.scoring.likelihood import TokenTotals
 
 
 def test_totals_weigh_tokens_and_not_batches():

@@ -1,7 +1,7 @@
 import pytest
 
 import lit_seq
-from lit_seq.scoring.strings import string_score, string_statistics
+from lit_seq.scoring.corpus_metrics import string_score, string_statistics
 
 
 def test_exact_match_and_character_errors_count_the_nearest_reference():

@@ -85,7 +85,7 @@ def test_a_run_without_a_budget_makes_the_schedules_passes(monkeypatch):
         ({"val_check_interval": 0}, "val_check_interval must be above 0"),
         ({"check_val_every_n_epoch": 0}, "check_val_every_n_epoch must be above 0"),
         ({"limit_train_batches": 0}, "limit_train_batches must be above 0"),
-        ({"gradient_clip_val": -1}, "gradient_clip_val must be 0 or more"),
+        ({"gradient_clip_val": -1}, "gradient_clip_val must be at least 0"),
         ({"val_check_interval": 99, "check_val_every_n_epoch": 2}, "either val_check_interval"),
         ({"callbacks": [lit_seq.RunFolder("unused", "val_bleu")]}, "monitor must be one of val_loss"),
     ],

@@ -4,15 +4,15 @@ import yaml
 
 import lit_seq
 from lit_seq.cli.main import run
-from lit_seq.training import precision
-from lit_seq.training.resume import saved_precision
+from lit_seq.training import trainer_settings
+from lit_seq.training.trainer_settings import saved_precision
 from tests import toys
 from tests.runs import harness
 
 
 @pytest.fixture
 def has_bfloat16(monkeypatch):
-    return lambda has: monkeypatch.setattr(precision, "has_fast_bfloat16", lambda device: has)
+    return lambda has: monkeypatch.setattr(trainer_settings, "has_fast_bfloat16", lambda device: has)
 
 
 def fit(tmp_path, steps, *flags):
@@ -55,5 +55,5 @@ def test_an_embedder_and_a_new_kind_of_network_stay_in_full_precision_and_a_subc
 
     has_bfloat16(True)
     for task in (lit_seq.SentenceEmbedder(), lit_seq.LanguageModel(Own())):
-        assert precision.fastest_precision(task, torch.device("cpu")) == "32-true"
-    assert precision.fastest_precision(lit_seq.LanguageModel(Same(8)), torch.device("cpu")) == "bf16-mixed"
+        assert trainer_settings.fastest_precision(task, torch.device("cpu")) == "32-true"
+    assert trainer_settings.fastest_precision(lit_seq.LanguageModel(Same(8)), torch.device("cpu")) == "bf16-mixed"

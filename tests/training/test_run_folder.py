@@ -5,7 +5,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 import lit_seq
 from lit_seq import RunFolder, UserError
-from lit_seq.training.run_files import MetricsFile
+from lit_seq.training.run_folder import MetricsFile
 from tests import toys
 from tests.runs import harness
 from tests.runs.harness import fit, toy_language

@@ -39,7 +39,7 @@ def threads_in_each_step(monkeypatch):
     def run(loads, quota=8):
         usages = (Usage(clock, busy, 0, 8) for clock, busy in enumerate(itertools.accumulate([0, *loads])))
         monkeypatch.setattr(Usage, "now", lambda: next(usages))
-        monkeypatch.setattr(threads, "_allowed_cores", lambda: quota)
+        monkeypatch.setattr("joblib.cpu_count", lambda: quota)
         seen = []
         note = LambdaCallback(on_train_batch_start=lambda *_: seen.append(count[-1]))
         trainer = toys.trainer(max_steps=len(loads), callbacks=[note], enable_checkpointing=False, limit_val_batches=0)

@@ -1,0 +1,59 @@
+"""The likelihood of text: perplexity over a whole set, and a line's probabilities under Monte Carlo dropout."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lit_seq.batch import Batch
+from lit_seq.errors import warn
+from lit_seq.layers.dropout import greatest_dropout, scaled_dropout
+from lit_seq.networks.modes import inference
+from lit_seq.ranks import gather
+from lit_seq.seeds import own_randomness, seed_device
+from lit_seq.tokenization.tokenizers import EOS
+
+_PASSES = 10
+_MAX_DROPOUT = 0.05  # more predicts quality worse, and a short run has never met its full rate
+_TOKENS_AT_ONCE = 4096
+
+
+def perplexity_of(loss: float) -> float:
+    """Return e to the power of a mean NLL, which may be too great for a float."""
+    return math.inf if loss > 700 else math.exp(loss)
+
+
+class TokenTotals:
+    """Loss, perplexity and accuracy per token, from sums kept on the host in float64."""
+
+    def __init__(self) -> None:
+        self._totals = np.zeros(3)
+
+    def update(self, nll: Tensor, correct: Tensor) -> None:
+        """Count real tokens, given each one's NLL (N,) and whether it was the model's first choice (N,)."""
+        self._totals += (nll.cpu().double().sum().item(), correct.sum().item(), len(nll))
+
+    def compute(self) -> dict[str, float]:
+        """Return the scores over all ranks."""
+        nll, correct, tokens = np.sum(gather(self._totals), axis=0).tolist()
+        loss = nll / max(tokens, 1)
+        return {"loss": loss, "perplexity": perplexity_of(loss), "accuracy": correct / max(tokens, 1), "tokens": tokens}
+
+
+def sample_log_probs(task: Any, target: Sequence[int], source: Sequence[int] | None, seed: int | None) -> Tensor:
+    """Return the log-probabilities (M, T) that a `NextTokenTask` gives `target` and its end, in M dropout passes.
+
+    The method is that of Gal and Ghahramani (2016) and Fomicheva et al. (2020). Other lines play no part in it.
+    """
+    with own_randomness(task.device), inference(task):
+        if not (rate := greatest_dropout(task.network)):
+            warn("This model was trained without dropout, so its confidence rests on plain probabilities alone.")
+        passes = _PASSES if rate else 1
+        rows = min(passes, max(1, _TOKENS_AT_ONCE // max(len(target) + 1, len(source or ()))))
+        batch = Batch.of([[*target, EOS]] * rows, None if source is None else [source] * rows).to(task.device)
+        seed_device((seed or 0) % 2**64, task.device)
+        with scaled_dropout(task.network.train(), min(1, _MAX_DROPOUT / (rate or 1))):
+            return torch.stack([line for _ in range(0, passes, rows) for line in task.line_log_probs(batch)]).cpu()

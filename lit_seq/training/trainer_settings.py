@@ -1,0 +1,84 @@
+"""Choosing a Trainer's precision and ranks, and refusing settings that Lightning accepts and then fails on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer, strategies
+from lightning.pytorch.callbacks import BatchSizeFinder
+from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
+
+from lit_seq.errors import require
+from lit_seq.kernels.matmul import has_fast_bfloat16
+from lit_seq.part import NonNegative, Positive, check_setting
+from lit_seq.training.loop import Trainable, allowed_seconds, batch_interval, callbacks_of
+from lit_seq.training.run_folder import RunFolder
+
+ScriptLauncher = _SubprocessScriptLauncher  # starts the ranks of `ddp`, by running the command again
+
+
+def fastest_precision(task: Trainable, device: torch.device) -> str:
+    """Return `bf16-mixed` if the device has it and the model gains by it, and otherwise `32-true`."""
+    gains = task.gains_from_bfloat16 and task.network.runs_in_bfloat16
+    return "bf16-mixed" if gains and has_fast_bfloat16(device) else "32-true"
+
+
+def saved_precision(checkpoint: dict[str, Any]) -> str:
+    """Return the precision in which a checkpoint's run was trained, or `32-true` if it holds no run."""
+    return _saved_layout(checkpoint).get("precision", "32-true")
+
+
+def saved_ranks(checkpoint: dict[str, Any]) -> int:
+    """Return the number of ranks on which a checkpoint's run was trained, or 0 if it holds no run."""
+    return _saved_layout(checkpoint).get("the number of ranks", 0)
+
+
+def _saved_layout(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    return checkpoint.get("callbacks", {}).get("ExactResume", {}).get("layout", {})
+
+
+def unpickle_first(trainer: Trainer, *objects: object) -> None:
+    """Have each rank of `ddp_spawn` unpickle `objects` before the model, by putting them first in the launcher."""
+    if launcher := trainer.strategy.launcher:
+        launcher.__dict__ = {"lit_seq": objects} | vars(launcher)
+
+
+def check_strategy(strategy: strategies.Strategy | str) -> None:
+    """Refuse a strategy, or the name of one, that shards the model."""
+    is_name = isinstance(strategy, str) and strategy in strategies.StrategyRegistry
+    kind = strategies.StrategyRegistry[strategy]["strategy"] if is_name else type(strategy)
+    for name in ("FSDPStrategy", "DeepSpeedStrategy", "ModelParallelStrategy", "XLAStrategy"):
+        require(
+            not issubclass(kind, getattr(strategies, name)),
+            f"{name} is not supported: a step needs each rank to hold the whole gradient. Use strategy ddp.",
+        )
+
+
+def check_trainer(trainer: Trainer, scores: Sequence[str]) -> None:
+    """Raise a `UserError` unless `trainer` can fit a task whose validation gives `scores`."""
+    check_strategy(trainer.strategy)
+    require(
+        trainer.precision != "16-true",
+        "Precision 16-true is not supported: sums of losses overflow in it. Use bf16-mixed or 16-mixed.",
+    )
+    require(
+        not callbacks_of(trainer, BatchSizeFinder),
+        "Tuner.scale_batch_size (BatchSizeFinder) is not supported: the largest batch that fits is seldom the best. "
+        "Set the DataModule's batch_tokens or batch_size.",
+    )
+    seconds = allowed_seconds(trainer)
+    require(
+        trainer.max_steps != 0 and trainer.max_epochs != 0 and (seconds is None or seconds > 0),
+        "The budget is zero. Raise --trainer.max_steps, max_epochs or max_time.",
+    )
+    for name in ("accumulate_grad_batches", "limit_train_batches", "val_check_interval", "check_val_every_n_epoch"):
+        check_setting(name, getattr(trainer, name, None), Positive[float] | None)
+    for name in ("gradient_clip_val", "log_every_n_steps"):
+        check_setting(name, getattr(trainer, name), NonNegative[float] | None)
+    require(
+        not isinstance(batch_interval(trainer), int) or trainer.check_val_every_n_epoch in (1, None),
+        "Give either val_check_interval as a number of batches, or check_val_every_n_epoch.",
+    )
+    names = [f"val_{name}" for name in scores]
+    for run in callbacks_of(trainer, RunFolder):  # Lightning's own callbacks may watch anything that is logged
+        require(run.monitor in (None, *names), f"monitor must be one of {', '.join(names)}, but is {run.monitor!r}.")
