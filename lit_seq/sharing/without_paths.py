@@ -53,8 +53,7 @@ def _with_bare_names(value: Any, is_path: bool = False) -> Any:
         return [_with_bare_names(item, is_path) for item in value]
     if isinstance(value, dict) and "class_path" in value:
         parameters = inspect.signature(find_class(value["class_path"]).__init__).parameters
-        paths = {name for name, each in parameters.items() if "Path" in str(each.annotation)}
-        return value | {
-            "init_args": {key: _with_bare_names(item, key in paths) for key, item in value["init_args"].items()}
-        }
+        paths = {name for name, parameter in parameters.items() if "Path" in str(parameter.annotation)}
+        arguments = {key: _with_bare_names(item, key in paths) for key, item in value["init_args"].items()}
+        return value | {"init_args": arguments}
     return PurePath(value).name if is_path and isinstance(value, str) else value
