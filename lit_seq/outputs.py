@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from lit_seq.errors import require
+from lit_seq.errors import UserError, require
 from lit_seq.files import is_pretrained, is_url, local_path, replacing
 
 Name = str | os.PathLike[str]
@@ -44,26 +44,26 @@ _EXPORT_FILES = (  # ours, CTranslate2's and Hugging Face's
 )
 
 
-def named_format(name: Name | None) -> str:
+def named_format(name: Name) -> str:
     """Return a file's extension, less that of a compression: `csv` for `scores.CSV.gz`."""
-    path = Path(name or "")
+    path = Path(name)
     extension = _extension(Path(path.stem) if _extension(path) in _COMPRESSORS else path)
     return _SYNONYMS.get(extension, extension)
 
 
 @contextlib.contextmanager
 def open_output(
-    name: Name | None, form: str, inputs: Iterable[Name | None], languages: Collection[str] = ()
+    name: Name, form: str, inputs: Iterable[Name | None], languages: Collection[str] = ()
 ) -> Iterator[IO[bytes]]:
     """Open a file for results. It appears whole or not at all, compressed if its name says so.
 
     Args:
-        name: The file. None and `-` mean standard output.
+        name: The file, or `-` for standard output.
         form: The format that will be written, such as `text` or `csv`. A name that promises another is refused.
         inputs: The files and the models that the command reads, with `-` for standard input. These are refused.
         languages: Extensions that name a language here, as `tar` does for Rarámuri.
     """
-    if name is None or name == "-":
+    if name == "-":
         _refuse_inputs("Standard output", _status(sys.stdout), inputs)
         yield sys.stdout.buffer
         return
@@ -87,6 +87,15 @@ def open_output(
         if compress := _COMPRESSORS.get(_extension(path)):
             file = stack.enter_context(compress(file))
         yield file
+
+
+def make_folder(folder: Path) -> None:
+    """Make sure that the folder of `--out` exists and can be written to."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
+    require(os.access(folder, os.W_OK), f"{folder} is read-only. Choose another --out.")
 
 
 @contextlib.contextmanager
@@ -146,8 +155,9 @@ def _model_files(model: Name) -> Iterator[Path]:
         return
     folder = path if path.is_dir() else Path(os.path.realpath(path)).parent
     is_run = (folder / "metrics.csv").exists() and (folder / "config.yaml").exists()
-    for pattern in _RUN_FILES if is_run else _EXPORT_FILES if path.is_dir() else ():
-        yield from folder.glob(pattern)
+    if is_run or path.is_dir():
+        for pattern in _RUN_FILES if is_run else _EXPORT_FILES:
+            yield from folder.glob(pattern)
 
 
 def _status(file: Any) -> os.stat_result | None:

@@ -1,32 +1,40 @@
-"""Scores how well each pair is aligned, with embedders trained on the corpus itself, noise and all.
+"""Finds misaligned pairs, with embedders trained on the corpus itself, noise and all.
 
-No pair is scored by an embedder that has seen it. A misaligned pair therefore scores as a random pairing does,
-and we can make any number of those to compare it with.
+A pair's score is the share of random pairings that it beats, by an embedder that has not seen it (cross-validation).
+So misaligned pairs score uniformly from 0 to 1, while sound ones crowd towards 1. The low scores thus tell how many
+are misaligned, and what any threshold would cost.
 """
 
 import contextlib
 import functools
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from lit_seq.cleaning.misalignment import choose_threshold
 from lit_seq.data.store import TokenStore
+from lit_seq.errors import counted, is_watched, warn
 from lit_seq.kernels.matmul import fast_matmul
-from lit_seq.messages import is_watched
+from lit_seq.readers.corpus import PairCorpus
+from lit_seq.tokenization.sentence_piece import SentencePiece
 
+FEWEST_JUDGED = 500  # the distinct sources that it takes to learn which pairs are aligned
 SHIFTS = (-2, -1, 1, 2)
 
+_PAIRS_FOR_TOKENIZER = 10_000
+_MAX_CHARACTERS = 2000
 _FOLDS = 4
 _EPOCHS = (2, 3)  # in each round
-_FEWEST_STEPS = 40
-_LEAST_TRUSTED = 0.2
-_MOST_TRAINED = 100_000
+_MIN_STEPS = 40
+_MIN_TRUSTED = 0.2
+_MAX_TRAINING_PAIRS = 100_000
 _DIM = 256
 _BATCH = 512
 _INITIAL_SD = 0.01
@@ -36,6 +44,13 @@ _HUBNESS_SAMPLE = 1000
 _LENGTH_WEIGHT = 0.1
 _RANDOM_PAIRINGS = 10_000
 _PAIRS_AT_ONCE = 2048
+
+_COST_OF_KEEPING = 4.0  # one misaligned pair, in sound pairs lost
+_MAX_LOST = 0.025  # of all pairs
+_MAX_MISALIGNED = 0.8
+_DOUBTFUL_SCORE = 0.9
+_MAX_IN_DOUBT = 0.1  # of the sound pairs
+_RUN = 8
 
 
 class Alignment(NamedTuple):
@@ -50,6 +65,29 @@ class Alignment(NamedTuple):
     prefers_neighbour: np.ndarray
 
 
+def encode_pairs(pairs: PairCorpus, judged: np.ndarray) -> tuple[list[TokenStore], list[str]]:
+    """Fit subwords to a sample of the `judged` pairs. Return the ids of all sources and targets, and the subwords."""
+
+    def texts() -> Iterator[list[str]]:
+        return ([" ".join(text[:_MAX_CHARACTERS].split()) for text in (row.source, *row.targets)] for row in pairs)
+
+    stride = math.ceil(judged.sum() / _PAIRS_FOR_TOKENIZER)
+    sample = itertools.islice(itertools.compress(texts(), judged.tobytes()), 0, None, stride)
+    tokenizer = SentencePiece(lowercase=True)
+    tokenizer.fit(itertools.chain.from_iterable(sample))
+    sides: list[list[TokenStore]] = [[], []]
+    unread = texts()
+    while block := list(itertools.islice(unread, _PAIRS_FOR_TOKENIZER)):
+        for stores, lines in zip(sides, zip(*block, strict=True), strict=True):
+            stores.append(TokenStore.of(tokenizer.encode(lines, torch.get_num_threads()), len(tokenizer)))
+    return [_concatenate(stores) for stores in sides], tokenizer.tokens
+
+
+def _concatenate(stores: list[TokenStore]) -> TokenStore:
+    ids, lengths, counts = zip(*((store.ids, store.lengths, store.counts) for store in stores), strict=True)
+    return TokenStore(np.concatenate(ids), np.concatenate(lengths), np.sum(counts, axis=0))
+
+
 def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.ndarray, seed: int) -> Alignment:
     """Learn from the pairs `rows`, and score them.
 
@@ -60,11 +98,13 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
         seed: Decides the embedders' start, their batches and the random pairings.
     """
     folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
-    scores, prefers_neighbour = np.ones(len(rows)), np.zeros((len(rows), len(SHIFTS)), bool)
+    scores = np.ones(len(rows))
+    prefers_neighbour = np.zeros((len(rows), len(SHIFTS)), bool)
 
     def score_fold(trusted: np.ndarray, epochs: int, fold: int) -> None:
-        held, random = folds == fold, np.random.default_rng([seed, epochs, fold])
-        embedder = _Embedder(stores, random.permutation(rows[trusted & ~held])[:_MOST_TRAINED], epochs, random)
+        held = folds == fold
+        random = np.random.default_rng([seed, epochs, fold])
+        embedder = _Embedder(stores, random.permutation(rows[trusted & ~held])[:_MAX_TRAINING_PAIRS], epochs, random)
         scores[held] = embedder.score(rows[held])
         if epochs == _EPOCHS[-1]:
             prefers_neighbour[held] = embedder.prefers_neighbour(rows[held])
@@ -72,7 +112,7 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
     bar = tqdm(desc="Learning", total=len(_EPOCHS) * _FOLDS, leave=False, delay=2, disable=not is_watched())
     with fast_matmul(), _a_thread_per_fold() as pool, bar:
         for epochs in _EPOCHS:  # the second round learns only from what the first believes
-            trusted = scores >= min(max(choose_threshold(scores), 0.5), np.quantile(scores, 1 - _LEAST_TRUSTED))
+            trusted = scores >= min(max(choose_threshold(scores), 0.5), np.quantile(scores, 1 - _MIN_TRUSTED))
             for _ in pool.map(functools.partial(score_fold, trusted, epochs), np.unique(folds)):
                 bar.update()
     return Alignment(scores, prefers_neighbour)
@@ -99,17 +139,19 @@ class _Embedder:
     def __init__(
         self, stores: Sequence[TokenStore], rows: np.ndarray, epochs: int, random: np.random.Generator
     ) -> None:
-        self._stores, self._random = stores, random
+        self._stores = stores
+        self._random = random
         self._table = torch.from_numpy(random.standard_normal((len(stores[0].counts), _DIM), np.float32) * _INITIAL_SD)
         self._fit(rows, epochs)
-        self._sample = self._embed(rows[:_HUBNESS_SAMPLE], rows[:_HUBNESS_SAMPLE])
+        self._sample_sources, self._sample_targets = self._embed(rows[:_HUBNESS_SAMPLE], rows[:_HUBNESS_SAMPLE])
         ratios = self._length_ratios(rows, rows)
         self._median_ratio = np.median(ratios)
         self._median_deviation = max(np.median(abs(ratios - self._median_ratio)), 0.05)
 
     def _embed(self, source_rows: np.ndarray, target_rows: np.ndarray) -> tuple[Tensor, ...]:
         padded = [store.padded(rows) for store, rows in zip(self._stores, (source_rows, target_rows), strict=True)]
-        ids, lengths = torch.cat([ids[mask] for ids, mask in padded]), torch.cat([mask.sum(1) for _, mask in padded])
+        ids = torch.cat([ids[mask] for ids, mask in padded])
+        lengths = torch.cat([mask.sum(1) for _, mask in padded])
         vectors = nn.functional.embedding_bag(ids, self._table, lengths.cumsum(0) - lengths, mode="sum")
         return nn.functional.normalize(vectors, dim=1).chunk(2)
 
@@ -118,9 +160,11 @@ class _Embedder:
 
     @torch.enable_grad()
     def _fit(self, rows: np.ndarray, epochs: int) -> None:
-        per_epoch = -(-len(rows) // _BATCH)
-        epochs = max(epochs, -(-_FEWEST_STEPS // per_epoch))
-        batches = [each for _ in range(epochs) for each in np.array_split(self._random.permutation(rows), per_epoch)]
+        per_epoch = math.ceil(len(rows) / _BATCH)
+        epochs = max(epochs, math.ceil(_MIN_STEPS / per_epoch))
+        batches = []
+        for _ in range(epochs):
+            batches += np.array_split(self._random.permutation(rows), per_epoch)
         optimizer = torch.optim.Adam([self._table.requires_grad_()], fused=True)
         for step, batch in enumerate(batches):
             sources, targets = self._embed(batch, batch)
@@ -136,12 +180,10 @@ class _Embedder:
         similarity = np.empty(len(source_rows))
         for start in range(0, len(similarity), _PAIRS_AT_ONCE):
             block = slice(start, start + _PAIRS_AT_ONCE)
-            sides = self._embed(source_rows[block], target_rows[block])
-            hubness = [
-                (own / _TEMPERATURE @ other.T).logsumexp(1)
-                for own, other in zip(sides, self._sample[::-1], strict=True)
-            ]
-            similarity[block] = ((sides[0] * sides[1]).sum(1) - _TEMPERATURE * (hubness[0] + hubness[1]) / 2).numpy()
+            sources, targets = self._embed(source_rows[block], target_rows[block])
+            hubness = (sources / _TEMPERATURE @ self._sample_targets.T).logsumexp(1)
+            hubness += (targets / _TEMPERATURE @ self._sample_sources.T).logsumexp(1)
+            similarity[block] = ((sources * targets).sum(1) - _TEMPERATURE * hubness / 2).numpy()
         deviations = (self._length_ratios(source_rows, target_rows) - self._median_ratio) / self._median_deviation
         return similarity - _LENGTH_WEIGHT * np.log1p((deviations / 4) ** 2)
 
@@ -154,8 +196,55 @@ class _Embedder:
     def prefers_neighbour(self, rows: np.ndarray) -> np.ndarray:
         """Return `Alignment.prefers_neighbour`."""
         blocks = []
-        for block in np.array_split(rows, -(-len(rows) // _PAIRS_AT_ONCE)):
-            places = (np.clip(block + shift, 0, len(self._stores[1]) - 1) for shift in (0, *SHIFTS))
-            cosines = torch.stack([torch.linalg.vecdot(*self._embed(block, place)) for place in places], dim=1)
+        for block in np.array_split(rows, math.ceil(len(rows) / _PAIRS_AT_ONCE)):
+            shifted = (np.clip(block + shift, 0, len(self._stores[1]) - 1) for shift in (0, *SHIFTS))
+            cosines = torch.stack([torch.linalg.vecdot(*self._embed(block, targets)) for targets in shifted], dim=1)
             blocks.append(cosines[:, 1:] > cosines[:, :1])
         return torch.cat(blocks).numpy()
+
+
+def find_misaligned(
+    scores: np.ndarray, prefers_neighbour: np.ndarray, threshold: float | None, name: str
+) -> tuple[np.ndarray, float | None]:
+    """Return which pairs of the corpus `name` are misaligned, and the threshold used."""
+    if threshold is not None:
+        return scores < threshold, threshold
+    if not can_judge(scores):
+        warn(
+            f"{name} is too small, or too noisy, to judge alignment: its {counted(len(scores), 'pair')} do not stand "
+            "clear of random ones. None was removed as misaligned. Check that the sides line up, or set --threshold."
+        )
+        return np.zeros(len(scores), bool), None
+    threshold = choose_threshold(scores)
+    return (scores < threshold) | in_shifted_runs(prefers_neighbour), threshold
+
+
+def _share_misaligned(scores: np.ndarray) -> float:
+    """Estimate it from the lower half of the range, where hardly any sound pair is."""
+    return min(1.0, 2 * float(np.mean(scores < 0.5)))
+
+
+def can_judge(scores: np.ndarray) -> bool:
+    """Whether the sound pairs stand clear of random pairings."""
+    misaligned = _share_misaligned(scores)
+    in_doubt = np.mean(scores < _DOUBTFUL_SCORE) - misaligned * _DOUBTFUL_SCORE
+    return bool(misaligned < _MAX_MISALIGNED and in_doubt < _MAX_IN_DOUBT * (1 - misaligned))
+
+
+def choose_threshold(scores: np.ndarray) -> float:
+    """Return the threshold whose errors cost least."""
+    misaligned = _share_misaligned(scores)
+    thresholds = np.unique(np.r_[0.0, scores.round(4)])
+    lost = np.searchsorted(np.sort(scores), thresholds) / len(scores) - misaligned * thresholds
+    cost = lost + _COST_OF_KEEPING * misaligned * (1 - thresholds)
+    return float(thresholds[np.where(lost > _MAX_LOST, np.inf, cost).argmin()])
+
+
+def in_shifted_runs(prefers_neighbour: np.ndarray) -> np.ndarray:
+    """Return which pairs lie in a run whose sources, all but one, prefer the targets at one same shift.
+
+    In running text, or in a sorted file, a neighbour's translation is too alike to score as a random one does.
+    """
+    windows = sliding_window_view(np.pad(prefers_neighbour, [(_RUN - 1, _RUN - 1), (0, 0)]), _RUN, axis=0)
+    is_run = windows.sum(2, dtype=np.uint8) >= _RUN - 1
+    return (sliding_window_view(is_run, _RUN, axis=0).any(2) & prefers_neighbour).any(1)

@@ -6,7 +6,6 @@ Libraries try dozens of optional imports, so a folder on `sys.path` would let an
 import ast
 import contextlib
 import importlib
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -23,10 +22,12 @@ class OwnModules:
 
     Attributes:
         folders: The folder of each top-level module that may be imported.
+        files: The files of the modules that `--import` has named.
     """
 
     def __init__(self) -> None:
         self.folders: dict[str, str] = {}
+        self.files: list[str | None] = []
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
         """Python calls this for each module that it has found nowhere else."""
@@ -67,13 +68,8 @@ def import_named(name: str) -> str | None:
         file is None or (found and file.samefile(found)),
         f"--import {name}: another module is already called {module}. Rename the file.",
     )
+    own_modules().files.append(found)
     return found
-
-
-def keep_working_folder_out_of_children() -> None:
-    """Ranks and workers start as `python -m` or `python -c`, which would put the working folder on their path."""
-    if not {"", str(Path.cwd())} & set(sys.path):  # or else lit_seq itself may be found only there
-        os.environ["PYTHONSAFEPATH"] = "1"
 
 
 def _imported_by(spec: ModuleSpec) -> Iterator[str]:

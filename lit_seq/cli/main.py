@@ -1,39 +1,50 @@
-"""The `lit-seq` program: choose the command, and turn what goes wrong into a message and an exit status.
-
-Commands import torch only when they run, so that `--help` answers at once.
-"""
+"""The `lit-seq` program: run the chosen command, and turn what goes wrong into a message and an exit status."""
 
 import argparse
-import importlib
+import io
+import logging
 import os
+import pkgutil
 import signal
 import sys
 import time
+import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any, NoReturn, TextIO
 
 import lit_seq
-from lit_seq.cli import training
-from lit_seq.cli.imports import import_named, keep_working_folder_out_of_children
-from lit_seq.cli.quiet import quieten
-from lit_seq.errors import RunError, UserError, causes, explain_lost_ranks, is_out_of_memory
+from lit_seq.cli.imports import import_named
+from lit_seq.errors import RunError, UserError, causes, explain_lost_ranks, is_out_of_memory, printable
 
-_COMMANDS = (  # the modules whose `add_commands` make up the program
-    "cli.training",
-    "translation.commands",
-    "translation.compare_command",
-    "serving.commands",
-    "sharing.commands",
-    "language_model.commands",
-    "cli.score",
-    "embedding.commands",
-    "cleaning.commands",
-    "reporting.commands",
-    "corpora.commands",
-    "demo.commands",
-)
+LIGHTNING_COMMANDS = {
+    "fit": "Train a model.",
+    "validate": "Score a checkpoint on the validation data.",
+    "test": "Score a checkpoint on the test data.",
+    "predict": "Translate or score the lines of --data.predict, on any number of devices.",
+}
+# Each command's function and its summary. Only the chosen one is imported, and its module must not import torch.
+COMMANDS = {
+    "recipes": ("cli.commands:recipes", "List the shipped recipes."),
+    "average": ("cli.commands:average", "Write the mean of several checkpoints' weights."),
+    "translate": ("translation.commands:translate", "Translate lines, or a column of a table."),
+    "align": ("translation.commands:align", "Align the words of given pairs."),
+    "compare": ("translation.compare:command", "Give BLEU, chrF, exact match and CER of outputs, with p-values."),
+    "serve": ("serving.commands:serve", "Serve translators over HTTP, with a page to try them."),
+    "export": ("sharing.commands:export", "Write a model for other people or other programs."),
+    "info": ("sharing.commands:info", "Print a model's card."),
+    "generate": ("language_model.commands:generate", "Continue a prompt with a language model."),
+    "minimal-pairs": ("language_model.commands:minimal_pairs", "Test a language model on minimal pairs."),
+    "score": ("cli.commands:score", "Give each line's log-probability, or each word's surprisal."),
+    "embed": ("embedding.commands:embed", "Turn lines into vectors."),
+    "mine": ("embedding.commands:mine", "Find the lines of two files that translate each other."),
+    "clean": ("cleaning.clean:clean", "Take the bad pairs out of a parallel corpus. It needs no model."),
+    "report": ("reporting.commands:report", "Show one or several runs as an HTML page."),
+    "download": ("corpora.download:download", "Download a standard corpus and check its hash."),
+    "demo": ("demo.tour:demo", "Train a translator and a language model on built-in text, offline."),
+}
 
-_EPILOG = """\
+_EXAMPLE = """\
 example:
   lit-seq fit --config translation/tiny --data.train corpus/train --data.valid corpus/val \\
               --data.source de --data.target en --trainer.max_time 5m --out runs/de-en
@@ -41,51 +52,52 @@ example:
 
 `lit-seq COMMAND --help` explains a command."""
 
+_SETTINGS = """\
+settings, each of which a YAML file can also hold:
+  --data.train, --data.valid, --data.test PATH
+                               a file; for pairs, a prefix or a table
+  --data.source, --data.target NAME
+                               the extension, column, key or language of each side
+  --data.*, --model.*          any other setting of the recipe, such as --model.optimizer.lr
+  --trainer.max_time TIME, --trainer.max_steps N, --trainer.max_epochs N
+                               the budget, which the learning rate follows; TIME is 90s, 30m, 2h or DD:HH:MM:SS
+  --trainer.*                  any setting of Lightning's Trainer, such as --trainer.devices 2
+  --seed_everything N          the run's seed (default: 1)
+  --print_config               print all the settings and stop
+  --model.help CLASS, --data.help CLASS, --help-all
+                               explain the settings, as in --data.help ParallelDataModule"""
+
+_FIT_SETTINGS = """
+  --data.both_ways true, --data.monolingual FILE
+                               also translate backwards; back-translate text in the target language
+  --extend_vocabulary true     with --init_from, add tokens for the new text
+  --data.source_prefix TEXT    put this before each source, as T5 needs
+  --model.network.lora RANK    with --init_from hf:NAME, train only adapters
+  --monitor SCORE              the validation score that picks best.ckpt, such as val_loss
+  --keep N                     keep the N best checkpoints (default: 1)
+  --save_every SECONDS         the time between writes of last.ckpt (default: 60)"""
+
+_IGNORED_WARNINGS = (
+    r".*treespec, LeafSpec",
+    r"LightningCLI's args parameter",
+    r"The number of training batches .* is smaller than the logging interval",
+    r"Using `DistributedSampler` with the dataloaders",
+    r".*Grad strides do not match bucket view strides",
+    r"Starting from v1.9.0, `tensorboardX`",
+    r"You have overridden `.*` in `LightningModule`",
+    r"The `srun` command is available",
+)
+# Named one by one, since Lightning resets the level of its top loggers as it is imported.
+_QUIET_LOGGERS = ("fabric.utilities", "pytorch.accelerators", "pytorch.trainer", "pytorch.utilities")
 _SECONDS_FOR_FIRST_RANK = 2
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
-
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}. See `{self.prog} --help`.")
-
-
-def build_parser() -> argparse.ArgumentParser:
-    """Return the parser of all commands. Each sets `run`, which takes the parsed arguments."""
-    parser = _Parser(prog="lit-seq", description=(lit_seq.__doc__ or "").partition("\n")[0], epilog=_EPILOG)
-    parser.add_argument("--version", action="version", version=f"lit-seq {lit_seq.__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for module in _COMMANDS:
-        importlib.import_module(f"lit_seq.{module}").add_commands(commands)
-    for command in commands.choices.values():
-        command.add_argument(
-            "--import",
-            dest="imports",
-            action="append",
-            default=[],
-            metavar="MODULE",
-            help="first import a module, or a .py file, that defines classes of your own",
-        )
-    return parser
-
-
-def run(arguments: Sequence[str]) -> None:
-    """Run one command line. Mistakes raise `UserError`."""
-    parser = build_parser()
-    options, others = parser.parse_known_args(arguments or ["--help"])
-    if others and options.command not in training.COMMANDS:
-        raise UserError(f"unrecognized arguments: {' '.join(others)}. See `lit-seq {options.command} --help`.")
-    options.others = others
-    options.imported_files = [import_named(name) for name in options.imports]
-    options.run(options)
 
 
 def main() -> None:
     """Run the process's command line, and exit with 2 after a user's mistake and 1 after a failed run."""
     quieten()
-    keep_working_folder_out_of_children()
+    # Ranks and workers start as `python -m` or `python -c`, which would put the working folder on their path.
+    if not {"", str(Path.cwd())} & set(sys.path):  # or else lit_seq itself may be found only there
+        os.environ["PYTHONSAFEPATH"] = "1"
     try:
         run(sys.argv[1:])
         sys.stdout.flush()
@@ -100,8 +112,77 @@ def main() -> None:
             raise
         if os.environ.get("LOCAL_RANK", "0") != "0":
             time.sleep(_SECONDS_FOR_FIRST_RANK)  # if it has the same error, it says so and this one is ended
-        print(f"lit-seq: error: {explained[0]}", file=sys.stderr)
-        sys.exit(explained[1])
+        message, status = explained
+        print(f"lit-seq: error: {message}", file=sys.stderr)
+        sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Run one command line. Mistakes raise `UserError`."""
+    name, *rest = arguments or ["--help"]
+    if name not in LIGHTNING_COMMANDS | COMMANDS:
+        _program_parser().parse_args([name])  # which prints the help or the version, or refuses
+    parser = _Parser(prog=f"lit-seq {name}")
+    meaning = "First import a module, or a .py file, that defines classes of your own."
+    parser.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE", help=meaning)
+    if name in LIGHTNING_COMMANDS:
+        _run_lightning(name, parser, rest)
+        return
+    from lit_seq.cli.arguments import add_flags, call
+
+    function = pkgutil.resolve_name(f"lit_seq.{COMMANDS[name][0]}")
+    add_flags(parser, function)
+    values = vars(parser.parse_args(rest))
+    for module in values.pop("imports"):
+        import_named(module)
+    call(function, values)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def _program_parser() -> _Parser:
+    parser = _Parser(prog="lit-seq", description=(lit_seq.__doc__ or "").partition("\n")[0], epilog=_EXAMPLE)
+    parser.add_argument("--version", action="version", version=f"lit-seq {lit_seq.__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    summaries = LIGHTNING_COMMANDS | {name: summary for name, (_, summary) in COMMANDS.items()}
+    for name, summary in summaries.items():
+        commands.add_parser(name, help=summary)
+    return parser
+
+
+def _run_lightning(command: str, parser: _Parser, arguments: list[str]) -> None:
+    """Pick out the flags that say where the settings come from, and leave the others to LightningCLI."""
+    parser.description = LIGHTNING_COMMANDS[command]
+    parser.epilog = _SETTINGS
+    meaning = "A recipe (see `lit-seq recipes`) or a YAML file. Later ones, and then flags, override earlier ones."
+    parser.add_argument("-c", "--config", action="append", default=[], metavar="NAME", help=meaning)
+    parser.add_argument("--out", metavar="DIR", help="The run folder.")
+    if command == "fit":
+        meaning = "A checkpoint to resume. `last` continues the run in --out, or starts it if there is none."
+        parser.add_argument("--ckpt_path", metavar="MODEL", help=meaning)
+        parser.add_argument("--init_from", metavar="MODEL", help="Fine-tune a checkpoint, a run, or hf:NAME.")
+        parser.epilog += _FIT_SETTINGS
+    else:
+        parser.add_argument("--ckpt_path", metavar="MODEL", help="A checkpoint or a run folder.")
+    if command == "predict":
+        parser.add_argument("-o", "--output", metavar="FILE", help="Where the results go (default: standard output).")
+    options = argparse.Namespace(command=command, init_from=None, output="-", quiet_when_spawned=_QuietWhenSpawned())
+    _, options.others = parser.parse_known_args(arguments, options)
+    options.imported_files = [import_named(module) for module in options.imports]
+    if command == "fit":  # it has no results, and Lightning's own progress bars write here
+        sys.stdout = as_log(sys.stdout)
+
+    from lit_seq.cli.lightning_cli import Cli
+    from lit_seq.cli.parser_mending import mended_parser
+
+    with mended_parser():
+        Cli(options)
 
 
 def _explain(error: BaseException) -> tuple[str, int] | None:
@@ -117,3 +198,46 @@ def _explain(error: BaseException) -> tuple[str, int] | None:
     if message := explain_lost_ranks(error):
         return message, 1
     return None
+
+
+def quieten() -> None:
+    """Drop the notes and tips of Lightning and torch, and show any other warning once, as one plain line."""
+    sys.stderr = as_log(sys.stderr)
+    for pattern in _IGNORED_WARNINGS:
+        warnings.filterwarnings("ignore", pattern)
+    for name in _QUIET_LOGGERS:
+        logging.getLogger(f"lightning.{name}").setLevel(logging.WARNING)
+    shown = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            print(printable(f"Warning: {message}"), file=sys.stderr)
+
+    warnings.showwarning = show
+
+
+class _QuietWhenSpawned:
+    """Ranks of `ddp_spawn` do not run `main`. Unpickling this calls `quieten` in them."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return quieten, ()
+
+
+class _Log(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data) or len(data)
+        except OSError:
+            return len(data)
+
+
+def as_log(stream: TextIO) -> TextIO:
+    """Make a standard stream ignore failed writes, so that `| head` or a full disk never ends a run."""
+    if stream is None or stream not in (sys.__stdout__, sys.__stderr__):
+        return stream
+    if sys.platform == "win32" and stream.isatty():  # its console shows raw UTF-8 bytes in the wrong code page
+        return stream
+    stream.flush()
+    raw = _Log(stream.fileno(), "w", closefd=False)
+    return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", write_through=True)

@@ -1,42 +1,36 @@
-"""Where commands read lines and write results."""
+"""How commands read lines and tables, and write their results. The name `-` means a standard stream."""
 
-import argparse
 import contextlib
+import itertools
 import json
+import shutil
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any
 
-from lit_seq.cli.arguments import add_encoding
-from lit_seq.errors import RunError, require
+from lit_seq.cli.imports import own_modules
+from lit_seq.errors import RunError, UserError, printable, require
 from lit_seq.outputs import Name, named_format, open_output
 from lit_seq.readers.lines import read_blocks
+from lit_seq.readers.named_columns import Record, Table, open_columns
 from lit_seq.readers.stray_tables import warn_if_table
-from lit_seq.terminal import printable
+from lit_seq.tables import beside, carried, format_row
+
+_ROWS_AT_ONCE = 2048
 
 
-def add_input(command: argparse.ArgumentParser) -> None:
-    """Give a command `-i` and `--encoding`."""
-    command.add_argument("-i", "--input", metavar="FILE", help="the lines to read (default: standard input)")
-    add_encoding(command)
+def read_input(name: str, encoding: str | None) -> Iterator[list[str]]:
+    """Return the lines of `-i` in blocks, each as soon as it has arrived."""
+    if name == "-":
+        return _warning_of_table(read_blocks(sys.stdin.buffer, encoding), "The input")
+    return read_file(name, encoding)
 
 
-def add_output(command: argparse.ArgumentParser) -> None:
-    """Give a command `-o`."""
-    command.add_argument("-o", "--output", metavar="FILE", help="where the results go (default: standard output)")
-
-
-def input_blocks(options: argparse.Namespace) -> Iterator[list[str]]:
-    """Return the input's lines in lists, each as soon as it has arrived."""
-    if options.input in (None, "-"):
-        return _warning_of_table(read_blocks(sys.stdin.buffer, options.encoding), "The input")
-    return file_blocks(options.input, options.encoding)
-
-
-def file_blocks(name: str, encoding: str | None) -> Iterator[list[str]]:
-    """Return a file's lines in lists. A missing file is refused at once, before any is asked for."""
+def read_file(name: str, encoding: str | None) -> Iterator[list[str]]:
+    """Return a file's lines in blocks. A missing file is refused at once, before any is asked for."""
     require(Path(name).exists(), f"{name}: not found. Check the path.")
     require(not Path(name).is_dir(), f"{name} is a folder. Name a file in it.")
     return _warning_of_table(read_blocks(name, encoding), name)
@@ -49,40 +43,100 @@ def _warning_of_table(blocks: Iterator[list[str]], name: str) -> Iterator[list[s
         yield block
 
 
-def output_format(options: argparse.Namespace, default: str, *others: str) -> str:
-    """Return `--format`, or else the one of the command's formats that `-o` is named for, or else `default`."""
-    named = named_format(options.output)
-    return getattr(options, "format", None) or (named if named in others else default)
-
-
-def output_file(
-    options: argparse.Namespace, form: str, *inputs: Name | None, languages: Collection[str] = ()
-) -> AbstractContextManager[IO[bytes]]:
-    """Open `-o`, as `open_output` does. `inputs` are what the command reads beside its model, `-i` and `--import`."""
-    given = vars(options)
-    lines = (given["input"] or "-") if "input" in given else None
-    return open_output(options.output, form, [given.get("model"), lines, *options.imported_files, *inputs], languages)
+def pair_with(blocks: Iterator[list[Any]], name: str, encoding: str | None) -> Iterator[tuple[list[Any], list[str]]]:
+    """Yield each block of the input with as many lines of the file `name`. Either may end in extra blank lines."""
+    lines = itertools.chain.from_iterable(read_file(name, encoding))
+    message = "The input has {:,} lines but {} has {:,}. Give one line for each input line."
+    input_count = file_count = 0
+    for block in blocks:
+        partners = list(itertools.islice(lines, len(block)))
+        input_count += len(block)
+        file_count += len(partners)
+        if any(str(line).strip() for line in block[len(partners) :]):
+            raise UserError(message.format(input_count + sum(map(len, blocks)), name, file_count))
+        yield block, partners + [""] * (len(block) - len(partners))
+    for number, line in enumerate(lines, file_count + 1):
+        if line.strip():
+            raise UserError(message.format(input_count, name, number + sum(1 for _ in lines)))
 
 
 @contextlib.contextmanager
-def output_lines(
-    options: argparse.Namespace, form: str, *inputs: Name | None, languages: Collection[str] = ()
+def open_table(name: str, columns: Sequence[str], encoding: str | None, bare: bool = False) -> Iterator[Table]:
+    """Open `-i` as `open_columns` does. A pipe is saved first, since a table is read several times."""
+    if name != "-" and not Path(name).is_fifo():
+        yield open_columns(name, columns, encoding, bare=bare)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "the input")
+        pipe = contextlib.nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb")  # noqa: SIM115
+        with pipe as stream, file.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        yield open_columns(file, columns, encoding, "The input", bare)
+
+
+def in_blocks(rows: Iterator[Record]) -> Iterator[list[Record]]:
+    """Yield a table's rows in blocks."""
+    while block := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        yield block
+
+
+def choose_format(output: str, default: str, *others: str) -> str:
+    """Return the one of a command's formats that `-o` is named for, or else `default`."""
+    named = named_format(output)
+    return named if named in others else default
+
+
+def table_lines(
+    blocks: Iterable[list[Record]], added: Collection[str], format: str, original: Sequence[str] = ()
+) -> Iterator[list[Any]]:
+    """Yield blocks of lines as `tsv`, `csv` or `jsonl`. The `added` columns follow a user's `original` ones."""
+    if format == "jsonl":
+        yield from blocks
+        return
+    separator = "," if format == "csv" else "\t"
+    header = beside(dict.fromkeys(original), dict.fromkeys(added))
+    yield [format_row([name if name in added else carried(str(name)) for name in header], separator)]
+    for records in blocks:
+        rows = ([value if name in added else carried(value) for name, value in row.items()] for row in records)
+        yield [format_row(row, separator, decimals=6, quote_all=True) for row in rows]
+
+
+def output_file(
+    output: str, format: str, *inputs: Name | None, languages: Collection[str] = ()
+) -> AbstractContextManager[IO[bytes]]:
+    """Open `-o` as `open_output` does. It may be none of the `inputs`, and no file of `--import`."""
+    return open_output(output, format, [*inputs, *own_modules().files], languages)
+
+
+@contextlib.contextmanager
+def line_writer(
+    output: str, format: str, *inputs: Name | None, languages: Collection[str] = ()
 ) -> Iterator[Callable[[Iterable[Any]], None]]:
     """Open `-o` as `output_file` does, and yield a function that writes results at once, a line each in UTF-8.
 
-    Strings are written as they are, and the rest as JSON. Only for a terminal are control characters spelled out.
+    Strings are written as they are, and the rest as JSON. Only for a terminal are control characters escaped.
     """
-    with output_file(options, form, *inputs, languages=languages) as file:
+    with output_file(output, format, *inputs, languages=languages) as file:
 
         def write(results: Iterable[Any]) -> None:
-            lines = (each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in results)
-            text = "".join(f"{line}\n" for line in (map(printable, lines) if file.isatty() else lines))
+            lines = (line if isinstance(line, str) else json.dumps(line, ensure_ascii=False) for line in results)
+            if file.isatty():
+                lines = (printable(line) for line in lines)
+            text = "".join(f"{line}\n" for line in lines)
             try:
                 file.write(text.encode(errors="replace"))
                 file.flush()
             except BrokenPipeError:
                 raise
             except OSError as error:
-                raise RunError(f"Cannot write {options.output or 'the output'}: {error.strerror}.") from None
+                raise RunError(f"Cannot write {'the output' if output == '-' else output}: {error.strerror}.") from None
 
         yield write
+
+
+def input_blocks(options: Any) -> Iterator[list[str]]:
+    return read_input(options.input, options.encoding)
+
+
+def output_lines(options: Any, format: str) -> Any:
+    return line_writer(options.output or "-", format)

@@ -2,6 +2,7 @@
 
 import random
 import re
+from pydoc_data.topics import topics
 
 # A German noun comes with its gender: 0 is masculine, 1 feminine and 2 neuter.
 _PEOPLE = {"man": ("Mann", 0), "king": ("König", 0), "woman": ("Frau", 1), "aunt": ("Tante", 1), "child": ("Kind", 2)}
@@ -27,10 +28,7 @@ def translation_pairs(count: int, seed: int = 0) -> list[tuple[str, str]]:
 
     German articles and adjectives agree with their noun in gender and case. The verb is second in a main clause and
     last in a subordinate one. Each English sentence has one translation, whatever the seed.
-
-    Args:
-        count: How many pairs. A longer list begins with the shorter one.
-        seed: Chooses the sentences.
+    A longer list begins with the shorter one.
     """
     rng = random.Random(seed)
     pairs: dict[str, str] = {}
@@ -45,7 +43,8 @@ def _sentence(rng: random.Random) -> tuple[str, str]:
     german = f"{subject} {verb} {object_}"
     if rng.random() < 0.5:
         adverb = rng.choice(list(_ADVERBS))
-        english, german = f"{adverb} {english}", f"{_ADVERBS[adverb]} {verb} {subject} {object_}"
+        english = f"{adverb} {english}"
+        german = f"{_ADVERBS[adverb]} {verb} {subject} {object_}"
     if rng.random() < 0.4:
         conjunction = rng.choice(list(_CONJUNCTIONS))
         clause, (subject, verb, object_) = _clause(rng)
@@ -64,11 +63,15 @@ def _clause(rng: random.Random) -> tuple[str, tuple[str, str, str]]:
 
 def _noun_phrase(rng: random.Random, case: str) -> tuple[str, str]:
     noun, (german_noun, gender) = rng.choice(list((_PEOPLE | _ANIMALS).items()))
-    article, ending = _ARTICLES[case][gender], _ADJECTIVE_ENDINGS[case][gender]
+    article = _ARTICLES[case][gender]
     if rng.random() < 0.5:
         return f"the {noun}", f"{article} {german_noun}"
     adjective = rng.choice(list(_ADJECTIVES))
-    return f"the {adjective} {noun}", f"{article} {_ADJECTIVES[adjective]}{ending} {german_noun}"
+    ending = _ADJECTIVE_ENDINGS[case][gender]
+    return (
+        f"the {adjective} {noun}",
+        f"{article} {_ADJECTIVES[adjective]}{ending} {german_noun}",
+    )
 
 
 def python_manual() -> list[str]:
@@ -77,8 +80,6 @@ def python_manual() -> list[str]:
     Topics repeat each other's paragraphs, which would put held-out text among the training text. An empty line
     separates paragraphs.
     """
-    from pydoc_data.topics import topics  # half a megabyte, so only on demand
-
     paragraphs: dict[str, str] = {}
     for _, text in sorted(topics.items()):
         for paragraph in re.split(r"\n\s*\n", text):

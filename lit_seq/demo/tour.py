@@ -1,6 +1,5 @@
 """`lit-seq demo`: both jobs from start to end, through the same commands that a user types."""
 
-import contextlib
 import shlex
 import tempfile
 from pathlib import Path
@@ -8,8 +7,9 @@ from pathlib import Path
 import lit_seq
 from lit_seq.cli.main import run
 from lit_seq.demo.text import python_manual, translation_pairs
-from lit_seq.errors import UserError, require
-from lit_seq.messages import say
+from lit_seq.errors import require, say
+from lit_seq.files import local_path
+from lit_seq.outputs import make_folder
 from lit_seq.scoring.bleu import score_translations
 
 _YOUR_TURN = """\
@@ -20,39 +20,33 @@ To train on your own files, such as corpus/train.de and corpus/train.en:
   lit-seq translate runs/de-en < test.de > test.en"""
 
 
-def demo(out: Path | None, seconds: int) -> None:
-    """Train for `seconds` in all, in `out` or else in a temporary folder, and show the results."""
+def demo(out: str | None = None, seconds: int = 90) -> None:
+    """Train a translator and a language model on built-in text, offline, and show what they write.
+
+    Args:
+        out: Keep the text and the runs in this folder.
+        seconds: The time for training both.
+    """
     require(seconds >= 2, f"--seconds must be at least 2, but is {seconds}.")
-    with tempfile.TemporaryDirectory() if out is None else contextlib.nullcontext(out) as name:
-        folder = Path(name)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = local_path(out or temporary)
+        make_folder(folder)
         require(not any(folder.iterdir()), f"{folder} is not empty. Choose another --out.")
         results = [_translator(folder, seconds // 2), _language_model(folder, seconds // 2), _YOUR_TURN]
     print("", *results, sep="\n\n")
 
 
 def _fit(recipe: str, out: Path, seconds: int, *flags: str) -> None:
-    budget = f"00:{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-    arguments = [
-        "fit",
-        "--config",
-        recipe,
-        *flags,
-        "--trainer.devices=1",
-        f"--trainer.max_time={budget}",
-        f"--out={out}",
-    ]
+    arguments = ["fit", "--config", recipe, *flags]
+    arguments += ["--trainer.devices=1", f"--trainer.max_time={seconds}s", f"--out={out}"]
     say(f"\n$ lit-seq {shlex.join(arguments)}")
     run(arguments)
 
 
 def _translator(folder: Path, seconds: int) -> str:
     pairs = translation_pairs(20_000)
-    test, valid, train = pairs[:500], pairs[500:700], pairs[700:]
-    for name, part in (("train", train), ("valid", valid), ("test", test)):
+    test = pairs[:500]
+    for name, part in {"train": pairs[700:], "valid": pairs[500:700], "test": test}.items():
         (folder / f"{name}.tsv").write_text("".join(f"{en}\t{de}\n" for en, de in part), encoding="utf-8")
     data = (f"--data.train={folder / 'train.tsv'}", f"--data.valid={folder / 'valid.tsv'}", "--data.batch_tokens=1024")
     _fit("translation/tiny", folder / "translator", seconds, *data)

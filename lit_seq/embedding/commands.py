@@ -1,71 +1,70 @@
 """The commands `embed` and `mine`."""
 
-import argparse
 import os
 from itertools import chain
-from typing import IO
+from typing import Literal
+
+from numpy.lib.format import write_array_header_1_0
 
 import lit_seq
-from lit_seq.cli.arguments import Commands, add_encoding, add_model_command, given, load_model
-from lit_seq.cli.streams import (
-    add_input,
-    add_output,
-    file_blocks,
-    input_blocks,
-    output_file,
-    output_format,
-    output_lines,
-)
+from lit_seq.cli.arguments import load_model
+from lit_seq.cli.streams import choose_format, line_writer, output_file, read_file, read_input
 from lit_seq.errors import require
 from lit_seq.tables import format_row
 
 
-def add_commands(commands: Commands) -> None:
-    """Add these commands to the program."""
-    command = add_model_command(commands, "embed", "Turn lines into vectors: one row per line, in order.", _embed)
-    add_input(command)
-    command.add_argument("-o", "--output", required=True, metavar="FILE.npy", help="where the rows go")
-    command.add_argument(
-        "--side",
-        choices=["source", "target"],
-        default="source",
-        help="the input's side, for a model with a table for each (default: source)",
-    )
+def embed(
+    model: str,
+    *,
+    output: str,
+    input: str = "-",
+    encoding: str | None = None,
+    device: str = "auto",
+    side: Literal["source", "target"] = "source",
+) -> None:
+    """Turn lines into vectors: one row per line, in order.
 
-    command = add_model_command(commands, "mine", "Find the lines of two files that translate each other.", _mine)
-    command.epilog = "Each output line holds a score, two line numbers and two texts, with tabs between. Best first."
-    command.add_argument("sources", metavar="A", help="lines in the language of the model's sources")
-    command.add_argument("targets", metavar="B", help="lines in the language of its targets")
-    add_output(command)
-    command.add_argument("--threshold", type=float, metavar="X", help="the lowest score to keep (default: 1.3)")
-    command.add_argument("--neighbours", type=int, metavar="N", help="how many a pair is measured against (default: 4)")
-    add_encoding(command)
-
-
-def _embed(options: argparse.Namespace) -> None:
-    blocks = input_blocks(options)
-    with output_file(options, "npy") as file:
-        is_appended = "a" in file.mode and options.output != os.devnull  # its header is written last
-        require(options.output != "-" and not is_appended, "A .npy file cannot be streamed to a pipe. Give -o a file.")
-        model, rows = load_model(options, "embed"), 0
-        _write_header(file, rows, model.network.dim)
+    Args:
+        output: The .npy file to write.
+        side: The input's side, for a model with an embedding table for each.
+    """
+    blocks = read_input(input, encoding)
+    with output_file(output, "npy", model, input) as file:
+        is_stream = output == "-" or ("a" in file.mode and output != os.devnull)
+        require(not is_stream, "A .npy file cannot be streamed to a pipe. Give -o a file.")
+        embedder = load_model(model, device, "embed")
+        header = {"descr": "<f4", "fortran_order": False, "shape": (0, embedder.network.dim)}
+        write_array_header_1_0(file, header)  # NumPy leaves room in it for any number of rows
+        rows = 0
         for lines in blocks:
-            file.write(model.embed(lines, options.side).astype("<f4").tobytes())
+            file.write(embedder.embed(lines, side).astype("<f4").tobytes())
             rows += len(lines)
         file.seek(0)
-        _write_header(file, rows, model.network.dim)  # NumPy leaves room in it for any number of rows
+        write_array_header_1_0(file, header | {"shape": (rows, embedder.network.dim)})
 
 
-def _write_header(file: IO[bytes], *shape: int) -> None:
-    from numpy.lib.format import write_array_header_1_0
+def mine(
+    model: str,
+    sources: str,
+    targets: str,
+    output: str = "-",
+    encoding: str | None = None,
+    device: str = "auto",
+    threshold: float = 1.3,
+    neighbours: int = 4,
+) -> None:
+    """Find the lines of two files that translate each other.
 
-    write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+    Each output line holds a score, two line numbers and two texts, with tabs between. The best pair comes first.
 
-
-def _mine(options: argparse.Namespace) -> None:
-    form = output_format(options, "tsv", "csv")
-    with output_lines(options, form, options.sources, options.targets) as write:
-        files = options.sources, options.targets
-        sides = [chain.from_iterable(file_blocks(file, options.encoding)) for file in files]
-        pairs = lit_seq.mine(load_model(options, "embed"), *sides, **given(options, "threshold", "neighbours"))
+    Args:
+        sources: A file in the language of the model's sources.
+        targets: A file in the language of its targets.
+        threshold: The lowest score to keep.
+        neighbours: How many nearest neighbours a pair is measured against.
+    """
+    form = choose_format(output, "tsv", "csv")
+    with line_writer(output, form, model, sources, targets) as write:
+        sides = [chain.from_iterable(read_file(file, encoding)) for file in (sources, targets)]
+        pairs = lit_seq.mine(load_model(model, device, "embed"), *sides, threshold=threshold, neighbours=neighbours)
         write(format_row(pair, "," if form == "csv" else "\t") for pair in pairs)

@@ -1,17 +1,16 @@
 """Finds the lines of two texts that translate each other, by the ratio margin of Artetxe and Schwenk (2019)."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import torch
 from torch import Tensor
 
 from lit_seq.embedding.embedder import SentenceEmbedder
-from lit_seq.errors import require_at_most, require_kind, require_not_negative, require_positive
 from lit_seq.kernels.matmul import fast_matmul
-from lit_seq.tokenization.segments import checked_lines, is_blank
+from lit_seq.part import NonNegative, Range, checked
+from lit_seq.tokenization.tokenizers import checked_lines, is_blank
 
-MAX_NEIGHBOURS = 256  # each line keeps a cosine and a row for each
 _BLOCK = 2048
 
 
@@ -25,13 +24,14 @@ class MinedPair(NamedTuple):
     target: str
 
 
+@checked
 def mine(
     model: SentenceEmbedder,
     sources: Iterable[str],
     targets: Iterable[str],
     *,
-    threshold: float = 1.3,
-    neighbours: int = 4,
+    threshold: NonNegative[float] = 1.3,
+    neighbours: Annotated[int, Range(ge=1, le=256)] = 4,
 ) -> list[MinedPair]:
     """Return the pairs that score at least `threshold`, best first. No line is in two of them.
 
@@ -45,65 +45,55 @@ def mine(
         threshold: Raise it for fewer and surer pairs.
         neighbours: How many neighbours a pair is measured against.
     """
-    require_kind("model", model, SentenceEmbedder)
-    require_positive(neighbours=neighbours)
-    require_at_most(MAX_NEIGHBOURS, neighbours=neighbours)
-    require_not_negative(threshold=threshold)
-    source_lines, target_lines = (
-        _distinct(checked_lines(sources, "sources")),
-        _distinct(checked_lines(targets, "targets")),
-    )
-    if not source_lines or not target_lines:
+    source_numbers, source_texts = _distinct(checked_lines(sources, "sources"))
+    target_numbers, target_texts = _distinct(checked_lines(targets, "targets"))
+    if not source_texts or not target_texts:
         return []
-    source_vectors = torch.from_numpy(model.embed([text for text, _ in source_lines], "source"))
-    target_vectors = torch.from_numpy(model.embed([text for text, _ in target_lines], "target"))
+    source_vectors = torch.from_numpy(model.embed(source_texts, "source")).to(model.device)
+    target_vectors = torch.from_numpy(model.embed(target_texts, "target")).to(model.device)
     with fast_matmul():
-        candidates = _candidates(source_vectors.to(model.device), target_vectors.to(model.device), neighbours)
+        forward = _nearest(source_vectors, target_vectors, neighbours)
+        backward = _nearest(target_vectors, source_vectors, neighbours)
+    candidates = [(score, i, j) for i, (score, j) in enumerate(_best_margins(*forward, backward[0]))]
+    candidates += [(score, i, j) for j, (score, i) in enumerate(_best_margins(*backward, forward[0]))]
 
-    pairs, taken_sources, taken_targets = [], set(), set()
-    for score, source, target in sorted(candidates, key=lambda candidate: -candidate[0]):
-        if score >= threshold and source not in taken_sources and target not in taken_targets:
-            taken_sources.add(source)
-            taken_targets.add(target)
-            (source_text, source_line), (target_text, target_line) = source_lines[source], target_lines[target]
-            pairs.append(MinedPair(score, source_line, target_line, source_text, target_text))
+    pairs = []
+    taken_sources = set()
+    taken_targets = set()
+    for score, i, j in sorted(candidates, key=lambda candidate: -candidate[0]):
+        if score >= threshold and i not in taken_sources and j not in taken_targets:
+            taken_sources.add(i)
+            taken_targets.add(j)
+            pairs.append(MinedPair(score, source_numbers[i], target_numbers[j], source_texts[i], target_texts[j]))
     return pairs
 
 
-def _distinct(lines: Iterable[str]) -> list[tuple[str, int]]:
-    """Return each text with the number of the first line that holds it."""
-    first: dict[str, tuple[str, int]] = {}
+def _distinct(lines: Iterable[str]) -> tuple[list[int], list[str]]:
+    """Return the numbers and the texts of the lines that are neither blank nor repeats."""
+    first: dict[str, tuple[int, str]] = {}
     for number, line in enumerate(lines, 1):
         if line.strip() and not is_blank(line):  # `strip` is the quick way past millions of empty lines
-            first.setdefault(line.strip(), (line, number))
-    return list(first.values())
-
-
-def _candidates(sources: Tensor, targets: Tensor, neighbours: int) -> list[tuple[float, int, int]]:
-    """Return the score, the source and the target of the best pair for each source, and for each target."""
-    forward, backward = _nearest(sources, targets, neighbours), _nearest(targets, sources, neighbours)
-
-    def best(own: tuple[Tensor, Tensor], other: tuple[Tensor, Tensor]) -> tuple[list[float], list[int]]:
-        cosines, rows = own
-        usual = (cosines.mean(1, keepdim=True) + other[0].mean(1)[rows]) / 2
-        scores, places = (cosines / usual.clamp(min=1e-3)).max(1, keepdim=True)
-        return scores[:, 0].tolist(), rows.gather(1, places)[:, 0].tolist()
-
-    return [
-        *((score, row, found) for row, (score, found) in enumerate(zip(*best(forward, backward), strict=True))),
-        *((score, found, row) for row, (score, found) in enumerate(zip(*best(backward, forward), strict=True))),
-    ]
+            first.setdefault(line.strip(), (number, line))
+    return [number for number, _ in first.values()], [line for _, line in first.values()]
 
 
 def _nearest(queries: Tensor, keys: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Return the cosines (N, count) and the rows (N, count) of each query's nearest keys, a block at a time."""
     found = []
     for block in queries.split(_BLOCK):
-        cosines, rows = block.new_empty(len(block), 0), block.new_empty(len(block), 0, dtype=torch.long)
+        cosines = block.new_empty(len(block), 0)
+        rows = cosines.long()
         for start in range(0, len(keys), _BLOCK):
-            new, places = (block @ keys[start : start + _BLOCK].T).topk(min(count, _BLOCK, len(keys) - start))
-            cosines, rows = torch.cat([cosines, new], 1), torch.cat([rows, places + start], 1)
+            new, columns = (block @ keys[start : start + _BLOCK].T).topk(min(count, _BLOCK, len(keys) - start))
+            cosines = torch.cat([cosines, new], 1)
             cosines, kept = cosines.topk(min(count, cosines.shape[1]))
-            rows = rows.gather(1, kept)
+            rows = torch.cat([rows, columns + start], 1).gather(1, kept)
         found.append((cosines, rows))
     return torch.cat([cosines for cosines, _ in found]), torch.cat([rows for _, rows in found])
+
+
+def _best_margins(cosines: Tensor, rows: Tensor, reverse_cosines: Tensor) -> Iterable[tuple[float, int]]:
+    """Return each query's best ratio margin, and the row of the neighbour that has it."""
+    baseline = (cosines.mean(1, keepdim=True) + reverse_cosines.mean(1)[rows]) / 2
+    margins, columns = (cosines / baseline.clamp(min=1e-3)).max(1, keepdim=True)
+    return zip(margins[:, 0].tolist(), rows.gather(1, columns)[:, 0].tolist(), strict=True)

@@ -1,48 +1,65 @@
-"""The commands `generate` and `minimal-pairs`. `score`, which also serves translators, is in `cli/score.py`."""
+"""The commands `generate` and `minimal-pairs`. `score`, which also serves translators, is in `cli/commands.py`."""
 
-import argparse
-from typing import Any
+from typing import Any, Literal
 
-from lit_seq.cli.arguments import Commands, add_model_command, load_model
-from lit_seq.cli.streams import add_input, add_output, output_format, output_lines
-from lit_seq.cli.tables import input_table, table_lines
+from lit_seq.cli.arguments import load_model
+from lit_seq.cli.streams import choose_format, line_writer, open_table, table_lines
 
 
-def add_commands(commands: Commands) -> None:
-    """Add these commands to the program."""
-    command = add_model_command(commands, "generate", "Continue a prompt with a language model.", _generate)
-    add_output(command)
-    command.add_argument("--prompt", default="", help="the text to continue")
-    command.add_argument("--max-tokens", type=int, default=100, metavar="N", help="the most to add (default: 100)")
-    command.add_argument("--temperature", type=float, default=1.0, metavar="X", help="0 is greedy (default: 1)")
-    command.add_argument("--greedy", dest="temperature", action="store_const", const=0.0, help="set temperature 0")
-    command.add_argument("--top-k", type=int, metavar="N", help="draw among the N likeliest tokens")
-    command.add_argument("--top-p", type=float, default=1.0, metavar="X", help="draw among the likeliest that sum to X")
-    command.add_argument("--seed", type=int, metavar="N", help="make the text repeatable")
+def generate(
+    model: str,
+    output: str = "-",
+    device: str = "auto",
+    prompt: str = "",
+    max_tokens: int = 100,
+    temperature: float = 1.0,
+    greedy: bool = False,
+    top_k: int | None = None,
+    top_p: float = 1.0,
+    seed: int | None = None,
+) -> None:
+    """Continue a prompt with a language model.
 
-    purpose = "Say how often a language model prefers the good sentence of a pair."
-    command = add_model_command(commands, "minimal-pairs", purpose, _minimal_pairs)
-    add_input(command)
-    add_output(command)
-    command.add_argument("--good", default="sentence_good", metavar="COLUMN", help="(default: BLiMP's sentence_good)")
-    command.add_argument("--bad", default="sentence_bad", metavar="COLUMN", help="(default: sentence_bad)")
-    command.add_argument("--group", metavar="COLUMN", help="give an accuracy for each of its values")
-    command.add_argument("--format", choices=["tsv", "csv", "jsonl"], help="of the results (default: tsv)")
+    Args:
+        prompt: The text to continue.
+        max_tokens: The most tokens to add.
+        temperature: Below 1, the text is more predictable.
+        greedy: Always take the likeliest token, as temperature 0 does.
+        top_k: Sample among this many of the likeliest tokens.
+        top_p: Sample among the fewest likeliest tokens that together have this probability.
+        seed: Makes the text repeatable.
+    """
+    if greedy:
+        temperature = 0.0
+    with line_writer(output, "text", model) as write:
+        loaded = load_model(model, device, "generate")
+        write([loaded.generate(prompt, max_tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)])
 
 
-def _minimal_pairs(options: argparse.Namespace) -> None:
+def minimal_pairs(
+    model: str,
+    input: str = "-",
+    output: str = "-",
+    encoding: str | None = None,
+    device: str = "auto",
+    good: str = "sentence_good",
+    bad: str = "sentence_bad",
+    group: str | None = None,
+    format: Literal["tsv", "csv", "jsonl"] | None = None,
+) -> None:
+    """Say how often a language model prefers the good sentence of a pair. The input is a table, such as BLiMP's.
+
+    Args:
+        good: The column of the acceptable sentences.
+        bad: The column of the unacceptable ones.
+        group: Give an accuracy for each value of this column.
+        format: The format of the results. By default tsv.
+    """
     from lit_seq.language_model.minimal_pairs import judge_pairs
 
-    columns = [name for name in (options.good, options.bad, options.group) if name is not None]
-    form = output_format(options, "tsv", "csv", "jsonl")
-    with output_lines(options, form) as write, input_table(options, columns) as table:
-        rows: list[Any] = judge_pairs(load_model(options, "minimal_pairs"), table)
+    columns = [good, bad] if group is None else [good, bad, group]
+    form = format or choose_format(output, "tsv", "csv", "jsonl")
+    with line_writer(output, form, model, input) as write, open_table(input, columns, encoding) as table:
+        rows: list[Any] = judge_pairs(load_model(model, device, "minimal_pairs"), table)
         for lines in table_lines([rows], rows[0], form):
             write(lines)
-
-
-def _generate(options: argparse.Namespace) -> None:
-    with output_lines(options, "text") as write:
-        settings = {name: getattr(options, name) for name in ("max_tokens", "temperature", "top_k", "top_p", "seed")}
-        model = load_model(options, "generate")
-        write([model.generate(options.prompt, **settings)])

@@ -1,19 +1,29 @@
-"""One or several runs as a single page, which has no script and needs no network. page.html is its template."""
+"""One or several runs as a single page, which has no script and needs no network. page.html is its template.
 
+The template draws the charts as SVG. matplotlib is no dependency, since torchmetrics imports it wherever it is
+installed: that adds 0.6 seconds and 30 MB to every command, `translate` included.
+"""
+
+import csv
 import itertools
+import json
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import jinja2
+import yaml
 
-from lit_seq.errors import require
-from lit_seq.reporting.charts import Curve, draw
-from lit_seq.reporting.runs import Run
+from lit_seq.errors import UserError, require
+from lit_seq.readers.lines import read_lines
 from lit_seq.scoring.groups import Spread, spreads
+from lit_seq.scoring.metrics import HIGHER_IS_BETTER
 from lit_seq.scoring.shading import Shaded
 from lit_seq.tokenization.words import WORD
+from lit_seq.training.samples import SAMPLES_FILE
 
 Runs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -22,6 +32,12 @@ _WEIGHT_CHARTS = {
     "least and greatest weight": ["weight_min", "weight_max"],
     "standard deviation": ["weight_sd"],
     "share of pairs trusted": ["trusted"],
+}
+_FILTERS = {
+    "whole": "{:,.0f}".format,
+    "label": lambda tick: f"{tick / 1000:.4g}k" if 1e4 <= abs(tick) < 1e7 else f"{tick:.5g}",
+    "shaded": lambda sample: Shaded.of(sample)._repr_html_(),
+    "words": WORD.findall,
 }
 
 
@@ -41,52 +57,113 @@ def report(runs: Runs | Mapping[str, Runs]) -> Page:
     """
     members = list(map(_listed, runs.values())) if isinstance(runs, Mapping) else [[run] for run in _listed(runs)]
     require(members and all(members), "There are no runs to report. Give a run folder.")
-    groups = [
-        [Run.read(Path(folder).expanduser(), colour) for folder in folders]
-        for folders, colour in zip(members, itertools.cycle(_COLOURS))
-    ]
-    read = [run for group in groups for run in group]
-    columns = dict.fromkeys(name for run in read for row in run.rows for name in row)
+    groups = []
+    for folders, colour in zip(members, itertools.cycle(_COLOURS)):
+        groups.append([_Run(Path(folder).expanduser(), colour) for folder in folders])
+    all_runs = list(itertools.chain(*groups))
+    columns = dict.fromkeys(name for run in all_runs for row in run.rows for name in row)
     scores = [name for name in columns if name.startswith("val_") and name != "val_tokens"]
     scores.sort(key=lambda name: not name.endswith(("bleu", "chrf", "retrieval")))
-    sections = {
-        "Curves": list(_charts(read, {name: [name] for name in [*scores, "train_loss", "lr"]}, ["step", "seconds"])),
-        "Self-paced weights": list(_charts(read, _WEIGHT_CHARTS, ["step"])),
+    curves = {name: [name] for name in [*scores, "train_loss", "lr"]}
+    context: dict[str, Any] = {"runs": all_runs, "scores": scores, "settings": _settings_to_show(all_runs)}
+    context["sections"] = {
+        "Curves": list(_charts(all_runs, curves, ["step", "seconds"])),
+        "Self-paced weights": list(_charts(all_runs, _WEIGHT_CHARTS, ["step"])),
     }
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    templates.filters |= {"whole": "{:,.0f}".format, "shaded": lambda sample: Shaded.of(sample)._repr_html_()}
-    templates.filters["words"] = WORD.findall
-    template = templates.get_template("page.html")
-    named = dict(zip(runs, groups, strict=True)) if isinstance(runs, Mapping) else {}
-    compared = {"groups": named, "spreads": {name: _spreads(groups, name) for name in scores} if named else {}}
-    return Page(
-        template.render(compared, runs=read, scores=scores, sections=sections, settings=_settings_to_show(read))
-    )
+    if isinstance(runs, Mapping):
+        context["groups"] = dict(zip(runs, groups, strict=True))
+        context["spreads"] = {name: _spreads(groups, name) for name in scores}
+    loader = jinja2.PackageLoader(__package__, "")
+    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    templates.filters |= _FILTERS
+    return Page(templates.get_template("page.html").render(context))
 
 
 def _listed(runs: Runs) -> Sequence[str | os.PathLike[str]]:
     return [runs] if isinstance(runs, str | os.PathLike) else runs
 
 
-def _spreads(groups: list[list[Run]], name: str) -> list[Spread]:
-    """Sum up the groups' best values of a score, if each has some."""
-    values = [[best[1] for run in group if (best := run.best(name))] for group in groups]
-    return spreads(values) if all(values) else []
+class _Run:
+    """What a run folder holds so far: the finite numbers in each row of metrics, dotted settings, and samples."""
+
+    def __init__(self, folder: Path, colour: str) -> None:
+        self.name = str(folder)
+        self.colour = colour
+        metrics, config, samples = (folder / name for name in ("metrics.csv", "config.yaml", SAMPLES_FILE))
+        require(folder.exists(), f"{folder}: not found. Give a run folder.")
+        require(metrics.is_file(), f"{folder} holds no metrics.csv. Give a run folder, in which training has begun.")
+        try:
+            rows = [_numbers(row) for row in csv.DictReader(read_lines(metrics)) if None not in (*row, *row.values())]
+            self.rows = [row for row in rows if {"step", "seconds"} <= row.keys()]
+            self.settings = dict(_flatten(yaml.safe_load(config.read_bytes()) if config.exists() else {}, ""))
+            self.samples = json.loads(samples.read_bytes())["samples"] if samples.exists() else []
+        except (OSError, ValueError, KeyError, TypeError, RecursionError, csv.Error, yaml.YAMLError) as error:
+            raise UserError(f"A file in {folder} cannot be read: {' '.join(str(error).split())}") from None
+
+    def points(self, x: str, y: str) -> list[tuple[float, float]]:
+        """Return the values of the column `y` against those of `x`."""
+        return [(row[x], row[y]) for row in self.rows if y in row]
+
+    def best(self, name: str) -> tuple[float, float] | None:
+        """Return the step at which a score was best, and its value."""
+        choose = max if name.endswith(HIGHER_IS_BETTER) else min
+        return choose(self.points("step", name), key=lambda point: point[1], default=None)
 
 
-def _charts(runs: list[Run], columns: dict[str, list[str]], x_axes: list[str]) -> Iterator[tuple[str, str, str]]:
-    """Yield the title, x axis and drawing of each chart that has points, given the columns under each title."""
-    for (title, names), across in itertools.product(columns.items(), x_axes):
-        curves = [Curve(run.name, run.colour, run.points(across, name)) for run in runs for name in names]
-        if curves := [curve for curve in curves if curve.points]:
-            yield title, across, draw(curves, across)
+def _numbers(row: dict[str, str]) -> dict[str, float]:
+    return {name: float(text) for name, text in row.items() if text and math.isfinite(float(text))}
 
 
-def _settings_to_show(runs: list[Run]) -> list[str]:
+def _flatten(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flatten(item, name if key in ("init_args", "class_path") else f"{name}.{key}")
+    elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        for number, item in enumerate(value):
+            yield from _flatten(item, f"{name}.{number}")
+    else:
+        yield name[1:], value.removeprefix("lit_seq.") if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _settings_to_show(runs: list[_Run]) -> list[str]:
     """Return the names of the settings that differ between runs, or of all that a single run has set."""
     names = dict.fromkeys(name for run in runs for name in run.settings if name != "out")
     if len(runs) == 1:
         return [name for name in names if runs[0].settings[name] != "null"]
     return [name for name in names if len({run.settings.get(name) or "null" for run in runs}) > 1]
+
+
+def _spreads(groups: list[list[_Run]], name: str) -> list[Spread]:
+    """Sum up the groups' best values of a score, if each has some."""
+    values = [[best[1] for run in group if (best := run.best(name))] for group in groups]
+    return spreads(values) if all(values) else []
+
+
+class _Axis:
+    """A few round `ticks` that span from `low` to `high`, drawn from the coordinate `start` to `end`."""
+
+    def __init__(self, low: float, high: float, start: int, end: int) -> None:
+        self.start = start
+        self.end = end
+        if high - low <= 0.01 * abs(high):  # labels would need too many digits
+            low -= abs(low) / 10 or 1
+            high += abs(high) / 10 or 1
+        unit = 10.0 ** math.floor(math.log10((high - low) / 5))
+        step = next(base * unit for base in (1, 2, 5, 10) if (high - low) / (base * unit) <= 5)
+        self.ticks = [count * step for count in range(math.floor(low / step), math.ceil(high / step) + 1)]
+
+    def __call__(self, value: float) -> float:
+        """Return a value's coordinate."""
+        first, *_, last = self.ticks
+        return round(self.start + (self.end - self.start) * (value - first) / (last - first), 1)
+
+
+def _charts(runs: list[_Run], columns: dict[str, list[str]], x_labels: list[str]) -> Iterator[dict[str, Any]]:
+    """Yield each chart that has points, given the columns under each title."""
+    for (title, names), x_label in itertools.product(columns.items(), x_labels):
+        curves = [(run, points) for run in runs for name in names if (points := run.points(x_label, name))]
+        if curves:
+            xs, ys = zip(*(point for _, points in curves for point in points), strict=True)
+            x_axis = _Axis(0, max(xs) or 1, start=46, end=340)
+            y_axis = _Axis(min(ys), max(ys), start=190, end=10)
+            yield {"title": title, "x_label": x_label, "x": x_axis, "y": y_axis, "curves": curves}

@@ -1,25 +1,31 @@
-"""The scores of several systems' outputs, and whether they differ by more than chance."""
+"""The scores of several systems' outputs, whether they differ by more than chance, and the command `compare`."""
 
+import itertools
 import os
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from sacrebleu.significance import estimate_ci
 
-from lit_seq.errors import require, require_at_most, require_positive
+from lit_seq.cli.arguments import named_groups
+from lit_seq.cli.streams import choose_format, line_writer
+from lit_seq.errors import printable, require
+from lit_seq.part import Range, checked
 from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
 from lit_seq.readers.stray_tables import warn_if_table
 from lit_seq.scoring.bleu import line_statistics, make_metrics, score_of, without_blanks
 from lit_seq.scoring.groups import Spread, spreads
 from lit_seq.scoring.strings import STRING_SCORES, string_score, string_statistics
-from lit_seq.tokenization.segments import as_lines
+from lit_seq.tokenization.tokenizers import as_lines
 
 Text = str | os.PathLike[str] | Sequence[str]
 
-MAX_SAMPLES = 100_000
+_SIGNIFICANT = 0.05
+_TITLES = {"bleu": "BLEU", "chrf": "chrF", "exact": "Exact", "cer": "CER"}
 
 
 class Estimate(NamedTuple):
@@ -37,13 +43,22 @@ class Comparison(NamedTuple):
     signatures: dict[str, str]
 
 
+class _Metric(NamedTuple):
+    """The sufficient statistics (N, C) of an output, the score of their sum, and sacreBLEU's signature."""
+
+    statistics: Callable[[Sequence[str]], np.ndarray]
+    score: Callable[[np.ndarray], float]
+    signature: str
+
+
+@checked
 def compare(
     systems: Mapping[str, Text],
     references: Sequence[Text],
     *,
     bleu_tokenizer: str | None = None,
     lowercase: bool = False,
-    samples: int = 1000,
+    samples: Annotated[int, Range(ge=1, le=100_000)] = 1000,
     encoding: str | None = None,
 ) -> Comparison:
     """Score each system, and test it against the first by the paired bootstrap (Koehn 2004), as sacreBLEU does.
@@ -53,23 +68,19 @@ def compare(
         references: One or more references, each a file or a list of lines. A blank line in one counts as absent.
         bleu_tokenizer: sacreBLEU's tokenizer, such as `13a`, `none` or `zh`. By default it suits the script.
         lowercase: Ignore case.
-        samples: The resampled test sets.
+        samples: How many test sets the bootstrap resamples.
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
     """
     require(isinstance(systems, Mapping), 'systems must give each output a name, as in {"baseline": lines}.')
-    require_positive(samples=samples)
-    require_at_most(MAX_SAMPLES, samples=samples)
     outputs, by_line = _read_aligned(systems, references, encoding)
-    chosen = os.environ.get("SACREBLEU_SEED", "12345")
-    seed = None if chosen.lower() == "none" else int(chosen)
-
+    seed = os.environ.get("SACREBLEU_SEED", "12345").lower()
     comparison = Comparison({name: {} for name in systems}, {})
     for key, metric in _metrics(by_line, bleu_tokenizer, lowercase).items():
         statistics = np.stack([metric.statistics(output) for output in outputs])
-        for name, estimate in zip(systems, _paired_bootstrap(metric.score, statistics, samples, seed), strict=True):
+        estimates = _paired_bootstrap(metric.score, statistics, samples, None if seed == "none" else int(seed))
+        for name, estimate in zip(systems, estimates, strict=True):
             comparison.systems[name][key] = estimate
-        counted, settings = metric.signature.split("|", 1)
-        comparison.signatures[key] = f"{counted}|bs:{samples}|seed:{str(seed).lower()}|{settings}"
+        comparison.signatures[key] = metric.signature.replace("|", f"|bs:{samples}|seed:{seed}|", 1)
     return comparison
 
 
@@ -86,62 +97,51 @@ def compare_groups(
     Args:
         groups: Each group's name, and the outputs of runs that differ in their seed. The others are as in `compare`.
     """
-    is_lists = isinstance(groups, Mapping) and all(isinstance(each, list | tuple) and each for each in groups.values())
-    require(is_lists, 'groups must give each name a list of outputs, as in {"baseline": ["1.txt", "2.txt"]}.')
+    require(
+        isinstance(groups, Mapping) and all(isinstance(texts, list | tuple) and texts for texts in groups.values()),
+        'groups must give each name a list of outputs, as in {"baseline": ["1.txt", "2.txt"]}.',
+    )
     members = {f"output {n} of {name}": text for name, texts in groups.items() for n, text in enumerate(texts, 1)}
     outputs, by_line = _read_aligned(members, references, encoding)
-    found, signatures = {name: dict[str, Spread]() for name in groups}, {}
-    for key, metric in _metrics(by_line, bleu_tokenizer, lowercase).items():
+    metrics = _metrics(by_line, bleu_tokenizer, lowercase)
+    results: dict[str, dict[str, Spread]] = {name: {} for name in groups}
+    for key, metric in metrics.items():
         scores = (metric.score(metric.statistics(output).sum(0)) for output in outputs)
-        for name, spread in zip(
-            groups, spreads([[next(scores) for _ in each] for each in groups.values()]), strict=True
-        ):
-            found[name][key] = spread
-        signatures[key] = metric.signature
-    return found, signatures
-
-
-class _Metric(NamedTuple):
-    """What gives an output's counts (N, C), what makes a score of their sum, and how that is done."""
-
-    statistics: Callable[[Sequence[str]], np.ndarray]
-    score: Callable[[np.ndarray], float]
-    signature: str
+        by_group = [list(itertools.islice(scores, len(texts))) for texts in groups.values()]
+        for name, spread in zip(groups, spreads(by_group), strict=True):
+            results[name][key] = spread
+    return results, {key: metric.signature for key, metric in metrics.items()}
 
 
 def _metrics(references: list[Sequence[str]], bleu_tokenizer: str | None, lowercase: bool) -> dict[str, _Metric]:
-    metrics = {
-        key: _Metric(
-            partial(line_statistics, each, references=references), partial(score_of, each), str(each.get_signature())
-        )
-        for key, each in make_metrics(references, bleu_tokenizer, lowercase).items()
-    }
-    of_strings = partial(string_statistics, references=references, lowercase=lowercase)
+    metrics = {}
+    for key, metric in make_metrics(references, bleu_tokenizer, lowercase).items():
+        statistics = partial(line_statistics, metric, references=references)
+        metrics[key] = _Metric(statistics, partial(score_of, metric), str(metric.get_signature()))
+    statistics = partial(string_statistics, references=references, lowercase=lowercase)
     signature = "|".join(metrics["bleu"].signature.split("|")[:2])  # the number of references, and the case
-    return metrics | {key: _Metric(of_strings, partial(string_score, key), signature) for key in STRING_SCORES}
+    return metrics | {key: _Metric(statistics, partial(string_score, key), signature) for key in STRING_SCORES}
 
 
 def _paired_bootstrap(
     score: Callable[[np.ndarray], float], statistics: np.ndarray, samples: int, seed: int | None
 ) -> Iterator[Estimate]:
     """Yield each system's estimate from `statistics` (systems, N, C), with sacreBLEU's draws, one set at a time."""
-    random, lines = np.random.default_rng(seed), statistics.shape[1]
-    resampled = np.empty((len(statistics), samples))
+    random = np.random.default_rng(seed)
+    systems, lines, _ = statistics.shape
+    resampled = np.empty((systems, samples))
     for sample in range(samples):
         times_drawn = np.bincount(random.choice(lines, lines), minlength=lines).astype(float)
         resampled[:, sample] = [score(counts) for counts in times_drawn @ statistics]
     scores = [score(counts) for counts in statistics.sum(1)]
-
-    def p_value(system: int) -> float:
-        if scores[system] == scores[0]:  # sacreBLEU would call no difference a significant one
-            return 1.0
-        differences = abs(resampled[system] - resampled[0])
-        by_chance = int((differences - differences.mean() > abs(scores[system] - scores[0])).sum())
-        # A few lines hardly vary when resampled. Chance alone lets one system win them all this often.
-        return max((by_chance + 1) / (samples + 1), 2.0 ** (1 - lines))
-
     for system, value in enumerate(scores):
-        yield Estimate(value, float(estimate_ci(resampled[system])[1]), p_value(system) if system else None)
+        differences = abs(resampled[system] - resampled[0])
+        by_chance = int((differences - differences.mean() > abs(value - scores[0])).sum())
+        # A few lines hardly vary when resampled. Chance alone lets one system win them all this often.
+        p_value = max((by_chance + 1) / (samples + 1), 2.0 ** (1 - lines))
+        if value == scores[0]:  # sacreBLEU would call no difference a significant one
+            p_value = 1.0
+        yield Estimate(value, float(estimate_ci(resampled[system])[1]), p_value if system else None)
 
 
 def _read_aligned(
@@ -150,15 +150,14 @@ def _read_aligned(
     """Return each system's lines, and each line's references. One text may outlast another only by blank lines."""
     require(not isinstance(references, str | os.PathLike), "references must be a list of files, or of lists of lines.")
     require(len(systems) and len(references), "There must be at least one system and one reference.")
-    for each in references:
-        if isinstance(each, str):
-            require(
-                os.path.lexists(each),
-                f"There is no file {each[:80]!r}. Each item of references is a whole reference: a file, or a list "
-                "of lines. For one list of lines, pass [lines].",
-            )
-    names = [str(each) if isinstance(each, str | os.PathLike) else "the reference" for each in references]
-    texts = [_read(each, encoding) for each in (*references, *systems.values())]
+    names = [str(text) if isinstance(text, str | os.PathLike) else "the reference" for text in references]
+    for name, text in zip(names, references, strict=True):
+        require(
+            not isinstance(text, str) or os.path.lexists(text),
+            f"There is no file {name[:80]!r}. Each item of references is a whole reference: a file, or a list "
+            "of lines. For one list of lines, pass [lines].",
+        )
+    texts = [_read(text, encoding) for text in (*references, *systems.values())]
     length = max((number for lines in texts for number, line in enumerate(lines, 1) if line.strip()), default=0)
     by_line = without_blanks(zip(*texts[: len(names)], strict=False))
     require(any(map(str.strip, texts[0])) or any(by_line), f"{names[0]} holds no text.")
@@ -177,3 +176,60 @@ def _read(text: Text, encoding: str | None) -> list[str]:
     else:
         lines = as_lines(text)
     return [unicodedata.normalize("NFC", line) for line in lines]
+
+
+def command(
+    *files: str,
+    reference: list[str],
+    group: Sequence[list[str]] = (),
+    output: str = "-",
+    format: Literal["text", "jsonl"] | None = None,
+    **options: Annotated[Any, compare],
+) -> None:
+    """Give BLEU, chrF, exact match and CER of outputs, and test each against the first.
+
+    Args:
+        files: The systems' outputs. The first is the baseline.
+        reference: A file of reference translations.
+        format: A table, or a JSON object for each system.
+    """
+    groups = named_groups(group, files)
+    references = [Path(file) for file in reference]
+    form = format or choose_format(output, "text", "jsonl")
+    rows: dict[str, Any]
+    with line_writer(output, form, *files, *itertools.chain(*groups.values()), *references) as write:
+        if groups:
+            options.pop("samples", None)
+            rows, signatures = compare_groups(groups, references, **options)
+        else:
+            systems = {f"{file} ({n + 1})" if file in files[:n] else file: Path(file) for n, file in enumerate(files)}
+            rows, signatures = compare(systems, references, **options)
+        unit = "group" if groups else "system"
+        if form == "jsonl":
+            for name, row in rows.items():
+                write([{unit: name} | {key: row[key]._asdict() | {"signature": signatures[key]} for key in row}])
+            return
+        write(_table(rows, unit, "bleu", "chrf", decimals=2))
+        write(_table(rows, unit, "exact", "cer", decimals=4))
+        margin = "standard deviation" if groups else "95% interval"
+        write([f"± is the {margin}. * marks a difference from the first {unit} with p < {_SIGNIFICANT}."])
+        write(f"{_TITLES[key]}  {signatures[key]}" for key in ("bleu", "chrf"))
+
+
+def _table(rows: dict[str, Any], unit: str, left: str, right: str, decimals: int) -> list[str]:
+    """Return the lines of a table of two metrics, and an empty one."""
+    table = [(unit.title(), f"  {_TITLES[left]}", f"  {_TITLES[right]}")]
+    for name, row in rows.items():
+        table.append((printable(name).replace("\n", "\\n"), _cell(row[left], decimals), _cell(row[right], decimals)))
+    width = max(len(name) for name, _, _ in table)
+    return [*(f"{name:{width}}  {first:25}  {second}" for name, first, second in table), ""]
+
+
+def _cell(result: Estimate | Spread, decimals: int) -> str:
+    score, margin, p_value = result[-3:]
+    cell = f"{score:6.{decimals}f}"
+    if margin is not None:
+        cell += f" ± {margin:.{decimals}f}"
+    if p_value is not None:
+        cell += f"  p {p_value:.3f}{'*' if p_value < _SIGNIFICANT else ''}"
+    return cell

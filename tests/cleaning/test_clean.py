@@ -12,7 +12,7 @@ import torch
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cleaning import alignment
-from lit_seq.cleaning.misalignment import can_judge, choose_threshold, in_shifted_runs
+from lit_seq.cleaning.alignment import can_judge, choose_threshold, in_shifted_runs
 from lit_seq.cli.main import run
 from tests import languages
 

@@ -122,7 +122,7 @@ def test_more_lines_take_no_more_memory(command, models, tmp_path, monkeypatch, 
     monkeypatch.setattr("lit_seq.readers.lines._CHUNK", 4096)
     monkeypatch.setattr("lit_seq.readers.lines.MAX_INPUT_LINE", 20_000)
     model, peaks = lit_seq.load(models.translator if name == "translate" else models.lm), []
-    module = "translation.commands" if name == "translate" else "cli.score"
+    module = "translation.commands" if name == "translate" else "cli.commands"
     monkeypatch.setattr(f"lit_seq.{module}.load_model", lambda *_: model)
     for count in (100, 100, 1000):
         (tmp_path / "in").write_text(f"ant {' ' * 500}\n" * count)
@@ -130,7 +130,7 @@ def test_more_lines_take_no_more_memory(command, models, tmp_path, monkeypatch, 
         command(name, "model", "-i", "in", "-o", "out")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.5 * peaks[1]
+    assert peaks[2] - peaks[1] < 200_000  # holding the 900 further lines would take 500 kB
 
 
 def test_a_typed_line_is_answered_at_once_and_a_closed_pipe_ends_quietly(models):
@@ -169,5 +169,5 @@ def test_translate_takes_an_ensemble_prefixes_and_confidence(command, models, tm
         (entry,) = map(json.loads, command(*arguments[:2], "--confidence", "--format=jsonl", given=["cat"]))
     assert forced[1].startswith("HEN") and free == [f"{entry['confidence']:.3f}", "CAT"]
     assert float(forced[0]) < float(free[0]) and entry["words"][0]["text"] == "CAT"
-    with pytest.raises(UserError, match="fewer lines"):
+    with pytest.raises(UserError, match="has 3 lines but starts has 2"):
         command(*arguments[:-1], given=["ant"] * 3)

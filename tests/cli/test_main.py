@@ -7,24 +7,37 @@ import pytest
 
 import lit_seq
 from lit_seq import RunError, UserError
-from lit_seq.cli import main, training
+from lit_seq.cli import main
 from tests import toys
 from tests.runs import harness
 
-_WITHOUT_TORCH = """
-import sys
+_HELP_WITHOUT_TORCH = """
+import contextlib, sys
 sys.modules["torch"] = None
-from lit_seq.cli.main import main
-main()
+from lit_seq.cli import main
+def explain(*line):
+    with contextlib.suppress(SystemExit):
+        main.run(line)
+explain()
+explain("--version")
+for command in main.LIGHTNING_COMMANDS:
+    explain(command, "--help")
+print(*sorted(name for name in sys.modules if name.startswith("lit_seq.")), file=sys.stderr)
+for command in main.COMMANDS:
+    explain(command, "--help")
 """
 
 
-@pytest.mark.parametrize(
-    ("line", "shown"), [("", "COMMAND"), ("--version", lit_seq.__version__), ("fit --help", "--trainer.max_time")]
-)
-def test_help_and_version_answer_without_torch(line, shown):
-    done = subprocess.run([sys.executable, "-c", _WITHOUT_TORCH, *line.split()], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "") and shown in done.stdout
+def test_help_and_version_answer_without_torch_and_import_only_the_chosen_command():
+    done = subprocess.run([sys.executable, "-c", _HELP_WITHOUT_TORCH], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "lit_seq.cli lit_seq.cli.imports lit_seq.cli.main lit_seq.errors\n")
+    for shown in (
+        "COMMAND",
+        lit_seq.__version__,
+        "--trainer.max_time",
+        *(f"usage: lit-seq {name} " for name in main.COMMANDS),
+    ):
+        assert shown in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -37,10 +50,10 @@ def test_help_and_version_answer_without_torch(line, shown):
     ],
 )
 def test_what_goes_wrong_becomes_a_message_and_a_status(error, status, message, monkeypatch, capfd):
-    def fail(options):
+    def fail(*_):
         raise error
 
-    monkeypatch.setattr(training, "_run", fail)
+    monkeypatch.setattr(main, "_run_lightning", fail)
     monkeypatch.setattr(sys, "argv", ["lit-seq", "fit"])
     assert harness.in_new_process(main.main).code == status
     assert capfd.readouterr() == ("", message)

@@ -2,15 +2,14 @@
 
 import gzip
 import hashlib
+import os
 import re
 import shlex
-import sys
 import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import pooch
 import pytest
 
 from lit_seq.corpora.download import MIRROR_VARIABLE, catalogue, download
@@ -62,7 +61,7 @@ def contents(folder: Path) -> dict[str, bytes]:
 def server(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Iterator[Server]:
     """Send every download to a local server, which has the corpus `toy`."""
     files = (describe("train.de", "de.gz", GERMAN), describe("train.en", "en", ENGLISH))
-    toy = catalogue()["multi30k"]._replace(location="toy", files=files, splits={"train": "train"})
+    toy = catalogue()["multi30k"] | {"location": "toy", "files": files, "splits": {"train": "train"}}
     with Server() as server:
         monkeypatch.setitem(catalogue(), "toy", toy)
         monkeypatch.setenv(MIRROR_VARIABLE, f"http://127.0.0.1:{server.server_port}/")
@@ -88,16 +87,15 @@ def test_prints_licence_credit_and_a_command_that_a_shell_splits_rightly(capsys:
     download("toy", "my corpus")
     printed = capsys.readouterr()
     assert not printed.out
-    assert catalogue()["toy"].licence in printed.err
-    assert catalogue()["toy"].credit in printed.err
+    assert catalogue()["toy"]["licence"] in printed.err
+    assert catalogue()["toy"]["credit"] in printed.err
     assert shlex.split(printed.err.splitlines()[-1]) == [
         *("lit-seq", "fit", "--config", "translation/tiny", "--data.train", str(Path("my corpus/train"))),
         *("--data.source", "de", "--data.target", "en", "--out", "runs/toy"),
     ]
 
 
-def test_escape_codes_in_the_folders_name_are_not_printed(capsys, monkeypatch) -> None:
-    monkeypatch.setattr(pooch.get_logger().handlers[0], "stream", sys.stderr)
+def test_escape_codes_in_the_folders_name_are_not_printed(capsys) -> None:
     download("toy", "a\x1b[2Jb")
     printed = capsys.readouterr().err
     assert r"a\x1b[2Jb" in printed and "\x1b[2J" not in printed
@@ -148,12 +146,10 @@ def test_a_missing_file_is_reported_with_its_address(server: Server) -> None:
 
 
 def test_a_full_disk_leaves_nothing(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
-    def write_half(path: Path, content: bytes) -> None:
-        with path.open("wb") as file:
-            file.write(content[: len(content) // 2])
+    def fail(descriptor: int) -> None:
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", write_half)
+    monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(UserError, match="No space left"):
         download("toy", tmp_path)
     assert not contents(tmp_path)
@@ -175,8 +171,8 @@ def test_bad_settings_are_named(monkeypatch: pytest.MonkeyPatch) -> None:
 @pytest.mark.parametrize("name", list(catalogue()))
 def test_each_corpus_is_pinned_and_its_splits_name_its_files(name: str) -> None:
     corpus = catalogue()[name]
-    endings = [f".{language}" for language in corpus.languages.values()] if corpus.languages else [""]
-    named = {path + ending for path in corpus.splits.values() for ending in endings}
-    assert named == {file["name"] for file in corpus.files}
-    assert re.search("/[0-9a-f]{40}/", corpus.location)
-    assert all(re.fullmatch("[0-9a-f]{64}", file["sha256"]) for file in corpus.files)
+    endings = [f".{language}" for language in corpus["languages"].values()] if "languages" in corpus else [""]
+    named = {path + ending for path in corpus["splits"].values() for ending in endings}
+    assert named == {file["name"] for file in corpus["files"]}
+    assert re.search("/[0-9a-f]{40}/", corpus["location"])
+    assert all(re.fullmatch("[0-9a-f]{64}", file["sha256"]) for file in corpus["files"])

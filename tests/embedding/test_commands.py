@@ -88,5 +88,5 @@ def test_blank_lines_cost_mine_no_memory(checkpoint, tmp_path, capsys):
     tracemalloc.stop()
     assert capsys.readouterr().out == '1.0000\t100001\t1\t"""=b"\t"""=b"\n'
     assert peak < 5e6  # a list of them takes 10 MB
-    with pytest.raises(UserError, match="limit is 256"):
+    with pytest.raises(UserError, match="at most 256"):
         run([*arguments, "--neighbours=1000000"])

@@ -76,7 +76,7 @@ def test_a_few_lines_prove_nothing(lines):
         ({"good": GOOD}, ["word " * 500], {}, r"pass \[lines\]"),
         ([GOOD], [REFERENCE], {}, "give each output a name"),
         ({"good": GOOD}, [[""] * 60], {}, "holds no text"),
-        ({"good": GOOD}, [REFERENCE], {"samples": 10**9}, "limit is 100,000"),
+        ({"good": GOOD}, [REFERENCE], {"samples": 10**9}, "at most 100,000"),
     ],
 )
 def test_mistakes_are_explained(systems, references, options, message):

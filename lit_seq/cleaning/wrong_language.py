@@ -5,6 +5,7 @@ own, which grows by taking the lines that it fits better (hard EM). A cluster th
 the side's commonest subwords, and is dismissed.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,18 +16,18 @@ _LINES_AT_ONCE = 50_000
 _SMOOTHING = 0.1
 _SEED_SHARE = 0.03
 _ROUNDS = 6
-_MOST_CLUSTERS = 4
+_MAX_CLUSTERS = 4
 _JOINING_EVIDENCE = 4.0  # nats
 
 # What makes a cluster a language.
-_FEWEST_LINES = 20
-_LEAST_GAP = 2.0  # nats per subword
+_MIN_LINES = 20
+_MIN_GAP = 2.0  # nats per subword
 _COMMONEST = 30
-_MOST_OVERLAP = 0.14  # in the use of the commonest subwords
+_MAX_OVERLAP = 0.14  # in the use of the commonest subwords
 
 # The log odds that reject a line, in nats.
-_LEAST_EVIDENCE = 10.0
-_LEAST_EVIDENCE_PER_SUBWORD = 1.0
+_MIN_EVIDENCE = 10.0
+_MIN_EVIDENCE_PER_SUBWORD = 1.0
 
 
 def wrong_language(stores: Sequence[TokenStore], rows: np.ndarray, tokens: Sequence[str]) -> np.ndarray:
@@ -38,7 +39,7 @@ def wrong_language(stores: Sequence[TokenStore], rows: np.ndarray, tokens: Seque
         tokens: The vocabulary. Subwords without a letter say little about a language, and are passed over.
     """
     is_word = np.array([False, False, *(any(map(str.isalpha, token)) for token in tokens[2:])])
-    blocks = -(-len(rows) // _LINES_AT_ONCE)
+    blocks = math.ceil(len(rows) / _LINES_AT_ONCE)
     source, target = (_Lines(store, rows[::blocks], is_word) for store in stores)
     log_odds = [_foreign_log_odds(source, target), _foreign_log_odds(target, source)]
 
@@ -46,7 +47,7 @@ def wrong_language(stores: Sequence[TokenStore], rows: np.ndarray, tokens: Seque
         wrong = np.zeros(len(block), bool)
         for store, of_side in zip(stores, log_odds, strict=True):
             lines = _Lines(store, block, is_word)
-            enough = np.maximum(_LEAST_EVIDENCE, _LEAST_EVIDENCE_PER_SUBWORD * lines.lengths)
+            enough = np.maximum(_MIN_EVIDENCE, _MIN_EVIDENCE_PER_SUBWORD * lines.lengths)
             wrong |= np.max([lines.sums(odds[lines.ids]) for odds in of_side], axis=0) > enough
         return wrong
 
@@ -61,7 +62,9 @@ class _Lines:
         line = np.repeat(np.arange(len(rows)), lengths)
         shift = store.lengths.cumsum()[rows] - lengths.cumsum()
         ids = store.ids[np.arange(len(line)) + shift[line]].astype(np.intp)
-        self.ids, self.line, self._size = ids[is_word[ids]], line[is_word[ids]], len(is_word)
+        self.ids = ids[is_word[ids]]
+        self.line = line[is_word[ids]]
+        self._size = len(is_word)
         self.lengths = np.bincount(self.line, minlength=len(rows))
 
     def sums(self, values: np.ndarray) -> np.ndarray:
@@ -75,9 +78,10 @@ class _Lines:
 
 def _foreign_log_odds(own: _Lines, other: _Lines) -> list[np.ndarray]:
     """Return, for each language that may have strayed into a side, each subword's log odds in its favour."""
-    native, found = np.ones(len(own.lengths), bool), []
+    found = []
+    native = np.ones(len(own.lengths), bool)
     of_other = _log_probabilities(other.counts(native))
-    for attempt in range(_MOST_CLUSTERS):
+    for attempt in range(_MAX_CLUSTERS):
         of_own = _log_probabilities(own.counts(native), less=1)
         if attempt == 0:  # the other side's language is the likeliest to stray, and the hardest to find by misfit
             seed = own.sums((of_other - of_own)[own.ids]) > 0
@@ -86,8 +90,8 @@ def _foreign_log_odds(own: _Lines, other: _Lines) -> list[np.ndarray]:
             seed = native & (fit <= np.quantile(fit[native], _SEED_SHARE))
         cluster, gap = _grow(own, native, seed)
         inside, outside = own.counts(cluster), own.counts(native & ~cluster)
-        outnumbered = _FEWEST_LINES <= cluster.sum() < (native & ~cluster).sum()
-        if outnumbered and gap > _LEAST_GAP and _overlap(inside, outside) < _MOST_OVERLAP:
+        outnumbered = _MIN_LINES <= cluster.sum() < (native & ~cluster).sum()
+        if outnumbered and gap > _MIN_GAP and _overlap(inside, outside) < _MAX_OVERLAP:
             found.append(_log_probabilities(inside) - _log_probabilities(outside))
             native &= ~cluster
         elif attempt:
