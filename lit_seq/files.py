@@ -44,28 +44,15 @@ def replacing(path: Path, shared: bool = False) -> Iterator[BinaryIO]:
         path: The file.
         shared: Whether other processes may be writing it too, as they cannot in a locked run folder.
     """
-    name = f"{path.name[:50]}.{uuid.uuid4().hex[:8]}" if shared else path.name
-    partial = path.with_name(f".{name}.partial")
-    try:
-        with _create_like(partial, path) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        _replace(partial, path)
-    except (OSError, RuntimeError) as error:  # torch.save turns the first into the second
-        cause = error if isinstance(error, OSError) else error.__context__
-        if not isinstance(cause, OSError):
-            raise
-        raise RunError(f"Cannot write {path}: {cause.strerror}. Any earlier version of it is whole.") from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+    with replacing_together([path], shared) as (file,):
+        yield file
 
 
 @contextlib.contextmanager
-def replacing_together(paths: Sequence[Path]) -> Iterator[list[BinaryIO]]:
+def replacing_together(paths: Sequence[Path], shared: bool = False) -> Iterator[list[BinaryIO]]:
     """As `replacing`, for files that must match each other: all of them are replaced, or none."""
-    partials = [path.with_name(f".{path.name}.partial") for path in paths]
+    names = [f"{path.name[:50]}.{uuid.uuid4().hex[:8]}" if shared else path.name for path in paths]
+    partials = [path.with_name(f".{name}.partial") for path, name in zip(paths, names, strict=True)]
     try:
         with contextlib.ExitStack() as stack:
             files = [stack.enter_context(_create_like(*pair)) for pair in zip(partials, paths, strict=True)]
@@ -73,10 +60,16 @@ def replacing_together(paths: Sequence[Path]) -> Iterator[list[BinaryIO]]:
             for file in files:
                 file.flush()
                 os.fsync(file.fileno())
-        _move_together(partials, paths)
-    except OSError as error:
-        names = ", ".join(map(str, paths))
-        raise RunError(f"Cannot write {names}: {error.strerror}. Any earlier versions are as they were.") from None
+        if len(paths) == 1:
+            _replace(partials[0], paths[0])
+        else:
+            _move_together(partials, paths)
+    except (OSError, RuntimeError) as error:  # torch.save turns the first into the second
+        cause = error if isinstance(error, OSError) else error.__context__
+        if not isinstance(cause, OSError):
+            raise
+        failed = ", ".join(map(str, paths))
+        raise RunError(f"Cannot write {failed}: {cause.strerror}. Any earlier version is whole.") from None
     finally:
         for partial in partials:
             with contextlib.suppress(OSError):

@@ -1,5 +1,7 @@
 """Writing CSV and TSV for people: `csv`, pandas and R read a row as a row, and a spreadsheet reads text as text."""
 
+import csv
+import io
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -12,6 +14,13 @@ _FORMULA = re.compile(r"'*\s*[-+=@]")  # after apostrophes too, so that taking o
 
 class _Carried(str):
     """A cell of a user's own table, which is written back as it was read."""
+
+
+class _Number(str):
+    """A cell that `csv` leaves unquoted, with its digits as they are."""
+
+    def __float__(self) -> float:
+        return float(str(self))
 
 
 def carried(value: Any) -> str | int | None:
@@ -39,7 +48,7 @@ def as_cell(text: str) -> str:
 def format_row(
     values: Iterable[str | float | None], separator: str = "\t", *, decimals: int = 4, quote_all: bool = False
 ) -> str:
-    """Return a row without its line end. `csv.writer` cannot quote all texts and leave rounded numbers bare.
+    """Return a row without its line end.
 
     Args:
         values: Texts, numbers, booleans, and None for an empty cell.
@@ -47,19 +56,18 @@ def format_row(
         decimals: How many a float gets.
         quote_all: Quote every text, and not only those that need it. R would otherwise stop at `#` or `'`.
     """
-
-    def spell(value: str | float | None) -> str:
-        match value:
-            case None:
-                return ""
-            case float():
-                return f"{value:.{decimals}f}"
-            case _Carried() if _NUMBER.fullmatch(value):
-                return value
-            case str():
-                cell = value if isinstance(value, _Carried) else as_cell(value)
-                needs_quotes = quote_all or '"' in cell or separator in cell or _BREAKS_ROW.search(cell)
-                return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell
-        return str(value).upper()
-
-    return separator.join(map(spell, values))
+    cells = []
+    for value in values:
+        if isinstance(value, _Carried):
+            cells.append(_Number(value) if _NUMBER.fullmatch(value) else value)
+        elif isinstance(value, str):
+            cells.append(as_cell(value))
+        elif isinstance(value, float):
+            cells.append(_Number(f"{value:.{decimals}f}"))
+        else:
+            cells.append(_Number("" if value is None else str(value).upper()))
+    row = io.StringIO()
+    csv.writer(row, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC if quote_all else csv.QUOTE_MINIMAL).writerow(
+        cells
+    )
+    return row.getvalue().removesuffix("\r\n")

@@ -3,18 +3,17 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from lit_seq.errors import UserError, require
-from lit_seq.readers.tables import read_rows
+from lit_seq.readers.tables import cell_text, read_table
 
-# The columns of the first sentence, the second and the score.
-_STS_BENCHMARK = (5, 6, 4)
-_THREE_COLUMNS = ((0, 1, 2), (1, 2, 0))
 _HEADER = ("sentence1", "sentence2", "score")
+_STS_BENCHMARK = [(5, 6, 4)]  # the columns of those three
+_THREE_COLUMNS = [(0, 1, 2), (1, 2, 0)]
 _COLUMN_NAME = re.compile(r"(?!(?i:nan|na|inf|null|none)$)[^\W\d][\w-]*( [\w()-]+){0,2}")
-_TOP_ROWS = 20  # the header, or else the first pair, is among this many
 
 
 class ScoredPairs(NamedTuple):
@@ -26,40 +25,40 @@ class ScoredPairs(NamedTuple):
 
 
 def read_scored_pairs(file: str | Path, encoding: str | None = None) -> ScoredPairs:
-    """Read the STS Benchmark as released, three columns with the score first or last, or named columns.
-
-    Raises:
-        UserError: If the file is none of these, or a row lacks its score.
-    """
-    rows = list(read_rows(Path(file).expanduser(), encoding))
+    """Read the STS Benchmark as released, three columns with the score first or last, or named columns."""
+    table = read_table(file, _find_named, encoding, ragged=True)
+    rows = [(line, [cell_text(record.get(key)) for key in table.header]) for line, record in table]
     require(len(rows) > 1, f"{file} needs at least two scored pairs.")
-    (first, second, score), start = _layout([cells for _, cells in rows[:_TOP_ROWS]], str(file))
+    columns = _find_named(table.header, table.name)
+    if not columns:
+        columns = _find_unnamed([cells for _, cells in rows], table.name)
+        # Only a row of names is a header: a first pair that lacks its score must be refused.
+        start = next(index for index, (_, cells) in enumerate(rows) if all(cells[column] for column in columns))
+        rows = rows[start + all(_COLUMN_NAME.fullmatch(rows[start][1][column]) for column in columns) :]
     pairs = ScoredPairs([], [], [])
-    for line, cells in rows[start:]:
-        value = _number(cells[score]) if len(cells) > max(first, second, score) else None
-        if value is None or not (cells[first] and cells[second]):
-            raise UserError(f"{file}, line {line}: two sentences and a score in column {score + 1} are expected.")
-        pairs.first.append(cells[first])
-        pairs.second.append(cells[second])
+    for line, cells in rows:
+        first, second, score = (cells[column] for column in columns)
+        if not (first and second) or (value := _number(score)) is None:
+            raise UserError(f"{file}, line {line}: two sentences and a score in column {columns[2] + 1} are expected.")
+        pairs.first.append(first)
+        pairs.second.append(second)
         pairs.scores.append(value)
     require(len(set(pairs.scores)) > 1, f"All scores in {file} are equal, so nothing can correlate with them.")
     return pairs
 
 
-def _layout(rows: list[list[str]], name: str) -> tuple[tuple[int, ...], int]:
-    """Return the columns to read, and how many of the top `rows` are titles or a header."""
-    for index, cells in enumerate(rows):
-        names = ["".join(filter(str.isalnum, cell.casefold())) for cell in cells]
-        if set(_HEADER) <= set(names):
-            return tuple(map(names.index, _HEADER)), index + 1
+def _find_named(cells: Sequence[str], place: str) -> Sequence[int]:
+    names = ["".join(filter(str.isalnum, cell.casefold())) for cell in cells]
+    return list(map(names.index, _HEADER)) if set(_HEADER) <= set(names) else []
+
+
+def _find_unnamed(rows: list[list[str]], name: str) -> Sequence[int]:
+    """Return the layout of the first row that has two texts and a number where one of the layouts has them."""
     for cells in rows:
-        width = max(column for column, cell in enumerate(cells, 1) if cell)
-        for columns in (_STS_BENCHMARK,) if width >= 7 else _THREE_COLUMNS if width == 3 else ():
+        width = max(column for column, cell in enumerate(cells, 1) if cell or column == 1)
+        for columns in {3: _THREE_COLUMNS, 7: _STS_BENCHMARK}.get(min(width, 7), []):
             if [_number(cells[column]) is None for column in columns] == [True, True, False]:
-                # A first pair that lacks its score must be refused, and not pass for a header.
-                start = next(index for index, top in enumerate(rows) if sum(map(bool, top)) > 1 and len(top) >= width)
-                is_header = all(_COLUMN_NAME.fullmatch(rows[start][column]) for column in columns)
-                return columns, start + is_header
+                return columns
     raise UserError(
         f"{name} is not a similarity file. Give three columns with the score first or last, columns named "
         f"{', '.join(_HEADER)}, or the STS Benchmark as released."

@@ -1,25 +1,26 @@
-"""Lists the files of a folder or a glob pattern, and tells the corpora among them from stray files."""
+"""Tells the corpora from the stray files in a folder, a glob pattern or a zip archive."""
 
 import glob
 import os
 import re
+import zipfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
-from lit_seq.errors import require
+from lit_seq.errors import UserError, require
 from lit_seq.messages import counted, warn
-from lit_seq.readers.formats import TMX, XLIFF, plain_name
-from lit_seq.readers.forms import format_of, is_table
+from lit_seq.readers.lines import plain_name, read_lines
+from lit_seq.readers.table_columns import find_fields, find_pair
 
 _MOST_NAMED = 3
-_TABLE = re.compile(r"(?i)\.(po|xlf|\w*xliff|tmx|[ct]sv|jsonl?|parquet|xlsx?|ods|zip)$")
 _STRAY = re.compile(
     r"(?i)(readme|licen[cs]e|copying|_about)(\.\w+)?$|thumbs\.db$|desktop\.ini$|~\$|.*(~|\.bak|\.orig|\.rejected\.tsv)$"
 )
 _TRAINING = re.compile(r"(?i)(?<![a-z])train(ing)?(?![a-z])")
 _EVALUATION = re.compile(r"(?i)(?<![a-z])(news|dev)?(val|valid|validation|dev|devel|test|tst|eval)(set)?(?![a-z])")
+_OPUS_NAME = re.compile(r".*\.(\w+)-(\w+)\.\1")  # Books.de-en.de
 
 
 class Listing(NamedTuple):
@@ -37,28 +38,30 @@ class Listing(NamedTuple):
     candidates: list[Path]
     is_explicit: bool
 
-    def sides(self, source: str | None, target: str | None) -> dict[Path, list[Path]]:
+    def sides(self, source: str, target: str) -> dict[Path, list[Path]]:
         """Return for each source file that has a target: itself, and the target or its numbered references."""
-        if not source or not target:
-            return {}
         ending = re.compile(rf"(?i)(.*)\.(?:({re.escape(source)})|{re.escape(target)}(\d*))")
-        sources, targets = {}, defaultdict[Path, dict[int, Path]](dict)
+        sources = {}
+        targets = defaultdict[Path, dict[int, Path]](dict)
         for file in self.candidates:
-            if found := ending.fullmatch(plain_name(file)):
-                if found[2]:
-                    sources[file] = file.parent / found[1]
-                else:
-                    targets[file.parent / found[1]][int(found[3] or -1)] = file
+            if (found := ending.fullmatch(plain_name(file))) and found[2]:
+                sources[file] = targets[file.parent / found[1]]
+            elif found:
+                targets[file.parent / found[1]][int(found[3] or -1)] = file
         sides = {}
-        for file, prefix in sources.items():
-            if references := targets[prefix]:
-                numbers = [-1] if -1 in references else sorted(references)
+        for file, references in sources.items():
+            if numbers := [-1] if -1 in references else sorted(references):
                 sides[file] = [file, *(references[number] for number in numbers)]
         return sides
 
-    def check(self, read: Sequence[Path], kind: str, cure: str) -> None:
-        """Refuse to read nothing, or a folder with both a training and an evaluation split."""
-        require(read, f"{self.describe(read)} holds no {kind}. {cure if self.files else 'Check the path.'}")
+    def describe(self, read: Sequence[Path], kind: str, cure: str) -> str:
+        """Say how many files are read and which are skipped. Refuse to read none, or to train on a test set."""
+        skipped = [file.name for file in sorted(set(self.files).difference(read))]
+        note = f"; skipped {', '.join(skipped[:_MOST_NAMED])}" if skipped else ""
+        if len(skipped) > _MOST_NAMED:
+            note += f" and {len(skipped) - _MOST_NAMED:,} more"
+        description = f"{self.name} ({counted(len(read), 'file')}{note})"
+        require(read, f"{description} holds no {kind}. {cure if self.files else 'Check the path.'}")
         if (folder := Path(self.name).expanduser()).is_dir():
             names = [file.relative_to(folder).as_posix() for file in read]
             training, evaluation = (next(filter(split.search, names), None) for split in (_TRAINING, _EVALUATION))
@@ -69,14 +72,7 @@ class Listing(NamedTuple):
             )
             if evaluation and not all(map(_EVALUATION.search, names)):
                 warn(f"{evaluation} is named like a validation or test set, and is read with the rest of {self.name}.")
-
-    def describe(self, read: Sequence[Path]) -> str:
-        """Return the name, with how many files are read and which are skipped."""
-        skipped = [file.name for file in sorted(set(self.files).difference(read))]
-        note = f"; skipped {', '.join(skipped[:_MOST_NAMED])}" if skipped else ""
-        if len(skipped) > _MOST_NAMED:
-            note += f" and {len(skipped) - _MOST_NAMED:,} more"
-        return f"{self.name} ({counted(len(read), 'file')}{note})"
+        return description
 
 
 def list_files(name: str | Path) -> Listing | None:
@@ -95,19 +91,32 @@ def list_files(name: str | Path) -> Listing | None:
     return Listing(str(name), files, list(by_plain_name.values()), not folders and not path.endswith("*"))
 
 
-def holds_pairs(file: Path, source: str | None, target: str | None, encoding: str | None) -> bool:
-    """Whether a file that was found in a folder is a table of pairs."""
-    name = plain_name(file).lower()
-    if name.endswith(".xml"):
-        return format_of(file) in (TMX, XLIFF)
-    if name.endswith(".txt"):
-        return is_table(file, source, target, encoding)
-    return bool(_TABLE.search(name))
+def find_members(file: Path, source: str | None, target: str | None, fields: Sequence[str]) -> list[str]:
+    """Return the members of an archive from OPUS that end in `source`, `target` and `fields`."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX/" not in name]
+    except zipfile.BadZipFile as error:
+        raise UserError(f"{file} is damaged or cut short ({error}). Copy or download it again.") from None
+    if not source and (named := next(filter(None, map(_OPUS_NAME.fullmatch, members)), None)):
+        source, target = named.groups()
+    endings = [Path(member).suffix[1:] for member in members]
+    is_ambiguous = any(endings.count(side) > 1 for side in (source, target))
+    require(
+        sides := [] if is_ambiguous else find_pair(source, target)(endings, str(file)),
+        f"{file} is a zip archive of {', '.join(map(repr, members[:8]))}, not of one file for each side. "
+        "Unpack it, or set `source` and `target` to the extensions of two of its files.",
+    )
+    return [members[index] for index in [*sides, *find_fields(endings, fields, str(file))]]
 
 
-def holds_text(file: Path) -> bool:
-    """Whether a file that was found in a folder is plain text."""
-    return not _TABLE.search(plain_name(file)) and not format_of(file)
+def read_member(file: Path, member: str, encoding: str | None) -> Iterator[str]:
+    """Stream the lines of a file in a zip archive."""
+    try:
+        with zipfile.ZipFile(file) as archive, archive.open(member) as stream:
+            yield from read_lines(cast(BinaryIO, stream), encoding)
+    except (zipfile.BadZipFile, RuntimeError) as error:  # the second for a password or an unknown compression
+        raise UserError(f"{member} in {file} cannot be read ({error}). Unpack the archive.") from None
 
 
 def _match(pattern: str) -> list[str]:

@@ -1,46 +1,49 @@
-"""Lines of text from a file or a stream, whatever its compression, encoding and line ends."""
+"""Lines of text from a file or a stream, and the format of a file that is not plain text."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from xopen import xopen
+
 from lit_seq.errors import UserError, require
-from lit_seq.readers.formats import find_binary_format
 
 MAX_LINE = 200_000_000  # characters; twice text8, a whole corpus on one line
 MAX_RECORD = 10_000_000  # characters in a table's row or a JSON object, which grow when parsed
 MAX_INPUT_LINE = 1_000_000  # characters in a line that a command answers, and about the most in a block of them
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 _CHUNK = 1 << 18
-# xopen trusts the name over the content, so it fails on a .gz that a browser has unpacked, and on text like "BZh9".
-_COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-}
-_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")  # UTF-32's mark starts with UTF-16's
+_UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")  # UTF-32's mark starts with UTF-16's
 _OPTION = "`encoding` (--data.encoding when training, otherwise --encoding)"
+# A format that has a reader is found under any name, since standard input has none and `.xml` may be either of two.
+_STARTS = {
+    ".parquet": rb"PAR1\x15",
+    ".xlsx": rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04(.*?PK\x03\x04)?.{0,26}(xl/|mimetype)",
+    ".zip": rb"PK\x03\x04",
+    ".tmx": rb"(?s)(<[?!].*?)?<(\w+:)?tmx[\s/>]",
+    ".xliff": rb"(?s)(<[?!].*?)?<(\w+:)?xliff[\s/>]",
+    ".po": rb'(#.*+\s*+)*+msg(id|ctxt)\s*"',
+    ".jsonl": rb"""(?m)(.*\n){0,2}\s*((\[ *)?\{ *["'][^"'\t\n]*["'] *:(?!.*\}\t).*|\[ *".*" *\],?|\[? *\{|\[)\s*$""",
+    ".xml": rb"<\?xml\s",
+}
+_NO_READER = re.compile(
+    r"\.(srt|vtt|ass|rtf|sgml?|x?html?|mo|properties|strings|ftl|ini|ya?ml|pdf|docx?|pptx?|odt|epub)"
+)
 
 
 def read_lines(file: str | Path | BinaryIO, encoding: str | None = None, *, longest: int = MAX_LINE) -> Iterator[str]:
     """Stream a file's lines, without their line ends.
 
     Args:
-        file: A path or a binary stream, plain or compressed with gzip, bzip2 or xz. It is read once, so a pipe works.
+        file: A path or a binary stream, plain or compressed. It is read once, so a pipe works.
         encoding: The encoding of a file that is not UTF-8 and has no byte-order mark.
         longest: The most characters that a line may hold.
-
-    Raises:
-        UserError: If the file is missing, damaged or not text in that encoding, or a line is too long.
     """
     return chain.from_iterable(_split(file, encoding, longest))
 
@@ -65,12 +68,17 @@ def read_text(file: str | Path | BinaryIO, encoding: str | None = None) -> Itera
     A `TextIOWrapper` cannot say what has arrived without waiting for more. And it either breaks at a stray CR, which
     shifts one side of a corpus against the other, or reads what Excel saves for the Macintosh as one line.
     """
-    name, chunks = _name(file), read_bytes(file)
-    line, end = 1, ""  # the end is LF, unless the first piece that ends any line has only CR
+    name = _name(file)
+    chunks = read_bytes(file)
+    head = next(chunks, b"")
+    marked = next((codec for codec in _UNICODE if head.startswith("\ufeff".encode(codec))), None)
+    codec = marked or encoding or "utf-8"
+    line = 1
+    end = ""  # LF, unless the first piece that ends any line has only CR
     try:
-        encoding, head = _choose_encoding(next(chunks), encoding or "utf-8", name)
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=False)
-        for chunk in chain([head], chunks, [None]):
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), translate=False)
+        _refuse_garbling(head, codec, name)
+        for chunk in chain([head.removeprefix("\ufeff".encode(marked)) if marked else head], chunks, [None]):
             text = decoder.decode(chunk or b"", final=chunk is None)
             end = end or next((mark for mark in "\n\r" if mark in text), "")
             require(end != "\r" or "\n" not in text, f"{name} ends lines first with CR, then with LF. Use only one.")
@@ -78,10 +86,10 @@ def read_text(file: str | Path | BinaryIO, encoding: str | None = None) -> Itera
             line += text.count("\n")
             yield text
     except UnicodeDecodeError as error:
-        text = error.object[: error.start].decode(str(encoding), "replace")
+        text = error.object[: error.start].decode(codec, "replace")
         line += text.count("\n") or text.count(end or "\r")
         raise UserError(
-            f"{name}, line {line}: byte 0x{error.object[error.start]:02x} is not valid {encoding}. If the file is "
+            f"{name}, line {line}: byte 0x{error.object[error.start]:02x} is not valid {codec}. If the file is "
             f"text, save it as UTF-8, or name its encoding, such as cp1252 or gb18030, with {_OPTION}."
         ) from None
     except (LookupError, UnicodeError) as error:
@@ -89,25 +97,75 @@ def read_text(file: str | Path | BinaryIO, encoding: str | None = None) -> Itera
 
 
 def read_bytes(file: str | Path | BinaryIO) -> Iterator[bytes]:
-    """Stream a file's bytes as they arrive, decompressed. There is always a first piece, if only an empty one."""
+    """Stream a file's bytes as they arrive, decompressed."""
     try:
         with ExitStack() as stack:
-            opened: Any = stack.enter_context(Path(file).open("rb")) if isinstance(file, str | Path) else file
-            stream: Any = io.BufferedReader(getattr(opened, "raw", opened), _CHUNK)
+            opened: Any = file
+            if isinstance(file, str | Path):
+                opened = stack.enter_context(Path(file).open("rb", buffering=0))
+                opened.name = ""  # xopen would go by the name, and fail on a .gz that a browser has unpacked
+            stream = io.BufferedReader(getattr(opened, "raw", opened), _CHUNK)
             stack.callback(stream.detach)  # the caller's stream stays open
-            head = stream.peek()
-            for magic, decompress in _COMPRESSIONS.items():
-                if re.match(magic, head):
-                    stream = stack.enter_context(io.BufferedReader(decompress(stream), _CHUNK))
-            yield from iter(stream.read1, b"") if head and stream.peek() else [b""]
+            if stream.peek():  # a terminal signals its end only once
+                unpacked: Any = xopen(stream, "rb", threads=0)
+                yield from iter(lambda: unpacked.read1(_CHUNK), b"")
     except FileNotFoundError:
         raise UserError(f"{_name(file)}: file not found. Check the path.") from None
     except IsADirectoryError:
         raise UserError(f"{_name(file)} is a folder. Name a file in it.") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except Exception as error:  # each decompressor has its own
         if isinstance(error, OSError) and error.errno:
             raise UserError(f"{_name(file)} cannot be read: {error.strerror}.") from None
         raise UserError(f"{_name(file)} is damaged or cut short ({error}). Copy or download it again.") from None
+
+
+def plain_name(file: str | Path) -> str:
+    """Return a file's name without its folder, and without the suffix of its compression."""
+    path = Path(file)
+    return path.stem if path.suffix.lower() in COMPRESSED else path.name
+
+
+def extension(file: str | Path) -> str:
+    """Return the extension in lower case: `.csv` for `a.CSV.gz`."""
+    return Path(plain_name(file)).suffix.lower()
+
+
+def format_of(file: str | Path, languages: Collection[str | None] = (), head: bytes | None = None) -> str:
+    """Return the usual extension of a file's format, or "" for plain text, delimited or not.
+
+    Args:
+        file: The file.
+        languages: Extensions that name a language, as `mo` may, and so no format.
+        head: The file's first bytes, if they have been read.
+    """
+    if _NO_READER.fullmatch(named := extension(file)) and named[1:] not in languages:
+        return named
+    head = next(read_bytes(file), b"") if head is None else head
+    ascii_only = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")  # of any Unicode encoding
+    start = b"\n".join(ascii_only.lstrip().splitlines())
+    return next((name for name, pattern in _STARTS.items() if re.match(pattern, start)), "")
+
+
+def not_text(file: str | Path, found: str) -> UserError:
+    """Return the error for a file in the format `found`, where that cannot be read."""
+    return UserError(
+        f"{file} is not plain text: its format is {found}. Save its text as .txt, a sentence on each line."
+    )
+
+
+def require_content(file: Path, encoding: str | None) -> None:
+    """Refuse a file that cannot be read twice, or is not text in that encoding, or holds only white space."""
+    require(
+        not (file.is_fifo() or file.is_char_device()),
+        f"{file} is a pipe or a device, but a corpus is read more than once. Save it to a file, compressed or not.",
+    )
+    has_content = format_of(file) or any(map(str.strip, read_text(file, encoding)))
+    require(has_content, f"{file} is empty. Check that it was saved in full.")
+
+
+def unwrap(text: str) -> str:
+    """Strip `text`, and turn each line break in it, with the white space around, into one space."""
+    return " ".join(filter(None, map(str.strip, text.split("\n")))) if "\n" in text else text.strip()
 
 
 def _split(file: str | Path | BinaryIO, encoding: str | None, longest: int) -> Iterator[list[str]]:
@@ -123,30 +181,27 @@ def _split(file: str | Path | BinaryIO, encoding: str | None, longest: int) -> I
         if lines:
             lines.insert(0, "".join(pieces))
             pieces = [lines.pop()]
-            count, size = count + len(lines), len(pieces[0])
+            count += len(lines)
+            size = len(pieces[0])
             yield lines
     if size:
         pieces = ["".join(pieces).removesuffix("\r")]
         yield pieces
 
 
-def _choose_encoding(head: bytes, encoding: str, name: str) -> tuple[str, bytes]:
-    """Return the codec for a file that starts with `head`, and `head` without any byte-order mark."""
-    for marked in _MARKED:
-        if head.startswith(mark := "\ufeff".encode(marked)):
-            return marked, head.removeprefix(mark)
-    if found := find_binary_format(head, name):
-        raise found.refusal(name)
+def _refuse_garbling(head: bytes, codec: str, name: str) -> None:
+    """Refuse the two mistakes that a codec turns into nonsense without an error."""
     require(
-        0 in "\n".encode(encoding) or head.count(0) < max(8, len(head) // 20),
-        f"{name} is full of NUL bytes: it is a binary file, or UTF-16 without a byte-order mark. "
+        0 in "\n".encode(codec) or head.count(0) < max(8, len(head) // 20),
+        f"{name} is not plain text: it is binary, or UTF-16 without a byte-order mark. "
         f"If it is text, set {_OPTION} to utf-16-le or utf-16-be.",
     )
-    # One option serves all of a run's files, and a one-byte codec would garble the UTF-8 ones without an error.
-    is_one_byte = len("é€あ".encode().decode(encoding, "replace")) == 8
-    as_utf8 = codecs.utf_8_decode(head, "surrogateescape")[0]
-    is_utf8 = is_one_byte and not as_utf8.isascii() and not re.search("[\udc80-\udcff]", as_utf8)
-    return "utf-8" if is_utf8 else encoding, head
+    if len("é€あ".encode().decode(codec, "replace")) == 8:  # a character for each byte
+        as_utf8 = codecs.utf_8_decode(head, "surrogateescape")[0]
+        require(
+            as_utf8.isascii() or re.search("[\udc80-\udcff]", as_utf8),
+            f"{name} is UTF-8, which {codec} would garble. Save all files as UTF-8, and leave out {_OPTION}.",
+        )
 
 
 def _name(file: str | Path | BinaryIO) -> str:

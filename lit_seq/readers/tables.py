@@ -1,92 +1,294 @@
-"""Rows of cells from a TSV or CSV file, whose delimiter and quoting are found from its content."""
+"""Reads a table: TSV, CSV, a spreadsheet, JSON Lines, Parquet, a translator's file, a data frame or a list of dicts."""
 
 import csv
+import io
+import json
+import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, count, islice, tee
 from pathlib import Path
 from statistics import mode
-from typing import TypeVar
+from string import digits
+from typing import Any, TypeAlias, TypeVar
 
 from lit_seq.errors import UserError, require
-from lit_seq.readers.lines import MAX_RECORD, read_lines
+from lit_seq.messages import warn
+from lit_seq.readers.language_codes import fold, is_language, language_tag
+from lit_seq.readers.lines import (
+    MAX_RECORD,
+    extension,
+    format_of,
+    not_text,
+    read_bytes,
+    read_lines,
+    require_content,
+    unwrap,
+)
+from lit_seq.readers.localization import read_gettext, read_tmx, read_xliff
 
-MAX_COLUMNS = 20_000  # more than a spreadsheet can hold
-
+Record: TypeAlias = dict[str, Any]
+Records: TypeAlias = Iterator[tuple[int, Record]]
+FindColumns: TypeAlias = Callable[[Sequence[str], str], Sequence[int]]
+_Rows: TypeAlias = Iterator[tuple[int, list[str]]]
 _Row = TypeVar("_Row")
+
+_TITLE_ROWS = 20  # the header is among this many rows
+_EVEN_ROWS = 20  # this many with equally many commas are no accident
+_MAX_COLUMNS = 20_000  # more than a spreadsheet can hold
 _SEP_LINE = re.compile(r'"?sep=([^"])"?')  # how a file tells Excel its delimiter
-_MARKDOWN_FENCE = re.compile(r"```\w*")  # around a table that was copied from a chat or a page
+_NO_ROW = re.compile(r"\s*(```\w*\s*)?")  # blank, or the fence around a table that was copied from Markdown
 _QUOTED_CELL = re.compile(r'(?m)(^|[,;] *)"([^"]++|"")*+"(?=[,;]|$)')
-_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+_NUMBER = re.compile(r"\s*|[-+]?\d+([.,]\d+)?")
+_HEADER_WORD = re.compile(
+    r"(id|index|source|target|src|tgt|trg|ref|reference|text|sentence|translation|original|input|output|question|answer)"
+    r"(\d*|-\w+| (text|sentence))"
+)
+_ONE_OBJECT = "JSON Lines has one whole object on each line, with no array or comment around them"
 
 
-def read_rows(file: str | Path, encoding: str | None = None, verbatim: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """Stream the rows of a table that are not empty, any header included.
+@dataclass
+class Table:
+    """A table that is being read. Iterating it, once, gives each row's line number and its cells by column name.
+
+    Attributes:
+        name: What to call the table in a message.
+        header: The names of the sample's columns. Without a header row, they are the numbers from 1.
+        sample: The first rows.
+        rest: The rows after those.
+        notes: Which lines were taken for a header or skipped. Records that carry their own names have none.
+        first_row: If there is no header, the line and the cells of the first row that is no title.
+    """
+
+    name: str
+    header: list[str]
+    sample: list[tuple[int, Record]]
+    rest: Records
+    notes: list[str] = field(default_factory=list)
+    first_row: tuple[int, list[str]] | None = None
+
+    def __iter__(self) -> Records:
+        return chain(self.sample, self.rest)
+
+
+def read_table(
+    table: Any, find: FindColumns, encoding: str | None = None, name: str = "", ragged: bool = False
+) -> Table:
+    """Start to read a table, without its title rows, its header and its empty rows.
 
     Args:
-        file: A regular file, separated by tabs, commas or semicolons. Its rows may differ in length.
+        table: A path, a data frame, a Hugging Face dataset, or a list of dicts.
+        find: Given a row's cells and its place, returns the columns that will be used if that row is the header.
         encoding: As for `read_lines`.
-        verbatim: Keep each cell's line breaks and outer spaces.
-
-    Yields:
-        The number of the line on which a row starts, and its cells, by default each on one line and stripped.
+        name: What to call the table in a message, if not by its path.
+        ragged: Accept rows with more cells than the others. Usually these are texts that hold the delimiter.
     """
-    refuse_pipe(Path(file))
-    delimiter = find_delimiter(file, encoding)
-    if delimiter is None:
-        raise UserError(
-            f"{file} is not a table: no tab, comma or semicolon divides its lines evenly. If it is one side of a "
-            "corpus, give both files, as [SOURCE_FILE, TARGET_FILE]. In a CSV file, quote cells that hold a comma."
-        )
-    rows: Iterable[tuple[int, list[str]]]
-    if delimiter == "\t" and not _is_quoted(file, encoding):
-        rows = enumerate((line.split("\t") for line in _lines(file, encoding)), 1)
+    first, *others = read_tables(table, find, encoding, name, ragged)
+    require(not others, f"{table} has {len(others) + 1} sheets to choose from. Save one as a file of its own.")
+    return first
+
+
+def read_tables(
+    table: Any, find: FindColumns, encoding: str | None = None, name: str = "", ragged: bool = False
+) -> list[Table]:
+    """As `read_table`, but a spreadsheet gives each of its sheets that has the header."""
+    if not isinstance(table, str | os.PathLike):
+        return [_from_records(name or "The table", enumerate(records_of(table), 1))]
+    file = Path(table).expanduser()
+    name = name or str(table)
+    require(file.exists() and not file.is_dir(), f"{name}: not found, or a folder. Check the path.")
+    require_content(file, encoding)
+    found = format_of(file)
+    if found in _READERS:
+        return [_from_records(name, _READERS[found](file, encoding))]
+    if found == ".xlsx":
+        return _from_sheets(file, name, find, ragged)
+    if found:
+        raise not_text(name, found)
+    delimited = Delimited(file, encoding)
+    if any(find([line.strip().strip('"')], name) for line in delimited.sample[:_TITLE_ROWS]):
+        return [_from_rows(name, delimited.rows(None), find, ragged)]  # one column, whatever commas its text holds
+    return [_from_rows(name, delimited.rows(delimited.delimiter()), find, ragged)]
+
+
+def is_table(file: Path, find: FindColumns, encoding: str | None) -> bool:
+    """Whether a file has columns, as opposed to sentences that happen to hold commas."""
+    if format_of(file):
+        return True
+    try:
+        delimited = Delimited(file, encoding)
+        delimiter = delimited.delimiter()
+        if delimiter in (None, "\t") or extension(file) == ".csv":
+            return delimiter is not None
+        rows = _first_rows(delimited.rows(delimiter))
+    except UserError:  # if the fault is more than being no table, reading the file raises it again
+        return False
+    is_even = len(rows) >= _EVEN_ROWS and len({len(cells) for _, cells in rows}) == 1
+    return bool(_find_header(rows, find, str(file))) or (is_even and not delimited.is_prose())
+
+
+def warn_if_table(lines: Iterable[str], name: str) -> None:
+    """Warn if what is read as plain lines is named as a table, has even columns, or is in a known format."""
+    first = [line.strip() for line in islice(lines, _EVEN_ROWS) if line.strip()]
+    delimiters = [mark for mark in "\t,;" if len(first) > 1 and (mark == "\t" or f"{mark} " not in first[0])]
+    widths = [{len(cells) for _, cells in _parse(first, mark, strict=False)} for mark in delimiters]
+    if extension(name) in (".csv", ".tsv", ".jsonl") or any(len(found) == 1 and found != {1} for found in widths):
+        kind = "table"
+    elif found := format_of(name, head="\n".join(first).encode(errors="replace")):
+        kind = f"{found} file"
     else:
-        rows = _csv_rows(file, encoding, delimiter, verbatim and not _is_spaced(_sample(file, encoding), delimiter))
-    for line, cells in rows:
-        if len(cells) > MAX_COLUMNS:
-            raise UserError(f"{file}, line {line}: over the limit of {MAX_COLUMNS:,} columns. Put one pair on a line.")
-        texts = [unwrap(cell) for cell in cells]
-        if any(texts) and not (len(texts) == 1 and _MARKDOWN_FENCE.fullmatch(texts[0])):
-            yield line, cells if verbatim else texts
+        return
+    warn(f"{name} looks like a {kind}, but each line is read whole. If it is one, save its text alone, a line each.")
 
 
-def find_delimiter(file: str | Path, encoding: str | None = None) -> str | None:
-    """Return the delimiter that divides the most of a file's first lines evenly, or None if it is no table."""
-    # csv.Sniffer goes by the frequency of characters, and takes the commas of prose for delimiters.
-    if declared := _SEP_LINE.fullmatch(next(read_lines(file, encoding, longest=MAX_RECORD), "")):
-        return declared[1]
-    sample = _sample(file, encoding)
-    require(
-        sum(line.strip().count("\r") for line in sample) <= len(sample),
-        f"{file} seems to end its rows with CR, but also holds LF. Save it with LF or CRLF line ends.",
-    )
-    tab, comma, semicolon = (_evenness(sample, delimiter) for delimiter in "\t,;")
-    is_csv = max(comma, semicolon) >= 0.5 and "\t" not in _QUOTED_CELL.sub("", "\n".join(sample))
-    if not is_csv and (tab > 0.5 or tab == 0.5 >= max(comma, semicolon)):
-        return "\t"
-    if max(comma, semicolon) < 0.5:
-        return None
-    if comma != semicolon:
-        return "," if comma > semicolon else ";"
-    tight = [delimiter for delimiter in ",;" if re.search(delimiter + r"\S", "\n".join(sample))]  # unlike punctuation
-    require(len(tight) == 1, f"{file}: both commas and semicolons could divide its columns. Add a header row.")
-    return tight[0]
+def records_of(table: Any) -> Iterator[Record]:
+    """Yield the rows of a data frame, a Hugging Face dataset or a list of dicts."""
+    if hasattr(table, "columns"):
+        table = (table.reset_index(allow_duplicates=True) if any(table.index.names) else table).to_dict("records")
+    for record in table:
+        require(isinstance(record, Mapping), "Pass a data frame, or a list of dicts.")
+        yield {str(key): value for key, value in record.items()}
 
 
-def is_prose(file: str | Path, encoding: str | None = None) -> bool:
-    """Whether what divides a file's lines is nothing, or mostly punctuation: a comma with a space after it."""
-    delimiter = find_delimiter(file, encoding)
-    if delimiter not in (",", ";"):
-        return delimiter is None
-    lines = [line for line in _sample(file, encoding) if delimiter in line]
-    return 2 * sum(not re.search(rf'{delimiter}\S|"{delimiter} "', line) for line in lines) > len(lines)
+def cell_text(cell: Any) -> str:
+    """Return a cell as one stripped line. A missing one, such as a data frame's NaN, is empty."""
+    return unwrap(cell) if isinstance(cell, str) else "" if is_missing(cell) else unwrap(str(cell))
 
 
-def first_rows(rows: Iterator[_Row], size: Callable[[_Row], int]) -> list[_Row]:
-    """Take the rows that decide a table's layout: a thousand, or fewer if their sizes add up to a million."""
-    sample, total = [], 0
+def is_missing(cell: Any) -> bool:
+    """Whether a cell that is no string is None, or one of the missing values of pandas."""
+    return cell is None or str(cell) in ("nan", "<NA>", "NaT")
+
+
+class Delimited:
+    """A TSV or CSV file. `csv.Sniffer` would take the commas of prose for delimiters, and its quotes for quoting."""
+
+    def __init__(self, file: Path, encoding: str | None) -> None:
+        self.file = file
+        self.encoding = encoding
+        self.declared = _SEP_LINE.fullmatch(next(read_lines(file, encoding, longest=MAX_RECORD), ""))
+        self.sample = _first_rows(filter(str.strip, self._lines()), len)
+
+    def delimiter(self) -> str | None:
+        """Return the delimiter that divides the most of the first lines evenly, or None if there is one column."""
+        if self.declared:
+            return self.declared[1]
+        text = "\n".join(self.sample)
+        require(
+            sum(line.strip().count("\r") for line in self.sample) <= len(self.sample),
+            f"{self.file} seems to end its rows with CR, but also holds LF. Save it with LF or CRLF line ends.",
+        )
+        tab, comma, semicolon = map(self._evenness, "\t,;")
+        is_csv = max(comma, semicolon) >= 0.5 and "\t" not in _QUOTED_CELL.sub("", text)
+        if not is_csv and (tab > 0.5 or tab == 0.5 >= max(comma, semicolon)):
+            return "\t"
+        if max(comma, semicolon) < 0.5:
+            return None
+        if comma != semicolon:
+            return "," if comma > semicolon else ";"
+        tight = [delimiter for delimiter in ",;" if re.search(delimiter + r"\S", text)]  # unlike punctuation
+        require(len(tight) == 1, f"{self.file}: both commas and semicolons could divide its columns. Add a header row.")
+        return tight[0]
+
+    def is_prose(self) -> bool:
+        """Whether what divides the lines is nothing, or mostly punctuation: a comma with a space after it."""
+        delimiter = self.delimiter()
+        if delimiter not in (",", ";"):
+            return delimiter is None
+        lines = [line for line in self.sample if delimiter in line]
+        return 2 * sum(not re.search(rf'{delimiter}\S|"{delimiter} "', line) for line in lines) > len(lines)
+
+    def rows(self, delimiter: str | None) -> _Rows:
+        """Stream the rows that are not empty, each with the number of the line on which it starts."""
+        lines = self._lines()
+        rows: Iterable[tuple[int, list[str]]]
+        if delimiter is None and (extension(self.file) == ".csv" or "".join(self.sample[:1]).startswith('"')):
+            rows = ((last, [unwrap(",".join(cells))]) for last, cells in _parse(lines, ",", strict=False))
+        elif delimiter is None:
+            rows = enumerate(([line.strip()] for line in lines), 1)
+        elif delimiter == "\t" and not self._is_quoted():
+            rows = enumerate((line.split("\t") for line in lines), 1)
+        else:
+            rows = _parse(lines, delimiter, skipinitialspace=delimiter != "\t" and self._is_spaced(delimiter))
+        line = 1
+        try:
+            for last, cells in rows:
+                if len(cells) > _MAX_COLUMNS:
+                    raise UserError(f"{self.file}, line {line}: over the limit of {_MAX_COLUMNS:,} columns. Split it.")
+                if not _NO_ROW.fullmatch("".join(cells)):
+                    yield line, cells
+                line = last + 1
+        except csv.Error as error:
+            raise UserError(
+                f"{self.file}, line {line}: a quoted cell does not end where it should ({error}). "
+                'Put the whole cell in quotes, and write each quote inside it as "".'
+            ) from None
+
+    def _lines(self) -> Iterator[str]:
+        lines = read_lines(self.file, self.encoding, longest=MAX_RECORD)
+        return chain([""], islice(lines, 1, None)) if self.declared else lines
+
+    def _evenness(self, delimiter: str) -> float:
+        """Return the share of rows that `delimiter` divides alike. Tabs are rare in text, so any number counts."""
+        widths = [len(cells) for _, cells in _parse(self.sample, delimiter, strict=False, skipinitialspace=True)]
+        if delimiter == "\t":
+            plain = sum("\t" in line for line in self.sample) / max(len(self.sample), 1)
+            return max(plain, sum(width > 1 for width in widths) / max(len(widths), 1))
+        return max(Counter(width for width in widths if width > 1).values(), default=0) / max(len(widths), 1)
+
+    def _is_spaced(self, delimiter: str) -> bool:
+        """Whether the table was typed with a space after its delimiters, which is then no part of a cell."""
+        lines = [_QUOTED_CELL.sub(r'\1""', line) for line in self.sample if delimiter in line]
+        return any(f'{delimiter} "' in line for line in lines) or all(f"{delimiter} " in line for line in lines)
+
+    def _is_quoted(self) -> bool:
+        """Whether the quotes in a TSV file are a spreadsheet's and no part of the text.
+
+        The whole file decides, because one stray quote anywhere would make the parser swallow the rows after it.
+        """
+        if not any(line.startswith('"') or '\t"' in line for line in self._lines()):
+            return False
+        tabs = mode([line.count("\t") for line in self.sample if "\t" in line] or [1])
+        lines, parsed = tee(self._lines())
+        signs: set[str] = set()
+        done = 0
+        try:
+            for last, cells in _parse(parsed, "\t"):
+                written = list(islice(lines, last - done))
+                done = last
+                if len(written) == 1 and len(cells) > written[0].count("\t"):
+                    signs.update(map(_quoting, cells, written[0].split("\t")))
+                elif cells:
+                    are_rows = sum(line.count("\t") == tabs for line in written) >= min(len(written), 2)
+                    signs.add("quoted rows" if are_rows else "quoted break")
+        except csv.Error:
+            return False
+        all_quoted = "quoted text" in signs and not signs & {"bare text", "bare comma or quote"}
+        like_excel = "quoted break" in signs or ("quoted comma" in signs and "bare comma or quote" not in signs)
+        return "doubled quote" in signs or all_quoted or (like_excel and "quoted rows" not in signs)
+
+
+def _quoting(cell: str, written: str) -> str:
+    """Name what the way that a cell is written says about the quoting of its file."""
+    if written.startswith('"'):
+        return "doubled quote" if '"' in cell else "quoted comma" if "," in cell else "quoted text"
+    return "nothing" if _NUMBER.fullmatch(cell) else "bare comma or quote" if re.search('[,"]', cell) else "bare text"
+
+
+def _parse(lines: Iterable[str], delimiter: str, strict: bool = True, skipinitialspace: bool = False) -> _Rows:
+    """Parse lines as a spreadsheet writes them. Yield the number of each row's last line, and its cells."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD))
+    ended = (line.replace("\r", " ") + "\n" for line in lines)  # csv would end the row at a stray CR
+    reader = csv.reader(ended, delimiter=delimiter, strict=strict, skipinitialspace=skipinitialspace)
+    return ((reader.line_num, cells) for cells in reader)
+
+
+def _first_rows(rows: Iterator[_Row], size: Callable[[Any], int] = lambda row: len(str(row))) -> list[_Row]:
+    """Take the rows that decide a table's layout: a thousand, or fewer if they have a million characters."""
+    sample = []
+    total = 0
     for row in islice(rows, 1000):
         sample.append(row)
         if (total := total + size(row)) > 1_000_000:
@@ -94,115 +296,148 @@ def first_rows(rows: Iterator[_Row], size: Callable[[_Row], int]) -> list[_Row]:
     return sample
 
 
-def unwrap(text: str) -> str:
-    """Strip `text`, and turn each line break in it, with the white space around, into one space."""
-    return " ".join(filter(None, map(str.strip, text.split("\n")))) if "\n" in text else text.strip()
+def _find_header(rows: list[tuple[int, list[str]]], find: FindColumns, name: str) -> tuple[int, Sequence[int]] | None:
+    """Return the index of the first row that `find` accepts, and the columns that it finds there."""
+    for index, (line, cells) in enumerate(rows[:_TITLE_ROWS]):
+        if columns := find(list(map(unwrap, cells)), f"{name}, line {line}"):
+            return index, columns
+    return None
 
 
-def refuse_pipe(file: Path) -> None:
-    """Raise a `UserError` if `file` cannot be read twice."""
+def _is_header(rows: list[tuple[int, list[str]]]) -> bool:
+    """Whether the first of `rows` has two languages or common names of columns, which the next row does not repeat."""
+    below = dict(enumerate(rows[1][1])) if len(rows) > 1 else {}
+    names = {fold(cell) for column, cell in enumerate(rows[0][1]) if cell != below.get(column)}
+    common = set(filter(_HEADER_WORD.fullmatch, names))
+    # One language twice is a pair, as are "German" and "Deutsch", unless they are numbered.
+    stems = {name: name.rstrip(digits) for name in names - common}
+    languages = {language_tag(stem) + name.removeprefix(stem) for name, stem in stems.items() if is_language(stem)}
+    return len(common) + len(languages) > 1
+
+
+def _from_rows(name: str, rows: _Rows, find: FindColumns, ragged: bool) -> Table:
+    if not (sample := _first_rows(rows)):
+        return Table(name, [], [], iter(()))
+    start = next((index for index, (_, cells) in enumerate(sample) if len(cells) > 1), 0)
+    filled = next((index for index, (_, cells) in enumerate(sample) if _count_filled(cells) > 1), start)
+    found = _find_header(sample, find, name)
+    has_header = bool(found) or _is_header(sample[filled:])
+    top, used = found or ((filled, range(len(sample[filled][1]))) if has_header else (start, [0, 1]))
+    line, header = sample[top]
+    notes = [f"line {line} was taken for a header" if has_header else "no header"]
+    if top:
+        notes.append(f"the lines above line {line} were skipped")
+    widths = [len(cells) for _, cells in sample[top:] if len(cells) > 1] or [1]
+    width = max(widths) if ragged else len(header) if has_header else mode(widths)
+    keys = _distinct(map(unwrap, header)) if has_header else []
+    keys += map(str, range(len(keys) + 1, width + 1))
+
+    def records() -> Records:
+        for line, cells in chain(sample[top + has_header :], rows):
+            if has_header and cells == header and len(cells) > 1:  # as where tables were joined end to end
+                continue
+            if len(cells) > width and not ragged and _count_filled(cells[max(used) + 1 :]):
+                raise UserError(
+                    f"{name}, line {line}: {len(cells)} cells in a table of {width} columns. Quote the text that holds "
+                    "the delimiter. If the extra cells are to be ignored, choose the columns by their numbers."
+                )
+            names = chain(keys, map(str, count(width + 1))) if ragged else keys
+            yield line, dict(zip(names, cells + [""] * (width - len(cells)), strict=False))
+
+    rest = records()
+    first_row = None if has_header else (sample[filled][0], list(map(unwrap, sample[filled][1])))
+    return Table(name, keys, _first_rows(rest), rest, notes, first_row)
+
+
+def _count_filled(cells: Iterable[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _distinct(header: Iterable[str]) -> list[str]:
+    """Number the repeats of a name, as pandas and R do."""
+    seen = Counter[str]()
+    names = []
+    for cell in header:
+        names.append(f"{cell}.{seen[cell]}" if seen[cell] else cell)
+        seen[cell] += 1
+    return names
+
+
+def _from_records(name: str, records: Records) -> Table:
+    rest = ((line, _flatten(record)) for line, record in records)
+    sample = _first_rows(rest)
+    return Table(name, list(dict.fromkeys(key for _, record in sample for key in record)), sample, rest)
+
+
+def _flatten(record: Record) -> Record:
+    """Bring the languages of a `{"translation": {...}}` record to the top, ahead of its other fields."""
+    if isinstance(record.get("translation"), dict):
+        languages = record.pop("translation")
+        return languages | record | languages
+    return record
+
+
+def _from_sheets(file: Path, name: str, find: FindColumns, ragged: bool) -> list[Table]:
+    """Read every visible sheet that has the header, or else the only one that has several columns."""
+    try:
+        import python_calamine as calamine
+    except ImportError:
+        raise UserError(f"{name} is a spreadsheet, which needs calamine: pip install 'lit-seq[formats]'.") from None
+    sheets = {}
+    try:
+        with calamine.load_workbook(io.BytesIO(b"".join(read_bytes(file)))) as book:
+            for sheet in book.sheets_metadata:
+                if sheet.visible == calamine.SheetVisibleEnum.Visible:
+                    values = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                    texts = ([f"{cell:.15g}" if type(cell) is float else str(cell) for cell in row] for row in values)
+                    if rows := [(line, cells) for line, cells in enumerate(texts, 1) if _count_filled(cells)]:
+                        sheets[f"sheet {sheet.name!r}"] = rows
+    except calamine.CalamineError as error:
+        raise UserError(f"{name} cannot be read as a spreadsheet ({error}). Save it as .xlsx or as CSV.") from None
+    named = [title for title, rows in sheets.items() if _find_header(rows, find, f"{name}, {title}")]
+    wide = [title for title, rows in sheets.items() if any(_count_filled(cells) > 1 for _, cells in rows)]
+    read = named or wide or list(sheets)
     require(
-        not (file.is_fifo() or file.is_char_device()),
-        f"{file} is a pipe or a device, but a corpus is read more than once. Save it to a file, compressed or not.",
+        named or len(read) == 1,
+        f"{name} has {len(read)} sheets with tables, and no header names the columns to read. "
+        "Add one to each sheet that is to be read, or save one sheet as a file of its own.",
     )
+    tables = [_from_rows(f"{name}, {title}", iter(sheets[title]), find, ragged) for title in read]
+    tables[-1].notes += [f"{title} is unused" for title in sheets if title not in read]
+    return tables
 
 
-def _lines(file: str | Path, encoding: str | None) -> Iterator[str]:
-    lines = read_lines(file, encoding, longest=MAX_RECORD)
-    first = next(lines, "")
-    yield "" if _SEP_LINE.fullmatch(first) else first
-    yield from lines
+def _read_json_lines(file: Path, encoding: str | None) -> Records:
+    decode = json.JSONDecoder(parse_float=str, strict=False).decode  # 1.50 stays as written; a raw tab is let through
+    for line, text in enumerate(read_lines(file, encoding, longest=MAX_RECORD), 1):
+        try:
+            record = decode(text.lstrip("\ufeff").strip() or "{}")  # files joined with cat keep their byte-order marks
+        except (ValueError, RecursionError) as error:
+            reason = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            raise UserError(f"{file}, line {line}: not valid JSON ({reason}). {_ONE_OBJECT}.") from None
+        if not isinstance(record, dict):
+            raise UserError(f"{file}, line {line}: not a JSON object. {_ONE_OBJECT}.")
+        if record:
+            yield line, record
 
 
-def _sample(file: str | Path, encoding: str | None) -> list[str]:
-    return first_rows(filter(str.strip, _lines(file, encoding)), len)
-
-
-def _parse(
-    lines: Iterable[str], delimiter: str, strict: bool = True, keep_spaces: bool = False
-) -> Iterator[tuple[int, list[str]]]:
-    """Parse lines as a spreadsheet writes them. Yield the number of each row's last line, and its cells."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
-    ended = (line.replace("\r", " ") + "\n" for line in lines)  # csv would end the row at a stray CR
-    reader = csv.reader(
-        ended, delimiter=delimiter, skipinitialspace=delimiter != "\t" and not keep_spaces, strict=strict
-    )
-    return ((reader.line_num, cells) for cells in reader)
-
-
-def _is_spaced(sample: list[str], delimiter: str) -> bool:
-    """Whether a table was typed with a space after its delimiters, which is then no part of a cell."""
-    lines = [_QUOTED_CELL.sub(r'\1""', line) for line in sample if delimiter in line]
-    return any(f'{delimiter} "' in line for line in lines) or all(f"{delimiter} " in line for line in lines)
-
-
-def _csv_rows(
-    file: str | Path, encoding: str | None, delimiter: str, keep_spaces: bool
-) -> Iterator[tuple[int, list[str]]]:
-    line = 1
+def _read_parquet(file: Path, encoding: str | None) -> Records:
     try:
-        for last, cells in _parse(_lines(file, encoding), delimiter, keep_spaces=keep_spaces):
-            yield line, cells
-            line = last + 1
-    except csv.Error as error:
-        raise UserError(
-            f"{file}, line {line}: a quoted cell does not end where it should ({error}). "
-            'Put the whole cell in quotes, and write each quote inside it as "".'
-        ) from None
-
-
-def _evenness(sample: list[str], delimiter: str) -> float:
-    """Return the share of rows that `delimiter` divides alike. Tabs are rare in text, so any number of them counts."""
+        import pyarrow.parquet
+    except ImportError:
+        raise UserError(f"{file} is a Parquet file, which needs pyarrow: pip install 'lit-seq[parquet]'.") from None
     try:
-        widths = [len(cells) for _, cells in _parse(sample, delimiter, strict=False)]
-    except csv.Error:
-        widths = []
-    if delimiter == "\t":
-        plain = sum("\t" in line for line in sample) / max(len(sample), 1)
-        return max(plain, sum(width > 1 for width in widths) / max(len(widths), 1))
-    return max(Counter(width for width in widths if width > 1).values(), default=0) / max(len(widths), 1)
+        with pyarrow.parquet.ParquetFile(file) as table:
+            batches = table.iter_batches(batch_size=1024, use_threads=False)
+            yield from enumerate((record for batch in batches for record in batch.to_pylist()), 1)
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise UserError(f"{file} is damaged or cut short ({error}). Copy or download it again.") from None
 
 
-def _is_quoted(file: str | Path, encoding: str | None) -> bool:
-    """Whether the quotes in a TSV file are a spreadsheet's and no part of the text.
-
-    The whole file decides, because one stray quote anywhere would make the parser swallow the rows after it.
-    """
-    tabs = mode([line.count("\t") for line in _sample(file, encoding) if "\t" in line] or [1])
-    raw: list[str] = []  # the lines of the current row
-
-    def remembered() -> Iterator[str]:
-        for line in _lines(file, encoding):
-            raw.append(line)
-            yield line
-
-    seen: set[str] = set()
-    try:
-        for _, cells in _parse(remembered(), "\t"):
-            if '"' not in raw[0] and "bare text" in seen:  # the common case, kept quick
-                seen.add("bare comma or quote" if "," in raw[0] else "bare text")
-            elif len(raw) == 1 and len(cells) > raw[0].count("\t"):
-                seen.update(map(_quoting, cells, raw[0].split("\t")))
-            elif sum(line.count("\t") == tabs for line in raw) < min(len(raw), 2):
-                seen.add("quoted break")
-            elif len(cells) == tabs + 1:  # one row if quotes count, and several whole rows if they do not
-                seen.add("quoted rows")
-            else:
-                return False
-            raw.clear()
-    except csv.Error:
-        return False
-    all_quoted = "quoted text" in seen and not seen & {"bare text", "bare comma or quote"}
-    like_excel = "quoted comma" in seen and "bare comma or quote" not in seen
-    return (
-        "doubled quote" in seen or all_quoted or ("quoted rows" not in seen and ("quoted break" in seen or like_excel))
-    )
-
-
-def _quoting(cell: str, written: str) -> str:
-    """Name what the way that a cell is written says about the quoting of its file."""
-    if written.startswith('"'):
-        return "doubled quote" if '"' in cell else "quoted comma" if "," in cell else "quoted text"
-    if not cell.strip() or _NUMBER.fullmatch(cell):
-        return "nothing"
-    return "bare comma or quote" if "," in cell or '"' in cell else "bare text"
+_READERS: dict[str, Callable[[Path, str | None], Records]] = {
+    ".jsonl": _read_json_lines,
+    ".parquet": _read_parquet,
+    ".tmx": read_tmx,
+    ".xliff": read_xliff,
+    ".po": read_gettext,
+}

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from lit_seq.errors import UserError
-from lit_seq.readers.account import is_text
+from lit_seq.readers.table_columns import is_text
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from lit_seq.errors import UserError
-from lit_seq.readers.conll import read_tagged
+from lit_seq.readers.annotations import read_tagged
 
 SENTENCES = [[("Dogs", "NNS"), ("run", "VBP")], [("3", "CD")]]
 

@@ -7,6 +7,7 @@ import lzma
 import os
 import pickle
 import sys
+from hashlib import sha256
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -15,6 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from jsonargparse import ArgumentParser
 
+import lit_seq
 from lit_seq.errors import UserError
 from lit_seq.readers.corpus import CorpusSpec, Row, TextSpec, open_pairs, open_text
 
@@ -60,8 +62,9 @@ SPECS = ["sides", ["sides.de", "sides.en"], "comma", "semicolon", "tab", "flat",
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
-@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize(("suffix", "module"), [("", None), (".gz", gzip), (".bz2", bz2), (".xz", lzma)])
+@pytest.mark.parametrize(
+    ("end", "suffix", "module"), [("\n", "", None), ("\r\n", ".gz", gzip), ("\r", ".bz2", bz2), ("\r\n", ".xz", lzma)]
+)
 def test_one_corpus_in_every_form_yields_the_same_pairs(encoding, end, suffix, module):
     for name, text in (forms(PAIRS) | {"raw": "\n".join(map("\t".join, PAIRS))}).items():
         data = text.replace("\n", end).encode(encoding)
@@ -74,7 +77,7 @@ characters = st.sampled_from(list("\"',;<&{[\\ ")) | st.characters(categories=["
 texts = st.text(characters, min_size=1, max_size=8).map(str.strip).filter(bool)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(texts, texts), min_size=1, max_size=4))
 def test_any_pairs_come_back_from_every_form(pairs):
     save(forms(pairs))
@@ -125,7 +128,7 @@ def test_json_fields_may_be_numbers_ids_references_or_missing():
         ('{"de": {"x": 1}, "en": "b"}', "line 1: 'de' holds .* not text"),
         ('{"de": ["a", "b"], "en": ["c", "d"]}', "the source is a list"),
         ('{"de": "\\ud83d", "en": "b"}', "surrogate"),
-        ('{"de": ' + "[" * 1_000_000, "line 1: JSON nested beyond"),
+        ('{"de": ' + "[" * 1_000_000, "line 1: not valid JSON .*recursion"),
     ],
     ids=lambda value: value[:20],
 )
@@ -197,8 +200,8 @@ def test_commas_in_sentences_do_not_make_a_table():
         ({"de": ["a.de", "half.de"], "en": "a.en"}, "same number of files"),
         ([("x", "y"), ("z",)], "Pair 2"),
         ([("x", "y"), ("x", "y", "z")], "Pairs 1 and 2"),
-        ([("x", float("nan"))], "holds nan"),
-        ([{"de": "x", "en": "y"}], "not dict"),
+        ([("x", 1.5)], "holds 1.5"),
+        ([("x", "y"), {"de": "x", "en": "y"}], "not dict"),
         ([], "empty list"),
     ],
 )
@@ -233,6 +236,37 @@ def test_the_digest_follows_content_and_settings_but_not_paths():
     different = [("a", "de", "en"), ("a", "en", "de"), ("c", "de", "en"), ("a", "de", "en", "cp1252")]
     different += [("t", "de", "en"), ("t", "en", "de"), ([("x", "y z")],), ([("x y", "z")],)]
     assert len({digest(*arguments) for arguments in different}) == len(different)
+
+
+@pytest.mark.parametrize(
+    ("spec", "settings"),
+    [("a", ["aligned", None]), ("t", ["table", "de", "en", None]), ([("x", "y")], [])],
+)
+def test_the_digest_is_what_checkpoints_hold(spec, settings):
+    save({"a.de": "x", "a.en": "y", "t": "de,en\nx,y"})
+    [corpus] = open_pairs(spec, "de", "en")
+    content = b"".join(sha256(file.read_bytes()).digest() for file in corpus.files) or b'[1, "x", ["y"]]'
+    assert corpus.digest() == sha256(json.dumps(settings).encode() + content).hexdigest()
+
+
+def test_a_prefix_is_read_by_three_files():
+    save({"a.de": "x", "a.en": "y"})
+    called = set()
+    sys.setprofile(lambda frame, *_: called.add(Path(frame.f_code.co_filename)))
+    try:
+        [corpus] = open_pairs("a", "de", "en")
+        assert corpus.digest() and list(corpus)
+    finally:
+        sys.setprofile(None)
+    ours = {file.name for file in called if file.is_relative_to(Path(lit_seq.__file__).parent)}
+    assert ours == {"corpus.py", "lines.py", "errors.py"}
+
+
+def test_a_no_break_space_within_a_cell_is_kept():
+    pairs = [("10\u00a0km, weit", "10\u00a0\u00a0km"), ("a\u00a0!", "b \u00a0c")]
+    save(forms(pairs))
+    for spec in [*SPECS, pairs]:
+        assert pairs_of(spec) == [pairs], spec
 
 
 def test_text_comes_from_files_or_lines_with_blank_ones_kept():

@@ -3,8 +3,7 @@
 import pytest
 
 from lit_seq.errors import UserError
-from lit_seq.readers.corpus import Row, open_pairs
-from lit_seq.readers.joined import join_cells, open_joined
+from lit_seq.readers.corpus import Row, join_cells, open_joined, open_pairs
 
 EXPECTED = [("Hund", ("dog",), ("0.5", "pets")), ("", ("cat",), ("2", ""))]
 FILES = {

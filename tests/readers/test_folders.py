@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from lit_seq.errors import UserError
-from lit_seq.readers.corpus import open_pairs, open_text
-from lit_seq.readers.joined import open_joined
+from lit_seq.readers.corpus import open_joined, open_pairs, open_text
 
 STRAY = {
     "tm/README.txt": "a\tb",
@@ -87,7 +86,7 @@ def test_a_mistake_is_named(spec, cause):
 
 def test_source_columns_are_not_joined_across_corpora():
     save(dict.fromkeys(["c/a.lemma", "c/a.form", "c/b.lemma", "c/b.tags", "c/b.form"], "x"))
-    with pytest.raises(UserError, match="lacks the file of one of lemma, tags"):
+    with pytest.raises(UserError, match=r"a\.tags: not found"):
         open_joined("c", ["lemma", "tags"], 2, "form", None)
 
 

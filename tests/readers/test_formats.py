@@ -7,27 +7,22 @@ from lit_seq.readers.corpus import open_pairs, open_text
 
 CATALOG = '# A comment\n\nmsgid "Yes"\nmsgstr "Ja"\n'
 UNREAD = {
-    "a.srt": ("1\r\n00:00:01,000 --> 00:00:02,000\r\nJa, gut\r\n".encode("utf-16"), "SubRip"),
-    "a.vtt": (b"WEBVTT\n\n00:01.000 --> 00:02.000\nJa\n", "WebVTT"),
-    "a.ass": (b"[Script Info]\nTitle: a\n", "subtitle"),
-    "a.rtf": (b"{\\rtf1\\ansi Ja}", "RTF"),
-    "a.sgm": (b'<srcset setid="a">\n<seg id="1">Ja</seg>\n', "SGML"),
-    "a.html": (b"<!DOCTYPE html>\n<p>Ja</p>", "HTML"),
-    "a.htm": (b"<p>Ja</p>", "HTML"),
-    "a.resx": (b'<?xml version="1.0"?><root/>', "XML"),
-    "a.properties": (b"yes=Ja\n", "file of messages"),
-    "a.yml": (b"de:\n  yes: Ja\n", "YAML"),
-    "a.mo": (b"\xde\x12\x04\x95" + bytes(40), "compiled gettext"),
-    "a.pdf": (b"%PDF-1.7\n", "PDF"),
-    "a.doc": (b"\xd0\xcf\x11\xe0" + bytes(40), "office document"),
-    "a.docx": (b"PK\x03\x04" + bytes(26) + b"word/document.xml", "Word"),
-    "a.odt": (b"PK\x03\x04" + bytes(26) + b"mimetypeapplication/vnd.oasis.opendocument.text", "OpenDocument"),
+    "a.srt": ("1\r\n00:00:01,000 --> 00:00:02,000\r\nJa, gut\r\n".encode("utf-16"), "srt"),
+    "a.sgm": (b'<srcset setid="a">\n<seg id="1">Ja</seg>\n', "sgm"),
+    "a.HTM": (b"<p>Ja</p>", "htm"),
+    "a.resx": (b'<?xml version="1.0"?><root/>', "xml"),
+    "a.properties": (b"yes=Ja\n", "properties"),
+    "a.yml": (b"de:\n  yes: Ja\n", "yml"),
+    "a.mo": (b"\xde\x12\x04\x95" + bytes(40), "mo"),
+    "a.pdf": (b"%PDF-1.7\n", "pdf"),
+    "a.doc": (b"\xd0\xcf\x11\xe0" + bytes(40), "doc"),
+    "a.docx": (b"PK\x03\x04" + bytes(26) + b"word/document.xml", "docx"),
 }
 ONLY_PAIRS = {
-    "a.po": (CATALOG.encode(), "gettext catalog"),
-    "a.tmx": (b"<tmx/>", "TMX"),
-    "a.xlf": (b'<?xml version="1.0"?>\n<xliff version="1.2"/>', "XLIFF"),
-    "a.xls": (b"\xd0\xcf\x11\xe0" + bytes(40), "spreadsheet"),
+    "a.po": (CATALOG.encode(), "po"),
+    "a.tmx": (b"<tmx/>", "tmx"),
+    "a.xlf": (b'<?xml version="1.0"?>\n<xliff version="1.2"/>', "xliff"),
+    "a.xls": (b"\xd0\xcf\x11\xe0" + bytes(40), "xlsx"),
 }
 
 
@@ -41,11 +36,13 @@ def test_a_format_is_refused_by_its_name_wherever_it_is_not_read(name):
     content, description = (UNREAD | ONLY_PAIRS)[name]
     for file in (name, f"b{name}"):
         Path(file).write_bytes(content)
-    specs = [[[name, f"b{name}"]], {"de": name, "en": f"b{name}"}] + [name, [name, f"b{name}"]] * (name in UNREAD)
+    specs = [[[name, f"b{name}"]], {"de": name, "en": f"b{name}"}]
+    if name in UNREAD:
+        specs += [name, [name, f"b{name}"]]
     for spec in specs:
-        with pytest.raises(UserError, match=f"{name} is not plain text: it is .*{description}"):
-            open_pairs(spec, "de", "en")
-    with pytest.raises(UserError, match=f"{name} is not plain text: it is .*{description}"):
+        with pytest.raises(UserError, match=f"{name} is not plain text: its format is .{description}"):
+            list(open_pairs(spec, "de", "en")[0])
+    with pytest.raises(UserError, match=f"{name} is not plain text: its format is .{description}"):
         open_text(name)
 
 

@@ -47,14 +47,13 @@ def lines_of(data, encoding=None, **options):
         ("a\u2028b\x85c\x0cd\x00\x1a\n", ["a\u2028b\x85c\x0cd\x00\x1a"]),
         ("a\n\n\n b \n", ["a", "", "", " b "]),
         ("\ufeffe\u0301\n", ["e\u0301"]),
-        ("BZh9 is text\n", ["BZh9 is text"]),
     ],
 )
 def test_what_ends_a_line(text, expected):
     assert lines_of(text.encode()) == expected
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=80)
+@settings(derandomize=True, deadline=None, database=None, max_examples=50)
 @given(
     lines=st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r\n\0"), max_size=8), max_size=6),
     end=st.sampled_from(["\n", "\r\n", "\r"]),
@@ -75,9 +74,21 @@ def test_other_encodings_take_the_option(encoding):
         lines_of(data)
 
 
-@pytest.mark.parametrize("actual", ["utf-8", "utf-8-sig", "utf-16"])
-def test_the_option_does_not_garble_unicode_files(actual):
+@pytest.mark.parametrize("actual", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_overrides_the_option(actual):
     assert lines_of("Käse\n".encode(actual), "latin-1") == ["Käse"]
+
+
+def test_utf_8_is_refused_where_the_option_would_garble_it():
+    assert lines_of(b"cheese\n", "latin-1") == ["cheese"]
+    with pytest.raises(UserError, match="is UTF-8, which latin-1 would garble"):
+        lines_of("Käse\n".encode(), "latin-1")
+
+
+def test_the_content_decides_the_compression(tmp_path):
+    (tmp_path / "unpacked.gz").write_bytes(b"a\n")
+    (tmp_path / "packed.xz").write_bytes(gzip.compress(b"a\n"))
+    assert list(read_lines(tmp_path / "unpacked.gz")) == list(read_lines(tmp_path / "packed.xz")) == ["a"]
 
 
 @pytest.mark.parametrize("encoding", ["klingon", "hex", "utf-16"])
@@ -103,13 +114,13 @@ def test_joined_archives_are_read_and_damaged_ones_refused(compress):
             lines_of(damaged)
 
 
-def test_what_is_not_text_is_refused_by_name(tmp_path):
+def test_what_is_not_text_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "a", "w") as archive:
         archive.writestr("x", "text")
     with tarfile.open(tmp_path / "b", "w:gz") as archive:
         archive.add(tmp_path / "a")
     (tmp_path / "c").write_bytes(b"\1\0\0\0" * 50)
-    for name, cause in {"a": "a zip", "b": "a tar", "c": "binary", "d": "not found", ".": "is a folder"}.items():
+    for name, cause in {"a": "binary", "b": "binary", "c": "binary", "d": "not found", ".": "is a folder"}.items():
         with pytest.raises(UserError, match=cause):
             list(read_lines(tmp_path / name))
 

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 from lit_seq import UserError
-from lit_seq.readers.morphemes import read_morphemes
-from lit_seq.readers.named_columns import open_columns
+from lit_seq.readers.annotations import read_morphemes
+from lit_seq.readers.table_columns import open_columns
+from lit_seq.translation.text.glossary import read_terms
 
 ROWS = [{"item": "1", "Sentence": "Yes, she did."}, {"item": "2", "Sentence": "No, he; never."}]
 
@@ -40,11 +41,14 @@ def test_a_word_list_keeps_the_word_that_heads_it_and_a_data_frame_its_named_ind
 
 
 def test_no_cell_is_lost_in_silence(tmp_path):
-    (file := tmp_path / "a.csv").write_text("x,x,text\n1,2,a\n3,4,b\n5,6,c, d\n")
-    rows = open_columns(file, ["text"]).rows
-    assert next(rows) == {"x": "1", "x.1": "2", "text": "a"}
-    with pytest.raises(UserError, match="line 4: 4 cells in a table of 3"):
-        list(rows)
+    (file := tmp_path / "a.csv").write_text("id,id,text\n1,2,a\n3,4,b\n5,6,c, d\n")
+    for column in ("text", 3):
+        with pytest.raises(UserError, match="line 4: 4 cells in a table of 3"):
+            open_columns(file, [column])
+    file.write_text("1\ta\n" * 1500 + "2\tb\tlate\n")
+    assert list(open_columns(file, [2]).rows)[-1] == {"1": "2", "2": "b", "3": "late"}
+    file.write_text("x,x,text\n1,2,a\n")
+    assert list(open_columns(file, ["text"]).rows) == [{"x": "1", "x.1": "2", "text": "a"}]
     with pytest.raises(UserError, match="no column 'sentence' among 'x', 'x', 'text'"):
         open_columns(file, ["sentence"])
 
@@ -78,3 +82,10 @@ def test_a_data_frames_missing_cell_is_empty():
 def test_lists_of_morphemes(tmp_path, text):
     (file := tmp_path / "list").write_text(text)
     assert read_morphemes(file) == {"unkind": ["un", "kind"], "cats": ["cat", "s"], "dog": ["dog"]}
+
+
+def test_a_glossarys_header_decides_its_direction(tmp_path):
+    (file := tmp_path / "terms").write_text("My terms\nid\tde\ten\n1\tHund\tdog\n\t\t\n2\tKäse\tcheese\u00a0!\n")
+    assert read_terms(file, None, "en", "de") == {"dog": "Hund", "cheese\u00a0!": "Käse"}
+    file.write_text("Hund;dog;a note\nKäse;cheese;\n")
+    assert read_terms(file) == read_terms(file, None, "de", "en") == {"Hund": "dog", "Käse": "cheese"}

@@ -14,7 +14,7 @@ def test_the_two_sides_are_read_by_their_extensions(pairs, opened):
     assert pairs(BOOKS) == pairs(BOOKS, None, None) == [("Ein Hund", "A dog"), ("Käse", "cheese")]
     assert pairs(BOOKS | {"__MACOSX/._Books.de-en.de": ""}, "en", "de")[0] == ("A dog", "Ein Hund")
     [account] = opened(BOOKS).accounts()
-    assert account.columns == "'Books.de-en.de' → 'Books.de-en.en'; unused: 'README', 'Books.de-en.ids'"
+    assert account.columns == "'Books.de-en.de' → 'Books.de-en.en'"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from lit_seq.errors import UserError
 from lit_seq.readers.corpus import open_pairs
-from lit_seq.readers.tables import first_rows, read_rows
+from lit_seq.readers.lines import unwrap
+from lit_seq.readers.tables import Delimited, _first_rows
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 PAIRS = [("Ein Hund", "A dog"), ("Käse", "cheese")]
@@ -24,8 +25,13 @@ def save(tmp_path_factory):
     return save
 
 
+def read_rows(file):
+    delimited = Delimited(file, None)
+    return delimited.rows(delimited.delimiter())
+
+
 def cells_of(file):
-    return [cells for _, cells in read_rows(file)]
+    return [list(map(unwrap, cells)) for _, cells in read_rows(file)]
 
 
 def pairs_of(file, source="de", target="en"):
@@ -90,7 +96,7 @@ def test_a_row_of_too_many_columns_is_refused(save):
 
 
 def test_the_sample_of_very_wide_rows_stays_small():
-    assert len(first_rows(iter(["x" * 600_000] * 10), len)) == 2
+    assert len(_first_rows(iter(["x" * 600_000] * 10), len)) == 2
 
 
 @pytest.mark.parametrize(

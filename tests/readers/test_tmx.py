@@ -1,8 +1,8 @@
 import pytest
 
 from lit_seq.errors import UserError
-from lit_seq.readers import tmx
 from lit_seq.readers.corpus import Row, open_pairs
+from lit_seq.readers.localization import read_tmx
 
 LAUGHS = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in range(9))
 
@@ -66,7 +66,7 @@ def test_two_regions_of_a_language_need_the_full_code(read):
 
 def test_units_come_before_the_file_is_parsed_to_its_end(tmp_path):
     (tmp_path / "a.tmx").write_text(document(*[unit(de="a", en="b")] * 5000, "<broken"))
-    assert next(tmx.read_units(tmp_path / "a.tmx")) == (2, {"de": "a", "en": "b"})
+    assert next(read_tmx(tmp_path / "a.tmx")) == (2, {"de": "a", "en": "b"})
 
 
 @pytest.mark.parametrize(
@@ -89,5 +89,5 @@ def test_faults_and_limits_are_refused_with_the_cause(read, doctype, body, cause
 
 
 def test_other_xml_is_refused(read):
-    with pytest.raises(UserError, match="it is an XML document"):
+    with pytest.raises(UserError, match=r"its format is \.xml"):
         read('<?xml version="1.0"?><resources/>')

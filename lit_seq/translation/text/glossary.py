@@ -3,10 +3,10 @@
 import os
 import unicodedata
 from collections.abc import Mapping
-from pathlib import Path
 
 from lit_seq.errors import require
-from lit_seq.readers.corpus import open_pairs
+from lit_seq.readers.table_columns import find_pair
+from lit_seq.readers.tables import cell_text, read_table
 from lit_seq.tokenization.segments import one_line
 from lit_seq.translation.text.scripts import LETTER, pattern
 from lit_seq.translation.text.spans import Kind, Span
@@ -32,28 +32,39 @@ class Glossary:
     def find(self, text: str) -> list[Span]:
         """Return the terms of `text`, each with its translation."""
         units = list(_UNIT.finditer(text)) if self._terms else []
-        words, spans, first = [_folded(unit[0]) for unit in units], [], 0
+        words = [_folded(unit[0]) for unit in units]
+        spans = []
+        first = 0
         while first < len(units):
-            length, longest = 1, 0
-            while first + length <= len(units) and (key := tuple(words[first : first + length])) in self._starts:
-                length, longest = length + 1, length if key in self._terms else longest
+            longest = 0
+            for length in range(1, len(units) - first + 1):
+                if (key := tuple(words[first : first + length])) not in self._starts:
+                    break
+                longest = length if key in self._terms else longest
             if longest:
-                start, end = units[first].start(), units[first + longest - 1].end()
+                start = units[first].start()
+                end = units[first + longest - 1].end()
                 targets = self._terms[tuple(words[first : first + longest])]
                 spans.append(Span(start, end, Kind.TERM, targets.get(text[start:end]) or next(iter(targets.values()))))
             first += longest or 1
         return spans
 
 
-def read_terms(file: str | os.PathLike[str], encoding: str | None = None) -> dict[str, str]:
-    """Read a table whose first two columns are source and target terms, with or without a header."""
-    path, terms = Path(file).expanduser(), dict[str, str]()
-    require(path.exists() and not path.is_dir(), f"{file}: not found, or a folder. Give the glossary's table.")
-    for number, source, (target, *_) in open_pairs(path, 1, 2, encoding)[0]:
-        if source or target:
-            require(source and target, f"{file}, line {number}: one of the two terms is missing. Add it.")
-            known = terms.setdefault(source, target)
-            require(known == target, f"{file}, line {number}: {source!r:.40} is already {known!r:.40}. Keep only one.")
+def read_terms(
+    file: str | os.PathLike[str], encoding: str | None = None, source: str | None = None, target: str | None = None
+) -> dict[str, str]:
+    """Read the columns that a table's header names for the languages `source` and `target`, or else its first two."""
+    find = find_pair(source, target)
+    table = read_table(file, find, encoding, ragged=True)
+    require(len(table.header) > 1, f"{file} is not a table. Put a term and its translation in two columns.")
+    keys = [table.header[column] for column in find(table.header, table.name) or (0, 1)]
+    terms: dict[str, str] = {}
+    for line, record in table:
+        term, translation = (cell_text(record.get(key)) for key in keys[:2])
+        if term or translation:
+            require(term and translation, f"{file}, line {line}: one of the two terms is missing. Add it.")
+            known = terms.setdefault(term, translation)
+            require(known == translation, f"{file}, line {line}: {term!r:.40} is already {known!r:.40}. Keep only one.")
     return terms
 
 

@@ -1,0 +1,197 @@
+"""Translators' files: TMX, XLIFF 1.2 and 2, and gettext catalogs. Each gives records that map a language to its text.
+
+The Translate Toolkit reads them all, but holds the whole file in memory and leaves inline codes in the text.
+"""
+
+import gettext
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+from lxml import etree
+
+from lit_seq.errors import UserError
+from lit_seq.messages import warn
+from lit_seq.readers.language_codes import language_tag
+from lit_seq.readers.lines import read_bytes, read_lines, read_text
+
+UNSTATED = "(unstated language)"  # in the place of a translation's language, if the file does not state it
+
+_Element: TypeAlias = etree._Element
+_Units: TypeAlias = Iterator[tuple[int, dict[str, str]]]
+
+_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
+_XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""")
+_GETTEXT_ENCODING = re.compile(rb'(?i)"Content-Type:[^"]*charset *= *(?!utf|charset|ascii)([\w.-]+)')
+_PAIRED_CODES = {"bpt", "ept", "it"}  # these and the next hold the original document's markup, not its text
+_LONE_CODES = {"ph", "ut", "x"}
+_GAP = "\0"  # which XML cannot hold
+_GAP_BETWEEN_WORDS = re.compile(r"""(?<=[^\s\0(\[{"'“„«¿¡/-])\0+(?=\w)""")
+_UNAPPROVED = re.compile(r"(?i)(x-)?(new$|initial$|needs-|draft|rejected|fuzzy)")
+_SUGGESTED = re.compile(r"(?i)(x-)?(fuzzy|id-match|leveraged-mt|mt-suggestion|tm-suggestion)")  # state qualifiers
+# Placeholders for the translators' names: GNOME's id, and KDE's contexts and ids.
+_CREDITS = re.compile(r"(?i)translators?[-_]credits?$|(_: )?(name|email|roles|credit)[ _](of|for)[ _]translators(\n|$)")
+
+
+def read_tmx(file: Path, encoding: str | None = None) -> _Units:
+    """Stream the translation units, each with the number of its line and its first segment in each language."""
+    for line, unit in _read_elements(file, encoding, "tu"):
+        segments: dict[str, str] = {}
+        for segment in unit.iter("{*}seg"):
+            variant = segment.getparent()
+            segments.setdefault(variant.get(_LANGUAGE) or variant.get("lang", ""), _text(segment))  # TMX 1.1: no prefix
+        if segments and not any(map(_CREDITS.match, segments.values())):
+            yield line, segments
+
+
+def read_gettext(file: Path, encoding: str | None = None) -> _Units:
+    """Yield each message and its plural, except the translators' credits. A fuzzy one has an empty translation."""
+    try:
+        import polib
+    except ImportError:
+        raise UserError(f"{file} is a gettext catalog, which needs polib: pip install 'lit-seq[formats]'.") from None
+    declared = _GETTEXT_ENCODING.search(next(read_bytes(file)))
+    lines = read_lines(file, declared[1].decode() if declared else encoding)
+    try:
+        catalog = polib.pofile("".join(" ".join(line.splitlines()) + "\n" for line in lines))  # it splits at U+2028
+    except OSError as error:
+        raise UserError(f"{file} is not a valid gettext catalog ({error}). Check it with msgfmt.") from None
+    header = {key.lower(): value for key, value in catalog.metadata.items()}
+    translated = header.get("language", "").replace("@", "-")
+    # By gettext's convention the originals are English, which cannot hold where the translations are.
+    usual = "msgid" if language_tag(translated).partition("-")[0] == "en" else "en"
+    keys = _keys(header.get("x-source-language") or usual, translated)
+    indexes = _plural_indexes(header.get("plural-forms", ""))
+    for entry in catalog:
+        if entry.obsolete or _CREDITS.match(entry.msgid) or _CREDITS.match(entry.msgctxt or ""):
+            continue
+        forms = _singular_and_plural(entry.msgstr_plural, indexes, file) if entry.msgstr_plural else (entry.msgstr, "")
+        for original, translation in zip((entry.msgid, entry.msgid_plural), forms, strict=True):
+            if original:
+                yield entry.linenum or 1, {keys[0]: original, keys[1]: "" if entry.fuzzy else translation}
+
+
+def read_xliff(file: Path, encoding: str | None = None) -> _Units:
+    """Stream the segments. One that is not approved, or is not meant to be translated, has an empty translation."""
+    indexes: list[int] = []
+    units = _read_elements(file, encoding, "trans-unit", "unit")
+    for group, members in itertools.groupby(units, lambda member: _plural_group(member[1])):
+        forms = []
+        for line, unit in members:
+            if unit.get("restype") == "x-gettext-domain-header":
+                indexes = _plural_indexes("".join(unit.itertext()))
+                continue
+            for keys, original, translation in _segments(unit):
+                if group is not None:
+                    forms.append((line, keys, original, translation))
+                elif not _CREDITS.match(original):
+                    yield line, {keys[0]: original, keys[1]: translation}
+        if forms:
+            chosen = _singular_and_plural({index: form[-1] for index, form in enumerate(forms)}, indexes, file)
+            for (line, keys, original, _), translation in zip(forms, chosen, strict=False):
+                yield line, {keys[0]: original, keys[1]: translation}
+
+
+def _keys(original: str, translated: str) -> tuple[str, str]:
+    """Return the names of the two columns: their languages, as far as the file tells them apart."""
+    return (original, translated or UNSTATED) if original and original != translated else ("source", UNSTATED)
+
+
+def _plural_indexes(header: str) -> list[int]:
+    """Return the forms that a `Plural-Forms` header gives for 1, 100 and 5, or [] if it holds no valid rule."""
+    rule = re.search(r"\bplural\s*=([^;\n]*)", header)
+    try:
+        return list(map(gettext.c2py(rule[1].strip()), (1, 100, 5))) if rule else []
+    except (ValueError, SyntaxError, ZeroDivisionError):
+        return []
+
+
+def _singular_and_plural(forms: Mapping[int, str], indexes: list[int], file: Path) -> tuple[str, str]:
+    """Choose among a message's translated forms. Without a rule, only one or two forms have a known meaning."""
+    if not indexes and len(forms) > 2:
+        warn(f"{file} has no valid Plural-Forms rule, so messages with over two plural forms are left out. Add one.")
+        return "", ""
+    singular, plural, other_plural = (forms.get(index, "") for index in indexes or (0, max(forms), max(forms)))
+    return singular, plural or other_plural
+
+
+def _plural_group(unit: _Element) -> _Element | None:
+    """Return the group in which a converted gettext message has a unit for each plural form, if this is one."""
+    parent = unit.getparent()
+    return parent if parent is not None and parent.get("restype") == "x-gettext-plurals" else None
+
+
+def _segments(unit: _Element) -> Iterator[tuple[tuple[str, str], str, str]]:
+    """Yield the languages and the two texts of each segment. XLIFF 1.2 may mark them within a unit, as Trados does."""
+    original = _inherited(unit, "source-language", "srcLang")
+    translated = _inherited(unit, "target-language", "trgLang")
+    trados_states = {segment.get("id"): segment.get("conf", "") for segment in unit.iterfind("{*}seg-defs/{*}seg")}
+    sources, targets = (unit.findall(f"{{*}}{tag}//{{*}}mrk[@mtype='seg']") for tag in ("seg-source", "target"))
+    if sources and targets:
+        by_id = {target.get("mid"): target for target in targets}
+        pairs = [(source, by_id.get(source.get("mid"))) for source in sources]
+    else:
+        segments = unit.findall("{*}segment") or [unit]
+        pairs = [(source, part.find("{*}target")) for part in segments for source in part.iterfind("{*}source")]
+    for source, target in pairs:
+        is_translated = target is not None and _is_approved(target, trados_states.get(target.get("mid"), ""))
+        translation = _text(target) if is_translated and _inherited(source, "translate") != "no" else ""
+        language = translated or (target is not None and target.get(_LANGUAGE)) or ""
+        yield _keys(original, language), _text(source), translation
+
+
+def _is_approved(target: _Element, trados_state: str) -> bool:
+    """Whether no attribute marks a target as unfinished. A fuzzy or machine match counts once it is signed off."""
+    state, qualifier, approved = (_inherited(target, name) for name in ("state", "state-qualifier", "approved"))
+    if approved == "no" or _UNAPPROVED.match(state) or _UNAPPROVED.match(trados_state):
+        return False
+    if _SUGGESTED.match(qualifier):
+        return approved == "yes" or state in ("final", "signed-off")
+    return not _UNAPPROVED.match(qualifier)
+
+
+def _inherited(element: _Element, *attributes: str) -> str:
+    """Return the value of one of `attributes` on the element, or else on the nearest one around it."""
+    values = (holder.get(name) for holder in (element, *element.iterancestors()) for name in attributes)
+    return next(filter(None, values), "")
+
+
+def _read_elements(file: Path, encoding: str | None, *tags: str) -> Iterator[tuple[int, _Element]]:
+    """Stream the elements with these tags, in any namespace, each with its line. Each is emptied after its turn."""
+    declared = _XML_ENCODING.match(next(read_bytes(file)))
+    # No other file is opened for an entity, and libxml2 limits how far the file's own may expand.
+    parser = etree.XMLPullParser(tag=[f"{{*}}{tag}" for tag in tags], encoding="utf-8", resolve_entities="internal")
+    try:
+        for text in read_text(file, declared[1].decode() if declared else encoding):
+            parser.feed(text.encode())
+            for _, element in parser.read_events():
+                # Past line 65,535, libxml2 gives an element the line on which its first text ends.
+                excess = next(element.itertext(), "").count("\n") if element.sourceline > 65_535 else 0
+                yield element.sourceline - excess, element
+                element.clear()
+                while element.getprevious() is not None:
+                    del element.getparent()[0]
+        parser.close()
+    except etree.XMLSyntaxError as error:
+        raise UserError(f"{file}, line {error.lineno}: not valid XML ({error.msg}). Export it again.") from None
+
+
+def _text(segment: _Element) -> str:
+    """Return a segment's text without its inline codes. A lone one, such as a line break, keeps two words apart."""
+    text = "".join(_pieces(segment))
+    return _GAP_BETWEEN_WORDS.sub(" ", text).replace(_GAP, "") if _GAP in text else text
+
+
+def _pieces(element: _Element) -> Iterator[str]:
+    yield element.text or ""
+    for child in element:
+        tag = etree.QName(child).localname if isinstance(child.tag, str) else None  # None for a comment
+        if tag in _LONE_CODES:
+            yield _GAP
+        elif tag == "cp":  # XLIFF 2's escape for a control character
+            yield "\n"
+        elif tag and tag not in _PAIRED_CODES:
+            yield from _pieces(child)
+        yield child.tail or ""
