@@ -16,7 +16,7 @@ def world_size() -> int:
 
 @functools.lru_cache(maxsize=1)
 def _gloo_beside(world: Any) -> Any:
-    """The strategy's timeout is read from the store, where `init_process_group` puts it for every backend."""
+    """Make a gloo group with the strategy's timeout, which `init_process_group` has put in the store."""
     return dist.new_group(backend="gloo", timeout=world.get_group_store().timeout)
 
 

@@ -13,7 +13,7 @@ ONE_AT_A_TIME = threading.RLock()
 
 @contextlib.contextmanager
 def own_randomness(device: torch.device | None = None) -> Iterator[None]:
-    """Draw random numbers on the host and on `device`, and then put the caller's generators back as they were."""
+    """Fork the generators of the host and of `device`, so that the caller's random state is left as it was."""
     kind = "cuda" if device is None or device.type == "cpu" else device.type
     devices = range(torch.get_device_module(kind).device_count()) if device and device.type != "cpu" else ()
     with ONE_AT_A_TIME, torch.random.fork_rng(devices, device_type=kind):

@@ -23,6 +23,8 @@ class Optimizer(Part, ABC):
         lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
+    may_change_on_resume = ("lr", "clip")
+
     def __init__(
         self,
         lr: Positive[float],

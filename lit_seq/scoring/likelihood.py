@@ -11,7 +11,7 @@ from torch import Tensor
 from lit_seq.batch import Batch
 from lit_seq.errors import warn
 from lit_seq.layers.dropout import greatest_dropout, scaled_dropout
-from lit_seq.networks.modes import inference
+from lit_seq.layers.interfaces import inference
 from lit_seq.ranks import gather
 from lit_seq.seeds import own_randomness, seed_device
 from lit_seq.tokenization.tokenizers import EOS

@@ -220,10 +220,12 @@ class LearningRate(Callback):
     """Logs the rate, and updates it for what happens between steps: resuming, a validation, or `Batch.rate`."""
 
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
-        if trainer.state.fn == "fit" and (scheduler := scheduler_of(trainer)):
+        if scheduler := scheduler_of(trainer):
             scheduler.update()
 
-    on_validation_end = on_train_start
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
+        if trainer.state.fn == "fit":
+            self.on_train_start(trainer, task)
 
     def on_train_batch_start(self, trainer: Trainer, task: LightningModule, batch: Batch, batch_idx: int) -> None:
         if scheduler := scheduler_of(trainer):

@@ -25,12 +25,13 @@ class Trainable(Protocol):
     vocabulary: Any
     optimizer: Optimizer
     schedule: Schedule
-    meeting: AsyncAllGather
     tokens_seen: int
     counts: str
     next_command: str
     gains_from_bfloat16: bool
 
+    @property
+    def meeting(self) -> AsyncAllGather: ...
     @property
     def data(self) -> Any: ...
     def describe(self) -> dict[str, Any]: ...

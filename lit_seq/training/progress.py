@@ -107,7 +107,7 @@ class Samples(Callback):
 
     def on_validation_epoch_end(self, trainer: Trainer, task: Trainable) -> None:
         """Make them now, while the model holds the weights that are validated."""
-        wanted = trainer.loggers or callbacks_of(trainer, RunFolder) or callbacks_of(trainer, Progress)
+        wanted = any([trainer.loggers, callbacks_of(trainer, RunFolder), callbacks_of(trainer, Progress)])
         due = wanted and trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking
         self._samples = task.samples() if due and task.is_finite() else []
 

@@ -240,6 +240,7 @@ class MetricsFile:
         self._rows = {int(row["step"]): row for row in reader if (row.get("step") or "").isdecimal()}
         self._rows = {step: row for step, row in self._rows.items() if step <= last_step}
         self._columns = list(reader.fieldnames or ["step"])
+        self._is_stale = True  # whether the file lacks more than an appended row can give it
         self._rewrite()
 
     def add(self, step: int, values: dict[str, Any]) -> None:

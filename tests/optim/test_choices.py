@@ -9,6 +9,12 @@ from tests.runs import harness
 STEP_LR = TorchSchedule("torch.optim.lr_scheduler.StepLR", {"step_size": 2, "gamma": 0.5})
 
 
+@pytest.fixture(autouse=True)
+def _no_samples(monkeypatch):
+    """Generating text after each validation would take a quarter of these tests' time."""
+    monkeypatch.setattr(lit_seq.LanguageModel, "samples", lambda _: [])
+
+
 @pytest.mark.parametrize(
     ("optimizer", "schedule"),
     [

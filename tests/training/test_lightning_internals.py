@@ -49,7 +49,7 @@ def test_the_attached_trainer_and_the_batches_begun():
     assert loop.attached_trainer(model) is None
     seen = []
     watch = LambdaCallback(on_before_backward=lambda trainer, *_: seen.append(loop.batches_begun(trainer)))
-    trainer = toys.trainer(max_steps=4, limit_train_batches=3, limit_val_batches=0, callbacks=[watch])
+    trainer = toys.trainer(max_steps=4, limit_train_batches=3, callbacks=[watch], enable_checkpointing=False)
     trainer.fit(model, data)
     assert seen == [1, 2, 3, 1] and loop.attached_trainer(model) is trainer
 
