@@ -1,11 +1,24 @@
 """Opening a trained model, whatever its task and form."""
 
 import os
+import pkgutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import lit_seq
+
 if TYPE_CHECKING:
     import torch
+
+_OPENERS = {  # by name, so that a job is imported only when a model needs it
+    "ctranslate2": "lit_seq.translation.exported:ExportedTranslator",
+    "hf": "lit_seq.pretrained.importing:as_checkpoint",
+}
+
+
+def opener(form: str) -> Any:
+    """Return what opens a model that is not stored as a checkpoint."""
+    return pkgutil.resolve_name(_OPENERS[form])
 
 
 def is_exported(path: str | os.PathLike[str]) -> bool:
@@ -22,9 +35,5 @@ def load(path: str | os.PathLike[str], device: "torch.device | str" = "cpu") -> 
         device: Where to put the model, such as `cuda`.
     """
     if is_exported(path):
-        from lit_seq.translation.exported import ExportedTranslator
-
-        return ExportedTranslator(Path(path).expanduser(), str(device))
-    from lit_seq.tasks.task import Task
-
-    return Task.load_from_checkpoint(path, device).eval()
+        return opener("ctranslate2")(Path(path).expanduser(), str(device))
+    return lit_seq.Task.load_from_checkpoint(path, device).eval()

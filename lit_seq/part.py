@@ -3,6 +3,7 @@
 A description is what a recipe holds: `{"class_path": "lit_seq.LSTM", "init_args": {"dim": 200}}`.
 """
 
+import contextlib
 import functools
 import inspect
 import itertools
@@ -51,7 +52,8 @@ Fraction = Annotated[float, Range(ge=0, lt=1)]
 
 def check_setting(name: str, value: Any, annotation: Any) -> None:
     """Refuse a value outside its annotation's `Range` or `Literal`, or that is not the kind of `Part` asked for."""
-    origin, inner = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    inner = get_args(annotation)
     if origin in (Union, UnionType):
         options = [option for option in inner if option is not NoneType]
         if len(options) == 1 and value is not None:
@@ -90,45 +92,70 @@ def checked(function: F) -> F:
     return cast(F, call)
 
 
+# Until each class holds its own declarations.
+_DECLARATIONS: dict[str, dict[str, Any]] = {
+    "Task": {"may_change_on_resume": ("label_smoothing", "schedule", "compile")},
+    "Translator": {"may_change_on_resume": ("test_beam", "head_start"), "only_for_new_weights": ("head_start",)},
+    "LanguageModel": {"may_change_on_resume": ("adaptations", "sample_prompt")},
+    "Optimizer": {"may_change_on_resume": ("lr", "clip")},
+    "Network": {
+        "may_change_on_resume": ("dropout_warmup", "embedding_dropout", "attention_dropout", "feed_forward_dropout"),
+        "only_for_new_weights": ("init",),
+    },
+    "Regularized": {
+        "may_change_on_resume": ("input_dropout", "output_dropout", "weight_dropout"),
+        "may_change_on_fine_tuning": ("activation_penalty", "temporal_penalty"),
+    },
+    "PretrainedNetwork": {"may_change_on_fine_tuning": ("lora",)},
+    "Halting": {"may_change_on_fine_tuning": ("cost",)},
+    "Embeddings": {
+        "may_change_on_resume": ("word_dropout",),
+        "may_change_on_fine_tuning": ("max_norm", "norm_type", "frozen"),
+        "only_for_new_weights": ("vectors", "target_vectors"),
+    },
+    "ComposedEmbeddings": {"may_change_on_fine_tuning": ("morphemes",)},
+    "Softmax": {"only_for_new_weights": ("frequency_bias",)},
+    "Renumbering": {"_is_derived": True},
+    "OutputLayer": {"_is_derived": True},
+}
+
+
 class Part:
     """An object that records its constructor's arguments, so that a checkpoint can describe it.
 
     Arguments are plain values, other parts, or lists of these. A description may stand in for a part.
-    A setting that is assigned later, as in `model.optimizer.lr = 1e-4`, is recorded too, or else refused.
+    An argument that the constructor keeps under its own name may be assigned later, as in `model.optimizer.lr = 1e-4`.
+
+    Attributes:
+        may_change_on_resume: The settings that a resumed run may change. Each of these lists adds to the base classes'.
+        may_change_on_fine_tuning: Further settings of a network, its embeddings or its head that trained weights allow.
+        only_for_new_weights: The settings of initialisation. Fine-tuning refuses to change them.
     """
 
+    may_change_on_resume: tuple[str, ...] = ("dropout",)
+    may_change_on_fine_tuning: tuple[str, ...] = ()
+    only_for_new_weights: tuple[str, ...] = ()
+    _fixed: tuple[str, ...] = ()  # the settings that cannot be assigned once there are weights
+    _is_derived = False  # whether a model makes it from its settings, so that it is no setting itself
     _arguments: dict[str, Any]
-    _fixed: tuple[str, ...] = ()  # the settings that shape its weights
-    inherited: frozenset[str] = frozenset()  # the settings that came with trained weights, and have not been set since
+    _known_attributes: dict[str, Any] | None = None  # any other value has been assigned since
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "__init__" in vars(cls):
             cls.__init__ = _recording(cls.__init__)  # type: ignore[method-assign]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        is_setting = name in vars(self).get("_arguments", ()) and assigned_from_outside(self)
-        if is_setting and (isinstance(value, Part) or not hasattr(value, "forward")):  # a bare layer has no description
-            self._change(name, value := build(value))
-        super().__setattr__(name, value)
-
-    def _change(self, name: str, value: Any) -> None:
-        from lit_seq.seeds import own_randomness  # a tokenizer is a part, and must load without torch
-
-        kind, arguments = type(self), self._arguments | {name: _kept(value, name)}
-        is_read = name in vars(self) or (name in getattr(self, "_modules", ()) and hasattr(value, "forward"))
-        if public_name(kind).startswith("lit_seq."):
-            shapes = name in self._fixed and any(True for _ in self.parameters())  # type: ignore[attr-defined]
-            require(is_read and not shapes, f"This {kind.__name__} cannot change its {name}. Make a new one with it.")
-            with own_randomness():
-                kind(**arguments)  # which refuses a bad value
-        if is_read:
-            self._arguments, self.inherited = arguments, self.inherited - {name}
+        if cls.__module__.startswith("lit_seq."):
+            for name, value in _DECLARATIONS.get(cls.__name__, {}).items():
+                setattr(cls, name, value)
 
     def describe(self) -> Description:
-        """Return the class's public name and every argument, defaults included, as plain values."""
-        own = inspect.isfunction(init := type(self).__init__) and hasattr(init, "__wrapped__")
-        return {"class_path": public_name(type(self)), "init_args": plain(self._arguments, "") if own else {}}
+        """Return the class's public name and every setting as plain values. Refuse an assignment that is not obeyed."""
+        is_recorded = hasattr(type(self).__init__, "__wrapped__")
+        if is_recorded and (known := self._known_attributes) is not None:
+            for name, value in _attributes(self).items():
+                if name not in known or value != known[name]:
+                    _record_assignment(self, name, value, known)
+        return {"class_path": public_name(type(self)), "init_args": plain(self._arguments, "") if is_recorded else {}}
 
 
 def _recording(init: Callable[..., None]) -> Callable[..., None]:
@@ -141,15 +168,48 @@ def _recording(init: Callable[..., None]) -> Callable[..., None]:
         settings: dict[str, Any] = {}
         for name, value in list(bound.arguments.items())[1:]:
             bound.arguments[name] = value = build(value)
-            kind = signature.parameters[name].kind
-            settings |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
-        if "_arguments" not in vars(self):  # the outermost constructor is the one that the user called
+            settings |= value if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+        is_outermost = "_arguments" not in vars(self)  # the constructor that the user called
+        if is_outermost:
             owner = type(self).__name__
-            vars(self)["_arguments"] = {name: _kept(value, f"{owner}'s {name}") for name, value in settings.items()}
+            self._arguments = {name: _copy(value, f"{owner}'s {name}") for name, value in settings.items()}
         check_arguments(bound)
         init(*bound.args, **bound.kwargs)
+        if is_outermost:
+            self._known_attributes = _attributes(self)
 
     return record
+
+
+def _attributes(part: Part) -> dict[str, Any]:
+    """Copy the attributes that have an argument's name, and a value that could be a setting, unlike a bare layer."""
+    attributes = vars(part) | vars(part).get("_modules", {})
+    found = {}
+    for name in part._arguments:
+        if name in attributes and not getattr(attributes[name], "_is_derived", False):
+            with contextlib.suppress(UserError):
+                found[name] = _copy(attributes[name], name)
+    return found
+
+
+def _record_assignment(part: Part, name: str, value: Any, known: dict[str, Any]) -> None:
+    from lit_seq.seeds import own_randomness  # a tokenizer is a part, and must load without torch
+
+    kind = type(part)
+    refusal = f"This {kind.__name__} cannot change its {name}. Make a new one with it."
+    if name not in known or part._arguments[name] not in (None, known[name]):  # the constructor did not keep it
+        is_ours = any(is_public(base) and name in inspect.signature(base.__init__).parameters for base in kind.__mro__)
+        require(not is_ours, refusal)  # a user's class may use the name for something else
+        return
+    require(name not in part._fixed or not list(part.parameters()), refusal)  # type: ignore[attr-defined]
+    arguments = part._arguments | {name: value}
+    if is_public(kind):
+        with own_randomness():
+            kind(**arguments)  # which refuses a bad value
+    elif parameter := inspect.signature(kind.__init__).parameters.get(name):
+        check_setting(name, value, parameter.annotation)
+    part._arguments = arguments
+    part._known_attributes = (part._known_attributes or {}) | {name: value}
 
 
 def assigned_from_outside(instance: object) -> bool:
@@ -160,10 +220,10 @@ def assigned_from_outside(instance: object) -> bool:
     return frame.f_locals.get("self") is not instance
 
 
-def _kept(value: Any, name: str) -> Any:
+def _copy(value: Any, name: str) -> Any:
     """Return a plain copy of a setting, but keep the parts in it, whose own settings may still change."""
     if isinstance(value, list | tuple):
-        return [_kept(item, name) for item in value]
+        return [_copy(item, name) for item in value]
     return value if isinstance(value, Part) else plain(value, name)
 
 
@@ -204,7 +264,8 @@ def public_name(kind: type) -> str:
 def build(value: Any) -> Any:
     """Return `value` with each description in it replaced by the part that it describes."""
     if isinstance(value, Mapping) and "class_path" in value:
-        kind, arguments = find_class(value["class_path"]), value.get("init_args") or {}
+        kind = find_class(value["class_path"])
+        arguments = value.get("init_args") or {}
         try:
             inspect.signature(kind.__init__).bind(None, **arguments)
         except TypeError as error:
@@ -229,6 +290,16 @@ def find_class(name: str) -> type[Part]:
     return found[-1]  # a notebook may have defined it more than once
 
 
+def classes_in(value: Any, name: str) -> Iterator[tuple[str, type[Part]]]:
+    """Yield the dotted name and the class of each part that is described in `value`, at any depth."""
+    if isinstance(value, Mapping) and "class_path" in value:
+        yield name, find_class(value["class_path"])
+        yield from classes_in(value.get("init_args"), name)
+    elif isinstance(value, Mapping | list):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from classes_in(item, f"{name}.{key}")
+
+
 def subclasses(kind: type[T]) -> Iterator[type[T]]:
     """Yield all the classes that are derived from `kind` and have been imported."""
     for child in kind.__subclasses__():
@@ -237,10 +308,7 @@ def subclasses(kind: type[T]) -> Iterator[type[T]]:
 
 
 def differences(old: Any, new: Any, name: str) -> dict[str, tuple[Any, Any]]:
-    """Map the dotted name of each setting that differs to its old and new value.
-
-    A setting that only one side knows is no difference: a later release may have added it.
-    """
+    """Map the dotted name of each setting that both sides have, and that differs, to its old and new value."""
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         if old.get("class_path") != new.get("class_path"):
             return {name: (old.get("class_path"), new.get("class_path"))}

@@ -6,12 +6,12 @@ import pytest
 
 import lit_seq
 from lit_seq import Part, UserError
-from lit_seq.part import build, default, differences
+from lit_seq.part import Positive, build, default, differences
 from tests import toys
 
 
 class Wheel(Part):
-    def __init__(self, size=1):
+    def __init__(self, size: Positive[int] = 1):
         self.size = size
 
 
@@ -47,6 +47,38 @@ def test_nothing_is_shared_through_defaults_or_descriptions():
     assert cart.spare is not Cart().spare
     cart.describe()["init_args"]["spare"]["init_args"]["size"] = 9
     assert cart.describe() == Cart().describe()
+
+
+def test_an_assigned_setting_is_checked_and_recorded_at_any_depth():
+    cart = Cart(wheels=[Wheel()])
+    cart.spare = Wheel(3)
+    cart.wheels.append(Wheel(4))
+    cart.wheels[0].size = 5
+    assert cart.describe() == Cart(Wheel(3), [Wheel(5), Wheel(4)]).describe()
+    cart.spare.size = 0
+    with pytest.raises(UserError, match="size must be above 0"):
+        cart.describe()
+
+
+def test_an_attribute_that_only_shares_the_name_of_an_argument_is_no_setting():
+    class Counter(Part):
+        def __init__(self, words="words.txt", size=None):
+            self.words = {}
+
+    counter = Counter()
+    counter.words["ant"] = 1
+    counter.size = 1
+    assert counter.describe()["init_args"] == {"words": "words.txt", "size": None}
+
+
+def test_a_subclass_refuses_an_assignment_without_effect_as_its_parent_does():
+    class Same(lit_seq.Transformer):
+        pass
+
+    network = Same(8, heads=2)
+    network.heads = 4
+    with pytest.raises(UserError, match="This Same cannot change its heads"):
+        network.describe()
 
 
 def test_an_argument_that_cannot_be_described_is_refused_by_name():

@@ -1,11 +1,19 @@
 """LightningCLI, with a run folder, recipes, and checkpoints that describe themselves."""
 
 import argparse
+import contextlib
+import datetime
 import json
+import pydoc
+import re
 import sys
+from collections.abc import Iterator
 from typing import Any
 
+import jsonargparse
 import torch
+import yaml
+from jsonargparse import _typehints
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
@@ -13,14 +21,13 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import lit_seq
 from lit_seq.cli.imports import own_modules
-from lit_seq.cli.parser_mending import NO_RECIPE, as_duration, keep_counts_whole, shorten
 from lit_seq.cli.predictions import PredictionWriter
 from lit_seq.cli.quiet import as_log, quieten
-from lit_seq.cli.settings import gather_sources
-from lit_seq.cli.stored_settings import recorded_config, stored_ranks, with_tokenizers_of
+from lit_seq.cli.settings import Sources, as_list, recorded_config, with_tokenizers_of
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, causes, require
-from lit_seq.tasks.restoring import check_resume, refuse_other_start, take_weights
+from lit_seq.part import Part, is_public
+from lit_seq.tasks.restoring import check_resume, refuse_other_initialisation, take_weights
 from lit_seq.tasks.task import Task
 from lit_seq.training.fine_tuning import inherit, start_fine_tuning
 from lit_seq.training.lightning_internals import ScriptLauncher, unpickle_first
@@ -28,6 +35,164 @@ from lit_seq.training.precision import fastest_precision
 from lit_seq.training.progress import Progress
 from lit_seq.training.run_folder import RunFolder
 from lit_seq.training.trainer_checks import check_strategy, check_trainer
+
+_NO_RECIPE = "Both a model and a DataModule are needed. Start from a recipe with --config."
+_COUNT_OR_SHARE = re.compile(r"trainer\.(limit_\w+|overfit)_batches")
+_UNITS = {"days": "d|days?", "hours": "h|hours?|hrs?", "minutes": "m|minutes?|mins?", "seconds": "s|seconds?|secs?"}
+_DURATION = re.compile("".join(rf"(?:(?P<{unit}>\d{{1,8}}(?:\.\d+)?)(?:{marks}))?" for unit, marks in _UNITS.items()))
+_NOISE = ("Does not validate", "Errors:", "Expected a <class 'NoneType'>", "Given value", "Problem with", "Subtypes:")
+_LONGEST_MESSAGE = 300
+
+
+class Cli(LightningCLI):
+    """Runs `fit`, `validate`, `test` or `predict`."""
+
+    model: Task
+    datamodule: TextDataModule
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        for name in lit_seq.__all__:  # so that a class can be named without its module
+            getattr(lit_seq, name)
+        self._options = options
+        self._sources = Sources(options)
+        self._folder: RunFolder | None = None
+        try:
+            super().__init__(
+                Task,
+                TextDataModule,
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                save_config_callback=None,
+                trainer_defaults={"logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0},
+                seed_everything_default=1,
+                parser_kwargs={"prog": "lit-seq", "exit_on_error": False, options.command: {"exit_on_error": False}},
+                args=self._sources.arguments,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+            )
+        except argparse.ArgumentError as error:
+            raise UserError(f"{_shorten(str(error))} See `lit-seq {options.command} --help`.") from None
+        except BaseException as error:
+            launcher = self.trainer.strategy.launcher if hasattr(self, "trainer") else None
+            while isinstance(launcher, ScriptLauncher) and launcher.procs:
+                launcher.procs.pop().kill()  # before Lightning sees the other ranks fail, and kills this one in turn
+            for cause in causes(error):  # the parser wraps what a constructor raises
+                if isinstance(cause, UserError | MisconfigurationException):
+                    raise UserError(str(cause)) from None
+            raise
+
+    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
+        """Build only the parser that is needed, and keep how a checkpoint is loaded out of it."""
+        command = self._options.command
+        return {command: super().subcommands()[command] | {"weights_only", "return_predictions"}}
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--out", type=str | None, help="The run folder.")
+        parser.add_argument("--init_from", type=str | None, help="The model that `fit` fine-tunes.")
+        parser.add_argument("--extend_vocabulary", type=bool, default=False, help="Give it tokens for the new text.")
+        parser.add_class_arguments(RunFolder, skip={"folder"})
+        for action in parser._actions:
+            if _COUNT_OR_SHARE.fullmatch(action.dest):  # the parser would read one batch as 1.0, which means all
+                action._typehint = int | float | None  # type: ignore[attr-defined]
+        self._command_parser = parser
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
+        super().parse_arguments(parser, args)
+        settings = self._settings = self.config[self._options.command]
+        settings.ckpt_path = None  # it is in `_sources`; Lightning would let its hyperparameters override the flags
+        seed = settings.seed_everything
+        require(0 <= seed < 2**32, f"seed_everything must be from 0 to {2**32 - 1}, but is {seed}.")
+        require(settings.get("model") and settings.get("data"), _NO_RECIPE)
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        settings = self.config_init[self._options.command].trainer
+        for name in ("max_time", "val_check_interval"):
+            settings[name] = _as_duration(f"--trainer.{name}", settings[name])
+        callbacks: list[Callback] = []
+        has_bar = any(isinstance(callback, ProgressBar) for callback in as_list(settings.callbacks))
+        if settings.enable_progress_bar is not False and not has_bar:
+            callbacks.append(Progress())
+        if self._options.command == "predict":
+            callbacks.append(PredictionWriter(self._options, self._sources.inputs))
+        if self._options.command == "fit":
+            check_strategy(settings.strategy)  # before Lightning asks for its package or a GPU
+            if settings.precision is None and not settings.plugins:
+                precision = fastest_precision(self.model, _device_of(settings.accelerator))
+                settings.precision = self._settings.trainer.precision = precision  # which the run records
+            if not settings.fast_dev_run:
+                callbacks.append(self._make_folder())
+                settings.default_root_dir = settings.default_root_dir or self._sources.out
+        self.trainer_defaults["callbacks"] = callbacks
+        try:
+            trainer = super().instantiate_trainer(**kwargs)
+            if cluster := getattr(trainer.strategy, "cluster_environment", None):
+                cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
+        except (ValueError, TypeError, RuntimeError, ImportError, MisconfigurationException) as error:
+            raise UserError(f"The --trainer settings cannot be used: {error}") from None
+        unpickle_first(trainer, _QuietWhenSpawned(), own_modules())
+        return trainer
+
+    def _make_folder(self) -> RunFolder:
+        settings = self._settings
+        require(
+            settings.trainer.enable_checkpointing is not False,
+            "--trainer.enable_checkpointing is off, so the run would leave no model. Remove that setting.",
+        )
+        self._folder = RunFolder(self._sources.out, settings.monitor, settings.keep, settings.save_every)
+        self._folder.config = json.loads(self._command_parser.dump(settings, format="json", skip_none=False))
+        del self._folder.config["ckpt_path"]
+        return self._folder
+
+    def _get_ready(self) -> None:
+        """Find all that can be wrong before other ranks are started."""
+        self.model.check_data(self.datamodule)
+        if checkpoint := self._sources.checkpoint:
+            self._start_from(checkpoint)
+            self._sources.checkpoint = None
+        cluster = getattr(self.trainer.strategy, "cluster_environment", None)
+        if not (cluster and cluster.creates_processes_externally):  # or else they meet first, and then wait for this
+            self.datamodule.check(self._options.command)
+
+    def _start_from(self, checkpoint: dict[str, Any]) -> None:
+        """Take a checkpoint's weights in order to resume its run, to fine-tune them, or to use them."""
+        model = self.model
+        sources = self._sources
+        fine_tunes = self._options.command == "fit" and self._settings.init_from
+        if fine_tunes:  # perhaps in a run that is now resumed
+            inherit(model, rate=not sources.names("model.optimizer.lr"), schedule=not sources.names("model.schedule"))
+        if sources.resume:
+            new = self._settings.seed_everything
+            old = recorded_config(checkpoint).get("seed_everything", new)
+            require(old == new, f"A resumed run must keep its seed_everything, but {old} is now {new}.")
+            check_resume(checkpoint, model)
+        take_weights(model, checkpoint)
+        self.datamodule.use(model.vocabulary)
+        if not sources.resume:
+            refuse_other_initialisation(checkpoint, model)
+            self.datamodule.refuse_other_tokenizers()
+        if fine_tunes and not sources.resume:
+            if self._settings.extend_vocabulary:
+                lit_seq.extend_vocabulary(model, self.datamodule)
+                self.datamodule.use(model.vocabulary)
+            start_fine_tuning(model)
+        if self._folder:
+            self._folder.config["data"] = with_tokenizers_of(model.vocabulary, self._folder.config["data"])
+            self._folder.config["model"] = model.describe()
+
+    def fit(self, **_: Any) -> None:
+        sys.stdout = as_log(sys.stdout)  # `fit` has no results, and Lightning's own progress bars write here
+        if self._settings.extend_vocabulary:
+            require(self._settings.init_from, "--extend_vocabulary needs --init_from, the model to fine-tune.")
+        check_trainer(self.trainer, self.model.scores_on(self.model.check_data(self.datamodule)))
+        if self._folder and self.trainer.is_global_zero:  # now, not after the data is prepared
+            self._folder.check(self._sources.resume)
+        self._get_ready()
+        self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=self._sources.resume, weights_only=True)
+
+    before_validate = before_test = before_predict = _get_ready
+
+    def predict(self, **_: Any) -> None:
+        self.trainer.predict(self.model, datamodule=self.datamodule, return_predictions=False)
 
 
 class _QuietWhenSpawned:
@@ -44,179 +209,63 @@ def _device_of(accelerator: Any) -> torch.device:
     return torch.device("cpu" if accelerator == "cpu" else "meta")
 
 
-class Cli(LightningCLI):
-    """Runs `fit`, `validate`, `test` or `predict`."""
+def _as_duration(flag: str, value: Any) -> Any:
+    """Read `90s`, `30m` or `1h30m` as a time. Lightning's own `DD:HH:MM:SS`, and any other type, pass as they are."""
+    if not isinstance(value, str) or re.fullmatch(r"\d+(:\d\d){3}", value.strip()):
+        return value
+    found = _DURATION.fullmatch(value.replace(" ", "").lower())
+    amounts = {unit: float(amount) for unit, amount in found.groupdict().items() if amount} if found else {}
+    require(amounts, f"{flag} {value} is no time. Give one such as 90s, 30m, 2h, 1h30m or 1d, or DD:HH:MM:SS.")
+    return datetime.timedelta(**amounts)
 
-    model: Task
-    datamodule: TextDataModule
 
-    def __init__(self, options: argparse.Namespace) -> None:
-        for name in lit_seq.__all__:  # so that a class can be named without its module
-            getattr(lit_seq, name)
-        self._options, self._sources = options, gather_sources(options)
-        try:
-            super().__init__(
-                Task,
-                TextDataModule,
-                subclass_mode_model=True,
-                subclass_mode_data=True,
-                save_config_callback=None,
-                trainer_defaults={"logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0},
-                seed_everything_default=1,
-                parser_kwargs={"prog": "lit-seq", "exit_on_error": False, options.command: {"exit_on_error": False}},
-                args=self._sources.arguments,
-                auto_configure_optimizers=False,
-                load_from_checkpoint_support=False,
-            )
-        except argparse.ArgumentError as error:
-            raise UserError(f"{shorten(str(error))} See `lit-seq {options.command} --help`.") from None
-        except MisconfigurationException as error:
-            self._end_other_ranks()
-            raise UserError(str(error)) from None
-        except BaseException:
-            self._end_other_ranks()
-            raise
+@contextlib.contextmanager
+def mended_parser() -> Iterator[None]:
+    """Work around two faults of jsonargparse, which has no setting for either, for as long as it parses."""
+    load_yaml = jsonargparse.get_loader("yaml")
+    discard_arguments = _typehints.discard_prior_init_args
 
-    def _end_other_ranks(self) -> None:
-        """End the ranks that this one started, before Lightning sees them fail and kills this one in turn."""
-        launcher = self.trainer.strategy.launcher if hasattr(self, "trainer") else None
-        if isinstance(launcher, ScriptLauncher):
-            while launcher.procs:
-                launcher.procs.pop().kill()
+    def load_value(text: str) -> Any:
+        """It reads a value such as `##` as a YAML comment, and hands a nested flag's `null` on as `None`."""
+        if text == "None":
+            return None
+        return text if re.fullmatch(r"#.*", text) else load_yaml(text)
 
-    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
-        """Build only the parser that is needed, and keep how a checkpoint is loaded out of it."""
-        command = self._options.command
-        return {command: super().subcommands()[command] | {"weights_only", "return_predictions"}}
+    def forget_other_class(parser: Any, before: Any, value: Any, mode: str | None = None) -> None:
+        """It hands a replaced part's arguments on to the new one, so that SGD would get Muon's momentum.
 
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--out", type=str | None, help="The run folder.")
-        parser.add_argument("--init_from", type=str | None, help="The model that `fit` fine-tunes.")
-        parser.add_argument("--extend_vocabulary", type=bool, default=False, help="Give it tokens for the new text.")
-        parser.add_class_arguments(RunFolder, skip={"folder"})
-        keep_counts_whole(parser)
-        self._command_parser = parser
+        A task or a DataModule does keep them, and so does a user's subclass of the part that it replaces.
+        """
+        if mode is None and before and before["class_path"] not in (None, value["class_path"]):
+            kind = pydoc.locate(value["class_path"])
+            is_part = isinstance(kind, type) and issubclass(kind, Part) and not issubclass(kind, Task)
+            mode = "discard" if is_part and not _extends(kind, pydoc.locate(before["class_path"])) else "keep"
+        discard_arguments(parser, before, value, mode)
 
-    def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
-        super().parse_arguments(parser, args)
-        settings = self.config[self._options.command]
-        settings.ckpt_path = None  # it is in `_sources`; Lightning would let its hyperparameters override the flags
-        seed = settings.seed_everything
-        require(0 <= seed < 2**32, f"seed_everything must be from 0 to {2**32 - 1}, but is {seed}.")
+    jsonargparse.set_loader("yaml", load_value, exceptions=(yaml.YAMLError,))
+    _typehints.discard_prior_init_args = forget_other_class
+    try:
+        yield
+    finally:
+        jsonargparse.set_loader("yaml", load_yaml, exceptions=(yaml.YAMLError,))
+        _typehints.discard_prior_init_args = discard_arguments
 
-    def instantiate_classes(self) -> None:
-        settings = self.config[self._options.command]
-        require(settings.get("model") and settings.get("data"), NO_RECIPE)
-        try:
-            super().instantiate_classes()
-        except ValueError as error:  # the parser wraps what a constructor raises
-            for cause in causes(error):
-                if isinstance(cause, UserError | MisconfigurationException):
-                    raise UserError(str(cause)) from None
-            raise
 
-    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        settings = self.config_init[self._options.command]
-        if self._options.command == "fit":  # before Lightning asks for the strategy's package or a GPU
-            if self._sources.resume and self._sources.checkpoint:
-                restored = stored_ranks(self._sources.checkpoint, settings.trainer, self._sources.chosen)
-                for name, value in restored.items():
-                    settings.trainer[name] = self.config.fit.trainer[name] = value
-            check_strategy(settings.trainer.strategy)
-            if settings.trainer.precision is None and not settings.trainer.plugins:
-                chosen = fastest_precision(self.model, _device_of(settings.trainer.accelerator))
-                settings.trainer.precision = self.config.fit.trainer.precision = chosen  # which the run records
-        for name in ("max_time", "val_check_interval"):
-            settings.trainer[name] = as_duration(f"--trainer.{name}", settings.trainer[name])
-        given = settings.trainer.callbacks or []
-        ours: list[Callback] = []
-        shown = any(isinstance(each, ProgressBar) for each in (given if isinstance(given, list) else [given]))
-        if settings.trainer.enable_progress_bar is not False and not shown:
-            ours.append(Progress())
-        self._folder = None
-        if self._sources.out and self._options.command == "fit" and not settings.trainer.fast_dev_run:
-            require(
-                settings.trainer.enable_checkpointing is not False,
-                "--trainer.enable_checkpointing is off, so the run would leave no model. Remove that setting.",
-            )
-            self._folder = RunFolder(self._sources.out, settings.monitor, settings.keep, settings.save_every)
-            ours.append(self._folder)
-            kwargs["default_root_dir"] = settings.trainer.default_root_dir or self._sources.out
-        if self._options.command == "predict":
-            ours.append(PredictionWriter(self._options, self._sources.inputs))
-        self.trainer_defaults["callbacks"] = ours
-        try:
-            trainer = super().instantiate_trainer(**kwargs)
-            if cluster := getattr(trainer.strategy, "cluster_environment", None):
-                cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
-        except (ValueError, TypeError, RuntimeError, ImportError, MisconfigurationException) as error:
-            raise UserError(f"The --trainer settings cannot be used: {error}") from None
-        unpickle_first(trainer, _QuietWhenSpawned(), own_modules())
-        return trainer
+def _extends(kind: Any, replaced: Any) -> bool:
+    """Whether `kind` is a user's subclass of `replaced`. Our own, such as `Adam` of `AdamW`, are other methods."""
+    return isinstance(replaced, type) and issubclass(kind, replaced) and not is_public(kind)
 
-    def _get_ready(self) -> None:
-        """Find all that can be wrong before other ranks are started."""
-        self.model.check_data(self.datamodule)
-        if checkpoint := self._sources.checkpoint:
-            self._take_up(checkpoint)
-            self._sources.checkpoint = None
-        cluster = getattr(self.trainer.strategy, "cluster_environment", None)
-        if not (cluster and cluster.creates_processes_externally):  # or else they meet first, and then wait for this
-            self.datamodule.check(self._options.command)
 
-    def _take_up(self, checkpoint: dict[str, Any]) -> None:
-        model, settings, chosen = self.model, self.config[self._options.command], self._sources.chosen
-        if fine_tunes := self._options.command == "fit" and settings.init_from:
-            has_schedule = any(name.startswith("model.schedule") for name in chosen)
-            inherit(model, "model.optimizer.lr" not in chosen, not has_schedule)
-        if self._sources.resume:
-            check_resume(checkpoint, model)
-        take_weights(model, checkpoint)
-        self.datamodule.use(model.vocabulary)
-        if not self._sources.resume:
-            refuse_other_start(checkpoint, model.describe())
-            self.datamodule.refuse_other_tokenizers()
-        if fine_tunes and not self._sources.resume:
-            if settings.extend_vocabulary:
-                lit_seq.extend_vocabulary(model, self.datamodule)
-                self.datamodule.use(model.vocabulary)
-            start_fine_tuning(model)
-        if self._folder:
-            config = self._folder.config
-            config["data"] = with_tokenizers_of(model.vocabulary, config["data"])
-            for name in {"optimizer", "schedule"} & config["model"]["init_args"].keys() if fine_tunes else ():
-                config["model"]["init_args"][name] = getattr(model, name).describe()
-
-    def fit(self, **_: Any) -> None:
-        sys.stdout = as_log(sys.stdout)  # `fit` has no results, and Lightning's own progress bars write here
-        extends, init_from = self.config.fit.extend_vocabulary, self.config.fit.init_from
-        require(init_from or not extends, "--extend_vocabulary needs --init_from, the model to fine-tune.")
-        check_trainer(self.trainer, self.model.scores_on(self.model.check_data(self.datamodule)))
-        if self._folder:
-            self._prepare_folder(self._folder)
-        self._get_ready()
-        self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=self._sources.resume, weights_only=True)
-
-    def _prepare_folder(self, folder: RunFolder) -> None:
-        folder.config = json.loads(self._command_parser.dump(self.config.fit, format="json", skip_none=False))
-        folder.config.pop("ckpt_path")
-        if self._sources.resume and self._sources.checkpoint:
-            old, new = (
-                recorded_config(self._sources.checkpoint).get("seed_everything"),
-                folder.config["seed_everything"],
-            )
-            require(old in (None, new), f"A resumed run must keep its seed_everything, but {old} is now {new}.")
-        if self.trainer.is_global_zero:  # now, not after the data is prepared
-            folder.check(self._sources.resume)
-
-    def validate(self, verbose: bool, **_: Any) -> None:
-        self._get_ready()
-        self.trainer.validate(self.model, datamodule=self.datamodule, verbose=verbose)
-
-    def test(self, verbose: bool, **_: Any) -> None:
-        self._get_ready()
-        self.trainer.test(self.model, datamodule=self.datamodule, verbose=verbose)
-
-    def predict(self, **_: Any) -> None:
-        self._get_ready()
-        self.trainer.predict(self.model, datamodule=self.datamodule, return_predictions=False)
+def _shorten(message: str) -> str:
+    """Keep the setting and the cause from the parser's nested account of every type that it tried."""
+    if "required" in message and re.search(r"\b(fit|validate|test|predict)\.(data|model)\b", message):
+        return _NO_RECIPE
+    setting = ".".join(dict.fromkeys(re.findall(r'Parser key "([^"]+)"', message)))
+    lines = (line.strip(" -") for line in re.sub(r'Parser key "[^"]+":', "", message).splitlines())
+    text = ". ".join(dict.fromkeys(line.rstrip(".") for line in lines if line and not line.startswith(_NOISE)))
+    text = re.sub(r"Expected a path but .*? invalid\. Expected a dot import path string:", "There is no class", text)
+    text = re.sub(r"(?:a )?<class '(?:[\w.]+\.)?(\w+)'>", r"\1", text).replace("a typing.Literal", "one of ")
+    missing = re.search(r"No module named '([\w.]+)'", message)
+    cure = f" For a module of your own, pass --import {missing[1]}." if missing else ""
+    place = f"--{setting}: " if setting else ""
+    return f"{place}{text[:_LONGEST_MESSAGE]}.{cure}"

@@ -1,157 +1,279 @@
-"""Where a LightningCLI command's settings come from: the checkpoint, then each YAML file, then the flags."""
+"""The settings of a LightningCLI command: the checkpoint's as the first `--config`, then each file, then the flags.
+
+The parser imports any class that its settings name. A checkpoint must never choose what is imported, so it supplies
+only settings that cannot name a class, and classes that have been found among those already imported.
+"""
 
 import argparse
 import contextlib
+import inspect
 import itertools
 import json
+import os
 import re
 import sys
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
+from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import StrategyRegistry
 
-from lit_seq.cli.parser_mending import with_tokens_as_text
-from lit_seq.cli.stored_settings import stored_settings
+from lit_seq.data.module import TextDataModule, tokenizer_settings
 from lit_seq.errors import UserError, require
 from lit_seq.files import is_url, local_path
-from lit_seq.readers.lines import read_lines
+from lit_seq.migrate import migrate_config
+from lit_seq.part import Description, build, public_name, subclasses
 from lit_seq.recipes import find_config, recipe_files
-from lit_seq.tasks.checkpoint import find_checkpoint, read_checkpoint
+from lit_seq.tasks.checkpoint import find_checkpoint, read_checkpoint, refusing_damage, stored_vocabulary
+from lit_seq.tasks.restoring import described_in
+from lit_seq.tasks.task import Task
+from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.training.resume import saved_precision, saved_ranks
 from lit_seq.training.run_folder import RunFolder
 
-_NO_BUDGET = {"max_steps": -1, "max_epochs": None, "max_time": None}
-_PLACES = ("out", "ckpt_path", "init_from")
+Setting = tuple[str, Any]  # a dotted name, and its value
+
+_NO_BUDGET = {"trainer.max_steps": -1, "trainer.max_epochs": None, "trainer.max_time": None}
+_TOKEN_FLAG = re.compile(r"--data\.(?:init_args\.)?(\w*tokenizer)\.(?:init_args\.)?(unknown|end|marker)(?:=(.*))?")
+_PATHS = ("train", "valid", "test", "predict", "outliers", "lexicon", "pairs", "monolingual")
+_OF_THE_RUN = ("seed_everything", "init_from", "extend_vocabulary", "monitor", "keep", "save_every")
+_OF_THE_TRAINER = (
+    *("max_steps", "max_epochs", "max_time", "min_steps", "min_epochs", "log_every_n_steps"),
+    *("accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm"),
+    *("val_check_interval", "check_val_every_n_epoch", "limit_train_batches", "limit_val_batches"),
+)
+_RESTORED_CALLBACKS = (  # they change a run's weights, metrics or end, take plain values, and write no file
+    *("lit_seq.MovingAverage", "lit_seq.AveragedSGD", "lit_seq.GradientNorms"),
+    "lightning.pytorch.callbacks.EarlyStopping",
+)
 
 
-@dataclass
 class Sources:
     """What a command starts from.
 
     Attributes:
-        arguments: The command line for LightningCLI, with each source of settings in its turn.
-        out: The run folder of `fit`.
-        resume: The checkpoint from which `fit` goes on.
+        out: The run folder.
+        resume: The path from which `fit` goes on.
         checkpoint: That checkpoint, or the one whose weights are used.
         inputs: That checkpoint's path, and the files of settings.
-        chosen: The dotted names of the settings that come from the user, and not from a recipe or the checkpoint.
+        chosen: The settings that come from the user, and not from a recipe or the checkpoint.
+        arguments: The command line for LightningCLI, with each source of settings in its turn.
     """
 
-    arguments: list[str]
-    out: Path | None
-    resume: str | Path | None
-    checkpoint: dict[str, Any] | None
-    inputs: list[str | Path | None]
-    chosen: set[str]
+    def __init__(self, options: argparse.Namespace) -> None:
+        files = [find_config(name) for name in options.config]
+        configs = [_read_yaml(file) for file in files]
+        flags = list(_flag_settings(options.others))
+        self.chosen: list[Setting] = []
+        for file, config in zip(files, configs, strict=True):
+            if file not in recipe_files().values():
+                self.chosen += _flattened(config, "")
+        self.chosen += flags
+
+        places = {}
+        for source, name in itertools.product([*configs, vars(options)], ["out", "ckpt_path", "init_from"]):
+            if source.get(name):
+                places[name] = str(source[name])
+        start = self._find_start(options.command, **places)
+        if not (start or any(name.endswith(("help", "help-all", "print_config")) for name, _ in flags)):
+            cure = "Give --ckpt_path with a checkpoint or a run folder."
+            require(options.command == "fit", f"`{options.command}` needs a model. {cure}")
+            cure = "`lit-seq recipes` lists the recipes."
+            require(files or self.names("model"), f"Say what to train with --config. {cure}")
+        self.checkpoint = read_checkpoint(start) if start else None
+        self.inputs = [start, *files]
+
+        self.arguments = [options.command]
+        if self.checkpoint:
+            with refusing_damage():
+                self.arguments.append(_as_flag(self._stored(self.checkpoint, options.command)))
+        for file, config in zip(files, configs, strict=True):
+            self.arguments += [*_budget_reset(list(_flattened(config, ""))), _file_flag(file, config)]
+        self.arguments += _budget_reset(flags)
+        self.arguments += [f"--{name}={places[name]}" for name in ("out", "init_from") if name in places]
+        self.arguments += _for_parser(options.others)
+
+    def names(self, setting: str) -> bool:
+        """Whether the user has given a setting, or any that is part of it."""
+        return any(re.match(rf"{re.escape(setting)}\b", name) for name, _ in self.chosen)
+
+    def _find_start(self, command: str, out: str = "", ckpt_path: str = "", init_from: str = "") -> str | Path | None:
+        """Decide the run folder and whether the command resumes, and return the checkpoint that it starts from."""
+        require(out or ckpt_path not in ("best", "last"), f"--ckpt_path {ckpt_path} needs --out, the run folder.")
+        self.out = local_path(out or time.strftime("runs/%Y-%m-%d-%H%M%S"))
+        self.resume: str | Path | None = None
+        if command != "fit":
+            return self.out / f"{ckpt_path}.ckpt" if ckpt_path in ("best", "last") else ckpt_path or out
+        if ckpt_path == "last":
+            self.resume = RunFolder(out).last
+        elif ckpt_path == "best":
+            self.resume = find_checkpoint(out)
+        elif ckpt_path:
+            last = RunFolder(ckpt_path).last if Path(ckpt_path).expanduser().is_dir() else None
+            self.resume = find_checkpoint(last or ckpt_path)
+        if self.resume and not out and not is_url(self.resume):
+            self.out = Path(self.resume).parent
+        return self.resume or init_from
+
+    def _stored(self, checkpoint: dict[str, Any], command: str) -> dict[str, Any]:
+        """Return the model and the data, and for a resumed run all else that decides how it is trained."""
+        task = described_in(checkpoint, Task)
+        vocabulary = stored_vocabulary(checkpoint)
+        run = recorded_config(checkpoint)
+        running = bool(vocabulary and vocabulary.running)
+        usual = next((kind for kind in task.reads if kind.running == running), task.reads[0])
+        data = run.get("data") or {"class_path": public_name(usual)}
+        data = _checked_data(data, with_paths=bool(self.resume) or command != "fit")
+        if not self.resume:
+            return {"model": task.describe(), "data": with_tokenizers_of(vocabulary, data)}
+
+        config = {name: run[name] for name in _OF_THE_RUN if name in run}
+        config |= {"model": task.describe(), "data": data, "trainer": _stored_trainer(checkpoint)}
+        config["trainer"] |= _stored_devices(checkpoint, dict(self.chosen))
+        for name, value in self.chosen:
+            if name.endswith("+"):
+                _undo_appending(config, name.removesuffix("+"), value)
+        return config
 
 
-def gather_sources(options: argparse.Namespace) -> Sources:
-    """Find the files that the command line names, and line up their settings."""
-    files = [find_config(name) for name in options.config]
-    configs = [_read_yaml(file) for file in files]
-    given = {name: str(place[name]) for place in (*configs, vars(options)) for name in _PLACES if place.get(name)}
-    out = local_path(given["out"]) if "out" in given else None
-
-    flags = [flag.partition("=")[0] for flag in options.others if flag.startswith("--")]
-    explains = any(flag.endswith(("help", "help-all", "print_config")) for flag in flags)
-    start: str | Path | None
-    if options.command == "fit":
-        resume = _checkpoint_to_resume(given.get("ckpt_path"), out)
-        start = resume or given.get("init_from")
-        out = out or (
-            Path(resume).parent if resume and not is_url(resume) else Path("runs") / time.strftime("%Y-%m-%d-%H%M%S")
-        )
-    else:
-        resume, start = None, given.get("ckpt_path", out)
-        require(
-            start or explains, f"`{options.command}` needs a model. Give --ckpt_path with a checkpoint or a run folder."
-        )
-        if start in ("best", "last"):
-            start = _folder_for(str(start), out) / f"{start}.ckpt"
-    checkpoint = read_checkpoint(start) if start else None
-    require(
-        files or start or explains or "--model" in flags,
-        "Say what to train with --config. `lit-seq recipes` lists the recipes.",
-    )
-
-    arguments = [options.command]
-    if checkpoint:
-        stored = stored_settings(checkpoint, bool(resume), with_paths=bool(resume) or options.command != "fit")
-        for name in [*flags, *(name for config in configs for name in _dotted_names(config))] if resume else ():
-            if name.endswith("+"):  # the command of a requeued job must not extend its own list a second time
-                _drop(stored, name.strip("-+"), only_last=name.startswith("--model."))
-        arguments += ["--config", re.sub(r'(?<!\\)": Infinity', '": .inf', json.dumps(stored))]  # it is read as YAML
-    no_budget = ["--config", json.dumps({"trainer": _NO_BUDGET})]  # a budget replaces all of an earlier one
-    for file, config in zip(files, configs, strict=True):
-        trainer = config.get("trainer")
-        sets_budget = isinstance(trainer, dict) and any(
-            trainer.get(key, none) != none for key, none in _NO_BUDGET.items()
-        )
-        # On Windows, jsonargparse would read the file in the system's code page.
-        by_path = file.is_file() and (sys.platform != "win32" or file.read_bytes().isascii())
-        arguments += [*no_budget * sets_budget, "--config", str(file) if by_path else json.dumps(config)]
-    if any(flag.removeprefix("--trainer.") in _NO_BUDGET for flag in flags):
-        arguments += no_budget
-    arguments += [f"--{name}={given[name]}" for name in ("out", "init_from") if name in given]
-    arguments += ["--help" if flag == "--help-all" else flag for flag in with_tokens_as_text(options.others)]
-    own = [config for file, config in zip(files, configs, strict=True) if file not in recipe_files().values()]
-    names = [*flags, *(name for config in [*own, _whole_parts(options.others)] for name in _dotted_names(config))]
-    chosen = {re.sub(r"^--|\.init_args|\.class_path", "", name) for name in names}
-    return Sources(arguments, out, resume, checkpoint, [start, *files], chosen)
+def recorded_config(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Return the `config.yaml` of the run that wrote a checkpoint; nothing if it was started from Python."""
+    return checkpoint.get("callbacks", {}).get(RunFolder.__name__, {}).get("config", {})
 
 
-def _whole_parts(arguments: list[str]) -> dict[str, Any]:
-    """Return what flags give the model or its optimizer as a whole: a class, a mapping or a YAML file."""
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    parts = {}
-    for flag, value in itertools.pairwise(words):
+def with_tokenizers_of(vocabulary: Vocabulary | None, data: Description) -> Description:
+    """Return a DataModule's description, with the settings of a trained model's tokenizers in the place of its own."""
+    kind = _data_class(data)
+    if not (kind and vocabulary):
+        return data
+    taken = inspect.signature(kind).parameters
+    settings = {name: value for name, value in tokenizer_settings(vocabulary.tokenizers).items() if name in taken}
+    return data | {"init_args": data["init_args"] | settings}
+
+
+def _data_class(data: Description) -> Any:
+    return {public_name(kind): kind for kind in subclasses(TextDataModule)}.get(data["class_path"])
+
+
+def _checked_data(data: Description, with_paths: bool) -> Description:
+    name = data["class_path"]
+    require(kind := _data_class(data), f"The class {name} is not known. Pass --import {name.rpartition('.')[0]}.")
+    arguments = {key: value for key, value in data.get("init_args", {}).items() if with_paths or key not in _PATHS}
+    kind(**build(arguments))  # refuses a string, which the parser would import, in the place of a part
+    return {"class_path": name, "init_args": arguments}
+
+
+def _stored_trainer(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    stored = recorded_config(checkpoint).get("trainer", {})
+    trainer = {name: stored[name] for name in _OF_THE_TRAINER if name in stored}
+    callbacks = [
+        {"class_path": callback["class_path"], "init_args": callback.get("init_args", {})}
+        for callback in as_list(stored.get("callbacks"))
+        if callback["class_path"] in _RESTORED_CALLBACKS
+    ]
+    if stored.get("accelerator") == "cpu":
+        trainer["accelerator"] = "cpu"
+    return trainer | {"precision": saved_precision(checkpoint), "callbacks": callbacks or None}
+
+
+def _stored_devices(checkpoint: dict[str, Any], chosen: dict[str, Any]) -> dict[str, Any]:
+    """Return the Trainer's settings that give a resumed run the ranks that it had, if this machine has the devices."""
+    stored = recorded_config(checkpoint).get("trainer", {})
+    has_launcher = SLURMEnvironment.detect() or TorchElasticEnvironment.detect()
+    if has_launcher or "trainer.devices" in chosen or str(chosen.get("trainer.num_nodes", 1)) != "1":
+        return {}
+    on_cpu = chosen.get("trainer.accelerator", stored.get("accelerator")) == "cpu"
+    gpus = 0 if on_cpu else torch.accelerator.device_count()
+    ranks = saved_ranks(checkpoint)
+    if not 0 < ranks <= (gpus or os.cpu_count() or 1):
+        return {}
+    indices = stored.get("devices")
+    has_same_gpus = isinstance(indices, list) and len(indices) == ranks and set(indices) <= set(range(gpus))
+    trainer = {"devices": indices if has_same_gpus else ranks}
+    if (strategy := str(stored.get("strategy"))).startswith("ddp") and strategy in StrategyRegistry:
+        trainer["strategy"] = strategy
+    return trainer
+
+
+def _undo_appending(config: dict[str, Any], name: str, appended: Any) -> None:
+    """Keep the command of a requeued job from extending its own list a second time."""
+    *path, last = name.split(".")
+    for key in path:
+        inner = config.get(key)
+        config = inner.get("init_args", inner) if isinstance(inner, dict) else {}
+    entries = config.pop(last, None)
+    if entries and name.startswith("model."):  # its earlier entries may have come from `--init_from`
+        config[last] = entries[: len(entries) - len(as_list(appended))]
+
+
+def as_list(value: Any) -> list[Any]:
+    """Return a setting that may be a list, one item or None as a list."""
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
+
+
+def _flag_settings(flags: Sequence[str]) -> Iterator[Setting]:
+    """Yield the flags' settings, with those inside a mapping or a file that is given for the model or its optimizer."""
+    words = []
+    for flag in flags:
+        words += flag.split("=", 1) if flag.startswith("--") else [flag]
+    for flag, value in itertools.pairwise([*words, ""]):
         if flag.replace(".init_args", "") in ("--model", "--model.optimizer"):
             with contextlib.suppress(yaml.YAMLError):  # the parser will name it
-                is_file = value.endswith((".yaml", ".yml", ".json"))
-                parts[flag] = _read_yaml(Path(value)) if is_file else yaml.safe_load(value)
-    return parts
+                value = _read_yaml(Path(value)) if value.endswith((".yaml", ".yml", ".json")) else yaml.safe_load(value)
+        if flag.startswith("--"):
+            yield from _flattened(value, flag.removeprefix("--"))
 
 
-def _dotted_names(config: dict[str, Any]) -> Iterator[str]:
-    for name, value in config.items():
-        yield from (f"{name}.{inner}" for inner in _dotted_names(value)) if isinstance(value, dict) else [str(name)]
+def _flattened(value: Any, name: str) -> Iterator[Setting]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flattened(item, f"{name}.{key}")
+    else:
+        yield re.sub(r"^\.|\.init_args|\.class_path", "", name), value
 
 
-def _drop(settings: dict[str, Any], dotted_name: str, only_last: bool) -> None:
-    """Remove a list; or `only_last`, since a model's earlier entries may have come from `--init_from`."""
-    *path, last = (name for name in dotted_name.split(".") if name != "init_args")
-    for name in path:
-        inner = settings.get(name)
-        settings = inner.get("init_args", inner) if isinstance(inner, dict) else {}
-    if (entries := settings.pop(last, None)) and only_last:
-        settings[last] = entries[:-1]
+def _budget_reset(settings: list[Setting]) -> list[str]:
+    """Return the flag to put before settings that hold a budget, since that replaces every limit of an earlier one."""
+    has_budget = any(name in _NO_BUDGET and value != _NO_BUDGET[name] for name, value in settings)
+    return [_as_flag(_NO_BUDGET)] if has_budget else []
+
+
+def _for_parser(flags: Sequence[str]) -> Iterator[str]:
+    """Pass on the flags, but a token's spelling as a config, since the parser takes the flag `[UNK]` for a list."""
+    rest = iter(flags)
+    for flag in rest:
+        if found := _TOKEN_FLAG.fullmatch(flag):
+            tokenizer, name, value = found.groups()
+            token = {name: next(rest, "") if value is None else value}
+            yield _as_flag({"data": {"init_args": {tokenizer: {"init_args": token}}}})
+        else:
+            yield "--help" if flag == "--help-all" else flag
+
+
+def _as_flag(config: dict[str, Any]) -> str:
+    return "--config=" + re.sub(r'(?<!\\)": Infinity', '": .inf', json.dumps(config))  # it is read as YAML
+
+
+def _file_flag(file: Path, config: dict[str, Any]) -> str:
+    """Give the parser a file's path where it can read that, since the file may name others beside it."""
+    migrated = migrate_config(config)
+    is_readable = file.is_file() and (sys.platform != "win32" or file.read_bytes().isascii())  # or else by code page
+    return f"--config={file}" if is_readable and migrated == config else _as_flag(migrated)
 
 
 def _read_yaml(file: Path) -> dict[str, Any]:
     try:
-        config = yaml.safe_load("\n".join(read_lines(file)))
+        with file.open("rb") as stream:
+            config = yaml.safe_load(stream)
+    except OSError as error:
+        raise UserError(f"{file} cannot be read: {error.strerror}.") from None
     except yaml.YAMLError as error:
-        raise UserError(
-            f"{file} is not valid YAML: {' '.join(str(error).replace('<unicode string>', file.name).split())}"
-        ) from None
+        raise UserError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     require(isinstance(config, dict), f"{file} holds no settings. `--print_config` shows what such a file looks like.")
     return config
-
-
-def _checkpoint_to_resume(name: str | None, out: Path | None) -> str | Path | None:
-    if name is None:
-        return None
-    if name == "last":
-        return RunFolder(_folder_for(name, out)).last
-    if name == "best":
-        return find_checkpoint(_folder_for(name, out))
-    return find_checkpoint(RunFolder(name).last or name if Path(name).expanduser().is_dir() else name)
-
-
-def _folder_for(name: str, out: Path | None) -> Path:
-    if out is None:
-        raise UserError(f"--ckpt_path {name} needs --out, the run folder.")
-    return out

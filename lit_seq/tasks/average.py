@@ -7,24 +7,15 @@ from typing import Any
 
 import torch
 
-from lit_seq.errors import require
+from lit_seq.errors import counted, require, say
 from lit_seq.files import is_url, local_path
-from lit_seq.messages import counted, say
 from lit_seq.outputs import open_output
 from lit_seq.seeds import own_randomness
-from lit_seq.tasks.checkpoint import (
-    SECTION,
-    VOCABULARY,
-    file_system,
-    find_checkpoint,
-    read_checkpoint,
-    vocabulary_from_tensor,
-)
+from lit_seq.tasks.checkpoint import SECTION, file_system, find_checkpoint, read_checkpoint, stored_vocabulary
 from lit_seq.tasks.restoring import described_in, take_weights
 from lit_seq.tasks.task import Task
-from lit_seq.training.run_folder import RunFolder
 
-_OF_THE_DATA = ("examples", "tokens", "sides")  # the mean has no scores yet
+_OF_THE_DATA = ("examples", "tokens")  # the mean has no scores yet
 
 
 @own_randomness()
@@ -54,12 +45,13 @@ def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str
 def _mean_of(files: Sequence[str | Path]) -> dict[str, Any]:
     """Return a checkpoint with the mean weights of `files`."""
     first = read_checkpoint(files[0])
-    task, weights = described_in(first, Task), first["state_dict"]
+    weights = first["state_dict"]
+    task = described_in(first, Task)
     take_weights(task, first)
     sums = {name: tensor.double().clone() for name, tensor in weights.items() if tensor.is_floating_point()}
     for file in files[1:]:
         other = read_checkpoint(file)
-        vocabulary = vocabulary_from_tensor(other["state_dict"][VOCABULARY])
+        vocabulary = stored_vocabulary(other)
         alike = vocabulary and vocabulary.fingerprint == task.bound.fingerprint
         require(alike, f"{files[0]} and {file} have different tokenizers, so their weights cannot be averaged.")
         require(weights.keys() == other["state_dict"].keys(), f"{files[0]} and {file} hold different kinds of model.")
@@ -71,8 +63,8 @@ def _mean_of(files: Sequence[str | Path]) -> dict[str, Any]:
     section = {name: first[SECTION][name] for name in ("format", "version", "model")}
     section["provenance"] = {name: value for name, value in task.provenance.items() if name in _OF_THE_DATA}
     kept = {name: first[name] for name in ("pytorch-lightning_version",) if name in first}
-    if run := first.get("callbacks", {}).get(RunFolder.__name__):  # its settings, with which `test` reads the data
-        kept["callbacks"] = {RunFolder.__name__: run}
+    if run := first.get("callbacks", {}).get("RunFolder"):  # its settings, with which `test` reads the data
+        kept["callbacks"] = {"RunFolder": run}
     return kept | {SECTION: section, "state_dict": task.state_dict()}
 
 

@@ -1,39 +1,30 @@
-"""Putting a task into a checkpoint and back, and which of its settings may differ by then."""
+"""Putting a task into a checkpoint and back, and which of its settings may differ by then.
 
-import re
-from typing import TYPE_CHECKING, Any, TypeVar
+A `task` here is a `Task`. That class imports this file, so it cannot be named in the annotations.
+"""
+
+import itertools
+from typing import Any, TypeVar
 
 import numpy as np
 from lightning.fabric.utilities.apply_func import apply_to_collection
-from lightning.pytorch import LightningDataModule
+from lightning.pytorch import LightningDataModule, LightningModule
 
 import lit_seq
-from lit_seq.errors import require
-from lit_seq.messages import say
-from lit_seq.part import Description, build, differences, list_changes, plain
-from lit_seq.tasks.checkpoint import FORMAT, SECTION, check_format, refusing_damage
+from lit_seq.errors import require, say
+from lit_seq.part import Description, build, classes_in, differences, list_changes, plain
+from lit_seq.tasks.checkpoint import FORMAT, SECTION, check_and_migrate, no_larger_than, refusing_damage
 from lit_seq.tasks.gradients import diverged
-from lit_seq.tasks.provenance import of_checkpoint
-from lit_seq.tasks.size_limit import no_larger_than
 from lit_seq.training.fine_tuning import resume_fine_tuning
-from lit_seq.training.resume import ExactResume
+from lit_seq.training.lightning_internals import attached_trainer
 
-if TYPE_CHECKING:
-    from lit_seq.tasks.task import Task
+T = TypeVar("T")
+Changes = dict[str, tuple[Any, Any]]
 
-T = TypeVar("T", bound="Task")
-
-_FOR_TRAINING = re.compile(
-    r".*dropout.*|init|frequency_bias|max_norm|norm_type|.*vectors|morphemes|frozen|cost|.*_penalty|lora"
-)
-_FOR_NEW_WEIGHTS = re.compile(r"\.(init|head_start|frequency_bias|(target_)?vectors)$")
-_FREE_ON_RESUME = re.compile(
-    r"model\.(optimizer\.(lr|clip)|schedule.*|.*dropout\w*|label_smoothing|test_beam|adaptations.*|compile"
-    r"|head_start|sample_prompt)"
-)
+_WEIGHTED = ("network", "embeddings", "head")  # the parts of a task that its weights must fit
 
 
-def save_task(task: "Task", checkpoint: dict[str, Any]) -> None:
+def save_task(task: Any, checkpoint: dict[str, Any]) -> None:
     """Add our section to Lightning's checkpoint."""
     if not task.is_finite():
         raise diverged(task, task.global_step)
@@ -51,35 +42,36 @@ def save_task(task: "Task", checkpoint: dict[str, Any]) -> None:
         add_ons=[add_on.run_state() for add_on in task.add_ons],
     )
     checkpoint[SECTION].update(task.run_state())
-    for name in (task.CHECKPOINT_HYPER_PARAMS_KEY, LightningDataModule.CHECKPOINT_HYPER_PARAMS_KEY):
-        checkpoint.pop(name, None)  # the description has the settings, and these may hold objects that need pickle
+    for owner in (LightningModule, LightningDataModule):  # their hyperparameters may hold objects that need pickle
+        checkpoint.pop(owner.CHECKPOINT_HYPER_PARAMS_KEY, None)
     for name in checkpoint.keys() - {"state_dict"}:  # one of NumPy's numbers would make `weights_only` refuse the file
         checkpoint[name] = apply_to_collection(checkpoint[name], np.generic, np.generic.item)
 
 
-def _optimization(task: "Task") -> dict[str, Description]:
+def _optimization(task: Any) -> dict[str, Description]:
     """Describe the optimizer and the schedule, which a subclass need not have among its arguments."""
     return {"optimizer": task.optimizer.describe(), "schedule": task.schedule.describe()}
 
 
-def restore_task(task: "Task", checkpoint: dict[str, Any]) -> None:
-    """Check that a checkpoint fits the task, and in `fit`, take up its run. A second call does nothing."""
-    check_format(checkpoint)
-    if checkpoint[SECTION].get("is_restored"):
+def restore_task(task: Any, checkpoint: dict[str, Any]) -> None:
+    """Check that a Trainer's `ckpt_path` fits the task, and in `fit`, resume its run. A second call does nothing."""
+    check_and_migrate(checkpoint)
+    section = checkpoint[SECTION]
+    if attached_trainer(task) is None or section.get("is_restored"):
         return
-    checkpoint[SECTION]["is_restored"] = True
+    section["is_restored"] = True
     if task.trainer.state.fn != "fit":
-        _refuse_other_shape(checkpoint, task.describe())
+        _check_weights_fit(checkpoint, task)
         checkpoint.pop("callbacks", None)  # Lightning would ask for all the callbacks of the run
         return
     if changes := check_resume(checkpoint, task):
-        say(f"Changed     {changes}")
+        say(f"Changed     {list_changes(changes)}")
     checkpoint["callbacks"].pop("Timer", None)  # `Budget` has the time, whether or not there was a limit
-    section = checkpoint[SECTION]
     task.schedule.load_state_dict(section["schedule"])
-    task.tokens_seen, task.fine_tuning_lr = section["tokens_seen"], section.get("fine_tuning_lr")
-    task.provenance |= section.get("provenance", {})
-    for add_on, state in zip(task.add_ons, section.get("add_ons", ()), strict=True):
+    task.tokens_seen = section["tokens_seen"]
+    task.fine_tuning_lr = section["fine_tuning_lr"]
+    task.provenance |= section["provenance"]
+    for add_on, state in zip(task.add_ons, section["add_ons"], strict=True):
         add_on.load_run_state(state)
     task.load_run_state(section)
 
@@ -89,68 +81,85 @@ def described_in(checkpoint: dict[str, Any], kind: type[T], **settings: Any) -> 
     description = checkpoint[SECTION]["model"]
     with refusing_damage(), no_larger_than(checkpoint["state_dict"], [description, plain(settings, "A setting")]):
         task = build(description | {"init_args": description["init_args"] | settings})
-        for name, part in checkpoint[SECTION].get("optimization", {}).items():
+        for name, part in checkpoint[SECTION].get("optimization", {}).items():  # an export or an average has none
             if name not in description["init_args"] and not settings:
                 setattr(task, name, build(part))
     require(isinstance(task, kind), f"The checkpoint holds a {type(task).__name__}, not a {kind.__name__}.")
     return task
 
 
-def take_weights(task: "Task", checkpoint: dict[str, Any]) -> None:
-    """Give a task the weights and the tokenizers of a checkpoint, and nothing of its run."""
-    _refuse_other_shape(checkpoint, task.describe())
+def take_weights(task: Any, checkpoint: dict[str, Any]) -> None:
+    """Give a task that has no Trainer yet the weights and the tokenizers of a checkpoint, and nothing of its run."""
+    _check_weights_fit(checkpoint, task)
+    if "global_step" in checkpoint:  # unlike an export or an average, it has been through `on_save_checkpoint`
+        task.on_load_checkpoint(checkpoint)
     with refusing_damage(), no_larger_than(checkpoint["state_dict"], task.describe()):
         missing, unused = task.load_state_dict(checkpoint["state_dict"], strict=False)
-    unused = [name for name in unused if name.startswith(("network.", "embeddings.", "head."))]
+        task.provenance = dict(checkpoint[SECTION].get("provenance", {}))
+    unused = [name for name in unused if name.partition(".")[0] in _WEIGHTED]
     require(not unused, f"The checkpoint is damaged: its settings leave no place for {', '.join(unused[:3])}.")
     missing = [name for name in missing if not name.startswith("add_ons.")]
     require(not missing, f"The checkpoint is damaged, or is another model's: it lacks {', '.join(missing[:3])}.")
     task.fine_tuning_lr = checkpoint[SECTION].get("fine_tuning_lr")
-    with refusing_damage():
-        task.provenance = of_checkpoint(checkpoint, checkpoint[SECTION].get("provenance"))
+    if checkpoint.get("global_step"):
+        task.provenance["steps"] = checkpoint["global_step"]
 
 
-def check_resume(checkpoint: dict[str, Any], task: "Task") -> str:
-    """Refuse the changed settings that a run cannot take up halfway, and return the others in words."""
-    section = checkpoint[SECTION]
-    if section.get("fine_tuning_lr"):
-        resume_fine_tuning(task, section["optimization"])
-    changes = differences(section["model"], task.describe(), "model")
-    changes |= differences(section.get("optimization", {}), _optimization(task), "model")
-    fixed = {
-        name: change
-        for name, change in changes.items()
-        if not _FREE_ON_RESUME.fullmatch(name) and name not in section.get("varied", ())
-    }
+def check_resume(checkpoint: dict[str, Any], task: Any) -> Changes:
+    """Refuse the changed settings that a run cannot take up halfway, and return the others."""
     require(
-        not fixed,
-        f"A resumed run must keep its model, but {list_changes(fixed)}. "
-        "To start a new run from these weights, use --init_from with a new --out.",
-    )
-    require(
-        checkpoint.get("optimizer_states") and ExactResume.__name__ in checkpoint.get("callbacks", ()),
+        checkpoint.get("optimizer_states") and "ExactResume" in checkpoint.get("callbacks", ()),
         "This checkpoint holds weights only, and no run to resume. Fine-tune it with --init_from.",
     )
-    return list_changes(changes)
+    section = checkpoint[SECTION]
+    if section["fine_tuning_lr"]:
+        resume_fine_tuning(task, section["optimization"])
+    changes = differences(section["model"], task.describe(), "model")
+    changes |= differences(section["optimization"], _optimization(task), "model")
+    allowed = [*_declared(task, "may_change_on_resume"), *section["varied"]]
+    refused = {name: change for name, change in changes.items() if not _is_under(name, allowed)}
+    require(
+        not refused,
+        f"A resumed run must keep its model, but {list_changes(refused)}. "
+        "To start a new run from these weights, use --init_from with a new --out.",
+    )
+    return changes
 
 
-def refuse_other_start(checkpoint: dict[str, Any], model: Description) -> None:
-    """Refuse new settings of how weights start, which would be ignored: they start from the checkpoint."""
-    changes = differences(checkpoint[SECTION]["model"]["init_args"], model["init_args"], "model")
-    ignored = {
-        name: change for name, change in changes.items() if _FOR_NEW_WEIGHTS.search(name) and change[1] is not None
-    }
+def refuse_other_initialisation(checkpoint: dict[str, Any], task: Any) -> None:
+    """Refuse changed settings of how weights start, which would be ignored: they start from the checkpoint."""
+    names = _declared(task, "only_for_new_weights")
+    changes = _changed_arguments(checkpoint, task)
+    ignored = {name: (old, new) for name, (old, new) in changes.items() if name in names and new is not None}
     require(not ignored, f"The weights start from the checkpoint, but {list_changes(ignored)}. Leave that setting out.")
 
 
-def _refuse_other_shape(checkpoint: dict[str, Any], model: Description) -> None:
+def _check_weights_fit(checkpoint: dict[str, Any], task: Any) -> None:
     """Refuse settings under which the same weights would compute something else."""
-    changes = differences(checkpoint[SECTION]["model"]["init_args"], model["init_args"], "model")
-    shape = {
+    allowed = _declared(task, "may_change_on_resume", "may_change_on_fine_tuning", "only_for_new_weights")
+    changes = _changed_arguments(checkpoint, task)
+    refused = {
         name: change
         for name, change in changes.items()
-        if name.startswith(("model.network", "model.embeddings", "model.head"))
-        and not _FOR_TRAINING.fullmatch(name.rpartition(".")[2])
+        if name.split(".")[1] in _WEIGHTED and not _is_under(name, allowed)
     }
-    cure = " A trained model brings its own network: leave out the recipe." * ("model.network" in shape)
-    require(not shape, f"The checkpoint does not fit these settings: {list_changes(shape)}.{cure}")
+    cure = " A trained model brings its own network: leave out the recipe." if "model.network" in refused else ""
+    require(not refused, f"The checkpoint does not fit these settings: {list_changes(refused)}.{cure}")
+
+
+def _changed_arguments(checkpoint: dict[str, Any], task: Any) -> Changes:
+    return differences(checkpoint[SECTION]["model"]["init_args"], task.describe()["init_args"], "model")
+
+
+def _declared(task: Any, *attributes: str) -> list[str]:
+    """Return the dotted names of the settings that the classes of a task and its parts list in these attributes."""
+    names = []
+    for description in (task.describe(), _optimization(task)):
+        for place, kind in classes_in(description, "model"):
+            for base, attribute in itertools.product(kind.__mro__, attributes):
+                names += [f"{place}.{name}" for name in vars(base).get(attribute, ())]
+    return names
+
+
+def _is_under(name: str, settings: list[str]) -> bool:
+    return any(f"{name}.".startswith(f"{setting}.") for setting in settings)

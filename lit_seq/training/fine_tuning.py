@@ -1,69 +1,94 @@
 """The learning rate and the schedule of a new run on trained weights.
 
-Those that trained the weights would undo them in a few steps. They are *inherited* until a user sets them, and an
-inherited one gives way.
+The original rate and schedule would cause catastrophic forgetting. They are *inherited* until a user sets them, and
+fine-tuning replaces what is inherited.
 """
 
-from typing import TYPE_CHECKING, Any
+import copy
+from collections.abc import Iterable
+from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
-from lit_seq.messages import say
+from lit_seq.errors import say
 from lit_seq.optim.schedules import Linear
-from lit_seq.part import build
+from lit_seq.part import Part, build
 from lit_seq.training.learning_rate import scheduler_of
-
-if TYPE_CHECKING:
-    from lit_seq.tasks.task import Task
 
 RATE_SHARE = 0.25
 _WARMUP = 0.1
 
 
-def inherit(task: "Task", rate: bool = True, schedule: bool = True) -> None:
-    """Note that no one has chosen the task's `rate`, or its `schedule`, for the next run."""
-    task.optimizer.inherited = frozenset(["lr"] * rate)
-    task.schedule.inherited = frozenset(task.schedule.describe()["init_args"] if schedule else ())
+class _Inherited:
+    """Tells whether a user has assigned any of these settings of a part, even to its old value.
+
+    So values are compared by identity, after each float has been replaced by an equal one that no user can hold.
+    """
+
+    def __init__(self, part: Part | None, names: Iterable[str]) -> None:
+        self._part = part
+        self._values = {name: getattr(part, name, None) for name in names}
+        for name, value in self._values.items():
+            if isinstance(value, float):
+                self._values[name] = float(str(value))
+                setattr(part, name, self._values[name])
+
+    def covers(self, part: Part | None) -> bool:
+        """Whether `part` is the same object, with none of the settings assigned."""
+        return part is self._part and all(getattr(part, name, None) is value for name, value in self._values.items())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling, as under `ddp_spawn`, does not keep the identity of floats."""
+        return _Inherited, (self._part if self.covers(self._part) else None, list(self._values))
 
 
-def start_fine_tuning(task: "Task") -> None:
+def inherit(task: Any, rate: bool = True, schedule: bool = True) -> None:
+    """Note that the task is trained, and whether its `rate` and its `schedule` are left to the next run."""
+    task.inherited = [
+        _Inherited(task.optimizer if rate else None, ["lr"]),
+        _Inherited(task.schedule if schedule else None, task.schedule.describe()["init_args"]),
+    ]
+
+
+def is_trained(task: Any) -> bool:
+    """Whether a task was loaded or has finished a run, so that a new run fine-tunes it."""
+    return hasattr(task, "inherited")
+
+
+def _is_inherited(task: Any, part: Part) -> bool:
+    return is_trained(task) and any(inherited.covers(part) for inherited in task.inherited)
+
+
+def start_fine_tuning(task: Any) -> None:
     """Replace what is inherited. A rate that was already one for fine-tuning is kept."""
-    optimizer, schedule = task.optimizer.describe(), task.schedule
-    if "lr" in task.optimizer.inherited:
-        rate = task.optimizer.lr
-        usual = getattr(task.network, "fine_tuning_lr", None) or float(f"{rate * RATE_SHARE:.3g}")
-        optimizer["init_args"]["lr"] = rate if rate == task.fine_tuning_lr else usual
-        task.optimizer = build(optimizer)
-        say(f"Fine-tuning at a peak rate of {task.optimizer.lr:g}. For another, set --model.optimizer.lr")
-    if _is_inherited(schedule):
-        task.schedule = Linear(_WARMUP, 1 - _WARMUP, schedule.passes)
+    if _is_inherited(task, task.optimizer):
+        optimizer = task.optimizer = copy.copy(task.optimizer)  # another model may share it
+        if optimizer.lr != task.fine_tuning_lr:
+            optimizer.lr = getattr(task.network, "fine_tuning_lr", None) or float(f"{optimizer.lr * RATE_SHARE:.3g}")
+        say(f"Fine-tuning at a peak rate of {optimizer.lr:g}. For another, set --model.optimizer.lr")
+    if _is_inherited(task, task.schedule):
+        task.schedule = Linear(_WARMUP, 1 - _WARMUP, task.schedule.passes)
     task.fine_tuning_lr = task.optimizer.lr
 
 
-def resume_fine_tuning(task: "Task", optimization: dict[str, Any]) -> None:
+def resume_fine_tuning(task: Any, optimization: dict[str, Any]) -> None:
     """Replace what is inherited by what the run has used, so that the program that began it can resume it."""
-    if "lr" in task.optimizer.inherited and "lr" in optimization["optimizer"]["init_args"]:
-        task.optimizer.lr = optimization["optimizer"]["init_args"]["lr"]
-    if _is_inherited(task.schedule) and task.schedule.describe() != optimization["schedule"]:
+    if _is_inherited(task, task.optimizer):
+        task.optimizer.lr = optimization["optimizer"]["init_args"].get("lr", task.optimizer.lr)
+    if _is_inherited(task, task.schedule) and task.schedule.describe() != optimization["schedule"]:
         task.schedule = build(optimization["schedule"])
-
-
-def _is_inherited(schedule: Any) -> bool:
-    return bool(schedule.inherited) and schedule.inherited >= schedule.describe()["init_args"].keys()
 
 
 class FineTuning(Callback):
     """Starts a new run on trained weights as fine-tuning, and leaves a trained task ready for that."""
 
-    def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
-        if task.vocabulary is None:  # its optimizer may have served another task
-            inherit(task, rate=False, schedule=False)
+    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
+        task.optimizer.inherited = is_trained(task)
 
-    def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
-        is_new_run = trainer.ckpt_path is None and trainer.global_step == 0 and scheduler_of(trainer)
-        if is_new_run and (task.optimizer.inherited or task.schedule.inherited):
+    def on_fit_start(self, trainer: Trainer, task: Any) -> None:
+        if is_trained(task) and trainer.ckpt_path is None and trainer.global_step == 0 and scheduler_of(trainer):
             start_fine_tuning(task)
 
-    def on_train_end(self, trainer: Trainer, task: "Task") -> None:
+    def on_train_end(self, trainer: Trainer, task: Any) -> None:
         if scheduler_of(trainer):  # unlike under `Tuner.lr_find`, which puts the weights back
             inherit(task, schedule=task.fine_tuning_lr is None)

@@ -59,25 +59,46 @@ def test_an_assigned_setting_is_run_recorded_and_resumed_as_if_it_had_been_passe
 )
 def test_an_assignment_that_would_not_be_obeyed_is_refused(owner, name, value, message):
     (model := toys.translator()).bind(toys.pair_data().vocabulary)
-    before = model.describe()
+    setattr(getattr(model, owner, model), name, value)
     with pytest.raises(UserError, match=message):
-        setattr(getattr(model, owner, model), name, value)
-    assert model.describe() == before
+        toys.trainer(max_steps=1).fit(model, toys.pair_data())
 
 
-def test_a_parts_own_bookkeeping_is_no_change_of_setting_and_files_cannot_be_swapped():
-    class Annealed(lit_seq.AddOn):
-        def __init__(self, power=1.0):
-            super().__init__()
-            self.power = power
+def test_a_bad_assignment_is_refused_at_saving_until_it_is_undone(tmp_path):
+    (trainer := toys.trainer(max_steps=1)).fit(model := _model(), toys.text_data())
+    before = model.describe()
+    model.head.tied = False
+    with pytest.raises(UserError, match="cannot change its tied"):
+        trainer.save_checkpoint(tmp_path / "x.ckpt")
+    model.head.tied = True
+    assert model.describe() == before and not list(tmp_path.iterdir())
 
-        def start_epoch(self, task):
-            self.power /= 2
 
-    (add_on := Annealed()).start_epoch(None)
-    assert add_on.describe()["init_args"] == {"power": 1.0}
+def test_the_files_of_a_datamodule_cannot_be_swapped():
     with pytest.raises(UserError, match="cannot change its train"):
         toys.pair_data().train = "other"
+
+
+class Noisy(lit_seq.LSTM):
+    may_change_on_resume = ("noise",)
+    may_change_on_fine_tuning = ("penalty",)
+
+    def __init__(self, noise=0.0, penalty=0.0, other=0.0, dropout=0.1):
+        super().__init__(8, dropout=dropout)
+
+
+def test_a_class_declares_what_may_change_and_keeps_what_its_bases_declare(tmp_path):
+    path = _saved(lit_seq.LanguageModel(Noisy()), tmp_path / "x.ckpt")
+
+    def resume(**settings):
+        toys.trainer(max_steps=2).fit(lit_seq.LanguageModel(Noisy(**settings)), toys.text_data(), ckpt_path=path)
+
+    resume(noise=0.5, dropout=0.2)
+    with pytest.raises(UserError, match=r"must keep its model, but model\.network\.penalty was"):
+        resume(penalty=0.5)
+    lit_seq.LanguageModel.load_from_checkpoint(path, network=Noisy(noise=0.5, penalty=0.5))
+    with pytest.raises(UserError, match=r"does not fit these settings: model\.network\.other was"):
+        lit_seq.LanguageModel.load_from_checkpoint(path, network=Noisy(other=0.5))
 
 
 @pytest.mark.parametrize("head", [lit_seq.Softmax, lit_seq.AdaptiveSoftmax])
@@ -176,7 +197,7 @@ def test_numbers_from_numpy_leave_a_checkpoint_that_opens(tmp_path):
 
 
 def test_a_number_in_the_place_of_a_layer_is_refused_and_not_recorded():
-    with pytest.raises(UserError, match="cannot change its dropout"):
+    with pytest.raises(TypeError, match="child module 'dropout'"):
         (model := _model()).network.dropout = 0.0
     assert model.describe() == _model().describe()
 

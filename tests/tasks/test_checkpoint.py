@@ -52,6 +52,7 @@ def test_the_entries_are_those_that_are_documented(saved):
     }
     vocabulary = json.loads(checkpoint["state_dict"]["_extra_state"].numpy().tobytes())
     assert vocabulary.keys() == {"tokenizers", "counts", "longest", "stretch", "running"}
+    assert checkpoint["lit_seq"]["format"] == 2
     assert vocabulary["tokenizers"][0].keys() == {"class_path", "init_args", "state"}
     assert "train" in checkpoint["BPTTDataModule"]
 
@@ -66,13 +67,31 @@ def test_settings_can_be_replaced_unless_the_weights_would_not_fit(saved):
         lit_seq.Translator.load_from_checkpoint(saved[0])
 
 
+class Remembering(lit_seq.LanguageModel):
+    note = None
+
+    def on_save_checkpoint(self, checkpoint):
+        checkpoint["note"] = "kept"
+
+    def on_load_checkpoint(self, checkpoint):
+        super().on_load_checkpoint(checkpoint)
+        self.note = checkpoint["note"]
+
+
+def test_loading_calls_a_subclasss_hook_on_what_its_other_hook_has_saved(tmp_path):
+    (trainer := toys.trainer(max_steps=1)).fit(model := Remembering(lit_seq.LSTM(8)), toys.text_data())
+    trainer.save_checkpoint(tmp_path / "x.ckpt")
+    assert Remembering.load_from_checkpoint(tmp_path / "x.ckpt").note == "kept"
+    assert lit_seq.load(lit_seq.export(model, tmp_path / "shared", "checkpoint")).note is None
+
+
 def _first_weights(checkpoint):
     return next(name for name, value in checkpoint["state_dict"].items() if value.is_floating_point())
 
 
 DAMAGE = {
     "another program": lambda checkpoint: checkpoint.pop("lit_seq"),
-    "Upgrade lit_seq": lambda checkpoint: checkpoint["lit_seq"].update(format=2),
+    "Upgrade lit_seq": lambda checkpoint: checkpoint["lit_seq"].update(format=3),
     "lacks the model's description": lambda checkpoint: checkpoint["lit_seq"].pop("model"),
     "it lacks network": lambda checkpoint: checkpoint["state_dict"].pop(_first_weights(checkpoint)),
     "damaged, or does not fit": lambda checkpoint: checkpoint["state_dict"]["_extra_state"].zero_(),

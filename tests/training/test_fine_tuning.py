@@ -1,3 +1,4 @@
+import pickle
 import warnings
 
 import pytest
@@ -38,6 +39,20 @@ def test_what_is_set_is_obeyed_even_if_it_is_the_old_value(base):
     model.optimizer.lr, model.schedule.warmup = 0.012, 0.05
     assert tuned(model) == (0.012, lit_seq.Linear().describe())
     assert tuned(lit_seq.Translator.load_from_checkpoint(base, optimizer=lit_seq.Muon())) == (0.012, OWN)
+
+
+def test_a_rate_is_obeyed_even_if_it_is_the_very_object_that_trained_the_model():
+    rate = 0.002
+    tuned(model := lit_seq.Translator(toys.transformer(), optimizer=lit_seq.AdamW(rate)))
+    model.optimizer.lr = rate
+    assert tuned(model)[0] == rate
+
+
+def test_a_pickled_model_knows_whether_its_rate_was_set(base):
+    model = lit_seq.load(base)
+    inherited = pickle.dumps(model)
+    model.optimizer.lr = 0.012
+    assert [tuned(pickle.loads(copy))[0] for copy in (inherited, pickle.dumps(model))] == [LOW, 0.012]
 
 
 def test_an_optimizer_that_served_another_model_starts_a_new_one_at_its_full_rate():

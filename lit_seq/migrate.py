@@ -1,0 +1,130 @@
+"""Bringing what earlier releases wrote up to the present format, as it is loaded. This file imports no torch.
+
+Releases 0.1.0 and 0.2.0 both stamp their files as version 0.1.0 and format 1, so only the entries tell them apart.
+"""
+
+import itertools
+import json
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from lit_seq.tokenization.tokenizers import EOS, Words
+from lit_seq.tokenization.vocabulary import unpack_tokenizers
+
+_ADDED_IN_0_2_0: dict[str, Any] = {"optimization": {}, "varied": [], "fine_tuning_lr": None, "add_ons": []}
+_NO_TRANSLATORS = ("lit_seq.LanguageModel", "lit_seq.SentenceEmbedder")
+_ENDINGS = str.maketrans("。．।۔։።။។！？؟", "........!??")
+_QUOTES = "\"'“”‘’«»)]）」』"
+_GUESSED_TOKENS = 5000
+_RARE = 0.003  # an ending that fewer lines have is not learned
+
+
+def migrate_checkpoint(checkpoint: dict[str, Any]) -> None:
+    """Bring a checkpoint of format 1 to format 2, in place."""
+    section = checkpoint["lit_seq"]
+    if section["format"] > 1:
+        return
+    run = checkpoint.get("callbacks", {}).get("RunFolder", {})
+    if "config" in run:
+        run["config"] = migrate_config(run["config"])
+    if "provenance" not in section:
+        section["provenance"] = _provenance(run, checkpoint.get("global_step"))
+    sides = section["provenance"].pop("sides", None)
+    translates = section["model"]["class_path"] not in _NO_TRANSLATORS
+
+    old = checkpoint["state_dict"]["_extra_state"]
+    text = migrate_vocabulary(old.cpu().numpy().tobytes(), translates, sides)
+    for weights in ("state_dict", "current_model_state"):  # the second holds the raw weights of an averaged run
+        if weights in checkpoint:
+            checkpoint[weights]["_extra_state"] = old.new_tensor(np.frombuffer(bytearray(text), np.uint8))
+    checkpoint["lit_seq"] = _ADDED_IN_0_2_0 | section | {"format": 2}
+
+
+def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
+    """Return a run's `config.yaml` as it must be today. The releases ignored `augment` for several source columns."""
+    if "save_every" not in config:  # a person wrote it
+        return config
+    data = config.get("data")
+    settings = data.get("init_args") if isinstance(data, dict) else None
+    if not (isinstance(settings, dict) and settings.get("augment")):
+        return config
+    source = settings.get("source")
+    if settings.get("factors") in (None, []) and not (isinstance(source, list) and len(source) > 1):
+        return config
+    return config | {"data": config["data"] | {"init_args": settings | {"augment": 0.0}}}
+
+
+def migrate_vocabulary(text: bytes, translates: bool = True, sides: list[str] | None = None) -> bytes:
+    """Return the JSON of a vocabulary, such as an export's `lit_seq.json`, in format 2.
+
+    Args:
+        text: The JSON in any format.
+        translates: Whether it may be a translator's, which needs `habits`.
+        sides: The source's and the target's language, which release 0.1.0 recorded only in the run.
+    """
+    facts = json.loads(text)
+    if not facts or "stretch" not in facts:
+        return text
+    facts["length_ratio"] = facts["stretch"]
+    if sides and not facts.get("languages"):
+        facts["languages"] = {sides[1]: {"sources": sides[:1]}}
+    if translates and not facts["running"] and "habits" not in facts:
+        facts["habits"] = _guess_habits(facts)
+    return json.dumps(facts).encode()
+
+
+def _provenance(run: dict[str, Any], step: int | None) -> dict[str, Any]:
+    """Return what the run folder of release 0.1.0 knew of a model's languages and score."""
+    found: dict[str, Any] = {}
+    data = run.get("config", {}).get("data", {}).get("init_args", {})
+    sides = [data.get("source"), data.get("target")]
+    if all(isinstance(side, str) and side not in ("source", "target") and not side.isdecimal() for side in sides):
+        found["sides"] = sides
+    if step in (scores := dict(run.get("best", ()))):
+        found |= {"scores": {run["monitor"].removeprefix("val_"): scores[step]}, "scored_at": step}
+    return found
+
+
+def _guess_habits(facts: dict[str, Any]) -> dict[str, Any]:
+    """Infer a translator's corpus statistics from the counts of its target tokens, which is all that 0.1.0 kept."""
+    tokenizers = unpack_tokenizers(facts["tokenizers"])
+    counts = facts["counts"]
+    used = {token: count for token, count in zip(tokenizers[-1].tokens[2:], counts[2:], strict=True) if count}
+    per_line = defaultdict[str, float](float)
+    for token, count in used.items():
+        per_line[token.rstrip(_QUOTES)[-1:].translate(_ENDINGS)] += count / counts[EOS]
+    sentences = sum(per_line[mark] for mark in ".?!")
+    sources = [token for token in tokenizers[0].tokens[2:] if not token.startswith("<0x")]
+    if sentences < 0.1:
+        reads_words = all(token.strip("▁ ").isalpha() for token in sources if token.strip("▁ "))
+        return {"keeps_numbers": reads_words, "needs_letters": reads_words}
+
+    words = _whole_words(sources[:_GUESSED_TOKENS])
+    source_only = words - used.keys()
+    if len(source_only) < 0.1 * len(words):  # both sides are in one language
+        return {"keeps_numbers": False}
+    capitalizes = any(map(str.istitle, source_only))
+    is_lowercase = not capitalizes and sum(map(str.islower, source_only)) > len(source_only) / 2
+    adds_capitals = is_lowercase and any(map(str.istitle, used))
+    is_tokenised = isinstance(tokenizers[0], Words) or used.get("▁.", 0) > used.get(".", 0)
+    stop = " ." if is_tokenised and used.keys() & {".", "▁."} else "."
+    return {
+        "several_sentences": sentences > 1.5,
+        "translates": True,
+        "follows_case": not adds_capitals,
+        "capitalizes": capitalizes,
+        "follows_ending": not adds_capitals,
+        "stop": stop if sentences >= 0.8 else "",
+        "endings": "".join(mark for mark in "?!" if per_line[mark] > _RARE),
+    }
+
+
+def _whole_words(tokens: list[str]) -> set[str]:
+    """Return the tokens of letters that are no part of another. BPE keeps such parts even if no text needs them."""
+    words = {token for token in tokens if token.lstrip("▁").isalpha() and len(token) < 20}
+    parts: set[str] = set()
+    for word in words:
+        parts |= {word[start:end] for start, end in itertools.combinations(range(len(word) + 1), 2)} - {word}
+    return words - parts

@@ -1,0 +1,92 @@
+"""What the releases wrote comes out in the present format. `tests/promises/` uses the models that come out."""
+
+import copy
+import json
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+import lit_seq
+from lit_seq.cli.main import run
+from lit_seq.migrate import migrate_checkpoint, migrate_config, migrate_vocabulary
+from lit_seq.tasks.checkpoint import FORMAT, read_checkpoint, stored_vocabulary
+from tests import toys
+from tests.translation.text.test_habits import CORPORA
+
+PROMISES = Path(__file__).parent / "promises"
+
+
+@pytest.fixture
+def unpack(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def unpack(release, name):
+        with tarfile.open(PROMISES / f"release-{release}" / f"{name}.tar.xz") as archive:
+            archive.extractall(filter="data")
+
+    return unpack
+
+
+def test_the_first_releases_checkpoint_gets_every_entry_and_what_its_run_knew(unpack):
+    unpack("0.1.0", "translator")
+    checkpoint = read_checkpoint("run")
+    section = checkpoint["lit_seq"]
+    assert section["format"] == FORMAT
+    assert section.keys() >= {"optimization", "varied", "fine_tuning_lr", "add_ons"}
+    step, score = checkpoint["callbacks"]["RunFolder"]["best"][0]
+    assert (section["provenance"]["scored_at"], *section["provenance"]["scores"].values()) == (step, score)
+    vocabulary = stored_vocabulary(checkpoint)
+    assert vocabulary.languages == {"en": {"sources": ["de"]}} and vocabulary.habits
+    assert torch.equal(checkpoint["current_model_state"]["_extra_state"], checkpoint["state_dict"]["_extra_state"])
+
+    again = copy.deepcopy(checkpoint)
+    migrate_checkpoint(again)
+    assert again["lit_seq"] == section
+
+
+def test_an_old_state_dict_loads_without_its_checkpoint():
+    checkpoint = torch.load(PROMISES / "format-1/translator/best.ckpt", weights_only=True)
+    old = json.loads(checkpoint["state_dict"]["_extra_state"].numpy().tobytes())
+    model = lit_seq.Translator(**checkpoint["lit_seq"]["model"]["init_args"])
+    model.load_state_dict(checkpoint["state_dict"])
+    assert model.vocabulary.length_ratio == old["stretch"]
+
+
+@pytest.mark.parametrize("name", ["columns", "factors"])
+def test_a_run_on_several_columns_no_longer_asks_for_the_augmentation_that_it_ignored(name, unpack, capsys):
+    unpack("0.2.0", name)
+    assert yaml.safe_load(Path("run/config.yaml").read_text())["data"]["init_args"]["augment"] > 0
+    for source in ("--config=run/config.yaml", "--ckpt_path=run"):
+        with pytest.raises(SystemExit, match="0"):
+            run(["fit", source, "--print_config"])
+        assert yaml.safe_load(capsys.readouterr().out)["data"]["init_args"]["augment"] == 0
+
+
+def test_a_config_for_one_column_or_that_a_person_wrote_is_left_alone():
+    for source, others in ((["de"], {"save_every": 60}), (["de", "tags"], {})):
+        config = {"data": {"init_args": {"source": source, "augment": 0.15}}} | others
+        assert migrate_config(copy.deepcopy(config)) == config
+
+
+@pytest.mark.parametrize("name", CORPORA)
+def test_what_a_model_was_trained_to_change_is_inferred_from_its_token_counts(name):
+    pairs, expected = CORPORA[name]
+    data = toys.pair_data(train=pairs, tokenizer=lit_seq.SentencePiece(330), batch_tokens=200)
+    facts = json.loads(data.vocabulary.to_json())
+    old = {key: facts[key] for key in ("tokenizers", "counts", "longest", "running")} | {"stretch": 1.0}
+    habits = json.loads(migrate_vocabulary(json.dumps(old).encode()))["habits"]
+    assert {key for key in ("follows_case", "capitalizes", "several_sentences") if habits.get(key)} == expected - {
+        "stop"
+    }
+    assert habits.get("follows_ending", False) == ("stop" in expected)
+    assert not expected or habits["stop"] == (" ." if name == "tokenised" else ".")
+
+
+def test_migrating_needs_no_torch():
+    program = "import sys, lit_seq.migrate; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
