@@ -1,5 +1,6 @@
 """`lit-seq demo`: both jobs from start to end, through the same commands that a user types."""
 
+import itertools
 import shlex
 import tempfile
 from pathlib import Path
@@ -10,8 +11,9 @@ from lit_seq.demo.text import python_manual, translation_pairs
 from lit_seq.errors import require, say
 from lit_seq.files import local_path
 from lit_seq.outputs import make_folder
-from lit_seq.scoring.bleu import score_translations
+from lit_seq.scoring.corpus_metrics import score_translations
 
+_SPLITS = {"test": 500, "valid": 200, "train": 19_300}
 _YOUR_TURN = """\
 To train on your own files, such as corpus/train.de and corpus/train.en:
 
@@ -44,13 +46,14 @@ def _fit(recipe: str, out: Path, seconds: int, *flags: str) -> None:
 
 
 def _translator(folder: Path, seconds: int) -> str:
-    pairs = translation_pairs(20_000)
-    test = pairs[:500]
-    for name, part in {"train": pairs[700:], "valid": pairs[500:700], "test": test}.items():
+    pairs = iter(translation_pairs(sum(_SPLITS.values())))
+    splits = {name: list(itertools.islice(pairs, size)) for name, size in _SPLITS.items()}
+    for name, part in splits.items():
         (folder / f"{name}.tsv").write_text("".join(f"{en}\t{de}\n" for en, de in part), encoding="utf-8")
     data = (f"--data.train={folder / 'train.tsv'}", f"--data.valid={folder / 'valid.tsv'}", "--data.batch_tokens=1024")
     _fit("translation/tiny", folder / "translator", seconds, *data)
 
+    test = splits["test"]
     translations = lit_seq.load(folder / "translator").translate([english for english, _ in test])
     bleu = score_translations(translations, [[german] for _, german in test], None, lowercase=False).bleu
     shown = [

@@ -55,7 +55,7 @@ def minimal_pairs(
         group: Give an accuracy for each value of this column.
         format: The format of the results. By default tsv.
     """
-    from lit_seq.language_model.minimal_pairs import judge_pairs
+    from lit_seq.language_model.surprisal import judge_pairs
 
     columns = [good, bad] if group is None else [good, bad, group]
     form = format or choose_format(output, "tsv", "csv", "jsonl")

@@ -19,11 +19,10 @@ import yaml
 
 from lit_seq.errors import UserError, require
 from lit_seq.readers.lines import read_lines
-from lit_seq.scoring.groups import Spread, spreads
-from lit_seq.scoring.metrics import HIGHER_IS_BETTER
-from lit_seq.scoring.shading import Shaded
+from lit_seq.scoring.confidence import Shaded
+from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER, Spread, spreads
 from lit_seq.tokenization.words import WORD
-from lit_seq.training.samples import SAMPLES_FILE
+from lit_seq.training.progress import SAMPLES_FILE
 
 Runs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 

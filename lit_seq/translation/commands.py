@@ -11,7 +11,7 @@ from lit_seq.cli.arguments import load_model
 from lit_seq.cli.streams import choose_format, in_blocks, line_writer, open_table, pair_with, read_input, table_lines
 from lit_seq.decoding.options import Search
 from lit_seq.errors import Styled, require
-from lit_seq.scoring.shading import Shaded
+from lit_seq.scoring.confidence import Shaded
 from lit_seq.tables import beside
 from lit_seq.tokenization.tokenizers import Direction
 from lit_seq.translation.text.editor import TextOptions
@@ -78,11 +78,11 @@ def translate(
             sources = ([_source(table.texts(row)) for row in block] for block in unread)
             pairs = zip(rows, search(sources), strict=True)
             if form in ("text", "jsonl"):
-                results = (_as_lines(translations, form, output) for _, translations in pairs)
+                for _, translations in pairs:
+                    write(_as_lines(translations, form, output))
             else:
-                results = _as_table(pairs, table.header, form, options)
-            for lines in results:
-                write(lines)
+                for lines in _as_table(pairs, table.header, form, options):
+                    write(lines)
 
 
 def _source(cells: list[str]) -> str | list[str]:

@@ -17,9 +17,17 @@ from lit_seq.errors import printable, require
 from lit_seq.part import Range, checked
 from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
 from lit_seq.readers.stray_tables import warn_if_table
-from lit_seq.scoring.bleu import line_statistics, make_metrics, score_of, without_blanks
-from lit_seq.scoring.groups import Spread, spreads
-from lit_seq.scoring.strings import STRING_SCORES, string_score, string_statistics
+from lit_seq.scoring.corpus_metrics import (
+    STRING_SCORES,
+    Spread,
+    line_statistics,
+    make_metrics,
+    score_of,
+    spreads,
+    string_score,
+    string_statistics,
+    without_blanks,
+)
 from lit_seq.tokenization.tokenizers import as_lines
 
 Text = str | os.PathLike[str] | Sequence[str]

@@ -4,7 +4,8 @@ import lit_seq
 from lit_seq.cli.main import run
 
 
-def test_the_demo_trains_both_models_and_calls_its_text_generated(tmp_path, capsys):
+def test_the_demo_trains_both_models_and_calls_its_text_generated(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("lit_seq.demo.tour._SPLITS", {"test": 4, "valid": 4, "train": 200})
     run(["demo", "--seconds", "2", "--out", str(tmp_path)])
     shown = capsys.readouterr().out
     assert "generated" in next(line for line in shown.splitlines() if line.startswith("BLEU"))
