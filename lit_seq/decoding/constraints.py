@@ -1,101 +1,55 @@
-"""Rules on what may be written next. Each sets the log-probability of what it forbids to minus infinity."""
+"""Rules on what may be written next."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol, Self
 
 import torch
 from torch import Tensor
 
+from lit_seq.batch import pad
+from lit_seq.decoding.options import Request
 from lit_seq.special_ids import EOS
-from lit_seq.tokenization.tokenizers import Tokenizer
-from lit_seq.tokenization.words import writable_ids
 
-_MOST_LEADING_BLANKS = 8  # fewer than the usual limit on any translation's length
+_MAX_LEADING_BLANKS = 8  # fewer than the usual limit on any translation's length
 
 
-class Constraint(Protocol):
-    """A rule that search applies before each choice."""
+class Constraints:
+    """The rules for a batch of requests.
 
-    def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
-        """Edit `log_probs` (B, K, V), given the tokens so far (B, K, T) and each sentence's first index (B,)."""
-
-
-def constrain(
-    log_probs: Tensor, history: Tensor, sentences: Tensor, max_lengths: Tensor, constraints: Sequence[Constraint]
-) -> None:
-    """Apply the constraints, except that a sentence at its greatest length ends, whatever they say."""
-    ending = log_probs[:, :, EOS].clone()
-    for constraint in constraints:
-        constraint(log_probs, history, sentences)
-    if (full := max_lengths <= history.shape[2]).any():
-        log_probs[full] = -torch.inf
-        log_probs[full, :, EOS] = ending[full].clamp(min=-1e9)
-
-
-@dataclass
-class OneVisibleLine:
-    """Forbids line breaks, tokens that no text holds, and a line in which nothing shows.
-
-    Attributes:
-        banned: The ids never to write.
-        visible: (V,) Which ids show something.
+    Args:
+        requests: Each sentence's bounds on the length, and its prefix.
+        banned: The ids never to write, such as line breaks.
+        visible: (V,) Which ids show something. A line needs one of them. The rules are applied on its device.
+        no_repeat: No n-gram of this many tokens occurs twice.
     """
 
-    banned: Tensor
-    visible: Tensor
+    def __init__(self, requests: Sequence[Request], banned: Tensor, visible: Tensor, no_repeat: int | None) -> None:
+        self._banned, self._visible, self._no_repeat = banned, visible, no_repeat
+        self._min_lengths = torch.tensor([request.min_length for request in requests], device=visible.device)
+        self.max_lengths = torch.tensor([request.max_length for request in requests], device=visible.device)
+        self._prefixes = pad([[*request.prefix, EOS] for request in requests])[0].to(visible.device)
 
-    @classmethod
-    def of(cls, tokenizer: Tokenizer) -> Self:
-        """Read off a tokenizer which of its tokens are which."""
-        banned, visible = writable_ids(tokenizer)
-        return cls(torch.tensor(banned, dtype=torch.long), torch.tensor(visible))
+    def apply(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
+        """Set what is forbidden in `log_probs` (B, K, V) to minus infinity.
 
-    def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
-        self.banned, self.visible = self.banned.to(log_probs.device), self.visible.to(log_probs.device)
-        log_probs.index_fill_(2, self.banned, -torch.inf)
-        blank = ~self.visible[history].any(2)  # (B, K)
-        log_probs[:, :, EOS].masked_fill_(blank, -torch.inf)
-        if history.shape[2] == _MOST_LEADING_BLANKS:
-            log_probs.masked_fill_(blank[:, :, None] & ~self.visible, -torch.inf)
+        `history` (B, K, T) has the tokens so far, and `sentences` (B,) the numbers of their requests.
+        A forced token overrides all other rules: the next of a prefix, or the end of a line at its maximum length.
+        """
+        length = history.shape[2]
+        is_full = self.max_lengths[sentences] <= length
+        due = self._prefixes[sentences, min(length, self._prefixes.shape[1] - 1)].masked_fill(is_full, EOS)
+        (forced,) = (is_full | (due != EOS)).nonzero(as_tuple=True)
+        of_forced = log_probs[forced, :, due[forced]].clamp(min=-1e9)
 
+        log_probs.index_fill_(2, self._banned, -torch.inf)
+        is_blank = ~self._visible[history].any(2)  # (B, K)
+        log_probs[:, :, EOS].masked_fill_(is_blank | (self._min_lengths[sentences, None] > length), -torch.inf)
+        if length == _MAX_LEADING_BLANKS:
+            log_probs.masked_fill_(is_blank[:, :, None] & ~self._visible, -torch.inf)
+        if self._no_repeat and length >= self._no_repeat:
+            ngrams = history.unfold(2, self._no_repeat, 1)  # (B, K, ngrams, n)
+            begun = history[:, :, None, length - self._no_repeat + 1 :]
+            bans = torch.where((ngrams[..., :-1] == begun).all(3), -torch.inf, 0.0)
+            log_probs.scatter_add_(2, ngrams[..., -1], bans.to(log_probs.dtype))
 
-@dataclass
-class MinLength:
-    """Forbids the end of the line before each sentence has its `lengths` (B,)."""
-
-    lengths: Tensor
-
-    def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
-        log_probs[:, :, EOS].masked_fill_(self.lengths[sentences, None] > history.shape[2], -torch.inf)
-
-
-@dataclass
-class NoRepeat:
-    """Forbids a token that would repeat a run of `length` tokens."""
-
-    length: int
-
-    def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
-        if history.shape[2] >= self.length:
-            runs = history.unfold(2, self.length, 1)  # (B, K, runs, length)
-            begun = history[:, :, None, history.shape[2] - self.length + 1 :]
-            bans = torch.where((runs[..., :-1] == begun).all(3), -torch.inf, 0.0)
-            log_probs.scatter_add_(2, runs[..., -1], bans.to(log_probs.dtype))
-
-
-@dataclass
-class ForcedPrefix:
-    """Makes each sentence start with its `ids` (B, P), padded by `EOS`, whatever the `others` say."""
-
-    ids: Tensor
-    others: Sequence[Constraint]
-
-    def __call__(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
-        due = self.ids[sentences, min(history.shape[2], self.ids.shape[1] - 1)]
-        forced, tokens = due != EOS, due[due != EOS]
-        kept = log_probs[forced, :, tokens]
-        for constraint in self.others:
-            constraint(log_probs, history, sentences)
         log_probs[forced] = -torch.inf
-        log_probs[forced, :, tokens] = kept
+        log_probs[forced, :, due[forced]] = of_forced

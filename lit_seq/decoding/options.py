@@ -1,18 +1,40 @@
-"""The options of a search, and its results. This imports no torch, so that an export searches without it."""
+"""What a search is given and what it returns. This imports no torch, so that an export searches without it."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple, Protocol
 
-from lit_seq.decoding.hypothesis import LengthPenalty
+import numpy as np
+
 from lit_seq.errors import require
 from lit_seq.part import NonNegative, Positive, Range, checked
 
 MAX_WIDTH = 1000  # hypotheses for one sentence, which are decoded together
+PATIENCE = 2
+"""A beam search stops once this many times `beam` hypotheses have finished (Kasai et al. 2022)."""
 _MAX_LENGTH = 16_384
 _MAX_TOKENS = 131_072  # in all of those hypotheses, since the decoder keeps a state for each token
 _SPARE_LENGTH = 10
+
+Pair = tuple[list[int], list[int]]
+"""The ids of a source as the model reads it, and those of a target without the end of line."""
+
+
+class Request(NamedTuple):
+    """One sentence to search for: its source as the model reads it, and its translation's bounds and forced start."""
+
+    source: list[int]
+    min_length: int
+    max_length: int
+    prefix: list[int]
+
+
+class Hypothesis(NamedTuple):
+    """A finished line: its `ids` without the end of line, and their `log_prob` with it."""
+
+    ids: list[int]
+    log_prob: float
 
 
 @checked
@@ -82,19 +104,40 @@ class Search:
         )
 
     @property
-    def penalty(self) -> LengthPenalty:
-        """What a translation's log-probability is divided by."""
-        return LengthPenalty(self.length_penalty, self.length_offset)
-
-    @property
     def width(self) -> int:
         """The most hypotheses that a sentence has at once."""
         return (self.nbest or 1) if self.sample else max(self.beam, self.mbr or 1)
 
-    def lengths(self, source: int, length_ratio: float) -> tuple[int, int]:
-        """Return the minimum and maximum length for a source of this many tokens, given the usual `length_ratio`."""
-        shortest = max(self.min_length, math.ceil(self.min_ratio * source))
-        limits = [self.max_length, self.max_ratio and max(1, int(self.max_ratio * source))]
-        usual = max(shortest, math.ceil(2 * length_ratio * (source + 1)) + _SPARE_LENGTH)
-        longest = min((int(limit) for limit in limits if limit), default=usual)
-        return min(shortest, longest), longest
+    def score(self, log_prob: float, length: int) -> float:
+        """Return what translations are ranked by, given a length that counts the end of the line."""
+        return log_prob / ((self.length_offset + length) / (self.length_offset + 1)) ** self.length_penalty
+
+    def ranked(self, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
+        """Return hypotheses from the best score to the worst."""
+        return sorted(hypotheses, key=lambda found: -self.score(found.log_prob, len(found.ids) + 1))
+
+    def request(self, source: list[int], length: int, length_ratio: float, prefix: list[int]) -> Request:
+        """Return the request for a source that has `length` tokens of its own, given the usual `length_ratio`."""
+        min_length = max(self.min_length, math.ceil(self.min_ratio * length))
+        limits = [int(self.max_length)] if self.max_length else []
+        if self.max_ratio:
+            limits.append(max(1, int(self.max_ratio * length)))
+        if limits:
+            return Request(source, min(min_length, *limits), max(min(limits), len(prefix)), prefix)
+        usual = math.ceil(2 * length_ratio * (length + 1)) + _SPARE_LENGTH
+        return Request(source, min_length, max(min_length, usual) + len(prefix), prefix)
+
+
+class Engine(Protocol):
+    """What runs a model, on token ids. It forms its own batches. `can_sample` says whether it has `Search.sample`."""
+
+    can_sample: bool
+
+    def generate(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
+        """Return each request's `nbest` hypotheses, best first."""
+
+    def score(self, pairs: Sequence[Pair], dropout_seed: int | None = None) -> list[np.ndarray]:
+        """Return the log-probabilities (M, T + 1) of each target and its end, by forced decoding.
+
+        There is a row for each model; with `dropout_seed`, for each of its passes with dropout.
+        """

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
-from lit_seq.decoding.constraints import Constraint, constrain
-from lit_seq.decoding.hypothesis import Hypothesis, LengthPenalty
-from lit_seq.decoding.stepper import Stepper
-from lit_seq.errors import require, require_not_negative, require_positive
+from lit_seq.decoding.beam import Stepper, collect
+from lit_seq.decoding.constraints import Constraints
+from lit_seq.decoding.options import Hypothesis
+from lit_seq.part import NonNegative, Positive, Range, checked
 from lit_seq.special_ids import EOS
 
 
+@checked
 @dataclass
 class Sampler:
     """Draws the next token.
@@ -24,15 +26,12 @@ class Sampler:
         seed: Makes the draws repeatable. Without it they follow torch's global generator.
     """
 
-    temperature: float = 1.0
-    top_k: int | None = None
-    top_p: float = 1.0
+    temperature: NonNegative[float] = 1.0
+    top_k: Positive[int] | None = None
+    top_p: Annotated[float, Range(gt=0, le=1)] = 1.0
     seed: int | None = None
 
     def __post_init__(self) -> None:
-        require_not_negative(temperature=self.temperature)
-        require_positive(top_k=self.top_k)
-        require(0 < self.top_p <= 1, f"top_p must be above 0 and at most 1, but is {self.top_p}.")
         self._generator = None if self.seed is None else torch.Generator().manual_seed(self.seed % 2**64)
 
     def probabilities(self, log_probs: Tensor) -> Tensor:
@@ -54,44 +53,33 @@ class Sampler:
 
 
 def sample_lines(
-    stepper: Stepper,
-    max_lengths: Tensor,
-    seeds: Sequence[int],
-    count: int,
-    sampler: Sampler,
-    length_penalty: LengthPenalty,
-    constraints: Sequence[Constraint],
+    stepper: Stepper, constraints: Constraints, sampler: Sampler, seeds: Sequence[int], count: int
 ) -> list[list[Hypothesis]]:
-    """Draw `count` lines for each sentence, from a seed of its own. The arguments are as in `beam_search`."""
-    device, longest = max_lengths.device, int(max_lengths.max())
-    luck = torch.stack(
-        [torch.rand(longest + 1, count, generator=torch.Generator().manual_seed(seed)).double() for seed in seeds]
-    )
+    """Draw `count` lines for each sentence. A sentence has its own seed, so that its batch does not matter."""
+    steps = int(constraints.max_lengths.max()) + 1
+    noise = torch.stack([torch.rand(steps, count, generator=torch.Generator().manual_seed(seed)) for seed in seeds])
+    device = constraints.max_lengths.device
     drawn: list[list[Hypothesis]] = [[] for _ in seeds]
     sentences = torch.arange(len(seeds), device=device)
-    history = torch.full((len(seeds), 1, 1), EOS, device=device)  # (B, K, T), after the token that starts a line
+    history = torch.full((len(seeds), 1, 1), EOS, device=device)  # (B, K, 1 + T), starting with the start token
     totals = torch.zeros(len(seeds), count, device=device)
-    writing = torch.ones_like(totals, dtype=torch.bool)
+    is_open = torch.ones_like(totals, dtype=torch.bool)
 
-    while writing.any():
-        length, width = history.shape[2], history.shape[1]
-        log_probs = stepper.step(history[:, :, -1].flatten()).unflatten(0, (-1, width))  # (B, K, V)
-        constrain(log_probs, history[:, :, 1:], sentences, max_lengths[sentences], constraints)
+    while True:
+        batch, width, length = history.shape
+        log_probs = stepper.step(history[:, :, -1].flatten()).unflatten(0, (batch, width))  # (B, K, V)
+        constraints.apply(log_probs, history[:, :, 1:], sentences)
         log_probs[:, :, EOS].masked_fill_(log_probs.amax(2).isinf(), -1e9)  # where all is forbidden, the line ends
-        bounds = sampler.probabilities(log_probs.flatten(0, 1)).cumsum(1)
-        draws = luck[sentences.cpu(), length - 1].view(len(bounds), -1) * bounds[:, -1:]
-        tokens = torch.searchsorted(bounds, draws, right=True).view(-1, count, 1).to(device)
+        cumulative = sampler.probabilities(log_probs.flatten(0, 1)).cumsum(1)
+        draws = noise[sentences.cpu(), length - 1].view(len(cumulative), -1) * cumulative[:, -1:]
+        tokens = torch.searchsorted(cumulative, draws, right=True).view(-1, count, 1).to(device)
         totals = totals + log_probs.expand(-1, count, -1).gather(2, tokens)[:, :, 0]
         history = torch.cat([history.expand(-1, count, -1), tokens], 2)
 
-        ended = writing & (tokens[:, :, 0] == EOS)
-        columns = (sentences[:, None].expand_as(ended), history[:, :, 1:-1], totals, totals / length_penalty(length))
-        for sentence, *hypothesis in zip(*(column[ended].tolist() for column in columns), strict=True):
-            drawn[sentence].append(Hypothesis(*hypothesis))
-        writing = writing & ~ended
-        going = writing.any(1)
-        rows = torch.arange(len(going) * width, device=device).view(-1, width).expand(-1, count)[going]
-        sentences, history, totals, writing = (tensor[going] for tensor in (sentences, history, totals, writing))
-        if len(rows):
-            stepper.select(rows)
-    return [sorted(lines, key=lambda line: -line.score) for lines in drawn]
+        has_ended = is_open & (tokens[:, :, 0] == EOS)
+        collect(drawn, has_ended, sentences, history, totals)
+        is_open &= ~has_ended
+        if not (going := is_open.any(1)).any():
+            return drawn
+        sentences, history, totals, is_open = (tensor[going] for tensor in (sentences, history, totals, is_open))
+        stepper.select(torch.arange(batch * width, device=device).view(batch, width).expand(-1, count)[going])

@@ -5,13 +5,12 @@ import ctypes
 import functools
 import platform
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 import torch
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
-_MOST_COPIED = 2**23  # weights
 
 
 @functools.cache
@@ -45,19 +44,6 @@ def fast_matmul() -> AbstractContextManager[None]:
     """
     _keep_freed_memory()
     return _onednn_precision("bf16")
-
-
-@contextlib.contextmanager
-def by_columns(weights: Iterable[torch.Tensor]) -> Iterator[None]:
-    """Lay matrices out by columns for a while. MKL then multiplies a hundred rows by them a third faster."""
-    originals = {weight: weight.data for weight in weights if weight.ndim == 2}
-    try:
-        for weight in originals if sum(map(torch.numel, originals)) <= _MOST_COPIED else ():
-            weight.data = weight.data.T.contiguous().T
-        yield
-    finally:
-        for weight, data in originals.items():
-            weight.data = data
 
 
 def plain_matmul() -> AbstractContextManager[None]:

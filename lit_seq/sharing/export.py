@@ -7,20 +7,20 @@ import tempfile
 from pathlib import Path
 from typing import Literal
 
-from lit_seq.errors import UserError, require, require_choice
+from lit_seq.errors import UserError, require
 from lit_seq.files import local_path
 from lit_seq.loading import load
 from lit_seq.messages import say
+from lit_seq.part import checked
 from lit_seq.sharing.card import CARD_FILE, card_of
-from lit_seq.sharing.commands import FORMS
-from lit_seq.sharing.ctranslate2_spec import spec_of
-from lit_seq.sharing.export_check import require_same_scores
 from lit_seq.sharing.without_paths import shared_checkpoint, shared_vocabulary
 from lit_seq.tasks.task import Task
 from lit_seq.training.run_files import AtomicCheckpointIO
-from lit_seq.translation.exported import VOCABULARY_FILE, import_ctranslate2
+from lit_seq.translation.conversion import checked_engine, save_converted
+from lit_seq.translation.ctranslate2_engine import VOCABULARY_FILE, import_ctranslate2
 
 
+@checked
 def export(
     model: Task | str | os.PathLike[str],
     out: str | os.PathLike[str],
@@ -40,8 +40,6 @@ def export(
     model = load(model) if isinstance(model, str | os.PathLike) else model
     if not isinstance(model, Task):
         raise UserError(f"{type(model).__name__} cannot be exported. Give the checkpoint or the run that it came from.")
-    require_choice("to", to, *FORMS)
-    require_choice("quantization", quantization, "float32", "int8")
     require(
         to in ("ctranslate2", "tokenizers") or quantization == "float32",
         "quantization is for ctranslate2. Leave it out.",
@@ -52,12 +50,6 @@ def export(
     )
     out = local_path(out).resolve()
     require(not out.exists() or (out.is_dir() and not any(out.iterdir())), f"{out} is not empty. Choose another --out.")
-    spec = None
-    if to == "ctranslate2" and not model.bound.architecture:
-        if any(weight.element_size() < 4 for weight in model.parameters()):
-            model = copy.deepcopy(model).float()
-        require_same_scores(model, spec_of(model))
-        spec = spec_of(model)  # saving has used the first one up
     vocabulary = shared_vocabulary(model)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -67,12 +59,11 @@ def export(
                 AtomicCheckpointIO().save_checkpoint(shared_checkpoint(model), folder / "best.ckpt")
             elif to == "transformers":
                 model.network.save_pretrained(folder, vocabulary)
-            elif spec is not None:
-                spec.optimize(quantization=quantization)
-                spec.save(str(folder))
-            elif to == "ctranslate2":
+            elif to == "ctranslate2" and vocabulary.architecture:
                 model.network.save_pretrained(Path(name) / "transformers", vocabulary)
-                _convert(Path(name) / "transformers", folder, quantization)
+                _convert_pretrained(Path(name) / "transformers", folder, quantization)
+            elif to == "ctranslate2":
+                _convert_own(model, folder, quantization)
             if to in ("ctranslate2", "tokenizers"):
                 vocabulary.source.save(folder / "source")
                 vocabulary.target.save(folder / "target")
@@ -88,7 +79,19 @@ def export(
     return out
 
 
-def _convert(original: Path, folder: Path, quantization: str) -> None:
+def _convert_own(model: Task, folder: Path, quantization: str) -> None:
+    if any(weight.element_size() < 4 for weight in model.parameters()):
+        model = copy.deepcopy(model).float()
+    try:
+        save_converted(model, folder)
+        checked_engine(model, folder)
+    except UserError as error:
+        raise UserError(f"{error} You can share the model with --to checkpoint.") from None
+    if quantization != "float32":
+        save_converted(model, folder, quantization)
+
+
+def _convert_pretrained(original: Path, folder: Path, quantization: str) -> None:
     converter = import_ctranslate2().converters.TransformersConverter(str(original))
     try:
         converter.convert(str(folder), quantization=quantization, force=True)

@@ -50,12 +50,3 @@ def test_products_keep_full_precision_on_this_processor():
     with fast_matmul():
         error = (a @ b - a.double() @ b.double()).abs().max()
     assert error < 1e-3  # bfloat16 would give about 0.2
-
-
-def test_matrices_by_columns_have_their_values_and_get_their_own_memory_back():
-    layer, x = torch.nn.Linear(3, 5), torch.randn(2, 3)
-    before, place = layer(x), layer.weight.data_ptr()
-    with pytest.raises(KeyError), matmul.by_columns(layer.parameters()):
-        assert layer.weight.T.is_contiguous() and torch.allclose(layer(x), before)
-        raise KeyError
-    assert layer.weight.data_ptr() == place and layer.weight.is_contiguous()

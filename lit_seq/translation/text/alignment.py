@@ -1,4 +1,4 @@
-"""Which words of a source each word of its translation comes from.
+"""Word alignment: which words of a source each word of its translation comes from.
 
 A target word comes from the source words without which the model would not have written it (Li et al. 2019). That
 takes a pass for each source word, but it needs nothing of a network except its scores. On Multi30k it also agreed
@@ -10,23 +10,25 @@ import functools
 import itertools
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from lit_seq.decoding.options import Engine
+from lit_seq.errors import require
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import WORD, space_ids, token_ends
 from lit_seq.translation.text.casing import Case, capitalize, truecasers
-from lit_seq.translation.text.habits import habits_of
-from lit_seq.translation.text.scripts import Range, pattern
-from lit_seq.translation.text.spans import Span, find_markup, mask
+from lit_seq.translation.text.corpus_stats import stats_of
+from lit_seq.translation.text.sentences import split_sentences
+from lit_seq.translation.text.spans import Range, Span, find_markup, mask, pattern
 
-Force = Callable[[list[tuple[list[int], list[int]]]], list[Sequence[float]]]
-"""Returns the log-probability of each target token, given pairs of a source's and a target's ids, without ends."""
 Link = tuple[int, int]
 """A place in a source, and one in its translation."""
+Parallel = tuple[str, str, Sequence[tuple[Range, Range]]]
+"""A source, its translation, and the ranges of their sentences that belong together."""
 
 MAX_ALIGNED_TOKENS = 512
 _PAIRS_AT_ONCE = 128
@@ -46,25 +48,23 @@ class Passage(NamedTuple):
 
 
 def word_weights(
-    pairs: Sequence[tuple[Passage, Passage]], vocabulary: Vocabulary, force: Force, most_ratio: float = math.inf
+    pairs: Sequence[tuple[Passage, Passage]], vocabulary: Vocabulary, engine: Engine, max_ratio: float = math.inf
 ) -> Iterator[np.ndarray]:
     """Yield for each pair which share (target words, source words) each target word owes to each source word.
 
-    Past `MAX_ALIGNED_TOKENS`, or a ratio of lengths of `most_ratio`, words are taken to keep their order.
+    Past `MAX_ALIGNED_TOKENS`, or a ratio of lengths of `max_ratio`, words are taken to keep their order.
     """
     for first in range(0, len(pairs), _PAIRS_AT_ONCE):
-        some = pairs[first : first + _PAIRS_AT_ONCE]
-        targets = [_spell(vocabulary.target, target) for _, target in some]
-        sources = [
-            _omissions(source, vocabulary.source, len(ids), most_ratio)
-            for (source, _), (ids, _) in zip(some, targets, strict=True)
-        ]
-        scores = iter(
-            force([(each, ids) for omissions, (ids, _) in zip(sources, targets, strict=True) for each in omissions])
-        )
-        for (source, target), omissions, (_, tokens) in zip(some, sources, targets, strict=True):
-            if omissions:
-                log_probs = _owners(tokens, target.words) @ np.array(list(itertools.islice(scores, len(omissions)))).T
+        block, to_score = [], []
+        for source, target in pairs[first : first + _PAIRS_AT_ONCE]:
+            ids, tokens = _spell(vocabulary.target, target)
+            omissions = _omissions(source, vocabulary.source, len(ids), max_ratio)
+            block.append((source, target, tokens, len(omissions)))
+            to_score += [(vocabulary.framed(omission), ids) for omission in omissions]
+        scores = (log_probs.mean(0, float)[:-1] for log_probs in engine.score(to_score))
+        for source, target, tokens, count in block:
+            if count:
+                log_probs = _owners(tokens, target.words) @ np.array(list(itertools.islice(scores, count))).T
                 rows, columns = ([start < end for start, end in side.words] for side in (target, source))
                 losses = (log_probs[:, :1] - log_probs[:, 1:]).clip(0, 100)
                 yield _balanced((losses + _LEAST_LOSS) ** 2 * np.outer(rows, columns))
@@ -72,13 +72,11 @@ def word_weights(
                 yield _diagonal(len(target.words), len(source.words))
 
 
-def _omissions(source: Passage, tokenizer: Tokenizer, target_length: int, most_ratio: float) -> list[list[int]]:
+def _omissions(source: Passage, tokenizer: Tokenizer, target_length: int, max_ratio: float) -> list[list[int]]:
     """Return the ids of a source, and of it without each of its words; or nothing, if the pair cannot be aligned."""
     (whole,) = tokenizer.encode([" ".join(source.text.split())])
-    if not (
-        0 < len(whole) <= MAX_ALIGNED_TOKENS
-        and 0 < target_length <= min(MAX_ALIGNED_TOKENS, most_ratio * (len(whole) + _SLACK))
-    ):
+    max_target_length = min(MAX_ALIGNED_TOKENS, max_ratio * (len(whole) + _SLACK))
+    if not (0 < len(whole) <= MAX_ALIGNED_TOKENS and 0 < target_length <= max_target_length):
         return []
     texts = [" ".join((source.text[:start] + source.text[end:]).split()) for start, end in source.words]
     return [whole, *(ids or whole for ids in tokenizer.encode(texts))]
@@ -126,7 +124,38 @@ def _owners(tokens: Sequence[Range], words: Sequence[Range]) -> np.ndarray:
     return (np.minimum(of_tokens[..., 1], of_words[..., 1]) > np.maximum(of_tokens[..., 0], of_words[..., 0])) * 1.0
 
 
-def link_sentences(pairs: Sequence[tuple[str, str]], vocabulary: Vocabulary, force: Force) -> list[list[Link]]:
+def pair_sentences(source: str, target: str, vocabulary: Vocabulary, splits: bool) -> Parallel:
+    """Match a pair's sentences in order if it `splits`, and both sides have as many. Otherwise it is aligned whole."""
+    sides = [split_sentences(text, find_markup(text), stats_of(vocabulary).language) for text in (source, target)]
+    if len(sides[0]) != len(sides[1]) or not splits:
+        sides = [[(0, len(source))], [(0, len(target))]]
+    for text, ranges, tokenizer in ((source, sides[0], vocabulary.source), (target, sides[1], vocabulary.target)):
+        longest = max(map(len, tokenizer.encode([text[start:end] for start, end in ranges])), default=0)
+        require(
+            longest <= MAX_ALIGNED_TOKENS,
+            f"The line that starts {text[:40]!r} has {longest:,} tokens to align at once, and the limit is "
+            f"{MAX_ALIGNED_TOKENS:,}. Split the pair into sentences.",
+        )
+    return source, target, list(zip(*sides, strict=True))
+
+
+def align_words(lines: Sequence[Parallel], vocabulary: Vocabulary, engine: Engine) -> list[list[Link]]:
+    """Return for each line the links between its source and target words, which are counted from 0."""
+    sentences = [(source[slice(*i)], target[slice(*j)]) for source, target, ranges in lines for i, j in ranges]
+    found = iter(_link_sentences(sentences, vocabulary, engine))
+    aligned = []
+    for source, target, ranges in lines:
+        links = [(i[0] + x, j[0] + y) for i, j in ranges for x, y in next(found)]  # between characters
+        sources, targets = _word_starts(source), _word_starts(target)
+        aligned.append(sorted({(bisect.bisect(sources, x) - 1, bisect.bisect(targets, y) - 1) for x, y in links}))
+    return aligned
+
+
+def _word_starts(text: str) -> list[int]:
+    return [word.start() for word in WORD.finditer(text)]
+
+
+def _link_sentences(pairs: Sequence[tuple[str, str]], vocabulary: Vocabulary, engine: Engine) -> list[list[Link]]:
     """Return for each pair of sentences, as they are written, the starts of the words that belong together."""
     markup = [(find_markup(source), find_markup(target)) for source, target in pairs]
     passages = [
@@ -134,8 +163,8 @@ def link_sentences(pairs: Sequence[tuple[str, str]], vocabulary: Vocabulary, for
         for (source, target), spans in zip(pairs, markup, strict=True)
     ]
     links = []
-    for pair, spans, weights in zip(pairs, markup, word_weights(passages, vocabulary, force), strict=True):
-        sources, targets = ([word.start() for word in WORD.finditer(text)] for text in pair)
+    for pair, spans, weights in zip(pairs, markup, word_weights(passages, vocabulary, engine), strict=True):
+        sources, targets = map(_word_starts, pair)
         linked = (weights > 0) & (weights >= weights.max(1, keepdims=True, initial=0).clip(max=_SECOND_LINK))
         links.append([*((sources[i], targets[j]) for j, i in np.argwhere(linked)), *_link_markup(pair, *spans)])
     return links
@@ -143,14 +172,17 @@ def link_sentences(pairs: Sequence[tuple[str, str]], vocabulary: Vocabulary, for
 
 def _plain(text: str, markup: list[Span], vocabulary: Vocabulary, side: int) -> Passage:
     """Return a sentence without its markup and in the usual case, with a range for each word that it had."""
-    habits, masked = habits_of(vocabulary), mask(text, markup)
-    recases = habits.follows_case and Case.of(masked) is not Case.USUAL
-    plain, words, at = "", [], 0
+    stats = stats_of(vocabulary)
+    masked = mask(text, markup)
+    recases = stats.follows_case and Case.of(masked) is not Case.USUAL
+    plain = ""
+    words = []
+    at = 0
     for word in WORD.finditer(text):
         bare = _MASKED.sub("", masked[word.start() : word.end()])
         if recases:
             bare = truecasers(vocabulary)[side](bare)
-            bare = capitalize(bare) if habits.capitalizes and not plain.strip() else bare
+            bare = capitalize(bare) if stats.capitalizes and not plain.strip() else bare
         plain += text[at : word.start()] + bare
         words.append((len(plain) - len(bare), len(plain)))
         at = word.end()
@@ -163,19 +195,11 @@ def _link_markup(pair: tuple[str, str], sources: list[Span], targets: list[Span]
     for span in sources:
         starts[span.text].append(span.start)
     masked = mask(pair[1], targets)
-    bare = {
-        at for word in WORD.finditer(pair[1]) if _MASKED.fullmatch(masked, *word.span()) for at in range(*word.span())
-    }
+    bare = [range(*word.span()) for word in WORD.finditer(pair[1]) if _MASKED.fullmatch(masked, *word.span())]
+    is_bare = set(itertools.chain(*bare))
     for span in targets:
         if starts[span.text]:
             start = starts[span.text].popleft()
-            places = [word.start() for word in WORD.finditer(span.text)]
-            yield from (
-                (start + at, span.start + at) for at in places if span.start + at in bare or span.text[0] != "<"
-            )
-
-
-def count_words(source: str, target: str, links: Sequence[Link]) -> list[Link]:
-    """Turn links between characters into links between the words that hold them, counted from 0."""
-    sources, targets = ([word.start() for word in WORD.finditer(text)] for text in (source, target))
-    return sorted({(bisect.bisect_right(sources, i) - 1, bisect.bisect_right(targets, j) - 1) for i, j in links})
+            for at in _word_starts(span.text):
+                if span.start + at in is_bare or span.text[0] != "<":
+                    yield start + at, span.start + at

@@ -1,4 +1,4 @@
-"""Telling how a sentence is cased, and guessing how the training text would have cased it."""
+"""Telling the case of a sentence, and truecasing it as the training text would be."""
 
 import enum
 import functools
@@ -8,12 +8,12 @@ import numpy as np
 from lit_seq.special_ids import UNK
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.translation.text.scripts import pattern
+from lit_seq.translation.text.spans import pattern
 
 _WORD = pattern(r"[\p{L}\p{M}]+(?:[-'’][\p{L}\p{M}]+)*")
 _FIRST_WORD = pattern(r"[\s\p{P}]*+([\p{L}\p{M}]+)")
 _UNCASED = pattern(r"\p{Lo}")
-_FEWEST_TITLE_WORDS = 5
+_MIN_TITLE_WORDS = 5
 _CAPITAL_COST = 1.5  # in nats: any word has a capital now and then, at the start of a sentence
 
 
@@ -32,7 +32,7 @@ class Case(enum.Enum):
             case = cls.UPPER
         elif text.islower():
             case = cls.LOWER
-        elif text.istitle() and len(text.split()) >= _FEWEST_TITLE_WORDS:
+        elif text.istitle() and len(text.split()) >= _MIN_TITLE_WORDS:
             case = cls.TITLE
         else:
             return cls.USUAL
@@ -55,7 +55,8 @@ class Truecaser:
     """Spells each word in the case whose tokens are likeliest, given how often each token occurs."""
 
     def __init__(self, tokenizer: Tokenizer, counts: np.ndarray) -> None:
-        self._tokenizer, self._costs = tokenizer, -np.log((counts + 0.1) / (counts + 0.1).sum())
+        self._tokenizer = tokenizer
+        self._costs = -np.log((counts + 0.1) / (counts + 0.1).sum())
         self._costs[UNK] = 2 * self._costs.max()
         self._likeliest = functools.lru_cache(2**16)(self._find_likeliest)
 
@@ -74,7 +75,7 @@ class Truecaser:
         smalls = [small, small.replace("ss", "ß")] if word.isupper() else [small]
         spellings = [*smalls, *map(str.capitalize, smalls), *map(str.title, smalls), word.upper()]
         costs = [self._costs[ids].sum() for ids in self._tokenizer.encode(spellings)]
-        return spellings[np.argmin(np.add(costs, [capital_cost * (not each.islower()) for each in spellings]))]
+        return spellings[np.argmin(np.add(costs, [capital_cost * (not form.islower()) for form in spellings]))]
 
 
 @functools.lru_cache(maxsize=16)
@@ -84,8 +85,8 @@ def truecasers(vocabulary: Vocabulary) -> tuple[Truecaser, Truecaser]:
     A checkpoint counts only the targets' tokens. But a tokenizer lists its tokens from common to rare, and those of a
     shared one that the targets seldom use must be the sources'.
     """
-    counts, tokens = np.array(vocabulary.counts, float), vocabulary.source.tokens
-    is_byte = np.array([token.startswith("<0x") for token in tokens])
+    counts = np.array(vocabulary.counts, float)
+    is_byte = np.array([token.startswith("<0x") for token in vocabulary.source.tokens])
     of_source = ~is_byte / (np.cumsum(~is_byte) + 10) * counts.sum() / 20
     if len(vocabulary.tokenizers) == 1:
         of_source = np.maximum(of_source - counts, of_source / 50)

@@ -1,4 +1,4 @@
-"""Where, among the words of a translation, the spans go that were taken out of its source.
+"""Tag projection: where the spans that were taken out of a source go among the words of its translation.
 
 A translation of N words has 2N + 2 slots, in reading order: its start, the front and the back of each word, its end.
 """
@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lit_seq.translation.text.scripts import Range
-from lit_seq.translation.text.spans import Kind, Span, tag_name
+from lit_seq.translation.text.spans import Kind, Range, Span, tag_name
 
 _INSIDE = 0.4  # a word belongs with some source words if it owes them more than this
 
@@ -35,17 +34,20 @@ class Placer:
     """Places spans, given the `weights` (target words, source words) and which words of each side are punctuation."""
 
     def __init__(self, weights: np.ndarray, source_signs: Sequence[bool], target_signs: Sequence[bool]) -> None:
-        self._weights, self._source_signs, self._target_signs = weights, source_signs, target_signs
+        self._weights = weights
+        self._source_signs, self._target_signs = source_signs, target_signs
         self._end = 2 * len(weights) + 1
 
     def place(self, spans: Sequence[Span], places: Sequence[int], words: Sequence[Range]) -> list[Placed]:
         """Return the spans in their new order, given their `places` among the characters of the source's `words`.
 
-        Tags stay paired and nested. Where the words that they held have crossed, the spans keep their order.
+        Tags stay paired and nested. Where the words that they enclosed have crossed, the spans keep their order.
         """
         starts, ends = [start for start, _ in words], [end for _, end in words]
         partners = _pair_tags(spans)
-        slots, hugging, enclosing = [0] * len(spans), set(), [(-1, 0, self._end)]
+        slots = [0] * len(spans)
+        hugging = set()
+        enclosing = [(-1, 0, self._end)]  # the open tags, each with its first and last slot
         for number, place in enumerate(places):
             opening, low, high = enclosing[-1]
             if partners.get(opening) == number:
@@ -63,7 +65,8 @@ class Placer:
                 enclosing.append((number, low, high))
         order = sorted(range(len(spans)), key=slots.__getitem__)
         if _nesting(order, spans, partners) != _nesting(range(len(spans)), spans, partners):
-            order, slots = list(range(len(spans))), _in_order(slots, spans, hugging, self._end)
+            order = list(range(len(spans)))
+            slots = _in_order(slots, spans, hugging, self._end)
         return [Placed(spans[number], slots[number], number in hugging) for number in order]
 
     def _around(self, first: int, last: int, low: int, high: int) -> tuple[int, int]:
@@ -95,7 +98,9 @@ class Placer:
 
 def _pair_tags(spans: Sequence[Span]) -> dict[int, int]:
     """Map each opening tag to its closing tag, if the sentence has that, and the pair crosses no other."""
-    partners, opened, names = {}, [], Counter[str]()
+    partners = {}
+    opened = []
+    names = Counter[str]()
     for number, span in enumerate(spans):
         if span.kind is Kind.OPENING:
             opened.append(number)
@@ -111,7 +116,10 @@ def _pair_tags(spans: Sequence[Span]) -> dict[int, int]:
 
 def _nesting(order: Sequence[int], spans: Sequence[Span], partners: dict[int, int]) -> dict[int, tuple[int, int]]:
     """Map each tag to the pair that holds it in this order, and to how many tags without a partner precede it."""
-    nesting, opened, unpaired, closing = {}, [-1], 0, set(partners.values())
+    closing = set(partners.values())
+    nesting = {}
+    opened = [-1]
+    unpaired = 0
     for number in order:
         if spans[number].kind in (Kind.OPENING, Kind.CLOSING):
             nesting[number] = (opened[-1], unpaired)

@@ -1,16 +1,28 @@
-"""Where a line is cut into sentences, and what stands between their translations."""
+"""Where a line is cut into sentences, what stands between their translations, and their final punctuation."""
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import sentencex
 
-from lit_seq.translation.text.scripts import CJK, UNSPACED, Range, pattern
-from lit_seq.translation.text.spans import SILENT, Kind, Span, find_markup, is_block, is_line_break, mask
+from lit_seq.translation.text.spans import (
+    CJK,
+    SILENT,
+    UNSPACED,
+    Kind,
+    Range,
+    Span,
+    find_markup,
+    is_block,
+    is_line_break,
+    mask,
+    pattern,
+)
 
 _LETTER = "ŋ"  # stands for a span's characters. Unlike X, it makes no numeral, initial or abbreviation
 _AS_PROSE = str.maketrans({kind.value: " " if kind.value in SILENT else _LETTER for kind in Kind})
-_TRAILING = pattern(rf"[\s{Kind.CLOSING.value}{Kind.ORNAMENT.value}]*")
+_TRAILING = pattern(rf"[\s{Kind.CLOSING.value}{Kind.STANDALONE.value}]*")
 _AFTER_STOP = pattern(r"(?<=[.!?])\s++\p{Ll}")
 _GOES_ON = pattern(rf"[\s{SILENT}]{{0,100}}+[\p{{Ll}},]")
 _WEAKER_CUTS = (
@@ -21,6 +33,12 @@ _WEAKER_CUTS = (
 )
 _UNSPACED = pattern(f"[{UNSPACED}]")
 _ENDS_UNSPACED = pattern(rf"(?r)[{CJK}][”’\"'{SILENT}]*")
+_PLAIN = str.maketrans("。．।۔։።။។！？؟：，；、،؛", "........!??:,;,,;")
+_WIDE = str.maketrans(".!?:,;", "。！？：，；")
+_ARABIC = str.maketrans("?,;", "؟،؛")
+_ENDING = pattern(rf"(?r)(\s?[.!?…:,;{''.join(map(chr, _PLAIN))}]*+)([\"'“”‘’«»)\]）」』]*+)")
+_IN_WIDE = pattern(f"[{CJK}]")
+_IN_ARABIC = pattern(r"\p{Arabic}")
 
 
 def split_sentences(line: str, spans: Sequence[Span], language: str, at_stops: bool = True) -> list[Range]:
@@ -37,13 +55,13 @@ def split_sentences(line: str, spans: Sequence[Span], language: str, at_stops: b
         text = "".join(prose)
         if masked.islower():  # the rules of some languages look for a capital
             text = _AFTER_STOP.sub(lambda match: match[0][:-1] + match[0][-1].upper()[0], text)
-        start, inside = 0, {at for span in spans for at in range(span.start + 1, span.end)}
+        start = 0
         for sentence in sentencex.segment(language, text)[:-1]:
             if visible := len(sentence.rstrip()):
                 cuts.add(_TRAILING.match(masked, start + visible).end())
             start += len(sentence)
-        cuts -= inside
-    ranges = (_stripped(line, *each) for each in itertools.pairwise(sorted({0, *cuts, len(line)})))
+        cuts -= {at for span in spans for at in range(span.start + 1, span.end)}
+    ranges = (_stripped(line, *ends) for ends in itertools.pairwise(sorted({0, *cuts, len(line)})))
     return [(start, end) for start, end in ranges if start < end]
 
 
@@ -78,3 +96,38 @@ def separator(line: str, first: Range, second: Range, translation: str) -> str:
 
 def _ends_unspaced(text: str) -> bool:
     return not text.isascii() and bool(_ENDS_UNSPACED.match(mask(text, find_markup(text))))
+
+
+class Punctuated(NamedTuple):
+    """A sentence as its `body`, its final `punctuation` with any space before that, and the `quotes` that follow."""
+
+    body: str
+    punctuation: str
+    quotes: str
+
+    @classmethod
+    def of(cls, text: str) -> "Punctuated":
+        """Take a sentence apart."""
+        match = _ENDING.match(text)
+        assert match is not None
+        return cls(text[: match.start()], match[1], match[2]) if match[1].strip() else cls(text, "", "")
+
+    @property
+    def ending(self) -> str:
+        """The punctuation as English writes it: `.` for `。`."""
+        return self.punctuation.strip().translate(_PLAIN)
+
+    def with_ending(self, ending: str) -> str:
+        """Return the sentence with `ending`, in the sentence's own script, for its punctuation."""
+        if 4 * len(_IN_WIDE.findall(self.body)) > len(self.body):
+            ending = ending.translate(_WIDE) if ".." not in ending else "……"
+        elif 3 * len(_IN_ARABIC.findall(self.body)) > len(self.body):
+            ending = ending.translate(_ARABIC)
+        space = " " if ending[:1].strip() and self.punctuation[:1].isspace() else ""
+        return self.body + space + ending + self.quotes
+
+
+def follow_ending(translation: str, ending: str) -> str:
+    """Give a translation the `ending` of its source, or none, unless the model chose something other than a stop."""
+    ended = Punctuated.of(translation)
+    return ended.with_ending(ending) if ending != "." and ended.ending in (".", "") and ended.body else translation

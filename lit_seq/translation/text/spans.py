@@ -1,4 +1,4 @@
-"""Finding the spans of a line that a model must not be left to translate."""
+"""The words of a line in any script, and the spans that a model must not be left to translate."""
 
 import enum
 import unicodedata
@@ -7,12 +7,21 @@ from typing import NamedTuple
 
 import regex
 
-from lit_seq.translation.text.scripts import LETTER, UNSPACED, pattern
+CJK = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\u3001-\u303f\uff01-\uff60"
+"""The characters of Chinese and Japanese, with their punctuation."""
+UNSPACED = rf"{CJK}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}"
+LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c]--[{UNSPACED}]]"
+"""A character that runs on into its like, to make a word."""
+CLINGING = ".,;:!?)"
+"""Punctuation that follows a word without a space."""
 
-MARKS = "\x01\x02\x03\x04\x05\x06"
-"""What a model is taught to copy. No text holds these, and SentencePiece has a piece for each."""
+Range = tuple[int, int]
+"""Where something starts and ends."""
+
+PLACEHOLDER_TOKENS = "\x01\x02\x03\x04\x05\x06"
+"""The tokens that a model is taught to copy. No text holds these, and SentencePiece has a piece for each."""
 _TERM_START, _TERM_END = "\x0e", "\x0f"
-RESERVED = MARKS + _TERM_START + _TERM_END
+RESERVED = PLACEHOLDER_TOKENS + _TERM_START + _TERM_END
 
 
 class Kind(enum.Enum):
@@ -20,13 +29,13 @@ class Kind(enum.Enum):
 
     OPENING = "\x11"
     CLOSING = "\x12"
-    ORNAMENT = "\x13"  # an emoji or an empty tag: the sentence is whole without it
+    STANDALONE = "\x13"  # an emoji or an empty tag: the sentence is whole without it
     PLACEHOLDER = "\x14"  # it takes the place of a word
     NUMBER = "\x15"
     TERM = "\x16"
 
 
-SILENT = Kind.OPENING.value + Kind.CLOSING.value + Kind.ORNAMENT.value
+SILENT = Kind.OPENING.value + Kind.CLOSING.value + Kind.STANDALONE.value
 """The kinds that take the place of no word."""
 
 
@@ -39,6 +48,13 @@ class Span(NamedTuple):
     text: str
 
 
+def pattern(text: str) -> regex.Pattern[str]:
+    """Compile a pattern that may subtract one set of characters from another, as `LETTER` does."""
+    return regex.compile(text, regex.VERSION1)
+
+
+_WORD = pattern(rf"{LETTER}+(?:['’-]{LETTER}+)*|\S\p{{M}}*")
+_LETTER = pattern(LETTER)
 _IN_BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}"
 _IN_ADDRESS = rf"[^\s<>()\[\]\"“”«»\\\p{{Cc}}\p{{Extended_Pictographic}}{UNSPACED}]"
 _IN_NAME = rf"[{LETTER}_.+-]"
@@ -56,7 +72,7 @@ _EMOJI = (  # not \X, whose time grows with the square of a row of flags
     r"[\p{M}\u200d\U000e0020-\U000e007f]*+"
 )
 _SPAN = pattern(
-    rf"(?P<ORNAMENT><[!?][^<>]*+>|<{_TAG}(?:/|(?<=/))>|(?:{_EMOJI})+|(?:\\r)?\\n|[{RESERVED}]"
+    rf"(?P<STANDALONE><[!?][^<>]*+>|<{_TAG}(?:/|(?<=/))>|(?:{_EMOJI})+|(?:\\r)?\\n|[{RESERVED}]"
     rf"|(?<={LETTER}){_ENTITY}(?={LETTER}))"
     rf"|(?P<OPENING>(?!<unk>)<{_TAG}>)|(?P<CLOSING></{_TAG}>)"
     rf"|(?P<PLACEHOLDER>(?:{'|'.join(_PLACEHOLDERS)}|{_ENTITY})+)"
@@ -68,6 +84,21 @@ _TAG_NAME = pattern(r"[\w:.-]+")
 _TAKES_NEXT_ARGUMENT = pattern(r"%[^$(%]*[A-Za-z@]|\{\}")
 
 
+def is_letter(char: str) -> bool:
+    """Whether `char`, which may be empty, is a `LETTER`."""
+    return bool(_LETTER.match(char))
+
+
+def find_words(text: str, whole: Iterable[Range] = ()) -> list[Range]:
+    """Return the words: each of `whole`, and between those, runs of letters and any other sign with its accents."""
+    words = []
+    at = 0
+    for start, end in sorted(whole):
+        words += [*(word.span() for word in _WORD.finditer(text, at, start)), (start, end)]
+        at = end
+    return words + [word.span() for word in _WORD.finditer(text, at)]
+
+
 def find_markup(line: str) -> list[Span]:
     """Return the placeholders, tags, entities, addresses and emoji."""
     found = _SPAN.finditer(line) if _MAY_HOLD_SPAN.search(line) else ()  # which takes a tenth of the time
@@ -77,12 +108,8 @@ def find_markup(line: str) -> list[Span]:
 def find_protected(line: str, markup: bool, patterns: Sequence[regex.Pattern[str]]) -> list[Span]:
     """Return what `patterns` match and, if asked, the markup. Spans that overlap become one."""
     spans = find_markup(line) if markup else []
-    spans += [
-        Span(hit.start(), hit.end(), Kind.PLACEHOLDER, hit[0])
-        for each in patterns
-        for hit in each.finditer(line)
-        if hit[0]
-    ]
+    for own in patterns:
+        spans += [Span(*match.span(), Kind.PLACEHOLDER, match[0]) for match in own.finditer(line) if match[0]]
     ranges: list[Span] = []
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):
         if not ranges or span.start >= ranges[-1].end:
@@ -103,8 +130,10 @@ def number_value(number: str) -> str:
     return "".join(str(unicodedata.digit(char, char)) for char in ungrouped)
 
 
-def mask(text: str, spans: Iterable[Span]) -> str:
+def mask(text: str, spans: Sequence[Span]) -> str:
     """Return the text with each span overwritten by its kind, so that further patterns pass over it."""
+    if not spans:
+        return text
     chars = list(text)
     for span in spans:
         chars[span.start : span.end] = span.kind.value * (span.end - span.start)

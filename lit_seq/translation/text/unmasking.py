@@ -1,4 +1,4 @@
-"""From what the model wrote to a translation that has its source's spans, case and final punctuation."""
+"""Postprocessing: from what the model wrote to a translation with its source's spans, case and final punctuation."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -8,18 +8,21 @@ import numpy as np
 
 from lit_seq.translation.text.alignment import Passage
 from lit_seq.translation.text.casing import Truecaser, capitalize
-from lit_seq.translation.text.endings import follow_ending
 from lit_seq.translation.text.glossary import Glossary
+from lit_seq.translation.text.masking import MaskedSpan, Segment
 from lit_seq.translation.text.placing import Placed, Placer, best_run
-from lit_seq.translation.text.preparing import Held, Sentence
-from lit_seq.translation.text.scripts import CLINGING, Range, find_words, is_letter
+from lit_seq.translation.text.sentences import follow_ending
 from lit_seq.translation.text.spans import (
-    MARKS,
+    CLINGING,
+    PLACEHOLDER_TOKENS,
     RESERVED,
     Kind,
+    Range,
     Span,
     find_markup,
     find_numbers,
+    find_words,
+    is_letter,
     is_line_break,
     mask,
     number_value,
@@ -38,28 +41,29 @@ class _Piece:
     span: Span | None = None
 
 
-class Draft:
-    """What the model wrote for a sentence, and which of the sentence's spans it holds.
+class Unmasker:
+    """Finds a segment's masked spans in what the model wrote, and puts back those that are missing.
 
     Args:
-        sentence: The source.
+        segment: The source.
         text: The model's translation.
         prefix: What the user had it start with, which stays as it is.
         strict: Whether to remove the markup that the model made up.
         truecaser: The target's.
     """
 
-    def __init__(self, sentence: Sentence, text: str, prefix: str, strict: bool, truecaser: Truecaser) -> None:
-        self._sentence, self._prefix = sentence, text[: len(prefix)]
+    def __init__(self, segment: Segment, text: str, prefix: str, strict: bool, truecaser: Truecaser) -> None:
+        self.segment = segment
+        self._prefix = text[: len(prefix)]
         text = text[len(prefix) :]
-        if sentence.ending is not None:
-            text = follow_ending(text, sentence.ending)
-        self._text = truecaser.without_first_capital(text) if sentence.small and not prefix else text
-        self._missing = list(_not_in(self._prefix, sentence.held))
-        self._found: dict[Range, Held | None] = {}  # None for what is to be removed
+        if segment.ending is not None:
+            text = follow_ending(text, segment.ending)
+        self._text = truecaser.without_first_capital(text) if segment.small and not prefix else text
+        self._missing = list(_not_in(self._prefix, segment.masked))
+        self._found: dict[Range, MaskedSpan | None] = {}  # None for what is to be removed
         if self._missing:
             self._find_terms()
-        self._find_stand_ins(strict)
+        self._find_replacements(strict)
 
     @property
     def needs_alignment(self) -> bool:
@@ -68,46 +72,54 @@ class Draft:
 
     def passages(self) -> tuple[Passage, Passage]:
         """Return the source and the translation, to be aligned."""
-        words = [
-            (start + len(self._prefix), end + len(self._prefix)) for start, end in find_words(self._text, self._found)
-        ]
-        return Passage(self._sentence.source, self._sentence.words()), Passage(self._prefix + self._text, words)
+        shift = len(self._prefix)
+        words = [(start + shift, end + shift) for start, end in find_words(self._text, self._found)]
+        return Passage(self.segment.source, self._source_words()), Passage(self._prefix + self._text, words)
+
+    def _source_words(self) -> list[Range]:
+        whole = [masked.range for masked in self.segment.masked if masked.replacement]
+        return find_words(self.segment.source[: self.segment.length], whole)
 
     def _find_terms(self) -> None:
-        terms = [held for held in self._missing if held.span.kind is Kind.TERM]
-        written = Glossary({held.span.text: held.span.text.casefold() for held in terms}).find(self._text)
-        self._claim([(held, held.span.text.casefold()) for held in terms], [(span, span.text) for span in written])
+        terms = [masked for masked in self._missing if masked.span.kind is Kind.TERM]
+        written = Glossary({masked.span.text: masked.span.text.casefold() for masked in terms}).find(self._text)
+        self._claim(
+            [(masked, masked.span.text.casefold()) for masked in terms], [(span, span.text) for span in written]
+        )
 
-    def _find_stand_ins(self, strict: bool) -> None:
-        """Find each stand-in or, failing that, what the model wrote in its place."""
+    def _find_replacements(self, strict: bool) -> None:
+        """Find each replacement or, failing that, what the model wrote in its place."""
         text = mask(self._text, [Span(*found, Kind.TERM, "") for found in self._found]) if self._found else self._text
         markup = [span for span in find_markup(text) if Kind.TERM.value not in span.text]
         if self._missing:
             written = markup + find_numbers(mask(text, markup))
-            shown = [held for held in self._missing if held.stand_in and held.span.kind is not Kind.TERM]
-            self._claim([(held, _key(held.stand_in)) for held in shown], [(each, _key(each.text)) for each in written])
-            kinds = [(each, Kind.PLACEHOLDER if each.text in MARKS else each.kind) for each in written]
-            self._claim([(held, held.span.kind) for held in shown], kinds)
+            shown = [masked for masked in self._missing if masked.replacement and masked.span.kind is not Kind.TERM]
+            self._claim(
+                [(masked, _key(masked.replacement)) for masked in shown], [(span, _key(span.text)) for span in written]
+            )
+            kinds = [(span, Kind.PLACEHOLDER if span.text in PLACEHOLDER_TOKENS else span.kind) for span in written]
+            self._claim([(masked, masked.span.kind) for masked in shown], kinds)
         for span in markup:
             if strict or span.text in RESERVED:
                 self._found.setdefault((span.start, span.end), None)
 
-    def _claim(self, wanted: Sequence[tuple[Held, object]], written: Sequence[tuple[Span, object]]) -> None:
+    def _claim(self, wanted: Sequence[tuple[MaskedSpan, object]], written: Sequence[tuple[Span, object]]) -> None:
         """Pair missing spans, in order, with unclaimed ones of the translation that have the same key."""
-        free, missing = defaultdict[object, deque[Range]](deque), dict.fromkeys(self._missing)
+        missing = dict.fromkeys(self._missing)
+        free = defaultdict[object, deque[Range]](deque)
         for span, key in written:
             if (span.start, span.end) not in self._found:
                 free[key].append((span.start, span.end))
-        for held, key in wanted:
-            if held in missing and free[key]:
-                self._found[free[key].popleft()] = held
-                del missing[held]
+        for masked, key in wanted:
+            if masked in missing and free[key]:
+                self._found[free[key].popleft()] = masked
+                del missing[masked]
         self._missing = list(missing)
 
     def finish(self, weights: np.ndarray | None = None) -> str:
         """Return the translation. If it `needs_alignment`, `weights` are those of its `passages`."""
         if not self._found and weights is None:
-            return self._prefix + (self._text.upper() if self._sentence.upper else self._text)
+            return self._prefix + (self._text.upper() if self.segment.upper else self._text)
         words = find_words(self._text, self._found)
         ends = [0, *(end for _, end in words)]
         pieces = [self._piece(word, at) for word, at in zip(words, ends, strict=False)]
@@ -117,7 +129,7 @@ class Draft:
         for piece, span in zip(in_turn, sorted(piece.span for piece in in_turn if piece.span), strict=True):
             piece.text = span.text
         for piece in pieces:
-            if self._sentence.upper and (piece.span is None or piece.span.kind is Kind.TERM):
+            if self.segment.upper and (piece.span is None or piece.span.kind is Kind.TERM):
                 piece.text = piece.text.upper()
         return _join(self._prefix, pieces)
 
@@ -125,37 +137,39 @@ class Draft:
         piece = _Piece(self._text[previous_end : word[0]], self._text[slice(*word)])
         if word not in self._found:
             return piece
-        if (held := self._found[word]) is None:
+        if (masked := self._found[word]) is None:
             return _Piece(piece.space if is_letter(self._text[word[1] : word[1] + 1]) else "", "")
-        if held.span.kind is Kind.NUMBER and number_value(piece.text) == number_value(held.span.text):
-            return _Piece(piece.space, piece.text, held.span)  # as the target's language writes it
-        return _written_over(piece, held.span, is_first=word[0] == 0)
+        if masked.span.kind is Kind.NUMBER and number_value(piece.text) == number_value(masked.span.text):
+            return _Piece(piece.space, piece.text, masked.span)  # as the target's language writes it
+        return _written_over(piece, masked.span, is_first=word[0] == 0)
 
     def _with_missing(self, pieces: list[_Piece], words: list[Range], weights: np.ndarray) -> list[_Piece]:
         """Write terms and numbers over the model's words for them, and put the other spans between words."""
-        source, source_words = self._sentence.source, self._sentence.words()
+        source_words = self._source_words()
         columns = {word: column for column, word in enumerate(source_words)}
         for row, word in enumerate(words):
-            if held := self._found.get(word):
-                _pin(weights, row, columns[held.range])
+            if masked := self._found.get(word):
+                _pin(weights, row, columns[masked.range])
         between = []
-        for held in self._missing:
-            is_translated = held.stand_in and held.span.kind in (Kind.TERM, Kind.NUMBER)
-            if not (is_translated and _overwrite(pieces, weights, columns[held.range], held.span)):
-                between.append(held)
-        stand_ins = {held.range for held in self._sentence.held}
-        source_signs = [word not in stand_ins and _is_sign(source[slice(*word)]) for word in source_words]
+        for masked in self._missing:
+            is_translated = masked.replacement and masked.span.kind in (Kind.TERM, Kind.NUMBER)
+            if not (is_translated and _overwrite(pieces, weights, columns[masked.range], masked.span)):
+                between.append(masked)
+        replacements = {masked.range for masked in self.segment.masked}
+        source_signs = [
+            word not in replacements and _is_sign(self.segment.source[slice(*word)]) for word in source_words
+        ]
         placer = Placer(weights, source_signs, [not piece.span and _is_sign(piece.text) for piece in pieces])
-        placed = placer.place([held.span for held in between], [held.start for held in between], source_words)
+        placed = placer.place([masked.span for masked in between], [masked.start for masked in between], source_words)
         return list(self._interleave(pieces, placed))
 
     def _interleave(self, words: list[_Piece], placed: list[Placed]) -> Iterator[_Piece]:
         """Yield words and spans in order. A span has the spaces that it had, and a tag hugs what it encloses."""
-        written, slots = self._sentence.written, defaultdict[int, list[_Piece]](list)
+        written = self.segment.written
+        slots = defaultdict[int, list[_Piece]](list)
         for span, slot, hugs in placed:
-            before, after = (
-                ("", "") if hugs else (written[span.start - 1 : span.start], written[span.end : span.end + 1])
-            )
+            before = "" if hugs else written[span.start - 1 : span.start]
+            after = "" if hugs else written[span.end : span.end + 1]
             if span.kind is Kind.NUMBER:  # which is now a word of its own, whatever it clung to
                 span = span._replace(kind=Kind.PLACEHOLDER)
             slots[slot] += [_Piece(_space_for(before, span), span.text, span), _Piece(_space_for(after, span), "")]
@@ -175,10 +189,8 @@ def _overwrite(pieces: list[_Piece], weights: np.ndarray, column: int, span: Spa
     if owed.max(initial=0) < _TRANSLATES:
         return False
     start, end = best_run(owed, 0.5)
-    pieces[start:end] = [
-        _written_over(pieces[start], span, start == 0),
-        *(_Piece("", "") for _ in range(start + 1, end)),
-    ]
+    pieces[start] = _written_over(pieces[start], span, start == 0)
+    pieces[start + 1 : end] = [_Piece("", "") for _ in range(start + 1, end)]
     _pin(weights, start, column)
     return True
 
@@ -192,17 +204,17 @@ def _is_sign(word: str) -> bool:
     return not any(map(str.isalnum, word))
 
 
-def _not_in(prefix: str, spans: list[Held]) -> Iterator[Held]:
+def _not_in(prefix: str, spans: list[MaskedSpan]) -> Iterator[MaskedSpan]:
     """Yield the spans that the user's prefix does not hold already."""
-    for held in spans:
-        if held.span.text in prefix:
-            prefix = prefix.replace(held.span.text, " ", 1)
+    for masked in spans:
+        if masked.span.text in prefix:
+            prefix = prefix.replace(masked.span.text, " ", 1)
         else:
-            yield held
+            yield masked
 
 
-def _key(stand_in: str) -> str:
-    return number_value(stand_in) if stand_in[-1].isdigit() else stand_in
+def _key(replacement: str) -> str:
+    return number_value(replacement) if replacement[-1].isdigit() else replacement
 
 
 def _pin(weights: np.ndarray, row: int, column: int) -> None:
@@ -217,14 +229,17 @@ def _space_for(neighbour: str, span: Span) -> str:
 
 def _join(prefix: str, pieces: list[_Piece]) -> str:
     """Write the pieces with one space at most between two, and one wherever a span would run into a word."""
-    parts, space, previous = [prefix], "", _Piece("", prefix)
+    parts = [prefix]
+    previous = _Piece("", prefix)
+    space = ""
     for piece in pieces:
         space = space or piece.space
         if piece.text:
             if previous.text:
-                parts.append(space or " " * _would_merge(previous, piece))
+                parts.append(space or (" " if _would_merge(previous, piece) else ""))
             parts.append(piece.text)
-            space, previous = "", piece
+            previous = piece
+            space = ""
     return "".join(parts)
 
 
@@ -233,8 +248,5 @@ def _would_merge(left: _Piece, right: _Piece) -> bool:
     letters = [is_letter(left.text[-1]), is_letter(right.text[0])]
     if Kind.NUMBER in kinds and not all(kinds):  # as in `3rd`
         return left.text[-1].isdigit() and right.text[0].isdigit()
-    return (
-        any(kinds)
-        and Kind.ORNAMENT not in kinds
-        and all(kind is Kind.PLACEHOLDER or letter for kind, letter in zip(kinds, letters, strict=True))
-    )
+    are_words = all(kind is Kind.PLACEHOLDER or letter for kind, letter in zip(kinds, letters, strict=True))
+    return are_words and any(kinds) and Kind.STANDALONE not in kinds

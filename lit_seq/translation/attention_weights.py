@@ -1,0 +1,55 @@
+"""Reading a translator's attention to its source."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from lit_seq.batch import Batch
+from lit_seq.errors import require
+from lit_seq.layers.attention import CrossAttention
+from lit_seq.networks.modes import inference
+from lit_seq.special_ids import EOS
+from lit_seq.tokenization.columns import source_lines
+from lit_seq.tokenization.frames import Direction
+from lit_seq.tokenization.segments import as_lines, one_line
+from lit_seq.translation.language_pairs import for_direction
+
+MAX_TOKENS = 2048  # on one side, since the weights grow with the square
+
+
+class Attention(NamedTuple):
+    """The tokens of a pair, ends included, and the weights (layers, H, T, S) as each target token is predicted."""
+
+    source: list[str]
+    target: list[str]
+    weights: Tensor
+
+
+def attention_to_source(model: Any, source: str, target: str, to: str | None) -> Attention:
+    """See `Translator.attention`. The fast kernels keep no weights, so they are computed again beside them."""
+    modules = [module for module in model.network.modules() if isinstance(module, CrossAttention)]
+    require(modules, f"The network {type(model.network).__name__} has no attention that lit_seq can read. Try `align`.")
+    require(not model.bound.source.factor_ids, "The attention of a model with factors cannot be read.")
+    texts = *source_lines([source], model.bound.source, "source"), *as_lines([target], "target")
+    source, target = (one_line(text).strip() for text in texts)
+    sources = for_direction(model.bound, Direction(to)).framed(model.bound.source.encode([source])[0])
+    targets = [*model.bound.target.encode([target])[0], EOS]
+    require(max(len(sources), len(targets)) <= MAX_TOKENS, f"A side has over {MAX_TOKENS:,} tokens. Split the pair.")
+    layers = []
+
+    def record(module: CrossAttention, arguments: tuple[Any, ...]) -> None:
+        x, packing, (key, _), _ = arguments
+        query = packing.split_heads(module.query(x), 1, module.heads)[0]
+        layers.append((query @ key.mT / query.shape[-1] ** 0.5).softmax(-1))
+
+    with inference(model), contextlib.ExitStack() as hooks:
+        for module in modules:
+            hooks.enter_context(module.register_forward_pre_hook(record))
+        model(Batch.of([targets], [sources]).to(model.device))
+    return Attention(
+        [model.bound.source.tokens[index] for index in sources],
+        [model.bound.target.tokens[index] for index in targets],
+        torch.cat(layers).cpu(),
+    )

@@ -1,0 +1,225 @@
+"""The CTranslate2 engine, and the exported translator that runs on it. Nothing here imports torch."""
+
+import functools
+import importlib
+import itertools
+import json
+import os
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from lit_seq.cores import usable_cores
+from lit_seq.data.plan import length_batches
+from lit_seq.decoding.options import PATIENCE, Hypothesis, Pair, Request, Search
+from lit_seq.errors import UserError, require
+from lit_seq.messages import say, warn
+from lit_seq.special_ids import EOS
+from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.tokenization.words import writable_ids
+from lit_seq.translation.pipeline import TextTranslator
+
+VOCABULARY_FILE = "lit_seq.json"
+MIN_POSITIONS = 1024
+"""A converted model of ours has embeddings for at least this many positions."""
+_LACKING = ("length_offset", "min_length", "min_ratio", "prefix", "sample", "mbr")
+_BATCH_SIZE = 32
+_BATCH_TOKENS = 16_384  # where a source counts once for each hypothesis
+
+
+def import_ctranslate2() -> ModuleType:
+    """Return the module, or say how to install it."""
+    try:
+        return importlib.import_module("ctranslate2")
+    except ImportError:
+        raise UserError("This needs CTranslate2. Install it with `pip install ctranslate2`.") from None
+
+
+def open_model(kind: str, folder: Path, device: str = "cpu", **options: Any) -> Any:
+    """Return a `Translator` or a `Generator` of CTranslate2.
+
+    It is made on a thread of its own, because it sets its maker's number of OpenMP threads, which torch shares.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(getattr(import_ctranslate2(), kind), str(folder), device, **options).result()
+
+
+def require_options(search: Search, cure: str = "") -> None:
+    """Refuse a search that CTranslate2 cannot run as torch does."""
+    lacking = [name for name in _LACKING if getattr(search, name)]
+    require(not lacking, f"CTranslate2 cannot search with {', '.join(lacking)}.{cure}")
+
+
+def distinct_tokens(tokenizer: Tokenizer) -> list[str]:
+    """Return the tokens as CTranslate2 knows them: by their spelling, so a word spelt `</s>` needs another."""
+    return ["</s>", "<unk>", *(f"{token} " if token in ("</s>", "<unk>") else token for token in tokenizer.tokens[2:])]
+
+
+@functools.lru_cache(maxsize=4)
+def token_rules(tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ids that a translation must never hold, and for every id whether it shows anything."""
+    banned, visible = writable_ids(tokenizer)
+    return np.array(banned, np.int64), np.array(visible)
+
+
+class CTranslate2Engine:
+    """Searches with the CTranslate2 model in `folder`. It reads all of that at once, so the folder may go."""
+
+    can_sample = False
+
+    def __init__(self, folder: Path, vocabulary: Vocabulary, device: str = "cpu") -> None:
+        self._translator = _on_gpu(folder, device)
+        if self._translator is None:
+            self._translator = open_model("Translator", folder, inter_threads=_cores(), intra_threads=1)
+        self._adds_end = json.loads((folder / "config.json").read_bytes())["add_source_eos"]
+        pretrained = vocabulary.architecture
+        self._source_tokens = vocabulary.source.tokens if pretrained else distinct_tokens(vocabulary.source)
+        self._target_tokens = vocabulary.target.tokens if pretrained else distinct_tokens(vocabulary.target)
+        self._target_ids = {token: index for index, token in enumerate(self._target_tokens)}
+        self._prompt_length = pretrained["opening"] if pretrained else 0  # a source's first ids are the decoder's
+        self._positions = pretrained["config"].get("max_position_embeddings") if pretrained else None
+        banned, self._visible = token_rules(vocabulary.target)
+        (listed,) = [*folder.glob("target_vocabulary.json"), *folder.glob("shared_vocabulary.json")]
+        known = set(json.loads(listed.read_bytes()))  # a converter drops some rows, and names others in its own way
+        self._banned = known - ({*self._target_tokens} - {self._target_tokens[index] for index in banned})
+
+    def generate(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
+        """See `Engine`. Scores are a little above torch's: the probability of what is forbidden goes to the rest."""
+        require(search.engine != "torch", "An exported model runs on CTranslate2 alone. For torch, use its checkpoint.")
+        require_options(search, " Use the export's checkpoint.")
+        rules = {
+            "suppress_sequences": [[token] for token in self._banned],
+            "no_repeat_ngram_size": search.no_repeat or 0,
+        }
+        order = sorted(range(len(requests)), key=lambda row: requests[row].max_length)
+        started = {}
+        for limit, group in itertools.groupby(order, lambda row: requests[row].max_length):  # a batch has one limit
+            rows = list(group)
+            started.update(zip(rows, self._start([requests[row] for row in rows], search, limit, **rules), strict=True))
+        return [self._hypotheses(started[row].result(), search) for row in range(len(requests))]
+
+    def draft(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
+        """Search with no rule, so that scores equal torch's. A request whose result breaks one gets no hypotheses."""
+        rows = [row for row, (source, _, limit, _) in enumerate(requests) if max(len(source), limit) < MIN_POSITIONS]
+        if 2 * search.beam > len(self._target_tokens):  # CTranslate2 would fill the beam with impossible hypotheses
+            rows = []
+        started = {}
+        for numbers in length_batches(
+            [len(requests[row].source) for row in rows], _BATCH_TOKENS // search.beam, _BATCH_SIZE
+        ):
+            batch = {rows[number]: requests[rows[number]] for number in numbers}
+            limit = max(request.max_length for request in batch.values()) + 1  # with the end of the line
+            started.update(
+                zip(batch, self._start([*batch.values()], search, limit, min_decoding_length=0), strict=True)
+            )
+        found: list[list[Hypothesis]] = [[] for _ in requests]
+        for row, pending in started.items():
+            best = self._hypotheses(pending.result(), search)
+            if all(self._keeps_rules(ids, requests[row].max_length, search.no_repeat) for ids, _ in best):
+                found[row] = best
+        return found
+
+    def score(self, pairs: Sequence[Pair], dropout_seed: int | None = None) -> list[np.ndarray]:
+        """See `Engine`."""
+        if pairs and dropout_seed is not None:
+            warn("An exported model has no dropout, so its confidence rests on plain probabilities alone.")
+        sources = [self._spell(source) for source, _ in pairs]
+        targets = [self._prompt(source) + [self._target_tokens[index] for index in target] for source, target in pairs]
+        found = self._translator.score_batch(
+            sources, targets, max_batch_size=2048, batch_type="tokens", max_input_length=0
+        )
+        return [np.array([line.log_probs[-len(target) - 1 :]]) for line, (_, target) in zip(found, pairs, strict=True)]
+
+    def _start(self, batch: Sequence[Request], search: Search, limit: int, **rules: Any) -> list[Any]:
+        """Hand a batch to CTranslate2's threads, and return its pending results."""
+        prompts = [self._prompt(request.source) for request in batch]
+        limit += len(prompts[0])
+        return self._translator.translate_batch(
+            [self._spell(request.source) for request in batch],
+            prompts if prompts[0] else None,
+            max_batch_size=min(search.batch_size or _BATCH_SIZE, _BATCH_SIZE),
+            asynchronous=True,
+            beam_size=search.beam,
+            patience=PATIENCE,
+            num_hypotheses=search.nbest or 1,
+            length_penalty=search.length_penalty or 1e-9,  # at 0 it stops by another rule
+            max_input_length=0,
+            max_decoding_length=min(limit, self._positions or limit),
+            return_scores=True,
+            return_end_token=True,
+            **rules,
+        )
+
+    def _hypotheses(self, result: Any, search: Search) -> list[Hypothesis]:
+        found = []
+        for tokens, score in zip(result.hypotheses, result.scores, strict=True):
+            ids = [self._target_ids[token] for token in tokens[max(self._prompt_length - 1, 0) :]]
+            found.append(
+                Hypothesis([index for index in ids if index != EOS], score * len(tokens) ** search.length_penalty)
+            )
+        return found
+
+    def _keeps_rules(self, ids: list[int], max_length: int, no_repeat: int | None) -> bool:
+        if no_repeat:
+            ngrams = [tuple(ids[start : start + no_repeat]) for start in range(len(ids) - no_repeat + 1)]
+            if len(set(ngrams)) < len(ngrams):
+                return False
+        is_allowed = self._banned.isdisjoint(self._target_tokens[index] for index in ids)
+        return is_allowed and len(ids) <= max_length and self._visible[ids[:8]].any()
+
+    def _spell(self, source: list[int]) -> list[str]:
+        return [self._source_tokens[index] for index in source[self._prompt_length : -1 if self._adds_end else None]]
+
+    def _prompt(self, source: list[int]) -> list[str]:
+        """Return what the decoder reads after its start token, such as a language's code."""
+        return [self._target_tokens[index] for index in source[1 : self._prompt_length]]
+
+
+def _cores() -> int:
+    """Return as many as torch would use, without importing it."""
+    if "torch" in sys.modules:
+        return sys.modules["torch"].get_num_threads()
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(given)) if given.isdecimal() else usable_cores()
+
+
+def _on_gpu(folder: Path, device: str) -> Any:
+    """Return a translator that has run on the GPU, or None for the CPU. Only a first batch loads CUDA's libraries."""
+    kind, _, index = device.partition(":")
+    gpus = 0 if kind == "cpu" else import_ctranslate2().get_cuda_device_count()
+    if kind == "cpu" or (kind == "auto" and not gpus):
+        return None
+    is_there = kind in ("auto", "cuda") and (index or "0").isdecimal() and int(index or 0) < gpus
+    require(is_there, f"--device {device} is not available to CTranslate2 here. Try --device cpu.")
+    try:
+        translator = open_model("Translator", folder, "cuda", device_index=int(index or 0))
+        translator.translate_batch([["</s>"]], max_decoding_length=1)
+    except RuntimeError as error:
+        require(kind == "auto", f"CTranslate2 cannot use the GPU ({error}). Try --device cpu.")
+        say(f"CTranslate2 cannot use the GPU ({error}), so it takes the CPU.")
+        return None
+    return translator
+
+
+class ExportedTranslator(TextTranslator):
+    """Translates as a `Translator` does, from a folder that `export` wrote for CTranslate2."""
+
+    def __init__(self, folder: Path, device: str) -> None:
+        require(
+            not (folder / "vocabulary.json").exists(),
+            f"{folder} holds an exported language model, for ctranslate2.Generator. Here, use its checkpoint.",
+        )
+        self.folder = folder
+        try:
+            self.named_vocabulary = Vocabulary.from_json((folder / VOCABULARY_FILE).read_bytes())
+            super().__init__(CTranslate2Engine(folder, self.named_vocabulary, device), self.named_vocabulary)
+        except UserError:
+            raise
+        except (OSError, RuntimeError, ValueError, KeyError, TypeError, MemoryError) as error:
+            raise UserError(f"{folder} is damaged ({error}). Export the model again.") from None

@@ -1,0 +1,218 @@
+"""The torch engine, and the rule by which a model in memory leaves a search to CTranslate2."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lit_seq.batch import Batch, pad
+from lit_seq.data.plan import length_batches
+from lit_seq.decoding.beam import beam_search
+from lit_seq.decoding.constraints import Constraints
+from lit_seq.decoding.mbr import rank_by_risk
+from lit_seq.decoding.options import Hypothesis, Pair, Request, Search
+from lit_seq.decoding.sampling import Sampler, sample_lines
+from lit_seq.errors import UserError, require
+from lit_seq.kernels.paths import takes_cpu_path
+from lit_seq.networks.interfaces import EncoderDecoder
+from lit_seq.networks.modes import inference
+from lit_seq.networks.state import State, map_state, select_rows
+from lit_seq.scoring.dropout_passes import sample_log_probs
+from lit_seq.seeds import seed_from
+from lit_seq.special_ids import EOS
+from lit_seq.translation.conversion import converted
+from lit_seq.translation.ctranslate2_engine import CTranslate2Engine, require_options, token_rules
+from lit_seq.translation.pipeline import Pipeline, TextOptions, TextTranslator
+
+MIN_CONVERTED_TOKENS = 1000
+"""`auto` leaves a search with fewer source tokens to torch, which is done before a conversion would be."""
+_SEARCH_TOKENS = 32_768  # in a batch, where a source counts once for each hypothesis
+_SEARCH_TOKENS_ON_CPU = 8192
+_MAX_LOGITS = 2**29  # those tokens, times the vocabulary
+_SOURCE_COST = 3  # the memory of a source, in that of a hypothesis
+_SCORED_TOKENS = 4096
+_kept_conversions: dict[Any, CTranslate2Engine] = {}
+
+
+class TorchEngine:
+    """Searches with the mean of the probabilities of one or more translators, with any network and any option."""
+
+    can_sample = True
+
+    def __init__(self, models: Sequence[Any]) -> None:
+        self._models = models
+        self._device = models[0].device
+        self._tokenizer = models[0].bound.target
+
+    def generate(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
+        """See `Engine`."""
+        budget = _SEARCH_TOKENS_ON_CPU if takes_cpu_path(self._device) else _SEARCH_TOKENS
+        budget = min(budget, max(_SCORED_TOKENS, _MAX_LOGITS // len(self._tokenizer)))
+        lengths = [max(len(request.source), request.min_length) for request in requests]
+        found: dict[int, list[Hypothesis]] = {}
+        with self._inference():
+            for rows in length_batches(lengths, budget // (search.width + _SOURCE_COST), search.batch_size):
+                batch = [self._within_positions(requests[row]) for row in rows]
+                found.update(zip(rows, self._search(batch, search), strict=True))
+        return [found[row][: search.nbest or 1] for row in range(len(requests))]
+
+    def score(self, pairs: Sequence[Pair], dropout_seed: int | None = None) -> list[np.ndarray]:
+        """See `Engine`."""
+        found: dict[int, Tensor] = {}
+        if dropout_seed is not None:
+            for row, (source, target) in enumerate(pairs):
+                found[row] = torch.cat(
+                    [sample_log_probs(model, target, source, dropout_seed) for model in self._models]
+                )
+        else:
+            for rows in length_batches([max(len(source), len(target) + 1) for source, target in pairs], _SCORED_TOKENS):
+                targets = [[*pairs[row][1], EOS] for row in rows]
+                batch = Batch.of(targets, [pairs[row][0] for row in rows]).to(self._device)
+                with self._inference():
+                    log_probs = [model.token_log_probs(batch, model(batch).hidden)[0] for model in self._models]
+                found.update(zip(rows, torch.stack(log_probs).cpu().split(list(map(len, targets)), 1), strict=True))
+        return [found[row].numpy() for row in range(len(pairs))]
+
+    @contextlib.contextmanager
+    def _inference(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for model in self._models:
+                stack.enter_context(inference(model))
+            yield
+
+    def _within_positions(self, request: Request) -> Request:
+        limits = [model.network.most_tokens - 1 for model in self._models if model.network.most_tokens]
+        return request._replace(max_length=min([request.max_length, *limits]))
+
+    def _search(self, batch: list[Request], search: Search) -> list[list[Hypothesis]]:
+        source, mask = (tensor.to(self._device) for tensor in pad([request.source for request in batch]))
+        banned, visible = (torch.from_numpy(rule).to(self._device) for rule in token_rules(self._tokenizer))
+        constraints = Constraints(batch, banned, visible, search.no_repeat)
+
+        def draw(count: int, seed: int | None) -> list[list[Hypothesis]]:
+            seeds = [int(torch.randint(2**62, ())) if seed is None else seed_from(seed, ids) for ids, *_ in batch]
+            sampler = Sampler(search.temperature, search.top_k, search.top_p)
+            drawn = sample_lines(_Stepper(self._models, source, mask), constraints, sampler, seeds, count)
+            return list(map(search.ranked, drawn))
+
+        if search.sample:
+            return draw(search.nbest or 1, search.seed)
+        found = beam_search(_Stepper(self._models, source, mask), constraints, search)
+        if not search.mbr:
+            return found
+        drawn = draw(search.mbr, search.seed or 0)
+        return [self._by_risk(best[: search.beam], samples) for best, samples in zip(found, drawn, strict=True)]
+
+    def _by_risk(self, best: list[Hypothesis], samples: list[Hypothesis]) -> list[Hypothesis]:
+        candidates = best + samples
+        texts = [self._tokenizer.decode(candidate.ids) for candidate in candidates]
+        return [candidates[index] for index in rank_by_risk(texts, texts[len(best) :])]
+
+
+class _Stepper:
+    """A `Stepper` that translates `source` (B, S) with the mean of the probabilities of `models`."""
+
+    def __init__(self, models: Sequence[Any], source: Tensor, mask: Tensor) -> None:
+        self._models = models
+        memories = [model.network.encode(*model.embeddings.for_encoder(source, mask)) for model in models]
+        self._memories = [map_state(Tensor.contiguous, memory) for memory in memories]
+        self._states: list[State] = [None] * len(models)
+        self._shape = (len(source), 1)
+
+    def step(self, tokens: Tensor) -> Tensor:
+        log_probs = []
+        for number, model in enumerate(self._models):
+            inputs = model.embeddings.of_target(tokens[:, None])
+            output = model.network.decode(inputs, self._memories[number], self._states[number])
+            self._states[number] = output.state
+            log_probs.append(model.head.log_probs(output.hidden[:, 0]))
+        return log_probs[0] if len(log_probs) == 1 else torch.stack(log_probs).logsumexp(0) - math.log(len(log_probs))
+
+    def select(self, rows: Tensor) -> None:
+        sentences, beams = self._shape
+        for number, model in enumerate(self._models):
+            if len(rows) < sentences:
+                self._memories[number] = select_rows(self._memories[number], rows[:, 0] // beams)
+            if rows.shape != (sentences, 1) or beams > 1:  # greedy search mostly leaves every row in its place
+                self._states[number] = model.network.select(self._states[number], rows.flatten())
+        self._shape = (rows.shape[0], rows.shape[1])
+
+
+class AutoEngine(TorchEngine):
+    """The engine of models in memory. It follows `Search.engine`.
+
+    A conversion lasts for one search, so it cannot go stale, and a model holds nothing that a copy or a fork minds.
+    """
+
+    def generate(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
+        """Let CTranslate2 search if it can, and torch for the requests whose results break one of our rules."""
+        fast = self._ctranslate2(requests, search)
+        found = fast.draft(requests, search) if fast else [[] for _ in requests]
+        again = iter(
+            super().generate([request for request, best in zip(requests, found, strict=True) if not best], search)
+        )
+        return [best or next(again) for best in found]
+
+    def _ctranslate2(self, requests: Sequence[Request], search: Search) -> CTranslate2Engine | None:
+        model, *others = self._models
+        is_small = sum(len(request.source) for request in requests) < MIN_CONVERTED_TOKENS
+        if search.engine == "torch" or (search.engine == "auto" and is_small and model not in _kept_conversions):
+            return None
+        try:
+            require(not others, "CTranslate2 cannot search with an ensemble.")
+            require_options(search)
+            return _kept_conversions[model] if model in _kept_conversions else converted(model)
+        except UserError as error:
+            require(search.engine == "auto", f"{error} Leave out --engine ctranslate2 (in Python, `engine=`).")
+            return None
+
+
+@contextlib.contextmanager
+def kept_conversion(model: Any) -> Iterator[None]:
+    """Convert a model once, if it can be, for all the searches of this block. Its weights must not change there."""
+    with contextlib.suppress(UserError):
+        _kept_conversions[model] = converted(model)
+    try:
+        yield
+    finally:
+        _kept_conversions.pop(model, None)
+
+
+class Ensemble(TextTranslator):
+    """Translates with the mean of the probabilities of several translators.
+
+    Args:
+        models: Trained translators on one device. Their networks may differ, and their tokenizers may not.
+    """
+
+    def __init__(self, models: Sequence[Any]) -> None:
+        require(models, "An ensemble needs at least one model.")
+        for number, model in enumerate(models, 1):
+            require(
+                isinstance(getattr(model, "network", None), EncoderDecoder),
+                f"Model {number} of the ensemble is a {type(model).__name__}, and not a Translator.",
+            )
+            require(
+                model.bound.fingerprint == models[0].bound.fingerprint,
+                f"Models 1 and {number} of the ensemble have different tokenizers. "
+                "Train them on the same text, or with the same --data.tokenizer.file.",
+            )
+        vocabulary = models[0].bound
+        if len(models) > 1:
+            habits = vocabulary.habits if all(model.bound.habits == vocabulary.habits for model in models) else None
+            longest = min(model.bound.longest for model in models)
+            vocabulary = dataclasses.replace(vocabulary, longest=longest, habits=habits)
+        super().__init__(AutoEngine(models), vocabulary)
+
+    def find(self, search: Search, batches: list[list[Request]]) -> list[list[Hypothesis]]:
+        """Return the hypotheses for each request, from torch."""
+        return self.engine.generate(batches[0], dataclasses.replace(search, engine="torch"))
+
+    def add_agreement(self, lines: list[str], results: Any, seed: int | None, **direction: Any) -> None:
+        """See `Pipeline.add_agreement`."""
+        Pipeline(self.engine, self.bound, TextOptions(**direction)).add_agreement(lines, results, seed)
