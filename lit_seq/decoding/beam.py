@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lit_seq.decoding.constraints import Constraints
 from lit_seq.decoding.options import PATIENCE, Hypothesis, Search
-from lit_seq.special_ids import EOS
+from lit_seq.tokenization.tokenizers import EOS
 
 
 class Stepper(Protocol):

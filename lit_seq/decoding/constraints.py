@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lit_seq.batch import pad
 from lit_seq.decoding.options import Request
-from lit_seq.special_ids import EOS
+from lit_seq.tokenization.tokenizers import EOS
 
 _MAX_LEADING_BLANKS = 8  # fewer than the usual limit on any translation's length
 

@@ -11,7 +11,7 @@ from lit_seq.decoding.beam import Stepper, collect
 from lit_seq.decoding.constraints import Constraints
 from lit_seq.decoding.options import Hypothesis
 from lit_seq.part import NonNegative, Positive, Range, checked
-from lit_seq.special_ids import EOS
+from lit_seq.tokenization.tokenizers import EOS
 
 
 @checked

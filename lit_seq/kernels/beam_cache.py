@@ -1,25 +1,8 @@
-"""The fast equal of reordering a cache of keys and values at each step of a search.
+"""A cache of keys and values that the hypotheses of a sentence share."""
 
-Each key and value is written once, beside those of the sentence's other hypotheses, and never moved. The K hypotheses
-of a sentence are K queries on all of them, and a mask shows each only its own ancestors.
-"""
-
-import math
-import mmap
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
-
-from lit_seq.kernels.packing import Packing
-
-
-def make_room(like: Tensor, *shape: int) -> Tensor:
-    """Return an empty tensor. On the CPU it takes memory only where it is written: few searches use all their steps."""
-    if like.device.type != "cpu":
-        return like.new_empty(shape)
-    pages = mmap.mmap(-1, math.prod(shape) * like.element_size(), access=mmap.ACCESS_COPY)
-    return torch.frombuffer(pages, dtype=like.dtype).view(shape)
 
 
 @dataclass
@@ -45,24 +28,3 @@ class BeamCache:
         keys, values = self.room[:, :, :, :end]
         keys[:, :, -beams:], values[:, :, -beams:] = key, value
         return keys, values
-
-
-class BeamPacking(Packing):
-    """Has a flat row for each open hypothesis, and gives attention all K of each sentence as its queries.
-
-    Args:
-        slots: (N,) Each row's place among the B * K. The other places get the values of some row.
-        sentences: B.
-        beams: K.
-    """
-
-    def __init__(self, slots: Tensor, sentences: int, beams: int) -> None:
-        super().__init__(torch.Size([len(slots), 1]))
-        self._slots, self._grid = slots, (sentences, beams)
-        self._rows = slots.new_zeros(sentences * beams).index_copy_(0, slots, torch.arange(len(slots)).to(slots))
-
-    def split_heads(self, x: Tensor, parts: int, heads: int, groups: int | None = None) -> Tensor:
-        return x.index_select(0, self._rows).view(*self._grid, parts, heads, -1).permute(2, 0, 3, 1, 4)
-
-    def merge_heads(self, x: Tensor) -> Tensor:
-        return x.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, self._slots)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from lit_seq.errors import UserError, require
 from lit_seq.readers.languages import closest_language, language_code, language_name, offer_languages
-from lit_seq.tokenization.frames import Direction
-from lit_seq.translation.languages import offered_directions
+from lit_seq.tokenization.tokenizers import Direction
+from lit_seq.translation.language_pairs import offered_directions
 
 _UNNAMED = ("source", "target")
 _MOST_DESCRIBED = 8
@@ -25,25 +25,24 @@ class Routes:
     """The directions of all `models`, by the usual codes of their languages, or those that `asked` leaves."""
 
     def __init__(self, models: Sequence[Any], asked: Direction) -> None:
-        offered = []
+        self._routes: dict[str, dict[str, Route]] = {}  # by source, then by target
         for number, model in enumerate(models, 1):
             require(hasattr(model, "translate"), f"Model {number} is a {type(model).__name__}, and not a Translator.")
-            own = list(_directions(model, asked))
-            require(own, f"Model {number} has no direction that fits --source-language and --to.")
-            codes = _codes({name for pair, _ in own for name in pair})
-            offered += [(number, codes[source], codes[target], told) for (source, target), told in own]
-        self._routes: dict[str, dict[str, Route]] = {}
-        for number, source, target, told in offered:
-            require(
-                target not in self._routes.setdefault(source, {}),
-                f"Model {number} translates {source} → {target}, as an earlier one does. Serve it on another --port.",
-            )
-            self._routes[source][target] = Route(models[number - 1], told, source)
-        self._codes = list(dict.fromkeys([*self._routes, *(target for _, _, target, _ in offered)]))
+            offered = list(_directions(model, asked))
+            require(offered, f"Model {number} has no direction that fits --source-language and --to.")
+            codes = _codes({name for pair, _ in offered for name in pair})
+            for pair, direction in offered:
+                source, target = (codes[name] for name in pair)
+                require(
+                    target not in self._routes.setdefault(source, {}),
+                    f"Model {number} translates {source} → {target}, as an earlier one does. Use another --port.",
+                )
+                self._routes[source][target] = Route(model, direction, source)
+        self._targets = list(dict.fromkeys(target for targets in self._routes.values() for target in targets))
 
     def find(self, source: str, target: str) -> Route:
         """Return the route between two languages. The source `auto` is the only one that has this target."""
-        target = self._code(target, [each for each in self._codes if any(each in own for own in self._routes.values())])
+        target = self._code(target, self._targets)
         sources = [code for code, targets in self._routes.items() if target in targets]
         if source.casefold() != "auto":
             return self._routes[self._code(source, sources, f" as a source for {target}")][target]
@@ -60,7 +59,7 @@ class Routes:
         """Return the answer to `/languages`."""
         return [
             {"code": code, "name": language_name(code), "targets": list(self._routes.get(code, ()))}
-            for code in self._codes
+            for code in dict.fromkeys([*self._routes, *self._targets])
         ]
 
     def one_of_each_model(self) -> list[Route]:
@@ -77,12 +76,12 @@ class Routes:
 
 def _directions(model: Any, asked: Direction) -> Iterator[tuple[tuple[str, str], Direction]]:
     offered = offered_directions(model.named_vocabulary, asked.source_prefix)
-    names, wanted = sorted({name for pair in offered for name in pair}), (asked.source_language, asked.to)
-    chosen = [each and (closest_language(each, names) or each) for each in wanted]
-    for pair, told in offered.items():
+    names = sorted({name for pair in offered for name in pair})
+    chosen = [name and (closest_language(name, names) or name) for name in (asked.source_language, asked.to)]
+    for pair, direction in offered.items():
         source, target = (new if new and old in _UNNAMED else old for old, new in zip(pair, chosen, strict=True))
         if chosen[0] in (None, source) and chosen[1] in (None, target):
-            yield (source, target), told
+            yield (source, target), direction
 
 
 def _codes(names: set[str]) -> dict[str, str]:

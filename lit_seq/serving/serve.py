@@ -7,11 +7,12 @@ import os
 import socket
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any, Literal
 
 import lit_seq
-from lit_seq.errors import UserError, require, require_positive
-from lit_seq.messages import say, warn
+from lit_seq.errors import UserError, require, say, warn
+from lit_seq.part import Positive, Range, checked
 from lit_seq.serving.hosts import OwnHost
 
 
@@ -21,16 +22,18 @@ def require_extra() -> None:
     require(is_installed, "The server needs FastAPI and uvicorn: pip install 'lit-seq[serve]'.")
 
 
+@checked
 def serve(
     models: Sequence[Any],
     host: str = "127.0.0.1",
-    port: int = 5000,
+    port: Annotated[int, Range(ge=0, le=65_535)] = 5000,
     api_key: str | None = None,
     *,
     allow_host: Sequence[str] = (),
-    beam: int = 5,
-    max_characters: int = 50_000,
-    max_waiting: int = 500_000,
+    beam: Positive[int] = 5,
+    engine: Literal["auto", "torch", "ctranslate2"] = "auto",
+    max_characters: Positive[int] = 50_000,
+    max_waiting: Positive[int] = 500_000,
     to: str | None = None,
     source_language: str | None = None,
     source_prefix: str | None = None,
@@ -44,6 +47,7 @@ def serve(
         api_key: Refuse to translate for a request without it.
         allow_host: Without a key, the server answers only under its own names and these, such as a proxy's.
         beam: The width of the search. A request gets fewer alternatives than this.
+        engine: What runs the search, as in `translate`. A model is converted once, at the start.
         max_characters: The most in one request.
         max_waiting: The most characters in all requests that are not yet answered.
         to: Serve only this target language. It also names that of a model which does not know its own.
@@ -54,34 +58,39 @@ def serve(
     import uvicorn
 
     from lit_seq.serving.app import make_app
-    from lit_seq.serving.calling_thread import CallingThread
     from lit_seq.serving.queueing import WorkQueue
     from lit_seq.serving.routes import Routes
-    from lit_seq.serving.sharing import shared_search
-    from lit_seq.tokenization.frames import Direction
+    from lit_seq.tokenization.tokenizers import Direction
 
     require(isinstance(models, list | tuple) and models, "models must be a list. For one model, pass [model].")
-    require(0 <= port < 2**16, f"port must be from 0 to 65535, but is {port}.")
     require(api_key != "", "api_key is empty. Give a key, or leave it out.")
-    require_positive(beam=beam, max_characters=max_characters, max_waiting=max_waiting)
     own_host = OwnHost(host, allow_host)
-    loaded = [lit_seq.load(each) if isinstance(each, str | os.PathLike) else each for each in models]
+    loaded = [lit_seq.load(model) if isinstance(model, str | os.PathLike) else model for model in models]
     routes = Routes(loaded, Direction(to, source_language, source_prefix))
     with contextlib.ExitStack() as stack:
-        with warnings.catch_warnings(action="ignore"):  # here and below: one about a request may quote its text
-            for model, direction, _ in routes.one_of_each_model():  # a fault shows now, and no request waits longer
-                model.search(["" if model.bound.source.columns else "a"], beam, **direction.given())
-            searcher, this_thread = stack.enter_context(shared_search(loaded)), CallingThread()
-        queue = WorkQueue(beam, max_waiting, this_thread, searcher)
+        for model, direction, _ in routes.one_of_each_model():
+            if engine != "torch" and hasattr(model, "parameters"):
+                from lit_seq.translation.engines import kept_conversion  # an export is served without torch
+
+                stack.enter_context(kept_conversion(model))
+            with warnings.catch_warnings(action="ignore"):  # a fault shows now, and the first request waits no longer
+                model.search(["" if model.bound.source.columns else "a"], beam, engine=engine, **direction.given())
+        queue = WorkQueue(max_waiting, beam=beam, engine=engine)
         app = make_app(routes, queue, api_key, own_host, min(max_characters, max_waiting))
-        config = uvicorn.Config(app, log_level="error", access_log=False, server_header=False, ws="none")
-        server, listener = uvicorn.Server(config), stack.enter_context(_listening(host, port))
+        server = uvicorn.Server(
+            uvicorn.Config(app, log_level="error", access_log=False, server_header=False, ws="none")
+        )
+        listener = stack.enter_context(_listening(host, port))
         address, port = listener.getsockname()[:2]
         if not (api_key or ipaddress.ip_address(address).is_loopback):
             warn(f"Anyone who can reach {host} can use this server. Give --api-key.")
-        with server.capture_signals(), warnings.catch_warnings(action="ignore"):
+        # A warning may quote a request. The models stay on this thread: another would start a second team of OpenMP's.
+        with server.capture_signals(), warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(1) as thread:
             say(f"Serving     {routes.describe()} at http://{f'[{address}]' if ':' in address else address}:{port}")
-            this_thread.work_during(lambda: server.run([listener]))
+            serving = thread.submit(server.run, [listener])
+            while not serving.done():
+                queue.work()
+            serving.result()
 
 
 def _listening(host: str, port: int) -> socket.socket:

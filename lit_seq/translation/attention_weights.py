@@ -8,12 +8,10 @@ from torch import Tensor
 
 from lit_seq.batch import Batch
 from lit_seq.errors import require
-from lit_seq.layers.attention import CrossAttention
-from lit_seq.networks.modes import inference
-from lit_seq.special_ids import EOS
-from lit_seq.tokenization.columns import source_lines
-from lit_seq.tokenization.frames import Direction
-from lit_seq.tokenization.segments import as_lines, one_line
+from lit_seq.layers.interfaces import inference
+from lit_seq.layers.transformer_layers import CrossAttention
+from lit_seq.tokenization.features import source_lines
+from lit_seq.tokenization.tokenizers import EOS, Direction, as_lines, one_line
 from lit_seq.translation.language_pairs import for_direction
 
 MAX_TOKENS = 2048  # on one side, since the weights grow with the square

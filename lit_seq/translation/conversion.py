@@ -11,15 +11,12 @@ from torch import Tensor, nn
 
 from lit_seq.batch import Batch
 from lit_seq.errors import UserError, require
-from lit_seq.layers.attention import CrossAttention, SelfAttention
-from lit_seq.layers.block import Block, Shape
 from lit_seq.layers.embeddings import Embeddings
-from lit_seq.layers.feed_forward import FeedForward
 from lit_seq.layers.heads import Softmax
-from lit_seq.layers.stack import Stack
-from lit_seq.networks.modes import inference
-from lit_seq.special_ids import EOS, UNK
-from lit_seq.tokenization.tagged import Tagged
+from lit_seq.layers.interfaces import inference
+from lit_seq.layers.transformer_layers import Block, CrossAttention, FeedForward, SelfAttention, Shape, Stack
+from lit_seq.tokenization.features import Tagged
+from lit_seq.tokenization.tokenizers import EOS, UNK
 from lit_seq.translation.ctranslate2_engine import (
     MIN_POSITIONS,
     CTranslate2Engine,

@@ -4,6 +4,7 @@ import functools
 import importlib
 import itertools
 import json
+import math
 import os
 import sys
 from collections.abc import Sequence
@@ -13,14 +14,12 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count as usable_cores
 
-from lit_seq.cores import usable_cores
 from lit_seq.data.plan import length_batches
 from lit_seq.decoding.options import PATIENCE, Hypothesis, Pair, Request, Search
-from lit_seq.errors import UserError, require
-from lit_seq.messages import say, warn
-from lit_seq.special_ids import EOS
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.errors import UserError, require, say, warn
+from lit_seq.tokenization.tokenizers import EOS, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import writable_ids
 from lit_seq.translation.pipeline import TextTranslator
@@ -29,7 +28,7 @@ VOCABULARY_FILE = "lit_seq.json"
 MIN_POSITIONS = 1024
 """A converted model of ours has embeddings for at least this many positions."""
 _LACKING = ("length_offset", "min_length", "min_ratio", "prefix", "sample", "mbr")
-_BATCH_SIZE = 32
+_BATCH_SIZE = 64
 _BATCH_TOKENS = 16_384  # where a source counts once for each hypothesis
 
 
@@ -110,9 +109,9 @@ class CTranslate2Engine:
         if 2 * search.beam > len(self._target_tokens):  # CTranslate2 would fill the beam with impossible hypotheses
             rows = []
         started = {}
-        for numbers in length_batches(
-            [len(requests[row].source) for row in rows], _BATCH_TOKENS // search.beam, _BATCH_SIZE
-        ):
+        lengths = [len(requests[row].source) for row in rows]
+        size = min(_BATCH_SIZE, math.ceil(len(rows) / self._translator.num_translators))  # so that no thread is idle
+        for numbers in length_batches(lengths, _BATCH_TOKENS // search.beam, size):
             batch = {rows[number]: requests[rows[number]] for number in numbers}
             limit = max(request.max_length for request in batch.values()) + 1  # with the end of the line
             started.update(

@@ -6,8 +6,7 @@ import re
 
 from lit_seq.errors import UserError, require
 from lit_seq.readers.languages import find_language, offer_languages
-from lit_seq.tokenization.frames import Direction
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import Direction, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 
 _TASK = re.compile(r"translate (\w+) to (\w+): ?")  # as T5 is told

@@ -16,15 +16,11 @@ import regex
 
 from lit_seq.decoding.mbr import pairwise_chrf
 from lit_seq.decoding.options import Engine, Search
-from lit_seq.errors import UserError, require
-from lit_seq.messages import warn
+from lit_seq.errors import UserError, require, warn
 from lit_seq.part import checked
-from lit_seq.scoring.confidence import Word, summarize
-from lit_seq.scoring.shading import Shaded, ShadedLines
-from lit_seq.special_ids import UNK
-from lit_seq.tokenization.columns import source_lines
-from lit_seq.tokenization.frames import Direction
-from lit_seq.tokenization.segments import as_lines, is_blank, one_line
+from lit_seq.scoring.confidence import Shaded, ShadedLines, Word, summarize
+from lit_seq.tokenization.features import source_lines
+from lit_seq.tokenization.tokenizers import UNK, Direction, as_lines, is_blank, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import WORD
 from lit_seq.translation.language_pairs import for_direction

@@ -2,9 +2,8 @@ import pytest
 import torch
 
 from lit_seq import UserError
-from lit_seq.decoding.hypothesis import LengthPenalty
 from lit_seq.decoding.sampling import Sampler, sample_lines
-from tests.decoding.test_beam import RandomStepper, forced
+from tests.decoding.test_beam import RandomStepper, constraints, forced
 
 LOG_PROBS = torch.tensor([[0.1, 0.4, 0.0, 0.3, 0.2]]).log()
 
@@ -52,8 +51,7 @@ def test_top_p_takes_no_token_beyond_those_that_just_reach_it():
     assert sorted(Sampler(top_p=0.5).probabilities(torch.full((1, 4), 0.25).log())[0].tolist()) == [0, 0, 0.5, 0.5]
 
 
-def test_drawn_lines_are_ranked_by_their_log_probability_over_the_length_penalty():
-    (lines,) = sample_lines(RandomStepper([0], 4), torch.tensor([6]), [0], 20, Sampler(), LengthPenalty(1), [])
-    scores = [forced(0, line.ids, 4) / (len(line.ids) + 1) for line in lines]
-    assert len({len(line.ids) for line in lines}) > 1
-    assert [line.score for line in lines] == pytest.approx(scores) == sorted(scores, reverse=True)
+def test_drawn_lines_have_their_forced_scores():
+    (lines,) = sample_lines(RandomStepper([0], 4), constraints([6], 4), Sampler(), [0], 20)
+    assert len(lines) == 20 and len({len(line.ids) for line in lines}) > 1
+    assert [line.log_prob for line in lines] == pytest.approx([forced(0, line.ids, 4) for line in lines])

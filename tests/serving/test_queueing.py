@@ -8,7 +8,7 @@ from lit_seq import UserError
 from lit_seq.serving.documents import LONGEST_PIECE, Document
 from lit_seq.serving.queueing import FullError, Order, WorkQueue
 from lit_seq.serving.routes import Route
-from lit_seq.tokenization.frames import Direction
+from lit_seq.tokenization.tokenizers import Direction
 
 
 class Capitals:
@@ -26,14 +26,16 @@ def answers(*requests, most=10**6, cancelled=()):
     """Send all requests at once, and return what each gets and the model's rounds."""
 
     async def main():
-        queue, order = WorkQueue(5, most), Order(Route(model, Direction(), "de"), 0, False)
+        queue, order = WorkQueue(most, beam=5), Order(Route(model, Direction(), "de"), 0, False)
         tasks = [asyncio.create_task(queue.search(order, lines)) for lines in requests]
         await asyncio.sleep(0)
         for number in cancelled:
             tasks[number].cancel()
-        worker = asyncio.create_task(queue.run())
+        while not all(task.done() for task in tasks):
+            await asyncio.sleep(0.001)
+            if queue._waiting:
+                queue.work()
         found = await asyncio.gather(*tasks, return_exceptions=True)
-        worker.cancel()
         assert queue._waiting == 0
         return found
 

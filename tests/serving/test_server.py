@@ -11,7 +11,7 @@ import lit_seq
 from lit_seq import UserError
 from lit_seq.serving.documents import Document
 from lit_seq.serving.routes import Routes
-from lit_seq.tokenization.frames import Direction
+from lit_seq.tokenization.tokenizers import Direction
 from tests import toys
 
 NAMES = ("--source-language", "deu", "--to", "English")

@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 import lit_seq
 from lit_seq.cli.main import run
 from lit_seq.data.module import Layout
-from lit_seq.translation.text.spans import MARKS
+from lit_seq.translation.text.spans import PLACEHOLDER_TOKENS
 from tests import toys
 
 LINES = ["ant <b>bee</b> %s cat 😀", "", "{x}", "dog eel fox"]
@@ -102,7 +102,7 @@ def test_training_varies_pairs_by_the_seed_and_the_epoch_alone_and_within_the_bu
     assert first == epoch(data, 0) == epoch(data, 0, Layout(0, 2)) | epoch(data, 0, Layout(1, 2)) != epoch(data, 1)
     varied = [pair for row, pair in first.items() if pair != plain[row]]
     assert first.keys() == plain.keys() and 20 < len(varied) < 120
-    marks = [[sorted(set(text) & set(MARKS)) for text in pair] for pair in varied]
+    marks = [[sorted(set(text) & set(PLACEHOLDER_TOKENS)) for text in pair] for pair in varied]
     terms = [(term, target) for source, target in varied for term in re.findall("\x0e (.*?)\x0f", source)]
     assert any(source for source, _ in marks) and all(source == target for source, target in marks)
     assert terms and all(term in target for term, target in terms)

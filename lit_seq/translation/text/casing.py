@@ -5,8 +5,7 @@ import functools
 
 import numpy as np
 
-from lit_seq.special_ids import UNK
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import UNK, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.spans import pattern
 

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from lit_seq.special_ids import EOS
-from lit_seq.tokenization.tokenizers import Words
+from lit_seq.tokenization.tokenizers import EOS, Words
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import Case, starts_small
 from lit_seq.translation.text.sentences import Punctuated, split_sentences

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lit_seq.decoding.options import Hypothesis
-from lit_seq.special_ids import UNK
+from lit_seq.tokenization.tokenizers import UNK
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import Case, capitalize, starts_small, truecasers
 from lit_seq.translation.text.corpus_stats import stats_of

@@ -4,7 +4,7 @@ import random
 import pytest
 
 import lit_seq
-from lit_seq.translation.text.habits import Habits
+from lit_seq.translation.text.corpus_stats import CorpusStats
 from tests import toys
 
 RANDOM = random.Random(0)
@@ -38,7 +38,7 @@ CORPORA = {
 def test_what_a_model_was_trained_to_change_is_left_to_it_also_if_that_must_be_guessed(name):
     pairs, expected = CORPORA[name]
     data = toys.pair_data(train=pairs, tokenizer=lit_seq.SentencePiece(330), batch_tokens=200)
-    for habits in (Habits.measure(pairs, "en"), Habits.guess(data.vocabulary)):
+    for habits in (CorpusStats.measure(pairs, "en"), CorpusStats.guess(data.vocabulary)):
         facts = dataclasses.asdict(habits)
         acts = {"follows_case", "capitalizes", "several_sentences"} | ({"stop"} if habits.follows_ending else set())
         assert {name for name in acts if facts[name]} == expected
@@ -47,7 +47,7 @@ def test_what_a_model_was_trained_to_change_is_left_to_it_also_if_that_must_be_g
 
 
 def test_words_numbers_and_tags_that_a_model_rewrites_reach_it_untouched():
-    words = Habits.measure([(word, word.upper()) for word in toys.WORDS], "en")
+    words = CorpusStats.measure([(word, word.upper()) for word in toys.WORDS], "en")
     assert words.several_sentences and not (words.follows_case or words.follows_ending)
-    assert not Habits.measure([(str(number), "many") for number in range(50)], "en").needs_letters
-    assert not Habits.measure([(f"{word} <PL>", f"{word}s") for word in toys.WORDS], "en").keeps_markup
+    assert not CorpusStats.measure([(str(number), "many") for number in range(50)], "en").needs_letters
+    assert not CorpusStats.measure([(f"{word} <PL>", f"{word}s") for word in toys.WORDS], "en").keeps_markup

@@ -1,4 +1,4 @@
-"""The guarantees, against stand-ins for a model that write whatever a test tells them to."""
+"""The guarantees, against an engine that writes whatever a test tells it to."""
 
 import dataclasses
 import re
@@ -10,14 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lit_seq
+from lit_seq.decoding.options import Hypothesis
 from lit_seq.errors import UserError
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.translation.text.editor import Editor, TextOptions
-from lit_seq.translation.text.habits import Habits
+from lit_seq.translation.pipeline import Pipeline, TextOptions
+from lit_seq.translation.text.corpus_stats import CorpusStats
 
 TEXT = ["Ein Hund sieht die Katze.", "Die Katze sieht ein Haus auf der Straße.", "Sieht ein Hund die Katze?"]
 WORDS = dict(zip("ein hund sieht die katze haus".split(), "a dog sees the cat house".split(), strict=True))  # noqa: SIM905
-PROSE = Habits(translates=True, follows_case=True, capitalizes=True, follows_ending=True, stop=".", endings="?")
+PROSE = CorpusStats(translates=True, follows_case=True, capitalizes=True, follows_ending=True, stop=".", endings="?")
 SPANS = ["%s", "%1$d", "{name}", "{{x}}", "${y}", "{ $z }", "&amp;", "<br/>", "https://a.example/b?c=1", "me@b.example"]
 SPANS += ["👩‍👩‍👧", "🇳🇬", "4711", "12.03.2021", "{n, plural, one {# Hund} other {# Hunde}}"]
 TOKENIZER = lit_seq.SentencePiece(340)
@@ -52,17 +53,29 @@ def random_scores(pairs):
     return [-np.random.default_rng(source).exponential(3, len(target)) for source, target in pairs]
 
 
+class Engine:
+    """Writes what `model` makes of a source's text, and scores by `scores`."""
+
+    can_sample = False
+
+    def __init__(self, model=str, scores=random_scores):
+        self.model, self.scores = model, scores
+
+    def generate(self, requests, search):
+        texts = [self.model(TOKENIZER.decode(request.source[:-1])) for request in requests]
+        return [[Hypothesis(ids, 0.0)] for ids in TOKENIZER.encode(texts)]
+
+    def score(self, pairs):
+        return [np.array([[*line, 0.0]]) for line in self.scores([(source[:-1], target) for source, target in pairs])]
+
+
 def translate(line, model=word_for_word, scores=dictionary_scores, of=None, **options):
-    editor = Editor(of or vocabulary(), scores, TextOptions(**options))
-    parts = editor.split(line)
-    texts = iter(editor.restore([(part, model(part.sentence.source), "") for part in parts if part.ids]))
-    return editor.join(line, parts, [next(texts) if part.ids else part.untranslated("") for part in parts])[0]
+    pipeline = Pipeline(Engine(model, scores), of or vocabulary(), TextOptions(**options))
+    return pipeline.translate([line], lit_seq.Search())[0]["text"]
 
 
 def sources(line, of=None, **options):
-    return [
-        part.sentence.source for part in Editor(of or vocabulary(), random_scores, TextOptions(**options)).split(line)
-    ]
+    return [segment.source for segment in Pipeline(Engine(), of or vocabulary(), TextOptions(**options)).split(line)]
 
 
 @st.composite
@@ -113,7 +126,7 @@ def test_spans_and_terms_come_out_once_and_tags_nested_whatever_the_model_writes
 def test_parts_hold_the_whole_of_any_line_and_can_be_restored(line, longest, is_taught):
     of = vocabulary(longest, copies_marks=is_taught)
     with warnings.catch_warnings(action="ignore"):
-        parts = Editor(of, random_scores).split(line)
+        parts = Pipeline(Engine(), of).split(line)
         output = translate(line, str, random_scores, of)
     if parts:
         assert "".join("".join(line[slice(*part.range)] for part in parts).split()) == "".join(line.split())
@@ -225,5 +238,5 @@ def test_a_long_sentence_is_cut_at_clauses_and_words_but_never_within_one():
 
 def test_given_pairs_are_aligned_by_sentences_through_case_and_markup():
     pair = ["EIN <b>HUND</b> %s SIEHT. Die Katze sieht."], ["A <b>DOG</b> SEES %s. The cat sees."]
-    links = Editor(vocabulary(), dictionary_scores).align(*pair)[0]
+    links = Pipeline(Engine(scores=dictionary_scores), vocabulary()).align(*pair)[0]
     assert {(0, 0), (1, 1), (3, 2), (2, 3), (4, 4), (5, 5), (6, 6)} <= set(links) and len(links) <= 8

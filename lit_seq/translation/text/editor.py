@@ -1,0 +1,3 @@
+"""Moved."""
+
+from lit_seq.translation.pipeline import TextOptions as TextOptions
