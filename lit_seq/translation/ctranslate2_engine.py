@@ -19,6 +19,7 @@ from joblib import cpu_count as usable_cores
 from lit_seq.data.plan import length_batches
 from lit_seq.decoding.options import PATIENCE, Hypothesis, Pair, Request, Search
 from lit_seq.errors import UserError, require, say, warn
+from lit_seq.migrate import migrate_vocabulary
 from lit_seq.tokenization.tokenizers import EOS, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import writable_ids
@@ -216,7 +217,7 @@ class ExportedTranslator(TextTranslator):
         )
         self.folder = folder
         try:
-            self.named_vocabulary = Vocabulary.from_json((folder / VOCABULARY_FILE).read_bytes())
+            self.named_vocabulary = Vocabulary.from_json(migrate_vocabulary((folder / VOCABULARY_FILE).read_bytes()))
             super().__init__(CTranslate2Engine(folder, self.named_vocabulary, device), self.named_vocabulary)
         except UserError:
             raise

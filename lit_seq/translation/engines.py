@@ -29,7 +29,7 @@ from lit_seq.translation.pipeline import Pipeline, TextOptions, TextTranslator
 
 MIN_CONVERTED_TOKENS = 1000
 """`auto` leaves a search with fewer source tokens to torch, which is done before a conversion would be."""
-_SEARCH_TOKENS = 32_768  # in a batch, where a source counts once for each hypothesis
+SEARCH_TOKENS = 32_768  # in a batch, where a source counts once for each hypothesis
 _SEARCH_TOKENS_ON_CPU = 8192
 _MAX_LOGITS = 2**29  # those tokens, times the vocabulary
 _SOURCE_COST = 3  # the memory of a source, in that of a hypothesis
@@ -49,7 +49,7 @@ class TorchEngine:
 
     def generate(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
         """See `Engine`."""
-        budget = _SEARCH_TOKENS_ON_CPU if takes_cpu_path(self._device) else _SEARCH_TOKENS
+        budget = _SEARCH_TOKENS_ON_CPU if takes_cpu_path(self._device) else SEARCH_TOKENS
         budget = min(budget, max(_SCORED_TOKENS, _MAX_LOGITS // len(self._tokenizer)))
         lengths = [max(len(request.source), request.min_length) for request in requests]
         found: dict[int, list[Hypothesis]] = {}
@@ -201,10 +201,8 @@ class Ensemble(TextTranslator):
                 "Train them on the same text, or with the same --data.tokenizer.file.",
             )
         vocabulary = models[0].bound
-        if len(models) > 1:
-            habits = vocabulary.habits if all(model.bound.habits == vocabulary.habits for model in models) else None
-            longest = min(model.bound.longest for model in models)
-            vocabulary = dataclasses.replace(vocabulary, longest=longest, habits=habits)
+        if (longest := min(model.bound.longest for model in models)) < vocabulary.longest:
+            vocabulary = dataclasses.replace(vocabulary, longest=longest)
         super().__init__(AutoEngine(models), vocabulary)
 
     def find(self, search: Search, batches: list[list[Request]]) -> list[list[Hypothesis]]:

@@ -14,7 +14,6 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 import regex
 
-from lit_seq.decoding.mbr import pairwise_chrf
 from lit_seq.decoding.options import Engine, Search
 from lit_seq.errors import UserError, require, warn
 from lit_seq.part import checked
@@ -47,7 +46,7 @@ class TextOptions:
     """The arguments of `translate` that concern text and not search. `Translator.search` explains them."""
 
     sentences: Literal["auto", "split", "keep"] = "auto"
-    protect: Literal[True, False] = True
+    protect: bool = True
     protect_pattern: str | Sequence[str] = ()
     glossary: Mapping[str, str] | str | os.PathLike[str] | Glossary | None = None
     alignment: bool = False
@@ -84,6 +83,7 @@ class Pipeline:
     """Translates text with an `engine` that knows only the token ids of a model's `vocabulary`."""
 
     def __init__(self, engine: Engine, vocabulary: Vocabulary, options: TextOptions = TextOptions()) -> None:
+        require(isinstance(options.protect, bool), f"protect must be True or False, but is {options.protect!r}.")
         self._engine = engine
         self._options = options
         self._vocabulary = for_direction(
@@ -245,6 +245,8 @@ class Pipeline:
 
     def add_agreement(self, lines: list[str], results: Sequence[Sequence[tuple[str, Any]]], seed: int | None) -> None:
         """Move the `confidence` of each line's translations halfway to their mean chrF against sampled ones."""
+        from lit_seq.decoding.mbr import pairwise_chrf  # sacreBLEU would slow the start of an export
+
         lines = list(map(one_line, lines))
         search = Search(**self._vocabulary.search_defaults or {}, sample=True, nbest=_SAMPLES, seed=seed or 0)
         tokenizer = self._vocabulary.target

@@ -2,20 +2,17 @@
 
 import dataclasses
 import functools
-import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from lit_seq.tokenization.tokenizers import EOS, Words
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import Case, starts_small
 from lit_seq.translation.text.sentences import Punctuated, split_sentences
 from lit_seq.translation.text.spans import LETTER, UNSPACED, find_markup, find_numbers, number_value, pattern
 
 _WORD = pattern(rf"{LETTER}{{2,}}|[[{UNSPACED}]&&\p{{L}}]")
-_GUESSED_TOKENS = 5000
 _RARE = 0.003  # an ending that fewer lines have is not learned
 
 
@@ -91,57 +88,12 @@ class CorpusStats:
             endings="".join(mark for mark in "?!" if _share(source.ending == mark for source, _ in ended) > _RARE),
         )
 
-    @classmethod
-    def guess(cls, vocabulary: Vocabulary) -> Self:
-        """Tell them from the targets' token counts, which is all that a checkpoint of release 0.1.0 has."""
-        counts, tokens = vocabulary.counts, vocabulary.target.tokens
-        used = {token: count for token, count in zip(tokens[2:], counts[2:], strict=True) if count}
-        per_line = defaultdict[str, float](float)
-        for token, count in used.items():
-            per_line[Punctuated.of(token).ending[-1:]] += count / counts[EOS]
-        ended = sum(per_line[mark] for mark in ".?!")
-        sources = [token for token in vocabulary.source.tokens[2:] if not token.startswith("<0x")]
-        if ended < 0.1:
-            reads_words = all(token.strip("▁ ").isalpha() for token in sources if token.strip("▁ "))
-            return cls(keeps_numbers=reads_words, needs_letters=reads_words)
-        words = _whole_pieces(sources[:_GUESSED_TOKENS])
-        if _share(word in used for word in words) > 0.9:  # both sides are in one language
-            return cls(keeps_numbers=False)
-        capitalizes = any(word.istitle() for word in words if word not in used)
-        adds_capitals = (
-            not capitalizes and any(map(str.istitle, used)) and _share(map(str.islower, set(words) - set(used))) > 0.5
-        )
-        is_tokenised = isinstance(vocabulary.source, Words) or used.get("▁.", 0) > used.get(".", 0)
-        return cls(
-            several_sentences=ended > 1.5,
-            translates=True,
-            follows_case=not adds_capitals,
-            capitalizes=capitalizes,
-            follows_ending=not adds_capitals,
-            stop="" if ended < 0.8 else " ." if is_tokenised and used.keys() & {".", "▁."} else ".",
-            endings="".join(mark for mark in "?!" if per_line[mark] > _RARE),
-        )
-
 
 @functools.lru_cache(maxsize=16)
 def stats_of(vocabulary: Vocabulary) -> CorpusStats:
-    """Return the statistics that a model's checkpoint holds, or else a guess."""
-    if vocabulary.habits is None:
-        return CorpusStats.guess(vocabulary)
-    known = {field.name for field in dataclasses.fields(CorpusStats)}  # a later release may have added others
-    return CorpusStats(**{name: value for name, value in vocabulary.habits.items() if name in known})
-
-
-def _whole_pieces(tokens: list[str]) -> list[str]:
-    """Return the tokens of letters that are no part of another. BPE keeps such parts even if no text needs them."""
-    tokens = [token for token in tokens if token.lstrip("▁").isalpha() and len(token) < 20]
-    parts = {
-        token[start:end]
-        for token in tokens
-        for start, end in itertools.combinations(range(len(token) + 1), 2)
-        if end - start < len(token)
-    }
-    return [token for token in tokens if token not in parts]
+    """Return the statistics that a model's checkpoint holds. One that has none is taken to translate sentences."""
+    stored = vocabulary.habits or {"translates": True}
+    return CorpusStats(**{name: value for name, value in stored.items() if name in CorpusStats.__dataclass_fields__})
 
 
 def _changes_case(source: str, target: str) -> bool:

@@ -1,9 +1,7 @@
-import dataclasses
 import random
 
 import pytest
 
-import lit_seq
 from lit_seq.translation.text.corpus_stats import CorpusStats
 from tests import toys
 
@@ -35,15 +33,13 @@ CORPORA = {
 
 
 @pytest.mark.parametrize("name", CORPORA)
-def test_what_a_model_was_trained_to_change_is_left_to_it_also_if_that_must_be_guessed(name):
+def test_what_a_model_was_trained_to_change_is_left_to_it(name):
     pairs, expected = CORPORA[name]
-    data = toys.pair_data(train=pairs, tokenizer=lit_seq.SentencePiece(330), batch_tokens=200)
-    for habits in (CorpusStats.measure(pairs, "en"), CorpusStats.guess(data.vocabulary)):
-        facts = dataclasses.asdict(habits)
-        acts = {"follows_case", "capitalizes", "several_sentences"} | ({"stop"} if habits.follows_ending else set())
-        assert {name for name in acts if facts[name]} == expected
-        assert habits.follows_ending == ("stop" in expected)
-        assert habits.stop == (" ." if name == "tokenised" else ".") or not expected
+    stats = CorpusStats.measure(pairs, "en")
+    acts = {"follows_case", "capitalizes", "several_sentences"} | ({"stop"} if stats.follows_ending else set())
+    assert {name for name in acts if getattr(stats, name)} == expected
+    assert stats.follows_ending == ("stop" in expected)
+    assert stats.stop == (" ." if name == "tokenised" else ".") or not expected
 
 
 def test_words_numbers_and_tags_that_a_model_rewrites_reach_it_untouched():
