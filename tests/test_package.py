@@ -14,30 +14,15 @@ from tests import toys
 
 PACKAGE = Path(lit_seq.__file__).parent
 CORE = [  # from the bottom up
-    {
-        "batch",
-        "cores",
-        "errors",
-        "files",
-        "forking",
-        "messages",
-        "outputs",
-        "part",
-        "ranks",
-        "recipes",
-        "seeds",
-        "special_ids",
-        "tables",
-        "terminal",
-    },
+    {"batch", "errors", "files", "forking", "loading", "outputs", "part", "ranks", "recipes", "seeds", "tables"},
     {"readers", "kernels"},
-    {"tokenization", "networks"},
-    {"layers", "optim"},
+    {"tokenization"},
+    {"layers", "migrate", "optim"},
     {"decoding", "scoring"},
     {"training"},
     {"data"},
     {"tasks"},
-    {"add_ons", "loading"},
+    {"add_ons"},
     {"cli"},
 ]
 LEVEL = {name: level for level, names in enumerate(CORE) for name in names}
@@ -53,8 +38,8 @@ JOBS = {  # each with the other jobs that it uses
     "corpora": set(),
     "demo": set(),
 }
-# Modules of the core that import a job only once they hold one of its models, so that a fork can still drop the job.
-DISPATCHES = {("loading", "translation"), ("cli.commands", "language_model")}
+# `score` serves two jobs. It imports this one only once it holds a language model, so a fork can still drop the job.
+EXCEPTIONS = {("cli.commands", "language_model")}
 
 
 def imported_names(source, package):
@@ -83,7 +68,7 @@ def import_graph():
 def may_import(folder, other):
     if folder in JOBS:
         return other in LEVEL or other in JOBS[folder]
-    return other in LEVEL and LEVEL[other] < max(LEVEL[folder], 1)
+    return folder in LEVEL and other in LEVEL and LEVEL[other] < max(LEVEL[folder], 1)
 
 
 def in_cycles(graph):
@@ -112,7 +97,7 @@ def test_the_core_imports_only_from_below_and_a_job_only_the_jobs_that_it_uses()
     for module, imported in import_graph().items():
         for name in imported:
             folder, other = module.partition(".")[0], name.partition(".")[0]
-            if folder != other and not may_import(folder, other) and (module, other) not in DISPATCHES:
+            if folder != other and not may_import(folder, other) and (module, other) not in EXCEPTIONS:
                 wrong.append(f"{module} imports {name}")
     assert sorted(wrong) == []
 

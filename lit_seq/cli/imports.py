@@ -52,8 +52,8 @@ def own_modules() -> OwnModules:
     return new
 
 
-def import_named(name: str) -> str | None:
-    """Import a `.py` file, or a module that is installed or in the working folder, and return its file."""
+def import_named(name: str) -> None:
+    """Import a `.py` file, or a module that is installed or in the working folder."""
     file = Path(name).expanduser() if name.endswith(".py") else None
     require(file is None or file.is_file(), f"--import {name}: not found. Check the path.")
     module = file.stem if file else name
@@ -69,7 +69,6 @@ def import_named(name: str) -> str | None:
         f"--import {name}: another module is already called {module}. Rename the file.",
     )
     own_modules().files.append(found)
-    return found
 
 
 def _imported_by(spec: ModuleSpec) -> Iterator[str]:

@@ -174,7 +174,8 @@ def _run_lightning(command: str, parser: _Parser, arguments: list[str]) -> None:
         parser.add_argument("-o", "--output", metavar="FILE", help="Where the results go (default: standard output).")
     options = argparse.Namespace(command=command, init_from=None, output="-", quiet_when_spawned=_QuietWhenSpawned())
     _, options.others = parser.parse_known_args(arguments, options)
-    options.imported_files = [import_named(module) for module in options.imports]
+    for module in options.imports:
+        import_named(module)
     if command == "fit":  # it has no results, and Lightning's own progress bars write here
         sys.stdout = as_log(sys.stdout)
 

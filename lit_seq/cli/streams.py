@@ -134,9 +134,5 @@ def line_writer(
         yield write
 
 
-def input_blocks(options: Any) -> Iterator[list[str]]:
-    return read_input(options.input, options.encoding)
-
-
 def output_lines(options: Any, format: str) -> Any:
     return line_writer(options.output or "-", format)

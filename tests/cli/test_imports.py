@@ -67,3 +67,9 @@ def test_a_class_of_a_module_that_was_not_named_asks_for_the_flag():
 def test_a_file_that_an_installed_module_hides_is_refused():
     with pytest.raises(UserError, match="another module is already called argparse"):
         run(["recipes", "--import", "argparse.py"])
+
+
+def test_no_output_replaces_an_imported_file(monkeypatch):
+    monkeypatch.delitem(sys.modules, "own_constants", raising=False)
+    with pytest.raises(UserError, match="also an input"):
+        run(["info", "model", "--import", "own_constants.py", "-o", "own_constants.py"])
