@@ -179,8 +179,7 @@ def _run_lightning(command: str, parser: _Parser, arguments: list[str]) -> None:
     if command == "fit":  # it has no results, and Lightning's own progress bars write here
         sys.stdout = as_log(sys.stdout)
 
-    from lit_seq.cli.lightning_cli import Cli
-    from lit_seq.cli.parser_mending import mended_parser
+    from lit_seq.cli.lightning_cli import Cli, mended_parser
 
     with mended_parser():
         Cli(options)

@@ -16,7 +16,7 @@ from lit_seq.cli.streams import choose_format, line_writer
 from lit_seq.errors import printable, require
 from lit_seq.part import Range, checked
 from lit_seq.readers.lines import MAX_INPUT_LINE, read_lines
-from lit_seq.readers.stray_tables import warn_if_table
+from lit_seq.readers.tables import warn_if_table
 from lit_seq.scoring.corpus_metrics import (
     STRING_SCORES,
     Spread,
