@@ -11,8 +11,7 @@ from torch import Tensor
 from lit_seq.batch import Batch
 from lit_seq.data.training_text import TrainingText
 from lit_seq.errors import require
-from lit_seq.networks.interfaces import Backbone, Output
-from lit_seq.networks.modes import inference
+from lit_seq.layers.interfaces import Backbone, Output, inference
 from lit_seq.part import NonNegative, Positive
 from lit_seq.readers.corpus import open_text
 from lit_seq.tasks.add_on import AddOn, Step

@@ -6,9 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_seq.errors import require
-from lit_seq.networks.interfaces import Backbone
-from lit_seq.networks.modes import inference
-from lit_seq.networks.state import State, map_state, tensors_of
+from lit_seq.layers.interfaces import Backbone, State, inference, map_state, tensors_of
 from lit_seq.part import NonNegative, Positive
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.task import Task

@@ -10,14 +10,13 @@ from torch import Tensor, nn
 
 from lit_seq.batch import Batch
 from lit_seq.errors import require
-from lit_seq.networks.interfaces import Backbone
-from lit_seq.networks.modes import inference
+from lit_seq.layers.interfaces import Backbone, inference
 from lit_seq.part import NonNegative, Positive
 from lit_seq.readers.conll import read_tagged
-from lit_seq.special_ids import EOS
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.checkpoint import text_from_tensor, text_to_tensor
 from lit_seq.tasks.task import Task
+from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.tokenization.words import space_ids
 
 _SENTENCES_AT_ONCE = 128

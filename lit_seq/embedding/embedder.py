@@ -18,22 +18,17 @@ from lit_seq.embedding.encoders import Averaging, SentenceEncoder
 from lit_seq.embedding.similarity import ScoredPairs, read_scored_pairs
 from lit_seq.errors import require
 from lit_seq.layers.embeddings import Embeddings
-from lit_seq.networks.interfaces import Output
-from lit_seq.networks.modes import inference
-from lit_seq.networks.state import State
+from lit_seq.layers.interfaces import Output, State, inference
 from lit_seq.optim.optimizers import AdamW, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import NonNegative, Positive, Range, checked, default
 from lit_seq.ranks import gather
-from lit_seq.special_ids import EOS, UNK
 from lit_seq.tasks.add_on import Step
 from lit_seq.tasks.task import Task
-from lit_seq.tokenization.ngrams import CharacterNGrams
-from lit_seq.tokenization.segments import as_lines
 from lit_seq.tokenization.sentence_piece import SentencePiece
+from lit_seq.tokenization.tokenizers import EOS, UNK, CharacterNGrams, as_lines
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.lightning_internals import batches_begun
-from lit_seq.training.logs import log_number
+from lit_seq.training.loop import batches_begun, log_number
 
 Side = Literal["source", "target"]
 Tokens = tuple[Tensor, Tensor]  # the ids (N,) of B sentences, one after another, and their lengths (B,)

@@ -10,11 +10,10 @@ from torch import Tensor
 from lit_seq.batch import Batch
 from lit_seq.errors import require
 from lit_seq.language_model.surprisal import unpadded_batch
-from lit_seq.networks.modes import inference
-from lit_seq.networks.state import State, map_state
+from lit_seq.layers.interfaces import State, inference, map_state
 from lit_seq.part import Fraction, NonNegative, Part, Positive
-from lit_seq.special_ids import EOS
 from lit_seq.tasks.next_token import NextTokenTask
+from lit_seq.tokenization.tokenizers import EOS
 
 _TOKENS_AT_ONCE = 512
 _COSINE_SHARPNESS = 9

@@ -10,41 +10,29 @@ from lit_seq.add_ons.tagging import Tagging
 from lit_seq.batch import Batch
 from lit_seq.decoding.sampling import Sampler
 from lit_seq.errors import require
-from lit_seq.language_model import text_scores
+from lit_seq.language_model import surprisal, text_scores
 from lit_seq.language_model.adaptation import Adaptation
 from lit_seq.language_model.bptt import BPTTDataModule
 from lit_seq.language_model.composed import reading_parts
 from lit_seq.language_model.lines import LinesDataModule
 from lit_seq.language_model.recurrent import LSTM
-from lit_seq.language_model.surprisal import (
-    Per,
-    columns_of,
-    judge_pairs,
-    line_break,
-    line_rows,
-    score_lines,
-    table_rows,
-)
+from lit_seq.language_model.surprisal import Blocks, Per
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head, Softmax
-from lit_seq.networks.interfaces import Backbone, Output
-from lit_seq.networks.modes import inference
-from lit_seq.networks.state import State, map_state
+from lit_seq.layers.interfaces import Backbone, Output, State, inference, map_state
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
-from lit_seq.part import NonNegative, check_setting, default
+from lit_seq.part import Fraction, NonNegative, check_setting, default
 from lit_seq.ranks import gather
 from lit_seq.readers.named_columns import Record, open_columns
-from lit_seq.scoring.metrics import perplexity_of
-from lit_seq.special_ids import EOS
+from lit_seq.scoring.likelihood import perplexity_of
 from lit_seq.tables import beside
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score
-from lit_seq.tokenization.segments import as_lines
-from lit_seq.training.samples import Sample
-from lit_seq.training.trainer_checks import check_trainer
+from lit_seq.tokenization.tokenizers import EOS, as_lines
+from lit_seq.training.progress import Sample
+from lit_seq.training.trainer_settings import check_trainer
 
-_Blocks = Iterable[Iterable[str]]
 _SAMPLE_TOKENS = 40
 _TOKENS_AT_ONCE = 2048
 _States = dict[int, tuple[int, State]]  # for each stream, its batch size and its state
@@ -64,6 +52,7 @@ class LanguageModel(NextTokenTask):
     monitor = "val_perplexity"
     scores = (*NextTokenTask.scores, *text_scores.PER_CHARACTER_AND_WORD)
     reads = (BPTTDataModule, LinesDataModule)
+    may_change_on_resume = ("adaptations", "sample_prompt")
     next_command = "generate {model} --prompt TEXT"
 
     def __init__(
@@ -73,7 +62,7 @@ class LanguageModel(NextTokenTask):
         embeddings: Embeddings = default(Embeddings, scale=0.5),
         head: Head = default(Softmax),
         add_ons: Sequence[AddOn] = (),
-        label_smoothing: float = 0.0,
+        label_smoothing: Fraction = 0.0,
         optimizer: Optimizer = default(Muon),
         schedule: Schedule = default(Linear),
         adaptations: Sequence[Adaptation] = (),
@@ -172,7 +161,7 @@ class LanguageModel(NextTokenTask):
         check_setting("max_tokens", max_tokens, NonNegative[int])
         sampler = Sampler(temperature, top_k, top_p, seed)
         tokenizer = self.bound.target
-        lines = as_lines(prompt.split("\n") if line_break(self.bound) == EOS else [prompt])
+        lines = as_lines(prompt.split("\n") if surprisal.line_break(self.bound) == EOS else [prompt])
         last_line, banned_first = tokenizer.encode_unfinished(lines[-1])
         encoded = [*tokenizer.encode(lines[:-1]), last_line]
         banned = tokenizer.banned_ids()
@@ -218,10 +207,10 @@ class LanguageModel(NextTokenTask):
         return next(self.score_blocks([lines], stream, anomaly=anomaly, confidence=confidence, seed=seed))
 
     def score_blocks(
-        self, blocks: _Blocks, stream: bool, *, anomaly: bool = False, confidence: bool = False, seed: int | None = None
+        self, blocks: Blocks, stream: bool, *, anomaly: bool = False, confidence: bool = False, seed: int | None = None
     ) -> Iterator[list[Score]]:
         """`score` text as it arrives, a list of lines at a time."""
-        for lines in score_lines(self, blocks, stream, entropies=anomaly):
+        for lines in surprisal.score_lines(self, blocks, stream, entropies=anomaly):
             scores = [make_score(self.bound.target, line.ids, line.log_probs.tolist()) for line in lines]
             for score, line in zip(scores, lines, strict=True):
                 if anomaly:
@@ -251,15 +240,15 @@ class LanguageModel(NextTokenTask):
         if column is None:
             return next(self.surprisal_blocks([lines], stream, per, trailing_space))
         table = open_columns(lines, [column])
-        (rows,) = table_rows(self, table, [list(table.rows)], stream, per, trailing_space)
-        header = beside(dict.fromkeys(table.header), dict.fromkeys(columns_of(per)))
+        (rows,) = surprisal.table_rows(self, table, [list(table.rows)], stream, per, trailing_space)
+        header = beside(dict.fromkeys(table.header), dict.fromkeys(surprisal.columns_of(per)))
         return type(lines)(rows, columns=list(header)) if hasattr(lines, "columns") else rows
 
     def surprisal_blocks(
-        self, blocks: _Blocks, stream: bool, per: Per = "word", trailing_space: bool = False
+        self, blocks: Blocks, stream: bool, per: Per = "word", trailing_space: bool = False
     ) -> Iterator[list[Record]]:
         """Give the `surprisal` of text as it arrives, a list of lines at a time."""
-        return line_rows(self, blocks, stream, per, trailing_space)
+        return surprisal.line_rows(self, blocks, stream, per, trailing_space)
 
     def minimal_pairs(
         self,
@@ -272,7 +261,7 @@ class LanguageModel(NextTokenTask):
 
         `table` is a data frame, a list of dicts or a path.
         """
-        return judge_pairs(self, open_columns(table, [good, bad] if group is None else [good, bad, group]))
+        return surprisal.judge_pairs(self, open_columns(table, [good, bad] if group is None else [good, bad, group]))
 
     def tag(self, lines: Iterable[str]) -> list[list[str]]:
         """Return the tag of each space-separated word. The model must have been trained with `Tagging`."""

@@ -17,15 +17,12 @@ from lit_seq.data.plan import length_batches
 from lit_seq.errors import require
 from lit_seq.kernels.cross_entropy import row_chunks
 from lit_seq.language_model.composed import reading_parts
-from lit_seq.networks.modes import inference
-from lit_seq.networks.state import State
+from lit_seq.layers.interfaces import State, inference
 from lit_seq.part import checked
 from lit_seq.readers.named_columns import Record, Table
-from lit_seq.special_ids import EOS, UNK
 from lit_seq.tables import beside
 from lit_seq.tasks.next_token import NextTokenTask, warn_of_unknown
-from lit_seq.tokenization.segments import as_lines
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import EOS, UNK, Tokenizer, as_lines
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import group_into_words
 

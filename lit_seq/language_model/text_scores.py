@@ -14,13 +14,10 @@ from lit_seq.data.cache import cached
 from lit_seq.data.module import Split, TextDataModule
 from lit_seq.errors import require
 from lit_seq.language_model.surprisal import score_ids, unpadded_batch
-from lit_seq.networks.interfaces import Output
-from lit_seq.networks.modes import inference
-from lit_seq.networks.state import select_rows
-from lit_seq.scoring.metrics import perplexity_of
-from lit_seq.special_ids import EOS, UNK
+from lit_seq.layers.interfaces import Output, inference, select_rows
+from lit_seq.scoring.likelihood import perplexity_of
 from lit_seq.tasks.next_token import NextTokenTask
-from lit_seq.tokenization.tokenizers import Tokenizer, Words
+from lit_seq.tokenization.tokenizers import EOS, UNK, Tokenizer, Words
 from lit_seq.tokenization.vocabulary import fingerprint
 from lit_seq.tokenization.words import WORD_STARTS, space_ids
 
@@ -58,7 +55,7 @@ def outlier_detection(task: NextTokenTask, inliers: Split, outliers: Split) -> d
         return [line.anomaly() for line in score_ids(task, lines, lines, entropies=True)]
 
     sides = [anomalies(inliers), anomalies(outliers)]
-    scores = {}
+    scores: dict[str, float] = {}
     for kind in ("nll", "uniformity"):
         values = (torch.tensor([anomaly[kind] for anomaly in side]) for side in sides)
         scores |= {f"{name}/{kind}": value for name, value in score_detection(*values).items()}

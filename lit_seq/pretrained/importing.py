@@ -9,8 +9,7 @@ import torch
 
 import lit_seq
 from lit_seq.batch import Batch, pad
-from lit_seq.errors import UserError, is_out_of_memory, require
-from lit_seq.messages import say
+from lit_seq.errors import UserError, is_out_of_memory, require, say
 from lit_seq.optim.optimizers import AdamW
 from lit_seq.optim.schedules import Linear
 from lit_seq.part import default
@@ -18,9 +17,8 @@ from lit_seq.pretrained.library import architecture_of, dropout_keys, extra, mod
 from lit_seq.pretrained.tokenizer import PretrainedTokenizer, open_tokenizer
 from lit_seq.pretrained.wrappers import PretrainedBackbone, PretrainedEncoderDecoder
 from lit_seq.seeds import own_randomness
-from lit_seq.special_ids import EOS
 from lit_seq.tasks.checkpoint import FORMAT, SECTION
-from lit_seq.tokenization.frames import Direction
+from lit_seq.tokenization.tokenizers import EOS, Direction
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.run_folder import RunFolder
 

@@ -7,8 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lit_seq.errors import UserError, require
-from lit_seq.messages import is_watched
+from lit_seq.errors import UserError, is_watched, require
 
 _DROPOUTS = (("dropout_rate",), ("dropout",), ("resid_pdrop", "embd_pdrop", "attn_pdrop"), ("attention_dropout",))
 _CHOOSING_CODE = ("implementation", "auto_map", "quantization", "kernel")  # some of these would download it

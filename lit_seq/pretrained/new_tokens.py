@@ -14,8 +14,7 @@ from torch import Tensor
 
 from lit_seq.data.directions import is_named
 from lit_seq.data.subwords import BYTE
-from lit_seq.errors import require
-from lit_seq.messages import counted, say
+from lit_seq.errors import counted, require, say
 from lit_seq.pretrained.library import quietly
 from lit_seq.pretrained.tokenizer import PretrainedTokenizer, new_language_token, open_tokenizer
 from lit_seq.seeds import own_randomness

@@ -9,13 +9,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from lit_seq.errors import UserError, require
-from lit_seq.messages import warn
+from lit_seq.errors import UserError, require, warn
 from lit_seq.pretrained.library import extra, quietly
 from lit_seq.readers.languages import closest_language
-from lit_seq.special_ids import EOS, UNK
-from lit_seq.tokenization.frames import Direction, Frame
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import EOS, UNK, Direction, Frame, Tokenizer
 from lit_seq.tokenization.words import WORD_STARTS
 
 _CODE = re.compile(r"__(.+)__|([a-z]{2,3}_[A-Z][A-Za-z]{1,3})")  # M2M-100's, and NLLB's or mBART's

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lit_seq.errors import require
+from lit_seq.errors import require, say, warn
 from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, logits_of
 from lit_seq.layers.dropout import Dropout
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head, Softmax
-from lit_seq.messages import say, warn
-from lit_seq.networks.interfaces import Backbone, EncoderDecoder, Network, Output
-from lit_seq.networks.state import State
+from lit_seq.layers.interfaces import Backbone, EncoderDecoder, Network, Output, State
 from lit_seq.part import Fraction, Positive
 from lit_seq.pretrained import library
 from lit_seq.pretrained.library import extra
@@ -43,6 +41,7 @@ class PretrainedNetwork(Network):
     """
 
     _fixed = ("name",)
+    may_change_on_fine_tuning = ("lora",)
     runs_in_bfloat16 = True
     model: Any
 
@@ -256,6 +255,8 @@ def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor
 class Renumbering(Embeddings):
     """Hands on the model's own ids in the place of vectors, since each family scales and positions those in its way."""
 
+    _is_derived = True
+
     def __init__(self, original_ids: Sequence[int]) -> None:
         super().__init__()
         self.ids = nn.Buffer(torch.tensor(original_ids), persistent=False)
@@ -268,6 +269,8 @@ class Renumbering(Embeddings):
 
 class OutputLayer(Head):
     """The model's softmax, through our kernel that never holds all the logits."""
+
+    _is_derived = True
 
     def __init__(self, original_ids: Sequence[int]) -> None:
         super().__init__()
@@ -313,11 +316,11 @@ class OutputLayer(Head):
         return cross_entropy(*self._linear(hidden), self.ids[targets], weights, smoothing)[:2]
 
     def paired_loss(
-        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, second_pass: Tensor, kl_weight: float
+        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, other: Tensor, kl_weight: float
     ) -> tuple[Tensor, Tensor]:
         if self._cap:
-            return super().paired_loss(hidden, targets, weights, smoothing, second_pass, kl_weight)
+            return super().paired_loss(hidden, targets, weights, smoothing, other, kl_weight)
         loss, _, divergence = cross_entropy(
-            *self._linear(hidden), self.ids[targets], weights, smoothing, second_pass * self._scale, kl_weight
+            *self._linear(hidden), self.ids[targets], weights, smoothing, other * self._scale, kl_weight
         )
         return loss, divergence

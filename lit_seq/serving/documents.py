@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
 
-from lit_seq.scoring.shading import Shaded
-from lit_seq.tokenization.segments import one_line
+from lit_seq.scoring.confidence import Shaded
+from lit_seq.tokenization.tokenizers import one_line
 from lit_seq.translation.text.scripts import Range
 from lit_seq.translation.text.sentences import halve, separator, split_sentences
 from lit_seq.translation.text.spans import find_markup, mask

@@ -10,11 +10,10 @@ import jinja2
 from markupsafe import Markup
 
 import lit_seq
-from lit_seq.errors import require
-from lit_seq.messages import counted
+from lit_seq.errors import counted, require
 from lit_seq.readers.languages import language_name
-from lit_seq.tokenization.segments import one_line
-from lit_seq.tokenization.tagged import untagged
+from lit_seq.tokenization.features import untagged
+from lit_seq.tokenization.tokenizers import one_line
 from lit_seq.translation.languages import offered_directions
 
 CARD_FILE = "README.md"
@@ -54,6 +53,7 @@ def card_of(model: Any, form: str) -> str:
         run=model.provenance,
         title=next((_TITLES[kind.__name__] for kind in type(model).__mro__ if kind.__name__ in _TITLES), "Model"),
         directions=list(directions),
+        languages={language for pair in directions for language in pair},
         flags=one_line("".join(f" --{key.replace('_', '-')} {shlex.quote(value)}" for key, value in options.items())),
         network=base_name(model.network.name) if vocabulary.architecture else type(model.network).__name__,
         parameters=sum(weight.numel() for weight in model.parameters()),

@@ -8,15 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lit_seq.data.module import TextDataModule
-from lit_seq.errors import require
+from lit_seq.errors import require, say
 from lit_seq.layers.heads import Softmax
-from lit_seq.messages import say
 from lit_seq.seeds import own_randomness
-from lit_seq.special_ids import EOS
 from lit_seq.tasks.task import Task
-from lit_seq.tokenization.extending import Spellings, extended
-from lit_seq.tokenization.tagged import untagged
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.extend import Spellings, extended
+from lit_seq.tokenization.features import untagged
+from lit_seq.tokenization.tokenizers import EOS, Tokenizer
 
 
 def extend_vocabulary(model: Task, data: TextDataModule) -> None:

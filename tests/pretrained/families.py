@@ -1,5 +1,6 @@
 """A tiny model of each family, with random weights and a tokenizer of that family's own class."""
 
+import functools
 import io
 import json
 
@@ -155,6 +156,7 @@ def _byt5(folder, _):
     return hf.T5ForConditionalGeneration(config), tokenizer
 
 
+@functools.cache
 def opened(folder):
     """Return the model and the tokenizer as plain transformers opens them."""
     kind = (

@@ -1,6 +1,7 @@
 """Pretrained models beside what transformers makes of them. All are in one file, since importing it takes a while."""
 
 import copy
+import functools
 import json
 import pickle
 import shutil
@@ -30,6 +31,12 @@ def load(folder):
     return lit_seq.load(f"hf:{folder}")
 
 
+@functools.cache
+def unchanged(folder):
+    """The same model for all tests that only read it."""
+    return load(folder)
+
+
 def pair_data(family, pairs=None, source="yo", target="de", **settings):
     pairs = pairs or toys.pairs(24)
     prefix = DIRECTIONS.get(family, {}).get("source_prefix")
@@ -56,7 +63,7 @@ def assert_close(found, expected):
 
 @pytest.mark.parametrize("family", TRANSLATORS)
 def test_a_translator_scores_and_searches_as_transformers_scores(tiny, family):
-    model, direction = load(tiny(family)), DIRECTIONS.get(family, {})
+    model, direction = unchanged(tiny(family)), DIRECTIONS.get(family, {})
     expected = [families.log_probs_of_pair(family, tiny(family), *pair) for pair in zip(SOURCES, TARGETS, strict=True)]
     assert_close(log_probs(model, SOURCES, TARGETS, **direction), expected)
 
@@ -80,7 +87,7 @@ def test_a_translator_scores_and_searches_as_transformers_scores(tiny, family):
 
 @pytest.mark.parametrize("family", LANGUAGE_MODELS)
 def test_a_language_model_scores_lines_and_a_stream_as_transformers_does(tiny, family):
-    model, lines = load(tiny(family)), ['ant "bee" 猫', "cat"]
+    model, lines = unchanged(tiny(family)), ['ant "bee" 猫', "cat"]
     assert_close(log_probs(model, lines), [families.log_probs_of_text(tiny(family), line) for line in lines])
     rows = model.surprisal(lines[:1])
     assert [(row["word"], row["unknown"]) for row in rows] == [("ant", False), ('"bee"', False), ("猫", False)]
@@ -92,10 +99,10 @@ def test_a_language_model_scores_lines_and_a_stream_as_transformers_does(tiny, f
 def test_a_cap_or_a_scale_on_the_logits_holds_in_scores_and_in_the_loss(tiny, family):
     model, line = load(tiny(family)), "ant bee cat dog eel fox"
     assert_close(log_probs(model, [line]), [families.log_probs_of_text(tiny(family), line)])
-    hidden, rival = torch.randn(2, 5, 16)
+    hidden, other = torch.randn(2, 5, 16)
     hidden.requires_grad_()
     arguments = hidden, torch.arange(5), torch.rand(5), 0.1
-    for method, others in (("loss", ()), ("paired_loss", (rival, 0.5))):
+    for method, others in (("loss", ()), ("paired_loss", (other, 0.5))):
         ours, _ = getattr(model.head, method)(*arguments, *others)
         formula, _ = getattr(lit_seq.Head, method)(model.head, *arguments, *others)
         assert_close([ours, torch.autograd.grad(ours, hidden)], [formula, torch.autograd.grad(formula, hidden)])
@@ -110,7 +117,7 @@ def test_a_model_of_bytes_may_end_after_a_character_of_several(tiny):
 
 
 def test_a_stream_parts_its_lines_by_line_breaks_and_may_outgrow_the_context(tiny):
-    model = load(tiny("gpt2"))
+    model = unchanged(tiny("gpt2"))
     found = [value for line in log_probs(model, ["ant bee", "cat"], True) for value in line]
     assert_close(found, families.log_probs_of_text(tiny("gpt2"), "ant bee\ncat\n", ended=False))
     lines = toys.lines(30)
@@ -124,7 +131,7 @@ def test_a_stream_parts_its_lines_by_line_breaks_and_may_outgrow_the_context(tin
 
 @pytest.mark.parametrize("family", ["marian-multi", "nllb", "t5", "gpt2", "llama"])
 def test_text_never_becomes_a_special_token_and_none_is_written(tiny, family):
-    tokenizer = load(tiny(family)).bound.target
+    tokenizer = unchanged(tiny(family)).bound.target
     (ids,) = tokenizer.encode([">>deu<< </s> <pad> <s> deu_Latn <|endoftext|>"])
     assert not {EOS, *tokenizer.banned_ids()} & set(ids)
     banned = {tokenizer.tokens[index] for index in tokenizer.banned_ids()}
@@ -235,7 +242,7 @@ def test_training_and_validation_see_the_ids_that_scoring_does(tiny, family):
 
 @pytest.mark.parametrize(("family", "lora", "ranks"), [("m2m", None, 2), ("t5", 2, 2), ("gpt2", 2, 1)])
 def test_a_stopped_and_resumed_fine_tune_has_the_same_weights(tiny, tmp_path, family, lora, ranks):
-    start = load(tiny(family))
+    start = unchanged(tiny(family))
 
     def make():
         model = copy.deepcopy(start)
@@ -262,7 +269,7 @@ def test_a_stopped_and_resumed_fine_tune_has_the_same_weights(tiny, tmp_path, fa
 
 
 def test_a_translator_that_is_unpickled_as_by_a_spawned_rank_scores_the_same(tiny, monkeypatch):
-    model = load(tiny("marian"))
+    model = unchanged(tiny("marian"))
     expected, pickled = log_probs(model, SOURCES, TARGETS), pickle.dumps(model)
     monkeypatch.delitem(hf.AttentionInterface._global_mapping, "lit_seq_beams")
     assert log_probs(pickle.loads(pickled), SOURCES, TARGETS) == expected
@@ -370,6 +377,7 @@ def test_the_commands_fine_tune_resume_and_use_a_model_without_its_folder(tiny, 
     (tmp_path / "pairs.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in toys.pairs(20)))
     (tmp_path / "input").write_text("ant bee\n")
     start = "fit --init_from hf:base --data.train pairs.tsv --model.network.lora 2 --out run --trainer.devices 1"
+    start += " --trainer.limit_val_batches 0"
     run([*start.split(), "--data.source_prefix", "say: ", "--trainer.max_steps", "1"])
     assert "peak rate of 0.001" in capsys.readouterr().err
     with pytest.raises(UserError, match="leave out the recipe"):
@@ -379,6 +387,6 @@ def test_the_commands_fine_tune_resume_and_use_a_model_without_its_folder(tiny, 
     assert harness.read(tmp_path / "run" / "last.ckpt")["global_step"] == 2
     scores = []
     for flags in ([], ["--source-prefix", "say: "], ["--source-prefix", ""]):
-        run(["score", "run", "-i", "input", "--target", "input", *flags])
+        run(["score", "run/last.ckpt", "-i", "input", "--target", "input", *flags])
         scores.append(capsys.readouterr().out)
     assert scores[0] == scores[1] != scores[2]

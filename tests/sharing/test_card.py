@@ -70,6 +70,14 @@ def test_a_released_checkpoint_has_a_card_and_can_be_shared(name, words, tmp_pat
     assert words in lit_seq.info(out) == (out / "README.md").read_text()
 
 
+def test_users_text_stays_text_in_the_card(trained):
+    model = lit_seq.load(trained)
+    text = "{{ 7*7 }}\n# [a](b) | <i>_x_"
+    model.provenance |= {"scores": {text: 1.0}, "signatures": {"": text}}
+    escaped = r"{{ 7\*7 }} # \[a\](b) \| \<i\>\_x\_"
+    assert f"| {escaped} | 1 | {escaped} |\n" in lit_seq.info(model)
+
+
 def test_an_export_translates_without_importing_torch(copy_model, tmp_path):
     out = lit_seq.export(copy_model, tmp_path / "out")
     program = (
