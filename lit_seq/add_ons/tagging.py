@@ -12,7 +12,7 @@ from lit_seq.batch import Batch
 from lit_seq.errors import require
 from lit_seq.layers.interfaces import Backbone, inference
 from lit_seq.part import NonNegative, Positive
-from lit_seq.readers.conll import read_tagged
+from lit_seq.readers.annotations import read_tagged
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.checkpoint import text_from_tensor, text_to_tensor
 from lit_seq.tasks.task import Task

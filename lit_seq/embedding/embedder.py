@@ -77,8 +77,8 @@ class SentenceEmbedder(Task):
         anneal: NonNegative[int] = 50,
         scramble: Annotated[float, Range(ge=0, le=1)] = 0.0,
         skip_unknown: bool = True,
-        valid_similarity: str | list[str] | None = None,
-        test_similarity: str | list[str] | None = None,
+        valid_similarity: str | Path | list[str] | None = None,
+        test_similarity: str | Path | list[str] | None = None,
         optimizer: Optimizer = default(AdamW, lr=3e-3),
         schedule: Schedule = default(Linear, passes=10),
     ) -> None:

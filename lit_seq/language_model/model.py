@@ -24,7 +24,8 @@ from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import Fraction, NonNegative, check_setting, default
 from lit_seq.ranks import gather
-from lit_seq.readers.named_columns import Record, open_columns
+from lit_seq.readers.table_columns import open_columns
+from lit_seq.readers.tables import Record
 from lit_seq.scoring.likelihood import perplexity_of
 from lit_seq.tables import beside
 from lit_seq.tasks.add_on import AddOn, Step

@@ -19,7 +19,8 @@ from lit_seq.kernels.cross_entropy import row_chunks
 from lit_seq.language_model.composed import reading_parts
 from lit_seq.layers.interfaces import State, inference
 from lit_seq.part import checked
-from lit_seq.readers.named_columns import Record, Table
+from lit_seq.readers.table_columns import NamedColumns as Table
+from lit_seq.readers.tables import Record
 from lit_seq.tables import beside
 from lit_seq.tasks.next_token import NextTokenTask, warn_of_unknown
 from lit_seq.tokenization.tokenizers import EOS, UNK, Tokenizer, as_lines

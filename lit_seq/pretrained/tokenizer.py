@@ -11,7 +11,7 @@ from typing import Any
 
 from lit_seq.errors import UserError, require, warn
 from lit_seq.pretrained.library import extra, quietly
-from lit_seq.readers.languages import closest_language
+from lit_seq.readers.language_codes import closest_language
 from lit_seq.tokenization.tokenizers import EOS, UNK, Direction, Frame, Tokenizer
 from lit_seq.tokenization.words import WORD_STARTS
 

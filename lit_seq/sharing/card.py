@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 import lit_seq
 from lit_seq.errors import counted, require
-from lit_seq.readers.languages import language_name
+from lit_seq.readers.language_codes import language_name
 from lit_seq.tokenization.features import untagged
 from lit_seq.tokenization.tokenizers import one_line
 from lit_seq.translation.languages import offered_directions
@@ -44,9 +44,8 @@ def card_of(model: Any, form: str) -> str:
     )
     templates.filters.update(counted=counted, grouped="{:,}".format, language=_language)
     vocabulary = model.bound
-    translates = hasattr(model, "translate")
-    directions = offered_directions(model.named_vocabulary) if translates else {}
-    options = next(iter(offered_directions(vocabulary).values())).given() if translates else {}
+    directions = offered_directions(vocabulary) if hasattr(model, "translate") else {}
+    options = next(iter(directions.values())).given() if directions else {}
     return templates.get_template("card.md").render(
         model=model,
         form=form,

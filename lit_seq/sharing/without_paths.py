@@ -32,7 +32,7 @@ def shared_checkpoint(model: Task) -> dict[str, Any]:
 
 def shared_vocabulary(model: Task) -> Vocabulary:
     """Return the vocabulary, which gives every text the same ids."""
-    vocabulary = model.named_vocabulary
+    vocabulary = model.bound
     if vocabulary.architecture:
         architecture = json.loads(json.dumps(vocabulary.architecture))
         architecture["config"].pop("_name_or_path", None)

@@ -78,6 +78,13 @@ def test_users_text_stays_text_in_the_card(trained):
     assert f"| {escaped} | 1 | {escaped} |\n" in lit_seq.info(model)
 
 
+def test_a_shared_embedder_keeps_only_the_names_of_its_similarity_files(tmp_path):
+    model = lit_seq.SentenceEmbedder(valid_similarity="/private/a.tsv", test_similarity=["/private/b.tsv"])
+    model.bind(toys.pair_data().vocabulary)
+    settings = lit_seq.load(lit_seq.export(model, tmp_path / "out", "checkpoint")).describe()["init_args"]
+    assert (settings["valid_similarity"], settings["test_similarity"]) == ("a.tsv", ["b.tsv"])
+
+
 def test_an_export_translates_without_importing_torch(copy_model, tmp_path):
     out = lit_seq.export(copy_model, tmp_path / "out")
     program = (
