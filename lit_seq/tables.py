@@ -56,7 +56,7 @@ def format_row(
         decimals: How many a float gets.
         quote_all: Quote every text, and not only those that need it. R would otherwise stop at `#` or `'`.
     """
-    cells = []
+    cells: list[str] = []
     for value in values:
         if isinstance(value, _Carried):
             cells.append(_Number(value) if _NUMBER.fullmatch(value) else value)

@@ -32,9 +32,7 @@ def read_scored_pairs(file: str | Path, encoding: str | None = None) -> ScoredPa
     columns = _find_named(table.header, table.name)
     if not columns:
         columns = _find_unnamed([cells for _, cells in rows], table.name)
-        # Only a row of names is a header: a first pair that lacks its score must be refused.
-        start = next(index for index, (_, cells) in enumerate(rows) if all(cells[column] for column in columns))
-        rows = rows[start + all(_COLUMN_NAME.fullmatch(rows[start][1][column]) for column in columns) :]
+        rows = rows[_count_titles([[cells[column] for column in columns] for _, cells in rows]) :]
     pairs = ScoredPairs([], [], [])
     for line, cells in rows:
         first, second, score = (cells[column] for column in columns)
@@ -63,6 +61,14 @@ def _find_unnamed(rows: list[list[str]], name: str) -> Sequence[int]:
         f"{name} is not a similarity file. Give three columns with the score first or last, columns named "
         f"{', '.join(_HEADER)}, or the STS Benchmark as released."
     )
+
+
+def _count_titles(rows: list[list[str]]) -> int:
+    """Count the titles and the header above the pairs. A first pair that lacks its score must not pass for one."""
+    scored = next(index for index, cells in enumerate(rows) if _number(cells[2]) is not None)
+    headers = [index for index in range(scored) if all(map(_COLUMN_NAME.fullmatch, rows[index]))]
+    unscored = [index for index in range(scored) if rows[index][1] and _number(rows[index][1]) is None]
+    return headers[0] + 1 if headers else min(unscored, default=scored)
 
 
 def _number(cell: str) -> float | None:

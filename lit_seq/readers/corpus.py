@@ -295,7 +295,7 @@ class _PairOpener:
         if not (columns := find_pair(self.source, self.target)(keys, "The mapping")):
             raise no_such_columns(keys, self.source, self.target, "The mapping")
         fields = find_fields(keys, self.fields, "The mapping")
-        columns = columns[:2] + [column for column in columns[2:] if column not in fields] + fields
+        columns = [*columns[:2], *(column for column in columns[2:] if column not in fields), *fields]
         values = [list(spec.values())[column] for column in columns]
         lists = list(map(_as_list, values))
         is_named = any(isinstance(value, str | Path) for value in values)

@@ -101,7 +101,7 @@ def find_members(file: Path, source: str | None, target: str | None, fields: Seq
     if not source and (named := next(filter(None, map(_OPUS_NAME.fullmatch, members)), None)):
         source, target = named.groups()
     endings = [Path(member).suffix[1:] for member in members]
-    is_ambiguous = any(endings.count(side) > 1 for side in (source, target))
+    is_ambiguous = any(endings.count(side) > 1 for side in (source, target) if side)
     require(
         sides := [] if is_ambiguous else find_pair(source, target)(endings, str(file)),
         f"{file} is a zip archive of {', '.join(map(repr, members[:8]))}, not of one file for each side. "

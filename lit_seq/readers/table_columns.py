@@ -188,12 +188,11 @@ def _pairs(
     table: Table, source: str | None, target: str | None, fields: Sequence[str], is_numbered: bool
 ) -> tuple[Iterator[Pair], ColumnReport]:
     """Read a table's pairs. A record may lack a side, as long as some record has both."""
-    require(
-        not table.first_row or all(map(str.isdecimal, fields)),
-        f"{table.name} has no header that names {', '.join([source or 'the source', *fields])}. "
-        f"Add one, or give column numbers from 1 to {len(table.header)}.",
-    )
+    names = ", ".join([source or "the source", *fields])
     source, target = _name_sides(table, source, target, is_numbered)
+    if table.first_row and not all(map(str.isdecimal, fields)):
+        cure = f"Its first row is {_quoted(table.first_row[1])}. Add a header, or give column numbers."
+        raise UserError(f"{table.name} has no header that names {names}. {cure}")
     field_keys = [table.header[column] for column in find_fields(table.header, fields, table.name)]
     layouts = dict.fromkeys(tuple(record) for _, record in table.sample) or [tuple(table.header)]
     # Where no record has both, en and en-US are one column that two programs have filled.

@@ -320,6 +320,8 @@ def _from_rows(name: str, rows: _Rows, find: FindColumns, ragged: bool) -> Table
         return Table(name, [], [], iter(()))
     start = next((index for index, (_, cells) in enumerate(sample) if len(cells) > 1), 0)
     filled = next((index for index, (_, cells) in enumerate(sample) if _count_filled(cells) > 1), start)
+    if filled and sample[filled][0] > sample[filled - 1][0] + 1:  # an empty row tells a title from half a pair
+        start = filled
     found = _find_header(sample, find, name)
     has_header = bool(found) or _is_header(sample[filled:])
     top, used = found or ((filled, range(len(sample[filled][1]))) if has_header else (start, [0, 1]))
@@ -410,8 +412,10 @@ def _from_sheets(file: Path, name: str, find: FindColumns, ragged: bool) -> list
 def _read_json_lines(file: Path, encoding: str | None) -> Records:
     decode = json.JSONDecoder(parse_float=str, strict=False).decode  # 1.50 stays as written; a raw tab is let through
     for line, text in enumerate(read_lines(file, encoding, longest=MAX_RECORD), 1):
+        if _NO_ROW.fullmatch(text := text.lstrip("\ufeff").strip()):  # files joined with cat keep their marks
+            continue
         try:
-            record = decode(text.lstrip("\ufeff").strip() or "{}")  # files joined with cat keep their byte-order marks
+            record = decode(text)
         except (ValueError, RecursionError) as error:
             reason = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             raise UserError(f"{file}, line {line}: not valid JSON ({reason}). {_ONE_OBJECT}.") from None

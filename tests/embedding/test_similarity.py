@@ -30,6 +30,8 @@ def test_each_layout_gives_every_row_whatever_its_quotes(tmp_path, header, row):
     [
         ("a\tb\t1\nc\td\t2\ne\tf\tnan\n", "line 3"),
         ("a\tb\t1\nc\td\t2\ne\tf\n", "line 3"),
+        ("a\tb\t\nc\td\t2\ne\tf\t3\n", "line 1"),
+        ("\tb\t1\n\td\t2\n", "line 1"),
         ("a\tb\tn/a\nc\td\t2\ne\tf\t3\n", "line 1"),
         ("a\tb\t1\nc\td\t2\nTotal\t\t3\n", "line 3"),
         ("a\tb\nc\td\n", "not a similarity file"),

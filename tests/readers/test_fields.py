@@ -49,6 +49,16 @@ def test_a_field_is_never_a_reference(tmp_path):
     assert list(open_pairs("r.tsv", "src", "ref", fields=["ref1"])[0]) == [Row(2, "a", ("b",), ("c",))]
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("en,weight\ndog,1", "both 'de' and 'en' among 'en', 'weight'"), ("Hund,dog,1", "no header.*'Hund'")],
+)
+def test_a_table_that_lacks_a_name_is_refused_with_its_first_row(tmp_path, text, cause):
+    (tmp_path / "b.csv").write_text(text)
+    with pytest.raises(UserError, match=cause):
+        list(open_pairs("b.csv", "de", "en", fields=["weight"])[0])
+
+
 def test_a_field_file_must_have_as_many_lines(tmp_path):
     (tmp_path / "p/a.weight").write_text("1\n")
     with pytest.raises(UserError, match=r"a\.weight has 1 line"):

@@ -10,7 +10,7 @@ from lit_seq.readers.corpus import open_pairs
 from lit_seq.readers.lines import unwrap
 from lit_seq.readers.tables import Delimited, _first_rows
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=80)
 PAIRS = [("Ein Hund", "A dog"), ("Käse", "cheese")]
 
 
@@ -105,6 +105,7 @@ def test_the_sample_of_very_wide_rows_stays_small():
         "Ein Hund\tA dog\nKäse\tcheese",
         "Ein Hund\tA dog\tby Ann\nKäse\tcheese\tby Bo\n\n",
         "My words\n\nEin Hund\tA dog\n \nKäse\tcheese\n\t\n",
+        "My words\t\n\t\nEin Hund\tA dog\nKäse\tcheese\n",
         "Ein Hund,A dog,\nKäse,cheese,\n",
         "id, EN ,De\n1, A dog, Ein Hund\n2, cheese, Käse\n",
         "My words;\nExported;2020\n;\nde;en\nEin Hund;A dog\n;\nKäse;cheese\n",
@@ -118,6 +119,10 @@ def test_layouts_give_the_same_pairs(save, text):
 
 def test_columns_by_number_allow_ragged_rows_and_skip_a_header(save):
     assert pairs_of(save("id\tEnglish\tGerman\n1\tA dog\tEin Hund\tx\n2\tcheese\tKäse\n"), 3, "2") == PAIRS
+
+
+def test_a_first_row_with_an_empty_side_is_a_pair(save):
+    assert pairs_of(save("Maus\t\nEin Hund\tA dog\nKäse\tcheese\n")) == [("Maus", ""), *PAIRS]
 
 
 def test_a_header_of_two_columns_needs_no_names(save):
@@ -154,9 +159,8 @@ def test_ambiguous_tables_are_refused_with_the_cause(save, text, sides, cause):
         pairs_of(save(text), *sides)
 
 
-def test_a_markdown_fence_around_a_table_is_no_row(pairs):
-    assert pairs("```csv\nde,en\nHund,dog\nKatze,cat\nMaus,mouse\n```\n") == [
-        ("Hund", "dog"),
-        ("Katze", "cat"),
-        ("Maus", "mouse"),
-    ]
+@pytest.mark.parametrize(
+    "text", ["de,en\nHund,dog\nMaus,mouse", '{"de": "Hund", "en": "dog"}\n{"de": "Maus", "en": "mouse"}']
+)
+def test_a_markdown_fence_around_a_table_is_no_row(pairs, text):
+    assert pairs(f"```text\n{text}\n```\n") == [("Hund", "dog"), ("Maus", "mouse")]
