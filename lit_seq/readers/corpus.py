@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import Any, Generic, Self, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from lit_seq.errors import UserError, require
 from lit_seq.messages import counted
@@ -41,17 +41,13 @@ _TABLE = re.compile(r"\.(po|xlf|\w*xliff|tmx|[ct]sv|jsonl?|parquet|xlsx?|ods|zip
 _MOST_LAYOUTS = 3
 
 
-@dataclass(slots=True)
-class Row:
+class Row(NamedTuple):
     """A source, its references and its further cells, with the number of its line or record in the file, from 1."""
 
     line: int
     source: str
     targets: tuple[str, ...]
     fields: tuple[str, ...] = ()
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.line, self.source, self.targets))
 
 
 @dataclass(frozen=True)
@@ -80,7 +76,7 @@ class _Corpus(Generic[_Item]):
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
         if not self.files:
             for item in self:
-                content = [item.line, item.source, item.targets, *item.fields] if isinstance(item, Row) else item
+                content = [*item[:3], *item.fields] if isinstance(item, Row) else item
                 digest.update(json.dumps(content).encode())
         return digest.hexdigest()
 
@@ -366,7 +362,7 @@ class _PairOpener:
             rows = _align(sides, [f"{member} in {table}" for member in members], len(self.fields))
             return [(rows, ColumnReport(str(table), f"{members[0]!r} → {members[1]!r}"))]
         sheets = read_pairs(table, self.source, self.target, self.encoding, self.fields)
-        return [((Row(*pair) for pair in pairs), report) for pairs, report in sheets]
+        return [(map(Row._make, pairs), report) for pairs, report in sheets]
 
     def _read_table(self, table: Any, may_be_empty: bool) -> Iterator[Row]:
         rows = chain.from_iterable(rows for rows, _ in self._open_table(table))
