@@ -97,7 +97,6 @@ _DECLARATIONS: dict[str, dict[str, Any]] = {
     "Task": {"may_change_on_resume": ("label_smoothing", "schedule", "compile")},
     "Translator": {"may_change_on_resume": ("test_beam", "head_start"), "only_for_new_weights": ("head_start",)},
     "LanguageModel": {"may_change_on_resume": ("adaptations", "sample_prompt")},
-    "Optimizer": {"may_change_on_resume": ("lr", "clip")},
     "Network": {
         "may_change_on_resume": ("dropout_warmup", "embedding_dropout", "attention_dropout", "feed_forward_dropout"),
         "only_for_new_weights": ("init",),
@@ -146,7 +145,7 @@ class Part:
             cls.__init__ = _recording(cls.__init__)  # type: ignore[method-assign]
         if cls.__module__.startswith("lit_seq."):
             for name, value in _DECLARATIONS.get(cls.__name__, {}).items():
-                setattr(cls, name, value)
+                setattr(cls, name, vars(cls).get(name, value))
 
     def describe(self) -> Description:
         """Return the class's public name and every setting as plain values. Refuse an assignment that is not obeyed."""

@@ -6,7 +6,6 @@ import datetime
 import json
 import pydoc
 import re
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,7 +21,6 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 import lit_seq
 from lit_seq.cli.imports import own_modules
 from lit_seq.cli.predictions import PredictionWriter
-from lit_seq.cli.quiet import as_log, quieten
 from lit_seq.cli.settings import Sources, as_list, recorded_config, with_tokenizers_of
 from lit_seq.data.module import TextDataModule
 from lit_seq.errors import UserError, causes, require
@@ -30,11 +28,15 @@ from lit_seq.part import Part, is_public
 from lit_seq.tasks.restoring import check_resume, refuse_other_initialisation, take_weights
 from lit_seq.tasks.task import Task
 from lit_seq.training.fine_tuning import inherit, start_fine_tuning
-from lit_seq.training.lightning_internals import ScriptLauncher, unpickle_first
-from lit_seq.training.precision import fastest_precision
 from lit_seq.training.progress import Progress
 from lit_seq.training.run_folder import RunFolder
-from lit_seq.training.trainer_checks import check_strategy, check_trainer
+from lit_seq.training.trainer_settings import (
+    ScriptLauncher,
+    check_strategy,
+    check_trainer,
+    fastest_precision,
+    unpickle_first,
+)
 
 _NO_RECIPE = "Both a model and a DataModule are needed. Start from a recipe with --config."
 _COUNT_OR_SHARE = re.compile(r"trainer\.(limit_\w+|overfit)_batches")
@@ -129,7 +131,7 @@ class Cli(LightningCLI):
                 cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
         except (ValueError, TypeError, RuntimeError, ImportError, MisconfigurationException) as error:
             raise UserError(f"The --trainer settings cannot be used: {error}") from None
-        unpickle_first(trainer, _QuietWhenSpawned(), own_modules())
+        unpickle_first(trainer, self._options.quiet_when_spawned, own_modules())
         return trainer
 
     def _make_folder(self) -> RunFolder:
@@ -139,7 +141,8 @@ class Cli(LightningCLI):
             "--trainer.enable_checkpointing is off, so the run would leave no model. Remove that setting.",
         )
         self._folder = RunFolder(self._sources.out, settings.monitor, settings.keep, settings.save_every)
-        self._folder.config = json.loads(self._command_parser.dump(settings, format="json", skip_none=False))
+        config = self._command_parser.dump(settings, format="json", skip_none=False, skip_validation=True)
+        self._folder.config = json.loads(config)
         del self._folder.config["ckpt_path"]
         return self._folder
 
@@ -180,7 +183,6 @@ class Cli(LightningCLI):
             self._folder.config["model"] = model.describe()
 
     def fit(self, **_: Any) -> None:
-        sys.stdout = as_log(sys.stdout)  # `fit` has no results, and Lightning's own progress bars write here
         if self._settings.extend_vocabulary:
             require(self._settings.init_from, "--extend_vocabulary needs --init_from, the model to fine-tune.")
         check_trainer(self.trainer, self.model.scores_on(self.model.check_data(self.datamodule)))
@@ -193,13 +195,6 @@ class Cli(LightningCLI):
 
     def predict(self, **_: Any) -> None:
         self.trainer.predict(self.model, datamodule=self.datamodule, return_predictions=False)
-
-
-class _QuietWhenSpawned:
-    """Ranks of `ddp_spawn` do not run `main`. They start by unpickling the launcher."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return quieten, ()
 
 
 def _device_of(accelerator: Any) -> torch.device:

@@ -32,8 +32,8 @@ from lit_seq.tasks.checkpoint import find_checkpoint, read_checkpoint, refusing_
 from lit_seq.tasks.restoring import described_in
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.resume import saved_precision, saved_ranks
 from lit_seq.training.run_folder import RunFolder
+from lit_seq.training.trainer_settings import saved_precision, saved_ranks
 
 Setting = tuple[str, Any]  # a dotted name, and its value
 
@@ -69,9 +69,15 @@ class Sources:
         configs = [_read_yaml(file) for file in files]
         flags = list(_flag_settings(options.others))
         self.chosen: list[Setting] = []
+        file_flags: list[str] = []
         for file, config in zip(files, configs, strict=True):
-            if file not in recipe_files().values():
-                self.chosen += _flattened(config, "")
+            settings = list(_flattened(config, ""))
+            file_flags += _budget_reset(settings)
+            if file in recipe_files().values():
+                file_flags.append(f"--config={file}")
+            else:
+                file_flags.append(_file_flag(file, config))
+                self.chosen += settings
         self.chosen += flags
 
         places = {}
@@ -91,11 +97,9 @@ class Sources:
         if self.checkpoint:
             with refusing_damage():
                 self.arguments.append(_as_flag(self._stored(self.checkpoint, options.command)))
-        for file, config in zip(files, configs, strict=True):
-            self.arguments += [*_budget_reset(list(_flattened(config, ""))), _file_flag(file, config)]
-        self.arguments += _budget_reset(flags)
+        self.arguments += file_flags
         self.arguments += [f"--{name}={places[name]}" for name in ("out", "init_from") if name in places]
-        self.arguments += _for_parser(options.others)
+        self.arguments += [*_budget_reset(flags), *_for_parser(options.others)]
 
     def names(self, setting: str) -> bool:
         """Whether the user has given a setting, or any that is part of it."""

@@ -26,7 +26,7 @@ from lit_seq.loading import opener
 from lit_seq.migrate import migrate_checkpoint, migrate_vocabulary
 from lit_seq.part import classes_in, is_public
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.run_files import damaged, is_whole
+from lit_seq.training.resuming import damaged, is_whole
 
 FORMAT = 2
 SECTION = "lit_seq"

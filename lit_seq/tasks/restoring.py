@@ -1,7 +1,4 @@
-"""Putting a task into a checkpoint and back, and which of its settings may differ by then.
-
-A `task` here is a `Task`. That class imports this file, so it cannot be named in the annotations.
-"""
+"""Putting a task into a checkpoint and back, and which of its settings may differ by then."""
 
 import itertools
 from typing import Any, TypeVar
@@ -16,7 +13,7 @@ from lit_seq.part import Description, build, classes_in, differences, list_chang
 from lit_seq.tasks.checkpoint import FORMAT, SECTION, check_and_migrate, no_larger_than, refusing_damage
 from lit_seq.tasks.gradients import diverged
 from lit_seq.training.fine_tuning import resume_fine_tuning
-from lit_seq.training.lightning_internals import attached_trainer
+from lit_seq.training.loop import Trainable, attached_trainer
 
 T = TypeVar("T")
 Changes = dict[str, tuple[Any, Any]]
@@ -48,7 +45,7 @@ def save_task(task: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint[name] = apply_to_collection(checkpoint[name], np.generic, np.generic.item)
 
 
-def _optimization(task: Any) -> dict[str, Description]:
+def _optimization(task: Trainable) -> dict[str, Description]:
     """Describe the optimizer and the schedule, which a subclass need not have among its arguments."""
     return {"optimizer": task.optimizer.describe(), "schedule": task.schedule.describe()}
 
@@ -105,7 +102,7 @@ def take_weights(task: Any, checkpoint: dict[str, Any]) -> None:
         task.provenance["steps"] = checkpoint["global_step"]
 
 
-def check_resume(checkpoint: dict[str, Any], task: Any) -> Changes:
+def check_resume(checkpoint: dict[str, Any], task: Trainable) -> Changes:
     """Refuse the changed settings that a run cannot take up halfway, and return the others."""
     require(
         checkpoint.get("optimizer_states") and "ExactResume" in checkpoint.get("callbacks", ()),
@@ -126,7 +123,7 @@ def check_resume(checkpoint: dict[str, Any], task: Any) -> Changes:
     return changes
 
 
-def refuse_other_initialisation(checkpoint: dict[str, Any], task: Any) -> None:
+def refuse_other_initialisation(checkpoint: dict[str, Any], task: Trainable) -> None:
     """Refuse changed settings of how weights start, which would be ignored: they start from the checkpoint."""
     names = _declared(task, "only_for_new_weights")
     changes = _changed_arguments(checkpoint, task)
@@ -134,7 +131,7 @@ def refuse_other_initialisation(checkpoint: dict[str, Any], task: Any) -> None:
     require(not ignored, f"The weights start from the checkpoint, but {list_changes(ignored)}. Leave that setting out.")
 
 
-def _check_weights_fit(checkpoint: dict[str, Any], task: Any) -> None:
+def _check_weights_fit(checkpoint: dict[str, Any], task: Trainable) -> None:
     """Refuse settings under which the same weights would compute something else."""
     allowed = _declared(task, "may_change_on_resume", "may_change_on_fine_tuning", "only_for_new_weights")
     changes = _changed_arguments(checkpoint, task)
@@ -147,11 +144,11 @@ def _check_weights_fit(checkpoint: dict[str, Any], task: Any) -> None:
     require(not refused, f"The checkpoint does not fit these settings: {list_changes(refused)}.{cure}")
 
 
-def _changed_arguments(checkpoint: dict[str, Any], task: Any) -> Changes:
+def _changed_arguments(checkpoint: dict[str, Any], task: Trainable) -> Changes:
     return differences(checkpoint[SECTION]["model"]["init_args"], task.describe()["init_args"], "model")
 
 
-def _declared(task: Any, *attributes: str) -> list[str]:
+def _declared(task: Trainable, *attributes: str) -> list[str]:
     """Return the dotted names of the settings that the classes of a task and its parts list in these attributes."""
     names = []
     for description in (task.describe(), _optimization(task)):

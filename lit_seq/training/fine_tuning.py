@@ -13,7 +13,8 @@ from lightning.pytorch import Callback, Trainer
 from lit_seq.errors import say
 from lit_seq.optim.schedules import Linear
 from lit_seq.part import Part, build
-from lit_seq.training.learning_rate import scheduler_of
+from lit_seq.training.budget import scheduler_of
+from lit_seq.training.loop import Trainable
 
 RATE_SHARE = 0.25
 _WARMUP = 0.1
@@ -50,7 +51,7 @@ def inherit(task: Any, rate: bool = True, schedule: bool = True) -> None:
     ]
 
 
-def is_trained(task: Any) -> bool:
+def is_trained(task: Trainable) -> bool:
     """Whether a task was loaded or has finished a run, so that a new run fine-tunes it."""
     return hasattr(task, "inherited")
 
@@ -71,7 +72,7 @@ def start_fine_tuning(task: Any) -> None:
     task.fine_tuning_lr = task.optimizer.lr
 
 
-def resume_fine_tuning(task: Any, optimization: dict[str, Any]) -> None:
+def resume_fine_tuning(task: Trainable, optimization: dict[str, Any]) -> None:
     """Replace what is inherited by what the run has used, so that the program that began it can resume it."""
     if _is_inherited(task, task.optimizer):
         task.optimizer.lr = optimization["optimizer"]["init_args"].get("lr", task.optimizer.lr)
