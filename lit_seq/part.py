@@ -197,7 +197,7 @@ def _record_assignment(part: Part, name: str, value: Any, known: dict[str, Any])
     kind = type(part)
     refusal = f"This {kind.__name__} cannot change its {name}. Make a new one with it."
     if name not in known or part._arguments[name] not in (None, known[name]):  # the constructor did not keep it
-        is_ours = any(is_public(base) and name in inspect.signature(base.__init__).parameters for base in kind.__mro__)
+        is_ours = any(is_public(base) and name in inspect.signature(base).parameters for base in kind.__mro__)
         require(not is_ours, refusal)  # a user's class may use the name for something else
         return
     require(name not in part._fixed or not list(part.parameters()), refusal)  # type: ignore[attr-defined]
@@ -205,7 +205,7 @@ def _record_assignment(part: Part, name: str, value: Any, known: dict[str, Any])
     if is_public(kind):
         with own_randomness():
             kind(**arguments)  # which refuses a bad value
-    elif parameter := inspect.signature(kind.__init__).parameters.get(name):
+    elif parameter := inspect.signature(kind).parameters.get(name):
         check_setting(name, value, parameter.annotation)
     part._arguments = arguments
     part._known_attributes = (part._known_attributes or {}) | {name: value}

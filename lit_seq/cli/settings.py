@@ -223,7 +223,7 @@ def as_list(value: Any) -> list[Any]:
 
 def _flag_settings(flags: Sequence[str]) -> Iterator[Setting]:
     """Yield the flags' settings, with those inside a mapping or a file that is given for the model or its optimizer."""
-    words = []
+    words: list[Any] = []
     for flag in flags:
         words += flag.split("=", 1) if flag.startswith("--") else [flag]
     for flag, value in itertools.pairwise([*words, ""]):

@@ -13,7 +13,8 @@ import yaml
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cli import main
-from lit_seq.training.lightning_internals import ForkLauncher, allowed_seconds, seconds_between_validations
+from lit_seq.training.interruptions import ForkLauncher
+from lit_seq.training.loop import allowed_seconds, seconds_between_validations
 from tests import toys
 from tests.runs import harness
 

@@ -13,7 +13,7 @@ from lightning.pytorch.tuner import Tuner
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cli.main import run
-from lit_seq.training.trainer_checks import check_trainer
+from lit_seq.training.trainer_settings import check_trainer
 from tests import toys
 from tests.runs import harness
 

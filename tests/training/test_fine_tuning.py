@@ -85,7 +85,9 @@ def test_the_program_that_began_fine_tuning_resumes_it_exactly(base, tmp_path):
         (["--config=class.yaml"], LOW, False),
     ],
 )
-def test_the_command_records_the_rate_that_it_runs_with_and_resumes_with_it(base, tmp_path, monkeypatch, flags, rate, resumes):
+def test_the_command_records_the_rate_that_it_runs_with_and_resumes_with_it(
+    base, tmp_path, monkeypatch, flags, rate, resumes
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "own.yaml").write_text("model: {init_args: {optimizer: {init_args: {lr: 0.012}}}}")
     (tmp_path / "class.yaml").write_text("model: {class_path: lit_seq.Translator, init_args: {label_smoothing: 0.2}}")
