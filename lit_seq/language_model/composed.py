@@ -15,7 +15,7 @@ from lit_seq.batch import pad
 from lit_seq.errors import require, say
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.part import Fraction, Positive
-from lit_seq.readers.morphemes import read_morphemes
+from lit_seq.readers.annotations import read_morphemes
 from lit_seq.tokenization.tokenizers import UNK, Words, as_lines
 from lit_seq.tokenization.vocabulary import Vocabulary
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lit_seq.errors import require, say
 from lit_seq.layers.dropout import drop
 from lit_seq.part import Fraction, Part, Positive
-from lit_seq.readers.vectors import read_vectors
+from lit_seq.readers.annotations import read_vectors
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 

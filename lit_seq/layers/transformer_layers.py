@@ -9,7 +9,6 @@ Design choices:
 - `attention` states the formula, and `attend` chooses among its fast equals in `kernels/attention.py`.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -19,7 +18,6 @@ from torch import Tensor, nn
 
 from lit_seq.errors import require
 from lit_seq.kernels.attention import append, batched_attention, fused_attention, fused_is_better
-from lit_seq.kernels.beam_cache import BeamCache
 from lit_seq.kernels.cross_entropy import precise
 from lit_seq.kernels.matmul import plain_matmul
 from lit_seq.kernels.packing import Packing
@@ -30,7 +28,6 @@ Activation = Literal["relu", "gelu", "softplus", "swiglu"]
 Norm = Literal["absent", "fixed", "learned"]
 Positions = Literal["rotary", "sinusoidal", "learned", "none"]
 KeysValues = tuple[Tensor, Tensor]  # each (B, H, length, D / H)
-Cache = KeysValues | BeamCache
 
 _ACTIVATIONS = {"relu": F.relu_, "gelu": F.gelu, "softplus": F.softplus, "swiglu": F.silu}
 _LEARNED_POSITIONS = 1024  # later ones share the last vector
@@ -125,11 +122,6 @@ def rotate(x: Tensor, rotation: Tensor) -> Tensor:
     return rotated.flatten(-2).to(x.dtype)
 
 
-def cached_length(cache: Cache) -> int:
-    """Return how many positions a cache holds."""
-    return cache.length if isinstance(cache, BeamCache) else cache[0].shape[2]
-
-
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float | Tensor) -> Tensor:
     """Return softmax(Q K^T / sqrt(d)) V, each (B, H, length, d). A query sees the keys at which `mask` is true."""
     scores = query @ key.mT / query.shape[-1] ** 0.5
@@ -190,29 +182,25 @@ class SelfAttention(_Attention):
         self.query_key_value = nn.Linear(dim, 3 * dim, bias=False)
 
     def project(
-        self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: Cache | None = None
+        self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: KeysValues | None = None
     ) -> tuple[Tensor, KeysValues]:
         """Return the queries for `x` (N, D), and the cache with these positions added."""
         query, key, value = packing.split_heads(self.query_key_value(x), 3, self.heads)
         if rotation is not None:
             query, key = rotate(query, rotation), rotate(key, rotation)
-        if isinstance(cache, BeamCache):
-            key, value = cache.extend(key, value)
-        elif cache is not None:
+        if cache is not None:
             key, value = append(cache[0], key), append(cache[1], value)
         return query, (key, value)
 
     def forward(
-        self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: Cache | None = None
+        self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: KeysValues | None = None
     ) -> tuple[Tensor, KeysValues]:
         """Return the output (N, D) for `x` (N, D), and the cache with these positions added."""
         query, extended = self.project(x, packing, rotation, cache)
         queries, keys = query.shape[2], extended[0].shape[2]
         slides = self.window is not None and keys > self.window
         mask = None
-        if isinstance(cache, BeamCache):
-            mask = cache.ancestors[:, None]
-        elif not self.causal and packing.mask is not None:
+        if not self.causal and packing.mask is not None:
             mask = packing.mask[:, None, None]
         elif self.causal and (slides or (cache is not None and queries > 1)):
             mask = causal_mask(queries, keys, x.device, self.window)
@@ -278,7 +266,7 @@ class Block(nn.Module):
         x: Tensor,
         packing: Packing,
         rotation: Tensor | None = None,
-        cache: Cache | None = None,
+        cache: KeysValues | None = None,
         source: tuple[KeysValues, Tensor] | None = None,
     ) -> tuple[Tensor, KeysValues]:
         """Return the output (N, D) for the packed `x` (N, D), and the self-attention `cache` with `x` added.
@@ -343,10 +331,10 @@ class Stack(nn.Module):
         return sinusoids(start, length, self.dim, like) if self.positions == "sinusoidal" else None
 
     def forward(
-        self, x: Tensor, packing: Packing, caches: Sequence[Cache] | None = None, memory: Memory | None = None
+        self, x: Tensor, packing: Packing, caches: list[KeysValues] | None = None, memory: Memory | None = None
     ) -> tuple[Tensor, list[KeysValues]]:
         """Return the packed output (N, D) for the input vectors `x` (B, T, D), and each block's cache."""
-        start = cached_length(caches[0]) if caches else 0
+        start = caches[0][0].shape[2] if caches else 0
         length = x.shape[1]
         x = x * self.dim**0.5
         if (positions := self.position_embeddings(start, length, x)) is not None:

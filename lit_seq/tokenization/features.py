@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lit_seq.errors import UserError, require, warn
-from lit_seq.readers.joined import SEPARATOR, join_cells, require_labels
-from lit_seq.readers.named_columns import open_columns
+from lit_seq.readers.corpus import SEPARATOR, join_cells, require_labels
+from lit_seq.readers.table_columns import open_columns
 from lit_seq.tokenization.tokenizers import Direction, Frame, Tokenizer, as_lines, is_blank, one_line
 from lit_seq.tokenization.words import space_ids
 

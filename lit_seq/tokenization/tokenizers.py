@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple
 
 from lit_seq.errors import UserError, require
 from lit_seq.part import Part, Positive, Range
-from lit_seq.readers.languages import match_languages
+from lit_seq.readers.language_codes import match_languages
 from lit_seq.readers.lines import read_lines
 
 EOS = 0

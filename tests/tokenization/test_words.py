@@ -1,7 +1,7 @@
 import pytest
 
 import lit_seq
-from lit_seq.scoring.shading import Shaded
+from lit_seq.scoring.confidence import Shaded
 from lit_seq.tokenization.words import group_into_words
 
 TEXT = "the cat sat on the mat"
