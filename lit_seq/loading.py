@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import torch
 
 _OPENERS = {  # by name, so that a job is imported only when a model needs it
-    "ctranslate2": "lit_seq.translation.exported:ExportedTranslator",
+    "ctranslate2": "lit_seq.translation.ctranslate2_engine:ExportedTranslator",
     "hf": "lit_seq.pretrained.importing:as_checkpoint",
 }
 

@@ -96,7 +96,6 @@ def checked(function: F) -> F:
 _DECLARATIONS: dict[str, dict[str, Any]] = {
     "Task": {"may_change_on_resume": ("label_smoothing", "schedule", "compile")},
     "Translator": {"may_change_on_resume": ("test_beam", "head_start"), "only_for_new_weights": ("head_start",)},
-    "LanguageModel": {"may_change_on_resume": ("adaptations", "sample_prompt")},
     "Network": {
         "may_change_on_resume": ("dropout_warmup", "embedding_dropout", "attention_dropout", "feed_forward_dropout"),
         "only_for_new_weights": ("init",),
@@ -105,7 +104,6 @@ _DECLARATIONS: dict[str, dict[str, Any]] = {
         "may_change_on_resume": ("input_dropout", "output_dropout", "weight_dropout"),
         "may_change_on_fine_tuning": ("activation_penalty", "temporal_penalty"),
     },
-    "PretrainedNetwork": {"may_change_on_fine_tuning": ("lora",)},
     "Halting": {"may_change_on_fine_tuning": ("cost",)},
     "Embeddings": {
         "may_change_on_resume": ("word_dropout",),
@@ -114,8 +112,6 @@ _DECLARATIONS: dict[str, dict[str, Any]] = {
     },
     "ComposedEmbeddings": {"may_change_on_fine_tuning": ("morphemes",)},
     "Softmax": {"only_for_new_weights": ("frequency_bias",)},
-    "Renumbering": {"_is_derived": True},
-    "OutputLayer": {"_is_derived": True},
 }
 
 

@@ -28,7 +28,8 @@ def outputs(model):
 
 
 @pytest.mark.parametrize("name", ["embedder", "language-model", "self-paced", "translator"])
-def test_a_released_run_gives_its_outputs_and_goes_on(name, tmp_path):
+def test_a_released_run_gives_its_outputs_and_goes_on(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("lit_seq.decoding.beam.PATIENCE", 100)  # the release searched until no hypothesis could win
     run = FOLDER / name
     expected = json.loads((run / "expected.json").read_text())
     found = outputs(lit_seq.load(run))
