@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from lit_seq.scoring.confidence import Shaded
 from lit_seq.tokenization.tokenizers import one_line
-from lit_seq.translation.text.scripts import Range
 from lit_seq.translation.text.sentences import halve, separator, split_sentences
-from lit_seq.translation.text.spans import find_markup, mask
+from lit_seq.translation.text.spans import Range, find_markup, mask
 
 LONGEST_PIECE = 2000
 """A line of more characters is cut between sentences, so that other requests can be served in between."""
@@ -106,8 +105,10 @@ class _Masker(HTMLParser):
         self._found("kept")
         masked = []
         for start, end in itertools.pairwise([*self._kinds, len(page)]):
-            tag = "\x02".ljust(end - start - 1, "\x00") + "\x03"
-            masked.append({"text": page[start:end], "tag": tag, "kept": "\n" * (end - start)}[self._kinds[start]])
+            if self._kinds[start] == "tag":
+                masked.append("\x02".ljust(end - start - 1, "\x00") + "\x03")
+            else:
+                masked.append(page[start:end] if self._kinds[start] == "text" else "\n" * (end - start))
         return "".join(masked)
 
     def _found(self, kind: str) -> None:
@@ -115,6 +116,8 @@ class _Masker(HTMLParser):
         self._kinds[self._line_starts[line - 1] + column] = "kept" if self._untranslated else kind
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "p" and self._untranslated == ["p"]:  # a paragraph needs no end tag, and holds no other
+            self._untranslated.clear()
         is_marked = tag not in _VOID and (dict(attrs).get("translate") or "").lower() == "no"
         if tag in self._untranslated[:1] or (not self._untranslated and (is_marked or tag in _UNTRANSLATED)):
             self._untranslated.append(tag)

@@ -14,7 +14,7 @@ from lit_seq.errors import counted, require
 from lit_seq.readers.language_codes import language_name
 from lit_seq.tokenization.features import untagged
 from lit_seq.tokenization.tokenizers import one_line
-from lit_seq.translation.languages import offered_directions
+from lit_seq.translation.language_pairs import offered_directions
 
 CARD_FILE = "README.md"
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")

@@ -26,6 +26,7 @@ def test_a_model_that_copies_changes_only_runs_of_spaces(page):
     [
         '<div translate="no"><div>a</div> b</div>',
         "<SPAN class=x TRANSLATE=NO>a <b>b</b></SPAN>",
+        '<p translate="no">a<p>',
         "<svg/>",
         '<hr translate="no">',
         '<p title="a < b > c"\n>',
