@@ -4,17 +4,17 @@ Shapes, here and everywhere: B batch, S source length, T target length, D width,
 N flattened rows. A mask is boolean, and True marks a real token.
 """
 
+import copy
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lit_seq.special_ids import EOS
-from lit_seq.special_ids import UNK as UNK
+from lit_seq.tokenization.tokenizers import EOS
 
 
 class Example(NamedTuple):
@@ -43,7 +43,9 @@ class Batch:
         tokens: How many count, known without asking the device.
         source: (B, S), for pairs.
         source_mask: (B, S), for pairs.
-        rows: Which examples of the corpus these are, unless they are running text.
+        rows: Each example's place among those of its split as they were read, from 0. Running text has none.
+        indices: Each example's place in the DataModule's token stores.
+        fields: The columns that the DataModule's `fields` names: a tensor (B,) of numbers, or a list of texts.
         examples: The text itself, in evaluation.
         stream: For running text, which of a rank's sets of columns this is. Each has its own state.
         continues: Whether the stream's last batch ended where this one starts.
@@ -65,18 +67,15 @@ class Batch:
     goes_on: bool = False
     rate: float = 1.0
     step_size: StepSize | None = None
+    indices: Sequence[int] = ()
+    fields: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, targets: Sequence[Sequence[int]], sources: Sequence[Sequence[int]] | None = None) -> Self:
         """Pad whole lines, each of which already ends in `EOS`."""
-        return cls.padded(pad(targets), None if sources is None else pad(sources))
-
-    @classmethod
-    def padded(cls, target: tuple[Tensor, Tensor], source: tuple[Tensor, Tensor] | None = None) -> Self:
-        """Make a batch of whole lines from each side's ids and mask."""
-        ids, mask = target
+        ids, mask = pad(targets)
         inputs = torch.nn.functional.pad(ids[:, :-1], (1, 0), value=EOS)
-        return cls(inputs, ids, mask, int(mask.numpy(force=True).sum()), *(source or (None, None)))
+        return cls(inputs, ids, mask, sum(map(len, targets)), *((None, None) if sources is None else pad(sources)))
 
     @classmethod
     def filler(cls, paired: bool) -> Self:
@@ -84,34 +83,43 @@ class Batch:
         batch = cls.of([[EOS]], [[EOS]] if paired else None)
         return dataclasses.replace(batch, mask=~batch.mask, tokens=0)
 
-    def filled_to(self, rows: int, length: int) -> Self:
+    def filled_to(self, rows: int, length: int, source_margin: int = 0) -> Self:
         """Pad both sides to this shape. A new row has one source token, since attention to none would give NaN."""
+
+        def fill(tensor: Tensor, width: int) -> Tensor:
+            return torch.nn.functional.pad(tensor, (0, width - tensor.shape[1], 0, rows - len(tensor)))
+
         batch = dataclasses.replace(self)
-        for name, tensor in self._tensors().items():
-            room = (0, length - tensor.shape[1], 0, rows - len(tensor))
-            setattr(batch, name, torch.nn.functional.pad(tensor, room))
-        if batch.source_mask is not None:
+        batch.inputs, batch.targets, batch.mask = (
+            fill(part, length) for part in (self.inputs, self.targets, self.mask)
+        )
+        if self.source is not None and self.source_mask is not None:
+            batch.source = fill(self.source, length + source_margin)
+            batch.source_mask = fill(self.source_mask, length + source_margin)
             batch.source_mask[:, 0] = True
         return batch
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
         """Move the tensors. Lightning calls this."""
-        return dataclasses.replace(
-            self, **{name: value.to(device, non_blocking=non_blocking) for name, value in self._tensors().items()}
-        )
+        return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
     def pin_memory(self) -> Self:
         """Put the tensors where a GPU can copy them from without waiting."""
-        return dataclasses.replace(self, **{name: value.pin_memory() for name, value in self._tensors().items()})
+        return self._map(lambda tensor: tensor.pin_memory())
 
-    def _tensors(self) -> dict:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+    def _map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        def changed(values: dict[str, Any]) -> dict[str, Any]:
+            return {name: change(value) if isinstance(value, Tensor) else value for name, value in values.items()}
+
+        batch = copy.copy(self)
+        vars(batch).update(changed(vars(self)), fields=changed(self.fields))
+        return batch
 
 
-def pad(lines: Sequence[Sequence[int]], width: int = 0) -> tuple[Tensor, Tensor]:
-    """Return the ids (B, T), filled on the right to `width` at least, and their mask (B, T)."""
+def pad(lines: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    """Return the ids (B, T), filled on the right, and their mask (B, T)."""
     lengths = np.array([len(line) for line in lines])
-    mask = np.arange(max(width, lengths.max())) < lengths[:, None]
+    mask = np.arange(lengths.max()) < lengths[:, None]
     ids = np.full(mask.shape, EOS, dtype=np.int64)
     ids[mask] = np.concatenate(lines)
     return torch.from_numpy(ids), torch.from_numpy(mask)

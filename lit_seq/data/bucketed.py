@@ -1,33 +1,28 @@
-"""The base of the DataModules of independent examples, which are batched with others of their length."""
+"""The base of the DataModules of independent examples: filters, then a dataset, a sampler and a rank's batches."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lit_seq.batch import Batch, Example, StepSize
-from lit_seq.data.batching import Batching, Capacity, Windows
-from lit_seq.data.curriculum import Competence
-from lit_seq.data.epochs import Epochs, LastBatch, Resample
-from lit_seq.data.module import Layout, TextDataModule
-from lit_seq.data.plan import BatchPlan
-from lit_seq.data.store import TokenStore
-from lit_seq.data.subwords import halves_of, split_at_random
-from lit_seq.data.training_text import BLANK, UNAPPROVED
-from lit_seq.errors import (
-    require,
-    require_choice,
-    require_fraction,
-    require_kind,
-    require_not_negative,
-    require_positive,
+from lit_seq.data.datamodule import MakeBatch, Shard, TextDataModule
+from lit_seq.data.dataset import Dataset, TokenStore, Transform, subword_dropout
+from lit_seq.data.prepare import BLANK, UNAPPROVED
+from lit_seq.data.samplers import (
+    Batching,
+    BatchLimits,
+    Competence,
+    LastBatch,
+    TokenBatchSampler,
+    Windows,
+    batch_by_length,
 )
-from lit_seq.messages import counted
-from lit_seq.part import build, plain
+from lit_seq.errors import counted, require
+from lit_seq.part import plain
+from lit_seq.tokenization.features import untagged
 from lit_seq.tokenization.sentence_piece import SentencePiece
-from lit_seq.tokenization.tagged import untagged
 
 _CHOOSE_EXAMPLES = (
     *("min_length", "max_length", "max_ratio", "truncate"),
@@ -36,14 +31,17 @@ _CHOOSE_EXAMPLES = (
 
 
 class Selection(NamedTuple):
-    """The training examples that pass the filters, and how many were dropped for each reason."""
+    """The training examples that pass the filters.
 
+    Attributes:
+        indices: Their places in `train_stores`.
+        rows: Their places in the files, as in `Batch.rows`.
+        dropped: How many others were dropped, and why, in words.
+    """
+
+    indices: np.ndarray
     rows: np.ndarray
-    dropped: dict[str, int]
-
-    def reasons(self) -> str:
-        """Word `dropped` for a message."""
-        return ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.items() if count)
+    dropped: str
 
 
 class BucketedDataModule(TextDataModule):
@@ -64,66 +62,50 @@ class BucketedDataModule(TextDataModule):
     """
 
     batch_setting = "batch_tokens"
-    max_ratio: float | None = None
+    batch_tokens: int
+    batch_size: int | None
+    min_length: int
+    max_length: int
+    max_ratio: float | None
+    truncate: bool
+    batching: Batching | None
+    shuffle: bool
+    last_batch: LastBatch
+    weights: Sequence[float] | None
+    curriculum: Competence | None
+    subword_dropout: float
 
-    def _limit(
-        self, batch_tokens: int, batch_size: int | None, min_length: int, max_length: int, truncate: bool
-    ) -> None:
-        require_positive(batch_tokens=batch_tokens, batch_size=batch_size, min_length=min_length, max_length=max_length)
-        require(min_length <= max_length, f"min_length is {min_length}, which is above max_length, {max_length}.")
-        self.batch_tokens, self.batch_size = batch_tokens, batch_size
-        self.min_length, self.max_length, self.truncate = min_length, max_length, truncate
-
-    def _order(self, batching: Batching | None, shuffle: bool, last_batch: LastBatch) -> None:
-        self.batching, self.shuffle, self.last_batch = build(batching), shuffle, last_batch
-        if self.batching is not None:
-            require_kind("batching", self.batching, Batching)
-        require_choice("last_batch", last_batch, "keep", "drop", "refuse")
+    def _take_settings(self, constructor: Callable[..., None], arguments: dict[str, Any]) -> None:
+        super()._take_settings(constructor, arguments)
+        self.max_ratio = arguments.get("max_ratio")
         require(
-            last_batch == "keep" or self.batch_size, f"last_batch {last_batch} needs a batch_size to fall short of."
+            self.min_length <= self.max_length,
+            f"min_length is {self.min_length}, which is above max_length, {self.max_length}.",
         )
-
-    def _sample(self, weights: Sequence[float] | None, curriculum: Competence | None, subword_dropout: float) -> None:
-        self.weights, self.curriculum, self.subword_dropout = weights, build(curriculum), subword_dropout
-        for weight in weights or ():
-            require_not_negative(weights=weight)
-        if self.curriculum is not None:
-            require_kind("curriculum", self.curriculum, Competence)
-            require(self.shuffle, "A curriculum draws examples at random, so it needs shuffle.")
-        require_fraction(subword_dropout=subword_dropout)
+        require(
+            self.last_batch == "keep" or self.batch_size,
+            f"last_batch {self.last_batch} needs a batch_size to fall short of.",
+        )
+        require(self.shuffle or not self.curriculum, "A curriculum draws examples at random, so it needs shuffle.")
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {name: plain(getattr(self, name), name) for name in _CHOOSE_EXAMPLES}
 
     def check(self, stage: str) -> None:
-        if stage == "fit":  # before holding out and fitting the tokenizer, which would fail for lesser reasons
-            text = self.training_text
-            require(len(text.hashes), f"{text.name} holds no {self.unit}s. Check that the files were saved in full.")
-            require(
-                not text.unapproved.all(),
-                f"All {counted(len(text.hashes), self.unit)} of {text.name} are {UNAPPROVED}. "
-                "Approve the translations in your editor, and export them again.",
-            )
-            require(
-                (text.hashes != BLANK).any(),
-                f"All {counted(len(text.hashes), self.unit)} of {text.name} are empty, or have an empty side. "
-                "Check the files, and `source` and `target` if they name columns.",
-            )
-            count = max(self._weighted_corpora()) + 1
-            require(
-                self.weights is None or len(self.weights) == count,
-                f"weights needs one number for each corpus of train, which has {count}: {text.name}.",
-            )
         super().check(stage)
+        if stage == "fit":
+            self._repeats()
+
+    # Filters
 
     @property
     def selection(self) -> Selection:
         """Which training examples are used."""
-        stores = self.train_stores
-        return self.once(("selection", *stores), lambda: self._select(stores))
+        return self.cached(("selection", *self.train_stores), self._select)
 
-    def _select(self, stores: list[TokenStore]) -> Selection:
-        text, lengths = self.training_text, [self._trained_lengths(store) - 1 for store in (stores[0], stores[-1])]
+    def _select(self) -> Selection:
+        text, stores = self.training_text, self.train_stores
+        lengths = [self._trained_lengths(store) - 1 for store in (stores[0], stores[-1])]
         longer, shorter = np.maximum(*lengths), np.minimum(*lengths)
         faults = {
             UNAPPROVED: text.unapproved[~text.held_out],
@@ -134,17 +116,17 @@ class BucketedDataModule(TextDataModule):
         }
         if self.max_ratio:
             faults[f"with sides more unequal than max_ratio {self.max_ratio}"] = longer > self.max_ratio * shorter
-        kept, dropped = np.ones(len(longer), bool), {}
+        kept, reasons = np.ones(len(longer), bool), []
         for reason, fault in faults.items():
-            dropped[reason] = int((kept & fault).sum())
+            if count := (kept & fault).sum():
+                reasons.append(f"{count:,} {reason}")
             kept &= ~fault
-        selection = Selection(np.flatnonzero(kept), dropped)
         require(
             kept.any(),
-            f"All {counted(len(kept), self.unit)} of {text.name} were dropped: {selection.reasons()}. "
+            f"All {counted(len(kept), self.unit)} of {text.name} were dropped: {', '.join(reasons)}. "
             "Change that --data setting, or the files.",
         )
-        return selection
+        return Selection(np.flatnonzero(kept), text.rows[~text.held_out][kept], ", ".join(reasons))
 
     @property
     def _longest(self) -> int:
@@ -155,109 +137,135 @@ class BucketedDataModule(TextDataModule):
         return store.lengths.clip(max=self._longest) if self.truncate else store.lengths
 
     def measure(self, stores: list[TokenStore]) -> dict[str, Any]:
-        source, target = (self._trained_lengths(store)[self.selection.rows] for store in (stores[0], stores[-1]))
+        indices = self.selection.indices
+        source, target = (self._trained_lengths(store)[indices] for store in (stores[0], stores[-1]))
         return {"longest": int(source.max()) - 1, "length_ratio": float(target.mean() / source.mean())}
 
     def describe_training(self) -> str:
-        selection = self.selection
-        lengths = [self._trained_lengths(store)[selection.rows] - 1 for store in self.train_stores]
+        indices, _, dropped = self.selection
+        lengths = [self._trained_lengths(store)[indices] - 1 for store in self.train_stores]
         sizes = " → ".join(f"{side.mean():.1f}" for side in lengths)
         return (
-            f"{counted(len(selection.rows), self.unit)}"
-            f"{selection.reasons() and f' (dropped: {selection.reasons()})'}; "
+            f"{counted(len(indices), self.unit)}{dropped and f' (dropped: {dropped})'}; "
             f"{sizes} tokens on average, {max(side.max() for side in lengths)} at most"
         )
 
-    def train_batches(self, layout: Layout) -> tuple[int, Callable[[int], Callable[[int], Batch]]]:
-        multiple = layout.ranks * layout.accumulate
-        epochs = (
-            self.once(("epochs", multiple), lambda: self._epochs(multiple)) if self._task else self._epochs(multiple)
-        )
+    # Datasets
 
-        def lay_out(epoch: int) -> Callable[[int], Batch]:
-            stores, batches = epochs.lay_out(epoch, self.random(epoch))
-            ours = batches[layout.rank :: layout.ranks]
+    @property
+    def row_count(self) -> int:
+        """The number of training examples as they were read. Every value of `Batch.rows` is below it."""
+        return self.training_text.row_count
 
-            @functools.lru_cache(maxsize=1)
-            def batches_of(step: int) -> list[Batch]:
-                """A step's batches are made together, since a pair's length is known only once it is augmented."""
-                rows = ours[step * layout.accumulate : (step + 1) * layout.accumulate]
-                made = [epochs.capacity.filled(collate(stores, part, epochs.longest)) for part in rows]
-                size = StepSize(sum(batch.tokens for batch in made), sum(map(len, rows)))
-                return [dataclasses.replace(batch, step_size=size) for batch in made]
-
-            def make(number: int) -> Batch:
-                step, place = divmod(number, layout.accumulate)
-                return dataclasses.replace(batches_of(step)[place])
-
-            return make
-
-        return epochs.length // layout.ranks, lay_out
-
-    def _epochs(self, multiple: int) -> Epochs:
-        return Epochs(
-            self.train_stores,
-            self.selection.rows,
-            Capacity(self.batch_tokens, self.batch_size, bool(self._task and self._task.wants_fixed_shapes)),
-            self._longest,
-            multiple,
-            batching=self.batching or (None if self.shuffle else Windows(1)),
-            shuffle=self.shuffle,
-            last_batch=self.last_batch,
-            repeats=self._repeats(),
-            joined=lambda: self._task.add_ons.joining_epochs(self._task) if self._task else None,
-            curriculum=self.curriculum,
-            resample=self._resampler(),
-        )
-
-    def _weighted_corpora(self) -> list[int]:
-        """Return which of `weights` each training corpus takes."""
-        return list(range(len(self.training_text.corpora)))
+    def dataset(self, name: str) -> Dataset:
+        """Return `train`, before any transform, or `valid` or `test`."""
+        if name != "train":
+            stores = self.split(name).stores
+            return Dataset(stores, np.arange(len(stores[0])), np.arange(len(stores[0])))
+        text = self.training_text
+        rows = text.rows[~text.held_out]
+        return Dataset(self.train_stores, self.selection.indices, rows, self._longest, self._repeats())
 
     def _repeats(self) -> np.ndarray | None:
         """Return how often each selected example is seen in an epoch, unless that is once."""
         if self.weights is None:
             return None
-        text, weights = self.training_text, np.array(self.weights)[self._weighted_corpora()]
-        return np.repeat(weights, text.sizes)[~text.held_out][self.selection.rows]
+        text, sections = self.training_text, self.sections("train")
+        count = sum(len(section.corpora) for section in sections if not section.is_reverse)
+        require(
+            len(self.weights) == count,
+            f"weights needs one number for each corpus of train, which has {count}: {text.name}.",
+        )
+        is_reverse = [section.is_reverse for section in sections for _ in section.corpora]
+        of_rows = np.repeat(np.array(self.weights), np.array(text.sizes)[np.logical_not(is_reverse)])
+        return of_rows[self.selection.rows]
 
-    def _epoch_stores(self, random: np.random.Generator) -> list[TokenStore]:
-        """Return an epoch's text, before any of it is varied."""
-        return self.train_stores
-
-    def _resampler(self) -> Resample | None:
-        """Return what gives each epoch its own form of the training text, if anything does."""
+    def transforms(self) -> list[Transform]:
+        """Return what varies the training set in each epoch, in the order in which it is applied."""
         if not self.subword_dropout:
-            return None
-        tokenizers = (self.tokenizers[0], self.tokenizers[-1])
-        halves = [halves_of(each) if isinstance(untagged(each), SentencePiece) else None for each in tokenizers]
-        require(any(each is not None for each in halves), "subword_dropout needs a SentencePiece tokenizer.")
-        return lambda random: [
-            store if table is None else split_at_random(store, table, self.subword_dropout, random)
-            for store, table in zip(self._epoch_stores(random), halves, strict=False)
-        ]
+            return []
+        sides = [self.tokenizers[0], self.tokenizers[-1]][: len(self.train_stores)]
+        splittable = [side if isinstance(untagged(side), SentencePiece) else None for side in sides]
+        require(splittable != [None] * len(sides), "subword_dropout needs a SentencePiece tokenizer.")
+        return [subword_dropout(splittable, self.subword_dropout)]
 
-    def evaluation_batches(self, name: str, layout: Layout) -> tuple[int, Callable[[int], Batch]]:
-        split = self.split(name)
-        lengths = np.maximum(split.stores[0].lengths, split.stores[-1].lengths)
-        multiple = (
-            1 if self._task else layout.ranks
-        )  # a plain module expects real rows, and as many batches on each rank
-        plan = BatchPlan(lengths, self.batch_tokens, multiple, self.batch_size)
-        batches = plan.batches()[layout.rank :: layout.ranks] or [np.arange(0)]
+    # Batches
+
+    def _sampler(self, multiple: int) -> TokenBatchSampler:
+        dataset = self.dataset("train")
+        fixed_shapes = self.needs.fixed_shapes and not dataset.fields  # a row that fills a batch has no fields
+        limits = BatchLimits(self.batch_tokens, self.batch_size, fixed_shapes)
+        batching = self.batching or (None if self.shuffle else Windows(1))
+        return TokenBatchSampler(dataset, self.transforms(), limits, multiple, batching, self.shuffle, self.last_batch)
+
+    def train_batches(self, shard: Shard) -> tuple[int, Callable[[int], MakeBatch]]:
+        multiple = shard.ranks * shard.accumulate
+        if self._needs:  # a run is under way, and its settings stay as they are
+            sampler = self.cached(("sampler", multiple, *self.tokenizers), lambda: self._sampler(multiple))
+        else:
+            sampler = self._sampler(multiple)
+        return sampler.length // shard.ranks, lambda number: _Epoch(self, sampler, shard, number).batch
+
+    def evaluation_batches(self, name: str, shard: Shard) -> tuple[int, MakeBatch]:
+        dataset, examples = self.dataset(name), self.examples(name)
+        lengths = np.max(dataset.lengths(dataset.indices), axis=0)
+        multiple = 1 if self.needs.takes_fillers else shard.ranks
+        batches = batch_by_length(lengths, self.batch_tokens, self.batch_size, multiple)
+        batches = batches[shard.rank :: shard.ranks] or [np.arange(0)]
 
         def make(number: int) -> Batch:
-            batch = collate(split.stores, batches[number])
-            batch.examples = [Example(row, split.examples[row][0], split.examples[row][1:]) for row in batch.rows]
+            batch = dataset.collate(batches[number])
+            batch.examples = [Example(row, examples[row][0], examples[row][1:]) for row in batch.rows]
             return batch
 
         return len(batches), make
 
 
-def collate(stores: list[TokenStore], rows: np.ndarray, longest: int | None = None) -> Batch:
-    """Make a batch of the lines `rows`, cut to `longest` tokens."""
-    if not len(rows):
-        return Batch.filler(paired=len(stores) > 1)
-    batch = Batch.padded(*(store.padded(rows, longest) for store in reversed(stores)))
-    batch.rows = rows.tolist()
-    return batch
+class _Epoch:
+    """One rank's batches of an epoch. The epoch is drawn again whenever its sampling weights change."""
+
+    def __init__(self, data: BucketedDataModule, sampler: TokenBatchSampler, shard: Shard, number: int) -> None:
+        self._data, self._sampler, self._shard, self._number = data, sampler, shard, number
+        self._dataset, self._unweighted = sampler.epoch(data.random(number))
+        self._batches = self._unweighted
+        self._drawn_with: tuple[np.ndarray | None, float] = None, 1.0
+        self._made: dict[int, list[Batch]] = {}
+
+    def batch(self, number: int) -> Batch:
+        """Return a batch. Those of a step are made together, since their size is known only after augmentation."""
+        step, place = divmod(number, self._shard.accumulate)
+        if step not in self._made:
+            self._follow_weights(step)
+            multiple = self._sampler.multiple
+            ours = self._batches[step * multiple : (step + 1) * multiple][self._shard.rank :: self._shard.ranks]
+            made = [self._filled(self._dataset.collate(indices)) for indices in ours]
+            size = StepSize(sum(batch.tokens for batch in made), sum(map(len, ours)))
+            self._made = {step: [dataclasses.replace(batch, step_size=size) for batch in made]}
+        return dataclasses.replace(self._made[step][place])
+
+    def _follow_weights(self, step: int) -> None:
+        dataset, curriculum = self._dataset, self._data.curriculum
+        of_rows = self._data.needs.sampling_weights(self._number, step)
+        steps_before = self._number * self._sampler.length // self._sampler.multiple
+        share = curriculum.share(steps_before + step) if curriculum else 1.0
+        if of_rows is self._drawn_with[0] and share == self._drawn_with[1]:
+            return
+        self._drawn_with = of_rows, share
+        weights = np.ones(len(dataset.indices)) if of_rows is None else of_rows[dataset.rows[dataset.indices]]
+        if curriculum and share < 1:
+            weights = curriculum.restrict(weights, dataset, share)
+        if weights.min() == weights.max() > 0:
+            self._batches = self._unweighted
+        else:
+            (random,) = self._data.random(self._number).spawn(1)
+            self._batches = self._sampler.weighted(dataset, weights, random)
+
+    def _filled(self, batch: Batch) -> Batch:
+        """Pad a batch to its fixed shape, if it is to have one. The sources' frames come on top."""
+        limits = self._sampler.limits
+        if not limits.fixed_shapes:
+            return batch
+        margin = max((frame.size - 1 for frame in self._dataset.frames), default=0)
+        longest = max(batch.targets.shape[1], 0 if batch.source is None else batch.source.shape[1] - margin)
+        length = int(limits.padded(np.array(longest)))
+        return batch.filled_to(min(limits.tokens // length, limits.rows or limits.tokens), length, margin)

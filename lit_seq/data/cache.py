@@ -1,18 +1,21 @@
 """The folder of prepared data. An entry is named by a hash of all that went into it, so it is never stale."""
 
 import hashlib
+import io
 import json
 import os
 import shutil
 import socket
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from lit_seq.errors import UserError
 
-_LAYOUT = 3  # raise it when the same inputs would be read or prepared differently
+_LAYOUT = 4  # raise it when the same inputs would be read or prepared differently
 _SIZES = "sizes.json"
 
 
@@ -27,7 +30,7 @@ def hash_of(inputs: object) -> str:
     return hashlib.sha256(json.dumps([1, inputs], sort_keys=True).encode()).hexdigest()[:24]
 
 
-def cached(kind: str, inputs: object, write: Callable[[Path], None]) -> Path:
+def cached(kind: str, inputs: object, write: Callable[[Path], object]) -> Path:
     """Return the folder for `inputs`, first calling `write` to fill it if it is not there.
 
     The folder appears whole or not at all, so that processes on one or many hosts can ask for it at once.
@@ -50,6 +53,24 @@ def cached(kind: str, inputs: object, write: Callable[[Path], None]) -> Path:
     return entry
 
 
+def cached_array(kind: str, inputs: object, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """Return the array that `compute` returns, memory-mapped from the cache."""
+    folder = cached(kind, inputs, lambda folder: save_array(folder / "array.npy", compute()))
+    return np.load(folder / "array.npy", mmap_mode="r")
+
+
+def cached_json(kind: str, inputs: object, compute: Callable[[], Any]) -> Any:
+    """Return the plain values that `compute` returns, from the cache."""
+    folder = cached(kind, inputs, lambda folder: (folder / "values.json").write_text(json.dumps(compute())))
+    return json.loads((folder / "values.json").read_text())
+
+
+def save_array(path: Path, array: np.ndarray) -> None:
+    """`np.save`, which on its own reports a full disk without the system's cause."""
+    np.save(content := io.BytesIO(), array)
+    path.write_bytes(content.getbuffer())
+
+
 def _sizes(entry: Path) -> dict[str, int]:
     files = (file for file in entry.rglob("*") if file.is_file() and file.name != _SIZES)
     return {file.relative_to(entry).as_posix(): file.stat().st_size for file in files}
@@ -63,7 +84,7 @@ def _is_whole(entry: Path) -> bool:
         return False
 
 
-def _fill(partial: Path, entry: Path, write: Callable[[Path], None]) -> None:
+def _fill(partial: Path, entry: Path, write: Callable[[Path], object]) -> None:
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir()
     try:

@@ -1,14 +1,15 @@
 """Text in the target language alone, of which each epoch takes a sample. It stays on disk."""
 
+import dataclasses
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from lit_seq.data.cache import cached, hash_of
-from lit_seq.data.store import TokenStore, id_type
-from lit_seq.data.training_text import BLANK, Texts, in_blocks, read_texts, source_hashes, with_progress
-from lit_seq.data.workers import map_blocks
+from lit_seq.data.dataset import Dataset, TokenStore, id_type
+from lit_seq.data.prepare import BLANK, Texts, map_blocks, read_texts, source_hashes, with_progress
 from lit_seq.errors import require
 from lit_seq.readers.corpus import TextCorpus
 from lit_seq.tokenization.tokenizers import Tokenizer
@@ -42,20 +43,22 @@ class MonolingualText:
         self.digest = hash_of([corpus.digest() for corpus in corpora])
         refused = np.union1d(source_hashes(zip(references), 0), np.array([BLANK], np.uint64))
 
-        def encode(block: list[Texts], threads: int) -> TokenStore:
-            is_refused = np.isin(source_hashes(block, 0), refused)
-            lines = [line.strip() for (line,), refuse in zip(block, is_refused, strict=True) if not refuse]
-            encoded = tokenizer.encode(lines, threads)
-            return TokenStore.of([ids for ids in encoded if lengths[0] <= len(ids) <= lengths[1]], self._size)
+        def encode(block: list[Texts], threads: int) -> tuple[TokenStore, np.ndarray]:
+            encoded = tokenizer.encode([line.strip() for (line,) in block], threads)
+            sizes = np.array(list(map(len, encoded)))
+            usable = (lengths[0] <= sizes) & (sizes <= lengths[1]) & ~np.isin(source_hashes(block, 0), refused)
+            return TokenStore.of(list(itertools.compress(encoded, usable)), self._size), usable
 
         def write(folder: Path) -> None:
-            blocks, total = in_blocks(with_progress(read_texts(corpora), "Encoding")), 0
-            with (folder / "ids").open("wb") as ids, (folder / "bounds").open("wb") as bounds:
-                bounds.write(np.int64(0).tobytes())
-                for store in map_blocks(encode, blocks, threads):
+            read = total = 0
+            with (folder / "ids").open("wb") as ids, (folder / "lines").open("wb") as lines:
+                for store, usable in map_blocks(encode, with_progress(read_texts(corpora), "Encoding"), threads):
+                    starts = total + store.lengths.cumsum(dtype=np.int64) - store.lengths
                     ids.write(store.ids.tobytes())
-                    bounds.write((total + store.lengths.cumsum(dtype=np.int64)).tobytes())
+                    lines.write(np.stack([read + np.flatnonzero(usable), starts, store.lengths], 1).tobytes())
+                    read += len(usable)
                     total += len(store.ids)
+            (folder / "read").write_text(str(read))
             require(
                 total,
                 f"No line of {self.name} can be back-translated: each is blank, is a reference of valid or test, or "
@@ -64,9 +67,10 @@ class MonolingualText:
 
         inputs = [self.digest, fingerprint([tokenizer]), lengths, hash_of(references)]
         self._folder = cached("monolingual", inputs, write)
+        self.row_count = int((self._folder / "read").read_text())
 
     def __len__(self) -> int:
-        return (self._folder / "bounds").stat().st_size // 8 - 1
+        return (self._folder / "lines").stat().st_size // 24  # a row, a start and a length, of 8 bytes each
 
     def source_language_share(self, stores: Sequence[TokenStore], rows: np.ndarray) -> float:
         """Return the share of lines that a unigram model of the sources fits clearly better than one of the targets.
@@ -81,14 +85,26 @@ class MonolingualText:
         if np.minimum(source / source.sum(), target / target.sum()).sum() > _SAME_LANGUAGE_OVERLAP:
             return 0.0
         log_odds = np.log((source + 1) / (target + 1) * target.sum() / source.sum()) * (source + target > 0)
-        lines = self.draw(min(len(self), _LINES_JUDGED), np.random.default_rng(0))
+        lines, _ = self.draw(min(len(self), _LINES_JUDGED), np.random.default_rng(0))
         return float(np.mean([log_odds[lines.line(row)].mean() > _MIN_LOG_ODDS for row in range(len(lines))]))
 
-    def draw(self, count: int, random: np.random.Generator) -> TokenStore:
-        """Return `count` different lines. The files are mapped only meanwhile, so that their pages do not add up."""
-        bounds = np.memmap(self._folder / "bounds", np.int64, mode="r")
+    def draw(self, count: int, random: np.random.Generator) -> tuple[TokenStore, np.ndarray]:
+        """Return `count` different lines, and their rows. The files are mapped only meanwhile, to bound the memory."""
+        lines = np.memmap(self._folder / "lines", np.int64, mode="r").reshape(-1, 3)
         ids = np.memmap(self._folder / "ids", id_type(self._size), mode="r")
-        rows = np.sort(random.choice(len(self), count, replace=False))
-        starts, lengths = bounds[rows], bounds[rows + 1] - bounds[rows]
+        rows, starts, lengths = np.asarray(lines[np.sort(random.choice(len(self), count, replace=False))]).T
         drawn = np.asarray(ids[np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)])
-        return TokenStore(drawn, np.asarray(lengths, np.int32), np.bincount(drawn, minlength=self._size))
+        return TokenStore(drawn, lengths.astype(np.int32), np.bincount(drawn, minlength=self._size)), rows
+
+    def add_sample(self, dataset: Dataset, random: np.random.Generator, count: int, first_row: int) -> Dataset:
+        """Return the pairs followed by `count` lines, in the last section, each with a copy of itself as its source."""
+        assert dataset.sections is not None
+        lines, rows = self.draw(count, random)
+        return dataclasses.replace(
+            dataset,
+            stores=[store + lines for store in dataset.stores],
+            indices=np.r_[dataset.indices, len(dataset.rows) + np.arange(count)],
+            rows=np.r_[dataset.rows, first_row + rows],
+            repeats=None if dataset.repeats is None else np.r_[dataset.repeats, np.ones(count)],
+            sections=np.r_[dataset.sections, np.full(count, len(dataset.frames) - 1, np.int16)],
+        )

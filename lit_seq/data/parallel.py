@@ -1,39 +1,48 @@
-"""The DataModule of sentence pairs."""
+"""The DataModule of sentence pairs, in one direction or in several."""
 
+import dataclasses
+import functools
 import itertools
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from lit_seq.data.augmented import Augmenter, augment
-from lit_seq.data.batching import Batching
-from lit_seq.data.curriculum import Competence
-from lit_seq.data.directed import DirectedDataModule
-from lit_seq.data.epochs import LastBatch, Resample
-from lit_seq.data.several_columns import Names, SourceColumns, require_same_columns
-from lit_seq.data.training_text import UNAPPROVED, Texts, find_unapproved, parts_of
-from lit_seq.errors import UserError, require, require_fraction
-from lit_seq.part import default
-from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextCorpus, TextSpec
+from lit_seq.batch import Batch
+from lit_seq.data.bucketed import BucketedDataModule
+from lit_seq.data.columns import Names, SourceColumns, listed, read_field, require_same_columns
+from lit_seq.data.dataset import Dataset, Transform, augmentation
+from lit_seq.data.monolingual import MonolingualText
+from lit_seq.data.prepare import UNAPPROVED, Corpus, Section, Texts, find_unapproved, is_named, parts_of
+from lit_seq.data.samplers import Batching, Competence, LastBatch
+from lit_seq.errors import UserError, counted, require
+from lit_seq.part import Fraction, NonNegative, Positive, Range, default
+from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextCorpus, TextSpec, names_sets, open_pairs, open_text
 from lit_seq.readers.joined import join_cells, open_joined
+from lit_seq.readers.languages import match_languages, offer_languages
 from lit_seq.readers.named_columns import open_columns
-from lit_seq.scoring.bleu import make_bleu
+from lit_seq.scoring.corpus_metrics import make_bleu
+from lit_seq.tokenization.features import Tagged
 from lit_seq.tokenization.sentence_piece import SentencePiece
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import Direction, Frame, Tokenizer
+from lit_seq.tokenization.vocabulary import Vocabulary
 
+_USUAL_AUGMENT = 0.15
 _LONGEST_HELD_OUT = 20_000  # characters
+_PAIR_KEYS = ("source", "target", "train", "valid", "test", "columns")
+_EXTEND = "To add one, fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
 
 
-class ParallelDataModule(DirectedDataModule):
+class ParallelDataModule(BucketedDataModule):
     """Sentence pairs. `BucketedDataModule` has the settings of filters and batches.
 
     Args:
         train: A prefix (`corpus/train` finds `train.de` and `train.en`), `[source_file, target_file]`, a table
             (TSV, CSV, JSON Lines, Parquet, a spreadsheet, TMX, XLIFF, gettext, a zip from OPUS), a folder or a
-            glob pattern, a list of such corpora, or in Python a list of pairs. Of several references, the first is
-            trained on.
+            glob pattern, a list of such corpora, or in Python a list of pairs or of dicts, a data frame or a Hugging
+            Face dataset. Of several references, the first is trained on.
         valid: Likewise, with any number of references; or several sets by name, each with its own scores, as in
             `{news: news/valid, chat: chat.tsv}`. Without it, a part of `train` is held out.
         test: Likewise.
@@ -41,6 +50,7 @@ class ParallelDataModule(DirectedDataModule):
         target: The target's.
         tags: Those of several source columns that hold tags, such as `V;PST;3`. By default their content tells.
         factors: Columns or extensions that give each word of the source a label, such as its part of speech.
+        fields: Further columns or extensions, for `batch.fields`: a tensor if they hold numbers, and otherwise a list.
         pairs: Several language pairs, in the place of `train`: entries of `source`, `target`, `train` and optionally
             `valid`, `test` and, where a table does not name the languages, `columns`.
         both_ways: Also learn to translate from the target to the source.
@@ -54,12 +64,18 @@ class ParallelDataModule(DirectedDataModule):
         target_tokenizer: For the target alone.
         max_ratio: Training pairs with one side more than this many times as long as the other are dropped.
         augment: The share of pairs that a `Translator` rewrites in each epoch, to learn careless case and punctuation,
-            marks to copy and terms given inline. 0 trains on the text as it is.
+            marks to copy and terms given inline. 0 trains on the text as it is. By default 0.15, or 0 for a source
+            of several columns.
         bleu_tokenizer: sacreBLEU's tokenizer, such as `13a`, `none` or `zh`. By default it suits the target's script.
     """
 
     unit = "pair"
     default_tokenizer = SentencePiece
+    target: str | int | None
+    temperature: float
+    monolingual_ratio: float
+    source_prefix: str | None
+    bleu_tokenizer: str | None
 
     def __init__(
         self,
@@ -71,94 +87,315 @@ class ParallelDataModule(DirectedDataModule):
         *,
         tags: Names = None,
         factors: Names = None,
+        fields: Names = None,
         pairs: list[dict[str, Any]] | None = None,
         both_ways: bool = False,
-        temperature: float = 3.0,
+        temperature: Positive[float] = 3.0,
         monolingual: TextSpec | None = None,
-        monolingual_ratio: float = 3.0,
+        monolingual_ratio: Positive[float] = 3.0,
         source_prefix: str | None = None,
         predict: TextSpec | None = None,
         tokenizer: Tokenizer = default(SentencePiece),
         target_tokenizer: Tokenizer | None = None,
-        batch_tokens: int = 2048,
-        batch_size: int | None = None,
-        min_length: int = 1,
-        max_length: int = 256,
-        max_ratio: float | None = None,
+        batch_tokens: Positive[int] = 2048,
+        batch_size: Positive[int] | None = None,
+        min_length: Positive[int] = 1,
+        max_length: Positive[int] = 256,
+        max_ratio: Annotated[float, Range(ge=1)] | None = None,
         truncate: bool = False,
         batching: Batching | None = None,
         shuffle: bool = True,
         last_batch: LastBatch = "keep",
-        weights: list[float] | None = None,
+        weights: list[NonNegative[float]] | None = None,
         curriculum: Competence | None = None,
-        subword_dropout: float = 0.0,
-        augment: float = 0.15,
+        subword_dropout: Fraction = 0.0,
+        augment: Fraction | None = None,
         bleu_tokenizer: str | None = None,
         encoding: str | None = None,
-        seed: int = 0,
-        threads: int | None = None,
+        seed: NonNegative[int] = 0,
+        threads: Positive[int] | None = None,
     ) -> None:
         arguments = dict(locals())
+        texts = {"train": train, "valid": valid, "test": test, "monolingual": monolingual}
         tokenizers = [tokenizer] if target_tokenizer is None else [tokenizer, target_tokenizer]
-        super().__init__({"train": train, "valid": valid, "test": test}, predict, tokenizers, encoding, seed, threads)
-        self._set_hyperparameters(arguments)
-        self._limit(batch_tokens, batch_size, min_length, max_length, truncate)
-        self._order(batching, shuffle, last_batch)
-        self._sample(weights, curriculum, subword_dropout)
-        self._direct(pairs, both_ways, temperature, monolingual, monolingual_ratio)
-        require(max_ratio is None or max_ratio >= 1, f"max_ratio must be 1 or more, but is {max_ratio}.")
-        require_fraction(augment=augment)
+        super().__init__(texts, predict, tokenizers, encoding, seed, threads)
+        self._take_settings(ParallelDataModule.__init__, arguments)
+        self._pairs = pairs or ()
+        self.source = next(iter(source), None) if isinstance(source, list | tuple) else source
+        self.columns = SourceColumns.of(source, factors, tags, target)
+        self.fields = listed(fields)
+        self.both_ways = both_ways or monolingual is not None
+        self.augment = augment if augment is not None else 0.0 if self.columns else _USUAL_AUGMENT
+        if pairs is not None:
+            _check_pairs(pairs)
+            require(train is None, "Give train or pairs, not both: each entry of pairs has its own.")
+            require(monolingual is None, "monolingual needs one language pair. Give train in the place of pairs.")
+        if self.both_ways:
+            require(
+                target_tokenizer is None,
+                "both_ways and monolingual put both languages on both sides. Leave out target_tokenizer.",
+            )
+        if self.columns:
+            require(
+                not (pairs or self.both_ways),
+                "A source of several columns has one direction. Leave out pairs, both_ways and monolingual.",
+            )
+            require(
+                not self.augment, f"augment is {augment}, but a source of several columns is never rewritten. Set 0."
+            )
+        require(monolingual is None or not fields, "Monolingual lines have no fields. Leave out one of the two.")
         if bleu_tokenizer is not None:
             make_bleu(bleu_tokenizer)
-        self.columns = SourceColumns.of(source, factors, tags, target)
-        require(
-            not self.columns or not (pairs or self.both_ways),
-            "A source of several columns has one direction. Leave out pairs, both_ways and monolingual.",
-        )
-        self.source = next(iter(source), None) if isinstance(source, list | tuple) else source
-        self.target, self.max_ratio, self.bleu_tokenizer = target, max_ratio, bleu_tokenizer
-        self.augment, self.source_prefix = 0.0 if self.columns else augment, source_prefix
 
-    def open(self, spec: CorpusSpec) -> Sequence[PairCorpus]:
+    def settings(self) -> dict[str, Any]:
+        names = ("both_ways", "temperature", "monolingual_ratio", "source_prefix", "augment")
+        return super().settings() | {name: getattr(self, name) for name in names}
+
+    def _identity(self) -> dict[str, Any]:
+        text = f"text with hash {self.monolingual_text.digest[:12]}" if self.has("monolingual") else None
+        return super()._identity() | {"monolingual": text}
+
+    def check(self, stage: str) -> None:
+        super().check(stage)
+        for name in {"fit": ("train", "valid"), "validate": ("valid",), "test": ("test",)}.get(stage, ()):
+            self.directions(name)
+            self.field_values(name)
+        if stage == "fit" and self.has("monolingual"):
+            len(self.monolingual_text)
+
+    # Reading
+
+    def has(self, name: str) -> bool:
+        return super().has(name) or any(pair.get(name) is not None for pair in self._pairs)
+
+    def open(self, spec: CorpusSpec, fields: Sequence[str] = ()) -> Sequence[PairCorpus]:
         if not self.columns:
-            return super().open(spec)
+            return open_pairs(spec, self.source, self.target, self.encoding, fields)
         names, factors, _ = self.columns
-        return open_joined(spec, names, len(names) - factors, self.target, self.encoding)
+        return open_joined(spec, names, len(names) - factors, self.target, self.encoding, fields)
 
-    def _for_fitting(self, tokenizers: list[Tokenizer]) -> list[Tokenizer]:
-        return [self.columns.around(tokenizers[0]), *tokenizers[1:]] if self.columns else tokenizers
+    def _open_sections(self, name: str, fields: Sequence[str] = ()) -> list[Section]:
+        given = []
+        if (spec := self._specs[name]) is None:
+            for pair in filter(lambda pair: pair.get(name) is not None, self._pairs):
+                columns = pair.get("columns") or (pair["source"], pair["target"])
+                corpora = open_pairs(pair[name], columns[0], columns[1], self.encoding, fields)
+                given.append(Section(corpora, pair["source"], pair["target"]))
+        else:
+            sets = spec if name != "train" and names_sets(spec, self.source, self.target) else {"": spec}
+            sides = ("source", "target") if self.source == self.target else (str(self.source), str(self.target))
+            for key, corpus in sets.items():
+                is_word = re.fullmatch(r"[\w.-]*", str(key))
+                require(is_word, f"A set's name, {key!r}, may hold letters, digits, _, - and . only.")
+                given.append(Section(self.open(corpus, fields) if fields else self.open(corpus), *sides, str(key)))
+        if not self.both_ways:
+            return given
+        return [either for section in given for either in (section, section.reversed())]
+
+    def _fit(self, tokenizers: list[Tokenizer]) -> Sequence[Tokenizer]:
+        if self.columns:
+            tokenizers = [self.columns.around(tokenizers[0]), *tokenizers[1:]]
+        return self.with_tags(super()._fit(tokenizers))
 
     @property
     def tokenizers(self) -> Sequence[Tokenizer]:
         tokenizers = super().tokenizers
-        if any(map(self.has, ("train", "valid", "test"))):
+        if (self.columns or tokenizers[0].columns) and any(map(self.has, ("train", "valid", "test"))):
             require_same_columns(self.columns, tokenizers[0])
         return tokenizers
 
-    def _predicted(self) -> Sequence[PairCorpus | TextCorpus]:
-        tokenizer = self.tokenizers[0]
-        if not (tokenizer.columns and isinstance(self._predict, str | Path)):
-            return super()._predicted()
-        table = open_columns(self._predict, tokenizer.columns, self.encoding, bare=True)
-        lines = [join_cells(table.texts(row)) for row in table.rows]
-        return [TextCorpus(str(self._predict), (Path(self._predict),), lines.__iter__)]
-
     def examples(self, name: str) -> list[Texts]:
-        return list(itertools.compress(super().examples(name), self._scored(name)))
+        return list(itertools.compress(self.all_examples(name), self._scored(name)))
 
     def _scored(self, name: str) -> np.ndarray:
         """Return which pairs of `valid` or `test` are scored: no unapproved one, and no held-out one of huge length."""
         if self.has(name):
-            scored = self.once(("scored", name), lambda: ~find_unapproved(self.corpora(name)))
+            scored = self.cached(("scored", name), lambda: ~find_unapproved(self.corpora(name)))
             require(scored.any(), f"All pairs of the {name} data are {UNAPPROVED}. Approve some, or give other data.")
         else:
-            scored = np.array([max(map(len, texts)) <= _LONGEST_HELD_OUT for texts in super().examples(name)])
+            scored = np.array([max(map(len, texts)) <= _LONGEST_HELD_OUT for texts in self.all_examples(name)])
             require(scored.any(), f"All held-out pairs have over {_LONGEST_HELD_OUT:,} characters. Give --data.valid.")
         return scored
 
-    def _number(self, name: str) -> np.ndarray:
-        numbers = super()._number(name)
-        return numbers if name == "train" else numbers[self._scored(name)]
+    def _in_split(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Given a value for each pair of a split's `sections`, return those of its `dataset`."""
+        if name == "train":
+            return values[~self.training_text.held_out]
+        return (values if self.has(name) else values[self.training_text.validated])[self._scored(name)]
+
+    def section_numbers(self, name: str) -> np.ndarray:
+        """Return the section of each example of a split's `dataset`."""
+
+        def count() -> np.ndarray:
+            if name == "train" or not self.has(name):
+                return self.training_text.section_numbers
+            sizes = [sum(1 for corpus in section.corpora for _ in corpus) for section in self.sections(name)]
+            return np.repeat(np.arange(len(sizes)), sizes)
+
+        return self.cached(("section numbers", name), lambda: self._in_split(name, count()))
+
+    def field_values(self, name: str) -> dict[str, np.ndarray]:
+        """Return each field's value for each example of a split's `dataset`. `valid` and `test` may lack some."""
+
+        def read(field: str) -> np.ndarray | None:
+            split = name if self.has(name) else "train"
+            try:
+                corpora = [corpus for section in self._open_sections(split, [field]) for corpus in section.corpora]
+                next(iter(corpora[0]))
+            except UserError:
+                if split == "train":
+                    raise
+                return None
+            return self._in_split(name, read_field(corpora, field))
+
+        found = {field: self.cached(("field", name, field), functools.partial(read, field)) for field in self.fields}
+        return {field: values for field, values in found.items() if values is not None}
+
+    @property
+    def monolingual_text(self) -> MonolingualText:
+        """The usable lines of `monolingual`."""
+
+        def read() -> MonolingualText:
+            sets = map(self.all_examples, ["valid", *filter(self.has, ["test"])])
+            references = sorted({text for texts in itertools.chain(*sets) for text in texts})
+            lengths = self.min_length, min(self.max_length, self.batch_tokens - 1)
+            corpora = open_text(self._specs["monolingual"], self.encoding)
+            return MonolingualText(corpora, self.tokenizers[-1], lengths, references, self.threads)
+
+        return self.cached(("monolingual", *self.tokenizers), read)
+
+    @property
+    def _generated_in_epoch(self) -> int:
+        return min(len(self.monolingual_text), max(1, round(self.monolingual_ratio * len(self.selection.indices) / 2)))
+
+    @property
+    def row_count(self) -> int:
+        return super().row_count + (self.monolingual_text.row_count if self.has("monolingual") else 0)
+
+    def generated_places(self, batch: Batch) -> list[int]:
+        """Return which of a training batch's examples are monolingual lines."""
+        return [place for place, row in enumerate(batch.rows) if row >= self.training_text.row_count]
+
+    # Directions, and how a model is told them
+
+    def with_tags(self, tokenizers: Sequence[Tokenizer], known: Vocabulary | None = None) -> Sequence[Tokenizer]:
+        old = known.source.named_languages if known else []
+        names = [section.target for section in self.sections("train") if section.names_language or not old]
+        languages = list(dict.fromkeys([*old, *match_languages(names, old)]))
+        return tokenizers if len(languages) == 1 else [Tagged(tokenizers[0], languages), *tokenizers[1:]]
+
+    def directions(self, name: str) -> list[Direction]:
+        """Return each section's direction. Languages are named as the model does, or None if it needs no telling."""
+        sections, tokenizer = self.sections(name), self.tokenizers[0]
+        prefix = self.given.source_prefix if self.given and self.source_prefix is None else self.source_prefix
+        if not tokenizer.named_languages:
+            is_one = len({section.target.casefold() for section in sections}) == 1
+            require(is_one, f"This model translates into one language, and the {name} data has several. {_EXTEND}")
+            return [Direction(source_prefix=prefix)] * len(sections)
+        targets = self._languages_of(sections, "target")
+        sources = self._languages_of(sections, "source") if tokenizer.names_source else [None] * len(sections)
+        return [Direction(target, source, prefix) for target, source in zip(targets, sources, strict=True)]
+
+    def _languages_of(self, sections: Sequence[Section], side: str) -> list[str]:
+        """Return the model's name for one side of each section. An unnamed side is that of the model's last run."""
+        known, last_run = self.tokenizers[0].named_languages, (self.given and self.given.sides) or {}
+        other, preposition = ("source", "into") if side == "target" else ("target", "from")
+        names = []
+        for section in sections:
+            name = getattr(section, side)
+            names.append(name if is_named(name) else last_run.get(other if section.is_reverse else side, name))
+        found = self.tokenizers[0].match_languages(names)
+        for name in found:
+            require(
+                name in known,
+                f"This model translates {preposition} {offer_languages(name, known)}, and not {preposition} {name!r}. "
+                f"Name the language with --data.{side}. {_EXTEND}",
+            )
+        return found
+
+    def languages(self, name: str) -> list[str | None]:
+        """Return the target language of each of the `directions`."""
+        return [direction.to for direction in self.directions(name)]
+
+    def sides_of_run(self) -> dict[str, str] | None:
+        """Return the languages that `source` and `target` stand for, unless there are several language pairs."""
+        tokenizer, (target, *others) = self.tokenizers[0], self.languages("train")
+        if len(self._pairs) > 1 or not tokenizer.named_languages:
+            return None
+        if not (section := self.sections("train")[0]).names_language and self.given and self.given.sides:
+            return dict(self.given.sides)
+        source = others[0] if others else tokenizer.match_languages([section.source])[0]
+        sides = {"source": str(source), "target": str(target)}
+        return {side: name for side, name in sides.items() if name in tokenizer.named_languages}
+
+    @property
+    def predicted_direction(self) -> Direction:
+        """What `predict` tells the model."""
+        tokenizer, sides = self.tokenizers[0], (self.given and self.given.sides) or {}
+
+        def language(side: str) -> str:
+            name = side if getattr(self, side) is None else str(getattr(self, side))
+            found = tokenizer.match_languages([name])[0] if is_named(name) else sides.get(side, "")
+            offered = offer_languages(name, tokenizer.named_languages)
+            require(found in tokenizer.named_languages, f"Name the language with --data.{side}: {offered}.")
+            return found
+
+        return Direction(
+            language("target") if tokenizer.named_languages else None,
+            language("source") if tokenizer.names_source else None,
+            self.source_prefix,
+        )
+
+    def _predicted(self) -> Sequence[Corpus]:
+        spec, columns = self._specs["predict"], self.tokenizers[0].columns
+        if columns and isinstance(spec, str | Path):
+            table = open_columns(spec, columns, self.encoding, bare=True)
+            lines = [join_cells(table.texts(row)) for row in table.rows]
+            return [TextCorpus(str(spec), (Path(spec),), lines.__iter__)]
+        if spec is not None or not self.has("test"):
+            return super()._predicted()
+        wanted, chosen = self.predicted_direction, list[Corpus]()
+        for section, direction in zip(self.sections("test"), self.directions("test"), strict=True):
+            if (direction.to, direction.source_language) == (wanted.to, wanted.source_language):
+                chosen += section.corpora
+        require(chosen, f"No test set is translated into {wanted.to}. Give --data.predict FILE.")
+        return chosen
+
+    def frames(self, name: str) -> list[Frame]:
+        """Return the frame of each section's sources, and then that of generated ones."""
+        tokenizer = self.tokenizers[0]
+        frames = [tokenizer.frame(direction) for direction in self.directions(name)]
+        return [*frames, frames[0]._replace(end=(tokenizer.generated,)) if isinstance(tokenizer, Tagged) else frames[0]]
+
+    # The dataset and its transforms
+
+    def dataset(self, name: str) -> Dataset:
+        sections, frames, fields = self.section_numbers(name), self.frames(name), self.field_values(name)
+        return dataclasses.replace(super().dataset(name), sections=sections, frames=frames, fields=fields)
+
+    def _repeats(self) -> np.ndarray | None:
+        """Give a direction a share that follows its size to the power 1 / `temperature` (Arivazhagan et al. 2019)."""
+        repeats = super()._repeats()
+        if len(self._pairs) < 2:
+            return repeats
+        languages = [(section.source, section.target) for section in self.sections("train")]
+        direction = np.array(list(map(languages.index, languages)))[self.section_numbers("train")]
+        direction = direction[self.selection.indices]
+        balanced = np.bincount(direction)[direction] ** (1 / self.temperature - 1)
+        return balanced / balanced.mean() * (1 if repeats is None else repeats)
+
+    def transforms(self) -> list[Transform]:
+        transforms = super().transforms()
+        if self.has("monolingual"):
+            count, first_row = self._generated_in_epoch, self.training_text.row_count
+            transforms.insert(0, functools.partial(self.monolingual_text.add_sample, count=count, first_row=first_row))
+        languages = self.languages("train")
+        augmenters = {language: self.needs.augmenter(language) for language in dict.fromkeys(languages)}
+        if any(augmenters.values()):
+            transforms.append(augmentation([*map(augmenters.get, languages), None], self.augment))
+        return transforms
+
+    # Limits and the summary
 
     def refuse_long_pairs(self, name: str, limit: int) -> None:
         """Refuse the given `valid` or `test` set if a side of some pair has over `limit` tokens."""
@@ -173,22 +410,42 @@ class ParallelDataModule(DirectedDataModule):
 
     def refuse_long_training(self, limit: int) -> None:
         """Refuse filters that let a training pair through with over `limit` tokens on a side."""
-        longest = max(self._trained_lengths(store)[self.selection.rows].max() for store in self.train_stores)
+        longest = max(self._trained_lengths(store)[self.selection.indices].max() for store in self.train_stores)
         room = limit - max(frame.size for frame in self.frames("train"))
         require(longest - 1 <= room, f"This model reads at most {limit:,} tokens. Set --data.max_length {room}.")
 
-    def settings(self) -> dict[str, Any]:
-        return super().settings() | {"augment": self.augment}
+    def describe_training(self) -> str:
+        sections = self.sections("train")
+        if len(sections) == 1:
+            return super().describe_training()
+        numbers = self.section_numbers("train")[self.selection.indices]
+        sizes, shares = (np.bincount(numbers, weights, len(sections)) for weights in (None, self._repeats()))
+        parts = []
+        for section, size, share in zip(sections, sizes, shares / shares.sum(), strict=True):
+            of_epoch = f" ({share:.0%} of an epoch)" if self._pairs else ""
+            parts.append(f"{section.source} → {section.target} {size:,}{of_epoch}")
+        if self.has("monolingual"):
+            usable = f"{counted(len(self.monolingual_text), 'usable line')} of {self.monolingual_text.name}"
+            parts.append(f"and in each epoch {self._generated_in_epoch:,} of the {usable}")
+        return f"{', '.join(parts)}\n{'':12}{super().describe_training()}"
 
-    def _resampler(self) -> Resample | None:
-        subwords, make = super()._resampler(), getattr(self._task, "augmenter", None)
-        made = {language: make(language) for language in dict.fromkeys(self.languages("train"))} if make else {}
-        if not any(made.values()):
-            return subwords
-        augmenters, numbers = [made[language] for language in self.languages("train")], self.section_numbers("train")
 
-        def augmenter_of(row: int) -> Augmenter | None:
-            return augmenters[numbers[row]] if row < len(numbers) else None
-
-        stores = subwords or self._epoch_stores
-        return lambda random: augment(stores(random), augmenter_of, self.augment, self._longest, random)
+def _check_pairs(pairs: Any) -> None:
+    """Raise a `UserError` unless `pairs` is a list of language pairs, each with its corpora."""
+    example = "{source: en, target: de, train: corpus/train, valid: corpus/valid}"
+    is_list = isinstance(pairs, list | tuple) and pairs and all(isinstance(pair, Mapping) for pair in pairs)
+    require(is_list, f"pairs must be a list of entries such as {example}.")
+    for number, pair in enumerate(pairs, 1):
+        place = f"Entry {number} of pairs"
+        unknown = [repr(key) for key in pair if key not in _PAIR_KEYS]
+        require(not unknown, f"{place} has {', '.join(unknown)}. The keys are {', '.join(_PAIR_KEYS)}.")
+        for key in _PAIR_KEYS[:3]:
+            require(pair.get(key) is not None, f"{place} has no {key}. An entry looks like {example}.")
+        require(
+            all(isinstance(name, str) and not name.isdecimal() for name in (pair["source"], pair["target"])),
+            f"{place}: source and target must name languages. Put 'no' in quotes, and numbers in columns: [2, 1].",
+        )
+        columns = pair.get("columns", [1, 2])
+        require(isinstance(columns, list | tuple) and len(columns) == 2, f"{place}: columns needs two, as in [2, 1].")
+    with_valid = {pair.get("valid") is not None for pair in pairs}
+    require(len(with_valid) == 1, "Give valid for every entry of pairs, or for none: then a part of each is held out.")

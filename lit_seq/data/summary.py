@@ -1,30 +1,20 @@
 """The account of its data with which a run opens."""
 
 import itertools
-import json
 from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from lit_seq.data.cache import cached
-from lit_seq.data.directed import DirectedDataModule
-from lit_seq.data.directions import SectionedText
-from lit_seq.data.module import TextDataModule
-from lit_seq.data.store import TokenStore
-from lit_seq.data.subwords import BYTE
-from lit_seq.data.training_text import BLANK, UNAPPROVED, source_hashes
-from lit_seq.messages import counted, say, warn
+from lit_seq.data.cache import cached_json
+from lit_seq.data.datamodule import TextDataModule
+from lit_seq.data.dataset import BYTE, TokenStore
+from lit_seq.data.parallel import ParallelDataModule
+from lit_seq.data.prepare import BLANK, UNAPPROVED, source_hashes
+from lit_seq.errors import counted, say, warn
 from lit_seq.readers.account import Account
 from lit_seq.readers.corpus import PairCorpus
-from lit_seq.special_ids import UNK
-from lit_seq.tokenization.columns import Columns
-from lit_seq.tokenization.tagged import untagged
-from lit_seq.tokenization.tokenizers import Tokenizer, Words
-
-if TYPE_CHECKING:
-    from lit_seq.tasks.task import Task
+from lit_seq.tokenization.features import Columns, untagged
+from lit_seq.tokenization.tokenizers import UNK, Tokenizer, Words
 
 _MANY_UNKNOWN = 0.25
 _MANY_BYTES = 0.01
@@ -35,21 +25,24 @@ _EXTEND = "Fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vo
 
 def summarize(data: TextDataModule) -> None:
     """Tell the user what was read, and warn of what looks wrong."""
-    read = len(data.training_text.hashes) // (1 + getattr(data, "both_ways", False))
-    say(f"Read        {counted(read, data.unit)} from {data.training_text.name}")
+    say(f"Read        {counted(data.training_text.row_count, data.unit)} from {data.training_text.name}")
     say_columns(_accounts(data))
     if len(data.train_stores) > 1:  # so that wrong columns or swapped sides are seen at once
         sides = zip(data.train_stores, (data.tokenizers[0], data.tokenizers[-1]), strict=True)
         say(f"Example     {' → '.join(_describe_first_line(*side) for side in sides)}")
+    if isinstance(data, ParallelDataModule) and (fields := data.field_values("train")):
+        kinds = (f"{name} ({'text' if values.dtype == object else 'numbers'})" for name, values in fields.items())
+        say(f"Fields      {', '.join(kinds)}")
     say(f"Training    {data.describe_training()}; {_describe_unknown(data, data.train_stores)}")
     say(f"Validation  {_describe_validation(data)}; {_describe_unknown(data, data.split('valid').stores)}")
-    kinds = " and ".join(map(_describe_tokenizer, data.tokenizers))
-    say(f"Vocabulary  {kinds}{', from the checkpoint' if data.given else ''}")
+    tokenizers = " and ".join(map(_describe_tokenizer, data.tokenizers))
+    say(f"Vocabulary  {tokenizers}{', from the checkpoint' if data.given else ''}")
     _warn_of_spelling(data)
     _warn_of_validation(data)
-    for name in () if data.running else filter(data.has, ("valid", "test")):
-        _warn_of_overlap(data, name)
-    if isinstance(data, DirectedDataModule) and data.has("monolingual"):
+    for name in ("valid", "test"):
+        if data.has(name) and not data.running:
+            _warn_of_overlap(data, name)
+    if isinstance(data, ParallelDataModule) and data.has("monolingual"):
         _warn_of_monolingual(data)
 
 
@@ -68,11 +61,8 @@ def _accounts(data: TextDataModule) -> list[Account]:
         corpora = data.corpora(split) if data.has(split) else ()
         return [account for corpus in corpora if isinstance(corpus, PairCorpus) for account in corpus.accounts()]
 
-    def write(folder: Path) -> None:
-        (folder / "accounts.json").write_text(json.dumps(of("train")))
-
-    folder = cached("columns", [data.training_text.digest, data.training_text.name], write)
-    training = map(Account._make, json.loads((folder / "accounts.json").read_text()))
+    key = [data.training_text.digest, data.training_text.name]
+    training = map(Account._make, cached_json("columns", key, lambda: of("train")))
     return list(dict.fromkeys([*training, *of("valid"), *of("test")]))
 
 
@@ -82,7 +72,7 @@ def _describe_validation(data: TextDataModule) -> str:
     size += f" with {references} references" if references > 1 else ""
     if not data.has("valid"):
         return f"{size} held out, since no validation data was given"
-    if dropped := len(TextDataModule.examples(data, "valid")) - len(examples):
+    if dropped := len(data.all_examples("valid")) - len(examples):
         size += f" (dropped: {dropped:,} {UNAPPROVED})"
     return f"{size} from {', '.join(dict.fromkeys(corpus.name for corpus in data.corpora('valid')))}"
 
@@ -98,13 +88,8 @@ def _warn_of_spelling(data: TextDataModule) -> None:
             f"{_percentages(shares)} of the training tokens are bytes of characters that the tokenizer lacks. {_EXTEND}"
         )
     spells = not any(isinstance(untagged(each), Words) or each.file for each in data.tokenizers)
-    if spells and max(shares := _unknown_shares(data, data.train_stores)) >= _MANY_UNSPELLED and _is_given(data):
+    if spells and max(shares := _unknown_shares(data, data.train_stores)) >= _MANY_UNSPELLED and data.given:
         warn(f"{_percentages(shares)} of the training tokens are characters unknown to the tokenizer. {_EXTEND}")
-
-
-def _is_given(data: TextDataModule) -> bool:
-    """Whether the tokenizers came with trained weights."""
-    return bool(data.given or (data.trainer and cast("Task", data.trainer.lightning_module).optimizer.inherited))
 
 
 def _warn_of_validation(data: TextDataModule) -> None:
@@ -118,7 +103,7 @@ def _warn_of_validation(data: TextDataModule) -> None:
 def _warn_of_overlap(data: TextDataModule, name: str) -> None:
     """Compare sources with sources. With several directions, a sentence on any side of any pair counts."""
     text, examples = data.training_text, data.examples(name)
-    if isinstance(text, SectionedText):
+    if text.target_hashes is not None:
         rows = np.repeat(np.arange(len(examples)), list(map(len, examples)))
         hashes = source_hashes(zip(itertools.chain.from_iterable(examples)), data.seed)
         seen = len(np.unique(rows[_are_among(hashes, text.hashes) | _are_among(hashes, text.target_hashes)]))
@@ -128,9 +113,9 @@ def _warn_of_overlap(data: TextDataModule, name: str) -> None:
         warn(f"{seen:,} of the {len(examples):,} {name} sentences also occur in training, which flatters scores.")
 
 
-def _warn_of_monolingual(data: DirectedDataModule) -> None:
+def _warn_of_monolingual(data: ParallelDataModule) -> None:
     section, text = data.sections("train")[0], data.monolingual_text
-    rows = data.selection.rows[data.section_numbers("train")[data.selection.rows] == 0]
+    rows = data.selection.indices[data.section_numbers("train")[data.selection.indices] == 0]
     share = text.source_language_share(data.train_stores, rows) if len(rows) else 0
     if share > _MANY_IN_SOURCE_LANGUAGE:
         warn(

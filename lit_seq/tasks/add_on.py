@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from lit_seq.batch import Batch
-from lit_seq.errors import require, require_kind
+from lit_seq.errors import require
 from lit_seq.kernels.packing import Packing
 from lit_seq.layers.dropout import greatest_dropout
-from lit_seq.networks.interfaces import Output
-from lit_seq.networks.state import State
-from lit_seq.part import Part
+from lit_seq.layers.interfaces import Output, State
+from lit_seq.part import Part, check_setting
 
 if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
@@ -75,11 +75,13 @@ class AddOn(Part, nn.Module):
         name: What its penalty is logged as, if at all.
         needs_dropout: Whether it works by dropout, so that the network must have some.
         scores: The names that `evaluate` returns in validation, so that they can pick the best checkpoint.
+        sampling_interval: Call `sampling_weights` every this many steps of an epoch, and not only before it.
     """
 
     name: str | None = "penalty"
     needs_dropout = False
     scores: tuple[str, ...] = ()
+    sampling_interval: int | None = None
 
     def check(self, task: "Task") -> None:
         """Raise a `UserError` if the add-on cannot work with this task. Called when the task is made."""
@@ -112,8 +114,30 @@ class AddOn(Part, nn.Module):
     def start_run(self, task: "Task") -> None:
         """Meet `task.data`, and forget any earlier run. A resumed run then calls `load_run_state`."""
 
+    def prepare(self, task: "Task") -> None:
+        """Do slow preparation, after any checkpoint is loaded and before the run's clock starts."""
+
     def start_epoch(self, task: "Task") -> None:
         """Act before an epoch's first batch is drawn. A run resumed just there calls this again."""
+
+    def sampling_weights(self, task: "Task") -> ArrayLike | None:
+        """Return a relative weight for drawing each row, numbered as in `batch.rows`. 0 leaves a row out.
+
+        It is called before each epoch, which keeps its number of steps. Several add-ons' weights multiply.
+        By default, it leaves out the rows that wait for their `joining_epochs`.
+        """
+        if (joining := self.joining_epochs(task)) is None:
+            return None
+        data: Any = task.data
+        rows = data.selection.rows
+        require(
+            len(joining) == len(rows),
+            f"{type(self).__name__}.joining_epochs returned {len(joining):,} epochs, but task.data.selection.rows "
+            f"has {len(rows):,} examples. Return one for each.",
+        )
+        weights = np.ones(data.row_count, np.float32)
+        weights[rows[np.asarray(joining) > task.current_epoch]] = 0
+        return weights
 
     def joining_epochs(self, task: "Task") -> np.ndarray | None:
         """Return the epoch from which each of `task.data.selection.rows` is trained on."""
@@ -137,8 +161,8 @@ class AddOns(nn.ModuleList):
     def __init__(self, add_ons: Iterable[AddOn] = ()) -> None:
         add_ons = list(add_ons)
         for add_on in add_ons:
-            require_kind("An add-on", add_on, AddOn)
-        replacing = [type(each).__name__ for each in add_ons if type(each).loss is not AddOn.loss]
+            check_setting("An add-on", add_on, AddOn)
+        replacing = [type(add_on).__name__ for add_on in add_ons if type(add_on).loss is not AddOn.loss]
         require(len(replacing) < 2, f"{' and '.join(replacing)} each replace the loss. Keep one of them.")
         super().__init__(add_ons)
 
@@ -169,11 +193,6 @@ class AddOns(nn.ModuleList):
                 named.append((add_on.name, _with_gradient(penalty, add_on, "penalty")))
         step.logs |= {name: penalty.detach() / max(step.batch.tokens, 1) for name, penalty in named if name}
         return [penalty for _, penalty in named]
-
-    def joining_epochs(self, task: "Task") -> np.ndarray | None:
-        """Return the epoch from which each example is trained on, if any of them holds some back."""
-        epochs = [each for add_on in self if (each := add_on.joining_epochs(task)) is not None]
-        return np.max(epochs, axis=0) if epochs else None
 
 
 def _with_gradient(term: Tensor, add_on: AddOn, hook: str) -> Tensor:

@@ -1,24 +1,29 @@
 """The callbacks that a task brings, so that a stock `Trainer` needs no flags."""
 
+import dataclasses
+import functools
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from lit_seq.data.bucketed import BucketedDataModule
+from lit_seq.data.datamodule import TextDataModule
 from lit_seq.data.summary import summarize
-from lit_seq.messages import say
-from lit_seq.ranks import Meeting
+from lit_seq.errors import require, say
+from lit_seq.ranks import Meeting, gather
+from lit_seq.seeds import own_randomness, seed_device, seed_from
 from lit_seq.tasks.restoring import restore_task, save_task
-from lit_seq.training.budget import Budget
+from lit_seq.training.budget import Budget, LearningRate, scheduler_of
 from lit_seq.training.fine_tuning import FineTuning
 from lit_seq.training.interruptions import Interruptions
-from lit_seq.training.learning_rate import LearningRate, scheduler_of
 from lit_seq.training.loop import callbacks_of, in_last_batch_of_step
-from lit_seq.training.precision import fastest_precision
-from lit_seq.training.resume import ExactResume
-from lit_seq.training.samples import Samples
+from lit_seq.training.progress import Samples
+from lit_seq.training.resuming import ExactResume
 from lit_seq.training.threads import Threads
-from lit_seq.training.trainer_checks import check_trainer
+from lit_seq.training.trainer_settings import check_trainer, fastest_precision
 
 if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
@@ -28,12 +33,13 @@ class Introduction(Callback):
     """Tells the user what is about to be trained, on what and where."""
 
     def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
-        if trainer.ckpt_path is None:  # or else the DataModule has compared its settings with the checkpoint's
-            task.data.refuse_other_tokenizers()
-        summarize(task.data)
+        if isinstance(task.data, TextDataModule):
+            if trainer.ckpt_path is None:  # or else the DataModule has compared its settings with the checkpoint's
+                task.data.refuse_other_tokenizers()
+            summarize(task.data)
         size = sum(parameter.numel() for parameter in task.parameters())
         trained = sum(parameter.numel() for parameter in task.parameters() if parameter.requires_grad)
-        frozen = f", of which {trained:,} are trained" * (trained < size)
+        frozen = f", of which {trained:,} are trained" if trained < size else ""
         say(f"Model       {type(task).__name__} ({type(task.network).__name__}), {size:,} parameters{frozen}")
         if not scheduler_of(trainer):
             clip = task.optimizer.clip if trainer.gradient_clip_val is None else trainer.gradient_clip_val
@@ -43,6 +49,56 @@ class Introduction(Callback):
         is_slow = trainer.precision == "32-true" != fastest and trainer.ckpt_path is None
         advice = f"; {fastest} would be faster here" if is_slow else ""
         say(f"Device      {trainer.world_size} × {task.device.type}, precision {trainer.precision}{advice}")
+
+
+class SamplingWeights(Callback):
+    """Asks the add-ons for their sampling weights when these are due. A resumed run gets the latest ones back."""
+
+    def __init__(self) -> None:
+        self._asked: dict[int, dict[str, Any]] = {}  # for each add-on, the epoch and the step, and its answer
+        self._product: np.ndarray | None = None
+
+    def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
+        self.load_state_dict({})
+
+    def state_dict(self) -> dict[Any, Any]:
+        return self._asked
+
+    def load_state_dict(self, state_dict: dict[Any, Any]) -> None:
+        self._asked = state_dict
+        factors = [asked["weights"].numpy() for asked in self._asked.values() if asked["weights"] is not None]
+        self._product = np.prod(factors, axis=0, dtype=np.float64) if factors else None
+
+    def at(self, task: "Task", epoch: int, step: int) -> np.ndarray | None:
+        """Return the product of all add-ons' weights for a step of an epoch: the same array until one is renewed."""
+        if not task.trainer.training or epoch != task.current_epoch:
+            return self._product
+        for number, add_on in enumerate(task.add_ons):
+            due = [epoch, step - step % add_on.sampling_interval if add_on.sampling_interval else 0]
+            if self._asked.get(number, {}).get("due") != due:
+                with own_randomness(task.device):
+                    seed_device(seed_from(task.data.order_seed, "sampling", number, *due), task.device)
+                    weights = _as_row_weights(add_on.sampling_weights(task), type(add_on).__name__, task.data)
+                weights = gather(weights if task.global_rank == 0 else None)[0]  # the ranks must draw alike
+                self.load_state_dict(self._asked | {number: {"due": due, "weights": weights}})
+        return self._product
+
+
+def _as_row_weights(given: Any, owner: str, data: Any) -> torch.Tensor | None:
+    """Check an add-on's sampling weights. If they end with the pairs, monolingual lines get their mean."""
+    if given is None:
+        return None
+    weights = (given.detach() if isinstance(given, torch.Tensor) else torch.tensor(np.asarray(given))).cpu().float()
+    counts = data.training_text.row_count, data.row_count
+    require(
+        weights.ndim == 1 and len(weights) in counts,
+        f"The sampling weights of {owner} have the shape {tuple(weights.shape)}. Return one for each of the "
+        f"{counts[0]:,} training {data.unit}s as they were read, those that are dropped or held out included.",
+    )
+    require(
+        (weights.isfinite() & (weights >= 0)).all(), f"The sampling weights of {owner} must be finite, and 0 or more."
+    )
+    return torch.cat([weights, weights.mean().expand(counts[1] - len(weights))])
 
 
 class TaskHooks(Callback):
@@ -59,6 +115,14 @@ class TaskHooks(Callback):
         task.meeting = Meeting()
         for logger in trainer.loggers:
             logger.log_hyperparams(task.describe())
+        for add_on in task.add_ons:
+            add_on.prepare(task)
+        if not isinstance(task.data, BucketedDataModule):
+            for add_on in task.add_ons:
+                require(
+                    add_on.sampling_weights(task) is None,
+                    f"{type(add_on).__name__} weighs rows, which only a ParallelDataModule or a LinesDataModule draws.",
+                )
 
     def on_train_start(self, trainer: Trainer, task: "Task") -> None:
         task.start_training()
@@ -67,7 +131,7 @@ class TaskHooks(Callback):
         task.start_epoch()
 
     def on_before_backward(self, trainer: Trainer, task: "Task", loss: Any) -> None:
-        task.meeting.tell(terms=task.pending_terms)
+        task.meeting.put(terms=task.pending_terms)
         if in_last_batch_of_step(trainer):
             task.meeting.start()
 
@@ -84,6 +148,9 @@ class TaskHooks(Callback):
 
     def on_train_end(self, trainer: Trainer, task: "Task") -> None:
         task.provenance["steps"] = trainer.global_step
+
+    def teardown(self, trainer: Trainer, task: "Task", stage: str) -> None:
+        task.data.use(task.vocabulary)
 
     # Lightning calls only the module's hooks for a checkpoint of weights alone, so those stay in the task.
 
@@ -109,6 +176,7 @@ def add_callbacks(task: "Task") -> None:
             Interruptions,
             LearningRate,
             Samples,
+            SamplingWeights,
             Threads,
             TaskHooks,
         ]
@@ -116,3 +184,6 @@ def add_callbacks(task: "Task") -> None:
     savers = callbacks_of(trainer, Checkpoint)
     others = [callback for callback in trainer.callbacks if callback not in ours + savers]
     trainer.callbacks = others + ours + savers
+    if trainer.state.fn == "fit" and isinstance(task.data, TextDataModule):
+        (weights,) = callbacks_of(trainer, SamplingWeights)
+        task.data.connect(dataclasses.replace(task.data.needs, sampling_weights=functools.partial(weights.at, task)))

@@ -1,5 +1,6 @@
 """What translators and language models share: the cross-entropy of each next token."""
 
+import dataclasses
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
@@ -8,25 +9,24 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import Batch
-from lit_seq.errors import require_fraction, require_kind
+from lit_seq.data.datamodule import ModelNeeds, TextDataModule
+from lit_seq.errors import warn
 from lit_seq.kernels.cross_entropy import row_chunks
 from lit_seq.kernels.matmul import fast_matmul
 from lit_seq.kernels.paths import takes_cpu_path
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head
-from lit_seq.messages import warn
-from lit_seq.networks.interfaces import Backbone, EncoderDecoder, Output
-from lit_seq.networks.state import State
+from lit_seq.layers.interfaces import Backbone, EncoderDecoder, Output, State
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
+from lit_seq.part import Fraction
 from lit_seq.scoring.confidence import Word, summarize
-from lit_seq.scoring.dropout_passes import sample_log_probs
-from lit_seq.scoring.metrics import TokenTotals
-from lit_seq.special_ids import UNK
+from lit_seq.scoring.likelihood import TokenTotals, sample_log_probs
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.task import Task
-from lit_seq.tokenization.tokenizers import Tokenizer
+from lit_seq.tokenization.tokenizers import UNK, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.training.loop import attached_trainer
 
 
 class Score(TypedDict):
@@ -85,13 +85,11 @@ class NextTokenTask(Task):
         embeddings: Embeddings,
         head: Head,
         add_ons: Sequence[AddOn],
-        label_smoothing: float,
+        label_smoothing: Fraction,
         optimizer: Optimizer,
         schedule: Schedule,
         compile: bool,
     ) -> None:
-        require_kind("head", head, Head)
-        require_fraction(label_smoothing=label_smoothing)
         self.label_smoothing = label_smoothing  # first, since the add-ons check the task as it is made
         super().__init__(network, embeddings, optimizer, schedule, head=head, add_ons=add_ons, compile=compile)
 
@@ -125,10 +123,12 @@ class NextTokenTask(Task):
             return super().normalizer(batch, terms)
         return self.mean_batch_size(batch.step_size, "tokens") if batch.step_size else terms
 
-    @property
-    def wants_fixed_shapes(self) -> bool:
-        """They suit a GPU. An add-on may compare a batch's rows with each other, so with one there are no fillers."""
-        return not self.add_ons and not takes_cpu_path(self.trainer.strategy.root_device)
+    def needs_of(self, data: TextDataModule) -> ModelNeeds:
+        """Fixed shapes suit a GPU. An add-on may compare a batch's rows with each other, so it gets no filler rows."""
+        trainer = attached_trainer(self)
+        on_gpu = trainer is not None and not takes_cpu_path(trainer.strategy.root_device)
+        is_fixed = on_gpu and not self.add_ons and not data.has("monolingual")
+        return dataclasses.replace(super().needs_of(data), fixed_shapes=is_fixed)
 
     # Scoring and evaluation
 

@@ -1,28 +1,28 @@
 """The base of every task. It holds the one training step."""
 
 import dataclasses
+import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import IO, Any, Self
+from typing import IO, Any, Self, cast
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
 from torch import Tensor, nn
 
 from lit_seq.batch import Batch, StepSize
-from lit_seq.data.module import TextDataModule
-from lit_seq.errors import UserError, require, require_kind
+from lit_seq.data.datamodule import ModelNeeds, OtherLoaders, TextDataModule
+from lit_seq.errors import UserError, require
 from lit_seq.kernels.matmul import fast_matmul
 from lit_seq.kernels.paths import compiled
 from lit_seq.layers.dropout import scaled_dropout
 from lit_seq.layers.embeddings import Embeddings
-from lit_seq.networks.interfaces import Output
-from lit_seq.networks.state import State
+from lit_seq.layers.interfaces import Output, State
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
-from lit_seq.part import Description, Part, assigned_from_outside, build
-from lit_seq.ranks import Meeting, sum_over_ranks, sums_over_ranks
+from lit_seq.part import Description, Part, build
+from lit_seq.ranks import AsyncAllGather, Meeting, sum_over_ranks
 from lit_seq.seeds import own_randomness
 from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.tasks.add_on import AddOn, AddOns, Step
@@ -30,15 +30,13 @@ from lit_seq.tasks.callbacks import add_callbacks
 from lit_seq.tasks.gradients import clip_gradient, scaler_of
 from lit_seq.tasks.provenance import Provenance, of_training, of_validation
 from lit_seq.tasks.restoring import described_in, restore_task, save_task, take_weights
+from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.budget import lift_epoch_defaults
+from lit_seq.training.budget import BudgetScheduler, lift_epoch_defaults
 from lit_seq.training.fine_tuning import inherit
-from lit_seq.training.forked_ranks import launcher_patch
-from lit_seq.training.learning_rate import BudgetScheduler
-from lit_seq.training.lightning_internals import attached_trainer, has_saved_hyperparameters
-from lit_seq.training.logs import log_loss
-from lit_seq.training.loop import epochs_before_step, starts_step
-from lit_seq.training.samples import Sample
+from lit_seq.training.interruptions import launcher_patch
+from lit_seq.training.loop import attached_trainer, epochs_before_step, has_saved_hyperparameters, log_loss, starts_step
+from lit_seq.training.progress import Sample
 
 
 class Task(Part, LightningModule, ABC):
@@ -54,19 +52,20 @@ class Task(Part, LightningModule, ABC):
         compile: Train through `torch.compile`.
 
     Attributes:
-        vocabulary: None until the task first meets its data or a checkpoint.
         tokens_seen: The terms of the loss that have been trained on, over all ranks.
         pending_terms: This rank's terms in the step that is under way.
         fine_tuning_lr: The peak rate with which it has been fine-tuned, if it has.
         dropout_scale: What training multiplies the network's dropout by. An add-on may set it as a run starts.
         provenance: What its model card says of its data and its scores.
         signatures: How the scores of the latest evaluation were computed, where that can vary.
-        meeting: What the ranks tell each other in a step.
+        meeting: The numbers that the ranks exchange during a backward pass.
         counts: What those terms are called.
         monitor: The validation score that picks the best checkpoint unless another is asked for.
         scores: The names of the validation scores that can.
         reads: The DataModules that the task can learn from.
         gains_from_bfloat16: Whether `lit-seq fit` chooses `bf16-mixed`, where the hardware and the network allow it.
+        back_translates: Whether it can learn from monolingual text.
+        usual_tokenizer: What the DataModule fits in the place of a `SentencePiece` with no setting changed.
         next_command: What a user types to try the trained `{model}`.
     """
 
@@ -77,6 +76,8 @@ class Task(Part, LightningModule, ABC):
     scores: tuple[str, ...] = ("loss",)
     reads: tuple[type[TextDataModule], ...] = (TextDataModule,)
     gains_from_bfloat16 = False
+    back_translates = False
+    usual_tokenizer: Tokenizer | None = None
     next_command = "predict --ckpt_path {model} --data.predict FILE"
 
     def __init__(
@@ -91,18 +92,15 @@ class Task(Part, LightningModule, ABC):
         compile: bool = False,
     ) -> None:
         super().__init__()
-        require_kind("embeddings", embeddings, Embeddings)
-        require_kind("optimizer", optimizer, Optimizer)
-        require_kind("schedule", schedule, Schedule)
         self.network, self.embeddings, self.head, self.add_ons = network, embeddings, head, AddOns(add_ons)
         self.optimizer, self.schedule, self._compiles = optimizer, schedule, compile
-        self.vocabulary: Vocabulary | None = None
+        self._vocabulary: Vocabulary | None = None
         self.tokens_seen = self.pending_terms = 0
         self.fine_tuning_lr: float | None = None
         self.dropout_scale = 1.0
         self.provenance, self.signatures = Provenance(), dict[str, str]()
         self.meeting = Meeting()
-        self._step_sizes = Meeting()
+        self._step_sizes = AsyncAllGather()
         self._epochs_done = 0.0
         self._started_as: Description | None = None  # a callback may change settings in the course of a run
         self._is_evaluating = self._is_configured = False
@@ -118,7 +116,7 @@ class Task(Part, LightningModule, ABC):
         """Return the mean loss."""
         self._epochs_done = epochs_before_step(self.trainer, batch_index)
         if batch.step_size and starts_step(self.trainer, batch_index):
-            self._step_sizes.tell(**batch.step_size._asdict())
+            self._step_sizes.put(**batch.step_size._asdict())
             self._step_sizes.start()  # the ranks exchange them during the forward pass
         with fast_matmul():
             loss, terms = self.summed_loss(batch)
@@ -145,14 +143,14 @@ class Task(Part, LightningModule, ABC):
         Tokens and examples are known for the whole step. Any other count is averaged over the ranks, batch by batch.
         """
         own: list[float] = [terms, terms != batch.tokens, terms != len(batch.rows)]
-        total, not_tokens, not_examples = sums_over_ranks(own)
+        total, not_tokens, not_examples = sum_over_ranks(own)
         if batch.step_size and not (not_tokens and not_examples):
             return self.mean_batch_size(batch.step_size, "examples" if not_tokens else "tokens")
         return total / self.trainer.world_size
 
     def mean_batch_size(self, own: StepSize, unit: str) -> float:
         """Return the step's `tokens` or `examples` over its number of batches, whose gradients Lightning averages."""
-        total = sum(self._step_sizes.heard(unit, alone=getattr(own, unit)))
+        total = sum(self._step_sizes.get(unit, local=getattr(own, unit)))
         return total / (self.trainer.world_size * self.trainer.accumulate_grad_batches)
 
     def configure_gradient_clipping(
@@ -174,17 +172,15 @@ class Task(Part, LightningModule, ABC):
 
     @property
     def lr(self) -> float:
-        """`optimizer.lr`, under the name that `Tuner.lr_find` sets, unless a subclass keeps an `lr` of its own."""
-        if "lr" in vars(self):
-            return vars(self)["lr"]
-        return self.optimizer.lr
+        """`optimizer.lr`, under the name that `Tuner.lr_find` sets, unless a subclass's constructor takes an `lr`."""
+        return vars(self).get("lr", self.optimizer.lr)
 
     @lr.setter
     def lr(self, lr: float) -> None:
-        if is_users := assigned_from_outside(self):
-            self.optimizer.lr = lr
-        if "lr" in vars(self) or not is_users:
+        if "lr" in inspect.signature(type(self)).parameters:
             vars(self)["lr"] = lr
+        else:
+            self.optimizer.lr = lr
 
     # What the step is made of
 
@@ -217,13 +213,8 @@ class Task(Part, LightningModule, ABC):
 
     def record_step(self) -> None:
         """Count the step whose gradient is now complete."""
-        self.tokens_seen += int(sum(self.meeting.heard("terms", alone=self.pending_terms)))
+        self.tokens_seen += int(sum(self.meeting.get("terms", local=self.pending_terms)))
         self.pending_terms = 0
-
-    @property
-    def wants_fixed_shapes(self) -> bool:
-        """Whether training batches should be filled up to a few shapes, with rows in which nothing counts."""
-        return False
 
     def is_finite(self) -> bool:
         """Whether all the weights are still numbers."""
@@ -234,6 +225,15 @@ class Task(Part, LightningModule, ABC):
     @abstractmethod
     def build(self, vocabulary: Vocabulary) -> None:
         """Make the layers whose size depends on the vocabulary."""
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        """None until the task first meets its data or a checkpoint. Setting it builds the layers that depend on it."""
+        return self._vocabulary
+
+    @vocabulary.setter
+    def vocabulary(self, vocabulary: Vocabulary) -> None:
+        self.bind(vocabulary)
 
     @property
     def bound(self) -> Vocabulary:
@@ -252,9 +252,9 @@ class Task(Part, LightningModule, ABC):
     def bind(self, vocabulary: Vocabulary) -> None:
         """Take up a vocabulary. If its ids are those of the present one, keep the layers and the counts behind them."""
         if (known := self.vocabulary) and known.fingerprint == vocabulary.fingerprint:
-            self.vocabulary = dataclasses.replace(vocabulary, counts=known.counts)
+            self._vocabulary = dataclasses.replace(vocabulary, counts=known.counts)
             return
-        self.vocabulary = vocabulary
+        self._vocabulary = vocabulary
         self.build(vocabulary)
         for add_on in self.add_ons:
             add_on.build(self)
@@ -268,21 +268,37 @@ class Task(Part, LightningModule, ABC):
         """torch calls this before it loads the children, so they exist in time."""
         if vocabulary := checkpoints.vocabulary_from_tensor(state):
             if self.vocabulary and self.vocabulary.counts != vocabulary.counts:
-                self.vocabulary = None  # a head may be laid out by the counts
+                self._vocabulary = None  # a head may be laid out by the counts
             self.bind(vocabulary)
+            if (trainer := attached_trainer(self)) and trainer.state.status == "running":
+                self.data.use(self.vocabulary)
 
     # The run
 
     @property
     def data(self) -> TextDataModule:
-        """The DataModule of the Trainer at work."""
-        return self.check_data(getattr(self.trainer, "datamodule", None))
+        """The DataModule of the Trainer at work, or a stand-in if the batches come from other loaders."""
+        data = getattr(self.trainer, "datamodule", None)
+        return self.check_data(data) if isinstance(data, TextDataModule) else cast(Any, OtherLoaders(self.trainer))
 
     def check_data(self, data: Any) -> TextDataModule:
         """Return `data`, if it is a DataModule that this task can read."""
         kinds = " or ".join(kind.__name__ for kind in self.reads)
         require(isinstance(data, self.reads), f"A {type(self).__name__} needs a {kinds}, passed as `datamodule`.")
         return data
+
+    def needs_of(self, data: TextDataModule) -> ModelNeeds:
+        """Return what a DataModule must know of this task."""
+        return ModelNeeds(self.usual_tokenizer, takes_fillers=True)
+
+    def connect(self, data: TextDataModule) -> None:
+        """Tell a DataModule what this task needs, and give it the tokenizers of a trained one."""
+        require(
+            self.back_translates or not data.has("monolingual"),
+            "Only a Translator can learn from monolingual text. Leave out --data.monolingual.",
+        )
+        data.connect(self.needs_of(data))
+        data.use(self.vocabulary)
 
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:
@@ -292,6 +308,8 @@ class Task(Part, LightningModule, ABC):
             lift_epoch_defaults(trainer)
             if trainer.state.status == "running" and trainer.lightning_module is self:
                 self._is_configured = False
+                if isinstance(self.data, TextDataModule):
+                    self.connect(self.data)
                 add_callbacks(self)
 
     def overrides(self, hook: str) -> bool:
@@ -306,14 +324,19 @@ class Task(Part, LightningModule, ABC):
         if attached_trainer(self) is None or self.trainer.state.fn != "fit" or self._is_configured:
             return
         self._is_configured = True  # Lightning may call this several times in a run
-        found, self._started_as = self.data.vocabulary, self.describe()
-        new, known = self.vocabulary is None, self.vocabulary or found
-        self.bind(
-            dataclasses.replace(
-                known, longest=max(known.longest, found.longest), running=known.running or found.running
+        self._started_as = self.describe()
+        if not isinstance(self.data, TextDataModule):
+            require(
+                self.vocabulary,
+                f"A {type(self).__name__} needs a {self.reads[0].__name__}, passed as `datamodule`. "
+                "To train it from other loaders, first set `model.vocabulary`, for example to `data.vocabulary`.",
             )
-        )
-        if new:
+        elif known := self.vocabulary:
+            found = self.data.vocabulary
+            longest, running = max(known.longest, found.longest), known.running or found.running
+            self.bind(dataclasses.replace(known, longest=longest, running=running))
+        else:
+            self.bind(self.data.vocabulary)
             self.start_weights()
         self.start_run()
         self.trainer.precision_plugin.convert_module(self)  # now, before weights are loaded into it or it is copied
@@ -325,7 +348,8 @@ class Task(Part, LightningModule, ABC):
     def start_run(self) -> None:
         """Forget any earlier run. The checkpoint of a resumed one is loaded after this."""
         if self.trainer.global_step == 0:
-            self.tokens_seen, self.provenance = 0, of_training(self.data)
+            self.tokens_seen = 0
+            self.provenance = of_training(self.data) if isinstance(self.data, TextDataModule) else Provenance()
             self.schedule.load_state_dict(build(self.schedule.describe()).state_dict())
         self.dropout_scale = 1.0
         for add_on in self.add_ons:
@@ -337,7 +361,7 @@ class Task(Part, LightningModule, ABC):
     def start_training(self) -> None:
         """Act before the first step, when any checkpoint has been loaded."""
         self.pending_terms = 0
-        self._step_sizes = Meeting()
+        self._step_sizes = AsyncAllGather()
 
     def start_epoch(self) -> None:
         """Act before an epoch's first batch is drawn."""
@@ -404,7 +428,8 @@ class Task(Part, LightningModule, ABC):
             self.log(f"{prefix}_{name}", float(value), prog_bar=shown, sync_dist=True, reduce_fx="max")
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
             self.schedule.observe(scores["loss"])
-            self.provenance |= of_validation(self, scores)
+            if isinstance(self.data, TextDataModule):
+                self.provenance |= of_validation(self, scores)
 
     def predict_step(self, batch: Batch, batch_index: int) -> Sequence[Any]:
         return self.predict_lines([example.text for example in batch.examples])

@@ -5,39 +5,35 @@ A source is written in the step that trains on it. So nothing is stored, and ran
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor
 
 from lit_seq.batch import Batch, pad, unpad
+from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.decoding.options import Search
-from lit_seq.errors import require, require_at_most, require_not_negative
-from lit_seq.networks.modes import inference
-from lit_seq.special_ids import EOS
+from lit_seq.errors import require
+from lit_seq.layers.interfaces import inference
+from lit_seq.part import NonNegative, Range
 from lit_seq.tasks.add_on import AddOn, Step
-from lit_seq.training.lightning_internals import attached_trainer
+from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.translation.ensemble import Ensemble
 from lit_seq.translation.languages import towards
 from lit_seq.translation.translating import Request
 
-if TYPE_CHECKING:
-    from lit_seq.translation.translator import Translator
-
 _LONGEST_SHARE = 1.5  # of the length that its target leads one to expect; a longer source is cut
 
 
-def with_generated_sources(model: "Translator", batch: Batch) -> Batch:
+def with_generated_sources(model: Any, data: ParallelDataModule, batch: Batch) -> Batch:
     """Return a training batch in which each monolingual line has its greedy back-translation as its source."""
-    if not attached_trainer(model) or not (places := model.data.generated_places(batch)):
+    if not (places := data.generated_places(batch)):
         return batch
     assert batch.source is not None and batch.source_mask is not None
-    sources, frame = unpad(batch.source, batch.source_mask), model.data.frames("train")[-1]
-    backwards = towards(model.bound, model.data.directions("train")[1])
+    sources, frame = unpad(batch.source, batch.source_mask), data.frames("train")[-1]
+    backwards = towards(model.bound, data.directions("train")[1])
     lines = [frame.within(sources[place]) for place in places]
-    most = [
-        min(math.ceil(_LONGEST_SHARE * backwards.length_ratio * (len(ids) + 1)), model.data.max_length) for ids in lines
-    ]
+    most = [min(math.ceil(_LONGEST_SHARE * backwards.length_ratio * (len(ids) + 1)), data.max_length) for ids in lines]
     requests = [Request(backwards.framed(ids), 0, limit, []) for ids, limit in zip(lines, most, strict=True)]
     with inference(model), torch.autocast(model.device.type, enabled=False):
         found = Ensemble([model]).find(Search(beam=1), [requests])
@@ -60,11 +56,8 @@ class BackTranslationConfidence(AddOn):
 
     needs_dropout = True
 
-    def __init__(self, samples: int = 3, exponent: float = 2.0) -> None:
+    def __init__(self, samples: Annotated[int, Range(ge=2, le=1000)] = 3, exponent: NonNegative[float] = 2.0) -> None:
         super().__init__()
-        require(samples >= 2, f"samples is {samples}, but a variance needs at least 2.")
-        require_at_most(1000, samples=samples)
-        require_not_negative(exponent=exponent)
         self.samples, self.exponent = samples, exponent
 
     def start_run(self, task: Any) -> None:
@@ -77,8 +70,8 @@ class BackTranslationConfidence(AddOn):
     @torch.no_grad()
     def weights(self, step: Step) -> Tensor | None:
         model: Any = step.task
-        batch, places = step.batch, model.data.generated_places(step.batch)
-        if not places:
+        batch = step.batch
+        if not (model.data.has("monolingual") and (places := model.data.generated_places(batch))):
             return None
         assert batch.source is not None and batch.source_mask is not None
         _, reverse, *_, frame = model.data.frames("train")

@@ -1,20 +1,46 @@
-"""The scores of the translations of a validation or test split, which may hold several sets and directions."""
+"""Scoring the translations of a validation or test split, and tuning the search on them."""
 
+import dataclasses
+import functools
+import re
 import statistics
 import unicodedata
+import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
 
 from lit_seq.batch import Example
-from lit_seq.data.directions import score_prefixes
 from lit_seq.data.parallel import ParallelDataModule
+from lit_seq.data.prepare import Section
+from lit_seq.errors import require
+from lit_seq.part import Positive
 from lit_seq.ranks import gather
-from lit_seq.scoring.bleu import bleu_tokenizer_for, make_bleu, score_translations, without_blanks
-from lit_seq.scoring.strings import STRING_SCORES, string_score, string_statistics
-from lit_seq.tokenization.frames import Direction
+from lit_seq.scoring.corpus_metrics import (
+    STRING_SCORES,
+    bleu_tokenizer_for,
+    make_bleu,
+    score_translations,
+    string_score,
+    string_statistics,
+    without_blanks,
+)
+from lit_seq.tasks.add_on import AddOn
+from lit_seq.tokenization.tokenizers import Direction
 
 SCORES = ("bleu", "chrf", *STRING_SCORES)
 _TRANSLATED_AT_ONCE = 512
 _JUDGED = 1000
+_LENGTH_PENALTIES = (1.0, 1.2, 1.4, 1.6, 2.0)
+_LEAST_GAIN = 0.1
+
+
+def score_prefixes(sections: Sequence[Section]) -> list[str]:
+    """Return how section section's own scores are told from the others', such as `news`, `de-en` or `news_de-en`."""
+    directions = [re.sub(r"[^\w.-]", "_", f"{section.source}-{section.target}") for section in sections]
+    shown = directions if len(set(directions)) > 1 else [""] * len(sections)
+    return ["_".join(filter(None, (section.name, name))) for section, name in zip(sections, shown, strict=True)]
 
 
 def own_scores(data: ParallelDataModule) -> list[str]:
@@ -32,7 +58,7 @@ def can_bleu_move(data: ParallelDataModule) -> bool:
         tokenize = make_bleu(data.bleu_tokenizer or bleu_tokenizer_for(references)).tokenizer
         return 20 * sum(len(tokenize(text).split()) >= 4 for text in references) >= len(references)
 
-    return data.once("can BLEU move", judge)
+    return data.cached("can BLEU move", judge)
 
 
 class Evaluation:
@@ -85,3 +111,50 @@ class Evaluation:
         counts = string_statistics(texts, without_blanks(references), tokenizer.lowercase).sum(0)
         scores = {"bleu": found.bleu, "chrf": found.chrf} | {name: string_score(name, counts) for name in STRING_SCORES}
         return scores, {"bleu": found.signature, "chrf": found.chrf_signature}
+
+
+class SearchTuning(AddOn):
+    """Gives a translator defaults for `no_repeat` and `length_penalty`, since a weak one loops and stops early.
+
+    Each validation raises the penalty from 1 for as long as that raises the mean of BLEU and chrF.
+
+    Args:
+        no_repeat: No run of this many tokens occurs twice. Raise it, or pass None, if the tokens are characters.
+        lines: The most validation lines that choose the penalty.
+    """
+
+    def __init__(self, no_repeat: Positive[int] | None = 4, lines: Positive[int] = 200) -> None:
+        super().__init__()
+        self.no_repeat, self.lines = no_repeat, lines
+
+    def check(self, task: Any) -> None:
+        require(hasattr(task, "translate"), "SearchTuning needs a Translator.")
+
+    def start_epoch(self, task: Any) -> None:
+        _set_defaults(task, no_repeat=self.no_repeat)
+
+    def evaluate(self, task: Any, split: str) -> dict[str, float]:
+        if task.trainer.state.fn != "fit" or task.trainer.sanity_checking:
+            return {}
+        data, trainer, sections = task.data, task.trainer, task.data.sections(split)
+        rows = [row for row, number in enumerate(data.section_numbers(split)) if not sections[number].is_reverse]
+        rows, texts = rows[:: -(-len(rows) // self.lines)], data.examples(split)
+        own = [Example(row, texts[row][0], texts[row][1:]) for row in rows[trainer.global_rank :: trainer.world_size]]
+        best, chosen = -_LEAST_GAIN, _LENGTH_PENALTIES[0]
+        for penalty in _LENGTH_PENALTIES:
+            (evaluation := Evaluation(data, split, functools.partial(_translate, task, penalty))).add(own)
+            scores, _ = evaluation.finish()
+            if (score := (scores["bleu"] + scores["chrf"]) / 2) < best + _LEAST_GAIN:
+                break
+            best, chosen = score, penalty
+        _set_defaults(task, length_penalty=chosen)
+        return {"length_penalty": chosen}
+
+
+def _translate(task: Any, penalty: float, lines: list[str], direction: Direction) -> list[str]:
+    with warnings.catch_warnings(action="ignore"), torch.autocast(task.device.type, enabled=False):
+        return task.translate(lines, task.test_beam, length_penalty=penalty, **direction.given())
+
+
+def _set_defaults(task: Any, **options: Any) -> None:
+    task.bind(dataclasses.replace(task.bound, search_defaults={**(task.bound.search_defaults or {}), **options}))

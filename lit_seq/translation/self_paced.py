@@ -1,17 +1,124 @@
-"""The translator that chooses what it learns from."""
+"""Self-paced translation, in which confidence decides which pairs are drawn, so that noise costs no compute."""
 
+# mypy: disable-error-code="override"
+
+import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
+import numpy as np
+import torch
+from torch import Tensor
+
+from lit_seq.add_ons.regularizers import Consistency
+from lit_seq.batch import Batch
+from lit_seq.cleaning.alignment import Alignment, score_alignment
+from lit_seq.cleaning.misalignment import FEWEST_JUDGED, can_judge, choose_threshold, in_shifted_runs
+from lit_seq.data.cache import cached
+from lit_seq.data.dataset import TokenStore
+from lit_seq.data.parallel import ParallelDataModule
+from lit_seq.data.samplers import batch_by_length
+from lit_seq.errors import counted, require, say
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head, Softmax
-from lit_seq.networks.interfaces import EncoderDecoder
+from lit_seq.layers.interfaces import EncoderDecoder, inference
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
-from lit_seq.part import default
-from lit_seq.tasks.add_on import AddOn
-from lit_seq.translation.selective_pacing import SelectivePacing
+from lit_seq.part import Fraction, NonNegative, Positive, default
+from lit_seq.ranks import gather
+from lit_seq.tasks.add_on import AddOn, Step
+from lit_seq.tokenization.tokenizers import EOS, Frame
+from lit_seq.tokenization.vocabulary import fingerprint
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.translator import Translator
+
+_WAITING, _NEVER = 2**31 - 2, 2**31 - 1  # in the place of the epoch at which a pair joins
+_HOPELESS = 0.9  # a pair that beats a smaller share of random pairings is not reviewed
+_YARDSTICK_PAIRS = 512
+_YARDSTICK_QUANTILE = 0.25
+_PAIRS_FOR_OVERFIT = 256
+
+
+class SelectivePacing(AddOn):
+    """Trains on the pairs that it trusts, admits others as it comes to understand them, and curbs overfitting.
+
+    Trust starts from embedders trained on the corpus itself, as in `clean`. Too small a corpus is trusted whole.
+
+    Args:
+        consistency: The penalty on the disagreement of two dropout passes, or none.
+        review: After this many epochs, and at each doubling of them, the model judges the doubtful pairs.
+        overfit: The penalty waits until validation pairs have this many more nats of loss per token than trusted
+            ones. A model that does not overfit only loses by it. With none, it waits just for its own `start`.
+    """
+
+    def __init__(
+        self,
+        consistency: Consistency | None = default(Consistency),
+        review: Positive[int] | None = 4,
+        overfit: NonNegative[float] | None = 0.75,
+    ) -> None:
+        super().__init__()
+        self.consistency, self.review, self.needs_dropout = consistency, review, consistency is not None
+        self.overfit, self._penalizes = overfit, False
+        self._joined: np.ndarray | None = None
+        self._trusted_share = 1.0
+
+    def check(self, task: Translator) -> None:
+        super().check(task)
+        require(ParallelDataModule in task.reads, "SelectivePacing judges pairs. A language model takes SelfPacing.")
+
+    def start_run(self, task: Translator) -> None:
+        self._joined, self._penalizes = None, self.overfit is None
+
+    def prepare(self, task: Translator) -> None:
+        if self._joined is None:
+            self._take_up(gather(_first_verdicts(task.data) if task.global_rank == 0 else None)[0])
+        require(
+            len(self.joining_epochs(task)) == len(task.data.selection.indices),
+            "This batch_tokens lets other pairs through than the run has judged. Resume it with the earlier value.",
+        )
+
+    def joining_epochs(self, task: Translator) -> np.ndarray:
+        assert self._joined is not None
+        return self._joined
+
+    def _take_up(self, joined: Any) -> None:
+        self._joined, self._trusted_share = joined, float(np.mean(joined < _WAITING))
+
+    def run_state(self) -> dict[str, Any] | None:
+        return None if self._joined is None else {"joined": torch.from_numpy(self._joined), "penalty": self._penalizes}
+
+    def load_run_state(self, state: dict[str, Any] | None) -> None:
+        if state is not None:
+            self._take_up(state["joined"].numpy())
+            self._penalizes = state["penalty"]
+
+    def start_epoch(self, task: Translator) -> None:
+        joined, epoch = self.joining_epochs(task), task.current_epoch
+        trusted = task.data.random(epoch).permutation(task.data.selection.indices[joined == 0])[:_YARDSTICK_PAIRS]
+        if self.review and epoch % self.review == 0 and (epoch // self.review).bit_count() == 1:
+            self._review(task, joined, trusted)
+        waits = self.consistency is not None and not self._penalizes and epoch >= self.consistency.start
+        if waits and (gap := _overfitting(task, trusted[:_PAIRS_FOR_OVERFIT])) >= (self.overfit or 0):
+            say(f"Overfitting by {gap:.2f} nats a token at step {task.global_step:,}: the consistency penalty begins")
+            self._penalizes = True
+
+    def _review(self, task: Translator, joined: np.ndarray, trusted: np.ndarray) -> None:
+        """Admit the doubtful pairs whose source helps the model as much as that of a weak trusted pair does."""
+        doubtful = np.flatnonzero((task.current_epoch <= joined) & (joined <= _WAITING))
+        if len(doubtful):
+            rows = np.r_[trusted, task.data.selection.indices[doubtful]]
+            gains = _losses(task, "train", rows, other_sources=True) - _losses(task, "train", rows)
+            admitted = gains[len(trusted) :] >= np.quantile(gains[: len(trusted)], _YARDSTICK_QUANTILE)
+            joined[doubtful] = np.where(admitted, task.current_epoch, _WAITING)
+            self._take_up(joined)
+
+    def loss(self, step: Step, weights: Tensor) -> Tensor | None:
+        share = self._trusted_share  # a pair's weight is how often it is drawn, relative to the mean
+        spread = {"weight_min": float(share == 1), "weight_max": 1 / share, "weight_sd": (1 / share - 1) ** 0.5}
+        step.logs |= {name: torch.tensor(value) for name, value in (spread | {"trusted": share}).items()}
+        return self.consistency.loss(step, weights) if self.consistency is not None and self._penalizes else None
 
 
 class SelfPacedTranslator(Translator):
@@ -31,7 +138,7 @@ class SelfPacedTranslator(Translator):
         embeddings: Embeddings = default(Embeddings),
         head: Head = default(Softmax),
         add_ons: Sequence[AddOn] = (),
-        label_smoothing: float = 0.1,
+        label_smoothing: Fraction = 0.1,
         optimizer: Optimizer = default(Muon),
         schedule: Schedule = default(Linear),
         valid_beam: int = 1,
@@ -52,3 +159,59 @@ class SelfPacedTranslator(Translator):
             compile=compile,
             head_start=head_start,
         )
+
+
+def _first_verdicts(data: ParallelDataModule) -> np.ndarray:
+    joined = np.zeros(len(data.selection.indices), np.int32)
+    alignment = _alignment(data)
+    if alignment is None or not can_judge(alignment.scores):
+        say("Trusted     all pairs: the corpus is too small, or too noisy, to judge their alignment")
+        return joined
+    scores = alignment.scores
+    joined[(scores < choose_threshold(scores)) | in_shifted_runs(alignment.prefers_neighbour)] = _WAITING
+    joined[(joined > 0) & (scores < _HOPELESS)] = _NEVER
+    say(f"Trusted     {counted(int((joined == 0).sum()), 'pair')}; {(joined > 0).sum():,} are set aside as misaligned")
+    return joined
+
+
+def _alignment(data: ParallelDataModule) -> Alignment | None:
+    """Return how well each of `data.selection.indices` is aligned, or None if they are too few to tell."""
+    text, rows, (source, target) = data.training_text, data.selection.indices, data.train_stores
+    groups = text.groups[~text.held_out][rows]
+    if len(np.unique(groups)) < FEWEST_JUDGED:
+        return None
+
+    def write(folder: Path) -> None:
+        stores = [source, target] if len(data.tokenizers) == 1 else _in_one_vocabulary(source, target)
+        np.savez(folder / "alignment.npz", **score_alignment(stores, rows, groups, data.seed)._asdict())
+
+    inputs = [text.key, fingerprint(data.tokenizers), data.settings(), data.batch_tokens]
+    return Alignment(**np.load(cached("alignment", inputs, write) / "alignment.npz"))
+
+
+def _in_one_vocabulary(source: TokenStore, target: TokenStore) -> list[TokenStore]:
+    counts = np.concatenate([source.counts, target.counts])
+    shifted = target.ids.astype(np.uint32) + len(source.counts)
+    return [TokenStore(source.ids, source.lengths, counts), TokenStore(shifted, target.lengths, counts)]
+
+
+def _overfitting(task: Translator, trained_rows: np.ndarray) -> float:
+    """Return how much greater the loss is on some validation pairs than on these training pairs."""
+    rows = task.data.random(task.current_epoch).permutation(len(task.data.examples("valid")))[:_PAIRS_FOR_OVERFIT]
+    return float(_losses(task, "valid", rows).mean() - _losses(task, "train", trained_rows).mean())
+
+
+def _losses(task: Translator, split: str, rows: np.ndarray, other_sources: bool = False) -> np.ndarray:
+    """Return each target's nats per token, given its own source, or else that of another pair of like length."""
+    dataset = dataclasses.replace(task.data.dataset(split), max_length=task.data.max_length + 1)
+    rank, ranks, _ = task.data.shard
+    losses = np.zeros(len(rows))
+    lengths = np.max(dataset.lengths(rows), axis=0)
+    with inference(task):
+        for chosen in batch_by_length(lengths, task.data.batch_tokens, random=np.random.default_rng(0))[rank::ranks]:
+            own = rows[chosen]
+            sources = [dataset[index][0] for index in np.roll(own, int(other_sources))]
+            frames = [dataset.frames[section] for section in task.data.section_numbers(split)[own]]
+            batch = Batch.of([[*dataset[index][1], EOS] for index in own], list(map(Frame.around, frames, sources)))
+            losses[chosen] = [-line.mean().item() for line in task.line_log_probs(batch.to(task.device))]
+    return np.sum(gather(losses), axis=0)

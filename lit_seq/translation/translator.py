@@ -1,53 +1,49 @@
 """The translation task."""
 
+import dataclasses
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Annotated, Any, cast
 
 import torch
 from torch import Tensor
 
 from lit_seq.batch import Batch
-from lit_seq.data.augmented import Augmenter
-from lit_seq.data.module import TextDataModule
+from lit_seq.data.datamodule import ModelNeeds, TextDataModule
+from lit_seq.data.dataset import Augmenter
 from lit_seq.data.parallel import ParallelDataModule
-from lit_seq.data.plan import length_batches
+from lit_seq.data.samplers import length_batches
 from lit_seq.decoding.options import MAX_WIDTH
-from lit_seq.errors import UserError, require, require_at_most, require_kind, require_positive
+from lit_seq.errors import UserError, require, say, warn
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head, Softmax
-from lit_seq.messages import say, warn
-from lit_seq.networks.interfaces import EncoderDecoder, Output
-from lit_seq.networks.modes import inference
-from lit_seq.networks.state import State
+from lit_seq.layers.interfaces import EncoderDecoder, Output, State, inference
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
-from lit_seq.part import default
+from lit_seq.part import Fraction, Range, default
 from lit_seq.readers.joined import SEPARATOR
-from lit_seq.scoring.strings import STRING_SCORES
-from lit_seq.special_ids import EOS
+from lit_seq.scoring.corpus_metrics import STRING_SCORES
 from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score, warn_of_unknown
-from lit_seq.tokenization.columns import source_lines
-from lit_seq.tokenization.frames import Direction
-from lit_seq.tokenization.segments import as_lines, one_line
-from lit_seq.tokenization.tagged import Tagged
-from lit_seq.training.samples import Sample
+from lit_seq.tokenization.features import Tagged, source_lines
+from lit_seq.tokenization.tokenizers import EOS, Direction, as_lines, one_line
+from lit_seq.training.loop import attached_trainer
+from lit_seq.training.progress import Sample
 from lit_seq.translation.attention import Attention, attention_to_source
 from lit_seq.translation.back_translation import with_generated_sources
 from lit_seq.translation.ensemble import Ensemble
 from lit_seq.translation.evaluation import SCORES, Evaluation, can_bleu_move, own_scores
 from lit_seq.translation.head_start import give_head_start, head_start_obstacle
 from lit_seq.translation.languages import towards
-from lit_seq.translation.swapped import warn_if_swapped
-from lit_seq.translation.teaching import augmenter_for, with_habits
 from lit_seq.translation.text.alignment import Link
+from lit_seq.translation.training_pairs import augmenter_for, warn_if_swapped, with_habits
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.translating import Translation, texts_of
 
 MAX_SCORED_TOKENS = 16384  # on one side of a pair, since attention's time grows with the square
 _SCORED_AT_ONCE = 16384
 _SAMPLES = 6
+Beam = Annotated[int, Range(ge=1, le=MAX_WIDTH)]
 
 
 class Translator(NextTokenTask):
@@ -58,11 +54,8 @@ class Translator(NextTokenTask):
         label_smoothing: The share of each target that training spreads over the vocabulary.
         valid_beam: The beam for validation BLEU.
         test_beam: The beam for test BLEU and for `predict`.
-        head_start: Start a new pre-norm `Transformer` from counts of the training pairs, unless you have chosen its
-            `init`, its weights or `vectors`.
-
-    Attributes:
-        bleu_signature: sacreBLEU's signature for the latest validation or test.
+        head_start: Lexical initialisation: start a new pre-norm `Transformer` from counts of the training pairs,
+            unless you have chosen its `init`, its weights or `vectors`.
     """
 
     network: EncoderDecoder
@@ -80,20 +73,17 @@ class Translator(NextTokenTask):
         embeddings: Embeddings = default(Embeddings),
         head: Head = default(Softmax),
         add_ons: Sequence[AddOn] = (),
-        label_smoothing: float = 0.1,
+        label_smoothing: Fraction = 0.1,
         optimizer: Optimizer = default(Muon),
         schedule: Schedule = default(Linear),
-        valid_beam: int = 1,
-        test_beam: int = 5,
+        valid_beam: Beam = 1,
+        test_beam: Beam = 5,
         compile: bool = False,
         head_start: bool = True,
     ) -> None:
-        require_kind("network", network, EncoderDecoder)
-        require_positive(valid_beam=valid_beam, test_beam=test_beam)
-        require_at_most(MAX_WIDTH, valid_beam=valid_beam, test_beam=test_beam)
         super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
         self.valid_beam, self.test_beam, self.head_start = valid_beam, test_beam, head_start
-        self.bleu_signature: str | None = None
+        self._evaluation: Evaluation | None = None
 
     def forward(self, batch: Batch, state: State = None) -> Output:
         assert batch.source is not None and batch.source_mask is not None
@@ -101,11 +91,20 @@ class Translator(NextTokenTask):
         return self.network.decode(self.embeddings.of_target(batch.inputs), memory, state, batch.mask)
 
     def summed_loss(self, batch: Batch) -> tuple[Tensor, int]:
-        return super().summed_loss(with_generated_sources(self, batch))
+        if attached_trainer(self) and self.data.has("monolingual"):
+            batch = with_generated_sources(self, self.data, batch)
+        return super().summed_loss(batch)
+
+    def needs_of(self, data: TextDataModule) -> ModelNeeds:
+        def augmenter(language: str | None) -> Augmenter | None:
+            return augmenter_for(self.bound, cast(ParallelDataModule, data), language)
+
+        return dataclasses.replace(super().needs_of(data), augmenter=augmenter)
 
     @property
-    def wants_fixed_shapes(self) -> bool:
-        return super().wants_fixed_shapes and not self.data.has("monolingual")
+    def _has_text(self) -> bool:
+        """Whether the batches come from a `ParallelDataModule`. Without their text, only losses can be scored."""
+        return isinstance(self.data, ParallelDataModule)
 
     def start_weights(self) -> None:
         super().start_weights()
@@ -115,10 +114,12 @@ class Translator(NextTokenTask):
             say(f"Weights     start without the head start, since {obstacle}")
             return
         tags = len(source) - source.generated if isinstance(source := self.bound.source, Tagged) else 0
-        give_head_start(self.network, self.embeddings, self.data.train_stores, self.data.selection.rows, tags)
+        give_head_start(self.network, self.embeddings, self.data.train_stores, self.data.selection.indices, tags)
 
     def start_run(self) -> None:
         super().start_run()
+        if not self._has_text:
+            return
         if self.network.most_tokens:
             self.data.refuse_long_training(self.network.most_tokens)
         if self.trainer.global_step == 0:
@@ -126,12 +127,8 @@ class Translator(NextTokenTask):
 
     def start_training(self) -> None:
         super().start_training()
-        if self.fine_tuning_lr and self.trainer.global_step == 0:
-            warn_if_swapped(self)
-
-    def augmenter(self, language: str | None = None) -> Augmenter | None:
-        """Return what the DataModule is to vary some of the training pairs into a language with."""
-        return augmenter_for(self.bound, self.data, language)
+        if self.fine_tuning_lr and self.trainer.global_step == 0 and self._has_text:
+            warn_if_swapped(self.data, self.score)
 
     def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
         """Return one translation for each line, in order. The arguments are those of `search`.
@@ -224,6 +221,8 @@ class Translator(NextTokenTask):
             return self.translate(lines, beam, **direction.given())
 
     def samples(self) -> list[Sample]:
+        if not self._has_text:
+            return []
         numbers, direction = self.data.section_numbers("valid"), self.data.directions("valid")[0]
         examples = self.data.examples("valid")[: max(1, (numbers == 0).sum())]
         chosen = examples[:: -(-len(examples) // _SAMPLES)]
@@ -248,11 +247,13 @@ class Translator(NextTokenTask):
             self.data.refuse_long_pairs(split, self.network.most_tokens or MAX_SCORED_TOKENS)
 
     def scores_on(self, data: TextDataModule) -> tuple[str, ...]:
-        assert isinstance(data, ParallelDataModule)
+        if not isinstance(data, ParallelDataModule):
+            return tuple(name for name in self.scores if name not in SCORES)
         return (*self.scores, *own_scores(data)) if data.has("train") else self.scores
 
     def monitor_on(self, data: TextDataModule, asked: str | None) -> str:
-        assert isinstance(data, ParallelDataModule)
+        if not isinstance(data, ParallelDataModule):
+            return asked or "val_loss"
         if (monitor := super().monitor_on(data, asked)) != "val_bleu" or can_bleu_move(data):
             return monitor
         cure = "Try --monitor val_exact or val_cer." if asked else "val_cer, the character error rate, picks best.ckpt."
@@ -261,6 +262,8 @@ class Translator(NextTokenTask):
 
     def shown_scores(self, monitor: str | None) -> tuple[str, ...]:
         """Leave out what misleads: a word is right or wrong as a whole, and a sentence is hardly ever exact."""
+        if not self._has_text:
+            return self.scores_on(self.data)
         is_of_strings = str(monitor).endswith(STRING_SCORES) or not can_bleu_move(self.data)
         hidden = ("accuracy", "bleu", "chrf") if is_of_strings else STRING_SCORES
         return tuple(
@@ -275,20 +278,25 @@ class Translator(NextTokenTask):
             with warnings.catch_warnings(action="ignore"):  # of long lines, which the user cannot shorten here
                 return self._translate_as_command(lines, beam, direction)
 
-        self._evaluation = Evaluation(self.data, split, translate)
+        self._evaluation = Evaluation(self.data, split, translate) if self._has_text else None
 
     def evaluate(self, batch: Batch) -> None:
         super().evaluate(batch)
-        self._evaluation.add(batch.examples)
+        if self._evaluation:
+            self._evaluation.add(batch.examples)
 
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         super().validation_step(batch, batch_index)
-        if batch_index + 1 == sum(self.trainer.num_val_batches):  # a callback may be about to take its average away
-            self._evaluation.translate_waiting()
+        if self._evaluation and batch_index + 1 == sum(self.trainer.num_val_batches):
+            self._evaluation.translate_waiting()  # a callback may be about to take its averaged weights away
 
     def finish_evaluation(self) -> dict[str, float]:
-        scores, self.signatures = vars(self).pop("_evaluation").finish()  # it holds the data, which a copy must not
-        if not self.trainer.sanity_checking and (signature := self.signatures["bleu"]) != self.bleu_signature:
-            self.bleu_signature = signature
-            say(f"BLEU        {signature}")
+        if self._evaluation is None:
+            return super().finish_evaluation()
+        scores, signatures = self._evaluation.finish()
+        self._evaluation = None  # it holds the data, which a copy of the model must not
+        if not self.trainer.sanity_checking:
+            if signatures["bleu"] != self.signatures.get("bleu"):
+                say(f"BLEU        {signatures['bleu']}")
+            self.signatures = signatures
         return super().finish_evaluation() | scores

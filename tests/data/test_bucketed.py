@@ -6,7 +6,7 @@ import pytest
 import lit_seq
 from lit_seq import Characters, LinesDataModule, SentencePiece, UserError, Words
 from lit_seq.batch import EOS
-from lit_seq.data.module import Layout
+from lit_seq.data.datamodule import Shard as Layout
 from lit_seq.data.summary import summarize
 from tests import toys
 

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import lit_seq
 from lit_seq.kernels.packing import Packing
 from lit_seq.layers.heads import Head
-from lit_seq.layers.positions import rotations
+from lit_seq.layers.transformer_layers import rotations
 from tests import toys
 from tests.runs import shrunk
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 import lit_seq
 from lit_seq.layers.dropout import Dropout
-from lit_seq.layers.positions import rotate, rotations
+from lit_seq.layers.transformer_layers import rotate, rotations
 from tests import toys
 
 

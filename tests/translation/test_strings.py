@@ -11,8 +11,8 @@ import lit_seq
 from lit_seq import Characters, ParallelDataModule, UserError, Words
 from lit_seq.batch import pad
 from lit_seq.cli.main import run
-from lit_seq.data.several_columns import SourceColumns, require_same_columns
-from lit_seq.layers.factors import add_factors
+from lit_seq.data.columns import SourceColumns, require_same_columns
+from lit_seq.layers.embeddings import add_factors
 from tests import toys
 from tests.runs import harness
 

@@ -131,7 +131,7 @@ def test_logged_scores_are_sacrebleus_on_the_output_of_translate(copy_model):
     bleu = sacrebleu.BLEU()
     assert 10 < logged["test_bleu"] == pytest.approx(bleu.corpus_score(output, references).score)
     assert logged["test_chrf"] == pytest.approx(sacrebleu.corpus_chrf(output, references).score)
-    assert model.bleu_signature == str(bleu.get_signature())
+    assert model.signatures["bleu"] == str(bleu.get_signature())
 
 
 def test_references_are_joined_and_cased_as_the_tokenizer_says(copy_model):
@@ -139,11 +139,11 @@ def test_references_are_joined_and_cased_as_the_tokenizer_says(copy_model):
     model.bound.target.marker = "@@"
     data = toys.pair_data(test=[("hen fox dog ant", "H@@ EN FOX D@@ O@@ G ANT")], bleu_tokenizer="none")
     assert toys.trainer().test(model, data, verbose=False)[0]["test_bleu"] == pytest.approx(100)
-    assert "tok:none" in model.bleu_signature
+    assert "tok:none" in model.signatures["bleu"]
 
     lowering = untrained(tokenizer=lit_seq.Words(lowercase=True))
     toys.trainer().test(lowering, data, verbose=False)
-    assert "case:lc" in lowering.bleu_signature
+    assert "case:lc" in lowering.signatures["bleu"]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import pytest
 import lit_seq
 from lit_seq import UserError
 from lit_seq.batch import EOS
-from lit_seq.data.directions import Section, balance
 from tests import toys
 
 
@@ -69,8 +68,9 @@ def test_temperature_evens_out_the_directions(temperature, share):
 
 
 def test_two_corpora_of_one_direction_are_balanced_as_one():
-    sections = [Section([], "en", "de"), Section([], "en", "fr"), Section([], "en", "de")]
-    assert balance(sections, np.array([0, 1, 1, 2]), 5).tolist() == [1, 1, 1, 1]
+    sizes = [("de", 10), ("fr", 20), ("de", 10)]
+    pairs = [entry(language, count, str.upper, valid=toys.pairs(2, 1)) for language, count in sizes]
+    assert toys.pair_data(train=None, valid=None, pairs=pairs).dataset("train").repeats.tolist() == [1] * 40
 
 
 def test_a_corpus_has_its_weight_in_both_directions(tmp_path):
@@ -97,10 +97,10 @@ def test_each_epoch_has_its_own_sample_of_the_monolingual_text_without_reference
 
 
 def test_monolingual_lines_are_read_back_from_many_blocks(monkeypatch):
-    monkeypatch.setattr("lit_seq.data.training_text._BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("lit_seq.data.prepare._BLOCK_CHARACTERS", 50)
     lines = [f"{line} HEN HEN HEN HEN HEN HEN".upper() for line in toys.lines(40, seed=9)]
     data = toys.pair_data(monolingual=lines, threads=1)
-    store = data.monolingual_text.draw(40, np.random.default_rng(0))
+    store, _ = data.monolingual_text.draw(40, np.random.default_rng(0))
     assert [data.tokenizers[0].decode(store.line(row)) for row in range(40)] == lines and store.counts[EOS] == 40
 
 

@@ -1,14 +1,17 @@
-"""What a translator takes from its training pairs: its languages, their habits, and its augmenter."""
+"""What a translator measures on its training pairs: their languages, their text statistics, and swapped sides."""
 
 import dataclasses
 import functools
 import re
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from lit_seq.data.augmented import Augmenter
+from lit_seq.data.dataset import Augmenter
 from lit_seq.data.parallel import ParallelDataModule
+from lit_seq.errors import warn
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.languages import towards
 from lit_seq.translation.text.augmentation import TextAugmenter
@@ -17,6 +20,9 @@ from lit_seq.translation.text.habits import Habits, habits_of
 _MEASURED_PAIRS = 1000
 _LEXICON_PAIRS = 15_000
 _COUNTED_PAIRS = 50_000
+_SWAP_PAIRS = 32
+_SWAP_CHARACTERS = 500
+_CLEARLY_LESS = 0.75
 _LANGUAGE = re.compile(r"([A-Za-z]{2})(?:[-_]\w+)?")
 
 
@@ -38,7 +44,7 @@ def with_habits(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
 
 
 def augmenter_for(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> Augmenter | None:
-    """Return what varies the pairs into a language, if the run began with that. One of release 0.1.0 did not."""
+    """Return what varies the pairs into a language, if the run began with that."""
     vocabulary = towards(vocabulary, data.directions("train")[data.languages("train").index(language)])
     if not habits_of(vocabulary).augmented:
         return None
@@ -72,7 +78,7 @@ def _sources(data: ParallelDataModule, language: str | None) -> list[str]:
 
 
 def _rows(data: ParallelDataModule, language: str | None, size: int) -> list[int]:
-    rows, is_ours = data.selection.rows, np.array([each == language for each in data.languages("train")])
+    rows, is_ours = data.selection.indices, np.array([each == language for each in data.languages("train")])
     rows = rows if is_ours.all() else rows[is_ours[data.section_numbers("train")[rows]]]
     return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False).tolist()
 
@@ -84,3 +90,21 @@ def _sample(data: ParallelDataModule, language: str | None, size: int) -> list[t
         (tokenizers[0].decode(sources.line(row)), tokenizers[-1].decode(targets.line(row)))
         for row in _rows(data, language, size)
     ]
+
+
+def warn_if_swapped(data: ParallelDataModule, score: Callable[..., Sequence[Any]]) -> None:
+    """Warn if a trained model's `score` finds some training pairs far likelier with their sides exchanged."""
+    pairs = _sample(data, data.languages("train")[0], _SWAP_PAIRS)
+    sources, targets = ([pair[side][:_SWAP_CHARACTERS] for pair in pairs] for side in (0, 1))
+
+    def loss(sources: list[str], targets: list[str]) -> float:
+        scores = score(sources, targets, **data.directions("train")[0].given())
+        return -sum(line["log_prob"] for line in scores) / max(1, sum(line["tokens"] for line in scores))
+
+    with warnings.catch_warnings(action="ignore"):
+        given, swapped = loss(sources, targets), loss(targets, sources)
+    if swapped < _CLEARLY_LESS * given:
+        warn(
+            f"The source and the target look swapped: the model's loss is {given:.1f} as they are, and {swapped:.1f} "
+            "the other way round. Unless it is to learn a new direction, exchange --data.source and --data.target."
+        )

@@ -3,12 +3,14 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import lit_seq
 from lit_seq import Buckets, Competence, UserError, Windows
 from lit_seq.batch import EOS
-from lit_seq.data.batching import Capacity
-from lit_seq.data.module import Layout
+from lit_seq.data.datamodule import Shard as Layout
+from lit_seq.data.samplers import BatchLimits, batch_by_length
 from tests import toys
 
 RNG = random.Random(0)
@@ -61,7 +63,7 @@ def test_the_bounds_of_mantissa_buckets():
 
 def test_sorting_within_two_batches():
     lengths = np.array([5, 1, 4, 2, 3, 9, 7])
-    batches = Windows(2).cut(lengths[:, None], Capacity(100, 2), None)
+    batches = Windows(2).cut(lengths[:, None], BatchLimits(100, 2), None)
     assert [lengths[batch].tolist() for batch in batches] == [[1, 2], [4, 5], [3, 7], [9]]
 
 
@@ -135,3 +137,25 @@ def test_a_sources_rarity_is_the_sum_of_its_tokens_negative_log_frequencies():
     (store, _) = toys.pair_data(train=[("a a", "x"), ("a", "x"), ("b", "x"), ("a", "x")]).train_stores
     usual, rare = -np.log([4 / 9, 1 / 9])  # `a` is as frequent as the end of a line
     assert Competence("rarity").difficulties(store) == pytest.approx([3 * usual, 2 * usual, rare + usual, 2 * usual])
+
+
+@given(st.lists(st.integers(1, 300), min_size=1), st.integers(1, 600), st.integers(1, 6), st.none() | st.integers(1, 5))
+def test_every_example_is_in_one_batch_within_the_limits(lengths, budget, multiple, most_rows):
+    lengths = np.array(lengths)
+    plans = [batch_by_length(lengths, budget, most_rows, multiple, rng) for rng in (None, np.random.default_rng(0))]
+    for batches in plans:
+        assert len(batches) == len(plans[0]) and len(batches) % multiple == 0
+        assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
+        for rows in batches:
+            assert len(rows) <= 1 or len(rows) * lengths[rows].max() <= budget
+            assert len(rows) <= (most_rows or len(lengths))
+
+
+def test_a_seed_decides_both_the_order_and_the_company_of_examples():
+    lengths = np.repeat([3, 5, 9], 40)
+    first, again, other = (
+        [set(rows) for rows in batch_by_length(lengths, 30, random=np.random.default_rng(seed))] for seed in (0, 0, 1)
+    )
+    assert first == again
+    assert list(map(len, first)) != list(map(len, other))
+    assert any(rows not in other for rows in first)

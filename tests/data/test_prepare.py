@@ -6,16 +6,15 @@ import pytest
 
 import lit_seq
 from lit_seq import UserError
-from lit_seq.data import training_text
-from lit_seq.data.training_text import TrainingText
-from lit_seq.data.workers import map_blocks
+from lit_seq.data import prepare
+from lit_seq.data.prepare import Section, TrainingText, map_blocks
 from lit_seq.readers.corpus import open_pairs, open_text
 from tests import toys
 from tests.runs import harness
 
 
 def _pairs(pairs, hold_out=False, seed=0, threads=1):
-    return TrainingText(open_pairs(pairs), hold_out, running=False, seed=seed, threads=threads)
+    return TrainingText([Section(open_pairs(pairs))], hold_out, contiguous=False, seed=seed, threads=threads)
 
 
 def _decoded(text):
@@ -33,7 +32,9 @@ def test_held_out_sources_are_seeded_and_never_trained_on():
 
 
 def test_running_text_gives_up_one_run_of_lines():
-    text = TrainingText(open_text([f"line {n}" for n in range(100)]), True, running=True, seed=0, threads=1)
+    text = TrainingText(
+        [Section(open_text([f"line {n}" for n in range(100)]))], True, contiguous=True, seed=0, threads=1
+    )
     numbers = [int(line.split()[1]) for (line,) in text.held_out_examples()]
     assert numbers == list(range(numbers[0], numbers[0] + 5))
 
@@ -47,14 +48,14 @@ def test_a_second_start_parses_nothing_and_an_edit_is_noticed(tmp_path, monkeypa
     (table := tmp_path / "pairs.tsv").write_text("ant bee\tANT BEE\ncat dog\tCAT DOG\n")
     first = _decoded(_pairs(table))
     with monkeypatch.context() as patch:
-        patch.delattr(training_text, "read_texts")
+        patch.delattr(prepare, "read_texts")
         assert _decoded(_pairs(table)) == first == ["ant bee", "cat dog"]
     table.write_text("bee ant\tANT BEE\ncat dog\tCAT DOG\n")
     assert _decoded(_pairs(table)) == ["bee ant", "cat dog"]
 
 
 def test_several_cores_prepare_what_one_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(training_text, "_BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(prepare, "_BLOCK_CHARACTERS", 100)
     results = []
     for threads in (1, 2):
         monkeypatch.setenv("LIT_SEQ_CACHE", str(tmp_path / str(threads)))
@@ -67,7 +68,7 @@ def test_workers_take_over_a_long_pass_and_end_with_a_killed_parent():
     read_end, write_end = os.pipe()
 
     def until_killed():
-        for process in map_blocks(lambda *_: os.getpid(), range(99), cores=2):
+        for process in map_blocks(lambda *_: os.getpid(), [("w" * 10**6,)] * 99, cores=2):
             if process != os.getpid():
                 signal.raise_signal(signal.SIGKILL)
 

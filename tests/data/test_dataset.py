@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lit_seq.batch import EOS
-from lit_seq.data.store import TokenStore
+from lit_seq.data.dataset import TokenStore
 
 
 @pytest.mark.parametrize("vocabulary", [9, 2**16, 2**16 + 1])

@@ -5,7 +5,7 @@ import torch
 
 from lit_seq import BPTTDataModule, UserError, Words
 from lit_seq.batch import EOS
-from lit_seq.data.module import Layout
+from lit_seq.data.datamodule import Shard as Layout
 from tests import toys
 
 ALPHABET = [" ".join("abcdefghijklmnopqrstuvwxy")]  # 26 tokens: the ids 2 to 26, and the end of the line
@@ -42,7 +42,7 @@ def test_each_rank_and_accumulated_batch_has_columns_of_its_own():
 @pytest.mark.parametrize("ranks", [1, 3])
 @pytest.mark.parametrize("columns", [1, 2, 4, 7, 26, 100])
 def test_evaluation_scores_every_token_once_after_the_one_before_it(monkeypatch, columns, ranks):
-    monkeypatch.setattr("lit_seq.language_model.bptt._EVALUATED_AT_ONCE", 1)
+    monkeypatch.setattr("lit_seq.language_model.data._EVALUATED_AT_ONCE", 1)
     data = BPTTDataModule(ALPHABET, ALPHABET, valid_batch_size=columns, bptt=3)
     scored = []
     for rank in range(ranks):

@@ -1,0 +1,93 @@
+"""A table's columns beyond one source and one target: a source of several columns, and `fields`."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lit_seq.data.cache import cached, save_array
+from lit_seq.errors import require
+from lit_seq.readers.corpus import PairCorpus
+from lit_seq.tokenization.features import Columns
+from lit_seq.tokenization.tokenizers import Tokenizer
+
+Names = str | int | list[str | int] | None
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_INTEGER = re.compile(r"[+-]?\d{1,18}")
+
+
+class SourceColumns(NamedTuple):
+    """The names of the source's columns with the factors last, how many those are, and which hold tags."""
+
+    names: list[str]
+    factors: int
+    tags: list[str] | None
+
+    @classmethod
+    def of(cls, source: Names, factors: Names, tags: Names, target: str | int | None) -> "SourceColumns | None":
+        """Check the settings. A source of one plain column gives None."""
+        texts, labels, tagged = map(listed, (source, factors, tags))
+        names = [*texts, *labels]
+        require(texts or not labels, "factors label the words of a source. Name that with `source`.")
+        if len(names) < 2:
+            require(not tagged, "tags names some of the columns of a source that has several. Leave it out.")
+            return None
+        require(len({*names, str(target)}) > len(names), "A column is named twice in source, factors and target.")
+        require(set(tagged) <= set(texts), f"tags must be among the source's columns: {', '.join(texts)}.")
+        require(not labels or texts[0] not in tagged, f"factors label the words of {texts[0]}, which tags names too.")
+        return cls(names, len(labels), None if tags is None else tagged)
+
+    def around(self, tokenizer: Tokenizer) -> Columns:
+        """Return the source's tokenizer, yet to be fitted."""
+        return Columns(tokenizer, *self)
+
+
+def require_same_columns(given: SourceColumns | None, tokenizer: Tokenizer) -> None:
+    """Refuse data whose columns are not those that a model reads. Their names may differ, but not their order."""
+    known = SourceColumns(list(tokenizer.columns), tokenizer.factors, None) if isinstance(tokenizer, Columns) else None
+    shapes = [columns and (len(columns.names), columns.factors) for columns in (given, known)]
+    is_shuffled = given and known and given.names != known.names and sorted(given.names) == sorted(known.names)
+    require(
+        shapes[0] == shapes[1] and not (is_shuffled and not "".join(tokenizer.columns).isdecimal()),
+        f"This model reads {_worded(known)}, and the data has {_worded(given)}. Set --data.source as in its training.",
+    )
+
+
+def _worded(columns: SourceColumns | None) -> str:
+    if columns is None:
+        return "one source column"
+    factors = f", with the last {columns.factors} as --data.factors" if columns.factors else ""
+    return f"the source columns {', '.join(columns.names)}{factors}"
+
+
+def listed(names: Names | Sequence[str]) -> list[str]:
+    """Return one name, several or none as a list."""
+    return list(map(str, [names] if isinstance(names, str | int) else names or ()))
+
+
+def read_field(corpora: Sequence[PairCorpus], name: str) -> np.ndarray:
+    """Return the one field of each pair: integers or floats if all are such, and otherwise texts."""
+
+    def write(folder: Path) -> None:
+        codes: dict[str, int] = {}
+        cells = (row.fields[0] for corpus in corpora for row in corpus)
+        save_array(folder / "codes.npy", np.fromiter((codes.setdefault(cell, len(codes)) for cell in cells), np.int32))
+        (folder / "texts.json").write_text(json.dumps(list(codes)))
+
+    folder = cached("field", [corpus.digest() for corpus in corpora], write)
+    texts, codes = json.loads((folder / "texts.json").read_text()), np.load(folder / "codes.npy")
+    if not any(texts) or not all(_NUMBER.fullmatch(text) for text in texts if text):
+        return np.array(texts, object)[codes]
+    if "" in texts:
+        for corpus in corpora:
+            for row in corpus:
+                require(
+                    row.fields[0] or not (row.source and row.targets[0]),
+                    f"{corpus.name}, line {row.line}: {name} is empty, where other pairs have a number. Fill it in.",
+                )
+    if all(_INTEGER.fullmatch(text) for text in texts if text):
+        return np.array([int(text or 0) for text in texts], np.int64)[codes]
+    return np.array([float(text or 0) for text in texts], np.float32)[codes]

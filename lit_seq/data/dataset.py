@@ -1,0 +1,224 @@
+"""Examples as token ids, the transforms that vary them in each epoch, and their collation into a `Batch`."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lit_seq.batch import Batch
+from lit_seq.data.cache import save_array
+from lit_seq.tokenization.tokenizers import EOS, Frame, Tokenizer
+
+Augmenter = Callable[[list[int], list[int], int], tuple[list[int], list[int]]]
+"""Given a source, a target and a seed, returns another form of the pair. Neither line has its `EOS`."""
+
+BYTE = re.compile(r"<0x[0-9A-F]{2}>")
+_SPLITTING_ROUNDS = 3
+_AUGMENTATION_MARGIN = 6  # the tokens by which a pair may grow
+
+
+class TokenStore:
+    """Lines of ids, each ending in `EOS`. On disk the ids are memory-mapped, so ranks share one copy.
+
+    Attributes:
+        ids: All lines, one after another.
+        lengths: Each line's length, its `EOS` included.
+        counts: How often each id occurs.
+    """
+
+    def __init__(self, ids: np.ndarray, lengths: np.ndarray, counts: np.ndarray, folder: Path | None = None) -> None:
+        self.ids, self.lengths, self.counts, self._folder = ids, lengths, counts, folder
+        self._ends = np.cumsum(lengths, dtype=np.int64)
+
+    @classmethod
+    def of(cls, lines: Sequence[Sequence[int]], vocabulary: int) -> Self:
+        """Hold encoded lines in memory, adding their `EOS`."""
+        sizes = np.fromiter(map(len, lines), np.int32, len(lines))
+        ids = np.insert(np.fromiter(itertools.chain.from_iterable(lines), id_type(vocabulary)), sizes.cumsum(), EOS)
+        return cls(ids, sizes + 1, np.bincount(ids, minlength=vocabulary))
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        """Map what `append_to` wrote."""
+        counts = np.load(folder / "counts.npy")
+        ids = np.memmap(folder / "ids", id_type(len(counts)), mode="r")
+        return cls(np.asarray(ids), np.fromfile(folder / "lengths", np.int32), counts, folder)
+
+    def append_to(self, folder: Path) -> None:
+        """Add these lines to the store in `folder`."""
+        folder.mkdir(exist_ok=True)
+        for name, values in (("ids", self.ids), ("lengths", self.lengths)):
+            with (folder / name).open("ab") as file:
+                file.write(values.tobytes())
+        counts = folder / "counts.npy"
+        save_array(counts, self.counts + (np.load(counts) if counts.exists() else 0))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __add__(self, other: "TokenStore") -> "TokenStore":
+        ids, lengths = np.concatenate([self.ids, other.ids]), np.concatenate([self.lengths, other.lengths])
+        return TokenStore(ids, lengths, self.counts + other.counts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let a spawned rank map the file itself, rather than receive a copy."""
+        return (self.open, (self._folder,)) if self._folder else (type(self), (self.ids, self.lengths, self.counts))
+
+    def line(self, row: int) -> list[int]:
+        """Return the ids of one line, without its `EOS`."""
+        return self.ids[self._ends[row] - self.lengths[row] : self._ends[row] - 1].tolist()
+
+    def starts(self, rows: np.ndarray) -> np.ndarray:
+        """Return where in `ids` the lines `rows` begin."""
+        return self._ends[rows] - self.lengths[rows]
+
+    def places(self, rows: np.ndarray, width: int) -> np.ndarray:
+        """Return where in `ids` the first `width` tokens (B, T) of the lines `rows` are. Padding repeats the `EOS`."""
+        ends = self._ends[rows, None]
+        return np.minimum(ends - self.lengths[rows, None] + np.arange(width), ends - 1)
+
+    def padded(
+        self,
+        rows: np.ndarray,
+    ) -> tuple[Tensor, Tensor]:
+        """Return the lines `rows` as ids (B, T) and their mask (B, T)."""
+        lengths = self.lengths[rows, None]
+        ids = self.ids[self.places(rows, lengths.max())].astype(np.int64)
+        return torch.from_numpy(ids), torch.from_numpy(np.arange(ids.shape[1]) < lengths)
+
+
+def id_type(vocabulary: int) -> type[np.unsignedinteger]:
+    """Return the type in which the ids of a vocabulary of this size are stored."""
+    return np.uint16 if vocabulary <= 2**16 else np.uint32
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Lines or pairs. An example's *index* is its place in the stores, and its *row* is its place in the files.
+
+    Attributes:
+        stores: The ids of the lines, or of the sources and the targets.
+        indices: The examples that are trained on or scored.
+        rows: Each example's row. A reversed pair has its original's.
+        max_length: Longer lines are cut to this many tokens, `EOS` included.
+        repeats: How often each of `indices` is seen in an epoch, unless that is once.
+        sections: Each pair's number in `frames` and `augmenters`.
+        frames: The prefix and suffix tokens of each section's sources, which tell a model the direction.
+        fields: Further columns, with a number or a text for each example.
+        augmenters: What rewrites each section's pairs.
+        augmented: Whether each pair is rewritten in this epoch.
+        augment_seed: Seeds those rewrites.
+    """
+
+    stores: Sequence[TokenStore]
+    indices: np.ndarray
+    rows: np.ndarray
+    max_length: int = 2**31 - 1
+    repeats: np.ndarray | None = None
+    sections: np.ndarray | None = None
+    frames: Sequence[Frame] = ()
+    fields: Mapping[str, np.ndarray] = field(default_factory=dict)
+    augmenters: Sequence[Augmenter | None] = ()
+    augmented: np.ndarray | None = None
+    augment_seed: int = 0
+
+    def lengths(self, indices: np.ndarray) -> list[np.ndarray]:
+        """Return the most tokens that each side of these examples can have."""
+        margin = 0 if self.augmented is None else np.int32(_AUGMENTATION_MARGIN) * self.augmented[indices]
+        return [(store.lengths[indices] + margin).clip(max=self.max_length) for store in self.stores]
+
+    def __getitem__(self, index: int) -> Sequence[list[int]]:
+        """Return each side's ids, without `EOS`. A rewrite that would outgrow its batch is not made."""
+        sides = [store.line(index)[: self.max_length - 1] for store in self.stores]
+        if self.augmented is None or self.sections is None or not self.augmented[index]:
+            return sides
+        augmenter = self.augmenters[self.sections[index]]
+        rewritten = augmenter(sides[0], sides[1], self.augment_seed + index) if augmenter else sides
+        limit = min(max(map(len, sides)) + _AUGMENTATION_MARGIN, self.max_length - 1)
+        return rewritten if all(0 < len(ids) <= limit for ids in rewritten) else sides
+
+    def collate(self, indices: np.ndarray) -> Batch:
+        """Make a batch of these examples. Without any, it is one that only keeps the ranks in step."""
+        if not len(indices):
+            return dataclasses.replace(Batch.filler(len(self.stores) > 1), fields=self._fields(self.indices[:1]))
+        examples = [self[index] for index in indices.tolist()]
+        sources = None
+        if self.sections is not None:
+            frames = [self.frames[section] for section in self.sections[indices].tolist()]
+            sources = [frame.around(source) for frame, (source, _) in zip(frames, examples, strict=True)]
+        batch = Batch.of([[*sides[-1], EOS] for sides in examples], sources)
+        batch.indices = indices.tolist()
+        batch.rows = self.rows[indices].tolist()
+        batch.fields = self._fields(indices)
+        return batch
+
+    def _fields(self, indices: np.ndarray) -> dict[str, Any]:
+        return {
+            name: values[indices].tolist() if values.dtype == object else torch.from_numpy(values[indices])
+            for name, values in self.fields.items()
+        }
+
+
+Transform = Callable[[Dataset, np.random.Generator], Dataset]
+"""Returns a dataset as one epoch has it, given that epoch's randomness."""
+
+
+def augmentation(augmenters: Sequence[Augmenter | None], share: float) -> Transform:
+    """Return the transform that marks a share of the pairs, to be rewritten when their batch is made."""
+
+    def transform(dataset: Dataset, random: np.random.Generator) -> Dataset:
+        chosen = random.random(len(dataset.stores[0]), np.float32) < share
+        seed = int(random.integers(2**62))
+        return dataclasses.replace(dataset, augmenters=augmenters, augmented=chosen, augment_seed=seed)
+
+    return transform
+
+
+def subword_dropout(tokenizers: Sequence[Tokenizer | None], share: float) -> Transform:
+    """Return the transform that spells a share of the pieces in smaller ones, on each side that has a tokenizer.
+
+    This follows BPE-dropout (Provilkov et al. 2020), but works on ids. SentencePiece's own sampling needs the text
+    again, and cannot be seeded for each epoch.
+    """
+    tables = [None if tokenizer is None else _halves(tokenizer) for tokenizer in tokenizers]
+
+    def transform(dataset: Dataset, random: np.random.Generator) -> Dataset:
+        stores = [
+            store if halves is None else _split_pieces(store, halves, share, random)
+            for store, halves in zip(dataset.stores, tables, strict=True)
+        ]
+        return dataclasses.replace(dataset, stores=stores)
+
+    return transform
+
+
+def _halves(tokenizer: Tokenizer) -> np.ndarray:
+    """Return the two commonest pieces (V, 2) that spell each piece, or -1 where there are none."""
+    ids = {token: index for index, token in enumerate(tokenizer.tokens) if index > 1 and not BYTE.fullmatch(token)}
+    halves = np.full((len(tokenizer), 2), -1)
+    for token, index in ids.items():
+        splits = [(ids.get(token[:at], -1), ids.get(token[at:], -1)) for at in range(1, len(token))]
+        halves[index] = min((split for split in splits if min(split) > 0), key=sum, default=(-1, -1))
+    return halves
+
+
+def _split_pieces(store: TokenStore, halves: np.ndarray, share: float, random: np.random.Generator) -> TokenStore:
+    """Return the same text with `share` of its pieces split, and that share of the new halves again."""
+    ids, ends = store.ids, store.lengths.cumsum() - 1
+    divisible = halves[:, 0] > 0
+    fresh = np.arange(len(ids))
+    for _ in range(_SPLITTING_ROUNDS):
+        chosen = fresh[divisible[ids[fresh]] & (random.random(len(fresh), np.float32) < share)]
+        first, second = halves[ids[chosen]].T
+        ids, ends = np.insert(ids, chosen, first), ends + np.searchsorted(chosen, ends)
+        moved = chosen + np.arange(len(chosen))
+        ids[moved + 1] = second
+        fresh = np.stack([moved, moved + 1], 1).ravel()
+    return TokenStore(ids, np.diff(ends, prepend=-1).astype(np.int32), store.counts)

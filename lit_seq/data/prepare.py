@@ -1,0 +1,342 @@
+"""From corpora to token stores: survey, hold out, fit the tokenizers, encode. Each pass streams, and is cached."""
+
+import collections
+import copy
+import hashlib
+import itertools
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from tqdm import tqdm
+
+from lit_seq.data.cache import cached, cached_array, cached_json, hash_of
+from lit_seq.data.dataset import TokenStore
+from lit_seq.errors import counted, is_watched, require, say
+from lit_seq.readers.corpus import PairCorpus, TextCorpus
+from lit_seq.tokenization.tokenizers import Tokenizer, is_blank
+from lit_seq.tokenization.vocabulary import fingerprint, pack_tokenizers, unpack_tokenizers
+
+Corpus = PairCorpus | TextCorpus
+Texts = tuple[str, ...]
+"""One example: a line, or a source and its targets."""
+T = TypeVar("T")
+
+BLANK = 2**64 - 1
+"""The hash of an example with a blank side."""
+UNAPPROVED = "untranslated or not approved"
+_HELD_OUT_SHARE = 0.05
+_MAX_HELD_OUT_SOURCES = 1000
+_MAX_HELD_OUT_CONTIGUOUS_LINES = 5000
+_BLOCK_CHARACTERS = 2_000_000
+_BLOCKS_BEFORE_WORKERS = 4  # a short pass is over before they would have started
+_MAX_WORKERS = 16  # one process reads the files, and cannot feed more
+_SECONDS_BETWEEN_REPORTS = 30
+
+
+class Section(NamedTuple):
+    """Corpora that are translated in one direction: a language pair, its reverse, or a named evaluation set.
+
+    Attributes:
+        corpora: What is read.
+        source: The sources' language, as the user named it.
+        target: The targets' language.
+        name: The user's name for a validation or test set.
+        is_reverse: Whether it is the section before it, read backwards.
+    """
+
+    corpora: Sequence[Any]
+    source: str = "source"
+    target: str = "target"
+    name: str = ""
+    is_reverse: bool = False
+
+    def reversed(self) -> "Section":
+        """Return the same pairs in the other direction."""
+        return Section([corpus.reversed() for corpus in self.corpora], self.target, self.source, self.name, True)
+
+    @property
+    def names_language(self) -> bool:
+        """Whether `target` is a language, and not just a side or a column's number."""
+        return is_named(self.target)
+
+
+def is_named(side: str) -> bool:
+    """Whether a side is called by a name of its own, and not `source`, `target` or a column's number."""
+    return not (side in ("source", "target") or side.isdecimal())
+
+
+class TrainingText:
+    """The training corpora, surveyed and split into the examples to train on and those held out for validation.
+
+    Args:
+        sections: What to read. With several, no held-out sentence is trained on, on any side of any pair.
+        hold_out: Whether to hold a part out.
+        contiguous: Whether the text is one stream. The part is then one run of lines, and otherwise whole sources.
+        seed: Chooses the part.
+        threads: How many cores to use.
+
+    Attributes:
+        sizes: The number of examples in each corpus. The arrays below have an entry for each of these examples.
+        section_numbers: Its section.
+        rows: Its place in the files. A reversed pair has its original's.
+        hashes: The hash of its source, or `BLANK`.
+        target_hashes: The hash of its target, if there are several sections.
+        unapproved: Whether it is a gettext or XLIFF message without an approved translation.
+        validated: Whether it is in the validation set.
+        held_out: Whether it is kept from training.
+    """
+
+    def __init__(self, sections: Sequence[Section], hold_out: bool, contiguous: bool, seed: int, threads: int) -> None:
+        self.hold_out, self.contiguous, self.seed, self.threads = hold_out, contiguous, seed, threads
+        self.corpora = [corpus for section in sections for corpus in section.corpora]
+        self.name = ", ".join(corpus.name for part in sections if not part.is_reverse for corpus in part.corpora)
+        self.sides = 2 if isinstance(self.corpora[0], PairCorpus) else 1
+        digests = [corpus.digest() for corpus in self.corpora]
+        self.digest = hash_of(digests)
+        layout = [(len(section.corpora), section.is_reverse) for section in sections]
+        self.key = [self.digest, layout, hold_out and [contiguous, seed]]
+
+        hashes = list(map(self._hash, self.corpora, digests))
+        self.sizes = list(map(len, hashes))
+        self.hashes = hashes[0] if len(hashes) == 1 else np.concatenate(hashes)
+        self.unapproved = np.zeros(len(self.hashes), bool)
+        if any(part.needs_approval for part in parts_of(self.corpora)):
+            self.unapproved = cached_array("unapproved", self.digest, lambda: find_unapproved(self.corpora))
+        self._refuse_empty()
+
+        of_corpus = [number for number, section in enumerate(sections) for _ in section.corpora]
+        self.section_numbers = np.repeat(np.array(of_corpus, np.int16), self.sizes)
+        self.rows = np.empty(len(self.hashes), np.int32)
+        self.validated = np.zeros(len(self.hashes), bool)
+        self.row_count = 0
+        for number, section in enumerate(sections):
+            within = self.section_numbers == number
+            if section.is_reverse:
+                self.rows[within] = self.rows[self.section_numbers == number - 1]
+                self.validated[within] = self.validated[self.section_numbers == number - 1]
+                continue
+            self.rows[within] = np.arange(self.row_count, self.row_count + within.sum(), dtype=np.int32)
+            self.row_count += int(within.sum())
+            if hold_out:
+                self.validated[within] = self._choose_validation(self.hashes[within])
+
+        self.held_out = self.validated
+        self.target_hashes: np.ndarray | None = None
+        if len(sections) > 1:
+            backwards = [corpus.reversed() for corpus in self.corpora]
+            self.target_hashes = np.concatenate([self._hash(corpus, corpus.digest()) for corpus in backwards])
+            held = np.r_[self.hashes[self.validated], self.target_hashes[self.validated]]
+            held = held[held != BLANK]
+            self.held_out = np.isin(self.hashes, held) | np.isin(self.target_hashes, held)
+
+    def _hash(self, corpus: Corpus, digest: str) -> np.ndarray:
+        def compute() -> np.ndarray:
+            examples = with_progress(read_texts([corpus]), "Reading")
+            parts = map_blocks(lambda block, _: source_hashes(block, self.seed), examples, self.threads)
+            return np.concatenate([np.zeros(0, np.uint64), *parts])
+
+        return cached_array("hashes", [digest, self.seed], compute)
+
+    def _refuse_empty(self) -> None:
+        unit = "pair" if self.sides == 2 else "line"
+        everything = f"All {counted(len(self.hashes), unit)} of {self.name}"
+        require(len(self.hashes), f"{self.name} holds no {unit}s. Check that the files were saved in full.")
+        require(
+            not self.unapproved.all(),
+            f"{everything} are {UNAPPROVED}. Approve the translations in your editor, and export them again.",
+        )
+        require(
+            self.contiguous or (self.hashes != BLANK).any(),
+            f"{everything} are empty, or have an empty side. "
+            "Check the files, and `source` and `target` if they name columns.",
+        )
+
+    def _choose_validation(self, hashes: np.ndarray) -> np.ndarray:
+        too_small = f"{self.name} has too few distinct lines to hold some out for validation. Give --data.valid."
+        if self.contiguous:
+            require(len(hashes) > 1, too_small)
+            size = min(max(1, int(len(hashes) * _HELD_OUT_SHARE)), _MAX_HELD_OUT_CONTIGUOUS_LINES)
+            start = np.random.default_rng(self.seed).integers(len(hashes) - size + 1)
+            return np.isin(np.arange(len(hashes)), range(start, start + size))
+        ordered = np.sort(hashes[hashes != BLANK])
+        sources = ordered[np.flatnonzero(np.diff(ordered, append=np.uint64(BLANK)))]
+        require(len(sources) > 1, too_small)
+        size = min(max(1, int(len(sources) * _HELD_OUT_SHARE)), _MAX_HELD_OUT_SOURCES)
+        return hashes <= sources[size - 1]
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A group id for each example. Duplicates and reversed pairs share one."""
+        return self.hashes if self.target_hashes is None else np.minimum(self.hashes, self.target_hashes)
+
+    def held_out_examples(self) -> list[Texts]:
+        """Return the validation set."""
+        examples = cached_json("held-out", self.key, lambda: list(self._examples(self.validated, "Holding out")))
+        return list(map(tuple, examples))
+
+    def _examples(self, chosen: np.ndarray, doing: str) -> Iterable[Texts]:
+        return with_progress(itertools.compress(read_texts(self.corpora), chosen.tobytes()), doing, int(chosen.sum()))
+
+    def lines(self, side: int, tokenizers: int, doing: str = "Fitting the tokenizer") -> Iterator[str]:
+        """Yield the text from which the tokenizer of a side learns: that of all sides, if there is only one."""
+        sides = slice(side, side + 1 if tokenizers > 1 else self.sides)
+        return (line for texts in self._examples(~self.held_out, doing) for line in texts[sides])
+
+    def fit(self, tokenizers: Sequence[Tokenizer]) -> list[Tokenizer]:
+        """Return fitted copies of one tokenizer for all sides, or of one for each."""
+
+        def compute() -> list[dict[str, Any]]:
+            fitted = copy.deepcopy(tokenizers)
+            for side, tokenizer in enumerate(fitted):
+                tokenizer.fit(self.lines(side, len(fitted)), self.threads)
+            return pack_tokenizers(fitted)
+
+        settings = [[kind.describe(), _file_digest(kind.file), *kind.fitting_settings()] for kind in tokenizers]
+        return unpack_tokenizers(cached_json("tokenizers", [self.key, settings], compute))
+
+    def encode(self, tokenizers: Sequence[Tokenizer]) -> list[TokenStore]:
+        """Return a store for each side, of all examples that are not held out."""
+
+        def encode(block: list[Texts], threads: int) -> list[TokenStore]:
+            return encode_sides(block, tokenizers, self.sides, threads)
+
+        def write(folder: Path) -> None:
+            for stores in map_blocks(encode, self._examples(~self.held_out, "Encoding"), self.threads):
+                for side, store in enumerate(stores):
+                    store.append_to(folder / str(side))
+
+        folder = cached("tokens", [self.key, fingerprint(tokenizers)], write)
+        return [TokenStore.open(folder / str(side)) for side in range(self.sides)]
+
+
+def read_texts(corpora: Sequence[Corpus]) -> Iterator[Texts]:
+    """Yield the examples of all `corpora` in turn."""
+    for corpus in corpora:
+        if isinstance(corpus, PairCorpus):
+            yield from ((row.source, *row.targets) for row in corpus)
+        else:
+            yield from zip(corpus)
+
+
+def parts_of(corpora: Sequence[Corpus]) -> list[PairCorpus]:
+    """Return the corpora of pairs, with each folder replaced by those in it."""
+    return [part for corpus in corpora if isinstance(corpus, PairCorpus) for part in corpus.parts or [corpus]]
+
+
+def find_unapproved(corpora: Sequence[Corpus]) -> np.ndarray:
+    """Return whether each pair is a gettext or XLIFF message without an approved translation."""
+    flags = (part.needs_approval and not all(texts) for part in parts_of(corpora) for texts in read_texts([part]))
+    return np.fromiter(flags, bool)
+
+
+def source_hashes(examples: Iterable[Texts], seed: int) -> np.ndarray:
+    """Return a number for each example that is equal for equal sources, and otherwise random."""
+    salted = hashlib.blake2b(f"{seed} ".encode(), digest_size=8)
+
+    def one(texts: Texts) -> int:
+        if is_blank(texts[0]) or (len(texts) > 1 and is_blank(texts[1])):
+            return BLANK
+        digest = salted.copy()
+        digest.update(unicodedata.normalize("NFC", texts[0]).strip().encode(errors="replace"))
+        return int.from_bytes(digest.digest())
+
+    return np.fromiter(map(one, examples), np.uint64)
+
+
+def encode_sides(
+    examples: Sequence[Texts], tokenizers: Sequence[Tokenizer], sides: int, threads: int = 1
+) -> list[TokenStore]:
+    """Return a store in memory for each of the first `sides` texts of the examples."""
+    return [
+        TokenStore.of(tokenizer.encode([texts[side] for texts in examples], threads), len(tokenizer))
+        for side, tokenizer in enumerate([tokenizers[0], tokenizers[-1]][:sides])
+    ]
+
+
+def _file_digest(file: Path | None) -> str | None:
+    if file is None:
+        return None
+    require(file.is_file(), f"The tokenizer's file {file} is not found. Check the path.")
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+# Long passes over the text
+
+
+def with_progress(examples: Iterable[Texts], doing: str, total: int | None = None) -> Iterable[Texts]:
+    """Show a bar if the pass takes more than a moment; in a log file, a line every half minute."""
+    if is_watched():
+        return tqdm(examples, doing, total, unit=" lines", unit_scale=True, leave=False, delay=2)
+    return _logged(examples, doing, total)
+
+
+def _logged(examples: Iterable[Texts], doing: str, total: int | None) -> Iterator[Texts]:
+    said_at = time.monotonic()
+    for count, texts in enumerate(examples):
+        if count % 4096 == 0 and time.monotonic() - said_at >= _SECONDS_BETWEEN_REPORTS:
+            say(f"{doing}: {count:,}{f' of {total:,}' if total else ''} lines")
+            said_at = time.monotonic()
+        yield texts
+
+
+def map_blocks(job: Callable[[list[Texts], int], T], examples: Iterable[Texts], cores: int) -> Iterator[T]:
+    """Yield `job(block, threads)` for each block of examples in order, with only a few in memory at a time.
+
+    Workers are forked, so `job` may be any function. Where forking is unsafe, it is given the cores as threads.
+    """
+    blocks = _in_blocks(examples)
+    forks = cores > 1 and sys.platform == "linux" and not multiprocessing.current_process().daemon
+    for block in itertools.islice(blocks, _BLOCKS_BEFORE_WORKERS if forks else None):
+        yield job(block, cores)
+    if not (following := list(itertools.islice(blocks, 1))):
+        return
+    workers = min(cores, _MAX_WORKERS)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (job,)) as pool:
+        waiting: collections.deque[Future[T]] = collections.deque()
+        for block in itertools.chain(following, blocks):
+            waiting.append(pool.submit(_work, block))
+            if len(waiting) > workers:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+def _in_blocks(examples: Iterable[Texts]) -> Iterator[list[Texts]]:
+    block: list[Texts] = []
+    characters = 0
+    for texts in examples:
+        block.append(texts)
+        if (characters := characters + len(texts[0]) + len(texts[-1]) + 1) >= _BLOCK_CHARACTERS:
+            yield block
+            block, characters = [], 0
+    if block:
+        yield block
+
+
+_job: Callable[[list[Texts], int], Any]  # set in each worker
+
+
+def _start_worker(job: Callable[[list[Texts], int], Any]) -> None:
+    def end_with_parent() -> None:
+        """Do not outlive a killed run: a worker shares its locks."""
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    global _job
+    _job = job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _work(block: list[Texts]) -> Any:
+    return _job(block, 1)
