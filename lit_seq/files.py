@@ -1,6 +1,7 @@
-"""Users' paths, and writing files so that a crash or a full disk leaves the previous version whole."""
+"""Users' paths, the shipped recipes, and writing files so that a crash or a full disk leaves the previous version whole."""
 
 import contextlib
+import difflib
 import os
 import stat
 import sys
@@ -10,7 +11,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from lit_seq.errors import RunError, require
+from lit_seq.errors import RunError, UserError, require
+
+_PACKAGE = Path(__file__).parent
+_RECIPES = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"  # wheel or checkout
 
 
 def is_url(path: str | os.PathLike[str]) -> bool:
@@ -34,6 +38,21 @@ def local_path(path: str | os.PathLike[str]) -> Path:
         not is_url(path), f"{path} is a URL, and only single checkpoints are kept at URLs. Give a path on this machine."
     )
     return Path(path).expanduser()
+
+
+def recipe_files() -> dict[str, Path]:
+    """Map each recipe's name to its file, `configs/<task>/<name>.yaml`."""
+    return {f"{file.parent.name}/{file.stem}": file for file in sorted(_RECIPES.glob("*/*.yaml"))}
+
+
+def find_config(name: str) -> Path:
+    """Return the file of that name, or else the recipe's."""
+    if Path(name).exists() and not Path(name).is_dir():
+        return Path(name)
+    if file := recipe_files().get(name.removesuffix(".yaml")):
+        return file
+    nearest = ", ".join(difflib.get_close_matches(name, recipe_files(), 5, 0))
+    raise UserError(f"--config {name} is neither a file nor a recipe, such as {nearest}. `lit-seq recipes` lists them.")
 
 
 @contextlib.contextmanager

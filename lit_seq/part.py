@@ -11,7 +11,6 @@ import math
 import numbers
 import operator
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType, UnionType
@@ -205,14 +204,6 @@ def _record_assignment(part: Part, name: str, value: Any, known: dict[str, Any])
         check_setting(name, value, parameter.annotation)
     part._arguments = arguments
     part._known_attributes = (part._known_attributes or {}) | {name: value}
-
-
-def assigned_from_outside(instance: object) -> bool:
-    """In `__setattr__` or a setter, whether the assignment is a user's, and not one by the instance's own methods."""
-    frame = sys._getframe(2)
-    while frame.f_code.co_name == "__setattr__" and frame.f_back:
-        frame = frame.f_back
-    return frame.f_locals.get("self") is not instance
 
 
 def _copy(value: Any, name: str) -> Any:

@@ -82,13 +82,3 @@ class AsyncAllGather:
     def get(self, name: str, local: float) -> list[float]:
         """Return each rank's number as last gathered, or 0 before the first time. A single process gets `local`."""
         return self._gathered.get(name, [0.0]) if world_size() > 1 else [local]
-
-
-class Meeting(AsyncAllGather):
-    tell = AsyncAllGather.put
-
-    def heard(self, name: str, alone: float) -> list[float]:
-        return self.get(name, alone)
-
-
-sums_over_ranks = sum_over_ranks

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import Batch
-from lit_seq.data.training_text import TrainingText
+from lit_seq.data.prepare import Section, TrainingText
 from lit_seq.errors import require
 from lit_seq.layers.interfaces import Backbone, Output, inference
 from lit_seq.part import NonNegative, Positive
@@ -57,12 +57,12 @@ class OutlierExposure(AddOn):
 
     def _ids(self, task: Task, spec: str | Path | list[str]) -> np.ndarray:
         def read() -> np.ndarray:
-            text = TrainingText(open_text(spec, task.data.encoding), False, True, 0, task.data.threads)
+            text = TrainingText([Section(open_text(spec, task.data.encoding))], False, True, 0, task.data.threads)
             (store,) = text.encode(task.bound.tokenizers)
             require(len(store.ids) > self.length, f"{text.name} is shorter than one segment of {self.length} tokens.")
             return store.ids
 
-        return task.data.once(("outliers", self, spec is self.text, *task.bound.tokenizers), read)
+        return task.data.cached(("outliers", self, spec is self.text, *task.bound.tokenizers), read)
 
     def start_run(self, task: Task) -> None:
         for spec in (self.text, self.valid or self.text):  # so that a bad file is refused before training

@@ -96,7 +96,7 @@ class SelfPacing(AddOn):
 
     def _measure_or_recall(self, step: Step) -> Tensor:
         mask = step.batch.mask
-        places = step.task.data.train_stores[-1].places(np.array(step.batch.rows), mask.shape[1])
+        places = step.task.data.train_stores[-1].places(np.array(step.batch.indices), mask.shape[1])
         if int(step.passes) % self.refresh:
             recalled = torch.from_numpy(self._remembered[places]).to(mask.device).float()
             return recalled.where(recalled > 0, 1) * mask

@@ -62,7 +62,7 @@ class Tagging(AddOn):
 
     def _sentences(self, task: Task, split: str) -> _Tagged:
         file = self.files[split]
-        return task.data.once(
+        return task.data.cached(
             ("tagged", file, self.column), lambda: file and list(read_tagged(file, self.column, task.data.encoding))
         )
 

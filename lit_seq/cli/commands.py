@@ -6,7 +6,7 @@ import lit_seq
 from lit_seq.cli.arguments import load_model
 from lit_seq.cli.streams import choose_format, in_blocks, line_writer, open_table, pair_with, read_input, table_lines
 from lit_seq.errors import UserError, require
-from lit_seq.recipes import purposes
+from lit_seq.files import recipe_files
 from lit_seq.tokenization.tokenizers import Direction
 
 _FORMATS = ("jsonl", "tsv", "csv")
@@ -14,7 +14,8 @@ _FORMATS = ("jsonl", "tsv", "csv")
 
 def recipes() -> None:
     """List the shipped recipes."""
-    for name, purpose in purposes().items():
+    for name, file in recipe_files().items():
+        purpose = file.read_text("utf-8").partition("\n")[0].lstrip("# ")
         print(f"{name:<25} {purpose}")
 
 

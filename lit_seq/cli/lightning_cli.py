@@ -152,6 +152,7 @@ class Cli(LightningCLI):
         if checkpoint := self._sources.checkpoint:
             self._start_from(checkpoint)
             self._sources.checkpoint = None
+        self.model.connect(self.datamodule)
         cluster = getattr(self.trainer.strategy, "cluster_environment", None)
         if not (cluster and cluster.creates_processes_externally):  # or else they meet first, and then wait for this
             self.datamodule.check(self._options.command)
@@ -180,7 +181,6 @@ class Cli(LightningCLI):
             start_fine_tuning(model)
         if self._folder:
             self._folder.config["data"] = with_tokenizers_of(model.vocabulary, self._folder.config["data"])
-            self._folder.config["model"] = model.describe()
 
     def fit(self, **_: Any) -> None:
         if self._settings.extend_vocabulary:

@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import pkgutil
+import re
 import signal
 import sys
 import time
@@ -15,7 +16,7 @@ from typing import Any, NoReturn, TextIO
 
 import lit_seq
 from lit_seq.cli.imports import import_named
-from lit_seq.errors import RunError, UserError, causes, explain_lost_ranks, is_out_of_memory, printable
+from lit_seq.errors import RunError, UserError, causes, is_out_of_memory, printable
 
 LIGHTNING_COMMANDS = {
     "fit": "Train a model.",
@@ -195,9 +196,20 @@ def _explain(error: BaseException) -> tuple[str, int] | None:
             return " ".join(["Out of memory.", *cure]), 1
     if isinstance(error, RuntimeError) and str(error).startswith("Early stopping conditioned on metric"):
         return str(error), 2
-    if message := explain_lost_ranks(error):
-        return message, 1
+    if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
+        return _explain_lost_ranks(error), 1
     return None
+
+
+def _explain_lost_ranks(error: RuntimeError) -> str:
+    reason = re.sub(r"\[[^]]*gloo/transport[^]]*\] *", "", str(error)).partition("\n")[0]  # without its source file
+    if "connectFullMesh" in reason:
+        return (
+            "The ranks cannot connect to each other. A host's name may resolve to a loopback address, such as "
+            "127.0.1.1 in Debian's /etc/hosts. On every host, set GLOO_SOCKET_IFNAME to the network interface that "
+            f"reaches the others, such as eth0. gloo says: {reason}"
+        )
+    return f"The ranks have lost contact. If one has ended, its own message says why. gloo says: {reason}"
 
 
 def quieten() -> None:

@@ -133,7 +133,3 @@ def line_writer(
                 raise RunError(f"Cannot write {'the output' if output == '-' else output}: {error.strerror}.") from None
 
         yield write
-
-
-def output_lines(options: Any, format: str) -> Any:
-    return line_writer(options.output or "-", format)

@@ -141,6 +141,10 @@ class BucketedDataModule(TextDataModule):
         source, target = (self._trained_lengths(store)[indices] for store in (stores[0], stores[-1]))
         return {"longest": int(source.max()) - 1, "length_ratio": float(target.mean() / source.mean())}
 
+    def training_size(self) -> tuple[int, int]:
+        lengths, directions = self.train_stores[-1].lengths[self.selection.indices], 1 + self.both_ways
+        return len(lengths) // directions, int(lengths.sum()) // directions
+
     def describe_training(self) -> str:
         indices, _, dropped = self.selection
         lengths = [self._trained_lengths(store)[indices] - 1 for store in self.train_stores]

@@ -140,6 +140,7 @@ class TextDataModule(LightningDataModule, ABC):
     """
 
     running = False
+    both_ways = False
     unit = "line"
     batch_setting = "batch_size"
     default_tokenizer: type[Tokenizer] = Words
@@ -231,8 +232,6 @@ class TextDataModule(LightningDataModule, ABC):
             self._memo[key] = make()
         return self._memo[key]
 
-    once = cached
-
     def has(self, name: str) -> bool:
         """Whether the split `name` was given."""
         return self._specs.get(name) is not None
@@ -322,6 +321,10 @@ class TextDataModule(LightningDataModule, ABC):
         """The tokenizers, with facts about this training text."""
         stores = self.train_stores
         return Vocabulary(self.tokenizers, stores[-1].counts.tolist(), running=self.running, **self.measure(stores))
+
+    def training_size(self) -> tuple[int, int]:
+        """Return the number of examples trained on, and that of their target tokens."""
+        return len(self.train_stores[-1]), len(self.train_stores[-1].ids)
 
     def all_examples(self, name: str) -> list[Texts]:
         """Return the text of `valid` or `test`."""

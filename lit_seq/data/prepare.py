@@ -97,7 +97,7 @@ class TrainingText:
     """
 
     def __init__(self, sections: Sequence[Section], hold_out: bool, contiguous: bool, seed: int, threads: int) -> None:
-        self.hold_out, self.contiguous, self.seed, self.threads = hold_out, contiguous, seed, threads
+        self.contiguous, self.seed, self.threads = contiguous, seed, threads
         self.corpora = [corpus for section in sections for corpus in section.corpora]
         self.name = ", ".join(corpus.name for part in sections if not part.is_reverse for corpus in part.corpora)
         self.sides = 2 if isinstance(self.corpora[0], PairCorpus) else 1

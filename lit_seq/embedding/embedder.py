@@ -12,7 +12,7 @@ from torchmetrics.functional import pearson_corrcoef, spearman_corrcoef
 
 from lit_seq.batch import Batch, Example
 from lit_seq.data.parallel import ParallelDataModule
-from lit_seq.data.plan import BatchPlan
+from lit_seq.data.samplers import batch_by_length
 from lit_seq.data.store import TokenStore
 from lit_seq.embedding.encoders import Averaging, SentenceEncoder
 from lit_seq.embedding.similarity import ScoredPairs, read_scored_pairs
@@ -55,9 +55,6 @@ class SentenceEmbedder(Task):
         skip_unknown: Leave out tokens that are not in the vocabulary, instead of giving them a shared vector.
         valid_similarity: A file of scored sentence pairs, or several, for `val_pearson` and `val_spearman`.
         test_similarity: Likewise, for `test`.
-
-    Attributes:
-        usual_tokenizer: What the DataModule fits, unless it was given a tokenizer.
     """
 
     network: SentenceEncoder
@@ -115,7 +112,7 @@ class SentenceEmbedder(Task):
             return vectors
         store = TokenStore.of(tokenizer.encode(texts, torch.get_num_threads()), len(tokenizer))
         with inference(self), torch.autocast(self.device.type, enabled=False):
-            for rows in BatchPlan(store.lengths, _TOKENS_AT_ONCE).batches():
+            for rows in batch_by_length(store.lengths, _TOKENS_AT_ONCE):
                 vectors[rows] = self(self._tokens(store, rows, side), side).float().cpu().numpy()
         return vectors
 
@@ -144,7 +141,7 @@ class SentenceEmbedder(Task):
 
     def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
         """Return the vectors of the sources, their negatives, the targets and their negatives, one after another."""
-        if not self._mined or self._mined[0][:, 0].tolist() != list(batch.rows):
+        if not self._mined or self._mined[0][:, 0].tolist() != list(batch.indices):
             self._mined = self._mine()
         rows = self._mined.popleft()
         pairs, wrong_sources, wrong_targets = rows[(rows != NO_NEGATIVE).all(1)].numpy().T
@@ -175,7 +172,7 @@ class SentenceEmbedder(Task):
             size = min(size, 1 + (self.current_epoch * epoch_length + first) // self.anneal)
         log_number(self, "mega_batch", float(size))
         numbers = range(first, min(first + size, epoch_length))
-        batches = [np.array(self._make_batch(number).rows, np.int64) for number in numbers]
+        batches = [np.array(self._make_batch(number).indices, np.int64) for number in numbers]
         mined = torch.from_numpy(np.concatenate(batches))[:, None].repeat(1, 3)
         if len(mined):
             texts = (_line_bytes(store, mined[:, 0].numpy()) for store in self.data.train_stores)
@@ -187,7 +184,7 @@ class SentenceEmbedder(Task):
         return deque(mined.split(list(map(len, batches))))
 
     def _make_batch(self, number: int) -> Batch:
-        laid_out: dict[int, Callable[[int], Batch]] = self.data.once("epoch", dict)
+        laid_out: dict[int, Callable[[int], Batch]] = self.data.cached("epoch", dict)
         if self.current_epoch not in laid_out:
             laid_out.clear()
             laid_out[self.current_epoch] = self.trainer.train_dataloader.epoch(self.current_epoch)
@@ -215,7 +212,7 @@ class SentenceEmbedder(Task):
 
     def _scored_pairs(self, prefix: str) -> dict[str, ScoredPairs]:
         files = self._similarity[prefix]
-        return self.data.once(
+        return self.data.cached(
             ("similarity", *files), lambda: {file: read_scored_pairs(file, self.data.encoding) for file in files}
         )
 

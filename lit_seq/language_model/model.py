@@ -9,6 +9,7 @@ from torch import Tensor
 from lit_seq.add_ons.tagging import Tagging
 from lit_seq.batch import Batch
 from lit_seq.decoding.sampling import Sampler
+from lit_seq.data.datamodule import TextDataModule
 from lit_seq.errors import require
 from lit_seq.language_model import surprisal, text_scores
 from lit_seq.language_model.adaptation import Adaptation
@@ -275,11 +276,15 @@ class LanguageModel(NextTokenTask):
 
     def samples(self) -> list[Sample]:
         text = self.generate(self.sample_prompt, _SAMPLE_TOKENS, temperature=0.8, seed=0)
+        if not isinstance(self.data, TextDataModule):
+            return [Sample(text=text)]
         seen_words = text_scores.count_seen_words(text.removeprefix(self.sample_prompt), self.data)
         return [Sample(text=text, seen_words=seen_words)]
 
     def finish_evaluation(self) -> dict[str, float]:
         scores = super().finish_evaluation()
+        if not isinstance(self.data, TextDataModule):  # the other scores need the text
+            return scores
         split = self.data.split("test" if self.trainer.testing else "valid")
         if not text_scores.reads_words(self.bound.target):
             scores |= text_scores.per_character_and_word(scores["loss"], split, self.bound.target)

@@ -129,7 +129,7 @@ def count_seen_words(text: str, data: TextDataModule) -> list[int]:
         words = {word for token in written for word in _WORD.findall(tokenizer.normalize(token).casefold())}
         (folder / "words").write_text(f" {' '.join(words)} ", "utf-8")
 
-    key = [training.digest, training.hold_out and [data.running, data.seed], fingerprint([tokenizer])]
+    key = [training.key, fingerprint([tokenizer])]
     seen = (cached("word-list", key, write) / "words").read_bytes()
     words = _WORD.findall(text.casefold())
     return [sum(f" {word} ".encode() in seen for word in words), len(words)]

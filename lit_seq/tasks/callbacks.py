@@ -13,7 +13,7 @@ from lit_seq.data.bucketed import BucketedDataModule
 from lit_seq.data.datamodule import TextDataModule
 from lit_seq.data.summary import summarize
 from lit_seq.errors import require, say
-from lit_seq.ranks import Meeting, gather
+from lit_seq.ranks import AsyncAllGather, gather
 from lit_seq.seeds import own_randomness, seed_device, seed_from
 from lit_seq.tasks.restoring import restore_task, save_task
 from lit_seq.training.budget import Budget, LearningRate, scheduler_of
@@ -112,7 +112,7 @@ class TaskHooks(Callback):
 
     def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
         task.train()  # Lightning would go on in whatever mode it finds
-        task.meeting = Meeting()
+        task.step_gather = AsyncAllGather()
         for logger in trainer.loggers:
             logger.log_hyperparams(task.describe())
         for add_on in task.add_ons:
@@ -131,13 +131,13 @@ class TaskHooks(Callback):
         task.start_epoch()
 
     def on_before_backward(self, trainer: Trainer, task: "Task", loss: Any) -> None:
-        task.meeting.put(terms=task.pending_terms)
+        task.step_gather.put(terms=task.pending_terms)
         if in_last_batch_of_step(trainer):
-            task.meeting.start()
+            task.step_gather.start()
 
     def on_before_optimizer_step(self, trainer: Trainer, task: "Task", optimizer: Any) -> None:
-        task.meeting.start()  # unless the backward pass has, which a skipped batch lacks
-        task.meeting.finish()
+        task.step_gather.start()  # unless the backward pass has, which a skipped batch lacks
+        task.step_gather.finish()
         task.record_step()
 
     def on_validation_epoch_end(self, trainer: Trainer, task: "Task") -> None:

@@ -1,7 +1,7 @@
 """Putting a task into a checkpoint and back, and which of its settings may differ by then."""
 
 import itertools
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 from lightning.fabric.utilities.apply_func import apply_to_collection
@@ -19,6 +19,28 @@ T = TypeVar("T")
 Changes = dict[str, tuple[Any, Any]]
 
 _WEIGHTED = ("network", "embeddings", "head")  # the parts of a task that its weights must fit
+
+
+class Provenance(TypedDict, total=False):
+    """What a model keeps of how it was made, for its model card. Each entry may be missing.
+
+    Attributes:
+        examples: The pairs or lines of the latest run's training text, each counted once.
+        tokens: Their target tokens.
+        steps: How many steps the weights have taken in that run.
+        scores: Those of its latest validation.
+        signatures: How BLEU and chrF were computed.
+        scored_at: The step of that validation.
+        validated: How many pairs or lines it had.
+    """
+
+    examples: int
+    tokens: int
+    steps: int
+    scores: dict[str, float]
+    signatures: dict[str, str]
+    scored_at: int
+    validated: int
 
 
 def save_task(task: Any, checkpoint: dict[str, Any]) -> None:

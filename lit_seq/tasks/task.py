@@ -22,13 +22,13 @@ from lit_seq.layers.interfaces import Output, State
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
 from lit_seq.part import Description, Part, build
-from lit_seq.ranks import AsyncAllGather, Meeting, sum_over_ranks
+from lit_seq.ranks import AsyncAllGather, sum_over_ranks
 from lit_seq.seeds import own_randomness
 from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.tasks.add_on import AddOn, AddOns, Step
 from lit_seq.tasks.callbacks import add_callbacks
 from lit_seq.tasks.gradients import clip_gradient, scaler_of
-from lit_seq.tasks.provenance import Provenance, of_training, of_validation
+from lit_seq.tasks.provenance import Provenance
 from lit_seq.tasks.restoring import described_in, restore_task, save_task, take_weights
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
@@ -58,7 +58,7 @@ class Task(Part, LightningModule, ABC):
         dropout_scale: What training multiplies the network's dropout by. An add-on may set it as a run starts.
         provenance: What its model card says of its data and its scores.
         signatures: How the scores of the latest evaluation were computed, where that can vary.
-        meeting: The numbers that the ranks exchange during a backward pass.
+        step_gather: The numbers that the ranks exchange during a backward pass.
         counts: What those terms are called.
         monitor: The validation score that picks the best checkpoint unless another is asked for.
         scores: The names of the validation scores that can.
@@ -99,7 +99,7 @@ class Task(Part, LightningModule, ABC):
         self.fine_tuning_lr: float | None = None
         self.dropout_scale = 1.0
         self.provenance, self.signatures = Provenance(), dict[str, str]()
-        self.meeting = Meeting()
+        self.step_gather = AsyncAllGather()
         self._step_sizes = AsyncAllGather()
         self._epochs_done = 0.0
         self._started_as: Description | None = None  # a callback may change settings in the course of a run
@@ -213,7 +213,7 @@ class Task(Part, LightningModule, ABC):
 
     def record_step(self) -> None:
         """Count the step whose gradient is now complete."""
-        self.tokens_seen += int(sum(self.meeting.get("terms", local=self.pending_terms)))
+        self.tokens_seen += int(sum(self.step_gather.get("terms", local=self.pending_terms)))
         self.pending_terms = 0
 
     def is_finite(self) -> bool:
@@ -242,15 +242,9 @@ class Task(Part, LightningModule, ABC):
             raise UserError(f"This {type(self).__name__} is not trained. Fit it, or load one with lit_seq.load(path).")
         return self.vocabulary
 
-    @property
-    def named_vocabulary(self) -> Vocabulary:
-        """`bound`, with the languages that only the run of a checkpoint of release 0.1.0 recorded."""
-        if self.bound.languages or not (sides := self.provenance.get("sides")):
-            return self.bound
-        return dataclasses.replace(self.bound, languages={sides[1]: {"sources": sides[:1]}})
-
     def bind(self, vocabulary: Vocabulary) -> None:
         """Take up a vocabulary. If its ids are those of the present one, keep the layers and the counts behind them."""
+        self.describe()  # which records the settings that were assigned while there were no weights
         if (known := self.vocabulary) and known.fingerprint == vocabulary.fingerprint:
             self._vocabulary = dataclasses.replace(vocabulary, counts=known.counts)
             return
@@ -349,7 +343,9 @@ class Task(Part, LightningModule, ABC):
         """Forget any earlier run. The checkpoint of a resumed one is loaded after this."""
         if self.trainer.global_step == 0:
             self.tokens_seen = 0
-            self.provenance = of_training(self.data) if isinstance(self.data, TextDataModule) else Provenance()
+            self.provenance = Provenance()
+            if isinstance(self.data, TextDataModule):
+                self.provenance["examples"], self.provenance["tokens"] = self.data.training_size()
             self.schedule.load_state_dict(build(self.schedule.describe()).state_dict())
         self.dropout_scale = 1.0
         for add_on in self.add_ons:
@@ -428,8 +424,11 @@ class Task(Part, LightningModule, ABC):
             self.log(f"{prefix}_{name}", float(value), prog_bar=shown, sync_dist=True, reduce_fx="max")
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
             self.schedule.observe(scores["loss"])
+            self.provenance["scores"] = {name: float(value) for name, value in scores.items() if name != "tokens"}
+            self.provenance["signatures"] = dict(self.signatures)
+            self.provenance["scored_at"] = self.global_step
             if isinstance(self.data, TextDataModule):
-                self.provenance |= of_validation(self, scores)
+                self.provenance["validated"] = len(self.data.examples("valid")) // (1 + self.data.both_ways)
 
     def predict_step(self, batch: Batch, batch_index: int) -> Sequence[Any]:
         return self.predict_lines([example.text for example in batch.examples])

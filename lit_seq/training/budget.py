@@ -60,7 +60,7 @@ class Budget(Callback):
 
     def shared_seconds(self, task: Trainable) -> float:
         """Return the greatest `seconds` that the ranks have exchanged, for decisions that they must take alike."""
-        return max(self._synced_seconds, *task.meeting.get("seconds", local=self.seconds))
+        return max(self._synced_seconds, *task.step_gather.get("seconds", local=self.seconds))
 
     def sync_seconds(self) -> float:
         """Bring `shared_seconds` up to date between steps, and return them. All ranks must call this."""
@@ -120,7 +120,7 @@ class Budget(Callback):
         self._validation_seconds = 0.0
 
     def on_before_backward(self, trainer: Trainer, task: Trainable, loss: Any) -> None:
-        task.meeting.put(seconds=self.seconds)
+        task.step_gather.put(seconds=self.seconds)
 
     def on_train_batch_end(self, trainer: Trainer, task: Trainable, outputs: Any, batch: Any, batch_idx: int) -> None:
         self._batches += 1

@@ -83,9 +83,6 @@ def resume_fine_tuning(task: Trainable, optimization: dict[str, Any]) -> None:
 class FineTuning(Callback):
     """Starts a new run on trained weights as fine-tuning, and leaves a trained task ready for that."""
 
-    def setup(self, trainer: Trainer, task: Any, stage: str) -> None:
-        task.optimizer.inherited = is_trained(task)
-
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
         if is_trained(task) and trainer.ckpt_path is None and trainer.global_step == 0 and scheduler_of(trainer):
             start_fine_tuning(task)

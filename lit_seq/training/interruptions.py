@@ -59,11 +59,11 @@ class Interruptions(Callback):
                 signal.signal(signal.SIGHUP, self.handle)
 
     def on_before_backward(self, trainer: Trainer, task: Trainable, loss: Any) -> None:
-        task.meeting.put(signal=self.received)
+        task.step_gather.put(signal=self.received)
 
     def _shared_signal(self, task: Trainable) -> int:
         """Return the signal that all ranks know of. One that comes after a step's forward pass waits for the next."""
-        return int(max(task.meeting.get("signal", local=self.received)))
+        return int(max(task.step_gather.get("signal", local=self.received)))
 
     def on_train_batch_end(self, trainer: Trainer, task: Trainable, outputs: Any, batch: Any, batch_idx: int) -> None:
         if in_notebook() and ends_step(trainer, batch_idx) and self._shared_signal(task) == signal.SIGINT:

@@ -148,6 +148,7 @@ class RunFolder(Checkpoint):
     def on_train_start(self, trainer: Trainer, task: Trainable) -> None:
         if trainer.is_global_zero:
             self._metrics = MetricsFile(self.folder / "metrics.csv", trainer.global_step)
+            self.config = self.config and self.config | {"model": task.describe()}  # with what was really applied
             with replacing(self.folder / "config.yaml") as file:
                 file.write(_CONFIG_HEADER + b"\n")
                 config = self.config or {"model": task.describe()}

@@ -16,6 +16,7 @@ from lit_seq.decoding.options import Search
 from lit_seq.errors import require
 from lit_seq.layers.interfaces import inference
 from lit_seq.part import NonNegative, Range
+from lit_seq.training.fine_tuning import is_trained
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.translation.ensemble import Ensemble
@@ -61,7 +62,7 @@ class BackTranslationConfidence(AddOn):
         self.samples, self.exponent = samples, exponent
 
     def start_run(self, task: Any) -> None:
-        came_with_weights = task.optimizer.inherited or task.fine_tuning_lr
+        came_with_weights = is_trained(task) or task.fine_tuning_lr
         require(
             task.data.has("monolingual") or came_with_weights,
             "BackTranslationConfidence weighs generated pairs. Give --data.monolingual.",

@@ -108,10 +108,14 @@ class Translator(NextTokenTask):
 
     def start_weights(self) -> None:
         super().start_weights()
-        if not (self.head_start and isinstance(self.network, Transformer)):
+        if not self.head_start:
+            return
+        if not isinstance(self.network, Transformer):
+            self.head_start = False  # which the run records
             return
         if obstacle := head_start_obstacle(self.network, self.embeddings):
             say(f"Weights     start without the head start, since {obstacle}")
+            self.head_start = False
             return
         tags = len(source) - source.generated if isinstance(source := self.bound.source, Tagged) else 0
         give_head_start(self.network, self.embeddings, self.data.train_stores, self.data.selection.indices, tags)

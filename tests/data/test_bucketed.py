@@ -139,7 +139,7 @@ def test_the_columns_are_named_on_every_run_although_the_data_is_cached(summary,
     (file := tmp_path / "a.tsv").write_text("".join(f"{n}\t{target}\tnote\n" for n, (_, target) in enumerate(SPLIT)))
     settings = {"train": file, "source": 1, "target": 2}
     summary(toys.pair_data(**settings))
-    monkeypatch.delattr("lit_seq.readers.forms.read_rows")
+    monkeypatch.delattr("lit_seq.readers.corpus.read_pairs")
     said = summary(toys.pair_data(**settings))
     assert said.count("unused: 3 ('note'); no header") == 2
     assert "column 1 ('0') does not look like text" in said

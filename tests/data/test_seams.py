@@ -173,7 +173,7 @@ def test_a_datamodule_forgets_the_model_after_a_run_but_for_its_tokenizers():
     assert pickle.loads(pickle.dumps(data)).given.fingerprint == model.vocabulary.fingerprint
 
 
-@pytest.mark.parametrize("make", [toys.translator])
+@pytest.mark.parametrize("make", [toys.translator, toys.language_model])
 def test_a_task_trains_from_a_torch_dataloader_given_a_vocabulary(make):
     data = toys.pair_data(batch_tokens=200)
     loader = DataLoader(list(data.train_dataloader()), batch_size=None, shuffle=True)
