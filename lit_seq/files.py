@@ -1,4 +1,4 @@
-"""Users' paths, the shipped recipes, and writing files so that a crash or a full disk leaves the previous version whole."""
+"""Users' paths, the shipped recipes, and writing files so that a crash leaves the previous version whole."""
 
 import contextlib
 import difflib

@@ -67,7 +67,7 @@ def migrate_vocabulary(text: bytes, translates: bool = True, sides: list[str] | 
     facts = json.loads(text)
     if not facts or "stretch" not in facts:
         return text
-    facts["length_ratio"] = facts["stretch"]
+    facts["length_ratio"] = facts.pop("stretch")
     if sides and not facts.get("languages"):
         facts["languages"] = {sides[1]: {"sources": sides[:1]}}
     if translates and not facts["running"] and "habits" not in facts:

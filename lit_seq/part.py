@@ -91,29 +91,6 @@ def checked(function: F) -> F:
     return cast(F, call)
 
 
-# Until each class holds its own declarations.
-_DECLARATIONS: dict[str, dict[str, Any]] = {
-    "Task": {"may_change_on_resume": ("label_smoothing", "schedule", "compile")},
-    "Translator": {"may_change_on_resume": ("test_beam", "head_start"), "only_for_new_weights": ("head_start",)},
-    "Network": {
-        "may_change_on_resume": ("dropout_warmup", "embedding_dropout", "attention_dropout", "feed_forward_dropout"),
-        "only_for_new_weights": ("init",),
-    },
-    "Regularized": {
-        "may_change_on_resume": ("input_dropout", "output_dropout", "weight_dropout"),
-        "may_change_on_fine_tuning": ("activation_penalty", "temporal_penalty"),
-    },
-    "Halting": {"may_change_on_fine_tuning": ("cost",)},
-    "Embeddings": {
-        "may_change_on_resume": ("word_dropout",),
-        "may_change_on_fine_tuning": ("max_norm", "norm_type", "frozen"),
-        "only_for_new_weights": ("vectors", "target_vectors"),
-    },
-    "ComposedEmbeddings": {"may_change_on_fine_tuning": ("morphemes",)},
-    "Softmax": {"only_for_new_weights": ("frequency_bias",)},
-}
-
-
 class Part:
     """An object that records its constructor's arguments, so that a checkpoint can describe it.
 
@@ -138,9 +115,6 @@ class Part:
         super().__init_subclass__()
         if "__init__" in vars(cls):
             cls.__init__ = _recording(cls.__init__)  # type: ignore[method-assign]
-        if cls.__module__.startswith("lit_seq."):
-            for name, value in _DECLARATIONS.get(cls.__name__, {}).items():
-                setattr(cls, name, vars(cls).get(name, value))
 
     def describe(self) -> Description:
         """Return the class's public name and every setting as plain values. Refuse an assignment that is not obeyed."""

@@ -21,15 +21,15 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
+from joblib import cpu_count as usable_cores
+from lit_seq.data.workers import map_blocks
 
 import lit_seq
 from lit_seq.cli import main
-from lit_seq.cores import usable_cores
-from lit_seq.data.workers import map_blocks
 from lit_seq.kernels import matmul
 from lit_seq.serving.sharing import search_here, shared_search
 from lit_seq.training import forked_ranks, progress, threads
-from lit_seq.training.run_files import MetricsFile
+from lit_seq.training.run_folder import MetricsFile
 from tests import toys
 from tests.runs import harness
 

@@ -3,8 +3,8 @@ import yaml
 
 import lit_seq
 from lit_seq.cli.main import run
+from lit_seq.files import recipe_files
 from lit_seq.part import build, plain
-from lit_seq.recipes import recipe_files
 from tests import toys
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lit_seq.tables import format_row
-from lit_seq.training.run_files import MetricsFile
+from lit_seq.training.run_folder import MetricsFile
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)

@@ -1,4 +1,3 @@
-import argparse
 import os
 import sys
 import unicodedata
@@ -7,7 +6,7 @@ import pytest
 
 from lit_seq import RunError, UserError
 from lit_seq.cli.main import run
-from lit_seq.cli.streams import output_lines
+from lit_seq.cli.streams import line_writer
 from lit_seq.errors import printable, say, warn
 from lit_seq.scoring.confidence import Shaded
 from lit_seq.translation.commands import _as_text
@@ -31,7 +30,7 @@ def test_notes_warnings_and_errors_are_escaped(capsys):
 
 
 def writing_to(name):
-    return output_lines(argparse.Namespace(output=name, imported_files=[]), "text")
+    return line_writer(name or "-", "text")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")

@@ -19,7 +19,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from lit_seq.data.store import TokenStore
+from lit_seq.data.dataset import TokenStore
 from lit_seq.errors import counted, is_watched, warn
 from lit_seq.kernels.matmul import fast_matmul
 from lit_seq.readers.corpus import PairCorpus

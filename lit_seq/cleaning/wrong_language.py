@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lit_seq.data.store import TokenStore
+from lit_seq.data.dataset import TokenStore
 
 _LINES_AT_ONCE = 50_000
 _SMOOTHING = 0.1

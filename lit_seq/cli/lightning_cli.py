@@ -22,7 +22,7 @@ import lit_seq
 from lit_seq.cli.imports import own_modules
 from lit_seq.cli.predictions import PredictionWriter
 from lit_seq.cli.settings import Sources, as_list, recorded_config, with_tokenizers_of
-from lit_seq.data.module import TextDataModule
+from lit_seq.data.datamodule import TextDataModule
 from lit_seq.errors import UserError, causes, require
 from lit_seq.part import Part, is_public
 from lit_seq.tasks.restoring import check_resume, refuse_other_initialisation, take_weights

@@ -22,12 +22,11 @@ import yaml
 from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import StrategyRegistry
 
-from lit_seq.data.module import TextDataModule, tokenizer_settings
+from lit_seq.data.datamodule import TextDataModule, tokenizer_settings
 from lit_seq.errors import UserError, require
-from lit_seq.files import is_url, local_path
+from lit_seq.files import find_config, is_url, local_path, recipe_files
 from lit_seq.migrate import migrate_config
 from lit_seq.part import Description, build, public_name, subclasses
-from lit_seq.recipes import find_config, recipe_files
 from lit_seq.tasks.checkpoint import find_checkpoint, read_checkpoint, refusing_damage, stored_vocabulary
 from lit_seq.tasks.restoring import described_in
 from lit_seq.tasks.task import Task

@@ -19,10 +19,19 @@ from lit_seq.data.prepare import UNAPPROVED, Corpus, Section, Texts, find_unappr
 from lit_seq.data.samplers import Batching, Competence, LastBatch
 from lit_seq.errors import UserError, counted, require
 from lit_seq.part import Fraction, NonNegative, Positive, Range, default
-from lit_seq.readers.corpus import CorpusSpec, PairCorpus, TextCorpus, TextSpec, names_sets, open_pairs, open_text
-from lit_seq.readers.joined import join_cells, open_joined
-from lit_seq.readers.languages import match_languages, offer_languages
-from lit_seq.readers.named_columns import open_columns
+from lit_seq.readers.corpus import (
+    CorpusSpec,
+    PairCorpus,
+    TextCorpus,
+    TextSpec,
+    join_cells,
+    names_sets,
+    open_joined,
+    open_pairs,
+    open_text,
+)
+from lit_seq.readers.language_codes import match_languages, offer_languages
+from lit_seq.readers.table_columns import open_columns
 from lit_seq.scoring.corpus_metrics import make_bleu
 from lit_seq.tokenization.features import Tagged
 from lit_seq.tokenization.sentence_piece import SentencePiece

@@ -11,8 +11,8 @@ from lit_seq.data.dataset import BYTE, TokenStore
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.prepare import BLANK, UNAPPROVED, source_hashes
 from lit_seq.errors import counted, say, warn
-from lit_seq.readers.account import Account
 from lit_seq.readers.corpus import PairCorpus
+from lit_seq.readers.table_columns import ColumnReport as Account
 from lit_seq.tokenization.features import Columns, untagged
 from lit_seq.tokenization.tokenizers import UNK, Tokenizer, Words
 

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torchmetrics.functional import pearson_corrcoef, spearman_corrcoef
 
 from lit_seq.batch import Batch, Example
+from lit_seq.data.dataset import TokenStore
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.samplers import batch_by_length
-from lit_seq.data.store import TokenStore
 from lit_seq.embedding.encoders import Averaging, SentenceEncoder
 from lit_seq.embedding.similarity import ScoredPairs, read_scored_pairs
 from lit_seq.errors import require

@@ -37,6 +37,7 @@ class ComposedEmbeddings(Embeddings):
         compose: The `sum` of the parts' vectors over the root of their number, or a small `cnn` that reads them.
     """
 
+    may_change_on_fine_tuning = ("morphemes",)
     _fixed = (*Embeddings._fixed, "morphemes", "shortest", "longest", "size", "compose")
     is_plain_table = False
 

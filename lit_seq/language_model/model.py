@@ -8,14 +8,13 @@ from torch import Tensor
 
 from lit_seq.add_ons.tagging import Tagging
 from lit_seq.batch import Batch
-from lit_seq.decoding.sampling import Sampler
 from lit_seq.data.datamodule import TextDataModule
+from lit_seq.decoding.sampling import Sampler
 from lit_seq.errors import require
 from lit_seq.language_model import surprisal, text_scores
 from lit_seq.language_model.adaptation import Adaptation
-from lit_seq.language_model.bptt import BPTTDataModule
 from lit_seq.language_model.composed import reading_parts
-from lit_seq.language_model.lines import LinesDataModule
+from lit_seq.language_model.data import BPTTDataModule, LinesDataModule
 from lit_seq.language_model.recurrent import LSTM
 from lit_seq.language_model.surprisal import Blocks, Per
 from lit_seq.layers.embeddings import Embeddings

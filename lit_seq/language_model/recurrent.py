@@ -108,6 +108,9 @@ class Regularized(Recurrent):
         init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
     """
 
+    may_change_on_resume = ("input_dropout", "output_dropout", "weight_dropout")
+    may_change_on_fine_tuning = ("activation_penalty", "temporal_penalty")
+
     def __init__(
         self,
         dim: Positive[int] = 400,

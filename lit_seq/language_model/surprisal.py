@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import Batch
-from lit_seq.data.plan import length_batches
+from lit_seq.data.samplers import length_batches
 from lit_seq.errors import require
 from lit_seq.kernels.cross_entropy import row_chunks
 from lit_seq.language_model.composed import reading_parts

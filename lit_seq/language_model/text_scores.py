@@ -11,7 +11,7 @@ from torchmetrics.functional.classification import binary_auroc, binary_average_
 
 from lit_seq.batch import pad
 from lit_seq.data.cache import cached
-from lit_seq.data.module import Split, TextDataModule
+from lit_seq.data.datamodule import Split, TextDataModule
 from lit_seq.errors import require
 from lit_seq.language_model.surprisal import score_ids, unpadded_batch
 from lit_seq.layers.interfaces import Output, inference, select_rows

@@ -31,6 +31,9 @@ class Embeddings(Part, nn.Module):
         is_plain_table: Whether a token's vector is just its row of the table.
     """
 
+    may_change_on_resume: tuple[str, ...] = ("word_dropout",)
+    may_change_on_fine_tuning: tuple[str, ...] = ("max_norm", "norm_type", "frozen")
+    only_for_new_weights: tuple[str, ...] = ("vectors", "target_vectors")
     _fixed: tuple[str, ...] = ("shared", "scale", "vectors", "target_vectors", "frozen")
     _factor_ids = range(0)
     is_plain_table = True

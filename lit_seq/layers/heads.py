@@ -59,6 +59,7 @@ class Softmax(Head):
         frequency_bias: Start the bias at the tokens' log frequencies, and not at 0.
     """
 
+    only_for_new_weights = ("frequency_bias",)
     _fixed = ("tied", "frequency_bias")
 
     def __init__(self, tied: bool | Literal["source"] = True, frequency_bias: bool = True) -> None:

@@ -45,6 +45,13 @@ class Network(Part, nn.Module, ABC):
         runs_in_bfloat16: Whether it works under autocast, so that `lit-seq fit` may choose `bf16-mixed`.
     """
 
+    may_change_on_resume: tuple[str, ...] = (
+        "dropout_warmup",
+        "embedding_dropout",
+        "attention_dropout",
+        "feed_forward_dropout",
+    )
+    only_for_new_weights: tuple[str, ...] = ("init",)
     _fixed: tuple[str, ...] = ("dim",)
     dim: int
     dropout_warmup: float = 0

@@ -12,8 +12,8 @@ import torch
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 from torch import Tensor
 
-from lit_seq.data.directions import is_named
-from lit_seq.data.subwords import BYTE
+from lit_seq.data.dataset import BYTE
+from lit_seq.data.prepare import is_named
 from lit_seq.errors import counted, require, say
 from lit_seq.pretrained.library import quietly
 from lit_seq.pretrained.tokenizer import PretrainedTokenizer, new_language_token, open_tokenizer

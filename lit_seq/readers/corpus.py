@@ -12,8 +12,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
-from lit_seq.errors import UserError, require
-from lit_seq.messages import counted
+from lit_seq.errors import UserError, counted, require
 from lit_seq.readers.annotations import read_sentences
 from lit_seq.readers.folders import Listing, find_members, list_files, read_member
 from lit_seq.readers.language_codes import language_tag

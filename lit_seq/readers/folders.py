@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
-from lit_seq.errors import UserError, require
-from lit_seq.messages import counted, warn
+from lit_seq.errors import UserError, counted, require, warn
 from lit_seq.readers.lines import plain_name, read_lines
 from lit_seq.readers.table_columns import find_fields, find_pair
 

@@ -12,8 +12,7 @@ from typing import TypeAlias
 
 from lxml import etree
 
-from lit_seq.errors import UserError
-from lit_seq.messages import warn
+from lit_seq.errors import UserError, warn
 from lit_seq.readers.language_codes import language_tag
 from lit_seq.readers.lines import read_bytes, read_lines, read_text
 

@@ -9,8 +9,7 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from lit_seq.errors import UserError, require
-from lit_seq.messages import say
+from lit_seq.errors import UserError, require, say
 from lit_seq.readers.language_codes import fold, is_language, is_language_code, language_tag
 from lit_seq.readers.lines import extension, format_of, unwrap
 from lit_seq.readers.localization import UNSTATED

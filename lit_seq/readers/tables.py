@@ -14,8 +14,7 @@ from statistics import mode
 from string import digits
 from typing import Any, TypeAlias, TypeVar
 
-from lit_seq.errors import UserError, require
-from lit_seq.messages import warn
+from lit_seq.errors import UserError, require, warn
 from lit_seq.readers.language_codes import fold, is_language, language_tag
 from lit_seq.readers.lines import (
     MAX_RECORD,

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lit_seq.data.module import TextDataModule
+from lit_seq.data.datamodule import TextDataModule
 from lit_seq.errors import require, say
 from lit_seq.layers.heads import Softmax
 from lit_seq.seeds import own_randomness

@@ -28,8 +28,7 @@ from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.tasks.add_on import AddOn, AddOns, Step
 from lit_seq.tasks.callbacks import add_callbacks
 from lit_seq.tasks.gradients import clip_gradient, scaler_of
-from lit_seq.tasks.provenance import Provenance
-from lit_seq.tasks.restoring import described_in, restore_task, save_task, take_weights
+from lit_seq.tasks.restoring import Provenance, described_in, restore_task, save_task, take_weights
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.budget import BudgetScheduler, lift_epoch_defaults
@@ -69,6 +68,7 @@ class Task(Part, LightningModule, ABC):
         next_command: What a user types to try the trained `{model}`.
     """
 
+    may_change_on_resume: tuple[str, ...] = ("label_smoothing", "schedule", "compile")
     network: Any
     head: Any
     counts = "tokens"

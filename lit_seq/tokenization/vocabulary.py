@@ -68,7 +68,6 @@ class Vocabulary:
         """Write everything as one JSON object."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         fields["tokenizers"] = pack_tokenizers(self.tokenizers)
-        fields["stretch"] = fields.pop("length_ratio")
         return json.dumps({name: value for name, value in fields.items() if value is not None})
 
     @classmethod
@@ -76,7 +75,6 @@ class Vocabulary:
         """Read what `to_json` wrote."""
         fields = json.loads(text)
         fields["tokenizers"] = unpack_tokenizers(fields["tokenizers"])
-        fields["length_ratio"] = fields.pop("stretch")
         return cls(**fields)
 
 

@@ -12,16 +12,15 @@ from torch import Tensor
 
 from lit_seq.batch import Batch, pad, unpad
 from lit_seq.data.parallel import ParallelDataModule
-from lit_seq.decoding.options import Search
+from lit_seq.decoding.options import Request, Search
 from lit_seq.errors import require
 from lit_seq.layers.interfaces import inference
 from lit_seq.part import NonNegative, Range
-from lit_seq.training.fine_tuning import is_trained
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tokenization.tokenizers import EOS
-from lit_seq.translation.ensemble import Ensemble
-from lit_seq.translation.languages import towards
-from lit_seq.translation.translating import Request
+from lit_seq.training.fine_tuning import is_trained
+from lit_seq.translation.engines import Ensemble
+from lit_seq.translation.language_pairs import for_direction as towards
 
 _LONGEST_SHARE = 1.5  # of the length that its target leads one to expect; a longer source is cut
 

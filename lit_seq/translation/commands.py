@@ -14,7 +14,7 @@ from lit_seq.errors import Styled, require
 from lit_seq.scoring.confidence import Shaded
 from lit_seq.tables import beside
 from lit_seq.tokenization.tokenizers import Direction
-from lit_seq.translation.text.editor import TextOptions
+from lit_seq.translation.pipeline import TextOptions
 from lit_seq.translation.text.glossary import Glossary, read_terms
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import Batch, pad
-from lit_seq.data.plan import length_batches
+from lit_seq.data.samplers import length_batches
 from lit_seq.decoding.beam import beam_search
 from lit_seq.decoding.constraints import Constraints
 from lit_seq.decoding.mbr import rank_by_risk

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from lit_seq.data.store import TokenStore
+from lit_seq.data.dataset import TokenStore
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.transformer_layers import rotate, rotations
 from lit_seq.tokenization.tokenizers import EOS

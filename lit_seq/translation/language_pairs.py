@@ -5,7 +5,7 @@ import functools
 import re
 
 from lit_seq.errors import UserError, require
-from lit_seq.readers.languages import find_language, offer_languages
+from lit_seq.readers.language_codes import find_language, offer_languages
 from lit_seq.tokenization.tokenizers import Direction, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 

@@ -13,8 +13,14 @@ from torch import Tensor
 
 from lit_seq.add_ons.regularizers import Consistency
 from lit_seq.batch import Batch
-from lit_seq.cleaning.alignment import Alignment, score_alignment
-from lit_seq.cleaning.misalignment import FEWEST_JUDGED, can_judge, choose_threshold, in_shifted_runs
+from lit_seq.cleaning.alignment import (
+    FEWEST_JUDGED,
+    Alignment,
+    can_judge,
+    choose_threshold,
+    in_shifted_runs,
+    score_alignment,
+)
 from lit_seq.data.cache import cached
 from lit_seq.data.dataset import TokenStore
 from lit_seq.data.parallel import ParallelDataModule

@@ -13,9 +13,10 @@ from lit_seq.data.dataset import Augmenter
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import warn
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.translation.languages import towards
+from lit_seq.translation.language_pairs import for_direction as towards
 from lit_seq.translation.text.augmentation import TextAugmenter
-from lit_seq.translation.text.habits import Habits, habits_of
+from lit_seq.translation.text.corpus_stats import CorpusStats as Habits
+from lit_seq.translation.text.corpus_stats import stats_of as habits_of
 
 _MEASURED_PAIRS = 1000
 _LEXICON_PAIRS = 15_000

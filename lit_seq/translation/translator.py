@@ -21,7 +21,7 @@ from lit_seq.layers.interfaces import EncoderDecoder, Output, State, inference
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import Fraction, Range, default
-from lit_seq.readers.joined import SEPARATOR
+from lit_seq.readers.corpus import SEPARATOR
 from lit_seq.scoring.corpus_metrics import STRING_SCORES
 from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score, warn_of_unknown
@@ -29,16 +29,16 @@ from lit_seq.tokenization.features import Tagged, source_lines
 from lit_seq.tokenization.tokenizers import EOS, Direction, as_lines, one_line
 from lit_seq.training.loop import attached_trainer
 from lit_seq.training.progress import Sample
-from lit_seq.translation.attention import Attention, attention_to_source
+from lit_seq.translation.attention_weights import Attention, attention_to_source
 from lit_seq.translation.back_translation import with_generated_sources
-from lit_seq.translation.ensemble import Ensemble
+from lit_seq.translation.engines import Ensemble
 from lit_seq.translation.evaluation import SCORES, Evaluation, can_bleu_move, own_scores
 from lit_seq.translation.head_start import give_head_start, head_start_obstacle
-from lit_seq.translation.languages import towards
+from lit_seq.translation.language_pairs import for_direction as towards
+from lit_seq.translation.pipeline import Translation, texts_of
 from lit_seq.translation.text.alignment import Link
 from lit_seq.translation.training_pairs import augmenter_for, warn_if_swapped, with_habits
 from lit_seq.translation.transformer import Transformer
-from lit_seq.translation.translating import Translation, texts_of
 
 MAX_SCORED_TOKENS = 16384  # on one side of a pair, since attention's time grows with the square
 _SCORED_AT_ONCE = 16384
@@ -58,6 +58,8 @@ class Translator(NextTokenTask):
             unless you have chosen its `init`, its weights or `vectors`.
     """
 
+    may_change_on_resume = ("test_beam", "head_start")
+    only_for_new_weights = ("head_start",)
     network: EncoderDecoder
     data: ParallelDataModule
     monitor = "val_bleu"

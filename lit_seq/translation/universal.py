@@ -21,6 +21,8 @@ class Halting(Part):
         cost: The weight of the ponder cost, which is the depth plus the last step's weight.
     """
 
+    may_change_on_fine_tuning = ("cost",)
+
     def __init__(
         self,
         rule: Literal["accumulated", "basic"] = "accumulated",

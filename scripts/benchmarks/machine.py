@@ -33,9 +33,9 @@ from shapes import BASE, TINY, Shape
 
 import lit_seq
 from lit_seq.cli import main as cli
-from lit_seq.cli.quiet import quieten
+from lit_seq.cli.main import quieten
+from lit_seq.files import recipe_files
 from lit_seq.kernels.matmul import has_fast_bfloat16
-from lit_seq.recipes import recipe_files
 
 FAILED = "FAILED"
 STEPS = 3

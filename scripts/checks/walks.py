@@ -29,7 +29,7 @@ class Arrived(BaseException):
 
 @contextlib.contextmanager
 def traced(name):
-    """Print the files whose functions run in the block, less those that run within a part's or a DataModule's `__init__`."""
+    """Print the files whose functions run in the block, for the flags less those that build the model and the data."""
     files, building = set(), []
 
     def profile(frame, event, _):

@@ -6,7 +6,7 @@ import torch
 import lit_seq
 from lit_seq import DynamicEvaluation, NeuralCache, SyntheticGradients, UserError
 from lit_seq.language_model.text_scores import score_detection
-from lit_seq.readers.conll import read_tagged
+from lit_seq.readers.annotations import read_tagged
 from tests import toys
 
 

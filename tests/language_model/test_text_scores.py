@@ -6,7 +6,7 @@ import torch
 
 import lit_seq
 from lit_seq.cli.main import run
-from lit_seq.data.module import Layout
+from lit_seq.data.datamodule import Shard as Layout
 from lit_seq.language_model.surprisal import ScoredLine, word_scores
 from lit_seq.language_model.text_scores import lexicon_scores
 from tests import toys

@@ -6,8 +6,8 @@ import re
 import yaml
 
 import lit_seq
+from lit_seq.files import recipe_files
 from lit_seq.part import build
-from lit_seq.recipes import recipe_files
 from tests import toys
 
 RECIPES = list(recipe_files())

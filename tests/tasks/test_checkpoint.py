@@ -51,7 +51,7 @@ def test_the_entries_are_those_that_are_documented(saved):
         "RunFolder": {"monitor", "best", "config"},
     }
     vocabulary = json.loads(checkpoint["state_dict"]["_extra_state"].numpy().tobytes())
-    assert vocabulary.keys() == {"tokenizers", "counts", "longest", "stretch", "running"}
+    assert vocabulary.keys() == {"tokenizers", "counts", "longest", "length_ratio", "running"}
     assert checkpoint["lit_seq"]["format"] == 2
     assert vocabulary["tokenizers"][0].keys() == {"class_path", "init_args", "state"}
     assert "train" in checkpoint["BPTTDataModule"]

@@ -6,7 +6,7 @@ import torch
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cli.main import run
-from lit_seq.tokenization.extending import extended
+from lit_seq.tokenization.extend import extended
 from tests import toys
 from tests.runs import harness
 

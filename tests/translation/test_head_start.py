@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import lit_seq
-from lit_seq.data.store import TokenStore
+from lit_seq.data.dataset import TokenStore
 from lit_seq.translation.head_start import neighbour_vectors, translation_table
 from tests import toys
 
