@@ -6,10 +6,8 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import pad
-from lit_seq.decoding.options import Request
+from lit_seq.decoding.options import MAX_LEADING_BLANKS, Request
 from lit_seq.tokenization.tokenizers import EOS
-
-_MAX_LEADING_BLANKS = 8  # fewer than the usual limit on any translation's length
 
 
 class Constraints:
@@ -43,7 +41,7 @@ class Constraints:
         log_probs.index_fill_(2, self._banned, -torch.inf)
         is_blank = ~self._visible[history].any(2)  # (B, K)
         log_probs[:, :, EOS].masked_fill_(is_blank | (self._min_lengths[sentences, None] > length), -torch.inf)
-        if length == _MAX_LEADING_BLANKS:
+        if length == MAX_LEADING_BLANKS:
             log_probs.masked_fill_(is_blank[:, :, None] & ~self._visible, -torch.inf)
         if self._no_repeat and length >= self._no_repeat:
             ngrams = history.unfold(2, self._no_repeat, 1)  # (B, K, ngrams, n)

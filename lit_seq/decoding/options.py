@@ -11,6 +11,7 @@ from lit_seq.errors import require
 from lit_seq.part import NonNegative, Positive, Range, checked
 
 MAX_WIDTH = 1000  # hypotheses for one sentence, which are decoded together
+MAX_LEADING_BLANKS = 8  # tokens that show nothing; fewer than the usual limit on any length
 PATIENCE = 2
 """A beam search stops once this many times `beam` hypotheses have finished (Kasai et al. 2022)."""
 _MAX_LENGTH = 16_384

@@ -75,7 +75,7 @@ class Routes:
 
 
 def _directions(model: Any, asked: Direction) -> Iterator[tuple[tuple[str, str], Direction]]:
-    offered = offered_directions(model.named_vocabulary, asked.source_prefix)
+    offered = offered_directions(model.bound, asked.source_prefix)
     names = sorted({name for pair in offered for name in pair})
     chosen = [name and (closest_language(name, names) or name) for name in (asked.source_language, asked.to)]
     for pair, direction in offered.items():

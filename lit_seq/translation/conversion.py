@@ -50,8 +50,10 @@ def converted(model: Any) -> CTranslate2Engine:
         with tempfile.TemporaryDirectory() as folder:
             save_converted(model, Path(folder))
             return checked_engine(model, Path(folder))
-    except OSError as error:
-        raise UserError(f"Cannot write a temporary copy of the model for CTranslate2: {error.strerror}.") from None
+    except UserError:
+        raise
+    except (OSError, RuntimeError, ValueError, TypeError, AttributeError) as error:  # a full disk, or an odd layer
+        raise UserError(f"The model cannot be converted for CTranslate2 ({error}).") from None
 
 
 def save_converted(model: Any, folder: Path, quantization: str = "float32") -> None:

@@ -17,7 +17,7 @@ import numpy as np
 from joblib import cpu_count as usable_cores
 
 from lit_seq.data.plan import length_batches
-from lit_seq.decoding.options import PATIENCE, Hypothesis, Pair, Request, Search
+from lit_seq.decoding.options import MAX_LEADING_BLANKS, PATIENCE, Hypothesis, Pair, Request, Search
 from lit_seq.errors import UserError, require, say, warn
 from lit_seq.migrate import migrate_vocabulary
 from lit_seq.tokenization.tokenizers import EOS, Tokenizer
@@ -98,7 +98,7 @@ class CTranslate2Engine:
             "no_repeat_ngram_size": search.no_repeat or 0,
         }
         order = sorted(range(len(requests)), key=lambda row: requests[row].max_length)
-        started = {}
+        started: dict[int, Any] = {}
         for limit, group in itertools.groupby(order, lambda row: requests[row].max_length):  # a batch has one limit
             rows = list(group)
             started.update(zip(rows, self._start([requests[row] for row in rows], search, limit, **rules), strict=True))
@@ -109,7 +109,7 @@ class CTranslate2Engine:
         rows = [row for row, (source, _, limit, _) in enumerate(requests) if max(len(source), limit) < MIN_POSITIONS]
         if 2 * search.beam > len(self._target_tokens):  # CTranslate2 would fill the beam with impossible hypotheses
             rows = []
-        started = {}
+        started: dict[int, Any] = {}
         lengths = [len(requests[row].source) for row in rows]
         size = min(_BATCH_SIZE, math.ceil(len(rows) / self._translator.num_translators))  # so that no thread is idle
         for numbers in length_batches(lengths, _BATCH_TOKENS // search.beam, size):
@@ -171,7 +171,7 @@ class CTranslate2Engine:
             if len(set(ngrams)) < len(ngrams):
                 return False
         is_allowed = self._banned.isdisjoint(self._target_tokens[index] for index in ids)
-        return is_allowed and len(ids) <= max_length and self._visible[ids[:8]].any()
+        return is_allowed and len(ids) <= max_length and bool(self._visible[ids[: MAX_LEADING_BLANKS + 1]].any())
 
     def _spell(self, source: list[int]) -> list[str]:
         return [self._source_tokens[index] for index in source[self._prompt_length : -1 if self._adds_end else None]]
@@ -217,8 +217,9 @@ class ExportedTranslator(TextTranslator):
         )
         self.folder = folder
         try:
-            self.named_vocabulary = Vocabulary.from_json(migrate_vocabulary((folder / VOCABULARY_FILE).read_bytes()))
-            super().__init__(CTranslate2Engine(folder, self.named_vocabulary, device), self.named_vocabulary)
+            vocabulary = Vocabulary.from_json(migrate_vocabulary((folder / VOCABULARY_FILE).read_bytes()))
+            super().__init__(CTranslate2Engine(folder, vocabulary, device), vocabulary)
+            self.named_vocabulary = vocabulary
         except UserError:
             raise
         except (OSError, RuntimeError, ValueError, KeyError, TypeError, MemoryError) as error:

@@ -2,7 +2,8 @@
 
     python scripts/benchmarks/decoding.py --data data/multi30k
 
-CTranslate2 has one single-threaded worker a core. Without --model, the reference shape is first trained for 4 minutes.
+lit_seq starts from the checkpoint, so its time includes the conversion for its own CTranslate2 engine, and its text
+handling. The peer has one single-threaded worker a core. Without --model, the reference shape is first trained.
 """
 
 import hashlib

@@ -102,6 +102,19 @@ def test_auto_converts_for_many_tokens_or_once_for_a_server(copy_model, monkeypa
     assert len(conversions) == 2 and not engines._kept_conversions
 
 
+def test_validating_with_ctranslate2_changes_neither_the_weights_nor_the_scores(drafts, monkeypatch):
+    def fitted():
+        torch.manual_seed(0)
+        model, trainer = toys.translator(), toys.trainer(max_steps=6, val_check_interval=2)
+        trainer.fit(model, toys.pair_data())
+        return model.state_dict(), trainer.callback_metrics["val_chrf"]
+
+    with_ctranslate2 = fitted()
+    monkeypatch.setattr(engines, "MIN_CONVERTED_TOKENS", 10**9)
+    torch.testing.assert_close(fitted(), with_ctranslate2, atol=0, rtol=0)
+    assert len(drafts) >= 3
+
+
 class Overriding(lit_seq.Transformer):
     def decode(self, *arguments):
         return super().decode(*arguments)

@@ -109,7 +109,7 @@ def find_protected(line: str, markup: bool, patterns: Sequence[regex.Pattern[str
     """Return what `patterns` match and, if asked, the markup. Spans that overlap become one."""
     spans = find_markup(line) if markup else []
     for own in patterns:
-        spans += [Span(*match.span(), Kind.PLACEHOLDER, match[0]) for match in own.finditer(line) if match[0]]
+        spans += [Span(hit.start(), hit.end(), Kind.PLACEHOLDER, hit[0]) for hit in own.finditer(line) if hit[0]]
     ranges: list[Span] = []
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):
         if not ranges or span.start >= ranges[-1].end:
