@@ -14,10 +14,11 @@ from tests import toys
 
 PACKAGE = Path(lit_seq.__file__).parent
 CORE = [  # from the bottom up
-    {"batch", "errors", "files", "forking", "loading", "outputs", "part", "ranks", "recipes", "seeds", "tables"},
+    {"errors", "files", "loading", "outputs", "part", "ranks", "seeds", "tables"},
     {"readers", "kernels"},
     {"tokenization"},
-    {"layers", "migrate", "optim"},
+    {"batch", "migrate"},
+    {"layers", "optim"},
     {"decoding", "scoring"},
     {"training"},
     {"data"},
@@ -91,7 +92,6 @@ def test_every_kind_of_import_and_cycle_is_seen():
     assert {"errors", "cli.arguments"} <= import_graph()["cli.main"]
 
 
-@pytest.mark.xfail(strict=False)
 def test_the_core_imports_only_from_below_and_a_job_only_the_jobs_that_it_uses():
     wrong = []
     for module, imported in import_graph().items():
@@ -102,9 +102,8 @@ def test_the_core_imports_only_from_below_and_a_job_only_the_jobs_that_it_uses()
     assert sorted(wrong) == []
 
 
-@pytest.mark.xfail(strict=False)
-def test_no_file_is_in_an_import_cycle():
-    assert in_cycles(import_graph()) == []
+def test_only_a_task_and_what_is_typed_against_it_are_in_an_import_cycle():
+    assert in_cycles(import_graph()) == ["tasks.add_on", "tasks.callbacks", "tasks.task"]
 
 
 @pytest.mark.parametrize("name", lit_seq.__all__)

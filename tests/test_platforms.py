@@ -20,15 +20,13 @@ from pathlib import Path
 
 import psutil
 import pytest
-import torch
 from joblib import cpu_count as usable_cores
-from lit_seq.data.workers import map_blocks
 
 import lit_seq
 from lit_seq.cli import main
+from lit_seq.data.prepare import map_blocks
 from lit_seq.kernels import matmul
-from lit_seq.serving.sharing import search_here, shared_search
-from lit_seq.training import forked_ranks, progress, threads
+from lit_seq.training import interruptions, progress, threads
 from lit_seq.training.run_folder import MetricsFile
 from tests import toys
 from tests.runs import harness
@@ -223,10 +221,7 @@ def test_an_export_goes_into_an_empty_folder(copy_model, system, tmp_path):
 
 def test_work_that_linux_gives_to_forks_stays_in_the_process(copy_model, system, monkeypatch):
     assert usable_cores() == os.cpu_count()
-    assert list(map_blocks(lambda block, threads: (block, threads), range(9), cores=3)) == [(n, 3) for n in range(9)]
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
-    with shared_search([copy_model]) as searcher:
-        assert searcher is search_here
+    assert list(map_blocks(lambda block, threads: threads, [("w" * 10**6,)] * 9, cores=3)) == [3] * 9
 
 
 def test_only_linux_is_asked_for_its_c_library(system, monkeypatch):
@@ -236,11 +231,10 @@ def test_only_linux_is_asked_for_its_c_library(system, monkeypatch):
 
 
 def test_ranks_that_outlive_an_interactive_fit_are_ended_without_sigkill(windows, monkeypatch):
-    monkeypatch.setattr(forked_ranks, "in_notebook", lambda: True)
     trainer = toys.trainer(strategy="ddp_spawn")
     trainer.state.fn = "fit"
     ended = []
-    with forked_ranks._interruptions_passed_on(trainer.strategy.launcher, trainer):
+    with interruptions._interruptions_passed_on(trainer.strategy.launcher, trainer):
         trainer.strategy.launcher.procs.append(types.SimpleNamespace(kill=lambda: ended.append(True)))
     assert ended == [True]
 

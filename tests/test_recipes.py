@@ -60,7 +60,7 @@ def test_the_plain_translation_recipes_can_be_exported(recipe, tmp_path):
     description = read(recipe)["model"]
     description["init_args"]["network"]["init_args"] |= {"dim": 16, "feed_forward": 16}
     model = build(description)
-    model.bind(toys.pair_data().vocabulary)
+    model.set_vocabulary(toys.pair_data().vocabulary)
     assert lit_seq.load(lit_seq.export(model, tmp_path / "out")).translate(["cat"], beam=1) == model.translate(
         ["cat"], 1
     )

@@ -58,16 +58,16 @@ class OutlierExposure(AddOn):
     def _ids(self, task: Task, spec: str | Path | list[str]) -> np.ndarray:
         def read() -> np.ndarray:
             text = TrainingText([Section(open_text(spec, task.data.encoding))], False, True, 0, task.data.threads)
-            (store,) = text.encode(task.bound.tokenizers)
+            (store,) = text.encode(task.vocabulary.tokenizers)
             require(len(store.ids) > self.length, f"{text.name} is shorter than one segment of {self.length} tokens.")
             return store.ids
 
-        return task.data.cached(("outliers", self, spec is self.text, *task.bound.tokenizers), read)
+        return task.data.cached(("outliers", self, spec is self.text, *task.vocabulary.tokenizers), read)
 
     def start_run(self, task: Task) -> None:
         for spec in (self.text, self.valid or self.text):  # so that a bad file is refused before training
             self._ids(task, spec)
-        self._counts = torch.tensor(task.bound.counts)
+        self._counts = torch.tensor(task.vocabulary.counts)
 
     def _losses(self, task: Task, segments: np.ndarray, forward: Callable[[Batch], Output]) -> Tensor:
         ids = torch.from_numpy(segments.astype(np.int64)).to(task.device)

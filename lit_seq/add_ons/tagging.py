@@ -89,8 +89,8 @@ class Tagging(AddOn):
     def _logits(self, task: Task, sentences: Sequence[Sequence[str]]) -> Tensor:
         """Return the scores (N, tags) of all the sentences' words, each from the vector after its last token."""
         require(self.tags, "This model's tagger is not trained.")
-        space = space_ids(task.bound.target)
-        spellings = iter(task.bound.target.encode([word for words in sentences for word in words]))
+        space = space_ids(task.vocabulary.target)
+        spellings = iter(task.vocabulary.target.encode([word for words in sentences for word in words]))
         lines: list[list[int]] = [[] for _ in sentences]
         word_ends = []
         for row, words in enumerate(sentences):

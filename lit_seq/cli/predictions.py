@@ -31,7 +31,7 @@ class PredictionWriter(Callback):
         self._rounds_left = int(max_over_ranks(trainer.num_predict_batches[0]))
         if trainer.is_global_zero:
             inputs = [*self._inputs, *task.data.predict_files]
-            writer = line_writer(self._output, self._format, *inputs, languages=task.bound.languages or ())
+            writer = line_writer(self._output, self._format, *inputs, languages=task.vocabulary.languages or ())
             self._write = self._open.enter_context(writer)
 
     def on_predict_batch_end(self, trainer: Trainer, task: Task, outputs: Any, *_: Any) -> None:

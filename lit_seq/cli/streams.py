@@ -15,8 +15,7 @@ from lit_seq.cli.imports import own_modules
 from lit_seq.errors import RunError, UserError, printable, require
 from lit_seq.outputs import Name, named_format, open_output
 from lit_seq.readers.lines import read_blocks
-from lit_seq.readers.table_columns import NamedColumns as Table
-from lit_seq.readers.table_columns import open_columns
+from lit_seq.readers.table_columns import NamedColumns, open_columns
 from lit_seq.readers.tables import Record, warn_if_table
 from lit_seq.tables import beside, carried, format_row
 
@@ -62,7 +61,7 @@ def pair_with(blocks: Iterator[list[Any]], name: str, encoding: str | None) -> I
 
 
 @contextlib.contextmanager
-def open_table(name: str, columns: Sequence[str], encoding: str | None, bare: bool = False) -> Iterator[Table]:
+def open_table(name: str, columns: Sequence[str], encoding: str | None, bare: bool = False) -> Iterator[NamedColumns]:
     """Open `-i` as `open_columns` does. A pipe is saved first, since a table is read several times."""
     if name != "-" and not Path(name).is_fifo():
         yield open_columns(name, columns, encoding, bare=bare)

@@ -12,7 +12,7 @@ from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.prepare import BLANK, UNAPPROVED, source_hashes
 from lit_seq.errors import counted, say, warn
 from lit_seq.readers.corpus import PairCorpus
-from lit_seq.readers.table_columns import ColumnReport as Account
+from lit_seq.readers.table_columns import ColumnReport
 from lit_seq.tokenization.features import Columns, untagged
 from lit_seq.tokenization.tokenizers import UNK, Tokenizer, Words
 
@@ -46,7 +46,7 @@ def summarize(data: TextDataModule) -> None:
         _warn_of_monolingual(data)
 
 
-def say_columns(accounts: Iterable[Account]) -> None:
+def say_columns(accounts: Iterable[ColumnReport]) -> None:
     """Tell the user which columns are read, and warn of those that do not look like text."""
     for name, columns, doubt in accounts:
         say(f"Columns     {name}: {columns}")
@@ -54,15 +54,15 @@ def say_columns(accounts: Iterable[Account]) -> None:
             warn(f"{doubt} If it is the wrong one, set `source` and `target` to others.")
 
 
-def _accounts(data: TextDataModule) -> list[Account]:
+def _accounts(data: TextDataModule) -> list[ColumnReport]:
     """Return the accounts of all tables. Those of the training data are cached, since one may take a whole pass."""
 
-    def of(split: str) -> list[Account]:
+    def of(split: str) -> list[ColumnReport]:
         corpora = data.corpora(split) if data.has(split) else ()
         return [account for corpus in corpora if isinstance(corpus, PairCorpus) for account in corpus.accounts()]
 
     key = [data.training_text.digest, data.training_text.name]
-    training = map(Account._make, cached_json("columns", key, lambda: of("train")))
+    training = map(ColumnReport._make, cached_json("columns", key, lambda: of("train")))
     return list(dict.fromkeys([*training, *of("valid"), *of("test")]))
 
 

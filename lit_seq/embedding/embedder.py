@@ -105,7 +105,7 @@ class SentenceEmbedder(Task):
             lines: The sentences. All that have no known token, such as blank ones, get the same row.
             side: Which side of the training pairs they are like. It matters only if each has its own table.
         """
-        tokenizer = getattr(self.bound, side)
+        tokenizer = getattr(self.vocabulary, side)
         texts = [" ".join(line.split()) for line in as_lines(lines)]
         vectors = np.empty((len(texts), self.network.dim), np.float32)
         if not texts:
@@ -128,7 +128,7 @@ class SentenceEmbedder(Task):
     def _tokens(self, store: TokenStore, rows: np.ndarray, side: Side) -> Tokens:
         """Return the tokens that count in the lines `rows`. A line that has none is one unknown token."""
         ids, _ = store.padded(rows)
-        if self.training and self.scramble and not isinstance(getattr(self.bound, side), CharacterNGrams):
+        if self.training and self.scramble and not isinstance(getattr(self.vocabulary, side), CharacterNGrams):
             shuffled = ids.gather(1, torch.rand(ids.shape).argsort(1))
             ids = shuffled.where(torch.rand(len(ids), 1) < self.scramble, ids)
         mask = ids > (UNK if self.skip_unknown else EOS)

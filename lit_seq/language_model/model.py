@@ -80,7 +80,7 @@ class LanguageModel(NextTokenTask):
 
     def start_run(self) -> None:
         super().start_run()
-        if text_scores.reads_words(self.bound.target):
+        if text_scores.reads_words(self.vocabulary.target):
             scores = [name for name in self.scores if name not in text_scores.PER_CHARACTER_AND_WORD]
             check_trainer(self.trainer, scores)
 
@@ -161,8 +161,8 @@ class LanguageModel(NextTokenTask):
         require(isinstance(prompt, str), f"The prompt must be a string, but is a {type(prompt).__name__}.")
         check_setting("max_tokens", max_tokens, NonNegative[int])
         sampler = Sampler(temperature, top_k, top_p, seed)
-        tokenizer = self.bound.target
-        lines = as_lines(prompt.split("\n") if surprisal.line_break(self.bound) == EOS else [prompt])
+        tokenizer = self.vocabulary.target
+        lines = as_lines(prompt.split("\n") if surprisal.line_break(self.vocabulary) == EOS else [prompt])
         last_line, banned_first = tokenizer.encode_unfinished(lines[-1])
         encoded = [*tokenizer.encode(lines[:-1]), last_line]
         banned = tokenizer.banned_ids()
@@ -178,7 +178,7 @@ class LanguageModel(NextTokenTask):
                 unread = sampler(log_probs).tolist()
                 if unread != [EOS]:
                     written[-1] += unread
-                elif self.bound.running:
+                elif self.vocabulary.running:
                     written.append([])
                 else:
                     break
@@ -212,7 +212,7 @@ class LanguageModel(NextTokenTask):
     ) -> Iterator[list[Score]]:
         """`score` text as it arrives, a list of lines at a time."""
         for lines in surprisal.score_lines(self, blocks, stream, entropies=anomaly):
-            scores = [make_score(self.bound.target, line.ids, line.log_probs.tolist()) for line in lines]
+            scores = [make_score(self.vocabulary.target, line.ids, line.log_probs.tolist()) for line in lines]
             for score, line in zip(scores, lines, strict=True):
                 if anomaly:
                     score["anomaly"] = line.anomaly()
@@ -285,8 +285,8 @@ class LanguageModel(NextTokenTask):
         if not isinstance(self.data, TextDataModule):  # the other scores need the text
             return scores
         split = self.data.split("test" if self.trainer.testing else "valid")
-        if not text_scores.reads_words(self.bound.target):
-            scores |= text_scores.per_character_and_word(scores["loss"], split, self.bound.target)
+        if not text_scores.reads_words(self.vocabulary.target):
+            scores |= text_scores.per_character_and_word(scores["loss"], split, self.vocabulary.target)
         if self.trainer.testing and self.data.has("outliers"):
             scores |= text_scores.outlier_detection(self, split, self.data.split("outliers"))
         if self.trainer.testing and self.data.has("lexicon"):

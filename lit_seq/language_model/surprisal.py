@@ -19,7 +19,7 @@ from lit_seq.kernels.cross_entropy import row_chunks
 from lit_seq.language_model.composed import reading_parts
 from lit_seq.layers.interfaces import State, inference
 from lit_seq.part import checked
-from lit_seq.readers.table_columns import NamedColumns as Table
+from lit_seq.readers.table_columns import NamedColumns
 from lit_seq.readers.tables import Record
 from lit_seq.tables import beside
 from lit_seq.tasks.next_token import NextTokenTask, warn_of_unknown
@@ -71,11 +71,11 @@ def score_lines(
 
     Entropies and uniformities are computed only with `entropies`, and `spaced` and `unspaced` only with `spaces`.
     """
-    end = line_break(task.bound) if stream else EOS
+    end = line_break(task.vocabulary) if stream else EOS
     state = None
     for lines in map(as_lines, blocks):
-        targets = [[*ids, end] for ids in task.bound.target.encode(lines)]
-        warn_of_unknown(task.bound.target, lines, targets)
+        targets = [[*ids, end] for ids in task.vocabulary.target.encode(lines)]
+        warn_of_unknown(task.vocabulary.target, lines, targets)
         with reading_parts(task.embeddings, lines, targets) as inputs:
             if stream and lines:
                 batch = _batch([list(itertools.chain(*inputs))], [list(itertools.chain(*targets))])
@@ -122,7 +122,7 @@ def _token_scores(
             output = task(unpadded_batch(inputs, targets), state)
             state = output.state
             hidden = output.hidden.flatten(0, 1)
-            for rows in row_chunks(hidden, len(task.bound.target)):
+            for rows in row_chunks(hidden, len(task.vocabulary.target)):
                 log_probs = task.head.log_probs(hidden[rows])
                 scores = log_probs.new_full((len(log_probs), 5), torch.nan)
                 scores[:, :1] = log_probs.gather(1, targets.reshape(-1, 1)[rows])
@@ -130,7 +130,7 @@ def _token_scores(
                     scores[:, 1] = -torch.linalg.vecdot(log_probs.exp(), log_probs)
                     scores[:, 2] = log_probs.mean(1)
                 if end is not None:
-                    spaced = _starts_with_space(task.bound.target).to(task.device)
+                    spaced = _starts_with_space(task.vocabulary.target).to(task.device)
                     masks = torch.stack([spaced, ~spaced])
                     masks[:, [EOS, end]] = True
                     scores[:, 3:] = torch.stack([log_probs[:, mask].logsumexp(1) for mask in masks], 1)
@@ -167,7 +167,7 @@ def line_rows(
     for lines in score_lines(task, blocks, stream, entropies=per == "word", spaces=trailing_space):
         rows: list[Sequence[Any]] = []
         for line, number in zip(lines, numbers, strict=False):
-            words = word_scores(task.bound.target, line, trailing_space)
+            words = word_scores(task.vocabulary.target, line, trailing_space)
             if per == "word":
                 rows += [(number, position, *word) for position, word in enumerate(words, 1)]
             else:
@@ -178,7 +178,12 @@ def line_rows(
 
 
 def table_rows(
-    task: NextTokenTask, table: Table, blocks: Iterable[list[Record]], stream: bool, per: Per, trailing_space: bool
+    task: NextTokenTask,
+    table: NamedColumns,
+    blocks: Iterable[list[Record]],
+    stream: bool,
+    per: Per,
+    trailing_space: bool,
 ) -> Iterator[list[Record]]:
     """As `line_rows`, for blocks of a table's rows, whose cells are carried along. `line` counts the rows."""
     blocks, to_score = itertools.tee(blocks)
@@ -223,7 +228,7 @@ def word_scores(tokenizer: Tokenizer, line: ScoredLine, trailing_space: bool = F
     return words
 
 
-def judge_pairs(task: NextTokenTask, table: Table) -> list[Record]:
+def judge_pairs(task: NextTokenTask, table: NamedColumns) -> list[Record]:
     """Count how often the acceptable sentence of a minimal pair is the likelier one (Warstadt et al. 2020).
 
     The table's chosen columns are the good sentence, the bad one, and perhaps a group. Returns a row for each group
@@ -238,7 +243,7 @@ def judge_pairs(task: NextTokenTask, table: Table) -> list[Record]:
         for cells, good, bad in zip(block, lines[::2], lines[1::2], strict=True):
             require(all(cells[:2]), f"Pair {total['pairs'] + 1} lacks a sentence. Fill it in, or remove the row.")
             lead = 0 if good.ids == bad.ids else sum(good.log_probs.tolist()) - sum(bad.log_probs.tolist())
-            unknown = task.bound.target.has_unknown and UNK in good.ids + bad.ids
+            unknown = task.vocabulary.target.has_unknown and UNK in good.ids + bad.ids
             for counts in (total, *(groups[name] for name in cells[2:])):
                 counts.update(pairs=1, correct=int(lead > 0), ties=int(lead == 0), unknown=int(unknown))
     require(total, "The table holds no pairs.")

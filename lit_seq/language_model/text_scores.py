@@ -77,7 +77,7 @@ def score_detection(inliers: Tensor, outliers: Tensor) -> dict[str, float]:
 
 def lexicon_scores(task: NextTokenTask, lexicon: Sequence[str], lines: Sequence[str]) -> dict[str, float]:
     """Return the perplexity of the words of `lines`, normalised over a closed list, and the count of unlisted words."""
-    tokenizer = task.bound.target
+    tokenizer = task.vocabulary.target
     listed = [tokenizer.normalize(line).split()[0] for line in lexicon if line.strip()]
     spellings = dict(zip(listed, tokenizer.encode(listed), strict=True))
     spellings = {word: ids for word, ids in spellings.items() if not (tokenizer.has_unknown and UNK in ids)}

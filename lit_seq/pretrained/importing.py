@@ -42,7 +42,7 @@ def as_checkpoint(name: str) -> dict[str, Any]:
         task = lit_seq.LanguageModel(PretrainedBackbone(name, dropout), **settings)
         data = default(lit_seq.LinesDataModule, batch_tokens=1024, max_length=1023)
     try:
-        task.bind(vocabulary)
+        task.set_vocabulary(vocabulary)
         task.network.model.load_state_dict(model.state_dict(), assign=True)
         require(
             _log_prob_error(task.eval(), model) < _TOLERANCE,
@@ -140,7 +140,7 @@ def _sides(model: Any, original: Any, ids: dict[str, int]) -> dict[str, str] | N
 @torch.no_grad()
 def _log_prob_error(task: Any, model: Any) -> float:
     """Return how far our decoding steps through two lines, with two hypotheses each, are from the library's pass."""
-    tokenizer = task.bound.source
+    tokenizer = task.vocabulary.source
     line = tokenizer.encode(["One more day."])[0][:4]
     y = task.embeddings.of_target(Batch.of([[*line, EOS]] * 4).inputs)
     if model.config.is_encoder_decoder:

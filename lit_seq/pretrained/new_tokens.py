@@ -24,7 +24,7 @@ _RARE = -20.0  # the log-probability of a new piece
 
 def extend_pretrained(task: Any, data: Any) -> None:
     """Add a token for each character that the tokenizer cannot write, and for each language that it cannot name."""
-    old = task.bound
+    old = task.vocabulary
     tokenizer = old.source
     original = tokenizer.original
     characters = _lacking_characters(original, data.training_text.lines(0, 1))
@@ -61,7 +61,7 @@ def extend_pretrained(task: Any, data: Any) -> None:
     )
     weights = task.network.state_dict()
     with own_randomness():
-        task.bind(vocabulary)
+        task.set_vocabulary(vocabulary)
     rows = [sources[index] for index in range(size)]
     shapes = {name: tensor.shape for name, tensor in task.network.state_dict().items()}
     task.network.load_state_dict({name: _grown(tensor, shapes[name], rows) for name, tensor in weights.items()})

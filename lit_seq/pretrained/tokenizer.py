@@ -116,6 +116,11 @@ class PretrainedTokenizer(Tokenizer):
         """The model's own id for what its decoder reads before a text."""
         return self._state["start"]
 
+    @property
+    def start_token(self) -> str:
+        """How `start_id` is written."""
+        return self.original.convert_ids_to_tokens(self.start_id)
+
     @cached_property
     def line_break(self) -> int:  # type: ignore[override]
         last = self.encode(["a\n"])[0][-1:]

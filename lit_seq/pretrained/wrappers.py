@@ -63,17 +63,17 @@ class PretrainedNetwork(Network):
             self.to(old.device, old.dtype).train(self.training).load_state_dict(old.state_dict(prefix="model."))
 
     def vocabulary_layers(self, task: Any) -> tuple[Embeddings, Head]:
-        require(task.bound.architecture, f"This network needs its weights. Start from them, with hf:{self.name}.")
+        require(task.vocabulary.architecture, f"This network needs its weights. Start from them, with hf:{self.name}.")
         is_set = (getattr(task.embeddings, name) for name in ("word_dropout", "max_norm", "vectors", "target_vectors"))
         require(
             isinstance(task.head, Softmax | OutputLayer) and not any(is_set),
             "A pretrained network brings its own vectors and softmax. Leave out the settings of embeddings and head.",
         )
-        self._architecture: Mapping[str, Any] = task.bound.architecture
+        self._architecture: Mapping[str, Any] = task.vocabulary.architecture
         self._build()
-        ids = task.bound.target.original_ids
+        ids = task.vocabulary.target.original_ids
         # A language model reads our end of line before a text, where its own may be a start token.
-        inputs = [task.bound.target.start_id, *ids[1:]] if isinstance(self, Backbone) else ids
+        inputs = [task.vocabulary.target.start_id, *ids[1:]] if isinstance(self, Backbone) else ids
         return Renumbering(inputs), OutputLayer(ids).follow(self)
 
     def _build(self, **settings: Any) -> None:

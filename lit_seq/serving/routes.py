@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lit_seq.errors import UserError, require
-from lit_seq.readers.languages import closest_language, language_code, language_name, offer_languages
+from lit_seq.readers.language_codes import closest_language, language_code, language_name, offer_languages
 from lit_seq.tokenization.tokenizers import Direction
 from lit_seq.translation.language_pairs import offered_directions
 
@@ -75,7 +75,7 @@ class Routes:
 
 
 def _directions(model: Any, asked: Direction) -> Iterator[tuple[tuple[str, str], Direction]]:
-    offered = offered_directions(model.bound, asked.source_prefix)
+    offered = offered_directions(model.vocabulary, asked.source_prefix)
     names = sorted({name for pair in offered for name in pair})
     chosen = [name and (closest_language(name, names) or name) for name in (asked.source_language, asked.to)]
     for pair, direction in offered.items():

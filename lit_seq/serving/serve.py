@@ -74,7 +74,7 @@ def serve(
 
                 stack.enter_context(kept_conversion(model))
             with warnings.catch_warnings(action="ignore"):  # a fault shows now, and the first request waits no longer
-                model.search(["" if model.bound.source.columns else "a"], beam, engine=engine, **direction.given())
+                model.search(["" if model.vocabulary.source.columns else "a"], beam, engine=engine, **direction.given())
         queue = WorkQueue(max_waiting, beam=beam, engine=engine)
         app = make_app(routes, queue, api_key, own_host, min(max_characters, max_waiting))
         server = uvicorn.Server(

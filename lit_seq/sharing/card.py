@@ -43,7 +43,7 @@ def card_of(model: Any, form: str) -> str:
         loader=jinja2.PackageLoader(__package__, ""), finalize=_escaped, trim_blocks=True, keep_trailing_newline=True
     )
     templates.filters.update(counted=counted, grouped="{:,}".format, language=_language)
-    vocabulary = model.bound
+    vocabulary = model.vocabulary
     directions = offered_directions(vocabulary) if hasattr(model, "translate") else {}
     options = next(iter(directions.values())).given() if directions else {}
     return templates.get_template("card.md").render(

@@ -4,6 +4,7 @@ import copy
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -44,7 +45,7 @@ def export(
         "quantization is for ctranslate2. Leave it out.",
     )
     require(
-        to != "transformers" or model.bound.architecture,
+        to != "transformers" or model.vocabulary.architecture,
         "Only a model that came from transformers (hf:NAME) can go back to it. Try --to ctranslate2.",
     )
     out = local_path(out).resolve()
@@ -59,10 +60,10 @@ def export(
             elif to == "transformers":
                 model.network.save_pretrained(folder, vocabulary)
             elif to == "ctranslate2" and vocabulary.architecture:
-                model.network.save_pretrained(Path(name) / "transformers", vocabulary)
-                _convert_pretrained(Path(name) / "transformers", folder, quantization)
+                model.network.save_pretrained(original := Path(name) / "transformers", vocabulary)
+                _convert(model, folder, quantization, original)
             elif to == "ctranslate2":
-                _convert_own(model, folder, quantization)
+                _convert(model, folder, quantization)
             if to in ("ctranslate2", "tokenizers"):
                 vocabulary.source.save(folder / "source")
                 vocabulary.target.save(folder / "target")
@@ -78,16 +79,19 @@ def export(
     return out
 
 
-def _convert_own(model: Task, folder: Path, quantization: str) -> None:
+def _convert(model: Task, folder: Path, quantization: str, pretrained: Path | None = None) -> None:
+    """Write a model for CTranslate2, once its float32 conversion has been seen to give the model's scores."""
     if any(weight.element_size() < 4 for weight in model.parameters()):
         model = copy.deepcopy(model).float()
+    save = partial(_convert_pretrained, pretrained) if pretrained else partial(save_converted, model)
     try:
-        save_converted(model, folder)
+        save(folder, "float32")
         checked_engine(model, folder)
     except UserError as error:
-        raise UserError(f"{error} You can share the model with --to checkpoint.") from None
+        form = "transformers" if pretrained else "checkpoint"
+        raise UserError(f"{error} You can share the model with --to {form}.") from None
     if quantization != "float32":
-        save_converted(model, folder, quantization)
+        save(folder, quantization)
 
 
 def _convert_pretrained(original: Path, folder: Path, quantization: str) -> None:
@@ -96,4 +100,4 @@ def _convert_pretrained(original: Path, folder: Path, quantization: str) -> None
         converter.convert(str(folder), quantization=quantization, force=True)
     except (ValueError, NotImplementedError) as error:
         cause = str(error).partition(" (supported")[0]
-        raise UserError(f"CTranslate2's converter refuses this model: {cause}. Try --to transformers.") from None
+        raise UserError(f"CTranslate2's converter refuses this model: {cause}.") from None

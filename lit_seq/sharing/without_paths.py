@@ -21,7 +21,7 @@ from lit_seq.tokenization.vocabulary import Vocabulary, pack_tokenizers, unpack_
 def shared_checkpoint(model: Task) -> dict[str, Any]:
     """Return a checkpoint that can be used and fine-tuned, and not resumed."""
     description = _with_bare_names(model.describe())
-    if model.bound.architecture:
+    if model.vocabulary.architecture:
         network = description["init_args"]["network"]["init_args"]
         network["name"] = base_name(network["name"])
     section = {"format": FORMAT, "version": lit_seq.__version__, "model": description}
@@ -32,7 +32,7 @@ def shared_checkpoint(model: Task) -> dict[str, Any]:
 
 def shared_vocabulary(model: Task) -> Vocabulary:
     """Return the vocabulary, which gives every text the same ids."""
-    vocabulary = model.bound
+    vocabulary = model.vocabulary
     if vocabulary.architecture:
         architecture = json.loads(json.dumps(vocabulary.architecture))
         architecture["config"].pop("_name_or_path", None)

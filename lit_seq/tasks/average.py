@@ -52,7 +52,7 @@ def _mean_of(files: Sequence[str | Path]) -> dict[str, Any]:
     for file in files[1:]:
         other = read_checkpoint(file)
         vocabulary = stored_vocabulary(other)
-        alike = vocabulary and vocabulary.fingerprint == task.bound.fingerprint
+        alike = vocabulary and vocabulary.fingerprint == task.vocabulary.fingerprint
         require(alike, f"{files[0]} and {file} have different tokenizers, so their weights cannot be averaged.")
         require(weights.keys() == other["state_dict"].keys(), f"{files[0]} and {file} hold different kinds of model.")
         take_weights(task, other)

@@ -22,7 +22,7 @@ def extend_vocabulary(model: Task, data: TextDataModule) -> None:
 
     Each new token starts from the mean vector of its old spelling.
     """
-    old = model.bound
+    old = model.vocabulary
     if extend := getattr(model.network, "extend_vocabulary", None):  # it has its own tables
         extend(model, model.check_data(data))
         return
@@ -58,7 +58,7 @@ def extend_vocabulary(model: Task, data: TextDataModule) -> None:
 
     weights = dict(model.named_parameters())
     with own_randomness(), torch.no_grad():
-        model.bind(new)
+        model.set_vocabulary(new)
         for name, weight in model.named_parameters():
             spellings, is_old = sides[0 if name.startswith("embeddings.source") else -1]
             if weight.shape == weights[name].shape:

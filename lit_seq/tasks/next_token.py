@@ -139,13 +139,13 @@ class NextTokenTask(Task):
     def add_confidence(self, score: Score, target: list[int], source: list[int] | None, seed: int | None) -> None:
         """Extend the score of a line by how sure the model is of it."""
         samples = sample_log_probs(self, target, source, seed)
-        score.update(summarize(self.bound.target, [(target, samples)]))
+        score.update(summarize(self.vocabulary.target, [(target, samples)]))
 
     def token_log_probs(self, batch: Batch, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Return each real target's log-probability (N,), in reading order, and whether it was the likeliest (N,)."""
         hidden, targets = hidden[batch.mask], batch.targets[batch.mask]
         gold, top = [hidden.new_zeros(0)], [hidden.new_zeros(0)]
-        for rows in row_chunks(hidden, len(self.bound.target)):
+        for rows in row_chunks(hidden, len(self.vocabulary.target)):
             log_probs = self.head.log_probs(hidden[rows])
             gold.append(log_probs.gather(1, targets[rows, None])[:, 0])
             top.append(log_probs.amax(1))

@@ -227,25 +227,20 @@ class Task(Part, LightningModule, ABC):
         """Make the layers whose size depends on the vocabulary."""
 
     @property
-    def vocabulary(self) -> Vocabulary | None:
-        """None until the task first meets its data or a checkpoint. Setting it builds the layers that depend on it."""
+    def vocabulary(self) -> Vocabulary:
+        """The tokenizers, from the first data or a checkpoint. Setting it builds the layers that depend on it."""
+        if self._vocabulary is None:
+            raise UserError(f"This {type(self).__name__} is not trained. Fit it, or load one with lit_seq.load(path).")
         return self._vocabulary
 
     @vocabulary.setter
     def vocabulary(self, vocabulary: Vocabulary) -> None:
-        self.bind(vocabulary)
+        self.set_vocabulary(vocabulary)
 
-    @property
-    def bound(self) -> Vocabulary:
-        """The vocabulary, which must exist by now."""
-        if self.vocabulary is None:
-            raise UserError(f"This {type(self).__name__} is not trained. Fit it, or load one with lit_seq.load(path).")
-        return self.vocabulary
-
-    def bind(self, vocabulary: Vocabulary) -> None:
+    def set_vocabulary(self, vocabulary: Vocabulary) -> None:
         """Take up a vocabulary. If its ids are those of the present one, keep the layers and the counts behind them."""
         self.describe()  # which records the settings that were assigned while there were no weights
-        if (known := self.vocabulary) and known.fingerprint == vocabulary.fingerprint:
+        if (known := self._vocabulary) and known.fingerprint == vocabulary.fingerprint:
             self._vocabulary = dataclasses.replace(vocabulary, counts=known.counts)
             return
         self._vocabulary = vocabulary
@@ -256,14 +251,14 @@ class Task(Part, LightningModule, ABC):
 
     def get_extra_state(self) -> Tensor:
         """Carry the vocabulary in the `state_dict`, which is all that comes back from forked ranks."""
-        return checkpoints.text_to_tensor("null" if self.vocabulary is None else self.vocabulary.to_json())
+        return checkpoints.text_to_tensor("null" if self._vocabulary is None else self._vocabulary.to_json())
 
     def set_extra_state(self, state: Tensor) -> None:
         """torch calls this before it loads the children, so they exist in time."""
         if vocabulary := checkpoints.vocabulary_from_tensor(state):
-            if self.vocabulary and self.vocabulary.counts != vocabulary.counts:
+            if self._vocabulary and self._vocabulary.counts != vocabulary.counts:
                 self._vocabulary = None  # a head may be laid out by the counts
-            self.bind(vocabulary)
+            self.set_vocabulary(vocabulary)
             if (trainer := attached_trainer(self)) and trainer.state.status == "running":
                 self.data.use(self.vocabulary)
 
@@ -292,7 +287,7 @@ class Task(Part, LightningModule, ABC):
             "Only a Translator can learn from monolingual text. Leave out --data.monolingual.",
         )
         data.connect(self.needs_of(data))
-        data.use(self.vocabulary)
+        data.use(self._vocabulary)
 
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:
@@ -321,23 +316,23 @@ class Task(Part, LightningModule, ABC):
         self._started_as = self.describe()
         if not isinstance(self.data, TextDataModule):
             require(
-                self.vocabulary,
+                self._vocabulary,
                 f"A {type(self).__name__} needs a {self.reads[0].__name__}, passed as `datamodule`. "
                 "To train it from other loaders, first set `model.vocabulary`, for example to `data.vocabulary`.",
             )
-        elif known := self.vocabulary:
+        elif known := self._vocabulary:
             found = self.data.vocabulary
             longest, running = max(known.longest, found.longest), known.running or found.running
-            self.bind(dataclasses.replace(known, longest=longest, running=running))
+            self.set_vocabulary(dataclasses.replace(known, longest=longest, running=running))
         else:
-            self.bind(self.data.vocabulary)
+            self.set_vocabulary(self.data.vocabulary)
             self.start_weights()
         self.start_run()
         self.trainer.precision_plugin.convert_module(self)  # now, before weights are loaded into it or it is copied
 
     def start_weights(self) -> None:
         """Set the weights of a new model that has just met its data. Other ranks then get those of the first."""
-        self.embeddings.read_files(self.bound)
+        self.embeddings.read_files(self.vocabulary)
 
     def start_run(self) -> None:
         """Forget any earlier run. The checkpoint of a resumed one is loaded after this."""

@@ -29,11 +29,11 @@ def attention_to_source(model: Any, source: str, target: str, to: str | None) ->
     """See `Translator.attention`. The fast kernels keep no weights, so they are computed again beside them."""
     modules = [module for module in model.network.modules() if isinstance(module, CrossAttention)]
     require(modules, f"The network {type(model.network).__name__} has no attention that lit_seq can read. Try `align`.")
-    require(not model.bound.source.factor_ids, "The attention of a model with factors cannot be read.")
-    texts = *source_lines([source], model.bound.source, "source"), *as_lines([target], "target")
+    require(not model.vocabulary.source.factor_ids, "The attention of a model with factors cannot be read.")
+    texts = *source_lines([source], model.vocabulary.source, "source"), *as_lines([target], "target")
     source, target = (one_line(text).strip() for text in texts)
-    sources = for_direction(model.bound, Direction(to)).framed(model.bound.source.encode([source])[0])
-    targets = [*model.bound.target.encode([target])[0], EOS]
+    sources = for_direction(model.vocabulary, Direction(to)).framed(model.vocabulary.source.encode([source])[0])
+    targets = [*model.vocabulary.target.encode([target])[0], EOS]
     require(max(len(sources), len(targets)) <= MAX_TOKENS, f"A side has over {MAX_TOKENS:,} tokens. Split the pair.")
     layers = []
 
@@ -47,7 +47,7 @@ def attention_to_source(model: Any, source: str, target: str, to: str | None) ->
             hooks.enter_context(module.register_forward_pre_hook(record))
         model(Batch.of([targets], [sources]).to(model.device))
     return Attention(
-        [model.bound.source.tokens[index] for index in sources],
-        [model.bound.target.tokens[index] for index in targets],
+        [model.vocabulary.source.tokens[index] for index in sources],
+        [model.vocabulary.target.tokens[index] for index in targets],
         torch.cat(layers).cpu(),
     )

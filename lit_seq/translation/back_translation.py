@@ -19,8 +19,8 @@ from lit_seq.part import NonNegative, Range
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.training.fine_tuning import is_trained
-from lit_seq.translation.engines import Ensemble
-from lit_seq.translation.language_pairs import for_direction as towards
+from lit_seq.translation.engines import TorchEngine
+from lit_seq.translation.language_pairs import for_direction
 
 _LONGEST_SHARE = 1.5  # of the length that its target leads one to expect; a longer source is cut
 
@@ -31,12 +31,12 @@ def with_generated_sources(model: Any, data: ParallelDataModule, batch: Batch) -
         return batch
     assert batch.source is not None and batch.source_mask is not None
     sources, frame = unpad(batch.source, batch.source_mask), data.frames("train")[-1]
-    backwards = towards(model.bound, data.directions("train")[1])
+    backwards = for_direction(model.vocabulary, data.directions("train")[1])
     lines = [frame.within(sources[place]) for place in places]
     most = [min(math.ceil(_LONGEST_SHARE * backwards.length_ratio * (len(ids) + 1)), data.max_length) for ids in lines]
     requests = [Request(backwards.framed(ids), 0, limit, []) for ids, limit in zip(lines, most, strict=True)]
     with inference(model), torch.autocast(model.device.type, enabled=False):
-        found = Ensemble([model]).find(Search(beam=1), [requests])
+        found = TorchEngine([model]).generate(requests, Search(beam=1))
     for place, (best,) in zip(places, found, strict=True):
         sources[place] = frame.around(best.ids)
     source, mask = pad(sources)

@@ -52,7 +52,7 @@ def translate(
         options["glossary"] = Glossary(read_terms(options["glossary"], encoding))
     members = [load_model(path, device, "translate") for path in models]
     model = lit_seq.Ensemble(members) if len(members) > 1 else members[0]
-    vocabulary = members[0].named_vocabulary
+    vocabulary = members[0].vocabulary
     trained_columns = vocabulary.source.columns
     columns = column or trained_columns
 

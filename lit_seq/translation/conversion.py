@@ -13,10 +13,10 @@ from lit_seq.batch import Batch
 from lit_seq.errors import UserError, require
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Softmax
-from lit_seq.layers.interfaces import inference
+from lit_seq.layers.interfaces import EncoderDecoder, inference
 from lit_seq.layers.transformer_layers import Block, CrossAttention, FeedForward, SelfAttention, Shape, Stack
 from lit_seq.tokenization.features import Tagged
-from lit_seq.tokenization.tokenizers import EOS, UNK
+from lit_seq.tokenization.tokenizers import EOS, UNK, Direction, Frame, Tokenizer
 from lit_seq.translation.ctranslate2_engine import (
     MIN_POSITIONS,
     CTranslate2Engine,
@@ -68,14 +68,22 @@ def checked_engine(model: Any, folder: Path) -> Any:
 
     That finds what no test of classes can, such as a layer that a fork has changed in its place.
     """
-    vocabulary = model.bound
+    vocabulary = model.vocabulary
     longest = min(vocabulary.longest, MIN_POSITIONS - 1, getattr(model.network, "context", MIN_POSITIONS) - 1)
+    frame = Frame()
+    if vocabulary.architecture:  # a pretrained model, whose sources start with the decoder's prompt
+        longest = min(longest, 32)
+        language = next(iter(vocabulary.source.named_languages), None)
+        frame = vocabulary.source.frame(Direction(language, language, ""))
     random = np.random.default_rng(0)
-    sources, targets = (
-        [[*random.integers(UNK, len(side), length).tolist(), EOS] for length in (min(3, longest), longest)]
-        for side in (vocabulary.source, vocabulary.target)
-    )
-    translates = isinstance(model.network, Transformer)
+
+    def random_lines(tokenizer: Tokenizer) -> list[list[int]]:
+        ids = np.setdiff1d(np.arange(UNK, len(tokenizer)), tokenizer.banned_ids())
+        return [random.choice(ids, length).tolist() for length in (min(3, longest), longest)]
+
+    sources = list(map(frame.around, random_lines(vocabulary.source)))
+    targets = [[*line, EOS] for line in random_lines(vocabulary.target)]
+    translates = isinstance(model.network, EncoderDecoder)
     with inference(model), torch.autocast(model.device.type, enabled=False):
         ours = torch.cat(model.line_log_probs(Batch.of(targets, sources if translates else None).to(model.device)))
     if translates:
@@ -83,11 +91,13 @@ def checked_engine(model: Any, folder: Path) -> Any:
         theirs = engine.score([(source, target[:-1]) for source, target in zip(sources, targets, strict=True)])
     else:
         engine = open_model("Generator", folder)
-        tokens = distinct_tokens(vocabulary.target)
-        lines = [[tokens[index] for index in (EOS, *line)] for line in targets]
+        tokens = vocabulary.target.tokens if vocabulary.architecture else distinct_tokens(vocabulary.target)
+        start = vocabulary.target.start_token if vocabulary.architecture else tokens[EOS]
+        lines = [[start, *(tokens[index] for index in line)] for line in targets]
         theirs = [line.log_probs for line in engine.score_batch(lines, max_batch_size=1)]  # it cannot pad a window
     gap = np.abs(ours.cpu().numpy() - np.concatenate(theirs, axis=None)).max()
-    _require_equal(gap < _TOLERANCE, model, f"their log-probabilities differ by up to {gap:.2g}")
+    tolerance = 5 * _TOLERANCE if vocabulary.architecture else _TOLERANCE  # Marian's softmax loses its padding token
+    _require_equal(gap < tolerance, model, f"their log-probabilities differ by up to {gap:.2g}")
     return engine
 
 
@@ -102,7 +112,7 @@ def _require_standard(model: Any) -> None:
     is_causal = isinstance(getattr(network, "stack", None), Stack)  # a fork may have dropped the language models
     require(isinstance(network, Transformer) or is_causal, f"{only}, not the network {type(network).__name__}.")
     require(isinstance(head, Softmax), f"{only}, not the head {type(head).__name__}.")
-    is_looked_up = model.embeddings.is_plain_table and not model.bound.source.factor_ids
+    is_looked_up = model.embeddings.is_plain_table and not model.vocabulary.source.factor_ids
     require(is_looked_up, "CTranslate2 cannot take composed vectors or factors.")
     for module in (*network.modules(), model.embeddings, head):
         for base, names in _COMPUTING_METHODS.items():
@@ -114,7 +124,7 @@ def _require_standard(model: Any) -> None:
 def _spec_of(model: Any) -> Any:
     """Return CTranslate2's description of a model, with its weights."""
     _require_standard(model)
-    network, head, vocabulary = model.network, model.head, model.bound
+    network, head, vocabulary = model.network, model.head, model.vocabulary
     translates = isinstance(network, Transformer)
     specs = import_ctranslate2().specs
     stack = network.decoder if translates else network.stack

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count as usable_cores
 
-from lit_seq.data.plan import length_batches
+from lit_seq.data.samplers import length_batches
 from lit_seq.decoding.options import MAX_LEADING_BLANKS, PATIENCE, Hypothesis, Pair, Request, Search
 from lit_seq.errors import UserError, require, say, warn
 from lit_seq.migrate import migrate_vocabulary
@@ -219,7 +219,6 @@ class ExportedTranslator(TextTranslator):
         try:
             vocabulary = Vocabulary.from_json(migrate_vocabulary((folder / VOCABULARY_FILE).read_bytes()))
             super().__init__(CTranslate2Engine(folder, vocabulary, device), vocabulary)
-            self.named_vocabulary = vocabulary
         except UserError:
             raise
         except (OSError, RuntimeError, ValueError, KeyError, TypeError, MemoryError) as error:

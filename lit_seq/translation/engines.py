@@ -25,7 +25,7 @@ from lit_seq.seeds import seed_from
 from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.translation.conversion import converted
 from lit_seq.translation.ctranslate2_engine import CTranslate2Engine, require_options, token_rules
-from lit_seq.translation.pipeline import Pipeline, TextOptions, TextTranslator
+from lit_seq.translation.pipeline import TextTranslator
 
 MIN_CONVERTED_TOKENS = 1000
 """`auto` leaves a search with fewer source tokens to torch, which is done before a conversion would be."""
@@ -45,7 +45,7 @@ class TorchEngine:
     def __init__(self, models: Sequence[Any]) -> None:
         self._models = models
         self._device = models[0].device
-        self._tokenizer = models[0].bound.target
+        self._tokenizer = models[0].vocabulary.target
 
     def generate(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
         """See `Engine`."""
@@ -196,19 +196,11 @@ class Ensemble(TextTranslator):
                 f"Model {number} of the ensemble is a {type(model).__name__}, and not a Translator.",
             )
             require(
-                model.bound.fingerprint == models[0].bound.fingerprint,
+                model.vocabulary.fingerprint == models[0].vocabulary.fingerprint,
                 f"Models 1 and {number} of the ensemble have different tokenizers. "
                 "Train them on the same text, or with the same --data.tokenizer.file.",
             )
-        vocabulary = models[0].bound
-        if (longest := min(model.bound.longest for model in models)) < vocabulary.longest:
+        vocabulary = models[0].vocabulary
+        if (longest := min(model.vocabulary.longest for model in models)) < vocabulary.longest:
             vocabulary = dataclasses.replace(vocabulary, longest=longest)
         super().__init__(AutoEngine(models), vocabulary)
-
-    def find(self, search: Search, batches: list[list[Request]]) -> list[list[Hypothesis]]:
-        """Return the hypotheses for each request, from torch."""
-        return self.engine.generate(batches[0], dataclasses.replace(search, engine="torch"))
-
-    def add_agreement(self, lines: list[str], results: Any, seed: int | None, **direction: Any) -> None:
-        """See `Pipeline.add_agreement`."""
-        Pipeline(self.engine, self.bound, TextOptions(**direction)).add_agreement(lines, results, seed)

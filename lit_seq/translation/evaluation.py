@@ -157,4 +157,6 @@ def _translate(task: Any, penalty: float, lines: list[str], direction: Direction
 
 
 def _set_defaults(task: Any, **options: Any) -> None:
-    task.bind(dataclasses.replace(task.bound, search_defaults={**(task.bound.search_defaults or {}), **options}))
+    task.set_vocabulary(
+        dataclasses.replace(task.vocabulary, search_defaults={**(task.vocabulary.search_defaults or {}), **options})
+    )

@@ -316,7 +316,7 @@ class TextTranslator:
 
     def __init__(self, engine: Engine, vocabulary: Vocabulary) -> None:
         self.engine = engine
-        self.bound = vocabulary
+        self.vocabulary = vocabulary
 
     def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
         """See `Translator.translate`."""
@@ -327,11 +327,11 @@ class TextTranslator:
         text = {
             field.name: options.pop(field.name) for field in dataclasses.fields(TextOptions) if field.name in options
         }
-        search = Search(beam, **{**(self.bound.search_defaults or {}), **options})
-        return Pipeline(self.engine, self.bound, TextOptions(**text)).translate(lines, search)
+        search = Search(beam, **{**(self.vocabulary.search_defaults or {}), **options})
+        return Pipeline(self.engine, self.vocabulary, TextOptions(**text)).translate(lines, search)
 
     def align(
         self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: Any
     ) -> list[list[Link]]:
         """See `Translator.align`."""
-        return Pipeline(self.engine, self.bound, TextOptions(to=to, **direction)).align(sources, targets)
+        return Pipeline(self.engine, self.vocabulary, TextOptions(to=to, **direction)).align(sources, targets)

@@ -13,10 +13,9 @@ from lit_seq.data.dataset import Augmenter
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import warn
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.translation.language_pairs import for_direction as towards
+from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.text.augmentation import TextAugmenter
-from lit_seq.translation.text.corpus_stats import CorpusStats as Habits
-from lit_seq.translation.text.corpus_stats import stats_of as habits_of
+from lit_seq.translation.text.corpus_stats import CorpusStats, stats_of
 
 _MEASURED_PAIRS = 1000
 _LEXICON_PAIRS = 15_000
@@ -27,7 +26,7 @@ _CLEARLY_LESS = 0.75
 _LANGUAGE = re.compile(r"([A-Za-z]{2})(?:[-_]\w+)?")
 
 
-def with_habits(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
+def with_corpus_stats(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
     """Return the vocabulary with the languages and the habits of a new run on `data`."""
     sections, languages = data.sections("train"), data.languages("train")
     prefix = data.directions("train")[0].source_prefix or ""
@@ -46,8 +45,8 @@ def with_habits(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
 
 def augmenter_for(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> Augmenter | None:
     """Return what varies the pairs into a language, if the run began with that."""
-    vocabulary = towards(vocabulary, data.directions("train")[data.languages("train").index(language)])
-    if not habits_of(vocabulary).augmented:
+    vocabulary = for_direction(vocabulary, data.directions("train")[data.languages("train").index(language)])
+    if not stats_of(vocabulary).augmented:
         return None
     return TextAugmenter(vocabulary, functools.partial(_sample, data, language, _LEXICON_PAIRS))
 
@@ -66,7 +65,9 @@ def _facts(vocabulary: Vocabulary, data: ParallelDataModule, language: str, earl
 
 def _habits(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> dict[str, Any]:
     code = _LANGUAGE.fullmatch(_sources(data, language)[0])
-    habits = Habits.measure(_sample(data, language, _MEASURED_PAIRS), code[1].lower() if code else Habits.language)
+    habits = CorpusStats.measure(
+        _sample(data, language, _MEASURED_PAIRS), code[1].lower() if code else CorpusStats.language
+    )
     if data.augment and habits.translates:
         has_marks = not any(tokenizer.has_unknown for tokenizer in vocabulary.tokenizers)
         habits = dataclasses.replace(habits, augmented=True, copies_marks=has_marks)

@@ -31,13 +31,13 @@ from lit_seq.training.loop import attached_trainer
 from lit_seq.training.progress import Sample
 from lit_seq.translation.attention_weights import Attention, attention_to_source
 from lit_seq.translation.back_translation import with_generated_sources
-from lit_seq.translation.engines import Ensemble
+from lit_seq.translation.engines import AutoEngine
 from lit_seq.translation.evaluation import SCORES, Evaluation, can_bleu_move, own_scores
 from lit_seq.translation.head_start import give_head_start, head_start_obstacle
-from lit_seq.translation.language_pairs import for_direction as towards
-from lit_seq.translation.pipeline import Translation, texts_of
+from lit_seq.translation.language_pairs import for_direction
+from lit_seq.translation.pipeline import Pipeline, TextOptions, TextTranslator, Translation, texts_of
 from lit_seq.translation.text.alignment import Link
-from lit_seq.translation.training_pairs import augmenter_for, warn_if_swapped, with_habits
+from lit_seq.translation.training_pairs import augmenter_for, warn_if_swapped, with_corpus_stats
 from lit_seq.translation.transformer import Transformer
 
 MAX_SCORED_TOKENS = 16384  # on one side of a pair, since attention's time grows with the square
@@ -99,7 +99,7 @@ class Translator(NextTokenTask):
 
     def needs_of(self, data: TextDataModule) -> ModelNeeds:
         def augmenter(language: str | None) -> Augmenter | None:
-            return augmenter_for(self.bound, cast(ParallelDataModule, data), language)
+            return augmenter_for(self.vocabulary, cast(ParallelDataModule, data), language)
 
         return dataclasses.replace(super().needs_of(data), augmenter=augmenter)
 
@@ -119,7 +119,7 @@ class Translator(NextTokenTask):
             say(f"Weights     start without the head start, since {obstacle}")
             self.head_start = False
             return
-        tags = len(source) - source.generated if isinstance(source := self.bound.source, Tagged) else 0
+        tags = len(source) - source.generated if isinstance(source := self.vocabulary.source, Tagged) else 0
         give_head_start(self.network, self.embeddings, self.data.train_stores, self.data.selection.indices, tags)
 
     def start_run(self) -> None:
@@ -129,7 +129,7 @@ class Translator(NextTokenTask):
         if self.network.most_tokens:
             self.data.refuse_long_training(self.network.most_tokens)
         if self.trainer.global_step == 0:
-            self.bind(with_habits(self.bound, self.data))
+            self.set_vocabulary(with_corpus_stats(self.vocabulary, self.data))
 
     def start_training(self) -> None:
         super().start_training()
@@ -150,7 +150,7 @@ class Translator(NextTokenTask):
             lines: The sources. A blank one gives a blank translation; one longer than any in training is split.
                 For a model of several columns: a data frame, or dicts, tuples or strings with tabs.
             beam: The width of the search; 1 is greedy.
-            **options: Any others of `lit_seq.Search`, such as `nbest`, `length_penalty` or `confidence`, and these:
+            **options: Any others of `lit_seq.Search`, such as `nbest`, `engine` or `confidence`, and these:
 
                 - `to`: The target language, for a model that has several.
                 - `source_language`: The sources', for a pretrained model that must be told.
@@ -161,7 +161,7 @@ class Translator(NextTokenTask):
                 - `glossary`: Source terms and the translations to use, as a dict or the path of a table.
                 - `alignment`: Add which source word each target word comes from.
         """
-        return Ensemble([self]).search(lines, beam, **options)
+        return TextTranslator(AutoEngine([self]), self.vocabulary).search(lines, beam, **options)
 
     def align(
         self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: str
@@ -170,7 +170,7 @@ class Translator(NextTokenTask):
 
         Here and in `score`, `direction` may hold the `source_language` and the `source_prefix` of `search`.
         """
-        return Ensemble([self]).align(sources, targets, to, **direction)
+        return TextTranslator(AutoEngine([self]), self.vocabulary).align(sources, targets, to, **direction)
 
     def attention(self, source: str, target: str, to: str | None = None) -> Attention:
         """Return the `source` and `target` tokens of a pair, and the decoder's `weights` (layers, H, T, S) on them."""
@@ -187,9 +187,9 @@ class Translator(NextTokenTask):
         **direction: str,
     ) -> list[Score]:
         """Return how likely each target is, given its source; with `confidence`, also in passes with dropout."""
-        sides = [source_lines(sources, self.bound.source, "sources"), as_lines(targets, "targets")]
+        sides = [source_lines(sources, self.vocabulary.source, "sources"), as_lines(targets, "targets")]
         require(len(sides[0]) == len(sides[1]), f"There are {len(sides[0])} sources but {len(sides[1])} targets.")
-        vocabulary = towards(self.bound, Direction(to, **direction))
+        vocabulary = for_direction(self.vocabulary, Direction(to, **direction))
         plain = [[one_line(line).strip() for line in lines] for lines in sides]
         source_ids = [vocabulary.framed(ids) for ids in vocabulary.source.encode(plain[0])]
         target_ids = [[*ids, EOS] for ids in vocabulary.target.encode(plain[1])]
@@ -215,7 +215,8 @@ class Translator(NextTokenTask):
             for row, score in scores.items():
                 self.add_confidence(score, target_ids[row][:-1], source_ids[row], seed)
             results = [[(text, scores[row])] for row, text in enumerate(sides[1])]
-            Ensemble([self]).add_agreement(sides[0], results, seed, to=to, **direction)
+            pipeline = Pipeline(AutoEngine([self]), self.vocabulary, TextOptions(to=to, **cast(Any, direction)))
+            pipeline.add_agreement(sides[0], results, seed)
         return [scores[row] for row in range(len(lengths))]
 
     def predict_lines(self, lines: list[str]) -> list[str]:
@@ -234,7 +235,7 @@ class Translator(NextTokenTask):
         chosen = examples[:: -(-len(examples) // _SAMPLES)]
         with warnings.catch_warnings(action="ignore"), torch.autocast(self.device.type, enabled=False):
             sources = [source for source, *_ in chosen]
-            aligns = not self.bound.source.columns
+            aligns = not self.vocabulary.source.columns
             found = self.search(sources, self.valid_beam, confidence=True, alignment=aligns, **direction.given())
         return [
             Sample(

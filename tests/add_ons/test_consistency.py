@@ -8,7 +8,7 @@ from tests import toys
 def test_the_gradient_through_both_passes_is_half_that_of_the_papers_loss(monkeypatch):
     data, add_on = toys.pair_data(), lit_seq.Consistency(weight=3, start=0, both=True)
     model = lit_seq.Translator(toys.transformer(dropout=0.3), add_ons=[add_on], label_smoothing=0).double()
-    model.bind(data.vocabulary)
+    model.set_vocabulary(data.vocabulary)
     monkeypatch.setattr(model, "log_dict", lambda *_, **__: None)
     batch = next(iter(data.train_dataloader()))
     torch.manual_seed(1)

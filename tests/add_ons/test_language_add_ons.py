@@ -41,12 +41,12 @@ def test_exposure_makes_outliers_stand_out():
     (scores,) = trainer.test(model, toys.text_data(**data, outliers=strange), verbose=False)
     assert scores["test_auroc/uniformity"] == 100 and scores["test_fpr90/nll"] == 0
     exposed, unexposed = (each.score(strange[:1], anomaly=True)[0]["anomaly"]["uniformity"] for each in (model, plain))
-    assert unexposed + 0.5 < exposed <= -math.log(len(model.bound.target))
+    assert unexposed + 0.5 < exposed <= -math.log(len(model.vocabulary.target))
 
 
 def test_exposure_is_validated_on_its_own_text():
     model, trainer = train(lit_seq.OutlierExposure(["hen gnu"] * 40, length=6, valid=["cat cat"] * 3))
-    (cat,) = model.bound.target.encode(["cat"])[0]
+    (cat,) = model.vocabulary.target.encode(["cat"])[0]
     segment = torch.tensor([[cat, cat, 0] * 2])
     log_probs = model.head.log_probs(model.eval().read(segment, None).hidden[0])
     assert trainer.callback_metrics["val_exposure"].item() == pytest.approx(-log_probs.mean().item(), rel=1e-5)
@@ -61,7 +61,7 @@ def test_synthetic_gradients_of_scale_zero_leave_the_model_as_plain_bptt_does():
 def test_a_true_synthetic_gradient_gives_full_bptt_and_is_what_the_predictor_learns(monkeypatch):
     data, add_on = toys.text_data(), SyntheticGradients(1.0)
     model = lit_seq.LanguageModel(lit_seq.GRU(8, dropout=0.0), add_ons=[add_on]).double()
-    model.bind(data.vocabulary)
+    model.set_vocabulary(data.vocabulary)
     monkeypatch.setattr(model, "log_dict", lambda *_, **__: None)
     monkeypatch.setattr(type(model), "data", data)
     first, second = list(data.train_dataloader())[:2]
@@ -166,5 +166,5 @@ def test_exposure_has_its_weight_in_the_mean_loss_at_any_share(share):
     uniform = {"embeddings": lit_seq.Embeddings(scale=1e-9), "head": lit_seq.Softmax(frequency_bias=False)}
     model, trainer = train(lit_seq.OutlierExposure(["hen gnu"] * 9, 0.7, length=4, share=share), steps=1, **uniform)
     assert trainer.callback_metrics["exposure"].item() == pytest.approx(
-        0.7 * math.log(len(model.bound.target)), rel=1e-5
+        0.7 * math.log(len(model.vocabulary.target)), rel=1e-5
     )

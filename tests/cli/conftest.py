@@ -15,7 +15,7 @@ def models(tmp_path_factory, copy_model):
     folder = tmp_path_factory.mktemp("models")
     for name, model in (("translator", copy.deepcopy(copy_model)), ("lm", toys.language_model())):
         if name == "lm":
-            model.bind(toys.text_data().vocabulary)
+            model.set_vocabulary(toys.text_data().vocabulary)
         trainer = toys.trainer()
         trainer.strategy.connect(model)
         model.trainer = trainer

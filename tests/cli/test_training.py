@@ -115,7 +115,7 @@ def test_values_that_look_like_something_else_arrive_as_typed_and_survive_a_resu
     tokens = "--data.tokenizer.unknown [UNK] --data.tokenizer.marker=##"
     run(f"{LM} {tokens} --trainer.limit_val_batches 1 --trainer.max_steps 1 --out odd")
     run("fit --ckpt_path odd --trainer.max_steps 2")
-    tokenizer = lit_seq.load("odd/last.ckpt").bound.target
+    tokenizer = lit_seq.load("odd/last.ckpt").vocabulary.target
     assert (tokenizer.unknown, tokenizer.marker) == ("[UNK]", "##")
     assert "limit_val_batches: 1\n" in (here / "odd/config.yaml").read_text()
 
@@ -186,7 +186,7 @@ def test_fine_tuning_keeps_weights_and_ids_with_a_fresh_optimizer_and_budget(her
     _write_pairs(here, "other", [(source[::-1], target[::-1]) for source, target in toys.pairs(40)])  # as many words
     run("fit --init_from run --data.train other --model.optimizer.lr 1e-9 --trainer.max_steps 2 --out tuned")
     old, new = lit_seq.load("run"), lit_seq.load("tuned")
-    assert new.bound.target.tokens == old.bound.target.tokens
+    assert new.vocabulary.target.tokens == old.vocabulary.target.tokens
     torch.testing.assert_close(list(new.parameters()), list(old.parameters()))
     last = harness.read("tuned/last.ckpt")
     assert {int(state["step"]) for state in last["optimizer_states"][0]["state"].values() if "step" in state} == {2}
@@ -247,7 +247,7 @@ def test_a_trial_run_leaves_the_folder_free(here):
 @pytest.mark.parametrize(("ranks", "count", "output"), [(2, 7, "out.txt"), (3, 2, "-")])
 def test_predict_on_several_ranks_writes_once_in_input_order(here, ranks, count, output, capfd, monkeypatch):
     monkeypatch.setattr(lit_seq.Translator, "predict_lines", lambda _, lines: [line.upper() for line in lines])
-    monkeypatch.setattr("lit_seq.data.module._PREDICTED_AT_ONCE", 3)
+    monkeypatch.setattr("lit_seq.data.datamodule._PREDICTED_AT_ONCE", 3)
     (here / "in.txt").write_text(text := "".join(f"line {number}\n" for number in range(count)))
     line = f"predict --ckpt_path run --data.predict in.txt -o {output}"
     assert harness.on_ranks(ranks, lambda: status_of(line)) == [0] * ranks

@@ -6,7 +6,7 @@ import pytest
 import lit_seq
 from lit_seq import Characters, LinesDataModule, SentencePiece, UserError, Words
 from lit_seq.batch import EOS
-from lit_seq.data.datamodule import Shard as Layout
+from lit_seq.data.datamodule import Shard
 from lit_seq.data.summary import summarize
 from tests import toys
 
@@ -38,7 +38,7 @@ def test_an_epoch_holds_each_pair_once_and_no_side_exceeds_the_budget(ranks, acc
     pairs = [(f"{number} {words(rng.randint(1, 30))}", words(rng.randint(1, 30))) for number in range(200)]
     data, batches = toys.pair_data(train=pairs, batch_tokens=100, batch_size=7), []
     for rank in range(ranks):
-        length, lay_out = data.train_batches(Layout(rank, ranks, accumulate))
+        length, lay_out = data.train_batches(Shard(rank, ranks, accumulate))
         batches += map(lay_out(0), range(length))
     assert sorted(texts(batches, data)) == sorted(pairs)
     assert max(max(batch.source.numel(), batch.targets.numel()) for batch in batches) <= 100

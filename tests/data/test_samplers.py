@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import lit_seq
 from lit_seq import Buckets, Competence, UserError, Windows
 from lit_seq.batch import EOS
-from lit_seq.data.datamodule import Shard as Layout
+from lit_seq.data.datamodule import Shard
 from lit_seq.data.samplers import BatchLimits, batch_by_length
 from tests import toys
 
@@ -19,7 +19,7 @@ PAIRS = [tuple(" ".join(RNG.choices(toys.WORDS, k=RNG.randint(1, 20))) for _ in 
 
 def epoch(data, number=0, ranks=1):
     """All ranks' batches in the order of their steps."""
-    of_ranks = [data.train_batches(Layout(rank, ranks)) for rank in range(ranks)]
+    of_ranks = [data.train_batches(Shard(rank, ranks)) for rank in range(ranks)]
     makers = [lay_out(number) for _, lay_out in of_ranks]
     return [make(step) for step in range(of_ranks[0][0]) for make in makers]
 

@@ -62,7 +62,7 @@ def test_the_defaults_learn_and_equal_the_recipe(tmp_path):
     )
     of_recipe = lit_seq.load(tmp_path / "run")
     assert of_recipe.describe() == model.describe()
-    assert of_recipe.bound.fingerprint == model.bound.fingerprint
+    assert of_recipe.vocabulary.fingerprint == model.vocabulary.fingerprint
 
 
 @pytest.mark.parametrize(

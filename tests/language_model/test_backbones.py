@@ -151,7 +151,7 @@ def test_an_adaptive_softmax_follows_the_counts_of_the_weights_that_it_loads(tmp
     (tmp_path / "words").write_text("a\nb\nc\n")
     models = [lit_seq.LanguageModel(lit_seq.LSTM(8), head=lit_seq.AdaptiveSoftmax()) for _ in range(2)]
     for model, line in zip(models, ("a a a b", "c c c b"), strict=True):
-        model.bind(toys.text_data(train=[line], tokenizer=lit_seq.Words(file=tmp_path / "words")).vocabulary)
+        model.set_vocabulary(toys.text_data(train=[line], tokenizer=lit_seq.Words(file=tmp_path / "words")).vocabulary)
     models[1].load_state_dict(models[0].state_dict())
     assert models[1].score(["a c"]) == models[0].score(["a c"])
 

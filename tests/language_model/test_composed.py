@@ -32,7 +32,7 @@ def test_an_unseen_word_has_a_vector_and_a_run_resumes_and_loads_without_the_lis
     vectors = loaded.embeddings.of_words(words)
     torch.testing.assert_close(vectors, model.eval().embeddings.of_words(words))
     torch.testing.assert_close(
-        vectors[2], loaded.embeddings.of_target(torch.tensor(loaded.bound.target.encode(["ants"])))[0, 0]
+        vectors[2], loaded.embeddings.of_target(torch.tensor(loaded.vocabulary.target.encode(["ants"])))[0, 0]
     )
     assert torch.pdist(vectors).min() > 0
     for stream in (False, True):
@@ -43,7 +43,7 @@ def test_an_unseen_word_has_a_vector_and_a_run_resumes_and_loads_without_the_lis
 def test_the_sum_is_the_words_own_vector_and_its_parts_over_the_root_of_their_number():
     model = LanguageModel(lit_seq.LSTM(8), embeddings=(embeddings := ComposedEmbeddings(longest=3)))
     toys.trainer(max_steps=1).fit(model, toys.text_data(train=["cat cats", "cats cat"] * 20, valid=["cat"]))
-    (index,) = model.bound.target.encode(["cats"])[0]
+    (index,) = model.vocabulary.target.encode(["cats"])[0]
     assert list(embeddings._part_ids) == [" ca", "cat"]
     expected = embeddings.target.weight[index] + embeddings.parts.weight[1:].sum(0) / 2**0.5
     torch.testing.assert_close(embeddings.of_words(["cats"])[0], expected)

@@ -5,14 +5,14 @@ import torch
 
 from lit_seq import BPTTDataModule, UserError, Words
 from lit_seq.batch import EOS
-from lit_seq.data.datamodule import Shard as Layout
+from lit_seq.data.datamodule import Shard
 from tests import toys
 
 ALPHABET = [" ".join("abcdefghijklmnopqrstuvwxy")]  # 26 tokens: the ids 2 to 26, and the end of the line
 
 
 def training_batches(data, epoch=0, **layout):
-    length, lay_out = data.train_batches(Layout(**layout))
+    length, lay_out = data.train_batches(Shard(**layout))
     return list(map(lay_out(epoch), range(length)))
 
 
@@ -46,7 +46,7 @@ def test_evaluation_scores_every_token_once_after_the_one_before_it(monkeypatch,
     data = BPTTDataModule(ALPHABET, ALPHABET, valid_batch_size=columns, bptt=3)
     scored = []
     for rank in range(ranks):
-        length, make = data.evaluation_batches("valid", Layout(rank, ranks))
+        length, make = data.evaluation_batches("valid", Shard(rank, ranks))
         for batch in map(make, range(length)):
             assert batch.tokens == batch.mask.sum()
             scored += zip(batch.inputs[batch.mask].tolist(), batch.targets[batch.mask].tolist(), strict=True)

@@ -13,7 +13,7 @@ LINES = [*toys.lines(6, seed=3), "", "unseen ant"]
 
 def untrained(data=None):
     model = toys.language_model(dropout=0.5)
-    model.bind((data or toys.text_data()).vocabulary)
+    model.set_vocabulary((data or toys.text_data()).vocabulary)
     return model.double()
 
 
@@ -45,7 +45,7 @@ def test_a_uniform_model_has_the_perplexity_of_its_vocabulary(columns):
 
 @pytest.mark.parametrize("bptt", [1, 4, 1000])
 def test_the_loss_on_running_text_is_the_streamed_score_at_any_bptt(monkeypatch, bptt):
-    monkeypatch.setattr("lit_seq.language_model.bptt._EVALUATED_AT_ONCE", 1)
+    monkeypatch.setattr("lit_seq.language_model.data._EVALUATED_AT_ONCE", 1)
     model = untrained()
     streamed = flat(model.score(LINES, stream=True))
     loss = evaluate(model, toys.text_data(valid=LINES, valid_batch_size=1, bptt=bptt))["val_loss"]
@@ -101,7 +101,7 @@ def test_the_prompt_stays_as_typed_and_a_seed_repeats_the_rest(kind):
 
 def test_a_space_that_ends_the_prompt_is_the_start_of_the_next_subword():
     model = untrained(toys.text_data(tokenizer=lit_seq.SentencePiece(400)))
-    tokens = model.bound.target.tokens
+    tokens = model.vocabulary.target.tokens
     model.head.bias.data[tokens.index("e")] += 200
     model.head.bias.data[tokens.index("\u2581cat")] += 100
     assert model.generate("ant ", 2, temperature=0) == "ant cate"
@@ -138,7 +138,7 @@ def test_mistakes_are_refused_with_the_cause():
 
 def test_a_long_prompt_or_line_is_read_in_parts_that_change_nothing(monkeypatch):
     model, lengths = lit_seq.LanguageModel(lit_seq.CausalTransformer(8, context=4, heads=2)), []
-    model.bind(toys.text_data().vocabulary)
+    model.set_vocabulary(toys.text_data().vocabulary)
     ids = torch.randint(8, (2, 30))
     whole = model.eval().read(ids, None).hidden
     monkeypatch.setattr("lit_seq.language_model.model._TOKENS_AT_ONCE", 7)

@@ -56,7 +56,7 @@ class Pieces(lit_seq.Tokenizer):
 @pytest.mark.parametrize("context", ["", "ab ba "])
 def test_with_the_trailing_space_the_probabilities_of_all_words_sum_to_one(spaced, context):
     model = toys.language_model().double()
-    model.bind(lit_seq.Vocabulary([Pieces(spaced)], [1] * 6, 9))
+    model.set_vocabulary(lit_seq.Vocabulary([Pieces(spaced)], [1] * 6, 9))
     with torch.no_grad():
         model.head.bias[:] = torch.tensor([0, -50, -1.5, -1.5, 0, 0])  # a word seldom goes on
     words = ["".join(letters) for size in range(1, 9) for letters in itertools.product("ab", repeat=size)]
@@ -65,7 +65,7 @@ def test_with_the_trailing_space_the_probabilities_of_all_words_sum_to_one(space
         rows = model.surprisal([context + word for word in words], trailing_space=trailing_space)
         return sum(2 ** -row["surprisal"] for row in rows if row["position"] == len(context.split()) + 1)
 
-    read = torch.tensor([[0, *model.bound.target.encode([context.strip()])[0]]])
+    read = torch.tensor([[0, *model.vocabulary.target.encode([context.strip()])[0]]])
     probs = model.head.log_probs(model.eval().read(read, None).hidden[:, -1])[0].exp().tolist()
     ending = probs[0] / (probs[0] + sum(probs[4:] if spaced or context else probs[2:4]))  # the line ends instead
     assert total(True) + ending == pytest.approx(1, abs=1e-6) and total(False) + ending != pytest.approx(1, abs=1e-3)

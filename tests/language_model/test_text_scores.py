@@ -6,7 +6,7 @@ import torch
 
 import lit_seq
 from lit_seq.cli.main import run
-from lit_seq.data.datamodule import Shard as Layout
+from lit_seq.data.datamodule import Shard
 from lit_seq.language_model.surprisal import ScoredLine, word_scores
 from lit_seq.language_model.text_scores import lexicon_scores
 from tests import toys
@@ -16,7 +16,7 @@ TOKENIZERS = [lit_seq.Words(), lit_seq.Characters(), lit_seq.SentencePiece(285)]
 
 def untrained(**settings):
     model, data = toys.language_model(), toys.text_data(**settings)
-    model.bind(data.vocabulary)
+    model.set_vocabulary(data.vocabulary)
     return model.eval(), data
 
 
@@ -29,7 +29,7 @@ def test_words_surprisals_and_the_end_sum_to_the_lines(tokenizer):
         (2, 2, "Zebra"),
         (2, 3, "bee"),
     ]
-    assert [row["unknown"] for row in rows] == [False, model.bound.target.has_unknown, False]
+    assert [row["unknown"] for row in rows] == [False, model.vocabulary.target.has_unknown, False]
     assert sum(row["surprisal"] for row in rows) == pytest.approx(-sum(score["token_log_probs"][:-1]) / math.log(2))
 
 
@@ -40,7 +40,7 @@ def test_the_worked_example_of_surprisal_and_entropy():
     (row,) = model.surprisal(["a"])
     assert (row["surprisal"], row["entropy"], row["entropy_reduction"]) == pytest.approx((2, 1.5, 0))
     entropies = torch.tensor([3.0, 1, 2, 0]) * math.log(2)
-    words = word_scores(model.bound.target, ScoredLine([2, 2, 2, 0], *[entropies] * 5))
+    words = word_scores(model.vocabulary.target, ScoredLine([2, 2, 2, 0], *[entropies] * 5))
     assert [word.entropy_reduction for word in words] == pytest.approx([0, 2, 0])
 
 
@@ -60,7 +60,7 @@ def test_a_uniform_character_model_has_log2_v_bits_and_a_lexicon_of_one_word_no_
     model, data = untrained(tokenizer=lit_seq.Characters(), test=["ant bee", "ant"], lexicon=["ant"])
     model.head.weight.data.zero_()
     model.head.bias.data.zero_()
-    (scores,), size = toys.trainer().test(model, data, verbose=False), len(model.bound.target)
+    (scores,), size = toys.trainer().test(model, data, verbose=False), len(model.vocabulary.target)
     assert scores["test_bits_per_character"] == pytest.approx(math.log2(size))
     assert scores["test_word_perplexity"] == pytest.approx(size ** (12 / 5), rel=1e-5)
     assert (scores["test_lexicon_perplexity"], scores["test_unlisted_words"]) == (1, 1)
@@ -86,7 +86,7 @@ def test_sliding_windows_score_each_token_once_with_all_the_context_they_can(str
         [],
     )
     for rank in range(ranks):
-        length, make = data.evaluation_batches("valid", Layout(rank, ranks))
+        length, make = data.evaluation_batches("valid", Shard(rank, ranks))
         for batch in map(make, range(length)):
             scored += zip(batch.targets[batch.mask].tolist(), batch.mask.nonzero()[:, 1].tolist(), strict=True)
     assert sorted(token for token, _ in scored) == [0, *range(2, 30)]

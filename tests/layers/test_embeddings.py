@@ -21,7 +21,7 @@ def test_vectors_come_from_a_file_that_a_checkpoint_does_not_need(header, frozen
     assert "2 of 18 tokens (11.1%)" in capsys.readouterr().err
     trainer.save_checkpoint(tmp_path / "model")
     file.unlink()
-    cat = lit_seq.load(tmp_path / "model").embeddings.target.weight[model.bound.source.tokens.index("cat")]
+    cat = lit_seq.load(tmp_path / "model").embeddings.target.weight[model.vocabulary.source.tokens.index("cat")]
     assert cat.tolist() == pytest.approx([1, 2, 3, 4], abs=0.1)
     assert (cat.tolist() == [1, 2, 3, 4]) == frozen
 

@@ -108,6 +108,6 @@ def test_an_impossible_setting_is_refused_by_name(make, named):
 @pytest.mark.parametrize("shared", [True, False])
 def test_embeddings_are_one_table_only_where_asked(tied, shared):
     model = lit_seq.Translator(toys.transformer(), embeddings=lit_seq.Embeddings(shared), head=lit_seq.Softmax(tied))
-    model.bind(toys.pair_data().vocabulary)
+    model.set_vocabulary(toys.pair_data().vocabulary)
     tables = [parameter for parameter in model.parameters() if parameter.shape == (len(model.vocabulary.target), 16)]
     assert len(tables) == 3 - tied - shared

@@ -39,7 +39,7 @@ def test_updates_equal_those_of_torchs_muon_and_adamw():
 @pytest.mark.parametrize("optimizer", [lit_seq.Muon(0.01), lit_seq.AdamW(0.01), lit_seq.SGD(1.0)])
 def test_each_optimizer_trains_every_parameter(optimizer):
     model, data = lit_seq.LanguageModel(lit_seq.LSTM(8), optimizer=optimizer), toys.text_data()
-    model.bind(data.vocabulary)
+    model.set_vocabulary(data.vocabulary)
     before = [parameter.clone() for parameter in model.parameters()]
     toys.trainer(max_steps=2, limit_val_batches=0).fit(model, data)
     assert not any(map(torch.equal, before, model.parameters()))
@@ -55,7 +55,7 @@ def test_the_linear_schedule_rises_holds_and_falls():
 def _after_a_step(optimizer, make_gradient):
     """Each parameter of a translator by name, with its value before the step."""
     model = toys.translator()
-    model.bind(toys.pair_data().vocabulary)
+    model.set_vocabulary(toys.pair_data().vocabulary)
     parameters = {name: (parameter, parameter.detach().clone()) for name, parameter in model.named_parameters()}
     for parameter in model.parameters():
         parameter.grad = make_gradient(parameter)

@@ -131,7 +131,7 @@ def test_a_stream_parts_its_lines_by_line_breaks_and_may_outgrow_the_context(tin
 
 @pytest.mark.parametrize("family", ["marian-multi", "nllb", "t5", "gpt2", "llama"])
 def test_text_never_becomes_a_special_token_and_none_is_written(tiny, family):
-    tokenizer = unchanged(tiny(family)).bound.target
+    tokenizer = unchanged(tiny(family)).vocabulary.target
     (ids,) = tokenizer.encode([">>deu<< </s> <pad> <s> deu_Latn <|endoftext|>"])
     assert not {EOS, *tokenizer.banned_ids()} & set(ids)
     banned = {tokenizer.tokens[index] for index in tokenizer.banned_ids()}
@@ -154,7 +154,7 @@ def test_a_missing_or_unknown_language_is_refused_with_the_nearest_codes(tiny, t
             model.translate(["ant"], **options)
     with pytest.raises(UserError, match=r"not from 'ekk-made-up'.*--data.source.*--extend_vocabulary"):
         fit(model, pair_data("nllb", source="ekk-made-up"))
-    assert load(lit_seq.export(model, tmp_path / "exported", "transformers")).bound.sides is None
+    assert load(lit_seq.export(model, tmp_path / "exported", "transformers")).vocabulary.sides is None
     with pytest.raises(UserError, match="target: nno_Latn, nob_Latn"):
         toys.trainer().predict(fit(model, pair_data("nllb"), 1), lit_seq.ParallelDataModule(predict=["a"], target="no"))
     names = ["zh", "zh-TW", "ar", "Swahili", "pt_BR", "ENG_latn", "tw", "ak", "ps", "no", "tlh"]
@@ -171,7 +171,7 @@ def test_a_missing_or_unknown_language_is_refused_with_the_nearest_codes(tiny, t
         "no",
         "tlh",
     ]
-    assert model.bound.source.match_languages(names) == codes
+    assert model.vocabulary.source.match_languages(names) == codes
 
 
 def test_t5_asks_for_its_prefix_and_warns_of_float16(tiny):
@@ -277,7 +277,7 @@ def test_a_translator_that_is_unpickled_as_by_a_spawned_rank_scores_the_same(tin
 
 def test_translations_may_be_as_long_as_the_targets_of_fine_tuning(tiny):
     model = fit(load(tiny("t5")), pair_data("t5", [("ant", " ".join(["ANT"] * 11))] * 2, augment=0), 1)
-    assert model.bound.length_ratio >= 6
+    assert model.vocabulary.length_ratio >= 6
 
 
 def test_our_methods_serve_a_pretrained_translator(tiny):
@@ -285,7 +285,7 @@ def test_our_methods_serve_a_pretrained_translator(tiny):
     model = lit_seq.Translator.load_from_checkpoint(f"hf:{tiny('nllb')}", add_ons=add_ons)
     data = pair_data("nllb", toys.pairs(6), monolingual=["FOX GNU", "HEN HEN ANT"])
     fit(model, data, 1, precision="bf16-mixed")
-    assert model.bound.sides == {"source": "yor_Latn", "target": "deu_Latn"}
+    assert model.vocabulary.sides == {"source": "yor_Latn", "target": "deu_Latn"}
     (found,) = lit_seq.Ensemble([model, model]).search(
         ["ant <b>bee</b> https://a.org/b"], confidence=True, max_length=4
     )
@@ -301,10 +301,12 @@ def test_extending_keeps_what_was_known_and_lora_trains_and_exports_what_is_new(
     with pytest.raises(UserError, match="--extend") if family != "t5" else pytest.warns(match="unknown.*--extend"):
         fit(copy.deepcopy(model), data)
     (before,) = model.search(SOURCES[:1], prefix=TARGETS[1], max_length=1, **direction)
-    old = model.network.model.get_input_embeddings().weight[model.bound.target.original_ids]
-    old_ids = {token: index for index, token in enumerate(model.bound.target.tokens) if not token.startswith("<unused")}
+    old = model.network.model.get_input_embeddings().weight[model.vocabulary.target.original_ids]
+    old_ids = {
+        token: index for index, token in enumerate(model.vocabulary.target.tokens) if not token.startswith("<unused")
+    }
     lit_seq.extend_vocabulary(model, data)
-    tokenizer = model.bound.target
+    tokenizer = model.vocabulary.target
     assert [tokenizer.decode(ids) for ids in tokenizer.encode(YORUBA[0])] == list(YORUBA[0])
 
     def vector(token):
@@ -356,6 +358,18 @@ def test_an_export_gives_the_same_lines_in_transformers_and_in_ctranslate2(tiny,
     assert exported.align(SOURCES, lines) == model.align(SOURCES, lines)
 
 
+@pytest.mark.parametrize("family", ["marian", "gpt2"])
+def test_an_export_that_ctranslate2_would_score_otherwise_is_refused(tiny, tmp_path, family):
+    model = load(tiny(family))
+    if family == "marian":  # the converter takes the vector of padding for zero
+        model.network.model.get_input_embeddings().weight.data[-1] = torch.linspace(-1, 1, 16)
+    else:  # a change to a layer, of which the converter knows nothing
+        model.network.model.base_model.ln_f.eps = 1.0
+    with pytest.raises(UserError, match=r"log-probabilities differ.*--to transformers"):
+        lit_seq.export(model, tmp_path / "fast", quantization="int8")
+    assert not (tmp_path / "fast").exists()
+
+
 @pytest.mark.parametrize("family", LANGUAGE_MODELS)
 def test_an_exported_language_model_gives_the_same_scores(tiny, tmp_path, family):
     model = load(tiny(family))
@@ -365,7 +379,7 @@ def test_an_exported_language_model_gives_the_same_scores(tiny, tmp_path, family
     assert_close(
         families.log_probs_of_text(lit_seq.export(model, tmp_path / "plain", "transformers"), SOURCES[0]), expected
     )
-    tokenizer = model.bound.target.original
+    tokenizer = model.vocabulary.target.original
     generator = ctranslate2.Generator(str(lit_seq.export(model, tmp_path / "fast")))
     (found,) = generator.score_batch([[tokenizer.bos_token, *tokenizer.tokenize(SOURCES[0])]])
     assert found.log_probs == pytest.approx(expected[:-1], abs=1e-3)

@@ -58,7 +58,7 @@ def test_an_assigned_setting_is_run_recorded_and_resumed_as_if_it_had_been_passe
     ],
 )
 def test_an_assignment_that_would_not_be_obeyed_is_refused(owner, name, value, message):
-    (model := toys.translator()).bind(toys.pair_data().vocabulary)
+    (model := toys.translator()).set_vocabulary(toys.pair_data().vocabulary)
     setattr(getattr(model, owner, model), name, value)
     with pytest.raises(UserError, match=message):
         toys.trainer(max_steps=1).fit(model, toys.pair_data())
@@ -105,7 +105,7 @@ def test_a_class_declares_what_may_change_and_keeps_what_its_bases_declare(tmp_p
 def test_binding_the_same_tokens_with_other_counts_keeps_the_weights(head, tmp_path):
     (trainer := toys.trainer(max_steps=2)).fit(model := _model(head=head()), toys.text_data())
     before = model.score(["ant bee"])
-    model.bind(dataclasses.replace(model.vocabulary, counts=model.vocabulary.counts[::-1]))
+    model.set_vocabulary(dataclasses.replace(model.vocabulary, counts=model.vocabulary.counts[::-1]))
     trainer.save_checkpoint(tmp_path / "x.ckpt")
     assert model.score(["ant bee"]) == lit_seq.load(tmp_path / "x.ckpt").score(["ant bee"]) == before
 

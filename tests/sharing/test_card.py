@@ -53,7 +53,8 @@ def test_a_shared_checkpoint_is_the_same_model_without_the_run(trained, tmp_path
     model = lit_seq.load(trained)
     shared = lit_seq.load(out := lit_seq.export(model, tmp_path / "out", "checkpoint"))
     assert (
-        shared.search(["ant bee"]) == model.search(["ant bee"]) and shared.bound.fingerprint == model.bound.fingerprint
+        shared.search(["ant bee"]) == model.search(["ant bee"])
+        and shared.vocabulary.fingerprint == model.vocabulary.fingerprint
     )
     assert "optimizer_states" not in torch.load(out / "best.ckpt", weights_only=True)
     toys.trainer(max_steps=1, limit_val_batches=0).fit(
@@ -80,7 +81,7 @@ def test_users_text_stays_text_in_the_card(trained):
 
 def test_a_shared_embedder_keeps_only_the_names_of_its_similarity_files(tmp_path):
     model = lit_seq.SentenceEmbedder(valid_similarity="/private/a.tsv", test_similarity=["/private/b.tsv"])
-    model.bind(toys.pair_data().vocabulary)
+    model.set_vocabulary(toys.pair_data().vocabulary)
     settings = lit_seq.load(lit_seq.export(model, tmp_path / "out", "checkpoint")).describe()["init_args"]
     assert (settings["valid_similarity"], settings["test_similarity"]) == ("a.tsv", ["b.tsv"])
 

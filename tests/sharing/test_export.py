@@ -62,8 +62,8 @@ def test_the_commands_export_int8_with_its_sentencepiece_model_and_translate_wit
 
 def test_what_ctranslate2_cannot_express_is_refused_by_name_and_nothing_is_written(tmp_path):
     softplus, language_model = toys.translator(activation="softplus"), toys.language_model()
-    softplus.bind(toys.pair_data().vocabulary)
-    language_model.bind(toys.text_data().vocabulary)
+    softplus.set_vocabulary(toys.pair_data().vocabulary)
+    language_model.set_vocabulary(toys.text_data().vocabulary)
     for model, name in ((softplus, "softplus"), (language_model, "LSTM")):
         with pytest.raises(lit_seq.UserError, match=name):
             lit_seq.export(model, tmp_path / "out")
@@ -72,7 +72,7 @@ def test_what_ctranslate2_cannot_express_is_refused_by_name_and_nothing_is_writt
 
 def test_an_exported_language_model_gives_the_same_scores_within_its_context(tmp_path):
     model = lit_seq.LanguageModel(lit_seq.CausalTransformer(16, heads=2, feed_forward=32, context=8))
-    model.bind(toys.text_data().vocabulary)
+    model.set_vocabulary(toys.text_data().vocabulary)
     line = " ".join(toys.WORDS[:7])
     (found,) = ctranslate2.Generator(str(lit_seq.export(model, tmp_path))).score_batch(
         [["</s>", *line.split(), "</s>"]]
@@ -87,7 +87,8 @@ def test_a_source_prefix_is_trained_on_remembered_and_exported(both_ways, tmp_pa
     data = toys.pair_data(source_prefix="hen gnu ", both_ways=both_ways, augment=0)
     model, _ = trained(data)
     assert all(
-        model.bound.source.decode(row[:2].tolist()) == "hen gnu" for row in next(data.some_training_batches()).source
+        model.vocabulary.source.decode(row[:2].tolist()) == "hen gnu"
+        for row in next(data.some_training_batches()).source
     )
     assert model.score(["ant"], ["ANT"]) == model.score(["hen gnu ant"], ["ANT"], source_prefix="")
     assert lit_seq.load(lit_seq.export(model, tmp_path)).translate(LINES, 1) == model.translate(LINES, 1)
@@ -95,7 +96,7 @@ def test_a_source_prefix_is_trained_on_remembered_and_exported(both_ways, tmp_pa
 
 def test_tokenizers_are_exported_for_any_model_but_never_over_other_files(tmp_path):
     model = toys.language_model()
-    model.bind(toys.text_data().vocabulary)
+    model.set_vocabulary(toys.text_data().vocabulary)
     lit_seq.export(model, tmp_path, to="tokenizers")
     assert set((tmp_path / "target.vocab").read_text().split()) == {"</s>", "<unk>", *toys.WORDS}
     with pytest.raises(lit_seq.UserError, match="not empty"):

@@ -124,7 +124,7 @@ class Same(lit_seq.Transformer):
 )
 def test_settings_that_the_weights_do_not_fill_are_refused_before_much_is_built(network, setting, cause, tmp_path):
     model = toys.translator(decoder_layers=2)
-    model.bind(toys.pair_data().vocabulary)
+    model.set_vocabulary(toys.pair_data().vocabulary)
     checkpoint = harness.read(file := lit_seq.export(model, tmp_path / "model", "checkpoint") / "best.ckpt")
     checkpoint["lit_seq"]["model"]["init_args"]["network"]["init_args"] |= setting
     checkpoint["lit_seq"]["model"]["init_args"]["network"]["class_path"] = network

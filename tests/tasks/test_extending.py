@@ -44,8 +44,8 @@ def test_new_pieces_spell_the_new_text_briefly_and_lose_nothing(algorithm):
 def test_an_extended_model_ranks_old_tokens_as_before_and_has_no_unknown_ones(settings):
     model = trained(**settings)
     batch = next(toys.pair_data(**settings).some_training_batches())
-    known = len(getattr(model.bound.target, "plain", model.bound.target))
-    added = len(model.bound.source)
+    known = len(getattr(model.vocabulary.target, "plain", model.vocabulary.target))
+    added = len(model.vocabulary.source)
 
     def log_probs(shift):
         batch.source[batch.source >= known] += shift * bool(settings.get("both_ways"))  # the tags have moved up
@@ -53,15 +53,17 @@ def test_an_extended_model_ranks_old_tokens_as_before_and_has_no_unknown_ones(se
 
     before = log_probs(0)
     lit_seq.extend_vocabulary(model, toys.pair_data(train=NEW, **settings))
-    torch.testing.assert_close(log_probs(len(model.bound.source) - added), before)
-    assert 1 not in model.bound.source.encode([NEW[0][0]])[0] and model.head.weight is model.embeddings.target.weight
+    torch.testing.assert_close(log_probs(len(model.vocabulary.source) - added), before)
+    assert (
+        1 not in model.vocabulary.source.encode([NEW[0][0]])[0] and model.head.weight is model.embeddings.target.weight
+    )
 
 
 def test_a_new_piece_starts_from_the_mean_of_its_spelling():
     model = trained(tokenizer=lit_seq.SentencePiece(300))
-    old, vectors = model.bound.source, model.embeddings.target.weight.detach().clone()
+    old, vectors = model.vocabulary.source, model.embeddings.target.weight.detach().clone()
     lit_seq.extend_vocabulary(model, toys.pair_data(train=NEW))
-    ((piece,),) = model.bound.source.encode(["κατ"])
+    ((piece,),) = model.vocabulary.source.encode(["κατ"])
     torch.testing.assert_close(model.embeddings.target.weight[piece], vectors[old.encode(["κατ"])[0]].mean(0))
 
 
@@ -73,7 +75,7 @@ def test_a_model_of_one_direction_gains_another_and_still_has_its_own(copy_model
     lit_seq.extend_vocabulary(model, both)
     assert model.translate(["cat dog"], to="de") == ["CAT DOG"]
     toys.trainer(max_steps=1).fit(model, both)
-    assert list(model.bound.languages) == ["de", "en"]
+    assert list(model.vocabulary.languages) == ["de", "en"]
 
 
 def test_a_language_model_is_extended_too():
@@ -81,7 +83,7 @@ def test_a_language_model_is_extended_too():
     toys.trainer(max_steps=1).fit(model, toys.text_data())
     lit_seq.extend_vocabulary(model, data)
     toys.trainer(max_steps=1).fit(model, data)
-    assert {"cat", "κατ"} < set(model.bound.target.tokens)
+    assert {"cat", "κατ"} < set(model.vocabulary.target.tokens)
 
 
 def test_a_head_that_is_laid_out_by_counts_is_refused():
@@ -112,8 +114,8 @@ def test_the_command_names_the_flag_and_with_it_extends_once(tmp_path, monkeypat
         with warnings.catch_warnings():
             warnings.filterwarnings("error", ".*are bytes")
             run([*command, f"--trainer.max_steps={steps}", "--extend_vocabulary=true", "--out=run", "--ckpt_path=last"])
-        sizes.append(len(lit_seq.load("run/last.ckpt").bound.source))
-    assert sizes[0] == sizes[1] > len(lit_seq.load("base").bound.source)
+        sizes.append(len(lit_seq.load("run/last.ckpt").vocabulary.source))
+    assert sizes[0] == sizes[1] > len(lit_seq.load("base").vocabulary.source)
     with pytest.raises(UserError, match="needs --init_from"):
         run(["fit", "--config=translation/tiny", "--data.train=new.tsv", "--extend_vocabulary=true", "--out=none"])
 

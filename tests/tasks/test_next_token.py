@@ -24,7 +24,7 @@ class Doubled(lit_seq.AddOn):
 def test_the_training_loss_is_the_plain_one_with_the_add_ons_weights_and_penalty(monkeypatch):
     data = toys.pair_data(300, batch_tokens=2000)
     model = lit_seq.Translator(toys.transformer(dropout=0.0), add_ons=[Doubled()], label_smoothing=0.1).double()
-    model.bind(data.vocabulary)
+    model.set_vocabulary(data.vocabulary)
     monkeypatch.setattr(model, "log_dict", lambda *_, **__: None)
     batch = max(data.train_dataloader(), key=lambda batch: batch.tokens)
     ours, tokens = model.summed_loss(batch)
@@ -51,7 +51,7 @@ def _gradients(*add_ons):
     torch.manual_seed(0)
     data = toys.pair_data(300, batch_tokens=2000)
     model = lit_seq.Translator(toys.transformer(dropout=0.0), add_ons=add_ons, label_smoothing=0).double()
-    model.bind(data.vocabulary)
+    model.set_vocabulary(data.vocabulary)
     model.log_dict = lambda *_, **__: None
     loss, _ = model.summed_loss(max(data.train_dataloader(), key=lambda batch: batch.tokens))
     return torch.cat([each.flatten() for each in torch.autograd.grad(loss, model.parameters())])
@@ -117,7 +117,7 @@ def test_inductor_gives_the_loss_and_gradients_of_eager_training(monkeypatch):
     for compiles in (False, True):
         torch.manual_seed(0)
         model = lit_seq.LanguageModel(Rotating(), compile=compiles)
-        model.bind(data.vocabulary)
+        model.set_vocabulary(data.vocabulary)
         hidden = model.training_pass(batch).hidden
         assert ("Compiled" in hidden.grad_fn.name()) == compiles
         results.append((hidden, torch.autograd.grad(hidden.sin().sum(), model.embeddings.parameters())))
@@ -135,7 +135,7 @@ def test_dropout_warms_up_over_passes():
 def test_padding_adds_nothing_to_a_networks_penalties(monkeypatch):
     data = lit_seq.LinesDataModule(toys.lines(20), tokenizer=lit_seq.Words())
     model = lit_seq.LanguageModel(lit_seq.AWDLSTM(8, 1, None, 0.0, 0.0, 0.0, 0.0, activation_penalty=100)).double()
-    model.bind(data.vocabulary)
+    model.set_vocabulary(data.vocabulary)
     monkeypatch.setattr(model, "log_dict", lambda *_, **__: None)
     monkeypatch.setattr(type(model), "data", data)
     lines = [[2, 3, 4, 5, 6, 0], [7, 0]]

@@ -39,11 +39,11 @@ def test_the_trainers_clipping_replaces_the_optimizers():
 
 def test_a_second_fit_on_other_text_keeps_the_ids_trains_with_dropout_and_counts_afresh():
     toys.trainer(max_steps=1).fit(model := toys.language_model(), toys.text_data())
-    tokens, seen, modes = model.bound.target.tokens, model.tokens_seen, []
+    tokens, seen, modes = model.vocabulary.target.tokens, model.tokens_seen, []
     watch = harness.At(1, lambda _, task: modes.append(task.training))
     data = toys.text_data(train=[line[::-1] for line in toys.lines(60)])
     toys.trainer(max_steps=1, callbacks=[watch], enable_checkpointing=False).fit(model.eval(), data)
-    assert (model.bound.target.tokens, model.tokens_seen, modes) == (tokens, seen, [True])
+    assert (model.vocabulary.target.tokens, model.tokens_seen, modes) == (tokens, seen, [True])
 
 
 def test_the_wrong_data_or_no_training_is_explained():
@@ -58,7 +58,7 @@ def test_lr_scales_multiply_the_steps_of_the_weights_that_they_name(kind):
     def steps(**scales):
         torch.manual_seed(0)
         model = lit_seq.Translator(toys.transformer(), optimizer=kind(lr=0.1, **scales)).double()
-        model.bind(toys.pair_data().vocabulary)
+        model.set_vocabulary(toys.pair_data().vocabulary)
         before = {name: weight.clone() for name, weight in model.named_parameters()}
         toys.trainer(max_steps=1, limit_val_batches=0, precision="64-true").fit(model, toys.pair_data())
         return {name: weight - before[name] for name, weight in model.named_parameters()}

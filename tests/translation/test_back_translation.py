@@ -16,7 +16,7 @@ class Seen(lit_seq.AddOn):
         self.pairs = []
 
     def weights(self, step):
-        batch, tokenizer = step.batch, step.task.bound.source
+        batch, tokenizer = step.batch, step.task.vocabulary.source
         for place in step.task.data.generated_places(batch):
             *ids, end = batch.source[place][batch.source_mask[place]].tolist()
             target = batch.targets[place][batch.mask[place]][:-1].tolist()

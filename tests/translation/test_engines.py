@@ -63,8 +63,8 @@ def test_the_engines_give_the_same_translations_and_scores(copy_model, unsure, d
 @pytest.mark.parametrize("token", ["<0x0A>", "</s>", "▁"])
 def test_ctranslate2_gives_no_line_break_and_no_blank_line(drafts, token):
     model = toys.translator()
-    model.bind(toys.pair_data(tokenizer=lit_seq.SentencePiece(300)).vocabulary)
-    model.head.bias.data[model.bound.target.tokens.index(token)] += 30
+    model.set_vocabulary(toys.pair_data(tokenizer=lit_seq.SentencePiece(300)).vocabulary)
+    model.head.bias.data[model.vocabulary.target.tokens.index(token)] += 30
     (text,) = model.translate(["ant"])
     assert text.strip() and text.splitlines() == [text] and drafts == [0]
 
@@ -72,7 +72,7 @@ def test_ctranslate2_gives_no_line_break_and_no_blank_line(drafts, token):
 def test_a_search_has_the_present_weights_and_leaves_nothing_behind(copy_model, drafts):
     model, state = copy.deepcopy(copy_model), torch.get_rng_state()
     assert model.translate(["ant"]) == ["ANT"]
-    ant, bee = model.bound.source.encode(["ant bee"])[0]
+    ant, bee = model.vocabulary.source.encode(["ant bee"])[0]
     table = (model.embeddings.source or model.embeddings.target).weight.data
     table[[ant, bee]] = table[[bee, ant]]
     assert pickle.loads(pickle.dumps(model)).translate(["ant"]) == model.translate(["ant"]) == ["BEE"]

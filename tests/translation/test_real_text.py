@@ -9,7 +9,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 import lit_seq
 from lit_seq.cli.main import run
-from lit_seq.data.module import Layout
+from lit_seq.data.datamodule import Shard
 from lit_seq.translation.text.spans import PLACEHOLDER_TOKENS
 from tests import toys
 
@@ -85,7 +85,7 @@ def fitted(data, **settings):
     return model
 
 
-def epoch(data, number, layout=Layout()):  # noqa: B008
+def epoch(data, number, layout=Shard()):  # noqa: B008
     length, lay_out = data.train_batches(layout)
     decode, batches = data.tokenizers[0].decode, list(map(lay_out(number), range(length)))
     assert all(max(batch.source.numel(), batch.targets.numel()) <= data.batch_tokens for batch in batches)
@@ -97,9 +97,10 @@ def epoch(data, number, layout=Layout()):  # noqa: B008
 
 
 def test_training_varies_pairs_by_the_seed_and_the_epoch_alone_and_within_the_budget():
-    fitted(data := prose(augment=0.5))
+    model = fitted(data := prose(augment=0.5))
+    model.connect(data)
     first, plain = epoch(data, 0), epoch(prose(), 0)
-    assert first == epoch(data, 0) == epoch(data, 0, Layout(0, 2)) | epoch(data, 0, Layout(1, 2)) != epoch(data, 1)
+    assert first == epoch(data, 0) == epoch(data, 0, Shard(0, 2)) | epoch(data, 0, Shard(1, 2)) != epoch(data, 1)
     varied = [pair for row, pair in first.items() if pair != plain[row]]
     assert first.keys() == plain.keys() and 20 < len(varied) < 120
     marks = [[sorted(set(text) & set(PLACEHOLDER_TOKENS)) for text in pair] for pair in varied]
@@ -113,6 +114,7 @@ def test_without_augment_or_for_an_embedder_the_pairs_stay_as_they_are(make):
     model = make()
     data = prose(augment=0.0 if isinstance(model, lit_seq.Translator) else 0.5)
     toys.trainer(max_steps=1, limit_val_batches=0).fit(model, data)
+    model.connect(data)
     assert list(epoch(data, 1).items()) == list(epoch(prose(), 1).items())
 
 

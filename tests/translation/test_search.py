@@ -78,7 +78,7 @@ def test_an_ensemble_scores_by_its_members_mean_probability(copy_model, unsure):
     members = [model.score(["ant bee"], [found["text"]])[0]["token_log_probs"] for model in (copy_model, unsure)]
     assert found["log_prob"] == pytest.approx(np.log(np.exp(members).mean(0)).sum(), abs=1e-4)
     other = toys.translator()
-    other.bind(toys.pair_data(train=[("x", "y")]).vocabulary)
+    other.set_vocabulary(toys.pair_data(train=[("x", "y")]).vocabulary)
     with pytest.raises(UserError, match="different tokenizers"):
         lit_seq.Ensemble([copy_model, other])
 

@@ -11,7 +11,7 @@ def test_the_penalty_rises_while_it_helps_and_stays_with_the_model_until_another
     with monkeypatch.context() as patch:
         patch.setattr(lit_seq.Translator, "translate", translate)
         (trainer := toys.trainer(max_steps=2, val_check_interval=2)).fit(model, toys.pair_data(both_ways=True))
-    assert model.bound.search_defaults == {"no_repeat": 1, "length_penalty": 1.4}
+    assert model.vocabulary.search_defaults == {"no_repeat": 1, "length_penalty": 1.4}
 
     trainer.save_checkpoint(tmp_path / "model.ckpt")
     for each in map(lit_seq.load, (tmp_path / "model.ckpt", lit_seq.export(model, tmp_path / "export"))):
@@ -21,4 +21,4 @@ def test_the_penalty_rises_while_it_helps_and_stays_with_the_model_until_another
 
     del model.add_ons[0]
     toys.trainer(max_steps=1, limit_val_batches=0).fit(model, toys.pair_data(both_ways=True))
-    assert model.bound.search_defaults is None
+    assert model.vocabulary.search_defaults is None

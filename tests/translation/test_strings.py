@@ -43,7 +43,7 @@ def inflector(tmp_path_factory):
 
 def test_tags_are_symbols_and_the_model_inflects(inflector):
     model, rows = lit_seq.load(inflector), inflections(30, seed=5)
-    assert "<tags PST>" in model.bound.source.tokens and ";" not in model.bound.source.tokens
+    assert "<tags PST>" in model.vocabulary.source.tokens and ";" not in model.vocabulary.source.tokens
     assert float(harness.rows(inflector)[-1]["val_exact"]) > 0.9
     found = model.translate([row[:2] for row in rows])
     assert sum(text == row[2] for text, row in zip(found, rows, strict=True)) >= 27
@@ -56,7 +56,7 @@ def test_tags_are_symbols_and_the_model_inflects(inflector):
     with pytest.warns(match="outside the vocabulary"):
         model.translate([("abé", "V;PST")])
     with pytest.raises(UserError, match=r"reads the source columns lemma, tags, and the data has .* tags, lemma"):
-        require_same_columns(SourceColumns(["tags", "lemma"], 0, None), model.bound.source)
+        require_same_columns(SourceColumns(["tags", "lemma"], 0, None), model.vocabulary.source)
 
 
 def test_translate_writes_a_table_back_and_so_does_an_export(inflector, tmp_path, capsys):

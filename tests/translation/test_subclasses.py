@@ -123,6 +123,6 @@ def test_a_universal_transformer_takes_its_own_attention_too():
 
 def test_a_language_models_own_attention_stops_an_export(tmp_path):
     model = lit_seq.LanguageModel(CausalWithRecency(16, layers=1, heads=2))
-    model.bind(toys.text_data().vocabulary)
+    model.set_vocabulary(toys.text_data().vocabulary)
     with pytest.raises(UserError, match="would not compute"):
         lit_seq.export(model, tmp_path / "export")

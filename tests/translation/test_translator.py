@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*also occur in training")
 def untrained(end_bias=0.0, **data):
     """A random translator in float64, with its odds of ending a line shifted."""
     model = toys.translator()
-    model.bind(toys.pair_data(**data).vocabulary)
+    model.set_vocabulary(toys.pair_data(**data).vocabulary)
     model.head.bias.data[EOS] += end_bias
     return model.double()
 
@@ -78,13 +78,13 @@ def test_a_line_that_never_ends_is_cut_by_its_own_length():
 
 def test_a_model_eager_to_end_still_writes_something():
     model = untrained(end_bias=1e4, tokenizer=lit_seq.Characters())
-    model.head.bias.data[model.bound.target.tokens.index(" ")] += 100
+    model.head.bias.data[model.vocabulary.target.tokens.index(" ")] += 100
     assert all(each["text"].strip() for best in model.search(["ant", "bee"], nbest=5) for each in best["nbest"])
 
 
 def test_a_model_fond_of_line_breaks_writes_none():
     model = untrained(tokenizer=lit_seq.SentencePiece(300))
-    model.head.bias.data[model.bound.target.tokens.index("<0x0A>")] += 1e4
+    model.head.bias.data[model.vocabulary.target.tokens.index("<0x0A>")] += 1e4
     (text,) = model.translate(["ant"])
     assert text.strip() and text.splitlines() == [text]
 
@@ -96,7 +96,7 @@ def test_a_literal_end_of_line_does_not_cut_the_source_short():
 
 
 def test_a_very_long_line_is_translated_whole_with_a_warning(copy_model, monkeypatch):
-    monkeypatch.setattr("lit_seq.translation.ensemble.SEARCH_TOKENS", 1000)
+    monkeypatch.setattr("lit_seq.translation.engines.SEARCH_TOKENS", 1000)
     line = " ".join(toys.WORDS * 625)
     with pytest.warns(UserWarning, match="split"):
         before, long, after = copy_model.translate(["ant", line, "bee"], beam=1)
@@ -136,7 +136,7 @@ def test_logged_scores_are_sacrebleus_on_the_output_of_translate(copy_model):
 
 def test_references_are_joined_and_cased_as_the_tokenizer_says(copy_model):
     model = copy.deepcopy(copy_model)
-    model.bound.target.marker = "@@"
+    model.vocabulary.target.marker = "@@"
     data = toys.pair_data(test=[("hen fox dog ant", "H@@ EN FOX D@@ O@@ G ANT")], bleu_tokenizer="none")
     assert toys.trainer().test(model, data, verbose=False)[0]["test_bleu"] == pytest.approx(100)
     assert "tok:none" in model.signatures["bleu"]

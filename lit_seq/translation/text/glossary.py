@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from lit_seq.errors import require
 from lit_seq.readers.table_columns import find_pair
 from lit_seq.readers.tables import cell_text, read_table
-from lit_seq.tokenization.segments import one_line
-from lit_seq.translation.text.scripts import LETTER, pattern
-from lit_seq.translation.text.spans import Kind, Span
+from lit_seq.tokenization.tokenizers import one_line
+from lit_seq.translation.text.spans import LETTER, Kind, Span, pattern
 
 MAX_TERM_WORDS = 50
 _UNIT = pattern(rf"{LETTER}+|\S\p{{M}}*")

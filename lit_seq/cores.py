@@ -1,3 +1,0 @@
-"""Moved."""
-
-from joblib import cpu_count as usable_cores  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.data.prepare import is_named  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.data.dataset import BYTE  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.language_model.data import BPTTDataModule as BPTTDataModule

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.language_model.surprisal import judge_pairs as judge_pairs

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.layers.heads import AdaptiveSoftmax as AdaptiveSoftmax

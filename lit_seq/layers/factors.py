@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.layers.embeddings import add_factors as add_factors

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.layers.transformer_layers import FeedForward as FeedForward

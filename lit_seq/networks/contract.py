@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.layers.check import check_network as check_network

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.layers.interfaces import inference as inference

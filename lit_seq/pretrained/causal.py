@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.pretrained.wrappers import PretrainedBackbone as PretrainedBackbone

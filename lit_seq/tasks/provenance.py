@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.tasks.restoring import Provenance as Provenance

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.tokenization.tokenizers import CharacterNGrams as CharacterNGrams

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.training.progress import GradientNorms as GradientNorms

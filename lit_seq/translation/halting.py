@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.translation.universal import Halting as Halting

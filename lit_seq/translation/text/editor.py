@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.translation.pipeline import TextOptions as TextOptions

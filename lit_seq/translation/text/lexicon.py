@@ -1,3 +1,0 @@
-"""Moved."""
-
-from lit_seq.translation.text.augmentation import Lexicon as Lexicon
