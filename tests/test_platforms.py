@@ -219,7 +219,7 @@ def test_an_export_goes_into_an_empty_folder(copy_model, system, tmp_path):
     assert lit_seq.load(tmp_path, "cpu").translate(["ant bee"]) == ["ANT BEE"]
 
 
-def test_work_that_linux_gives_to_forks_stays_in_the_process(copy_model, system, monkeypatch):
+def test_work_that_linux_gives_to_forks_stays_in_the_process(system):
     assert usable_cores() == os.cpu_count()
     assert list(map_blocks(lambda block, threads: threads, [("w" * 10**6,)] * 9, cores=3)) == [3] * 9
 

@@ -249,7 +249,8 @@ class _Epoch:
 
     def _follow_weights(self, step: int) -> None:
         dataset, curriculum = self._dataset, self._data.curriculum
-        of_rows = self._data.needs.sampling_weights(self._number, step)
+        weigh = self._data.needs.sampling_weights
+        of_rows = weigh(self._number, step) if weigh else None
         steps_before = self._number * self._sampler.length // self._sampler.multiple
         share = curriculum.share(steps_before + step) if curriculum else 1.0
         if of_rows is self._drawn_with[0] and share == self._drawn_with[1]:

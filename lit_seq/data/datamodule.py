@@ -27,7 +27,7 @@ from lit_seq.readers.corpus import TextSpec, open_text
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Tokenizer, Words
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.loop import batches_begun
+from lit_seq.training.loop import batches_begun, training_loader
 
 MakeBatch = Callable[[int], Batch]
 """Makes the batch of a given number."""
@@ -69,11 +69,8 @@ class ModelNeeds:
     tokenizer: Tokenizer | None = None
     fixed_shapes: bool = False
     takes_fillers: bool = False
-    augmenter: Callable[[str | None], Augmenter | None] = lambda language: None
-    sampling_weights: Callable[[int, int], np.ndarray | None] = lambda epoch, step: None
-
-
-_PLAIN_MODULE = ModelNeeds()
+    augmenter: Callable[[str | None], Augmenter | None] | None = None
+    sampling_weights: Callable[[int, int], np.ndarray | None] | None = None
 
 
 class Loader:
@@ -222,7 +219,7 @@ class TextDataModule(LightningDataModule, ABC):
     @property
     def needs(self) -> ModelNeeds:
         """What `connect` was given."""
-        return self._needs or _PLAIN_MODULE
+        return self._needs or ModelNeeds()
 
     # From the files to token stores
 
@@ -462,7 +459,7 @@ class OtherLoaders:
     order_seed: int | None = None
 
     def __init__(self, trainer: Any) -> None:
-        self._trainer = trainer
+        self.trainer = trainer
 
     def has(self, name: str) -> bool:
         """It has no text of any split."""
@@ -477,7 +474,7 @@ class OtherLoaders:
 
     def train_dataloader(self) -> Sized:
         """Return the Trainer's loader."""
-        loader = self._trainer.fit_loop._data_source.dataloader()
+        loader = training_loader(self.trainer)
         require(sized_len(loader), "The schedule needs the length of an epoch. Give the training loader a `__len__`.")
         return loader
 

@@ -399,7 +399,8 @@ class ParallelDataModule(BucketedDataModule):
             count, first_row = self._generated_in_epoch, self.training_text.row_count
             transforms.insert(0, functools.partial(self.monolingual_text.add_sample, count=count, first_row=first_row))
         languages = self.languages("train")
-        augmenters = {language: self.needs.augmenter(language) for language in dict.fromkeys(languages)}
+        make = self.needs.augmenter
+        augmenters = {language: make(language) for language in dict.fromkeys(languages)} if make else {}
         if any(augmenters.values()):
             transforms.append(augmentation([*map(augmenters.get, languages), None], self.augment))
         return transforms

@@ -300,6 +300,6 @@ def hardest_negatives(sources: Tensor, targets: Tensor, texts: np.ndarray) -> Te
             cosines.diagonal(start).fill_(-torch.inf)
             cosines[in_block[rows] - start, repeated[columns]] = -torch.inf
             # On a CPU, torch's argmax takes longer than the matrix product.
-            closest = torch.from_numpy(cosines.numpy().argmax(1)) if cosines.is_cpu else cosines.argmax(1)
+            closest = torch.from_numpy(cosines.numpy().argmax(1)) if cosines.device.type == "cpu" else cosines.argmax(1)
             negatives[block, side] = closest.where(cosines.gather(1, closest[:, None])[:, 0] > -torch.inf, NO_NEGATIVE)
     return negatives

@@ -150,7 +150,8 @@ class TaskHooks(Callback):
         task.provenance["steps"] = trainer.global_step
 
     def teardown(self, trainer: Trainer, task: "Task", stage: str) -> None:
-        task.data.use(task._vocabulary)
+        if task.has_vocabulary:
+            task.data.use(task.vocabulary)
 
     # Lightning calls only the module's hooks for a checkpoint of weights alone, so those stay in the task.
 

@@ -1,7 +1,6 @@
 """The base of every task. It holds the one training step."""
 
 import dataclasses
-import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -172,15 +171,16 @@ class Task(Part, LightningModule, ABC):
 
     @property
     def lr(self) -> float:
-        """`optimizer.lr`, under the name that `Tuner.lr_find` sets, unless a subclass's constructor takes an `lr`."""
+        """`optimizer.lr`, under the name that `Tuner.lr_find` sets, unless a subclass keeps an `lr` of its own."""
         return vars(self).get("lr", self.optimizer.lr)
 
     @lr.setter
     def lr(self, lr: float) -> None:
-        if "lr" in inspect.signature(type(self)).parameters:
-            vars(self)["lr"] = lr
-        else:
+        is_constructed = self._known_attributes is not None
+        if is_constructed:
             self.optimizer.lr = lr
+        if "lr" in vars(self) or not is_constructed:
+            vars(self)["lr"] = lr
 
     # What the step is made of
 
@@ -236,6 +236,11 @@ class Task(Part, LightningModule, ABC):
     @vocabulary.setter
     def vocabulary(self, vocabulary: Vocabulary) -> None:
         self.set_vocabulary(vocabulary)
+
+    @property
+    def has_vocabulary(self) -> bool:
+        """Whether `vocabulary` can be read yet."""
+        return self._vocabulary is not None
 
     def set_vocabulary(self, vocabulary: Vocabulary) -> None:
         """Take up a vocabulary. If its ids are those of the present one, keep the layers and the counts behind them."""

@@ -81,6 +81,11 @@ def batches_begun(trainer: Trainer) -> int:
     return trainer.fit_loop.epoch_loop.batch_progress.current.ready
 
 
+def training_loader(trainer: Trainer) -> Any:
+    """Return the loader that `fit` was given. The public property has it only once training starts."""
+    return trainer.fit_loop._data_source.dataloader()
+
+
 def starts_step(trainer: Trainer, batch_index: int) -> bool:
     """Whether a batch is its step's first. Before it, validation and logging are done and no gradient is pending."""
     return batch_index % trainer.accumulate_grad_batches == 0

@@ -1,6 +1,7 @@
 """The translation task."""
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, cast
@@ -98,10 +99,10 @@ class Translator(NextTokenTask):
         return super().summed_loss(batch)
 
     def needs_of(self, data: TextDataModule) -> ModelNeeds:
-        def augmenter(language: str | None) -> Augmenter | None:
-            return augmenter_for(self.vocabulary, cast(ParallelDataModule, data), language)
+        return dataclasses.replace(super().needs_of(data), augmenter=functools.partial(self._augmenter, data))
 
-        return dataclasses.replace(super().needs_of(data), augmenter=augmenter)
+    def _augmenter(self, data: Any, language: str | None) -> Augmenter | None:
+        return augmenter_for(self.vocabulary, data, language)
 
     @property
     def _has_text(self) -> bool:

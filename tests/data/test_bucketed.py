@@ -5,9 +5,9 @@ import pytest
 
 import lit_seq
 from lit_seq import Characters, LinesDataModule, SentencePiece, UserError, Words
-from lit_seq.batch import EOS
 from lit_seq.data.datamodule import Shard
 from lit_seq.data.summary import summarize
+from lit_seq.tokenization.tokenizers import EOS
 from tests import toys
 
 SPLIT = [("un@@ believ@@ able", "in@@ croy@@ able"), ("a cat", "un chat")] * 5

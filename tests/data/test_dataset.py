@@ -3,8 +3,8 @@ import pickle
 import numpy as np
 import pytest
 
-from lit_seq.batch import EOS
 from lit_seq.data.dataset import TokenStore
+from lit_seq.tokenization.tokenizers import EOS
 
 
 @pytest.mark.parametrize("vocabulary", [9, 2**16, 2**16 + 1])

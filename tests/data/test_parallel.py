@@ -5,7 +5,7 @@ import pytest
 
 import lit_seq
 from lit_seq import UserError
-from lit_seq.batch import EOS
+from lit_seq.tokenization.tokenizers import EOS
 from tests import toys
 
 

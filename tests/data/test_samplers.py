@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import lit_seq
 from lit_seq import Buckets, Competence, UserError, Windows
-from lit_seq.batch import EOS
 from lit_seq.data.datamodule import Shard
 from lit_seq.data.samplers import BatchLimits, batch_by_length
+from lit_seq.tokenization.tokenizers import EOS
 from tests import toys
 
 RNG = random.Random(0)

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from lit_seq import BPTTDataModule, UserError, Words
-from lit_seq.batch import EOS
 from lit_seq.data.datamodule import Shard
+from lit_seq.tokenization.tokenizers import EOS
 from tests import toys
 
 ALPHABET = [" ".join("abcdefghijklmnopqrstuvwxy")]  # 26 tokens: the ids 2 to 26, and the end of the line

@@ -5,7 +5,7 @@ import torch
 
 import lit_seq
 from lit_seq import UserError
-from lit_seq.batch import EOS, UNK
+from lit_seq.tokenization.tokenizers import EOS, UNK
 from tests import toys
 
 LINES = [*toys.lines(6, seed=3), "", "unseen ant"]

@@ -14,8 +14,8 @@ import transformers as hf
 
 import lit_seq
 from lit_seq import UserError
-from lit_seq.batch import EOS
 from lit_seq.cli.main import run
+from lit_seq.tokenization.tokenizers import EOS
 from tests import toys
 from tests.pretrained import families
 from tests.pretrained.families import DIRECTIONS, LANGUAGE_MODELS, TRANSLATORS

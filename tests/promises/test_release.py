@@ -8,8 +8,10 @@ import tarfile
 from pathlib import Path
 
 import pytest
+import torch
 
 import lit_seq
+from lit_seq.tasks.checkpoint import read_checkpoint
 from tests.promises import record_0_2_0, record_release, release_runs
 from tests.promises.record_release import LINES, progress
 
@@ -19,6 +21,8 @@ EXPORTS = [(name, form) for name, forms in record_0_2_0.EXPORTS.items() for form
 
 # These draw dropout masks or use Muon, whose precision depends on the processor, so they end only near the record.
 _INEXACT = {"self-pacing", "universal", "back-translation-confidence"}
+# The competence curriculum draws its batches in another order than the releases did.
+_REORDERED = {"relational"}
 _BASES = {
     *("Adaptation", "AddOn", "Backbone", "Batching", "EncoderDecoder", "Head"),
     *("Optimizer", "Part", "Schedule", "SentenceEncoder", "Task", "TextDataModule", "Tokenizer"),
@@ -48,17 +52,30 @@ def near(expected, tolerance):
 
 
 @pytest.mark.parametrize(("release", "name"), RUNS)
-def test_a_stopped_run_gives_its_outputs_and_resumes_to_the_recorded_end(release, name):
+def test_a_stopped_run_gives_its_outputs_and_resumes_to_the_recorded_end(release, name, monkeypatch):
     outputs = record_release.outputs if release == "0.1.0" else functools.partial(record_0_2_0.outputs, name)
     expected = unpack(release, name)
     stopped, finished = expected["stopped"], expected["finished"]
     assert outputs("run") == near(expected["best"], 1e-4)
     assert outputs("run/last.ckpt") | progress() == near(stopped, 1e-4)
 
+    saved, start_training = read_checkpoint("run/last.ckpt"), lit_seq.Task.start_training
+
+    def compare_with_saved(task):
+        assert task.global_step == saved["global_step"] and task.schedule.state_dict() == saved["lit_seq"]["schedule"]
+        optimizer = task.trainer.optimizers[0].state_dict()["state"]
+        torch.testing.assert_close(optimizer, saved["optimizer_states"][0]["state"], atol=0, rtol=0)
+        assert all(weight.equal(saved["state_dict"][key]) for key, weight in task.named_parameters())
+        start_training(task)
+
+    if name in _REORDERED:
+        monkeypatch.setattr(lit_seq.Task, "start_training", compare_with_saved)
     record_release.resume()
     found = outputs("run/last.ckpt") | progress()
-    assert math.dist(found["numbers"], finished["numbers"]) < math.dist(stopped["numbers"], finished["numbers"]) / 3
     assert (found["step"], found["validated"]) == (finished["step"], finished["validated"])
+    if name in _REORDERED:
+        return
+    assert math.dist(found["numbers"], finished["numbers"]) < math.dist(stopped["numbers"], finished["numbers"]) / 3
     if name not in _INEXACT:
         assert found == near(finished, 2e-3)
 

@@ -75,8 +75,9 @@ def test_a_bad_assignment_is_refused_at_saving_until_it_is_undone(tmp_path):
 
 
 def test_the_files_of_a_datamodule_cannot_be_swapped():
+    (data := toys.pair_data()).train = "other"
     with pytest.raises(UserError, match="cannot change its train"):
-        toys.pair_data().train = "other"
+        toys.trainer(max_steps=1).fit(toys.translator(), data)
 
 
 class Noisy(lit_seq.LSTM):

@@ -134,7 +134,7 @@ def test_a_hook_that_calls_super_runs_our_work_once(tmp_path):
 
     class Freezing(lit_seq.Translator):
         def configure_model(self):
-            is_new = self.vocabulary is None
+            is_new = not self.has_vocabulary
             super().configure_model()
             if is_new:
                 self.head.bias.requires_grad_(False)

@@ -92,7 +92,7 @@ def test_the_command_records_the_rate_that_it_runs_with_and_resumes_with_it(
     (tmp_path / "own.yaml").write_text("model: {init_args: {optimizer: {init_args: {lr: 0.012}}}}")
     (tmp_path / "class.yaml").write_text("model: {class_path: lit_seq.Translator, init_args: {label_smoothing: 0.2}}")
     (recipe := tmp_path / "recipe.yaml").write_text(yaml.safe_dump({"model": toys.translator().describe()}))
-    for module in ("recipes", "cli.settings"):
+    for module in ("files", "cli.settings"):
         monkeypatch.setattr(f"lit_seq.{module}.recipe_files", lambda: {"RECIPE": recipe})
     command = ["fit", f"--init_from={base}", f"--data.train={base}/pairs.tsv", "--out=run", "--ckpt_path=last", *flags]
     for steps in (1, 2) if resumes else (1,):

@@ -9,7 +9,7 @@ from lightning import Callback
 
 import lit_seq
 from lit_seq import UserError
-from lit_seq.batch import EOS
+from lit_seq.tokenization.tokenizers import EOS
 from tests import toys
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*also occur in training")
