@@ -289,6 +289,8 @@ class ParallelDataModule(BucketedDataModule):
 
     def with_tags(self, tokenizers: Sequence[Tokenizer], known: Vocabulary | None = None) -> Sequence[Tokenizer]:
         old = known.source.named_languages if known else []
+        if not old and len(self.sections("train")) == 1:
+            return tokenizers
         names = [section.target for section in self.sections("train") if section.names_language or not old]
         languages = list(dict.fromkeys([*old, *match_languages(names, old)]))
         return tokenizers if len(languages) == 1 else [Tagged(tokenizers[0], languages), *tokenizers[1:]]
