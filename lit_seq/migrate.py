@@ -70,6 +70,8 @@ def migrate_vocabulary(text: bytes, translates: bool = True, sides: list[str] | 
     facts["length_ratio"] = facts.pop("stretch")
     if sides and not facts.get("languages"):
         facts["languages"] = {sides[1]: {"sources": sides[:1]}}
+    if facts.get("habits", {}).get("language") == "en":  # which also stood for an unknown one
+        del facts["habits"]["language"]
     if translates and not facts["running"] and "habits" not in facts:
         facts["habits"] = _guess_habits(facts)
     return json.dumps(facts).encode()

@@ -116,7 +116,7 @@ def _vocabulary(model: Any, original: Any, name: str) -> Vocabulary:
         counts,
         min(_LONGEST, getattr(config, "max_position_embeddings", 2 * _LONGEST) // 2),
         _LENGTH_RATIO,
-        habits={"translates": True},
+        habits={"translates": True, "language": getattr(original, "source_lang", None) or ""},
         languages={target: {"sources": [original.source_lang]}} if target and not tokenizers[0].language_ids else None,
         sides=_sides(model, original, tokenizers[0].language_ids),
         source_prefix=getattr(config, "prefix", None),

@@ -1,25 +1,54 @@
 """The language pairs of a translator, and its vocabulary for one of them."""
 
+import contextlib
 import dataclasses
 import functools
 import re
 
+import babel
+
 from lit_seq.errors import UserError, require
-from lit_seq.readers.language_codes import find_language, offer_languages
+from lit_seq.readers.language_codes import find_language, language_code, language_tag, offer_languages
 from lit_seq.tokenization.tokenizers import Direction, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.translation.text.corpus_stats import stats_of
 
-_TASK = re.compile(r"translate (\w+) to (\w+): ?")  # as T5 is told
+_TASK = re.compile(r"\s*[Tt]ranslate (\w[\w ]*) to (\w[\w ]*):?\s*")  # as T5 is told
 
 
 @functools.lru_cache(maxsize=16)
 def for_direction(vocabulary: Vocabulary, direction: Direction) -> Vocabulary:
-    """Return the vocabulary with a direction's prefix and suffix tokens, and its target language's statistics."""
+    """Return the vocabulary with a direction's prefix and suffix tokens, its statistics and its two languages."""
     prefix = vocabulary.source_prefix if direction.source_prefix is None else direction.source_prefix
     to = _target(vocabulary, direction.to)
-    frame = vocabulary.source.frame(Direction(to, _source(vocabulary, to, direction.source_language), prefix))
-    facts = {key: value for key, value in (vocabulary.languages or {}).get(to or "", {}).items() if key != "sources"}
-    return dataclasses.replace(vocabulary, frame=frame, **facts)
+    source = _source(vocabulary, to, direction.source_language)
+    trained = vocabulary.languages or {}
+    target = to or next(iter(trained), "")
+    facts = dict(trained.get(target, {}))
+    sources = facts.pop("sources", [])
+    vocabulary = dataclasses.replace(vocabulary, frame=vocabulary.source.frame(Direction(to, source, prefix)), **facts)
+
+    stats = stats_of(vocabulary)
+    if task := _TASK.fullmatch(prefix or ""):
+        sources = [task[1]]
+        target = task[2]
+    if given := source or direction.source_language:
+        sources = [str(given)]
+    locales = set(map(locale_of, sources or [stats.language]))
+    language = locales.pop() if len(locales) == 1 else ""
+    stats = dataclasses.replace(stats, language=language, target_language=locale_of(target))
+    return dataclasses.replace(vocabulary, habits=dataclasses.asdict(stats))
+
+
+def locale_of(name: str) -> str:
+    """Return Babel's locale, as in `de` or `pt_BR`, for a side named `deu_Latn`, `German` or `de.bpe`; or else ""."""
+    for part in reversed(name.split(".")):
+        if part not in ("tok", "und") and language_tag(part):  # `.tok` marks tokenised text, and not Toki Pona
+            subtags = language_code(part).split("-")
+            for count in range(len(subtags), 0, -1):
+                with contextlib.suppress(babel.UnknownLocaleError, ValueError):
+                    return str(babel.Locale.parse("_".join(subtags[:count])))
+    return ""
 
 
 def offered_directions(vocabulary: Vocabulary, prefix: str | None = None) -> dict[tuple[str, str], Direction]:

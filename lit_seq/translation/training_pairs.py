@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from lit_seq.data.dataset import Augmenter
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import warn
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.translation.language_pairs import for_direction
+from lit_seq.translation.language_pairs import for_direction, locale_of
 from lit_seq.translation.text.augmentation import TextAugmenter
 from lit_seq.translation.text.corpus_stats import CorpusStats, stats_of
 
@@ -23,7 +22,6 @@ _COUNTED_PAIRS = 50_000
 _SWAP_PAIRS = 32
 _SWAP_CHARACTERS = 500
 _CLEARLY_LESS = 0.75
-_LANGUAGE = re.compile(r"([A-Za-z]{2})(?:[-_]\w+)?")
 
 
 def with_corpus_stats(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
@@ -64,10 +62,7 @@ def _facts(vocabulary: Vocabulary, data: ParallelDataModule, language: str, earl
 
 
 def _habits(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> dict[str, Any]:
-    code = _LANGUAGE.fullmatch(_sources(data, language)[0])
-    habits = CorpusStats.measure(
-        _sample(data, language, _MEASURED_PAIRS), code[1].lower() if code else CorpusStats.language
-    )
+    habits = CorpusStats.measure(_sample(data, language, _MEASURED_PAIRS), locale_of(_sources(data, language)[0]))
     if data.augment and habits.translates:
         has_marks = not any(tokenizer.has_unknown for tokenizer in vocabulary.tokenizers)
         habits = dataclasses.replace(habits, augmented=True, copies_marks=has_marks)

@@ -1,3 +1,4 @@
+import dataclasses
 import statistics
 
 import pytest
@@ -6,6 +7,9 @@ import torch
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cli.main import run
+from lit_seq.tokenization.tokenizers import Direction
+from lit_seq.translation.language_pairs import for_direction, locale_of
+from lit_seq.translation.text.corpus_stats import stats_of
 from tests import toys
 from tests.runs import harness
 
@@ -42,6 +46,37 @@ def model(folder):
 )
 def test_the_same_source_goes_into_the_language_asked_for(model, to, language):
     assert model.translate(LINES, to=to) == list(map(CHANGES[language], LINES))
+
+
+def languages_of(vocabulary, **direction):
+    stats = stats_of(for_direction(vocabulary, Direction(**direction)))
+    return stats.language, stats.target_language
+
+
+@pytest.mark.parametrize(
+    ("locale", "names"),
+    {
+        "de": ["de", "deu_Latn", "German", "Deutsch", "de.bpe", "tok.de", "de.tok.bpe", "en-de.de", "text_de"],
+        "pt_BR": ["pt-br", "pt_BR"],
+        "zh_Hant": ["zho_Hant"],
+        "ar": ["arb_Arab"],
+        "hsb": ["hsb", "Upper Sorbian", "hsb.tok"],
+        "": ["", "source", "src", "2", "lemma", "bpe", "de+nl"],
+    }.items(),
+)
+def test_a_sides_name_gives_its_locale(locale, names):
+    assert list(map(locale_of, names)) == [locale] * len(names)
+
+
+def test_a_direction_knows_its_two_languages(model, copy_model):
+    assert languages_of(model.vocabulary, to="French") == ("en", "fr")
+    plain = copy_model.vocabulary
+    assert languages_of(plain) == ("", "")
+    assert languages_of(plain, source_prefix="translate English to German: ") == ("en", "de")
+    assert languages_of(dataclasses.replace(plain, languages={"en.bpe": {"sources": ["deu_Latn"]}})) == ("de", "en")
+    mixed = dataclasses.replace(plain, languages={"en": {"sources": ["de", "fr"]}})
+    assert languages_of(mixed) == ("", "en")
+    assert languages_of(mixed, source_language="fr") == ("fr", "en")
 
 
 def test_an_export_and_an_ensemble_have_the_languages_too(model, tmp_path):

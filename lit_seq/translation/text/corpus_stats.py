@@ -21,7 +21,8 @@ class CorpusStats:
     """What a model was trained on. The defaults leave nearly everything to it.
 
     Attributes:
-        language: The source's, for its abbreviations.
+        language: The source's locale, as in `de` or `pt_BR`, or "" if it is unknown. `for_direction` sets it.
+        target_language: The target's.
         several_sentences: Whether a source is best left whole, since many held several sentences or none.
         translates: Whether it writes sentences of another language, rather than corrections or single words.
         follows_case: Whether the targets were cased as their sources were.
@@ -36,7 +37,8 @@ class CorpusStats:
         copies_marks: Whether that teaches it to copy placeholder tokens, and terms given inline.
     """
 
-    language: str = "en"
+    language: str = ""
+    target_language: str = ""
     several_sentences: bool = False
     translates: bool = False
     follows_case: bool = False

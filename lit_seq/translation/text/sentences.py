@@ -56,7 +56,7 @@ def split_sentences(line: str, spans: Sequence[Span], language: str, at_stops: b
         if masked.islower():  # the rules of some languages look for a capital
             text = _AFTER_STOP.sub(lambda match: match[0][:-1] + match[0][-1].upper()[0], text)
         start = 0
-        for sentence in sentencex.segment(language, text)[:-1]:
+        for sentence in sentencex.segment(language.partition("_")[0] or "en", text)[:-1]:
             if visible := len(sentence.rstrip()):
                 cuts.add(_TRAILING.match(masked, start + visible).end())
             start += len(sentence)
