@@ -1,9 +1,11 @@
 """Where a line is cut into sentences, what stands between their translations, and their final punctuation."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import babel
 import sentencex
 
 from lit_seq.translation.text.spans import (
@@ -22,21 +24,41 @@ from lit_seq.translation.text.spans import (
 
 _LETTER = "ŋ"  # stands for a span's characters. Unlike X, it makes no numeral, initial or abbreviation
 _AS_PROSE = str.maketrans({kind.value: " " if kind.value in SILENT else _LETTER for kind in Kind})
-_TRAILING = pattern(rf"[\s{Kind.CLOSING.value}{Kind.STANDALONE.value}]*")
+_QUOTE = r"\p{Quotation_Mark}"
+_TIBETAN_STOP = r"[\p{Terminal_Punctuation}&&\p{Tibetan}]"
+_SCRIPT_STOP = rf"[[\p{{Sentence_Break=STerm}}{_TIBETAN_STOP}]--[\p{{ASCII}}၊]]"  # `၊` is Myanmar's comma
+_STOPS_FOR_SPLITTER = pattern(rf"(?!។ល។)(?<!។ល){_SCRIPT_STOP}")  # `។ល។` is Khmer's "etc."
+_QUOTES_AND_COMMAS = pattern(rf"(?!(?<=\p{{L}})['’]\p{{L}})[{_QUOTE}၊]")
 _AFTER_STOP = pattern(r"(?<=[.!?])\s++\p{Ll}")
+_TRAILING = pattern(
+    rf"(?:[\s{Kind.CLOSING.value}{Kind.STANDALONE.value}{_TIBETAN_STOP}]"
+    rf"|(?<!\s)(?:[\p{{Pe}}\p{{Pf}}\"']|{_QUOTE}(?!\w))|\p{{Pf}}(?!\S)|{_QUOTE}\s*+$)*"
+)
+_CLOSERS = rf"(?:\s?[{_QUOTE}{Kind.CLOSING.value}\p{{Pd}}]){{1,9}}+"
+_SPEAKER_FOLLOWS = pattern(rf"{_CLOSERS}(?:[,.;:とっ]|\s\p{{Ll}}(?<=[?!]\W+.))")  # "Who?" he asked.
+_TITLE = pattern(r"(?<=\sMs?\.|^Ms?\.)\s")  # which sentencex lacks, in English and in French
+_ORDINAL = pattern(r"(?<=(?<![\w.,:])(?:\d+|[IVX]+)\.)\s+\p{Ll}")  # 31. oktobra
+_SMALL_NUMBER = pattern(r"(?<=(?<![\w,:]|\d\.(?=\d{3}))(?:\d{1,3}|[IVX]+)\.)(?!\w)")
+# German nouns have capitals too, so only a word that can follow no ordinal shows that a sentence starts.
+_GERMAN_OPENER = pattern(
+    r"\s+(?:Ich|Du|Er|Sie|Es|Wir|Ihr|Man|D(?:er|ie|as|en|em|es)|(?:Ein|Kein|Mein|Sein|Ihr|Unser|Dies)(?:e[mnrs]?)?"
+    r"|Da(?:nn|nach|her|bei|mit|zu|rum|mals)?|Und|Aber|Doch|Denn|Auch|Als|Wenn|Jetzt|Heute|Hier|Dort|Nun|So|Bitte"
+    r"|W(?:er|as|ie|o|ann|arum)|I[mn]|A[mn]|Auf|Aus|Bei|Mit|Nach|Seit|Vo[mnr]|Zu[mr]?|Für|Um)\b"
+)
 _GOES_ON = pattern(rf"[\s{SILENT}]{{0,100}}+[\p{{Ll}},]")
 _WEAKER_CUTS = (
     pattern(r"(?<=[,;:])\s|(?<=[，；：、])"),
     pattern(r"\s"),
-    pattern(rf"(?=[{UNSPACED}])(?<![\u0e40-\u0e44\u0ec0-\u0ec4\u17d2\u1039])(?=[\p{{L}}--\u0e33\u0eb3])"),
+    pattern(rf"(?=[{UNSPACED}])(?<![\u0e40-\u0e44\u0ec0-\u0ec4\u17d2\u1039])(?=[\p{{L}}--\u0e33\u0eb3])|(?<=་)"),
     pattern(rf"(?<=[^{Kind.OPENING.value}]){Kind.OPENING.value}"),
 )
-_UNSPACED = pattern(f"[{UNSPACED}]")
+_UNSPACED = pattern(rf"[{UNSPACED}\p{{Tibetan}}]")
 _ENDS_UNSPACED = pattern(rf"(?r)[{CJK}][”’\"'{SILENT}]*")
-_PLAIN = str.maketrans("。．।۔։።။។！？؟：，；、،؛", "........!??:,;,,;")
+_PLAIN = str.maketrans("．！？؟፧‼⁇：，；、،؛", ".!???!?:,;,,;")
+_OTHER_STOP = pattern(_SCRIPT_STOP)
 _WIDE = str.maketrans(".!?:,;", "。！？：，；")
 _ARABIC = str.maketrans("?,;", "؟،؛")
-_ENDING = pattern(rf"(?r)(\s?[.!?…:,;{''.join(map(chr, _PLAIN))}]*+)([\"'“”‘’«»)\]）」』]*+)")
+_ENDING = pattern(rf"(?r)(\s?[.!?…:,;{''.join(map(chr, _PLAIN))}{_SCRIPT_STOP}]*+)([\"'“”‘’«»)\]）」』]*+)")
 _IN_WIDE = pattern(f"[{CJK}]")
 _IN_ARABIC = pattern(r"\p{Arabic}")
 
@@ -46,23 +68,56 @@ def split_sentences(line: str, spans: Sequence[Span], language: str, at_stops: b
     masked = mask(line, spans)
     cuts = {span.start if span.kind is Kind.OPENING else span.end for span in spans if _ends_sentence(span, masked)}
     if at_stops:
-        prose = list(masked.translate(_AS_PROSE))
-        for span in spans:  # an ordinal or an abbreviation shows only in its own characters
-            if span.kind is Kind.NUMBER:
-                prose[span.start : span.end] = span.text
-            elif span.kind.value not in SILENT and span.end - span.start > 1:
-                prose[span.start] = _LETTER.upper()
-        text = "".join(prose)
-        if masked.islower():  # the rules of some languages look for a capital
-            text = _AFTER_STOP.sub(lambda match: match[0][:-1] + match[0][-1].upper()[0], text)
-        start = 0
-        for sentence in sentencex.segment(language.partition("_")[0] or "en", text)[:-1]:
-            if visible := len(sentence.rstrip()):
-                cuts.add(_TRAILING.match(masked, start + visible).end())
-            start += len(sentence)
+        language = language.replace("-", "_").partition("_")[0] or "en"
+        prose = _as_prose(masked, spans)
+        for stop in _stops(prose, language):
+            goes_on = _SPEAKER_FOLLOWS.match(masked, stop) or _TITLE.match(prose, stop)
+            if not (goes_on or _ends_ordinal(prose, stop, language)):
+                cuts.add(_TRAILING.match(masked, stop).end())
         cuts -= {at for span in spans for at in range(span.start + 1, span.end)}
     ranges = (_stripped(line, *ends) for ends in itertools.pairwise(sorted({0, *cuts, len(line)})))
     return [(start, end) for start, end in ranges if start < end]
+
+
+def _as_prose(masked: str, spans: Sequence[Span]) -> str:
+    """Return a text of the same length with words or spaces for spans, and spaces for quotation marks.
+
+    sentencex never cuts within a quotation, and lacks the stops of some scripts, which become `。`.
+    """
+    chars = list(masked.translate(_AS_PROSE))
+    for span in spans:
+        if span.kind is Kind.NUMBER:  # which may be an ordinal
+            chars[span.start : span.end] = span.text
+        elif span.kind.value not in SILENT and span.end - span.start > 1:
+            chars[span.start] = _LETTER.upper()
+    return _STOPS_FOR_SPLITTER.sub("。", _QUOTES_AND_COMMAS.sub(" ", "".join(chars)))
+
+
+def _stops(prose: str, language: str) -> Iterator[int]:
+    """Yield the offset after each stop at which sentencex cuts."""
+    if prose.replace(_LETTER.upper(), "").islower():  # the rules of some languages look for a capital
+        prose = _AFTER_STOP.sub(lambda match: match[0][:-1] + match[0][-1].upper()[0], prose)
+    start = 0
+    for sentence in sentencex.segment(language, prose)[:-1]:
+        if visible := len(sentence.rstrip()):
+            yield start + visible
+        start += len(sentence)
+
+
+def _ends_ordinal(prose: str, stop: int, language: str) -> bool:
+    """Whether the full stop before `stop` makes an ordinal, as in `31. oktobra` and `im 13. Stock`."""
+    if _SMALL_NUMBER.match(prose, stop) and _has_dotted_ordinals(language):
+        return not (language == "de" and _GERMAN_OPENER.match(prose, stop))
+    return bool(_ORDINAL.match(prose, stop)) and not prose.islower()
+
+
+@functools.lru_cache(maxsize=64)
+def _has_dotted_ordinals(language: str) -> bool:
+    """Whether a language writes the day of a date, or the third quarter, as `3.`."""
+    if not babel.localedata.exists(language):
+        return False
+    locale = babel.Locale(language)
+    return "d." in locale.date_formats["long"].pattern or locale.quarters["format"]["wide"][3].startswith("3. ")
 
 
 def _ends_sentence(span: Span, masked: str) -> bool:
@@ -115,7 +170,7 @@ class Punctuated(NamedTuple):
     @property
     def ending(self) -> str:
         """The punctuation as English writes it: `.` for `。`."""
-        return self.punctuation.strip().translate(_PLAIN)
+        return _OTHER_STOP.sub(".", self.punctuation.strip().translate(_PLAIN))
 
     def with_ending(self, ending: str) -> str:
         """Return the sentence with `ending`, in the sentence's own script, for its punctuation."""
