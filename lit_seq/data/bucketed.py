@@ -108,8 +108,8 @@ class BucketedDataModule(TextDataModule):
         lengths = [self._trained_lengths(store) - 1 for store in (stores[0], stores[-1])]
         longer, shorter = np.maximum(*lengths), np.minimum(*lengths)
         faults = {
-            UNAPPROVED: text.unapproved[~text.held_out],
-            "empty": (text.hashes[~text.held_out] == BLANK) | (shorter == 0),
+            UNAPPROVED: text.trained(text.unapproved),
+            "empty": (text.trained(text.hashes) == BLANK) | (shorter == 0),
             f"shorter than min_length {self.min_length}": shorter < self.min_length,
             f"longer than max_length {self.max_length}": longer > self.max_length,
             f"too long for batch_tokens {self.batch_tokens}": longer >= self.batch_tokens,
@@ -126,7 +126,7 @@ class BucketedDataModule(TextDataModule):
             f"All {counted(len(kept), self.unit)} of {text.name} were dropped: {', '.join(reasons)}. "
             "Change that --data setting, or the files.",
         )
-        return Selection(np.flatnonzero(kept), text.rows[~text.held_out][kept], ", ".join(reasons))
+        return Selection(np.flatnonzero(kept), text.trained(text.rows)[kept], ", ".join(reasons))
 
     @property
     def _longest(self) -> int:
@@ -167,8 +167,9 @@ class BucketedDataModule(TextDataModule):
             stores = self.split(name).stores
             return Dataset(stores, np.arange(len(stores[0])), np.arange(len(stores[0])))
         text = self.training_text
-        rows = text.rows[~text.held_out]
-        return Dataset(self.train_stores, self.selection.indices, rows, self._longest, self._repeats())
+        return Dataset(
+            self.train_stores, self.selection.indices, text.trained(text.rows), self._longest, self._repeats()
+        )
 
     def _repeats(self) -> np.ndarray | None:
         """Return how often each selected example is seen in an epoch, unless that is once."""

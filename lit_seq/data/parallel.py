@@ -229,7 +229,7 @@ class ParallelDataModule(BucketedDataModule):
     def _in_split(self, name: str, values: np.ndarray) -> np.ndarray:
         """Given a value for each pair of a split's `sections`, return those of its `dataset`."""
         if name == "train":
-            return values[~self.training_text.held_out]
+            return self.training_text.trained(values)
         return (values if self.has(name) else values[self.training_text.validated])[self._scored(name)]
 
     def section_numbers(self, name: str) -> np.ndarray:

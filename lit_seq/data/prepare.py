@@ -179,6 +179,10 @@ class TrainingText:
         """A group id for each example. Duplicates and reversed pairs share one."""
         return self.hashes if self.target_hashes is None else np.minimum(self.hashes, self.target_hashes)
 
+    def trained(self, values: np.ndarray) -> np.ndarray:
+        """Given a value for each example, return those of the examples that are not held out."""
+        return values[~self.held_out] if self.held_out.any() else values
+
     def held_out_examples(self) -> list[Texts]:
         """Return the validation set."""
         examples = cached_json("held-out", self.key, lambda: list(self._examples(self.validated, "Holding out")))

@@ -1,13 +1,12 @@
 """The commands `export` and `info`."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 import lit_seq
 from lit_seq.cli.arguments import load_model
 from lit_seq.cli.streams import line_writer
 
 Form = Literal["checkpoint", "ctranslate2", "tokenizers", "transformers"]
-FORMS = get_args(Form)
 
 
 def export(

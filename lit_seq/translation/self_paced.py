@@ -183,7 +183,7 @@ def _first_verdicts(data: ParallelDataModule) -> np.ndarray:
 def _alignment(data: ParallelDataModule) -> Alignment | None:
     """Return how well each of `data.selection.indices` is aligned, or None if they are too few to tell."""
     text, rows, (source, target) = data.training_text, data.selection.indices, data.train_stores
-    groups = text.groups[~text.held_out][rows]
+    groups = text.trained(text.groups)[rows]
     if len(np.unique(groups)) < FEWEST_JUDGED:
         return None
 

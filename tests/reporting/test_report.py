@@ -32,9 +32,9 @@ def hostile(kind, **network):
 
 def test_a_page_shows_finished_and_unfinished_runs_and_keeps_their_text_as_text(tmp_path):
     folders = [tmp_path / name for name in ("<b>paced", "plain", "lm")]
-    harness.fit(folders[0], hostile(lit_seq.SelfPacedTranslator), max_steps=3)
-    harness.stop_at(2, folders[1], hostile(lit_seq.Translator, dropout=0.25), max_steps=9)
-    harness.fit(folders[2], harness.toy_language, max_steps=2)
+    harness.fit(folders[0], hostile(lit_seq.SelfPacedTranslator), max_steps=3, samples=True)
+    harness.stop_at(2, folders[1], hostile(lit_seq.Translator, dropout=0.25), max_steps=9, samples=True)
+    harness.fit(folders[2], harness.toy_language, max_steps=2, samples=True)
     with (folders[1] / "metrics.csv").open("a") as file:
         file.write("3,0,0.")
     run(["report", *map(str, folders), "-o", str(tmp_path / "page.html")])

@@ -19,6 +19,7 @@ import torch.distributed as dist
 from lightning import Callback
 
 import lit_seq
+from lit_seq.training.progress import Samples
 from tests import toys
 
 _PATIENCE = 150  # seconds, after which a process is taken to hang
@@ -91,11 +92,19 @@ def trainer(**settings):
     return toys.trainer(devices=world(), **settings)
 
 
-def fit(folder, make, *callbacks, resume=True, **settings):
+class _NoSamples(Samples):
+    """Takes the place of the callback whose samples would take half of a toy run's time."""
+
+    def on_validation_epoch_end(self, trainer, task):
+        self._samples = []
+
+
+def fit(folder, make, *callbacks, resume=True, samples=False, **settings):
     """Start or continue the run in `folder`, with the model and data that `make` returns, and return the model."""
     torch.manual_seed(0)
     model, data = make()
     run = lit_seq.RunFolder(folder)
+    callbacks += () if samples else (_NoSamples(),)
     trainer(callbacks=[run, *callbacks], **settings).fit(model, data, ckpt_path=run.last if resume else None)
     return model
 

@@ -19,7 +19,7 @@ def test_a_run_stopped_again_and_again_equals_an_unbroken_one(recipe, ranks, tmp
         return shrunk.model(recipe), shrunk.data(recipe, 28 * ranks, valid=3)
 
     def runs():
-        harness.fit(tmp_path / "whole", make, *shrunk.callbacks(recipe), **settings)
+        harness.fit(tmp_path / "whole", make, *shrunk.callbacks(recipe), samples=ranks == 1, **settings)
         for step in (1, 4):
             harness.stop_at(step, tmp_path / "broken", make, *shrunk.callbacks(recipe), **settings)
         harness.fit(tmp_path / "broken", make, *shrunk.callbacks(recipe), **settings)
