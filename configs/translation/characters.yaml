@@ -13,6 +13,8 @@ model:
         feed_forward: 256
         dropout: 0.2
         dropout_warmup: 10
+    sentences: keep
+    case: keep
     label_smoothing: 0.1
     optimizer:
       class_path: lit_seq.Muon

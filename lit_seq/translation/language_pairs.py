@@ -53,7 +53,8 @@ def locale_of(name: str) -> str:
 
 def offered_directions(vocabulary: Vocabulary, prefix: str | None = None) -> dict[tuple[str, str], Direction]:
     """Return what the model must be told for each pair of languages. Unnamed ones are `source` and `target`."""
-    tokenizer, trained = vocabulary.source, vocabulary.languages or {}
+    tokenizer = vocabulary.source
+    trained = vocabulary.languages or {}
     pairs = [(source, target) for target, facts in trained.items() for source in facts["sources"]]
     if known := tokenizer.named_languages:
         sources = known if tokenizer.names_source else ["source"]
@@ -85,10 +86,11 @@ def _source(vocabulary: Vocabulary, to: str | None, given: str | None) -> str | 
     """Return the sources' language, if the model must be told: by default, the one that it last translated from."""
     if not vocabulary.source.names_source:
         return None
-    sides, trained = vocabulary.sides or {}, (vocabulary.languages or {}).get(to or "", {}).get("sources", ())
-    usual = sides.get("target" if to == sides.get("source") else "source") or (
-        trained[0] if len(trained) == 1 else None
-    )
+    sides = vocabulary.sides or {}
+    trained = (vocabulary.languages or {}).get(to or "", {}).get("sources", ())
+    usual = sides.get("target" if to == sides.get("source") else "source")
+    if not usual and len(trained) == 1:
+        usual = trained[0]
     cause = "translates from several languages" if given is None else f"does not translate from {given!r}"
     cure = "Name one with --source-language (in Python, `source_language=`)"
     return _named(vocabulary.source, usual if given is None else given, f"This model {cause}. {cure}")

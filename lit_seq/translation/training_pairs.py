@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,13 +11,14 @@ import numpy as np
 
 from lit_seq.data.dataset import Augmenter
 from lit_seq.data.parallel import ParallelDataModule
-from lit_seq.errors import warn
+from lit_seq.errors import say, warn
+from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.language_pairs import for_direction, locale_of
 from lit_seq.translation.text.augmentation import TextAugmenter
-from lit_seq.translation.text.corpus_stats import CorpusStats, stats_of
+from lit_seq.translation.text.corpus_stats import CorpusStats, has_sentences, stats_of
 
-_MEASURED_PAIRS = 1000
+_SAMPLED_PAIRS = 5000  # among which to find sentences
 _LEXICON_PAIRS = 15_000
 _COUNTED_PAIRS = 50_000
 _SWAP_PAIRS = 32
@@ -24,49 +26,79 @@ _SWAP_CHARACTERS = 500
 _CLEARLY_LESS = 0.75
 
 
-def with_corpus_stats(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
-    """Return the vocabulary with the languages and the habits of a new run on `data`."""
-    sections, languages = data.sections("train"), data.languages("train")
+def with_corpus_stats(vocabulary: Vocabulary, data: ParallelDataModule, is_trained: bool) -> Vocabulary:
+    """Return the vocabulary with the languages and the statistics of a new run on `data`."""
+    languages = data.languages("train")
     prefix = data.directions("train")[0].source_prefix or ""
     vocabulary = dataclasses.replace(vocabulary, source_prefix=prefix, search_defaults=None)
     if languages[0] is None:
         if vocabulary.architecture:  # its ratio was a guess
             ratio = max(vocabulary.length_ratio, data.measure(data.train_stores)["length_ratio"])
             vocabulary = dataclasses.replace(vocabulary, length_ratio=ratio)
-        named = {sections[0].target: {"sources": _sources(data, None)}} if sections[0].names_language else None
-        return dataclasses.replace(vocabulary, habits=_habits(vocabulary, data, None), languages=named)
+        if (section := data.sections("train")[0]).names_language:
+            vocabulary = dataclasses.replace(vocabulary, languages={section.target: {"sources": _sources(data, None)}})
+        return dataclasses.replace(vocabulary, habits=_stats(vocabulary, data, None, is_trained))
     known = dict(vocabulary.languages or {})
     for language in dict.fromkeys(map(str, languages)):
-        known[language] = _facts(vocabulary, data, language, known.get(language, {}))
-    return dataclasses.replace(vocabulary, habits=None, languages=known, sides=data.sides_of_run())
+        sources = [*known.get(language, {}).get("sources", ()), *_sources(data, language)]
+        known[language] = {
+            "sources": list(dict.fromkeys(sources)),
+            **_token_counts(vocabulary, data, language),
+            "habits": _stats(vocabulary, data, language, is_trained),
+        }
+    return dataclasses.replace(vocabulary, languages=known, sides=data.sides_of_run())
+
+
+def say_text_handling(vocabulary: Vocabulary, data: ParallelDataModule) -> None:
+    """Tell the user how the model's input will be preprocessed, for each target language if they differ."""
+    languages = defaultdict[str, list[str]](list)
+    for language in dict.fromkeys(data.languages("train")):
+        languages[stats_of(_into(vocabulary, data, language)).summary()].append(str(language))
+    for summary, names in languages.items():
+        into = f"into {', '.join(names)}: " if len(languages) > 1 else ""
+        say(f"Text        {into}{summary}")
 
 
 def augmenter_for(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> Augmenter | None:
     """Return what varies the pairs into a language, if the run began with that."""
-    vocabulary = for_direction(vocabulary, data.directions("train")[data.languages("train").index(language)])
+    vocabulary = _into(vocabulary, data, language)
     if not stats_of(vocabulary).augmented:
         return None
     return TextAugmenter(vocabulary, functools.partial(_sample, data, language, _LEXICON_PAIRS))
 
 
-def _facts(vocabulary: Vocabulary, data: ParallelDataModule, language: str, earlier: dict[str, Any]) -> dict[str, Any]:
+def _into(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> Vocabulary:
+    """Return the vocabulary for the first training direction into a language."""
+    return for_direction(vocabulary, data.directions("train")[data.languages("train").index(language)])
+
+
+def _token_counts(vocabulary: Vocabulary, data: ParallelDataModule, language: str) -> dict[str, Any]:
     """Measure for one of several languages what a `Vocabulary` holds for all text."""
-    (sources, targets), rows = data.train_stores, _rows(data, language, _COUNTED_PAIRS)
-    ids = [index for row in rows for index in (*targets.line(row), 0)]
+    sources, targets = data.train_stores
+    rows = _rows(data, language, _COUNTED_PAIRS)
+    ids = [index for row in rows for index in (*targets.line(row), EOS)]
     return {
-        "sources": list(dict.fromkeys([*earlier.get("sources", ()), *_sources(data, language)])),
         "counts": np.bincount(ids, minlength=len(vocabulary.target)).tolist(),
         "length_ratio": len(ids) / int(sources.lengths[rows].sum()) if rows else 1.0,
-        "habits": _habits(vocabulary, data, language),
     }
 
 
-def _habits(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> dict[str, Any]:
-    habits = CorpusStats.measure(_sample(data, language, _MEASURED_PAIRS), locale_of(_sources(data, language)[0]))
-    if data.augment and habits.translates:
+def _stats(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None, is_trained: bool) -> dict[str, Any]:
+    """Return the statistics of the pairs into a language, with what a trained model inherits."""
+    earlier = (vocabulary.languages or {}).get(language or "", {}).get("habits", vocabulary.habits)
+    pairs = _sample(data, language, _SAMPLED_PAIRS)
+    source = locale_of(_sources(data, language)[0]) or (earlier or {}).get("language", "")
+    measured = CorpusStats.measure(pairs, source)
+    if data.augment and measured.translates:
         has_marks = not any(tokenizer.has_unknown for tokenizer in vocabulary.tokenizers)
-        habits = dataclasses.replace(habits, augmented=True, copies_marks=has_marks)
-    return dataclasses.asdict(habits)
+        measured = dataclasses.replace(measured, augmented=True, copies_marks=has_marks)
+    if not (is_trained and earlier):
+        return dataclasses.asdict(measured)
+    stats = measured.inheriting(earlier, pairs)
+    for name, value in stats.settings().items():
+        if value != "keep" and measured.settings()[name] == "keep" and has_sentences(pairs):
+            warn(f"The model stays at `{name}: {value}`, but the new pairs seem to need --model.{name} keep.")
+    return dataclasses.asdict(stats)
 
 
 def _sources(data: ParallelDataModule, language: str | None) -> list[str]:
@@ -75,14 +107,18 @@ def _sources(data: ParallelDataModule, language: str | None) -> list[str]:
 
 
 def _rows(data: ParallelDataModule, language: str | None, size: int) -> list[int]:
-    rows, is_ours = data.selection.indices, np.array([each == language for each in data.languages("train")])
-    rows = rows if is_ours.all() else rows[is_ours[data.section_numbers("train")[rows]]]
+    """Draw the rows of some training pairs into a language."""
+    rows = data.selection.indices
+    is_into = np.array([target == language for target in data.languages("train")])
+    if not is_into.all():
+        rows = rows[is_into[data.section_numbers("train")[rows]]]
     return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False).tolist()
 
 
 def _sample(data: ParallelDataModule, language: str | None, size: int) -> list[tuple[str, str]]:
     """Return training pairs into a language, as the model sees them."""
-    (sources, targets), tokenizers = data.train_stores, data.tokenizers
+    sources, targets = data.train_stores
+    tokenizers = data.tokenizers
     return [
         (tokenizers[0].decode(sources.line(row)), tokenizers[-1].decode(targets.line(row)))
         for row in _rows(data, language, size)
@@ -99,7 +135,8 @@ def warn_if_swapped(data: ParallelDataModule, score: Callable[..., Sequence[Any]
         return -sum(line["log_prob"] for line in scores) / max(1, sum(line["tokens"] for line in scores))
 
     with warnings.catch_warnings(action="ignore"):
-        given, swapped = loss(sources, targets), loss(targets, sources)
+        given = loss(sources, targets)
+        swapped = loss(targets, sources)
     if swapped < _CLEARLY_LESS * given:
         warn(
             f"The source and the target look swapped: the model's loss is {given:.1f} as they are, and {swapped:.1f} "

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, cast
@@ -28,6 +29,8 @@ from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score, warn_of_unknown
 from lit_seq.tokenization.features import Tagged, source_lines
 from lit_seq.tokenization.tokenizers import EOS, Direction, as_lines, one_line
+from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.training.fine_tuning import is_trained
 from lit_seq.training.loop import attached_trainer
 from lit_seq.training.progress import Sample
 from lit_seq.translation.attention_weights import Attention, attention_to_source
@@ -38,7 +41,8 @@ from lit_seq.translation.head_start import give_head_start, head_start_obstacle
 from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.pipeline import Pipeline, TextOptions, TextTranslator, Translation, texts_of
 from lit_seq.translation.text.alignment import Link
-from lit_seq.translation.training_pairs import augmenter_for, warn_if_swapped, with_corpus_stats
+from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting, with_settings
+from lit_seq.translation.training_pairs import augmenter_for, say_text_handling, warn_if_swapped, with_corpus_stats
 from lit_seq.translation.transformer import Transformer
 
 MAX_SCORED_TOKENS = 16384  # on one side of a pair, since attention's time grows with the square
@@ -57,9 +61,12 @@ class Translator(NextTokenTask):
         test_beam: The beam for test BLEU and for `predict`.
         head_start: Lexical initialisation: start a new pre-norm `Transformer` from counts of the training pairs,
             unless you have chosen its `init`, its weights or `vectors`.
+        sentences: Whether `translate` by default splits a line into sentences, or keeps it whole. With `auto`, the
+            training pairs decide, and fine-tuning inherits it.
+        case: Likewise, whether it truecases a source and gives the translation its case, or keeps the case as it is.
     """
 
-    may_change_on_resume = ("test_beam", "head_start")
+    may_change_on_resume = ("test_beam", "head_start", "sentences", "case")
     only_for_new_weights = ("head_start",)
     network: EncoderDecoder
     data: ParallelDataModule
@@ -83,9 +90,15 @@ class Translator(NextTokenTask):
         test_beam: Beam = 5,
         compile: bool = False,
         head_start: bool = True,
+        sentences: SentenceSetting = "auto",
+        case: CaseSetting = "auto",
     ) -> None:
         super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
-        self.valid_beam, self.test_beam, self.head_start = valid_beam, test_beam, head_start
+        self.valid_beam = valid_beam
+        self.test_beam = test_beam
+        self.head_start = head_start
+        self.sentences = sentences
+        self.case = case
         self._evaluation: Evaluation | None = None
 
     def forward(self, batch: Batch, state: State = None) -> Output:
@@ -109,6 +122,9 @@ class Translator(NextTokenTask):
         """Whether the batches come from a `ParallelDataModule`. Without their text, only losses can be scored."""
         return isinstance(self.data, ParallelDataModule)
 
+    def set_vocabulary(self, vocabulary: Vocabulary) -> None:
+        super().set_vocabulary(with_settings(vocabulary, self.sentences, self.case))
+
     def start_weights(self) -> None:
         super().start_weights()
         if not self.head_start:
@@ -120,7 +136,8 @@ class Translator(NextTokenTask):
             say(f"Weights     start without the head start, since {obstacle}")
             self.head_start = False
             return
-        tags = len(source) - source.generated if isinstance(source := self.vocabulary.source, Tagged) else 0
+        source = self.vocabulary.source
+        tags = len(source) - source.generated if isinstance(source, Tagged) else 0
         give_head_start(self.network, self.embeddings, self.data.train_stores, self.data.selection.indices, tags)
 
     def start_run(self) -> None:
@@ -130,11 +147,14 @@ class Translator(NextTokenTask):
         if self.network.most_tokens:
             self.data.refuse_long_training(self.network.most_tokens)
         if self.trainer.global_step == 0:
-            self.set_vocabulary(with_corpus_stats(self.vocabulary, self.data))
+            self.set_vocabulary(with_corpus_stats(self.vocabulary, self.data, is_trained(self)))
 
     def start_training(self) -> None:
         super().start_training()
-        if self.fine_tuning_lr and self.trainer.global_step == 0 and self._has_text:
+        if not self._has_text:
+            return
+        say_text_handling(self.vocabulary, self.data)
+        if self.fine_tuning_lr and self.trainer.global_step == 0:
             warn_if_swapped(self.data, self.score)
 
     def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
@@ -188,37 +208,44 @@ class Translator(NextTokenTask):
         **direction: str,
     ) -> list[Score]:
         """Return how likely each target is, given its source; with `confidence`, also in passes with dropout."""
-        sides = [source_lines(sources, self.vocabulary.source, "sources"), as_lines(targets, "targets")]
-        require(len(sides[0]) == len(sides[1]), f"There are {len(sides[0])} sources but {len(sides[1])} targets.")
+        sources = source_lines(sources, self.vocabulary.source, "sources")
+        targets = as_lines(targets, "targets")
+        require(len(sources) == len(targets), f"There are {len(sources)} sources but {len(targets)} targets.")
         vocabulary = for_direction(self.vocabulary, Direction(to, **direction))
-        plain = [[one_line(line).strip() for line in lines] for lines in sides]
-        source_ids = [vocabulary.framed(ids) for ids in vocabulary.source.encode(plain[0])]
-        target_ids = [[*ids, EOS] for ids in vocabulary.target.encode(plain[1])]
+        source_ids = [vocabulary.framed(ids) for ids in vocabulary.source.encode(_stripped(sources))]
+        target_ids = [[*ids, EOS] for ids in vocabulary.target.encode(_stripped(targets))]
         lengths = [max(map(len, pair)) for pair in zip(source_ids, target_ids, strict=True)]
         if (longest := max(lengths, default=0)) > MAX_SCORED_TOKENS:
             raise UserError(
-                f"The pair whose source starts {sides[0][lengths.index(longest)][:40]!r} has {longest:,} tokens on "
+                f"The pair whose source starts {sources[lengths.index(longest)][:40]!r} has {longest:,} tokens on "
                 f"one side, and the limit for scoring is {MAX_SCORED_TOKENS:,}. Split it into sentences."
             )
-        scores = {}
-        warn_of_unknown(vocabulary.target, plain[1], target_ids)
-        with inference(self):
-            for rows in length_batches(lengths, _SCORED_AT_ONCE):
-                batch = Batch.of([target_ids[row] for row in rows], [source_ids[row] for row in rows]).to(self.device)
-                output = self(batch)
-                lines = self.token_log_probs(batch, output.hidden)[0].split([len(target_ids[row]) for row in rows])
-                for place, row in enumerate(rows):
-                    scores[row] = make_score(vocabulary.target, target_ids[row], lines[place].tolist())
-                    for side, depths in output.depths.items():
-                        length = len((source_ids if side == "source" else target_ids)[row])
-                        scores[row].setdefault("depths", {})[side] = depths[place, :length].int().tolist()
+        warn_of_unknown(vocabulary.target, _stripped(targets), target_ids)
+        by_row: dict[int, Score] = {}
+        for rows in length_batches(lengths, _SCORED_AT_ONCE):
+            found = self._score_batch([source_ids[row] for row in rows], [target_ids[row] for row in rows])
+            by_row.update(zip(rows, found, strict=True))
+        scores = [by_row[row] for row in range(len(lengths))]
         if confidence:
-            for row, score in scores.items():
+            for row, score in by_row.items():
                 self.add_confidence(score, target_ids[row][:-1], source_ids[row], seed)
-            results = [[(text, scores[row])] for row, text in enumerate(sides[1])]
             pipeline = Pipeline(AutoEngine([self]), self.vocabulary, TextOptions(to=to, **cast(Any, direction)))
-            pipeline.add_agreement(sides[0], results, seed)
-        return [scores[row] for row in range(len(lengths))]
+            pipeline.add_agreement(sources, [[pair] for pair in zip(targets, scores, strict=True)], seed)
+        return scores
+
+    def _score_batch(self, sources: list[list[int]], targets: list[list[int]]) -> list[Score]:
+        with inference(self):
+            batch = Batch.of(targets, sources).to(self.device)
+            output = self(batch)
+            log_probs = self.token_log_probs(batch, output.hidden)[0].split(list(map(len, targets)))
+        scores = []
+        for row, target in enumerate(targets):
+            score = make_score(self.vocabulary.target, target, log_probs[row].tolist())
+            lengths = {"source": len(sources[row]), "target": len(target)}
+            for side, depths in output.depths.items():
+                score.setdefault("depths", {})[side] = depths[row, : lengths[side]].int().tolist()
+            scores.append(score)
+        return scores
 
     def predict_lines(self, lines: list[str]) -> list[str]:
         return self._translate_as_command(lines, self.test_beam, self.data.predicted_direction)
@@ -231,9 +258,10 @@ class Translator(NextTokenTask):
     def samples(self) -> list[Sample]:
         if not self._has_text:
             return []
-        numbers, direction = self.data.section_numbers("valid"), self.data.directions("valid")[0]
-        examples = self.data.examples("valid")[: max(1, (numbers == 0).sum())]
-        chosen = examples[:: -(-len(examples) // _SAMPLES)]
+        direction = self.data.directions("valid")[0]
+        in_first_set = (self.data.section_numbers("valid") == 0).sum()
+        examples = self.data.examples("valid")[: max(1, in_first_set)]
+        chosen = examples[:: math.ceil(len(examples) / _SAMPLES)]
         with warnings.catch_warnings(action="ignore"), torch.autocast(self.device.type, enabled=False):
             sources = [source for source, *_ in chosen]
             aligns = not self.vocabulary.source.columns
@@ -241,17 +269,18 @@ class Translator(NextTokenTask):
         return [
             Sample(
                 source=source.replace(SEPARATOR, " | "),
-                text=each["text"],
+                text=translation["text"],
                 reference=reference,
-                confidence=each["confidence"],
-                words=each["words"],
-                alignment=each.get("alignment", []),
+                confidence=translation["confidence"],
+                words=translation["words"],
+                alignment=translation.get("alignment", []),
             )
-            for (source, reference, *_), each in zip(chosen, found, strict=True)
+            for (source, reference, *_), translation in zip(chosen, found, strict=True)
         ]
 
     def check_stage(self, stage: str) -> None:
-        if (split := {"fit": "valid", "validate": "valid", "test": "test"}.get(stage)) and self.data.has(split):
+        split = {"fit": "valid", "validate": "valid", "test": "test"}.get(stage)
+        if split and self.data.has(split):
             self.data.refuse_long_pairs(split, self.network.most_tokens or MAX_SCORED_TOKENS)
 
     def scores_on(self, data: TextDataModule) -> tuple[str, ...]:
@@ -280,7 +309,8 @@ class Translator(NextTokenTask):
 
     def start_evaluation(self) -> None:
         super().start_evaluation()
-        split, beam = ("test", self.test_beam) if self.trainer.testing else ("valid", self.valid_beam)
+        split = "test" if self.trainer.testing else "valid"
+        beam = self.test_beam if self.trainer.testing else self.valid_beam
 
         def translate(lines: list[str], direction: Direction) -> list[str]:
             with warnings.catch_warnings(action="ignore"):  # of long lines, which the user cannot shorten here
@@ -308,3 +338,7 @@ class Translator(NextTokenTask):
                 say(f"BLEU        {signatures['bleu']}")
             self.signatures = signatures
         return super().finish_evaluation() | scores
+
+
+def _stripped(lines: list[str]) -> list[str]:
+    return [one_line(line).strip() for line in lines]

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,9 +11,14 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.spans import pattern
 
 _WORD = pattern(r"[\p{L}\p{M}]+(?:[-'’][\p{L}\p{M}]+)*")
+_WORD_NOT_AFTER_STOP = pattern(rf"(?<![.!?]\s|[\p{{L}}\p{{M}}'’-]){_WORD.pattern}")
+_INNER_STOP = pattern(r"[.!?]\s")
 _FIRST_WORD = pattern(r"[\s\p{P}]*+([\p{L}\p{M}]+)")
 _UNCASED = pattern(r"\p{Lo}")
-_MIN_TITLE_WORDS = 5
+_IN_CAPITALS = pattern(r"(?<![\w=/\\'’-]|\w\.)\p{Lu}[\p{Lu}\p{M}ß'’-]{2,}+(?![\w=/\\]|\.\w)")  # but not MAX_SIZE
+_LONG_SMALL_WORD = pattern(r"(?<!\S)\p{Ll}{5}")  # a headline leaves only such as "the" and "with" in lower case
+_MIN_TITLE_WORDS = 3
+_LETTERS_PER_TOKEN = 2.5  # a tokenizer cuts a name or an acronym into shorter pieces than a word
 _CAPITAL_COST = 1.5  # in nats: any word has a capital now and then, at the start of a sentence
 
 
@@ -31,7 +37,7 @@ class Case(enum.Enum):
             case = cls.UPPER
         elif text.islower():
             case = cls.LOWER
-        elif text.istitle() and len(text.split()) >= _MIN_TITLE_WORDS:
+        elif text.istitle() and len(text.split()) >= _MIN_TITLE_WORDS and not _INNER_STOP.search(text):
             case = cls.TITLE
         else:
             return cls.USUAL
@@ -58,9 +64,40 @@ class Truecaser:
         self._costs = -np.log((counts + 0.1) / (counts + 0.1).sum())
         self._costs[UNK] = 2 * self._costs.max()
         self._likeliest = functools.lru_cache(2**16)(self._find_likeliest)
+        self._if_known = functools.lru_cache(2**16)(self._find_if_known)
 
     def __call__(self, text: str) -> str:
         return _WORD.sub(lambda word: self._likeliest(word[0]), text)
+
+    def for_sentence(self, sentence: str) -> Callable[[str], str]:
+        """Return what truecases any part of this sentence. In mixed case, capitals may mark names and acronyms."""
+        case = Case.of(sentence)
+        if case in (Case.UPPER, Case.LOWER):
+            return self
+        if case is Case.TITLE or self._is_headline(sentence):
+            return functools.partial(_WORD_NOT_AFTER_STOP.sub, lambda word: self._if_known(word[0]))
+        if _IN_CAPITALS.search(sentence):
+            return functools.partial(_IN_CAPITALS.sub, lambda word: self._if_known(word[0]))
+        return str
+
+    def _is_headline(self, sentence: str) -> bool:
+        """Whether all but short words have capitals, and too many for names or German nouns to explain."""
+        if _LONG_SMALL_WORD.search(sentence):
+            return False
+        capitalized = filter(str.istitle, _WORD_NOT_AFTER_STOP.findall(sentence)[1:])
+        lowered = [word for word in map(self._if_known, capitalized) if word.islower()]
+        if len(lowered) < _MIN_TITLE_WORDS:
+            return False
+        return sum(len(ids) == 1 for ids in self._tokenizer.encode(lowered)) >= _MIN_TITLE_WORDS
+
+    def _find_if_known(self, word: str) -> str:
+        """Return the likeliest spelling of a word that the tokenizer knows. A name or an acronym stays as it is."""
+        likeliest = self._likeliest(word)
+        written, ids = self._tokenizer.encode([word, likeliest])
+        is_known = UNK not in ids and len(ids) <= max(1, len(word) / _LETTERS_PER_TOKEN)
+        is_token = len(written) == 1 and written != [UNK]
+        is_acronym = word.isupper() and len(word) > 1 and (len(word) == 2 or is_token)
+        return likeliest if is_known and not is_acronym and word[0].isupper() else word
 
     def without_first_capital(self, text: str) -> str:
         """Return the text with its first word in lower case, unless that word always has a capital."""

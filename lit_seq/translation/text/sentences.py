@@ -127,7 +127,8 @@ def _ends_sentence(span: Span, masked: str) -> bool:
 
 def halve(masked: str, start: int, end: int) -> list[Range]:
     """Cut a sentence near its middle, at a clause or else between words. Return nothing if it is one word."""
-    middle, quarter = (start + end) // 2, (end - start) // 4
+    middle = (start + end) // 2
+    quarter = (end - start) // 4
     for signs, margin in zip(_WEAKER_CUTS, (quarter, 0, 0, 0), strict=True):
         places = [match.start() for match in signs.finditer(masked, start + margin, end - margin)]
         if places := [place for place in places if start < place < end]:
