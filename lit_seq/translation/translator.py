@@ -182,7 +182,8 @@ class Translator(NextTokenTask):
                 - `glossary`: Source terms and the translations to use, as a dict or the path of a table.
                 - `alignment`: Add which source word each target word comes from.
         """
-        return TextTranslator(AutoEngine([self]), self.vocabulary).search(lines, beam, **options)
+        vocabulary = with_settings(self.vocabulary, self.sentences, self.case)  # they may have been assigned since
+        return TextTranslator(AutoEngine([self]), vocabulary).search(lines, beam, **options)
 
     def align(
         self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: str

@@ -29,13 +29,15 @@ _TIBETAN_STOP = r"[\p{Terminal_Punctuation}&&\p{Tibetan}]"
 _SCRIPT_STOP = rf"[[\p{{Sentence_Break=STerm}}{_TIBETAN_STOP}]--[\p{{ASCII}}၊]]"  # `၊` is Myanmar's comma
 _STOPS_FOR_SPLITTER = pattern(rf"(?!។ល។)(?<!។ល){_SCRIPT_STOP}")  # `។ល។` is Khmer's "etc."
 _QUOTES_AND_COMMAS = pattern(rf"(?!(?<=\p{{L}})['’]\p{{L}})[{_QUOTE}၊]")
+_INNER_STOP = pattern(r"[[\p{Terminal_Punctuation}\p{Sentence_Terminal}…]--,](?=.)")  # without one, skip the splitter
 _AFTER_STOP = pattern(r"(?<=[.!?])\s++\p{Ll}")
+# What still belongs to a sentence after its stop: spaces, tags and closing quotation marks.
 _TRAILING = pattern(
     rf"(?:[\s{Kind.CLOSING.value}{Kind.STANDALONE.value}{_TIBETAN_STOP}]"
     rf"|(?<!\s)(?:[\p{{Pe}}\p{{Pf}}\"']|{_QUOTE}(?!\w))|\p{{Pf}}(?!\S)|{_QUOTE}\s*+$)*"
 )
 _CLOSERS = rf"(?:\s?[{_QUOTE}{Kind.CLOSING.value}\p{{Pd}}]){{1,9}}+"
-_SPEAKER_FOLLOWS = pattern(rf"{_CLOSERS}(?:[,.;:とっ]|\s\p{{Ll}}(?<=[?!]\W+.))")  # "Who?" he asked.
+_SPEAKER_FOLLOWS = pattern(rf"{_CLOSERS}(?:[,.;:]|(?<=[」』])[とっ]|\s\p{{Ll}}(?<=[?!]\W+.))")  # "Who?" he asked.
 _TITLE = pattern(r"(?<=\sMs?\.|^Ms?\.)\s")  # which sentencex lacks, in English and in French
 _ORDINAL = pattern(r"(?<=(?<![\w.,:])(?:\d+|[IVX]+)\.)\s+\p{Ll}")  # 31. oktobra
 _SMALL_NUMBER = pattern(r"(?<=(?<![\w,:]|\d\.(?=\d{3}))(?:\d{1,3}|[IVX]+)\.)(?!\w)")
@@ -67,7 +69,7 @@ def split_sentences(line: str, spans: Sequence[Span], language: str, at_stops: b
     """Return the sentences of a line. None ends within one of its `spans`, and none runs on across a block's tag."""
     masked = mask(line, spans)
     cuts = {span.start if span.kind is Kind.OPENING else span.end for span in spans if _ends_sentence(span, masked)}
-    if at_stops:
+    if at_stops and _INNER_STOP.search(masked):
         language = language.replace("-", "_").partition("_")[0] or "en"
         prose = _as_prose(masked, spans)
         for stop in _stops(prose, language):

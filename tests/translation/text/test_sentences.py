@@ -28,7 +28,7 @@ LINES = [
     ("fr", "« Un chien court. |Une femme chante. » |« Qui ? » dit-il. |M. Dupont part."),
     ("pl", "– Kto tam? – spytał. |Cisza."),
     ("zh", "他说：“你好。|再见。”|“好。”"),
-    ("ja", "「こんにちは。|元気？」と彼は言った。|はい。"),
+    ("ja", "「こんにちは。|元気？」と彼は言った。|「とても。」"),
 ]
 
 
