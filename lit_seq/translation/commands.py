@@ -14,7 +14,9 @@ from lit_seq.errors import Styled, require
 from lit_seq.scoring.confidence import Shaded
 from lit_seq.tables import beside
 from lit_seq.tokenization.tokenizers import Direction
+from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.pipeline import TextOptions
+from lit_seq.translation.text.corpus_stats import stats_of
 from lit_seq.translation.text.glossary import Glossary, read_terms
 
 
@@ -38,7 +40,7 @@ def translate(
         prefixes: A file with the text that starts each line's translation.
         prefix: Start every translation with this text.
         sentences: Translate a line's sentences one by one. auto does, unless the model was trained on several.
-        protect: Carry over placeholders, tags, URLs, e-mail addresses, emoji and numbers.
+        protect: Carry over placeholders, tags, addresses, emoji, numbers and quotation marks.
         protect_pattern: A regular expression for more to carry over.
         glossary: A table of source terms and the target terms to use.
         alignment: With --format jsonl, add which words belong together.
@@ -48,11 +50,12 @@ def translate(
     form = format or choose_format(output, "text", "jsonl", "tsv", "csv")
     require(form == "jsonl" or not options.get("alignment"), "--alignment needs --format jsonl.")
     inputs = [*models, input, prefixes, options.get("glossary")]
-    if "glossary" in options:
-        options["glossary"] = Glossary(read_terms(options["glossary"], encoding))
     members = [load_model(path, device, "translate") for path in models]
     model = lit_seq.Ensemble(members) if len(members) > 1 else members[0]
     vocabulary = members[0].vocabulary
+    if "glossary" in options:
+        stats = stats_of(for_direction(vocabulary, Direction(*map(options.get, Direction._fields))))
+        options["glossary"] = Glossary(read_terms(options["glossary"], encoding, stats.language, stats.target_language))
     trained_columns = vocabulary.source.columns
     columns = column or trained_columns
 

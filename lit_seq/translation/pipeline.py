@@ -7,7 +7,7 @@ import bisect
 import dataclasses
 import itertools
 import os
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict
@@ -24,12 +24,21 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import WORD
 from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.text.alignment import Link, Parallel, align_words, pair_sentences, word_weights
-from lit_seq.translation.text.casing import truecasers
 from lit_seq.translation.text.corpus_stats import stats_of
 from lit_seq.translation.text.glossary import Glossary, read_terms
-from lit_seq.translation.text.masking import Segment, masked_segment, with_terms
+from lit_seq.translation.text.masking import (
+    LIST_MARKS,
+    REMOVED,
+    Accelerator,
+    Candidate,
+    Segment,
+    encode,
+    plain_spaces,
+)
+from lit_seq.translation.text.numbers import Localizer, localizer
+from lit_seq.translation.text.quotes import find_quotes, matched
 from lit_seq.translation.text.sentences import halve, separator, split_sentences
-from lit_seq.translation.text.spans import Kind, Span, find_markup, find_numbers, find_protected, mask
+from lit_seq.translation.text.spans import Kind, Span, find_markup, find_protected, mask, with_texts
 from lit_seq.translation.text.unmasking import Unmasker
 
 _MAX_WORD_TOKENS = 200  # a word with more, and more than any line trained on, is not translated
@@ -38,6 +47,8 @@ _MAX_SPANS = 200  # in a segment, since placing each takes a pass over the words
 _RUNAWAY = 1.8  # times the usual length: such a translation repeats itself, and is not worth aligning
 _SAMPLES = 10  # for confidence
 _TERMS = regex.compile(f"{Kind.TERM.value}+")
+_DIGIT = regex.compile(r"\d")
+_CELL = regex.compile(r"\S(?:[^\t]*\S)?")  # the text between two tabs
 
 
 @checked
@@ -94,8 +105,11 @@ class Pipeline:
             not self._stats.several_sentences if options.sentences == "auto" else options.sentences == "split"
         )
         self._keeps_markup = options.protect and self._stats.keeps_markup
+        self._edits_prose = self._keeps_markup and self._stats.translates
         self._patterns = _compiled(options.protect_pattern)
-        terms = read_terms(options.glossary) if isinstance(options.glossary, str | os.PathLike) else options.glossary
+        terms = options.glossary
+        if isinstance(terms, str | os.PathLike):
+            terms = read_terms(terms, None, self._stats.language, self._stats.target_language)
         require(isinstance(terms, Glossary | Mapping | None), "glossary must be a dict of terms, or a table's path.")
         self._glossary = terms if isinstance(terms, Glossary) else Glossary(terms or {})
         self._reads_columns = bool(vocabulary.source.columns)
@@ -110,10 +124,8 @@ class Pipeline:
 
     def translate(self, lines: Iterable[str], search: Search) -> list[Translation]:
         """Return one translation for each line, in order. A blank line stays blank."""
-        lines = list(map(one_line, source_lines(lines, self._vocabulary.source)))
-        segments = self._translated_segments(lines, search)
-        ranks = range(search.nbest or 1)
-        joined = [[_join(line, parts, rank) for rank in ranks] for line, parts in zip(lines, segments, strict=True)]
+        lines = source_lines(lines, self._vocabulary.source)
+        segments, joined = self._translate_lines(lines, search)
         nbest = [
             [self._scored(text, parts, rank, search) for rank, (_, text, _) in enumerate(texts)]
             for texts, parts in zip(joined, segments, strict=True)
@@ -132,33 +144,79 @@ class Pipeline:
                 ]
         return [best for best, *_ in nbest]
 
-    def _translated_segments(self, lines: list[str], search: Search) -> list[list[Segment]]:
+    def _translate_lines(self, lines: list[str], search: Search) -> tuple[list[list[Segment]], list[list[Parallel]]]:
+        """Return each line's translated segments, and these joined, for each rank."""
+        lines = [one_line(line.rstrip("\r\n")) for line in lines]
+        accelerators = [Accelerator()] * len(lines)
+        if not self._reads_columns:
+            lines = list(map(plain_spaces, lines))
+            if self._edits_prose:
+                accelerators = list(map(Accelerator.of, lines))
+        lines = list(map(Accelerator.take_out, accelerators, lines))
         by_line = [self._row(line) if self._reads_columns else self.split(line) for line in lines]
+
         prefixes = as_lines([search.prefix] * len(lines) if isinstance(search.prefix, str) else search.prefix, "prefix")
         require(len(prefixes) == len(lines), f"There are {len(lines):,} lines but {len(prefixes):,} prefixes.")
         encoded = self._vocabulary.target.encode([one_line(prefix).strip() for prefix in prefixes])
         for segments, prefix in zip(by_line, encoded, strict=True):
-            if segments:
+            if segments and segments[0].ids:
                 segments[0].prefix = prefix
-        segments = list(itertools.chain(*by_line))
-        self._decode([segment for segment in segments if segment.ids], search)
-        self._unmask(segments)
-        return by_line
+            elif segments and not segments[0].written.startswith(start := self._vocabulary.target.decode(prefix)):
+                segments[0].translations = [Candidate(f"{start} {segments[0].translation(0).text}")]
+
+        self._translate_segments([segment for segments in by_line for segment in segments if segment.ids], search)
+        joined = [
+            [self._join(line, segments, rank, accelerator) for rank in range(search.nbest or 1)]
+            for line, segments, accelerator in zip(lines, by_line, accelerators, strict=True)
+        ]
+        return by_line, joined
 
     def split(self, line: str) -> list[Segment]:
-        """Cut a line without line breaks into segments, masked and encoded. None is longer than any in training."""
+        """Cut a line into segments, masked and encoded. None is longer than any in training, or holds its edges."""
         if is_blank(line):
             return []
-        spans = find_protected(line, self._keeps_markup, self._patterns)
-        spans += self._glossary.find(mask(line, spans))
-        if self._options.protect and self._stats.keeps_numbers:
-            spans += find_numbers(mask(line, spans))
-        spans.sort()
+        spans = self._protected(line)
         masked = mask(line, spans)
-        sentences = [(0, len(line))]
-        if self._has_words(masked):
-            sentences = split_sentences(line, spans, self._stats.language, self._splits)
-        return [segment for start, end in sentences for segment in self._encoded(line, masked, spans, start, end)]
+        start = self._start(line, spans)
+        sentences = [(start, len(line.rstrip()))]
+        if self._has_words(masked[start:]):
+            sentences = split_sentences(" " * start + line[start:], spans, self._stats.language, self._splits)
+        quotes = []
+        if self._edits_prose:
+            sentences = [cell.span() for sentence in sentences for cell in _CELL.finditer(masked, *sentence)]
+            is_same = self._stats.language == self._stats.target_language
+            quotes = find_quotes(masked, None if is_same else self._stats.target_language)
+        if self._options.protect and self._stats.keeps_numbers and _DIGIT.search(masked):
+            spans += [number for sentence in sentences for number in self._localizer.find(masked, *sentence)]
+            masked = mask(line, spans)
+        spans = sorted(spans + quotes)
+        segments = [segment for sentence in sentences for segment in self._encoded(line, masked, spans, *sentence)]
+        for segment in segments:
+            segment.counts_quotes = bool(quotes)
+        return segments
+
+    @property
+    def _localizer(self) -> Localizer:
+        return localizer(self._stats.language, self._stats.target_language)
+
+    def _protected(self, line: str) -> list[Span]:
+        """Return the markup, what the user's patterns match, and the glossary's terms, in order."""
+        spans = find_protected(line, self._keeps_markup, self._patterns)
+        spans = [span for span in spans if not self._localizer.source.is_percentage(span.text)]
+        if terms := self._glossary.find(line, spans):
+            covered = mask(line, terms)
+            spans = sorted(terms + [span for span in spans if covered[span.start] == line[span.start]])
+        return spans
+
+    def _start(self, line: str, spans: list[Span]) -> int:
+        """Return where a line's text starts, after its indent and list marks. The day of a date is no such mark."""
+        indent = len(line) - len(line.lstrip())
+        start = LIST_MARKS.match(line).end() if self._edits_prose else indent
+        if start in (indent, len(line)) or (spans and spans[0].start < start):
+            return indent
+        months = self._localizer.source.months.values()
+        is_date = line[:start].rstrip().endswith(".") and any(month.match(line, start) for month in months)
+        return indent if is_date else start
 
     def _encoded(self, line: str, masked: str, spans: list[Span], start: int, end: int) -> Iterator[Segment]:
         """Yield a sentence as one segment or, if it is too long, as those of its halves."""
@@ -166,8 +224,7 @@ class Pipeline:
         within = spans[bisect.bisect_left(spans, (start,)) : bisect.bisect_left(spans, (end,))]
         within = [span._replace(start=span.start - start, end=span.end - start) for span in within]
         if self._has_words(masked[start:end]):
-            segment = masked_segment((start, end), line[start:end], within, self._vocabulary)
-            (segment.ids,) = self._vocabulary.source.encode([segment.source])
+            segment = encode(Segment((start, end), line[start:end], within), self._vocabulary)
             added_stops = int(len(segment.source) > segment.length)
             is_long = len(segment.ids) - added_stops > longest or len(within) > _MAX_SPANS
             if is_long and (halves := halve(masked, start, end)):
@@ -175,11 +232,13 @@ class Pipeline:
                 for half in halves:
                     yield from self._encoded(line, masked, spans, *half)
                 return
-            if len(segment.ids) <= max(longest + 1, _MAX_WORD_TOKENS):
+            if 0 < len(segment.ids) <= max(longest + 1, _MAX_WORD_TOKENS):
                 yield segment
                 return
-            warn(f"Words of over {max(longest, _MAX_WORD_TOKENS)} tokens are left as they are.")
-        yield Segment((start, end), with_terms(line[start:end], within))
+            if segment.ids:
+                warn(f"Words of over {max(longest, _MAX_WORD_TOKENS)} tokens are left as they are.")
+        text = with_texts(line[start:end], [span for span in within if span.kind is not Kind.NUMBER])
+        yield Segment((start, end), line[start:end], translations=[Candidate(text)])
 
     def _has_words(self, masked: str) -> bool:
         """Whether there is anything for the model to do. One term alone needs none, but two must be put in order."""
@@ -192,10 +251,42 @@ class Pipeline:
         (ids,) = self._vocabulary.source.encode([line])
         limit = max(_MAX_ROW_TOKENS, self._vocabulary.longest)
         require(len(ids) <= limit, f"The row that starts {line[:40]!r} has over {limit:,} tokens. Shorten it.")
-        return [Segment((0, len(line)), "", line, ids=ids)] if line else []
+        return [Segment((0, len(line)), "", source=line, ids=ids, translations=[Candidate("")])] if line else []
 
-    def _decode(self, segments: list[Segment], search: Search) -> None:
-        """Give the segments their `hypotheses`."""
+    def _translate_segments(self, segments: list[Segment], search: Search) -> None:
+        """Give the segments their `translations`. One that lost or changed a span gives way to one with that masked."""
+        vocabulary = self._vocabulary
+        decoded = list(zip(segments, self._decode(segments, search), strict=True))
+        if self._reads_columns:
+            for segment, candidates in decoded:
+                segment.translations = candidates
+            return
+
+        unmaskers = []
+        for segment, candidates in decoded:
+            is_strict = self._keeps_markup and (self._stats.translates or bool(segment.masked))
+            unmaskers.append([Unmasker(segment, candidate.text, vocabulary, is_strict) for candidate in candidates])
+        retries = {
+            number: self._masked_further(segments[number], failed)
+            for number, ranked in enumerate(unmaskers)
+            if (failed := next((unmasker.failed for unmasker in ranked if unmasker.failed), None))
+        }
+        if retries:
+            self._translate_segments(list(retries.values()), search)
+
+        unplaced = [one for one in itertools.chain(*unmaskers) if one.needs_alignment and not one.failed]
+        passages = [unmasker.passages() for unmasker in unplaced]
+        aligned = word_weights(passages, vocabulary, self._engine, _RUNAWAY * vocabulary.length_ratio)
+        weights = dict(zip(unplaced, aligned, strict=True))
+        for number, (segment, candidates) in enumerate(decoded):
+            for rank, (unmasker, candidate) in enumerate(zip(unmaskers[number], candidates, strict=True)):
+                if unmasker.failed:
+                    segment.translations.append(retries[number].translation(rank))
+                else:
+                    segment.translations.append(candidate._replace(text=unmasker.finish(weights.get(unmasker))))
+
+    def _decode(self, segments: list[Segment], search: Search) -> Iterator[list[Candidate]]:
+        """Yield what the model writes for each segment, best first."""
         vocabulary = self._vocabulary
         if vocabulary.source.has_unknown and any(UNK in segment.ids for segment in segments):
             warn("Some of the source is outside the vocabulary. The model reads all such text as one unknown token.")
@@ -204,32 +295,38 @@ class Pipeline:
             for segment in segments
         ]
         for segment, hypotheses in zip(segments, self._engine.generate(requests, search), strict=True):
-            segment.hypotheses = hypotheses
+            yield [Candidate(one_line(vocabulary.target.decode(found.ids)), segment.ids, found) for found in hypotheses]
 
-    def _unmask(self, segments: list[Segment]) -> None:
-        """Give the segments their `translations`. A span that the model dropped is put back by word alignment."""
-        vocabulary = self._vocabulary
-        unmaskers = []
-        for segment in segments:
-            prefix = vocabulary.target.decode(segment.prefix) if segment.prefix else ""
-            texts = [one_line(vocabulary.target.decode(hypothesis.ids)) for hypothesis in segment.hypotheses]
-            if not texts:
-                segment.translations = [
-                    segment.written if segment.written.startswith(prefix) else f"{prefix} {segment.written}"
-                ]
-            elif self._reads_columns:
-                segment.translations = texts
-            else:
-                is_strict = self._keeps_markup and (self._stats.translates or bool(segment.masked))
-                unmaskers += [Unmasker(segment, text, prefix, is_strict, truecasers(vocabulary)[1]) for text in texts]
-        passages = [unmasker.passages() for unmasker in unmaskers if unmasker.needs_alignment]
-        weights = word_weights(passages, vocabulary, self._engine, _RUNAWAY * vocabulary.length_ratio)
-        for unmasker in unmaskers:
-            unmasker.segment.translations.append(unmasker.finish(next(weights) if unmasker.needs_alignment else None))
+    def _masked_further(self, segment: Segment, failed: list[Span]) -> Segment:
+        """Return a segment to translate again. After a second failure, the model is trusted with none of its spans."""
+        failures = Counter(dict.fromkeys(segment.spans, REMOVED)) if segment.failures else Counter(failed)
+        return encode(dataclasses.replace(segment, failures=failures, translations=[]), self._vocabulary)
+
+    def _join(self, line: str, segments: list[Segment], rank: int, accelerator: Accelerator) -> Parallel:
+        """Join the translations of this rank within the line's edges, spaced as the target's script calls for."""
+        if not segments:
+            return line, "", []
+        translations = [segment.translation(rank).text for segment in segments]
+        is_copy = translations == [segment.written for segment in segments]
+        if segments[0].counts_quotes and not is_copy:
+            translations = matched(translations, self._stats.target_language)
+        text = line[: segments[0].range[0]]
+        ranges = []
+        for segment, translation, following in itertools.zip_longest(segments, translations, segments[1:]):
+            start, end = segment.range
+            if accelerator.mark and start <= accelerator.place < end:
+                translation = accelerator.put_back(translation, segment)
+            ranges.append((segment.range, (len(text), len(text) + len(translation))))
+            text += translation
+            gap = line[end : following.range[0] if following else None]
+            keeps_gap = not following or "\t" in gap or is_copy
+            text += gap if keeps_gap else separator(line, segment.range, following.range, translation)
+        return line, text, ranges
 
     def _scored(self, text: str, segments: list[Segment], rank: int, search: Search) -> Translation:
         """Give a line the scores of what the model wrote for its segments."""
-        chosen = [(segment.ids, segment.hypotheses[: rank + 1][-1]) for segment in segments if segment.hypotheses]
+        candidates = [segment.translation(rank) for segment in segments]
+        chosen = [(ids, hypothesis) for _, ids, hypothesis in candidates if hypothesis]
         log_prob = sum((hypothesis.log_prob for _, hypothesis in chosen), 0.0)
         tokens = sum(len(hypothesis.ids) + 1 for _, hypothesis in chosen)
         translation = Translation(
@@ -247,11 +344,10 @@ class Pipeline:
         """Move the `confidence` of each line's translations halfway to their mean chrF against sampled ones."""
         from lit_seq.decoding.mbr import pairwise_chrf  # sacreBLEU would slow the start of an export
 
-        lines = list(map(one_line, lines))
         search = Search(**self._vocabulary.search_defaults or {}, sample=True, nbest=_SAMPLES, seed=seed or 0)
         tokenizer = self._vocabulary.target
-        for line, segments, translations in zip(lines, self._translated_segments(lines, search), results, strict=True):
-            samples = [_join(line, segments, rank)[1] for rank in range(_SAMPLES)]
+        for joined, translations in zip(self._translate_lines(lines, search)[1], results, strict=True):
+            samples = [text for _, text, _ in joined]
             if samples[0]:
                 for text, result in translations:
                     chrf = pairwise_chrf([tokenizer.normalize(tokenizer.join_subwords(text)), *samples])[0, 1:].mean()
@@ -265,19 +361,6 @@ class Pipeline:
         pairs = zip(map(one_line, sources), map(one_line, targets), strict=True)
         lines = [pair_sentences(source, target, self._vocabulary, self._splits) for source, target in pairs]
         return align_words(lines, self._vocabulary, self._engine)
-
-
-def _join(line: str, segments: list[Segment], rank: int) -> Parallel:
-    """Join the segments' translations of this rank, with the spaces that the line and the target's script call for."""
-    text = ""
-    ranges = []
-    for segment, following in itertools.zip_longest(segments, segments[1:]):
-        translation = segment.translations[: rank + 1][-1]  # it may have fewer
-        ranges.append((segment.range, (len(text), len(text) + len(translation))))
-        text += translation
-        if following:
-            text += separator(line, segment.range, following.range, translation)
-    return line, text, ranges
 
 
 def _finished_words(text: str, written: list[Word]) -> list[Word]:

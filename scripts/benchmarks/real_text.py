@@ -4,17 +4,21 @@ python scripts/benchmarks/real_text.py runs/de-en data/multi30k/test_2016_flickr
     --train data/multi30k/train --tags scripts/benchmarks/real_text_tags.txt
 
 With `-` for the test set, the pairs that a run held out of `--train` are used. To measure another version of
-lit_seq, put it first on PYTHONPATH and give `--rows plain`.
+lit_seq, put it first on PYTHONPATH and give `--rows plain`. The rows `handling` and `quotes` suit a test set
+of real text, such as NTREX, and `catalogues` needs gettext's programs.
 """
 
 import argparse
 import random
 import re
+import subprocess
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import polib
 import sacrebleu
 
 import lit_seq
@@ -27,6 +31,7 @@ SPANS = (
 MARKUP = re.compile(r"</?[A-Za-z][^<>]*>|\{\{[^{}]*\}\}|\{[^{}]*\}|%(?:\d\$)?[sSd@]|&[A-Za-z]+;")
 WORD = re.compile(r"[^\W\d_]+")
 GRAMMAR = {"a", "an", "the", "is", "are"}  # a tag may take these in or leave them out
+QUOTE = re.compile('["„“”«»]')
 Row = tuple[str, str]
 
 
@@ -35,7 +40,8 @@ class Benchmark:
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.options, self.model = options, lit_seq.load(options.model)
-        self.data = lit_seq.ParallelDataModule(options.train, options.test, None, options.source, options.target)
+        test = [options.test, options.references] if options.references else options.test
+        self.data = lit_seq.ParallelDataModule(options.train, test, None, options.source, options.target)
         examples = self.data.examples("valid")[: options.lines]
         self.sources, self.references = [each[0] for each in examples], [each[1] for each in examples]
         is_chinese = sum(bool(re.search("[\u4e00-\u9fff]", line)) for line in self.references) > len(examples) / 2
@@ -46,6 +52,8 @@ class Benchmark:
         self.seconds = time.perf_counter() - start
 
     def translate(self, lines: list[str], **options: object) -> list[str]:
+        if self.options.source_prefix:
+            options["source_prefix"] = self.options.source_prefix
         return self.model.translate(lines, self.options.beam, **options)
 
     def bleu(self, output: list[str], references: list[str] | None = None, lowercase: bool = False) -> float:
@@ -171,6 +179,56 @@ class Benchmark:
         yield "Glossary terms present", share(present)
         yield "With terms from the references", self.against(output, self.output)
 
+    def handling(self) -> Iterator[Row]:
+        """With `protect=False`, a pretrained model has its lines split into sentences, and nothing else."""
+        alone = self.translate(self.sources, protect=False)
+        ours, theirs = (sacrebleu.corpus_chrf(lines, [self.references]).score for lines in (self.output, alone))
+        changed = sum(first != second for first, second in zip(self.output, alone, strict=True))
+        result = f"{ours:.2f} chrF ({ours - theirs:+.2f}); {changed:,} of {len(alone):,} lines differ"
+        yield "Against sentence splitting alone", result
+
+    def quotes(self) -> Iterator[Row]:
+        counts = [[count_quotes(line) for line in pair] for pair in zip(self.sources, self.output, strict=True)]
+        if quoted := [source == output for source, output in counts if source]:
+            yield "Lines with quotes that keep as many quotation marks", share(quoted)
+
+    def catalogues(self) -> Iterator[Row]:
+        """Messages with a format, as a `.po` file writes them. A source that `msgfmt` rejects is left out."""
+        for file in self.options.catalogues:
+            messages = read_messages(file, translated=self.options.source != "en")
+            messages = [text for text, is_valid in zip(messages, accepted(messages, messages), strict=True) if is_valid]
+            messages = random.Random(0).sample(messages, min(self.options.messages, len(messages)))
+            output = self.translate(list(map(polib.escape, messages)))
+            yield f"{file.stem}: accepted by `msgfmt -c`", share(accepted(messages, list(map(polib.unescape, output))))
+
+
+def count_quotes(line: str) -> int:
+    """Count the double quotation marks, and the single ones that are no apostrophes: twice those that open."""
+    return len(QUOTE.findall(line)) + 2 * len(re.findall(r"(?<![\w.,!?])[‚‘'](?=\w.*[‘’'](?!\w))", line))
+
+
+def read_messages(file: Path, translated: bool) -> list[str]:
+    """Return the distinct messages of a `.mo` file that have a percent sign: in English, or as `translated`."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["msgunfmt", file, "-o", f"{folder}/a.po"], check=True, capture_output=True)
+        texts = {entry.msgstr if translated else entry.msgid for entry in polib.pofile(f"{folder}/a.po")}
+    return sorted(text for text in texts if "%" in text)
+
+
+def accepted(sources: list[str], translations: list[str]) -> list[bool]:
+    """Return whether `msgfmt -c` takes each translation of a C format string."""
+    lines = ['msgid ""', r'msgstr "Content-Type: text/plain; charset=UTF-8\n"', "", ""]
+    for number, pair in enumerate(zip(sources, translations, strict=True)):
+        lines += [
+            "#, c-format",
+            f'msgctxt "{number}"',
+            *map('{} "{}"'.format, ("msgid", "msgstr"), map(polib.escape, pair)),
+        ]
+    command = ["msgfmt", "-c", "-o", "-", "-"]
+    errors = subprocess.run(command, input="\n".join(lines).encode(), capture_output=True).stderr.decode()
+    rejected = {(int(line) - 1) // 4 - 1 for line in re.findall(r"^<stdin>:(\d+):", errors, re.MULTILINE)}
+    return [number not in rejected for number in range(len(sources))]
+
 
 def split(line: str) -> list[str]:
     """Return the words with the space after them or, in a line without spaces, the characters."""
@@ -187,9 +245,9 @@ def share(facts: list[bool] | list[int]) -> str:
 
 def main() -> None:
     """Print the table."""
+    usual = ["plain", "sentences", "case", "spans", "markup", "tags", "numbers", "glossary"]
     rows: dict[str, Callable[[Benchmark], Iterator[Row]]] = {
-        name: getattr(Benchmark, name)
-        for name in ("plain", "sentences", "case", "spans", "markup", "tags", "numbers", "glossary")
+        name: getattr(Benchmark, name) for name in [*usual, "handling", "quotes", "catalogues"]
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
@@ -200,7 +258,11 @@ def main() -> None:
     parser.add_argument("target")
     parser.add_argument("--train", help="the training corpus, from which the glossary is made")
     parser.add_argument("--tags", type=Path, help="the labels of the test set's first lines")
-    parser.add_argument("--rows", nargs="+", choices=rows, default=list(rows))
+    parser.add_argument("--references", help="the target side, if `test` is a file of the source side alone")
+    parser.add_argument("--source-prefix", help="as for `translate`")
+    parser.add_argument("--catalogues", type=Path, nargs="+", default=[], help="`.mo` files of the source language")
+    parser.add_argument("--messages", type=int, default=500, help="the most to draw from each catalogue")
+    parser.add_argument("--rows", nargs="+", choices=rows, default=usual)
     parser.add_argument("--lines", type=int, help="use only the first so many")
     parser.add_argument("--beam", type=int, default=5)
     options = parser.parse_args()

@@ -1,17 +1,22 @@
 """Terms that a translation must use."""
 
+import itertools
 import os
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+import regex
 
 from lit_seq.errors import require
 from lit_seq.readers.table_columns import find_pair
 from lit_seq.readers.tables import cell_text, read_table
 from lit_seq.tokenization.tokenizers import one_line
-from lit_seq.translation.text.spans import LETTER, Kind, Span, pattern
+from lit_seq.translation.text.quotes import find_quotes
+from lit_seq.translation.text.spans import LETTER, Kind, Span, find_markup, pattern
 
 MAX_TERM_WORDS = 50
 _UNIT = pattern(rf"{LETTER}+|\S\p{{M}}*")
+_APOSTROPHE = pattern(rf"(?<={LETTER})(?<!s)['’](?!s\b)")  # other than that of an English possessive
 
 
 class Glossary:
@@ -23,28 +28,37 @@ class Glossary:
         for source, target in terms.items():
             is_text = all(isinstance(term, str) and term.strip() for term in (source, target))
             require(is_text, f"The glossary maps {source!r:.40} to {target!r:.40}. Both must be text, and not blank.")
-            key = tuple(map(_folded, _UNIT.findall(source)))
+            key = tuple(_folded(unit[0]) for unit in _units(source, find_markup(source)))
             require(len(key) <= MAX_TERM_WORDS, f"The term {source!r:.40} has over {MAX_TERM_WORDS} words. Split it.")
             self._terms.setdefault(key, {})[source.strip()] = one_line(target).strip()
             self._starts.update(key[:length] for length in range(1, len(key) + 1))
 
-    def find(self, text: str) -> list[Span]:
-        """Return the terms of `text`, each with its translation."""
-        units = list(_UNIT.finditer(text)) if self._terms else []
+    def find(self, text: str, protected: Sequence[Span] = ()) -> list[Span]:
+        """Return the terms of `text`, each with its translation. A term may hold `protected` spans, but cuts none."""
+        if not self._terms:
+            return []
+        inside = {at for span in protected for at in range(span.start + 1, span.end)}
+        units = _units(text, protected)
         words = [_folded(unit[0]) for unit in units]
+        apostrophes = {mark.start() for mark in _APOSTROPHE.finditer(text)} - {mark.start for mark in find_quotes(text)}
         spans = []
         first = 0
         while first < len(units):
+            start = units[first].start()
             longest = 0
             for length in range(1, len(units) - first + 1):
-                if (key := tuple(words[first : first + length])) not in self._starts:
+                if start in inside or (key := tuple(words[first : first + length])) not in self._starts:
                     break
-                longest = length if key in self._terms else longest
+                end = units[first + length - 1].end()
+                is_name = all(term[0].isupper() for term in self._terms.get(key, ()))  # as in `Ankara'da`
+                if key in self._terms and end not in inside and (end not in apostrophes or is_name):
+                    longest = length
             if longest:
-                start = units[first].start()
                 end = units[first + longest - 1].end()
                 targets = self._terms[tuple(words[first : first + longest])]
-                spans.append(Span(start, end, Kind.TERM, targets.get(text[start:end]) or next(iter(targets.values()))))
+                target = targets.get(text[start:end]) or next(iter(targets.values()))
+                has_markup = not inside.isdisjoint(range(start, end)) or find_markup(target)
+                spans.append(Span(start, end, Kind.PLACEHOLDER if has_markup else Kind.TERM, target))
             first += longest or 1
         return spans
 
@@ -65,6 +79,12 @@ def read_terms(
             known = terms.setdefault(term, translation)
             require(known == translation, f"{file}, line {line}: {term!r:.40} is already {known!r:.40}. Keep only one.")
     return terms
+
+
+def _units(text: str, spans: Sequence[Span]) -> list[regex.Match[str]]:
+    """Return the words and the other signs. None runs across the edge of a span, as the `nHund` of `\\nHund` would."""
+    edges = sorted({0, len(text), *(at for span in spans for at in (span.start, span.end))})
+    return [unit for start, end in itertools.pairwise(edges) for unit in _UNIT.finditer(text, start, end)]
 
 
 def _folded(word: str) -> str:

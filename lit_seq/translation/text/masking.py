@@ -1,5 +1,6 @@
-"""Preprocessing: from a sentence as it was written to one like those that the model was trained on."""
+"""Preprocessing: from a line as it was written to sentences like those that the model was trained on."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,21 +10,38 @@ from lit_seq.tokenization.tokenizers import UNK
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import Case, capitalize, starts_small, truecasers
 from lit_seq.translation.text.corpus_stats import stats_of
+from lit_seq.translation.text.quotes import APOSTROPHES, is_quote
 from lit_seq.translation.text.sentences import Punctuated
 from lit_seq.translation.text.spans import (
     CLINGING,
+    LETTER,
     PLACEHOLDER_TOKENS,
     SILENT,
     Kind,
     Range,
     Span,
+    find_markup,
     inline,
+    is_identifier,
     is_letter,
     is_line_break,
     mask,
+    pattern,
 )
 
-_FAMILIAR = {Kind.PLACEHOLDER: 20, Kind.NUMBER: 200}  # how often the targets must have had each token
+SHOWN, REPLACED, REMOVED = range(3)
+"""How a model gets a span. Each time that it fails to carry the span over, it gets it in the next way."""
+
+_SPACE_ENTITY = r"&(?:nbsp|#0*160|#[xX]0*[aA]0|#8239);"
+_ODD_SPACE = pattern(rf"(?P<space>[\xa0\u2007\u202f]|{_SPACE_ENTITY})|\xad|&(?:shy|#0*173|#[xX]0*[aA][dD]);")
+_EMPTY_ELEMENT = pattern(rf">(?:{_SPACE_ENTITY}|\xa0)++</")
+LIST_MARKS = pattern(r"\s*+(?:(?:[-*+•◦‣▪·–—]|#{1,6}|>++|\[[ xX]\]|\(?(?:\d{1,3}|[a-z])\)|\d{1,3}\.(?! \p{Ll}))\s++)*+")
+"""The indent of a line, and the marks of a list, a heading or a quotation in Markdown."""
+_ACCELERATOR = pattern(
+    rf"(?<![{LETTER}_&\x14])(?:\p{{Lu}}\p{{Ll}}*+(?=[_&]\p{{Ll}}))?(?P<mark>[_&])\p{{L}}++(?![_&;\d])"
+)
+_STOP = pattern(r"(?<!\.)\.(?:\s|$)")
+_MAX_LABEL_WORDS = 8
 
 
 class MaskedSpan(NamedTuple):
@@ -39,6 +57,14 @@ class MaskedSpan(NamedTuple):
         return self.start, self.start + len(self.replacement)
 
 
+class Candidate(NamedTuple):
+    """A segment's finished `text`, and if the model wrote it, the ids that it read and what it wrote."""
+
+    text: str
+    source_ids: Sequence[int] = ()
+    hypothesis: Hypothesis | None = None
+
+
 @dataclass
 class Segment:
     """What of a line is translated at once, mostly a sentence. Each step of the pipeline fills in more of it.
@@ -46,20 +72,26 @@ class Segment:
     Attributes:
         range: Where it is in its line.
         written: Its text there.
+        spans: Its protected spans, numbers and quotation marks, in order.
+        failures: How often the model has failed to carry each of them over.
+        counts_quotes: Whether its translation must have as many quotation marks as `source` has.
+        prefix: The tokens that its translation is forced to start with.
         source: The text that the model reads.
-        masked: Its protected spans, in order.
+        masked: Its spans with their places there, without the quotation marks that the model reads.
         length: How much of `source` stands for what was written. The rest is an added stop.
         upper: Whether the translation is to be in capitals.
         small: Whether it is to start without one.
         ending: Its final punctuation, if the translation is to have the same.
         ids: The tokens of `source`; none if there is nothing to translate.
-        prefix: The tokens that its translation is forced to start with.
-        hypotheses: What the model wrote, best first.
-        translations: The same as finished text. Without hypotheses, the one text that stands for it.
+        translations: The results, best first.
     """
 
     range: Range
     written: str
+    spans: Sequence[Span] = ()
+    failures: Counter[Span] = field(default_factory=Counter)
+    counts_quotes: bool = False
+    prefix: list[int] = field(default_factory=list)
     source: str = ""
     masked: list[MaskedSpan] = field(default_factory=list)
     length: int = 0
@@ -67,74 +99,130 @@ class Segment:
     small: bool = False
     ending: str | None = None
     ids: list[int] = field(default_factory=list)
-    prefix: list[int] = field(default_factory=list)
-    hypotheses: list[Hypothesis] = field(default_factory=list)
-    translations: list[str] = field(default_factory=list)
+    translations: list[Candidate] = field(default_factory=list)
+
+    def translation(self, rank: int) -> Candidate:
+        """Return the result of this rank, or the last if there are fewer."""
+        return self.translations[: rank + 1][-1]
 
 
-def masked_segment(place: Range, written: str, spans: Sequence[Span], vocabulary: Vocabulary) -> Segment:
-    """Mask the `spans` of a sentence, and give it the case and the final punctuation that the model knows."""
+def plain_spaces(line: str) -> str:
+    """Return a line's words with plain spaces and no soft hyphens. Its edges and its markup keep theirs."""
+    if not _ODD_SPACE.search(line):
+        return line
+    kept = find_markup(_ODD_SPACE.sub(lambda odd: " " * len(odd[0]), line))
+    kept += [Span(*empty.span(), Kind.STANDALONE, "") for empty in _EMPTY_ELEMENT.finditer(line)]
+    masked = mask(line, kept)
+    start = len(line) - len(line.lstrip())
+    for odd in reversed(list(_ODD_SPACE.finditer(masked, start, len(line.rstrip())))):
+        line = line[: odd.start()] + (" " if odd["space"] else "") + line[odd.end() :]
+    return line
+
+
+class Accelerator(NamedTuple):
+    """The `mark` of a menu's shortcut, as in `Save _As` and `&Open`, the `letter` after it, and its place."""
+
+    mark: str = ""
+    letter: str = ""
+    place: int = 0
+
+    @classmethod
+    def of(cls, line: str) -> "Accelerator":
+        """Find a line's one mark. Before lower case, it must be in a short label, since `_init` may be a name."""
+        if line.count("_") != 1 and line.count("&") != 1:
+            return cls()
+        masked = mask(line, [span for span in find_markup(line) if not is_identifier(span)])
+        found = list(_ACCELERATOR.finditer(masked))
+        if len(found) != 1 or masked.count(found[0]["mark"]) != 1:
+            return cls()
+        place = found[0].start("mark")
+        is_label = len(line.split()) <= _MAX_LABEL_WORDS and not _STOP.search(line)
+        return cls(line[place], line[place + 1], place) if is_label or line[place + 1].isupper() else cls()
+
+    def take_out(self, line: str) -> str:
+        """Return the line without the mark."""
+        return line[: self.place] + line[self.place + len(self.mark) :]
+
+    def put_back(self, translation: str, segment: Segment) -> str:
+        """Mark the same letter, best at a word's start, or else the first letter. A Chinese menu has it added."""
+        masked = mask(translation, find_markup(translation))
+        letters = [at for at, char in enumerate(masked) if char.isalpha() and is_letter(char)]
+        if translation == segment.written:
+            place = self.place - segment.range[0]
+        elif letters:
+            same = [at for at in letters if masked[at].lower() == self.letter.lower()]
+            place = min(same, key=lambda at: is_letter(masked[at - 1 : at]), default=letters[0])
+        else:
+            end = len(translation.rstrip(" .…:："))
+            return f"{translation[:end]}({self.mark}{self.letter.upper()}){translation[end:]}"
+        return translation[:place] + self.mark + translation[place:]
+
+
+def encode(segment: Segment, vocabulary: Vocabulary) -> Segment:
+    """Mask a sentence's spans, give it the case and the final punctuation that the model knows, and encode it."""
     stats = stats_of(vocabulary)
+    written = segment.written
+    spans = [span for span in segment.spans if not _is_shown_quote(span, segment)]
     prose = mask(written, [span for span in spans if span.kind is not Kind.TERM])
     case = Case.of(prose) if stats.follows_case else Case.USUAL
     recase = str if case is Case.USUAL or (case is Case.LOWER and not stats.capitalizes) else truecasers(vocabulary)[0]
-    source, masked = _replace(written, spans, _replacements(written, spans, vocabulary, recase), recase)
-    segment = Segment(place, written, source, masked, len(source), upper=case is Case.UPPER)
+    source, masked = _replace(written, spans, _replacements(segment, spans, vocabulary, recase), recase)
+    segment.source = source
+    segment.masked = masked
+    segment.length = len(source)
+    segment.upper = case is Case.UPPER
 
     if stats.follows_case and stats.capitalizes:
         segment.small = not segment.upper and starts_small(prose.lstrip(f" {SILENT}"))
-        starts_masked = masked and masked[0].span.kind is Kind.PLACEHOLDER and masked[0].start == 0
+        starts_masked = masked and masked[0].span.kind in (Kind.PLACEHOLDER, Kind.NUMBER) and masked[0].start == 0
         if len(capitalized := capitalize(source)) == len(source) and not starts_masked:
             segment.source = capitalized
     ended = Punctuated.of(segment.source)
     ends_masked = ended.ending and any(span.replacement and span.range[1] > len(ended.body) for span in masked)
-    if stats.follows_ending and not ends_masked:
-        segment.ending = ended.ending
-        if stats.stop and ended.ending != ".":
-            last = ended.ending[-1:]
-            segment.source = ended.with_ending(last if last and last in stats.endings else stats.stop)
+    segment.ending = ended.ending if stats.follows_ending and not ends_masked else None
+    if stats.stop and segment.ending not in (None, "."):
+        last = ended.ending[-1:]
+        segment.source = ended.with_ending(last if last and last in stats.endings else stats.stop)
+    (segment.ids,) = vocabulary.source.encode([segment.source])
     return segment
 
 
-def with_terms(written: str, spans: Sequence[Span]) -> str:
-    """Return text that needs no model: only its glossary terms are translated."""
-    for span in reversed(spans):
-        if span.kind is Kind.TERM:
-            written = written[: span.start] + span.text + written[span.end :]
-    return written
+def _is_shown_quote(span: Span, segment: Segment) -> bool:
+    """The model reads quotation marks until it has got them wrong, but no escaped one, nor a single one by itself."""
+    if not is_quote(span) or segment.failures[span] or "\\" in span.text:
+        return False
+    singles = [quote for quote in segment.spans if is_quote(quote) and segment.written[quote.start] in APOSTROPHES]
+    return span not in singles or (singles[0].kind, singles[-1].kind) == (Kind.OPENING, Kind.CLOSING)
 
 
 def _replacements(
-    written: str, spans: Sequence[Span], vocabulary: Vocabulary, recase: Callable[[str], str]
+    segment: Segment, spans: Sequence[Span], vocabulary: Vocabulary, recase: Callable[[str], str]
 ) -> Iterator[str]:
-    """Yield what the model reads for each span. Tags and emoji are always taken out."""
+    """Yield what the model reads for each span. Tags and emoji are always taken out.
+
+    A model that has no placeholder tokens gets stand-ins that are easy to copy: `X21`, or `21` for a number.
+    """
     is_taught = stats_of(vocabulary).copies_marks
-    tokens = iter(PLACEHOLDER_TOKENS if is_taught else ())
+    tokens = iter(PLACEHOLDER_TOKENS)
+    stand_ins = (str(number) for number in range(21, 100) if str(number) not in segment.written)
     for span in spans:
+        written = segment.written[span.start : span.end]
+        way = segment.failures[span]
         if span.kind is Kind.TERM:
-            term = recase(written[span.start : span.end])  # a word that the model knows well is better left to it
+            term = recase(written)  # a word that the model knows well is better left to it
             yield inline(span.text) if is_taught and len(vocabulary.source.encode([term])[0]) > 1 else term
-        elif span.kind is Kind.NUMBER and not _is_large_number(written, span, vocabulary):
-            yield span.text
-        elif span.kind in (Kind.NUMBER, Kind.PLACEHOLDER):
-            yield next(tokens, "") or (span.text if _is_familiar(span, vocabulary) else "")
+        elif span.kind.value in SILENT:
+            yield ""
+        elif span.kind is Kind.NUMBER and way == SHOWN:
+            yield written
+        elif is_taught:
+            yield next(tokens, "")
+        elif way == SHOWN and UNK not in vocabulary.source.encode([written])[0]:
+            yield written
+        elif way < REMOVED and (stand_in := next(stand_ins, "")):
+            yield stand_in if span.kind is Kind.NUMBER else f"X{stand_in}"
         else:
             yield ""
-
-
-def _is_large_number(written: str, span: Span, vocabulary: Vocabulary) -> bool:
-    """Whether a number is a word of its own, unlike the `3` of `3rd`, and the model would have to spell it."""
-    if is_letter(written[span.start - 1 : span.start]) or is_letter(written[span.end : span.end + 1]):
-        return False
-    ids = vocabulary.source.encode([span.text])[0]
-    return len(span.text) > 1 and (len(ids) > 1 or ids == [UNK])
-
-
-def _is_familiar(span: Span, vocabulary: Vocabulary) -> bool:
-    """Whether the model has had practice at copying spans like this one."""
-    ids = vocabulary.target.encode([span.text])[0]
-    is_usual = span.kind is Kind.NUMBER or span.text[0] in "%{$&"
-    return is_usual and UNK not in ids and all(vocabulary.counts[index] >= _FAMILIAR[span.kind] for index in ids)
 
 
 def _replace(

@@ -97,7 +97,7 @@ class Placer:
 
 
 def _pair_tags(spans: Sequence[Span]) -> dict[int, int]:
-    """Map each opening tag to its closing tag, if the sentence has that, and the pair crosses no other."""
+    """Map each opening tag or quotation mark to its closing one, unless it has none or they cross a pair."""
     partners = {}
     opened = []
     names = Counter[str]()

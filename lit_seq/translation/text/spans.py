@@ -55,33 +55,58 @@ def pattern(text: str) -> regex.Pattern[str]:
 
 _WORD = pattern(rf"{LETTER}+(?:['’-]{LETTER}+)*|\S\p{{M}}*")
 _LETTER = pattern(LETTER)
-_IN_BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}"
-_IN_ADDRESS = rf"[^\s<>()\[\]\"“”«»\\\p{{Cc}}\p{{Extended_Pictographic}}{UNSPACED}]"
+_IN_BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})*+\}"
+_IN_ADDRESS = rf"[^\s<>()\[\]\"“”„«»\\\p{{Cc}}\p{{Extended_Pictographic}}{UNSPACED}]"
 _IN_NAME = rf"[{LETTER}_.+-]"
+_ADDRESS_END = r"(?<![.,;:!?'‘’‹›…])"
+_START = rf"(?:(?<![{_IN_NAME}/\\])|(?<=\\[nrt]))"  # of a word, which may follow an escape such as `\n`
+_VARIABLE = r"%[A-Z_][A-Z_\d]{2,}+%|%[A-Za-z_]\w++%(?![\w%]|[-+#.*'(<]+[\w*])"
+_WIDTH = r"(?:\d++|\*(?:\d+\$)?)"
+_CONVERSION = r"(?:(?:hh|ll|[hlLqjzZt])(?=[diouxXn])|[lL](?=[aAeEfFgGcs])|q(?=[sDET]))?[A-Za-z@]|<PRI\w+>"
+_PRINTF = (  # of C, POSIX, Python and Objective-C. The `%` of `50% of` and `20%ig` starts none
+    rf"(?<!\d)%(?:\d+\$|\([^()\s]+\))?[-+#0']*+{_WIDTH}?(?:\.{_WIDTH}?)?(?:{_CONVERSION})"
+    rf"|%(?:[sd](?!{LETTER})|[\d.*$]++(?:{_CONVERSION})|l+[du]|<PRI\w+>)|(?<!\d ?)% [\d.]*+l*+[dif](?![{LETTER}'’])"
+)
 _PLACEHOLDERS = (
-    r"(?<!\d)%(?:\d+\$|\(\w+\))?[-+#]?\d*+(?:\.\d+)?(?:ll?|[hz])?[sSdiufFeEgGxXc@]|%%|%\d++(?!\$)",
-    rf"[$%#]?{_IN_BRACES}|\$[A-Za-z_][A-Za-z_0-9]*",
-    rf"(?:(?<![A-Za-z])(?i:[a-z]{{2,10}}://|www\.|mailto:)|\b[A-Z]:(?=\\))"
-    rf"(?:{_IN_ADDRESS}|\\(?!n)|(?<=:)\\|\({_IN_ADDRESS}*+\)|(?<=[/=#])[\p{{L}}\p{{M}}]++)+(?<![.,;:!?'’…])",
-    rf"(?<!{_IN_NAME}){_IN_NAME}++@{LETTER}[{LETTER}-]*+(?:\.{LETTER}[{LETTER}-]*+)+",
+    rf"(?:[A-Z]:|\\\\[\w.$-]++|{_VARIABLE})(?<={_START}.[^\s\\]*|{_START}\\\\\S+)(?=\\)"  # a Windows path
+    rf"(?:{_IN_ADDRESS}|\\| (?=\p{{Lu}}\w*+\\|\(\w++\)\\)|\(\w++\))+{_ADDRESS_END}",
+    _VARIABLE,
+    r"%%|%L?\d\d?+(?:![\w.]+!|(?![\d$.*]*+[A-Za-z<@]|\d))|%[<>](?!PRI)",  # Qt, Windows and GCC
+    _PRINTF,
+    rf"[$%#]?{_IN_BRACES}|\[X\d+X\]",  # Python, ICU, Fluent and their kin; Weblate
+    r"\$(?:[A-Za-z_][A-Za-z_\d]*+|\([^()]++\)|[@*#])|(?<![\w&])#\d++",  # a shell, make and TeX
+    r"\$(?:[01]|(?<=\$1\D.{0,200})[2-9]|[2-9](?=.{0,200}\$1(?!\d)))(?![.,]?\w| (?:[mb]|tr)illion)",  # and not a price
+    rf"{_START}(?i:[a-z]{{2,10}}://|www\.|mailto:)"
+    rf"(?:{_IN_ADDRESS}|\({_IN_ADDRESS}*+\)|(?<=[/=#])[\p{{L}}\p{{M}}]++)+{_ADDRESS_END}",
+    rf"{_START}{_IN_NAME}++@{LETTER}[{LETTER}-]*+(?:\.{LETTER}[{LETTER}-]*+)+",
+)
+_IDENTIFIER = (  # a domain or a file, an option, a path, or a name in snake case
+    rf"{_START}(?:(?:(?=[\w-]{{3}}|\w+\.(?:com|org|net)\b)(?:[A-Za-z\d][\w-]*+\.)+(?<=[A-Za-z].{{0,40}})[a-z]{{2,10}}+"
+    rf"|(?:~|\.\.?)?(?<![%>)}}\]\x11-\x16])/[a-z.][\w.-]*+(?=/)|(?:~|\.\.?)/[\w.-]+)(?:/{_IN_ADDRESS}*)?{_ADDRESS_END}"
+    rf"|--[A-Za-z][A-Za-z\d-]*+(?:=[\w,./-]+{_ADDRESS_END})?|(?<![%>)}}\]])-[A-Za-z]"
+    rf"|_*+[A-Za-z\d]++(?:_++[A-Za-z\d]++)++_*+|__[a-z]++__)(?!{LETTER})"
 )
 _ENTITY = r"&(?:[A-Za-z][\w.]{0,40}|#\w{1,7});"
-_TAG = r"""(?:[A-Za-z][\w:.-]*+(?:\s(?:"[^"<]*+"|[^<>])*+)?|\d++)"""
+_TAG = r"""(?:[A-Za-z][\w:.-]*+(?:\s(?:=\s*+(?:"[^"]*+"|'[^']*+')|[^<>])*+)?|\d++)"""
+_COMMENT = r"<!--(?:(?!<!--).)*?-->|<!\[CDATA\[(?:(?!<!\[).)*?\]\]>|<[!?][^<>]*+>"
 _EMOJI = (  # not \X, whose time grows with the square of a row of flags
     r"(?:[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]|[#*0-9]\ufe0f?\u20e3)"
     r"[\p{M}\u200d\U000e0020-\U000e007f]*+"
 )
 _SPAN = pattern(
-    rf"(?P<STANDALONE><[!?][^<>]*+>|<{_TAG}(?:/|(?<=/))>|(?:{_EMOJI})+|(?:\\r)?\\n|[{RESERVED}]"
+    rf"(?P<STANDALONE>{_COMMENT}|<{_TAG}(?:/|(?<=/))>|(?:{_EMOJI})+|(?:\\r)?\\n|\\[rt]|[{RESERVED}]"
     rf"|(?<={LETTER}){_ENTITY}(?={LETTER}))"
     rf"|(?P<OPENING>(?!<unk>)<{_TAG}>)|(?P<CLOSING></{_TAG}>)"
-    rf"|(?P<PLACEHOLDER>(?:{'|'.join(_PLACEHOLDERS)}|{_ENTITY})+)"
+    rf"|(?P<PLACEHOLDER>(?:{'|'.join(_PLACEHOLDERS)}|{_ENTITY}|{_IDENTIFIER}|\\\\)+)"
 )
-_MAY_HOLD_SPAN = pattern(rf"[<%{{$@&\\{RESERVED}\u20e3\p{{So}}\p{{Sk}}\p{{Extended_Pictographic}}]|:/|(?i:www|mailto)")
+_MAY_HOLD_SPAN = pattern(
+    rf"[<%{{$@&#_/\[\\{RESERVED}\u20e3\p{{So}}\p{{Sk}}\p{{Extended_Pictographic}}]|\.\w|-(?<!\w-)|mailto"
+)
+_IS_IDENTIFIER = pattern(rf"(?!www\.){_IDENTIFIER}")
 _NUMBER = pattern(rf"(?:(?<!{LETTER})[A-Z]{{1,4}})?\d+(?:[.,:/-]\d+)*")
-_BLOCK = pattern(r"(?i)\\[rn]|</?(?:p|br|hr|div|h[1-6]|li|[uod]l|d[td]|t[dhr]|table|title|option|blockquote)[\s/>]")
-_TAG_NAME = pattern(r"[\w:.-]+")
-_TAKES_NEXT_ARGUMENT = pattern(r"%[^$(%]*[A-Za-z@]|\{\}")
+_BLOCK = pattern(r"(?i)\\[rnt]|</?(?:p|br|hr|div|h[1-6]|li|[uod]l|d[td]|t[dhr]|table|title|option|blockquote)[\s/>]")
+_TAG_NAME = pattern(r"(?<=^</?)[\w:.-]+")
+_NEXT_ARGUMENT = pattern(rf"(?:%%|{_VARIABLE}|%\d+\$|%\(|%[\dA-F]{{2}}(?![a-z]))(*SKIP)(*FAIL)|{_PRINTF}|\{{[:!.\[}}]")
 
 
 def is_letter(char: str) -> bool:
@@ -100,7 +125,7 @@ def find_words(text: str, whole: Iterable[Range] = ()) -> list[Range]:
 
 
 def find_markup(line: str) -> list[Span]:
-    """Return the placeholders, tags, entities, addresses and emoji."""
+    """Return the placeholders, tags, entities, addresses, identifiers and emoji."""
     found = _SPAN.finditer(line) if _MAY_HOLD_SPAN.search(line) else ()  # which takes a tenth of the time
     return [Span(match.start(), match.end(), Kind[match.lastgroup or ""], match[0]) for match in found]
 
@@ -120,7 +145,7 @@ def find_protected(line: str, markup: bool, patterns: Sequence[regex.Pattern[str
 
 
 def find_numbers(text: str) -> list[Span]:
-    """Return the numbers, dates and times, and codes such as `A380`."""
+    """Return the numbers, dates and codes such as `A380`, without regard to a locale."""
     return [Span(match.start(), match.end(), Kind.NUMBER, match[0]) for match in _NUMBER.finditer(text)]
 
 
@@ -140,6 +165,16 @@ def mask(text: str, spans: Sequence[Span]) -> str:
     return "".join(chars)
 
 
+def with_texts(text: str, spans: Iterable[Span]) -> str:
+    """Return the text with each span's `text` written in its place."""
+    parts = []
+    at = 0
+    for span in sorted(spans, key=lambda span: (span.start, span.end)):
+        parts += [text[at : span.start], span.text]
+        at = span.end
+    return "".join(parts) + text[at:]
+
+
 def inline(term: str) -> str:
     """Return what tells a model, in its source, to write `term` here."""
     return f"{_TERM_START} {term}{_TERM_END}"
@@ -151,15 +186,20 @@ def is_block(span: Span) -> bool:
 
 
 def is_line_break(span: Span) -> bool:
-    """Whether this is `<br>` or `\\n`."""
-    return is_block(span) and span.text[:3].lower() in ("<br", "\\n", "\\r\\")
+    """Whether this is `<br>`, or an escape such as `\\n`."""
+    return is_block(span) and span.text.lower().startswith(("<br", "\\"))
+
+
+def is_identifier(span: Span) -> bool:
+    """Whether this is a domain, a path, an option or a name in snake case, which a model may rightly write itself."""
+    return bool(_IS_IDENTIFIER.fullmatch(span.text))
 
 
 def tag_name(tag: Span) -> str:
-    """Return what an opening and its closing tag have in common."""
-    return _TAG_NAME.findall(tag.text)[0].lower()
+    """Return what an opening and its closing tag have in common. Quotation marks have no name."""
+    return "".join(_TAG_NAME.findall(tag.text)).lower()
 
 
 def takes_next_argument(span: Span) -> bool:
-    """Whether a program fills this placeholder by its turn, as `%s` and not `%1$s`, so that it must keep its turn."""
-    return span.kind is Kind.PLACEHOLDER and bool(_TAKES_NEXT_ARGUMENT.fullmatch(span.text))
+    """Whether a program fills this span by its turn, as `%s` and not `%1$s`, so that it must keep its turn."""
+    return span.kind is not Kind.NUMBER and bool(_NEXT_ARGUMENT.search(span.text))

@@ -5,12 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import regex
 
+from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.alignment import Passage
-from lit_seq.translation.text.casing import Truecaser, capitalize
+from lit_seq.translation.text.casing import capitalize, truecasers
+from lit_seq.translation.text.corpus_stats import stats_of
 from lit_seq.translation.text.glossary import Glossary
-from lit_seq.translation.text.masking import MaskedSpan, Segment
+from lit_seq.translation.text.masking import SHOWN, MaskedSpan, Segment
+from lit_seq.translation.text.numbers import localizer
 from lit_seq.translation.text.placing import Placed, Placer, best_run
+from lit_seq.translation.text.quotes import is_quote, with_quotes
 from lit_seq.translation.text.sentences import follow_ending
 from lit_seq.translation.text.spans import (
     CLINGING,
@@ -20,16 +25,16 @@ from lit_seq.translation.text.spans import (
     Range,
     Span,
     find_markup,
-    find_numbers,
     find_words,
+    is_identifier,
     is_letter,
     is_line_break,
     mask,
-    number_value,
     takes_next_argument,
+    with_texts,
 )
 
-_TRANSLATES = 0.3  # a word that owes a term or a number this much is the model's own translation of it
+_TRANSLATES = 0.3  # a word that owes a term this much is the model's own translation of it
 
 
 @dataclass
@@ -42,94 +47,155 @@ class _Piece:
 
 
 class Unmasker:
-    """Finds a segment's masked spans in what the model wrote, and puts back those that are missing.
+    """Finds a segment's spans in what the model wrote, and puts back those that it did not get, or dropped.
 
     Args:
         segment: The source.
         text: The model's translation.
-        prefix: What the user had it start with, which stays as it is.
+        vocabulary: The model's, for this direction.
         strict: Whether to remove the markup that the model made up.
-        truecaser: The target's.
+
+    Attributes:
+        failed: The spans that the model read and got wrong. If there are any, it has to translate again.
     """
 
-    def __init__(self, segment: Segment, text: str, prefix: str, strict: bool, truecaser: Truecaser) -> None:
-        self.segment = segment
-        self._prefix = text[: len(prefix)]
-        text = text[len(prefix) :]
+    def __init__(self, segment: Segment, text: str, vocabulary: Vocabulary, strict: bool) -> None:
+        self._segment = segment
+        self._stats = stats_of(vocabulary)
+        self._prefix = text[: len(vocabulary.target.decode(segment.prefix))] if segment.prefix else ""
+        self._found: dict[Range, tuple[str, MaskedSpan | None]] = {}  # the text to write there, and what it stands for
+        self._missing: list[MaskedSpan] = []
+        self.failed: list[Span] = []
+        has_terms = any(span.kind is Kind.TERM for span in segment.spans)
+        self._is_copy = text.split() == segment.source.split() and not (self._prefix or has_terms)
+        if self._is_copy:
+            return
+
+        text = text[len(self._prefix) :]
         if segment.ending is not None:
             text = follow_ending(text, segment.ending)
-        self._text = truecaser.without_first_capital(text) if segment.small and not prefix else text
+        if segment.small and not self._prefix:
+            text = truecasers(vocabulary)[1].without_first_capital(text)
+        self._text = self._with_quotes(text) if segment.counts_quotes else text
         self._missing = list(_not_in(self._prefix, segment.masked))
-        self._found: dict[Range, MaskedSpan | None] = {}  # None for what is to be removed
-        if self._missing:
+        if has_terms:
             self._find_terms()
         self._find_replacements(strict)
+        self._find_numbers()
+        for masked in self._missing:
+            if masked.span.kind is not Kind.TERM and masked.replacement not in PLACEHOLDER_TOKENS:  # nor is it ""
+                self.failed.append(masked.span)
 
     @property
     def needs_alignment(self) -> bool:
-        """Whether any span has yet to be placed."""
-        return bool(self._missing)
+        """Whether any span has yet to be placed. What stood at an end of the sentence goes to that end."""
+        return any(masked.replacement or 0 < masked.start < self._segment.length for masked in self._missing)
 
     def passages(self) -> tuple[Passage, Passage]:
         """Return the source and the translation, to be aligned."""
         shift = len(self._prefix)
         words = [(start + shift, end + shift) for start, end in find_words(self._text, self._found)]
-        return Passage(self.segment.source, self._source_words()), Passage(self._prefix + self._text, words)
+        return Passage(self._segment.source, self._source_words()), Passage(self._prefix + self._text, words)
 
     def _source_words(self) -> list[Range]:
-        whole = [masked.range for masked in self.segment.masked if masked.replacement]
-        return find_words(self.segment.source[: self.segment.length], whole)
+        whole = [masked.range for masked in self._segment.masked if masked.replacement]
+        return find_words(self._segment.source[: self._segment.length], whole)
+
+    def _unclaimed(self) -> str:
+        """Return the translation, with what has been found in it masked."""
+        return mask(self._text, [Span(*place, Kind.TERM, "") for place in self._found])
+
+    def _claim(self, masked: MaskedSpan, place: Range) -> None:
+        self._found[place] = masked.span.text, masked
+        self._missing.remove(masked)
 
     def _find_terms(self) -> None:
         terms = [masked for masked in self._missing if masked.span.kind is Kind.TERM]
-        written = Glossary({masked.span.text: masked.span.text.casefold() for masked in terms}).find(self._text)
-        self._claim(
-            [(masked, masked.span.text.casefold()) for masked in terms], [(span, span.text) for span in written]
-        )
+        places = defaultdict[str, deque[Range]](deque)
+        glossary = Glossary({masked.span.text: masked.span.text.casefold() for masked in terms})
+        for span in glossary.find(self._text, find_markup(self._text)):
+            places[span.text].append((span.start, span.end))
+        for masked in terms:
+            if free := places[masked.span.text.casefold()]:
+                self._claim(masked, free.popleft())
 
     def _find_replacements(self, strict: bool) -> None:
-        """Find each replacement or, failing that, what the model wrote in its place."""
-        text = mask(self._text, [Span(*found, Kind.TERM, "") for found in self._found]) if self._found else self._text
-        markup = [span for span in find_markup(text) if Kind.TERM.value not in span.text]
-        if self._missing:
-            written = markup + find_numbers(mask(text, markup))
-            shown = [masked for masked in self._missing if masked.replacement and masked.span.kind is not Kind.TERM]
-            self._claim(
-                [(masked, _key(masked.replacement)) for masked in shown], [(span, _key(span.text)) for span in written]
-            )
-            kinds = [(span, Kind.PLACEHOLDER if span.text in PLACEHOLDER_TOKENS else span.kind) for span in written]
-            self._claim([(masked, masked.span.kind) for masked in shown], kinds)
+        """Find the placeholders and the stand-ins. What is written too often or is made up is to be removed."""
+        markup = [span for span in find_markup(self._unclaimed()) if Kind.TERM.value not in span.text]
+        wanted = [masked for masked in self._missing if masked.replacement and not self._is_translated(masked)]
+        for masked in sorted(wanted, key=lambda masked: -len(masked.replacement)):
+            if places := self._places_of(masked.replacement, markup):
+                self._claim(masked, places[0])
+        for masked in wanted:
+            self._found |= dict.fromkeys(self._places_of(masked.replacement, markup), ("", None))
         for span in markup:
-            if strict or span.text in RESERVED:
-                self._found.setdefault((span.start, span.end), None)
+            if (strict and not is_identifier(span)) or span.text in RESERVED:
+                self._found.setdefault((span.start, span.end), ("", None))
+        if any("%" in masked.span.text and takes_next_argument(masked.span) for masked in self._segment.masked):
+            self._escape_percent_signs()
 
-    def _claim(self, wanted: Sequence[tuple[MaskedSpan, object]], written: Sequence[tuple[Span, object]]) -> None:
-        """Pair missing spans, in order, with unclaimed ones of the translation that have the same key."""
-        missing = dict.fromkeys(self._missing)
-        free = defaultdict[object, deque[Range]](deque)
-        for span, key in written:
-            if (span.start, span.end) not in self._found:
-                free[key].append((span.start, span.end))
-        for masked, key in wanted:
-            if masked in missing and free[key]:
-                self._found[free[key].popleft()] = masked
-                del missing[masked]
-        self._missing = list(missing)
+    def _is_translated(self, masked: MaskedSpan) -> bool:
+        """Whether the model gets this span to translate it, and not to copy it."""
+        is_shown_number = masked.span.kind is Kind.NUMBER and self._segment.failures[masked.span] == SHOWN
+        return is_shown_number or masked.span.kind is Kind.TERM
+
+    def _places_of(self, replacement: str, markup: Sequence[Span]) -> list[Range]:
+        """Return where the model wrote `replacement`, other than within a longer word, number or span."""
+        text = self._unclaimed()
+        places = [(span.start, span.end) for span in markup if text[span.start : span.end] == replacement]
+        before = r"(?<![A-Za-z\d]|\d[.,])" if replacement[0].isalnum() else ""
+        after = r"(?![A-Za-z\d])" if replacement[-1].isalpha() else r"(?![.,]?\d)"
+        found = regex.finditer(before + regex.escape(replacement) + after, mask(text, markup))
+        return sorted(places + [match.span() for match in found])
+
+    def _escape_percent_signs(self) -> None:
+        """In a format string of printf, a percent sign that the model writes for a word must be doubled."""
+        if "%" not in mask(
+            self._segment.written, [span for span in self._segment.spans if span.kind is not Kind.NUMBER]
+        ):
+            self._found |= {sign.span(): ("%%", None) for sign in regex.finditer("%", self._unclaimed())}
+
+    def _find_numbers(self) -> None:
+        segment = self._segment
+        numbers = {masked.span: masked for masked in self._missing if masked.span.kind is Kind.NUMBER}
+        if shown := [span for span, masked in numbers.items() if self._is_translated(masked)]:
+            source = mask(
+                segment.written, [span for span in segment.spans if span.kind is not Kind.NUMBER and not is_quote(span)]
+            )
+            matches = localizer(self._stats.language, self._stats.target_language).match(
+                source, shown, self._unclaimed()
+            )
+            for span, places in matches.items():
+                self._found |= {place: (text, numbers[span]) for place, text in places.items()}
+                self._missing.remove(numbers[span])
+
+    def _with_quotes(self, text: str) -> str:
+        """Return the translation with as many quotation marks as the model read, or else note them as failed."""
+        segment = self._segment
+        hidden = [masked.span for masked in segment.masked]
+        shown = [span for span in segment.spans if is_quote(span) and span not in hidden]
+        repaired = with_quotes(self._prefix + text, mask(segment.written, hidden), shown)
+        if repaired is None or not repaired.startswith(self._prefix):
+            self.failed += shown
+            return text
+        return repaired[len(self._prefix) :]
 
     def finish(self, weights: np.ndarray | None = None) -> str:
         """Return the translation. If it `needs_alignment`, `weights` are those of its `passages`."""
-        if not self._found and weights is None:
-            return self._prefix + (self._text.upper() if self.segment.upper else self._text)
+        segment = self._segment
+        if self._is_copy:
+            return with_texts(segment.written, [masked.span for masked in segment.masked])
+        if not (self._found or self._missing):
+            return self._prefix + (self._text.upper() if segment.upper else self._text)
         words = find_words(self._text, self._found)
         ends = [0, *(end for _, end in words)]
         pieces = [self._piece(word, at) for word, at in zip(words, ends, strict=False)]
-        if weights is not None:
-            pieces = self._with_missing(pieces, words, weights.copy())
-        in_turn = [piece for piece in pieces if piece.span and takes_next_argument(piece.span)]
-        for piece, span in zip(in_turn, sorted(piece.span for piece in in_turn if piece.span), strict=True):
-            piece.text = span.text
+        if self._missing:
+            weights = np.zeros((len(words), len(self._source_words()))) if weights is None else weights.copy()
+            pieces = self._with_missing(pieces, words, weights)
+        _keep_turns(pieces)
         for piece in pieces:
-            if self.segment.upper and (piece.span is None or piece.span.kind is Kind.TERM):
+            if segment.upper and (piece.span is None or piece.span.kind is Kind.TERM):
                 piece.text = piece.text.upper()
         return _join(self._prefix, pieces)
 
@@ -137,27 +203,33 @@ class Unmasker:
         piece = _Piece(self._text[previous_end : word[0]], self._text[slice(*word)])
         if word not in self._found:
             return piece
-        if (masked := self._found[word]) is None:
-            return _Piece(piece.space if is_letter(self._text[word[1] : word[1] + 1]) else "", "")
-        if masked.span.kind is Kind.NUMBER and number_value(piece.text) == number_value(masked.span.text):
-            return _Piece(piece.space, piece.text, masked.span)  # as the target's language writes it
-        return _written_over(piece, masked.span, is_first=word[0] == 0)
+        text, masked = self._found[word]
+        if masked and masked.span.kind is Kind.TERM:
+            return _term_for(piece, masked.span, is_first=word[0] == 0)
+        following = self._text[word[1] : word[1] + 1]
+        keeps_space = text or following.strip(CLINGING + " ")
+        return _Piece(piece.space if keeps_space else "", text, masked.span if masked else None)
 
     def _with_missing(self, pieces: list[_Piece], words: list[Range], weights: np.ndarray) -> list[_Piece]:
-        """Write terms and numbers over the model's words for them, and put the other spans between words."""
+        """Write terms over the model's words for them, and put the other spans between words."""
         source_words = self._source_words()
         columns = {word: column for column, word in enumerate(source_words)}
+        missing = list(self._missing)
         for row, word in enumerate(words):
-            if masked := self._found.get(word):
+            if masked := self._found.get(word, ("", None))[1]:
+                if masked.span.kind is Kind.TERM:  # of those with this translation, it is the one that it owes most
+                    missing.append(masked)
+                    alike = [other for other in missing if other.span[2:] == masked.span[2:]]
+                    masked = alike[np.argmax([weights[row, columns[other.range]] for other in alike])]
+                    missing.remove(masked)
                 _pin(weights, row, columns[masked.range])
         between = []
-        for masked in self._missing:
-            is_translated = masked.replacement and masked.span.kind in (Kind.TERM, Kind.NUMBER)
-            if not (is_translated and _overwrite(pieces, weights, columns[masked.range], masked.span)):
+        for masked in sorted(missing):
+            if not (masked.span.kind is Kind.TERM and _overwrite(pieces, weights, columns[masked.range], masked.span)):
                 between.append(masked)
-        replacements = {masked.range for masked in self.segment.masked}
+        replacements = {masked.range for masked in self._segment.masked}
         source_signs = [
-            word not in replacements and _is_sign(self.segment.source[slice(*word)]) for word in source_words
+            word not in replacements and _is_sign(self._segment.source[slice(*word)]) for word in source_words
         ]
         placer = Placer(weights, source_signs, [not piece.span and _is_sign(piece.text) for piece in pieces])
         placed = placer.place([masked.span for masked in between], [masked.start for masked in between], source_words)
@@ -165,12 +237,16 @@ class Unmasker:
 
     def _interleave(self, words: list[_Piece], placed: list[Placed]) -> Iterator[_Piece]:
         """Yield words and spans in order. A span has the spaces that it had, and a tag hugs what it encloses."""
-        written = self.segment.written
+        written = self._segment.written
         slots = defaultdict[int, list[_Piece]](list)
         for span, slot, hugs in placed:
             before = "" if hugs else written[span.start - 1 : span.start]
             after = "" if hugs else written[span.end : span.end + 1]
-            if span.kind is Kind.NUMBER:  # which is now a word of its own, whatever it clung to
+            if is_quote(span) and span.kind is Kind.OPENING:
+                after = ""
+            elif is_quote(span):
+                before = ""
+            elif span.kind is Kind.NUMBER:  # which is now a word of its own, whatever it clung to
                 span = span._replace(kind=Kind.PLACEHOLDER)
             slots[slot] += [_Piece(_space_for(before, span), span.text, span), _Piece(_space_for(after, span), "")]
         for number, word in enumerate([*words, _Piece("", "")]):
@@ -183,20 +259,20 @@ class Unmasker:
 
 
 def _overwrite(pieces: list[_Piece], weights: np.ndarray, column: int, span: Span) -> bool:
-    """Write a span over the words that translate the source word `column`, and return whether there were any."""
+    """Write a term over the words that translate the source word `column`, and return whether there were any."""
     is_free = [not (piece.span or _is_sign(piece.text)) for piece in pieces]
     owed = np.where(is_free, weights[:, column], -len(pieces))
     if owed.max(initial=0) < _TRANSLATES:
         return False
     start, end = best_run(owed, 0.5)
-    pieces[start] = _written_over(pieces[start], span, start == 0)
+    pieces[start] = _term_for(pieces[start], span, start == 0)
     pieces[start + 1 : end] = [_Piece("", "") for _ in range(start + 1, end)]
     _pin(weights, start, column)
     return True
 
 
-def _written_over(piece: _Piece, span: Span, is_first: bool) -> _Piece:
-    starts_sentence = is_first and span.kind is Kind.TERM and piece.text[:1].isupper()
+def _term_for(piece: _Piece, span: Span, is_first: bool) -> _Piece:
+    starts_sentence = is_first and piece.text[:1].isupper()
     return _Piece(piece.space, capitalize(span.text) if starts_sentence else span.text, span)
 
 
@@ -213,8 +289,14 @@ def _not_in(prefix: str, spans: list[MaskedSpan]) -> Iterator[MaskedSpan]:
             yield masked
 
 
-def _key(replacement: str) -> str:
-    return number_value(replacement) if replacement[-1].isdigit() else replacement
+def _keep_turns(pieces: list[_Piece]) -> None:
+    """Give the arguments of a format their order in the source. If a tag holds one, all markup takes that order."""
+    moved = [piece for piece in pieces if piece.span and takes_next_argument(piece.span)]
+    spans = [piece.span for piece in moved if piece.span]
+    if spans != sorted(spans) and any(span.kind is not Kind.PLACEHOLDER for span in spans):
+        moved = [piece for piece in pieces if piece.span and piece.span.kind not in (Kind.NUMBER, Kind.TERM)]
+    for piece, span in zip(moved, sorted(piece.span for piece in moved if piece.span), strict=True):
+        piece.text = span.text
 
 
 def _pin(weights: np.ndarray, row: int, column: int) -> None:

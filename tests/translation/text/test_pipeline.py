@@ -26,9 +26,10 @@ TOKENIZER.fit([*TEXT, "A dog sees the cat.", "The cat sees a house."] * 20)
 COUNTS = np.bincount(np.concatenate(TOKENIZER.encode(["A dog sees the cat, a house."])), minlength=len(TOKENIZER))
 
 
-def vocabulary(longest=100, **habits):
+def vocabulary(longest=100, locales=None, **habits):
     facts = dataclasses.asdict(dataclasses.replace(PROSE, **habits))
-    return Vocabulary([TOKENIZER], COUNTS.tolist(), longest, habits=facts)
+    languages = {locales[1] or "target": {"sources": [locales[0] or "source"]}} if locales else None
+    return Vocabulary([TOKENIZER], COUNTS.tolist(), longest, habits=facts, languages=languages)
 
 
 def word_for_word(source):
@@ -163,7 +164,7 @@ def test_the_model_reads_sentences_like_those_it_was_trained_on():
     assert sources("猫看DNA") == ["猫看DNA。"]
     taught = vocabulary(copies_marks=True)
     assert sources("%s sieht 4711 Quirle.", taught, glossary={"quirle": "whisks", "sieht": "spots"}) == [
-        "\x01 sieht \x02 \x0e whisks\x0f."
+        "\x01 sieht 4711 \x0e whisks\x0f."
     ]
 
 
@@ -188,8 +189,8 @@ def test_sentences_are_joined_as_the_target_script_does():
 
 
 def test_a_number_may_be_written_as_the_target_does_but_not_changed():
-    assert translate("Ein Hund sieht 1.000,5.", lambda _: "A dog sees 1,000.5.", of=familiar()) == "A dog sees 1,000.5."
-    assert translate("Ein Hund sieht 3,5.", lambda _: "A dog sees 35.", of=familiar()) == "A dog sees 3,5."
+    assert translate("Ein Hund sieht 1.000,5.", lambda _: "A dog sees 1,000.5.") == "A dog sees 1,000.5."
+    assert translate("Ein Hund sieht 3,5.", lambda text: word_for_word(text).replace(",", "")) == "A dog sees 3,5."
 
 
 def test_a_translation_that_runs_away_gets_its_spans_without_being_aligned():
@@ -202,10 +203,6 @@ def test_a_translation_that_runs_away_gets_its_spans_without_being_aligned():
     for repeats in (1, 20):
         assert "4711" in translate("Ein Hund sieht 4711.", lambda _, repeats=repeats: "A dog sees " * repeats, scores)
     assert asked[0] > 0 == asked[1]
-
-
-def familiar():
-    return dataclasses.replace(vocabulary(), counts=[1000] * len(TOKENIZER))
 
 
 def test_a_term_takes_the_place_of_the_models_word_and_a_pattern_is_carried_over():
