@@ -21,7 +21,7 @@ Augmenter = Callable[[list[int], list[int], int], tuple[list[int], list[int]]]
 
 BYTE = re.compile(r"<0x[0-9A-F]{2}>")
 _SPLITTING_ROUNDS = 3
-_AUGMENTATION_MARGIN = 6  # the tokens by which a pair may grow
+AUGMENTATION_MARGIN = 6  # the tokens by which a pair may grow
 
 
 class TokenStore:
@@ -131,7 +131,7 @@ class Dataset:
 
     def lengths(self, indices: np.ndarray) -> list[np.ndarray]:
         """Return the most tokens that each side of these examples can have."""
-        margin = 0 if self.augmented is None else np.int32(_AUGMENTATION_MARGIN) * self.augmented[indices]
+        margin = 0 if self.augmented is None else np.int32(AUGMENTATION_MARGIN) * self.augmented[indices]
         return [(store.lengths[indices] + margin).clip(max=self.max_length) for store in self.stores]
 
     def __getitem__(self, index: int) -> Sequence[list[int]]:
@@ -141,7 +141,7 @@ class Dataset:
             return sides
         augmenter = self.augmenters[self.sections[index]]
         rewritten = augmenter(sides[0], sides[1], self.augment_seed + index) if augmenter else sides
-        limit = min(max(map(len, sides)) + _AUGMENTATION_MARGIN, self.max_length - 1)
+        limit = min(max(map(len, sides)) + AUGMENTATION_MARGIN, self.max_length - 1)
         return rewritten if all(0 < len(ids) <= limit for ids in rewritten) else sides
 
     def collate(self, indices: np.ndarray) -> Batch:

@@ -38,7 +38,7 @@ from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Direction, Frame, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 
-_USUAL_AUGMENT = 0.15
+_USUAL_AUGMENT = 0.25
 _LONGEST_HELD_OUT = 20_000  # characters
 _PAIR_KEYS = ("source", "target", "train", "valid", "test", "columns")
 _EXTEND = "To add one, fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
@@ -73,8 +73,8 @@ class ParallelDataModule(BucketedDataModule):
         target_tokenizer: For the target alone.
         max_ratio: Training pairs with one side more than this many times as long as the other are dropped.
         augment: The share of pairs that a `Translator` rewrites in each epoch, to learn careless case and punctuation,
-            marks to copy and terms given inline. 0 trains on the text as it is. By default 0.15, or 0 for a source
-            of several columns.
+            names and placeholders to copy, and terms given inline. 0 trains on the text as it is. By default 0.25, or
+            0 for a source of several columns.
         bleu_tokenizer: sacreBLEU's tokenizer, such as `13a`, `none` or `zh`. By default it suits the target's script.
     """
 

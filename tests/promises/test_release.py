@@ -21,8 +21,8 @@ EXPORTS = [(name, form) for name, forms in record_0_2_0.EXPORTS.items() for form
 
 # These draw dropout masks or use Muon, whose precision depends on the processor, so they end only near the record.
 _INEXACT = {"self-pacing", "universal", "back-translation-confidence"}
-# The competence curriculum draws its batches in another order than the releases did.
-_REORDERED = {"relational"}
+# These get other batches than the releases gave them: by the competence curriculum's order, or by augmentation.
+_REORDERED = {"relational", "both-ways", "extended-vocabulary"}
 _BASES = {
     *("Adaptation", "AddOn", "Backbone", "Batching", "EncoderDecoder", "Head"),
     *("Optimizer", "Part", "Schedule", "SentenceEncoder", "Task", "TextDataModule", "Tokenizer"),

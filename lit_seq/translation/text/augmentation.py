@@ -2,13 +2,16 @@
 
 import functools
 import itertools
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from random import Random
 
 import numpy as np
 import regex
 
+from lit_seq.data.dataset import AUGMENTATION_MARGIN
+from lit_seq.tokenization.tokenizers import UNK
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import capitalize, truecasers
 from lit_seq.translation.text.corpus_stats import stats_of
@@ -29,22 +32,33 @@ from lit_seq.translation.text.spans import (
 
 Pair = tuple[str, str]
 Edit = tuple[Range, str]
-_SHARES = (0.35, 0.5, 0.15)  # of case noise, placeholder tokens and inline terms
+Link = tuple[Range, Range]
+_NAMED = 0.44  # the share of rewrites that get made-up names
+_SHARES = (0.35, 0.5, 0.15)  # among the others: of case noise, placeholder tokens and inline terms
 _BESIDE = 0.6  # the share of placeholder tokens that stand beside a word, and not in its place
+_SUBJECT = 0.5  # the share of pairs with names that get one near their start
+_TWO_WORDS = 0.15  # the share of names that have two words
+_ACCENTED = 0.08  # the share of their words that get an accent, so that letters which the corpus lacks are copied too
+_ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
+_SAME_SCRIPT = 0.35  # the overlap of the sides' letter frequencies from which names are copied between them
 _WORD = pattern(rf"{LETTER}+(?:-{LETTER}+)*|[[{UNSPACED}]&&\p{{L}}]\p{{M}}*")
+_WORD_BEFORE = pattern(rf"(?r)({LETTER}+(?:-{LETTER}+)*) ")
+_SPELLED_WORD = pattern(rf"(?:[\p{{L}}--[{UNSPACED}]]\p{{M}}*){{3,}}")
+_LETTER_WITH_MARKS = pattern(r"\P{M}\p{M}*")
 _MAX_WORDS = 40  # in a sentence that is counted, since time grows with the square
 _LINKED = 0.3  # the Dice coefficient from which two words count as translations
+_NEIGHBOURS = 0.1  # the same, for the words before two that are linked
 _RELATED = 0.05
 
 
 class TextAugmenter:
-    """Gives a pair noise in its case and punctuation, or placeholder tokens to copy, or terms inline.
+    """Gives a pair noise in its case and punctuation, placeholder tokens or made-up names to copy, or terms inline.
 
     Terms follow Dinu et al. (2019), with marks around a term in the place of their source factors.
 
     Args:
         vocabulary: The model's.
-        sample: Returns some training pairs, from which to learn which words translate each other.
+        sample: Returns some training pairs, from which to learn which words translate each other, and their spelling.
     """
 
     def __init__(self, vocabulary: Vocabulary, sample: Callable[[], Sequence[Pair]]) -> None:
@@ -53,15 +67,25 @@ class TextAugmenter:
         self._sample = sample
 
     @functools.cached_property
+    def _pairs(self) -> Sequence[Pair]:
+        return self._sample()
+
+    @functools.cached_property
     def _lexicon(self) -> "Lexicon":
-        return Lexicon(self._sample())
+        return Lexicon(self._pairs)
+
+    @functools.cached_property
+    def _names(self) -> "NameMaker":
+        return NameMaker(self._pairs)
 
     def __call__(self, source: list[int], target: list[int], seed: int) -> tuple[list[int], list[int]]:
         """Return the ids of another form of the pair."""
         random = Random(seed)
         tokenizers = self._vocabulary.source, self._vocabulary.target
         pair = tokenizers[0].decode(source), tokenizers[1].decode(target)
-        if self._stats.copies_marks:
+        if random.random() < _NAMED:
+            varied = self._with_names(*pair, random)
+        elif self._stats.copies_marks:
             (change,) = random.choices([self._with_noise, self._with_placeholders, self._with_terms], _SHARES)
             varied = _with_spans_masked(*pair, random) or change(*pair, random)
         else:
@@ -99,9 +123,42 @@ class TextAugmenter:
         links = self._some_links(source, target, random, 2, power=2)
         return _edited(source, [(place, inline(target[start:end])) for place, (start, end) in links]), target
 
-    def _some_links(
-        self, source: str, target: str, random: Random, limit: int, power: int
-    ) -> list[tuple[Range, Range]]:
+    def _with_names(self, source: str, target: str, random: Random) -> Pair:
+        """Put a made-up name for up to two phrases, on both sides, as far as the pair may grow."""
+        if not self._names.words:
+            return source, target
+        tokenizers = self._vocabulary.source, self._vocabulary.target
+        edits: tuple[list[Edit], list[Edit]] = [], []
+        growth = 0
+        for link in self._some_phrases(source, target, random):
+            name = self._names.make(random)
+            sides = zip(tokenizers, (source, target), link, strict=True)
+            encoded = [tokenizer.encode([name, text[start:end]]) for tokenizer, text, (start, end) in sides]
+            is_spelled = all(UNK not in new and len(new) > len(name.split()) for new, _ in encoded)  # so no known word
+            added = max(len(new) - len(old) for new, old in encoded)
+            if is_spelled and growth + added <= AUGMENTATION_MARGIN:
+                growth += added
+                for side, place in zip(edits, link, strict=True):
+                    side.append((place, name))
+        return _edited(source, edits[0]), _edited(target, edits[1])
+
+    def _some_phrases(self, source: str, target: str, random: Random) -> list[Link]:
+        """Draw up to two linked words, often with those before them, since a name has no article or adjective."""
+        links = self._lexicon.links(source, target)
+        if not links:
+            return []
+        lengths = [end - start for (start, end), _ in links]
+        first, second = (
+            self._lexicon.widened(source, target, link, random.randint(0, 1))
+            for link in random.choices(links, lengths, k=2)
+        )
+        if random.random() < _SUBJECT:
+            (link,) = random.choices(links[:3], [length**2 for length in lengths[:3]])
+            first = self._lexicon.widened(source, target, link, 2)
+        overlap = any(one[0] < other[1] and other[0] < one[1] for one, other in zip(first, second, strict=True))
+        return [first] if overlap else [first, second]
+
+    def _some_links(self, source: str, target: str, random: Random, limit: int, power: int) -> list[Link]:
         """Draw words by a power of their length: the long ones are the names and terms, and the short ones grammar."""
         links = self._lexicon.links(source, target)
         weights = [len(source[start:end].encode()) ** power for (start, end), _ in links]
@@ -129,6 +186,45 @@ def _edited(text: str, edits: Sequence[Edit]) -> str:
     return text
 
 
+class NameMaker:
+    """Makes up names from scraps of a corpus's words, so that they are spelled in rare pieces, as real ones are.
+
+    Attributes:
+        words: The distinct words of both sides. There are none if the sides' scripts differ, since a name is then
+            transliterated, and not copied.
+    """
+
+    def __init__(self, pairs: Sequence[Pair]) -> None:
+        self._is_cased = sum(all(text != text.lower() for text in pair) for pair in pairs) > len(pairs) / 20
+        source, target = (" ".join(side).lower() for side in zip(*pairs, strict=True))
+        words = _SPELLED_WORD.findall(" ".join({*source.split(), *target.split()}))
+        self.words = sorted(set(words)) if _letter_overlap(source, target) >= _SAME_SCRIPT else []
+
+    def make(self, random: Random) -> str:
+        """Return a name of one word or two."""
+        return " ".join(self._make_word(random) for _ in range(2 if random.random() < _TWO_WORDS else 1))
+
+    def _make_word(self, random: Random) -> str:
+        letters: list[str] = []
+        for word in random.choices(self.words, k=random.choice((2, 2, 3, 3, 4))):
+            spelling = _LETTER_WITH_MARKS.findall(word)
+            start = random.randrange(len(spelling)) if letters else 0
+            letters += spelling[start : start + random.randint(1, 4)]
+        if random.random() < _ACCENTED:
+            place = random.randrange(len(letters))
+            accented = [unicodedata.normalize("NFC", letters[place] + accent) for accent in _ACCENTS]
+            letters[place] = random.choice([letter for letter in accented if len(letter) == 1] or [letters[place]])
+        word = "".join(letters)
+        return word.capitalize() if self._is_cased else word
+
+
+def _letter_overlap(source: str, target: str) -> float:
+    """Return the share of their letters that two texts have in common, from 0 to 1."""
+    counts = [Counter(filter(str.isalpha, text[:100_000])) for text in (source, target)]
+    totals = [side.total() for side in counts]
+    return sum(min(counts[0][letter] / totals[0], counts[1][letter] / totals[1]) for letter in counts[0] & counts[1])
+
+
 class Lexicon:
     """Which words of a pair translate each other, by their Dice coefficients in a sample of pairs."""
 
@@ -145,7 +241,7 @@ class Lexicon:
         for row, column, value in zip(rows[kept].tolist(), columns[kept].tolist(), dice[kept].tolist(), strict=True):
             self._dice[sources[row]][targets[column]] = value
 
-    def links(self, source: str, target: str) -> list[tuple[Range, Range]]:
+    def links(self, source: str, target: str) -> list[Link]:
         """Return the stretches of a pair that surely translate each other. None overlaps another.
 
         Two words are linked if each is the other's one best match. Their neighbours join them if they match best too.
@@ -154,16 +250,25 @@ class Lexicon:
         if not (sources and targets):
             return []
         words, spellings = ([word[0].lower() for word in side] for side in (sources, targets))
-        dice = np.zeros((len(words), len(spellings)))
-        for row, word in enumerate(words):
-            dice[row] = list(map(self._dice.get(word, {}).get, spellings, itertools.repeat(0.0)))
-        of_source, of_target = (np.where(dice.max(axis) > 0, dice.argmax(axis), -1).tolist() for axis in (1, 0))
+        dice = [list(map(self._dice.get(word, {}).get, spellings, itertools.repeat(0.0))) for word in words]
+        of_source = _best_matches(dice)
+        of_target = _best_matches(zip(*dice, strict=True))
         links = []
-        for row in np.flatnonzero(dice.max(1) >= _LINKED).tolist():
-            column = of_source[row]
-            if of_target[column] == row and words.count(words[row]) == spellings.count(spellings[column]) == 1:
+        for row, column in enumerate(of_source):
+            is_mutual = dice[row][column] >= _LINKED and of_target[column] == row
+            if is_mutual and words.count(words[row]) == spellings.count(spellings[column]) == 1:
                 links.append((_run(sources, of_source, row), _run(targets, of_target, column)))
         return links
+
+    def widened(self, source: str, target: str, link: Link, count: int) -> Link:
+        """Extend a link by up to `count` words before it, as long as those translate each other too."""
+        for _ in range(count):
+            (source_start, source_end), (target_start, target_end) = link
+            word = _WORD_BEFORE.match(source, 0, source_start)
+            other = _WORD_BEFORE.match(target, 0, target_start)
+            if word and other and self._dice.get(word[1].lower(), {}).get(other[1].lower(), 0) > _NEIGHBOURS:
+                link = (word.start(), source_end), (other.start(), target_end)
+        return link
 
 
 def _numbered(lines: Sequence[str]) -> tuple[list[str], list[np.ndarray]]:
@@ -172,6 +277,11 @@ def _numbered(lines: Sequence[str]) -> tuple[list[str], list[np.ndarray]]:
     words = (dict.fromkeys(_WORD.findall(line.lower())[:_MAX_WORDS]) for line in lines)
     numbered = [np.fromiter(map(numbers.__getitem__, line), np.int64) for line in words]
     return list(numbers), numbered
+
+
+def _best_matches(dice: Iterable[Sequence[float]]) -> list[int]:
+    """Return the place of each row's greatest coefficient, or -1 if all are 0."""
+    return [row.index(best) if (best := max(row)) else -1 for row in dice]
 
 
 def _run(words: list[regex.Match[str]], matches: list[int], place: int) -> Range:
