@@ -208,11 +208,14 @@ def count_quotes(line: str) -> int:
 
 
 def read_messages(file: Path, translated: bool) -> list[str]:
-    """Return the distinct messages of a `.mo` file that have a percent sign: in English, or as `translated`."""
+    """Return the distinct messages of a `.mo` file that have a format: in English, or as `translated`.
+
+    The file does not say which those are. A percent sign before a space is taken for prose, as in `50% of`.
+    """
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["msgunfmt", file, "-o", f"{folder}/a.po"], check=True, capture_output=True)
         texts = {entry.msgstr if translated else entry.msgid for entry in polib.pofile(f"{folder}/a.po")}
-    return sorted(text for text in texts if "%" in text)
+    return sorted(text for text in texts if "%" in text and "% " not in text.replace("%%", ""))
 
 
 def accepted(sources: list[str], translations: list[str]) -> list[bool]:

@@ -162,7 +162,7 @@ def encode(segment: Segment, vocabulary: Vocabulary) -> Segment:
     """Mask a sentence's spans, give it the case and the final punctuation that the model knows, and encode it."""
     stats = stats_of(vocabulary)
     written = segment.written
-    spans = [span for span in segment.spans if not _is_shown_quote(span, segment)]
+    spans = sorted(set(segment.spans) - _shown_quotes(segment))
     prose = mask(written, [span for span in spans if span.kind is not Kind.TERM])
     case = Case.of(prose) if stats.follows_case else Case.USUAL
     recase = str if case is Case.USUAL or (case is Case.LOWER and not stats.capitalizes) else truecasers(vocabulary)[0]
@@ -187,12 +187,12 @@ def encode(segment: Segment, vocabulary: Vocabulary) -> Segment:
     return segment
 
 
-def _is_shown_quote(span: Span, segment: Segment) -> bool:
+def _shown_quotes(segment: Segment) -> set[Span]:
     """The model reads quotation marks until it has got them wrong, but no escaped one, nor a single one by itself."""
-    if not is_quote(span) or segment.failures[span] or "\\" in span.text:
-        return False
-    singles = [quote for quote in segment.spans if is_quote(quote) and segment.written[quote.start] in APOSTROPHES]
-    return span not in singles or (singles[0].kind, singles[-1].kind) == (Kind.OPENING, Kind.CLOSING)
+    quotes = [span for span in segment.spans if is_quote(span) and not segment.failures[span] and "\\" not in span.text]
+    singles = [quote for quote in quotes if segment.written[quote.start] in APOSTROPHES]
+    are_paired = singles and singles[0].kind is Kind.OPENING and singles[-1].kind is Kind.CLOSING
+    return set(quotes) if are_paired else set(quotes) - set(singles)
 
 
 def _replacements(

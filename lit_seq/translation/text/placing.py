@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lit_seq.translation.text.spans import Kind, Range, Span, tag_name
+from lit_seq.translation.text.spans import Kind, Range, Span, is_line_break, tag_name
 
 _INSIDE = 0.4  # a word belongs with some source words if it owes them more than this
 
@@ -67,6 +67,9 @@ class Placer:
         if _nesting(order, spans, partners) != _nesting(range(len(spans)), spans, partners):
             order = list(range(len(spans)))
             slots = _in_order(slots, spans, hugging, self._end)
+        for number, place in enumerate(places):
+            if is_line_break(spans[number]) and words and words[0][0] < place < words[-1][1]:  # it stays within
+                slots[number] = max(min(slots[number], self._end - 3), 2)
         return [Placed(spans[number], slots[number], number in hugging) for number in order]
 
     def _around(self, first: int, last: int, low: int, high: int) -> tuple[int, int]:

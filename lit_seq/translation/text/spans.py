@@ -60,19 +60,22 @@ _IN_ADDRESS = rf"[^\s<>()\[\]\"“”„«»\\\p{{Cc}}\p{{Extended_Pictographic}
 _IN_NAME = rf"[{LETTER}_.+-]"
 _ADDRESS_END = r"(?<![.,;:!?'‘’‹›…])"
 _START = rf"(?:(?<![{_IN_NAME}/\\])|(?<=\\[nrt]))"  # of a word, which may follow an escape such as `\n`
+_BACKSLASH = r'\\(?:\\|(?![nrt](?![a-z\d])|"))'  # of a path, as in `\new`, and not of an escape
 _VARIABLE = r"%[A-Z_][A-Z_\d]{2,}+%|%[A-Za-z_]\w++%(?![\w%]|[-+#.*'(<]+[\w*])"
 _WIDTH = r"(?:\d++|\*(?:\d+\$)?)"
 _CONVERSION = r"(?:(?:hh|ll|[hlLqjzZt])(?=[diouxXn])|[lL](?=[aAeEfFgGcs])|q(?=[sDET]))?[A-Za-z@]|<PRI\w+>"
 _PRINTF = (  # of C, POSIX, Python and Objective-C. The `%` of `50% of` and `20%ig` starts none
     rf"(?<!\d)%(?:\d+\$|\([^()\s]+\))?[-+#0']*+{_WIDTH}?(?:\.{_WIDTH}?)?(?:{_CONVERSION})"
-    rf"|%(?:[sd](?!{LETTER})|[\d.*$]++(?:{_CONVERSION})|l+[du]|<PRI\w+>)|(?<!\d ?)% [\d.]*+l*+[dif](?![{LETTER}'’])"
+    rf"|%(?:[cdiosuxX](?!{LETTER})|[\d.*$]++(?:{_CONVERSION})|l+[du]|<PRI\w+>)"
+    rf"|(?<!\d ?)% [\d.]*+l*+[dif](?![{LETTER}'’])"
 )
 _PLACEHOLDERS = (
-    rf"(?:[A-Z]:|\\\\[\w.$-]++|{_VARIABLE})(?<={_START}.[^\s\\]*|{_START}\\\\\S+)(?=\\)"  # a Windows path
-    rf"(?:{_IN_ADDRESS}|\\| (?=\p{{Lu}}\w*+\\|\(\w++\)\\)|\(\w++\))+{_ADDRESS_END}",
+    rf"(?:{_START}(?:[A-Z]:|\\\\[\w.$-]++)|{_VARIABLE})(?={_BACKSLASH})"  # a Windows path
+    rf"(?:{_IN_ADDRESS}|{_BACKSLASH}| (?=\p{{Lu}}\w*+\\|\(\w++\)\\)|\(\w++\))+{_ADDRESS_END}",
     _VARIABLE,
     r"%%|%L?\d\d?+(?:![\w.]+!|(?![\d$.*]*+[A-Za-z<@]|\d))|%[<>](?!PRI)",  # Qt, Windows and GCC
     _PRINTF,
+    r"\b0x?(?=%[\d#.*]*+(?:[lz]*+[oxX]\b|<))",  # of `0x%x`
     rf"[$%#]?{_IN_BRACES}|\[X\d+X\]",  # Python, ICU, Fluent and their kin; Weblate
     r"\$(?:[A-Za-z_][A-Za-z_\d]*+|\([^()]++\)|[@*#])|(?<![\w&])#\d++",  # a shell, make and TeX
     r"\$(?:[01]|(?<=\$1\D.{0,200})[2-9]|[2-9](?=.{0,200}\$1(?!\d)))(?![.,]?\w| (?:[mb]|tr)illion)",  # and not a price
@@ -87,7 +90,7 @@ _IDENTIFIER = (  # a domain or a file, an option, a path, or a name in snake cas
     rf"|_*+[A-Za-z\d]++(?:_++[A-Za-z\d]++)++_*+|__[a-z]++__)(?!{LETTER})"
 )
 _ENTITY = r"&(?:[A-Za-z][\w.]{0,40}|#\w{1,7});"
-_TAG = r"""(?:[A-Za-z][\w:.-]*+(?:\s(?:=\s*+(?:"[^"]*+"|'[^']*+')|[^<>])*+)?|\d++)"""
+_TAG = r"""(?:[A-Za-z][\w:.-]*+(?:\s(?:=\s*+(?:"(?:[^"<]|<[^"<>]*+>)*+"|'[^'<]*+')|[^<>])*+)?|\d++)"""
 _COMMENT = r"<!--(?:(?!<!--).)*?-->|<!\[CDATA\[(?:(?!<!\[).)*?\]\]>|<[!?][^<>]*+>"
 _EMOJI = (  # not \X, whose time grows with the square of a row of flags
     r"(?:[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]|[#*0-9]\ufe0f?\u20e3)"
@@ -106,7 +109,9 @@ _IS_IDENTIFIER = pattern(rf"(?!www\.){_IDENTIFIER}")
 _NUMBER = pattern(rf"(?:(?<!{LETTER})[A-Z]{{1,4}})?\d+(?:[.,:/-]\d+)*")
 _BLOCK = pattern(r"(?i)\\[rnt]|</?(?:p|br|hr|div|h[1-6]|li|[uod]l|d[td]|t[dhr]|table|title|option|blockquote)[\s/>]")
 _TAG_NAME = pattern(r"(?<=^</?)[\w:.-]+")
-_NEXT_ARGUMENT = pattern(rf"(?:%%|{_VARIABLE}|%\d+\$|%\(|%[\dA-F]{{2}}(?![a-z]))(*SKIP)(*FAIL)|{_PRINTF}|\{{[:!.\[}}]")
+_NEXT_ARGUMENT = pattern(
+    rf"(?:%%|{_VARIABLE}|%\d+\$|%\(|(?<=/\S{{0,200}}\w)(?:%[\dA-F]{{2}}(?![a-z]))++)(*SKIP)(*FAIL)|{_PRINTF}|\{{[:!.\[}}]"
+)
 
 
 def is_letter(char: str) -> bool:

@@ -44,7 +44,7 @@ def test_prose_is_no_placeholder(text):
 
 
 @pytest.mark.parametrize(
-    ("first", "second"), [("%s", "%d%%"), ("%s%s", "%ld"), ("{:s}", "{:d}"), ("%.*s", "%<PRIu64>"), ("{}", "{!r}")]
+    ("first", "second"), [("%s", "%d%%"), ("%s%s", "%ld"), ("{:s}", "{:d}"), ("%.*s", "%<PRIu64>"), ("%04X", "%06.3f")]
 )
 def test_arguments_without_a_number_keep_their_order(first, second):
     line = f"Ein {first} sieht {second} Katze."
@@ -62,6 +62,7 @@ def test_numbered_arguments_may_move_and_a_format_stays_valid():
     ("line", "expected"),
     [
         (r"Ein Hund:\nhttps://example.org/a", r"A dog:\nhttps://example.org/a"),
+        (r"Ein Haus ID:\nDie 0%o", r"A house ID:\nThe 0%o"),
         (r"\tEin \"Hund\"\n", r"\tA \"dog\"\n"),
         ("Hund: ", "Dog: "),
         ("Ein Hund\r\n", "A dog"),
