@@ -237,7 +237,7 @@ class Pipeline:
                 return
             if segment.ids:
                 warn(f"Words of over {max(longest, _MAX_WORD_TOKENS)} tokens are left as they are.")
-        text = with_texts(line[start:end], [span for span in within if span.kind is not Kind.NUMBER])
+        text = with_texts(line[start:end], [span for span in within if span.kind in (Kind.TERM, Kind.PLACEHOLDER)])
         yield Segment((start, end), line[start:end], translations=[Candidate(text)])
 
     def _has_words(self, masked: str) -> bool:

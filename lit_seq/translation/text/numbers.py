@@ -26,7 +26,8 @@ _PHONE = (
 _CODE = r"(?!\d+[hx]\d)(?=[A-Za-z\d]*?(?:[A-Za-z]\d|\d(?![AP]M)[A-Z]))[A-Za-z\d]++(?:[.-]\d++)*+"
 _NUMBER = pattern(
     rf"(?P<date>{_DATE})|(?<![A-Za-z\d])(?P<literal>{_PHONE}|{_CODE})"
-    rf"|(?P<sign>(?<![{LETTER}{_UNIT})\x14-\x16+–—-])[-+−–±])?(?P<unit>{_UNIT}|\p{{Sc}} )?(?P<sign>[-−])?"
+    rf"|(?P<sign>(?<![{LETTER}{_UNIT})\x14-\x16+–—-])[-+−–±])?"
+    rf"(?:(?P<unit>{_UNIT}|\p{{Sc}} )(?P<sign>[-−])?)?"
     rf"(?P<numeral>{_NUMERAL})(?:[-–/:](?P<numeral>{_NUMERAL}))*+(?: ?(?P<unit>{_UNIT})(?!\d))?"
     r"(?:(?<=\b\d\d?)\.(?= \w))?"  # an ordinal's dot
     r"(?: ?(?P<half>(?i:[ap]\.m(?:\.(?=[, ]))?|pm)|AM|(?<=\d)am|am(?! \w))(?!\p{L}))?"  # not German's `am`
@@ -38,6 +39,8 @@ _AFTER_NAME = pattern(rf"(?r)(?:\p{{Lu}}{LETTER}*|\bv|\b(?:version|release|secti
 _ROMAN = pattern(r"\b(?:X{1,3}(?:IX|IV|V?I{0,3})|I[IXV]|III|VI{0,3})(?=(?:e|ème)?\b)")
 _ROMAN_UNITS = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
 _SMALL_ORDINAL = pattern(r"(?:\d|10)(?:st|nd|rd|th|er|re|e|[èé]me|[ºª])\b")
+_DECADE = pattern(r"(?:19|20)\d0(?:['’]?s|er)\b")
+_PLAIN_SPACES = str.maketrans("\xa0\u2009\u202f", "   ")
 _MAX_DIGITS = 24
 _NEAR = 25  # characters between an hour and its time of day
 
@@ -79,7 +82,8 @@ class NumberFormat:
         self._scales = {}
         for forms in locale.compact_decimal_formats["long"].values():
             for size, form in forms.items():
-                self._scales[form.pattern.strip("0 \xa0").casefold()] = int(size) // 10 ** (form.pattern.count("0") - 1)
+                word = form.pattern.translate(_PLAIN_SPACES).strip("0 ").casefold()
+                self._scales[word] = int(size) // 10 ** max(form.pattern.count("0") - 1, 0)
         self._scale = _any_of(self._scales)
 
     def value(self, numeral: str) -> set[Decimal]:
@@ -98,6 +102,7 @@ class NumberFormat:
 
     def read(self, text: str) -> Iterator[Number]:
         """Yield the numbers of a text."""
+        text = text.translate(_PLAIN_SPACES)
         for match in _NUMBER.finditer(text):
             if match["literal"]:
                 yield Number(*match.span(), [Numeral(*match.span(), {match[0]})])
@@ -123,7 +128,7 @@ class NumberFormat:
             numerals = [Numeral(start, end, {text[start:end]})]
         else:
             numerals = list(self._digit_runs(text, start, end))
-        if regex.fullmatch(r"(19|20)\d0(s|'s|er)", text[start : end + 2].rstrip(" .,")):  # a decade
+        if _DECADE.match(text, start):  # the 1980s are the 80s
             numerals[0].readings.add(int(text[start:end]) % 100)
         hours = [hour for hour in range(25) if hour in numerals[0].readings]
         if hours and (is_time or is_late):
@@ -213,10 +218,9 @@ class Localizer:
             if run := next((run for run in runs if run[0].sign == number.numerals[0].sign), None):
                 free = [numeral for numeral in free if numeral not in run]
                 if find is _copies or (len(run) == 1 and _text(run, translation) == written):
+                    start = number.numerals[0].start - number.start
                     end = len(span.text) - (number.end - number.numerals[-1].end)
-                    matches[span] = {
-                        (run[0].start, run[-1].end): span.text[number.numerals[0].start - span.start : end]
-                    }
+                    matches[span] = {(run[0].start, run[-1].end): span.text[start:end]}
                 else:
                     matches[span] = {(start, end): translation[start:end] for start, end, *_ in run}
             elif find is _copies and (written == "00" or (_SMALL_ORDINAL.match(source, span.start) and not free)):

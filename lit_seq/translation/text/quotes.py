@@ -27,7 +27,8 @@ _QUOTE_LOCALES = {  # the CLDR's quotation marks other than “ and ”, which B
 _QUOTES = {locale: marks for marks, locales in _QUOTE_LOCALES.items() for locale in locales.split()}
 _PAIRS = {'""', "''", "`'", "“”", "‚‘", "‹›", "›‹", "『』", *(first[0] + last[-1] for first, last in _QUOTE_LOCALES)}
 _WORD = pattern(r"[\w\x14-\x16]")
-_SIGN = r"[,:;.!?，：；。！？]"
+_SIGNS = [",，", ":：", ";；", ".。", "!！", "?？"]
+_SIGN = f"[{''.join(_SIGNS)}]"
 _SIGN_BEFORE = pattern(rf"(?r)({_SIGN})\s*")
 _SIGN_AFTER = pattern(rf"\s*({_SIGN})")
 _LAST_SIGNS = pattern(rf"(?r)(?:\s?{_SIGN})*")
@@ -138,10 +139,11 @@ def _places(text: str, source: str, quote: Span) -> list[int]:
     sign = before if opens else after or before
     if not sign:
         return []
-    found = regex.finditer(rf"(\s?{regex.escape(sign[1])})(?:\s+|(?<![ -~]))", mask(text, find_markup(text)))
+    (forms,) = (forms for forms in _SIGNS if sign[1] in forms)
+    found = regex.finditer(rf"(\s?[{forms}])(?:\s+|(?<![ -~]))", mask(text, find_markup(text)))
     if opens:
         return [match.end() for match in found]
-    return [match.start() if after or sign[1] == "," else match.end(1) for match in found]
+    return [match.start() if after or "," in forms else match.end(1) for match in found]
 
 
 def matched(translations: Sequence[str], locale: str) -> list[str]:

@@ -36,6 +36,7 @@ def answers(*texts):
         ("en>de", "Both 1,500 and 1.500 count", "Sowohl 1.500 als auch 1,500"),
         ("de>en", "Am 12.03.2021 stand es 2:1.", "On March 12, 2021 it was 2-1."),
         ("en>fr", "The 1st of the 1980s, or the 19th", "Le premier des années 80, ou le XIXe"),
+        ("en>ru", "COVID-19 hit 25,000 or 50%", "COVID 19: 25\xa0000 или 50\u202f%"),
         ("en>ar", "It has 25 dogs", "لديه ٢٥ كلبا"),
         ("en>hi", "It has 100,000", "इसमें 1,00,000 हैं"),
         ("tr>en", "Yani %50 kadar", "About 50%"),

@@ -64,6 +64,7 @@ def test_numbered_arguments_may_move_and_a_format_stays_valid():
         (r"Ein Hund:\nhttps://example.org/a", r"A dog:\nhttps://example.org/a"),
         (r"Ein Haus ID:\nDie 0%o", r"A house ID:\nThe 0%o"),
         (r"\tEin \"Hund\"\n", r"\tA \"dog\"\n"),
+        ('- "%s" 2.500', '- "%s" 2.500'),
         ("Hund: ", "Dog: "),
         ("Ein Hund\r\n", "A dog"),
         ("Hund:\tEin Haus", "Dog:\tA house"),
