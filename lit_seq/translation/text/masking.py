@@ -111,7 +111,7 @@ def plain_spaces(line: str) -> str:
     if not _ODD_SPACE.search(line):
         return line
     kept = find_markup(_ODD_SPACE.sub(lambda odd: " " * len(odd[0]), line))
-    kept += [Span(*empty.span(), Kind.STANDALONE, "") for empty in _EMPTY_ELEMENT.finditer(line)]
+    kept += [Span(empty.start(), empty.end(), Kind.STANDALONE, "") for empty in _EMPTY_ELEMENT.finditer(line)]
     masked = mask(line, kept)
     start = len(line) - len(line.lstrip())
     for odd in reversed(list(_ODD_SPACE.finditer(masked, start, len(line.rstrip())))):

@@ -104,15 +104,16 @@ class NumberFormat:
         """Yield the numbers of a text."""
         text = text.translate(_PLAIN_SPACES)
         for match in _NUMBER.finditer(text):
+            start, end = match.span()
             if match["literal"]:
-                yield Number(*match.span(), [Numeral(*match.span(), {match[0]})])
+                yield Number(start, end, [Numeral(start, end, {match[0]})])
             elif match["date"]:
-                yield Number(*match.span(), list(self._digit_runs(text, *match.span())), is_date=True)
+                yield Number(start, end, list(self._digit_runs(text, start, end)), is_date=True)
             else:
                 places = match.spans("numeral")
                 first, *others = (numeral for place in places for numeral in self._numerals(text, place, match["half"]))
                 first = first._replace(sign=regex.sub("[−–]", "-", match["sign"] or ""))
-                yield Number(*match.span(), [first, *others], [unit.strip() for unit in match.captures("unit")])
+                yield Number(start, end, [first, *others], [unit.strip() for unit in match.captures("unit")])
 
     def _numerals(self, text: str, place: Range, half: str | None) -> list[Numeral]:
         """Return a valid number whole, and any other, or a time such as `8.30 pm`, as its runs of digits."""
@@ -137,7 +138,7 @@ class NumberFormat:
 
     def _digit_runs(self, text: str, start: int, end: int) -> Iterator[Numeral]:
         for run in _DIGITS.finditer(text, start, end):
-            yield Numeral(*run.span(), {_ascii(run[0]), *self.value(run[0])})
+            yield Numeral(run.start(), run.end(), {_ascii(run[0]), *self.value(run[0])})
 
     def scale_after(self, text: str, at: int) -> int:
         """Return the value of a word such as `million` that follows this place, or else 1."""
@@ -208,7 +209,9 @@ class Localizer:
             if all(any(name in compact for name in self.target.unit_names(unit)) for unit in number.units)
         }
         free = [numeral for number in self.target.read(translation) for numeral in number.numerals]
-        free += [Numeral(*roman.span(), {_roman_value(roman[0])}) for roman in _ROMAN.finditer(translation)]
+        free += [
+            Numeral(roman.start(), roman.end(), {_roman_value(roman[0])}) for roman in _ROMAN.finditer(translation)
+        ]
         matches: dict[Span, dict[Range, str]] = {}
         for find, span in itertools.product((self._equals, _copies), spans):
             if span in matches or not (number := numbers.get((span.start, span.end))):

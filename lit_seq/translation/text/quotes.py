@@ -57,7 +57,7 @@ def find_quotes(text: str, locale: str | None = None) -> list[Span]:
                 quotes.append(partners[-1])
         if kind is None:
             continue
-        quote = Span(*mark.span(), kind, mark[0])
+        quote = Span(mark.start(), mark.end(), kind, mark[0])
         is_inner = is_single and any(text[outer.end - 1] not in APOSTROPHES for outer in opened[-2:])
         if locale is not None and len(mark[0]) == 1:
             marks = ("‘", "’") if is_inner else quotation_marks(locale)
