@@ -201,7 +201,8 @@ def plain(value: Any, name: str) -> Any:
         return value.tolist()
     require(
         value is None or type(value) in (bool, int, float, str),
-        f"{name} is a {type(value).__name__}, which a checkpoint cannot describe. Pass a plain value or a Part.",
+        f"{name} is a {type(value).__name__}, which a checkpoint cannot describe. Pass a plain value or a Part. "
+        "For torch's optimizers and schedulers, see lit_seq.TorchOptimizer and TorchSchedule.",
     )
     return value
 

@@ -17,6 +17,9 @@ from lit_seq.tokenization.tokenizers import Tokenizer
 Names = str | int | list[str | int] | None
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _INTEGER = re.compile(r"[+-]?\d{1,18}")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?")
+_NO_GROUPING = re.compile(r",(?!\d{3}$)|^[+-]?0,")  # unlike the comma of 1,000
+_NUMERIC_SHARE = 0.9  # of a field's cells. Any others are then mistakes
 
 
 class SourceColumns(NamedTuple):
@@ -69,7 +72,7 @@ def listed(names: Names | Sequence[str]) -> list[str]:
 
 
 def read_field(corpora: Sequence[PairCorpus], name: str) -> np.ndarray:
-    """Return the one field of each pair: integers or floats if all are such, and otherwise texts."""
+    """Return the one field of each pair: integers or floats if it holds numbers, and otherwise texts. True is 1."""
 
     def write(folder: Path) -> None:
         codes: dict[str, int] = {}
@@ -79,15 +82,25 @@ def read_field(corpora: Sequence[PairCorpus], name: str) -> np.ndarray:
 
     folder = cached("field", [corpus.digest() for corpus in corpora], write)
     texts, codes = json.loads((folder / "texts.json").read_text()), np.load(folder / "codes.npy")
-    if not any(texts) or not all(_NUMBER.fullmatch(text) for text in texts if text):
+    filled = list(filter(None, texts))
+    if filled and {text.lower() for text in filled} <= {"true", "false"}:
+        texts = [str(int(text.lower() == "true")) if text else "" for text in texts]
+    elif all(map(_DECIMAL_COMMA.fullmatch, filled)) and any(map(_NO_GROUPING.search, filled)):
+        texts = [text.replace(",", ".") for text in texts]
+    looks_numeric = np.array([bool(_NUMBER.fullmatch(text.replace(",", "."))) for text in texts])
+    is_filled = np.array(list(map(bool, texts)))
+    if looks_numeric[codes].sum() <= _NUMERIC_SHARE * is_filled[codes].sum():
         return np.array(texts, object)[codes]
-    if "" in texts:
-        for corpus in corpora:
-            for row in corpus:
-                require(
-                    row.fields[0] or not (row.source and row.targets[0]),
-                    f"{corpus.name}, line {row.line}: {name} is empty, where other pairs have a number. Fill it in.",
-                )
-    if all(_INTEGER.fullmatch(text) for text in texts if text):
-        return np.array([int(text or 0) for text in texts], np.int64)[codes]
-    return np.array([float(text or 0) for text in texts], np.float32)[codes]
+    is_number = [bool(_NUMBER.fullmatch(text)) for text in texts]
+    if not all(is_number):
+        rows = ((corpus, row) for corpus in corpora for row in corpus)
+        for (corpus, row), code in zip(rows, codes, strict=True):
+            require(
+                is_number[code] or not (row.source and row.targets[0]),
+                f"{corpus.name}, line {row.line}: {name} is {repr(texts[code]) if texts[code] else 'empty'}, where "
+                "other pairs have a number. Give it one, such as 1 or 0.5.",
+            )
+    numbers = [text if is_valid else "0" for text, is_valid in zip(texts, is_number, strict=True)]
+    if all(map(_INTEGER.fullmatch, numbers)):
+        return np.array(list(map(int, numbers)), np.int64)[codes]
+    return np.array(list(map(float, numbers)), np.float32)[codes]

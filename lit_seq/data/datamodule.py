@@ -159,6 +159,7 @@ class TextDataModule(LightningDataModule, ABC):
         self.given: Vocabulary | None = None
         self._needs: ModelNeeds | None = None
         self._memo: dict[Any, Any] = {}
+        self._memo_settings: dict[str, Any] = {}
 
     def _take_settings(self, constructor: Callable[..., None], arguments: dict[str, Any]) -> None:
         """Check a constructor's arguments, and keep them in `hparams` and as attributes."""
@@ -172,6 +173,7 @@ class TextDataModule(LightningDataModule, ABC):
             self.hparams[name] = plain(value, name)
             if name not in _TOKENIZERS and not hasattr(self, name):
                 setattr(self, name, value)
+                self._memo_settings[name] = value
 
     # What a subclass writes
 
@@ -224,7 +226,14 @@ class TextDataModule(LightningDataModule, ABC):
     # From the files to token stores
 
     def cached(self, key: Any, make: Callable[[], Any]) -> Any:
-        """Return `make()`, remembered under `key` until the Trainer is done."""
+        """Return `make()`, remembered under `key` until the Trainer is done or a setting is assigned."""
+        settings = {name: value for name, value in vars(self).items() if name in self.hparams and name not in _TEXTS}
+        if settings != self._memo_settings:
+            for name, value in self._memo_settings.items():
+                if settings[name] != value:
+                    self.hparams[name] = plain(settings[name], name)
+            self._memo_settings = settings
+            self._memo.clear()
         if key not in self._memo:
             self._memo[key] = make()
         return self._memo[key]
@@ -379,8 +388,9 @@ class TextDataModule(LightningDataModule, ABC):
 
     def random(self, epoch: int) -> np.random.Generator:
         """Return an epoch's randomness, which is the same on every rank."""
-        seed = int(os.environ.get("PL_GLOBAL_SEED", self.seed)) if self.order_seed is None else self.order_seed
-        return np.random.default_rng([seed, epoch])
+        is_given = self._needs and self.order_seed is not None
+        seed = self.order_seed if is_given else int(os.environ.get("PL_GLOBAL_SEED", self.seed))
+        return np.random.default_rng([seed or 0, epoch])
 
     def _position(self) -> tuple[int, int]:
         assert self.trainer is not None

@@ -136,7 +136,8 @@ class AddOn(Part, nn.Module):
             f"has {len(rows):,} examples. Return one for each.",
         )
         weights = np.ones(data.row_count, np.float32)
-        weights[rows[np.asarray(joining) > task.current_epoch]] = 0
+        weights[rows] = 0
+        weights[rows[np.asarray(joining) <= task.current_epoch]] = 1  # a pair joins with the first of its directions
         return weights
 
     def joining_epochs(self, task: "Task") -> np.ndarray | None:
@@ -174,6 +175,11 @@ class AddOns(nn.ModuleList):
         weights = step.batch.mask.float()
         for add_on in self:
             if (factors := add_on.weights(step)) is not None:
+                require(
+                    factors.ndim in (0, 2),
+                    f"The weights of {type(add_on).__name__} have the shape {tuple(factors.shape)}. Return one for "
+                    "each token, (B, T), or one for each example, (B, 1), as by `[:, None]`.",
+                )
                 weights = weights * factors.detach()
         return weights
 

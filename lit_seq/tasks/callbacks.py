@@ -15,6 +15,7 @@ from lit_seq.data.summary import summarize
 from lit_seq.errors import require, say
 from lit_seq.ranks import AsyncAllGather, gather
 from lit_seq.seeds import own_randomness, seed_device, seed_from
+from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.restoring import restore_task, save_task
 from lit_seq.training.budget import Budget, LearningRate, scheduler_of
 from lit_seq.training.fine_tuning import FineTuning
@@ -60,6 +61,12 @@ class SamplingWeights(Callback):
 
     def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
         self.load_state_dict({})
+        for kind in map(type, task.add_ons):
+            weighs = (kind.sampling_weights, kind.joining_epochs) != (AddOn.sampling_weights, AddOn.joining_epochs)
+            require(
+                not weighs or isinstance(task.data, BucketedDataModule),
+                f"{kind.__name__} weighs rows, which only a ParallelDataModule or a LinesDataModule draws.",
+            )
 
     def state_dict(self) -> dict[Any, Any]:
         return self._asked
@@ -117,12 +124,6 @@ class TaskHooks(Callback):
             logger.log_hyperparams(task.describe())
         for add_on in task.add_ons:
             add_on.prepare(task)
-        if not isinstance(task.data, BucketedDataModule):
-            for add_on in task.add_ons:
-                require(
-                    add_on.sampling_weights(task) is None,
-                    f"{type(add_on).__name__} weighs rows, which only a ParallelDataModule or a LinesDataModule draws.",
-                )
 
     def on_train_start(self, trainer: Trainer, task: "Task") -> None:
         task.start_training()

@@ -235,7 +235,15 @@ class Task(Part, LightningModule, ABC):
 
     @vocabulary.setter
     def vocabulary(self, vocabulary: Vocabulary) -> None:
+        known = self._vocabulary
+        require(
+            known is None or known.fingerprint == vocabulary.fingerprint,
+            "This model has other tokenizers, and new ones would discard its embeddings. Encode your batches with "
+            "`model.vocabulary`, or add tokens with lit_seq.extend_vocabulary.",
+        )
         self.set_vocabulary(vocabulary)
+        if known is None:
+            self.start_weights()
 
     @property
     def has_vocabulary(self) -> bool:

@@ -67,7 +67,7 @@ class SelectivePacing(AddOn):
         super().__init__()
         self.consistency, self.review, self.needs_dropout = consistency, review, consistency is not None
         self.overfit, self._penalizes = overfit, False
-        self._joined: np.ndarray | None = None
+        self._joined = np.zeros(0, np.int32)  # for each selected example, the epoch from which it is trained on
         self._trusted_share = 1.0
 
     def check(self, task: Translator) -> None:
@@ -75,33 +75,34 @@ class SelectivePacing(AddOn):
         require(ParallelDataModule in task.reads, "SelectivePacing judges pairs. A language model takes SelfPacing.")
 
     def start_run(self, task: Translator) -> None:
-        self._joined, self._penalizes = None, self.overfit is None
+        self._joined, self._penalizes = np.zeros(0, np.int32), self.overfit is None
 
     def prepare(self, task: Translator) -> None:
-        if self._joined is None:
+        if not len(self._joined):
             self._take_up(gather(_first_verdicts(task.data) if task.global_rank == 0 else None)[0])
         require(
-            len(self.joining_epochs(task)) == len(task.data.selection.indices),
+            len(self._joined) == len(task.data.selection.indices),
             "This batch_tokens lets other pairs through than the run has judged. Resume it with the earlier value.",
         )
 
-    def joining_epochs(self, task: Translator) -> np.ndarray:
-        assert self._joined is not None
-        return self._joined
+    def sampling_weights(self, task: Translator) -> np.ndarray:
+        weights = np.ones(task.data.row_count, np.float32)
+        weights[task.data.selection.rows[self._joined > task.current_epoch]] = 0
+        return weights
 
     def _take_up(self, joined: Any) -> None:
         self._joined, self._trusted_share = joined, float(np.mean(joined < _WAITING))
 
-    def run_state(self) -> dict[str, Any] | None:
-        return None if self._joined is None else {"joined": torch.from_numpy(self._joined), "penalty": self._penalizes}
+    def run_state(self) -> dict[str, Any]:
+        return {"joined": torch.from_numpy(self._joined), "penalty": self._penalizes}
 
     def load_run_state(self, state: dict[str, Any] | None) -> None:
-        if state is not None:
+        if state and len(state["joined"]):
             self._take_up(state["joined"].numpy())
             self._penalizes = state["penalty"]
 
     def start_epoch(self, task: Translator) -> None:
-        joined, epoch = self.joining_epochs(task), task.current_epoch
+        joined, epoch = self._joined, task.current_epoch
         trusted = task.data.random(epoch).permutation(task.data.selection.indices[joined == 0])[:_YARDSTICK_PAIRS]
         if self.review and epoch % self.review == 0 and (epoch // self.review).bit_count() == 1:
             self._review(task, joined, trusted)

@@ -132,7 +132,9 @@ class Translator(NextTokenTask):
         if not isinstance(self.network, Transformer):
             self.head_start = False  # which the run records
             return
-        if obstacle := head_start_obstacle(self.network, self.embeddings):
+        is_fitting = (trainer := attached_trainer(self)) and trainer.state.status == "running"
+        obstacle = head_start_obstacle(self.network, self.embeddings) if is_fitting else "the vocabulary was assigned"
+        if obstacle:
             say(f"Weights     start without the head start, since {obstacle}")
             self.head_start = False
             return

@@ -185,3 +185,64 @@ def test_a_task_trains_from_a_torch_dataloader_given_a_vocabulary(make):
         (trainer := toys.trainer(max_epochs=epochs, check_val_every_n_epoch=epochs)).fit(model, loader, loader)
         losses.append(trainer.callback_metrics["val_loss"])
     assert losses[1] < 0.9 * losses[0]
+
+
+def test_a_trained_model_refuses_other_tokenizers():
+    (model := toys.translator()).vocabulary = toys.pair_data().vocabulary
+    assert model.describe()["init_args"]["head_start"] is False
+    with pytest.raises(UserError, match="extend_vocabulary"):
+        model.vocabulary = toys.pair_data(train=PAIRS).vocabulary
+
+
+def test_a_setting_that_is_assigned_after_the_data_was_read_is_obeyed_and_recorded():
+    data = toys.pair_data()
+    assert data.vocabulary.longest == 6
+    data.max_length = 2
+    assert max(batch.source.shape[1] for batch in data.train_dataloader()) == 3 and data.hparams.max_length == 2
+
+
+def test_a_plain_module_gets_its_own_seeds_order_after_a_task(monkeypatch):
+    trained_batches(toys.translator(dim=8), data := toys.pair_data(), max_steps=1)
+    monkeypatch.setenv("PL_GLOBAL_SEED", "5")
+    assert [batch.rows for batch in data.train_dataloader()] == [b.rows for b in toys.pair_data().train_dataloader()]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["0,5", "2"], [0.5, 2]),
+        (["TRUE", "false"], [1, 0]),
+        (["1", "news"], ["1", "news"]),
+        (["1e-1", "-3"], [0.1, -3]),
+    ],
+)
+def test_a_field_is_read_as_people_write_it(cells, values):
+    train = [{"de": "ein Hund", "en": "a dog", "w": cell} for cell in cells]
+    found = toys.pair_data(train=train, source="de", target="en", fields="w").field_values("train")["w"]
+    assert found.tolist() == pytest.approx(values)
+
+
+@pytest.mark.parametrize("stray", ["NA", "1,000"])
+def test_a_stray_cell_among_numbers_is_named(stray):
+    train = [{"de": "ein Hund", "en": "a dog", "w": cell} for cell in [*["0.5"] * 20, stray]]
+    with pytest.raises(UserError, match=f"line 21: w is '{stray}'"):
+        toys.pair_data(train=train, source="de", target="en", fields="w").field_values("train")
+
+
+def test_a_pair_joins_with_the_first_of_its_directions():
+    class ReverseLater(lit_seq.AddOn):
+        def joining_epochs(self, task):
+            return task.data.selection.indices >= 30
+
+    model = lit_seq.Translator(toys.transformer(8), add_ons=[ReverseLater()])
+    assert sorted(counts(trained_batches(model, toys.pair_data(both_ways=True))[0])) == list(range(30))
+
+
+def test_weights_that_cannot_apply_are_refused():
+    class PerRow(lit_seq.AddOn):
+        def weights(self, step):
+            return torch.ones(len(step.batch.mask))
+
+    for add_on, cause in ((PerRow(), r"\[:, None\]"), (Fixed([1]), "only a ParallelDataModule")):
+        with pytest.raises(UserError, match=cause):
+            trained_batches(lit_seq.LanguageModel(lit_seq.LSTM(8), add_ons=[add_on]), toys.text_data(bptt=3))
