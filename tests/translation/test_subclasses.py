@@ -87,9 +87,9 @@ def test_an_added_parameter_keeps_the_head_start():
     harness.assert_same_weights(parent, extended)
 
 
-def test_a_run_without_the_head_start_says_why(caplog):
+def test_a_run_without_the_head_start_says_why(capsys):
     trained(lambda **shape: lit_seq.Transformer(**shape, init="xavier_uniform"), steps=1)
-    assert "without the head start, since the network's own were chosen" in caplog.text
+    assert "without the head start, since the network's own were chosen" in capsys.readouterr().err
 
 
 def test_a_subclass_keeps_the_recipes_settings(capsys):
