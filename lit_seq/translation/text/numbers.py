@@ -42,7 +42,7 @@ _SMALL_ORDINAL = pattern(r"(?:\d|10)(?:st|nd|rd|th|er|re|e|[èé]me|[ºª])\b")
 _DECADE = pattern(r"(?:19|20)\d0(?:['’]?s|er)\b")
 _PLAIN_SPACES = str.maketrans("\xa0\u2009\u202f", "   ")
 _MAX_DIGITS = 24
-_NEAR = 25  # characters between an hour and its time of day
+_NEAR = 25  # characters between a number and its unit, or an hour and its time of day
 
 
 class Numeral(NamedTuple):
@@ -149,16 +149,20 @@ class NumberFormat:
         """Whether `text` is such as `%50`, in a locale that puts the sign first. Elsewhere that is a placeholder."""
         return self.locale.percent_formats[None].pattern[0] == "%" and bool(regex.fullmatch(r"%\d\d", text))
 
-    def unit_names(self, unit: str) -> list[str]:
-        """Return how a currency or percent sign may be written here: itself, and the stems of its names."""
-        if unicodedata.category(unit) != "Sc":
-            name = ""
+    def has_unit(self, text: str, unit: str) -> bool:
+        """Whether a text has a currency or percent sign, or the stem of one of its names."""
+        if unicodedata.category(unit) == "Sc":
+            signs = [code for code, symbol in babel.Locale("en").currency_symbols.items() if symbol == unit]
+            words = [word for code in signs for word in regex.findall(r"\w+", self.locale.currencies.get(code, ""))]
+            stems = [word[:5] for word in words if len(word.encode()) > 3]
+        else:
+            signs = ["%", "٪", "％"]
+            stems = []
             with contextlib.suppress(ValueError):
                 name = babel.units.format_unit(2, "concentr-percent", locale=self.locale)
-            return [unit, "%", "٪", regex.sub(r"[\d\s]", "", name).casefold()[:7] or unit]
-        codes = [code for code, symbol in babel.Locale("en").currency_symbols.items() if symbol == unit]
-        words = [word for code in codes for word in regex.findall(r"\w+", self.locale.currencies.get(code, ""))]
-        return [unit, *map(str.casefold, codes), *(word.casefold()[:5] for word in words if len(word.encode()) > 3)]
+                stems.append(regex.sub(r"[\d\s]", "", name)[:7] or unit)
+        compact = "".join(text.casefold().split())
+        return any(sign in text for sign in (unit, *signs)) or any(stem.casefold() in compact for stem in stems)
 
 
 class Localizer:
@@ -202,12 +206,7 @@ class Localizer:
 
         The texts are the translation's own, unless it copied a number in the source's format.
         """
-        compact = "".join(translation.casefold().split())
-        numbers = {
-            (number.start, number.end): number
-            for number in self.source.read(source)
-            if all(any(name in compact for name in self.target.unit_names(unit)) for unit in number.units)
-        }
+        numbers = {(number.start, number.end): number for number in self.source.read(source)}
         free = [numeral for number in self.target.read(translation) for numeral in number.numerals]
         free += [
             Numeral(roman.start(), roman.end(), {_roman_value(roman[0])}) for roman in _ROMAN.finditer(translation)
@@ -218,7 +217,7 @@ class Localizer:
                 continue
             written = _text(number.numerals, source)
             runs = find(number, written, free, translation)
-            if run := next((run for run in runs if run[0].sign == number.numerals[0].sign), None):
+            if run := next((run for run in runs if self._has_signs(number, run, translation)), None):
                 free = [numeral for numeral in free if numeral not in run]
                 if find is _copies or (len(run) == 1 and _text(run, translation) == written):
                     start = number.numerals[0].start - number.start
@@ -230,6 +229,11 @@ class Localizer:
                 matches[span] = {}  # `20 h 00` needs no minutes, and `1st` is spelled out in most languages
         repeated = {translation[numeral.start : numeral.end] for numeral in free if numeral.end - numeral.start > 2}
         return {span: places for span, places in matches.items() if source[span.start : span.end] not in repeated}
+
+    def _has_signs(self, number: Number, run: list[Numeral], translation: str) -> bool:
+        """Whether a run of numerals has the sign of `number`, and its currency or percent sign nearby."""
+        near = translation[max(0, run[0].start - _NEAR) : run[-1].end + _NEAR]
+        return run[0].sign == number.numerals[0].sign and all(self.target.has_unit(near, unit) for unit in number.units)
 
     def _equals(
         self, number: Number, written: str, numerals: list[Numeral], translation: str
