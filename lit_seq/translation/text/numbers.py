@@ -25,7 +25,7 @@ _PHONE = (
 )
 _CODE = r"(?!\d+[hx]\d)(?=[A-Za-z\d]*?(?:[A-Za-z]\d|\d(?![AP]M)[A-Z]))[A-Za-z\d]++(?:[.-]\d++)*+"
 _NUMBER = pattern(
-    rf"(?P<date>{_DATE})|(?<![A-Za-z\d])(?P<literal>{_PHONE}|{_CODE})"
+    rf"(?P<date>{_DATE})|(?<![A-Za-z\d])(?P<literal>{_PHONE}|{_CODE}|\d++[¼-¾⅐-⅞])"
     rf"|(?P<sign>(?<![{LETTER}{_UNIT})\x14-\x16+–—-])[-+−–±])?"
     rf"(?:(?P<unit>{_UNIT}|\p{{Sc}} )(?P<sign>[-−])?)?"
     rf"(?P<numeral>{_NUMERAL})(?:[-–/:](?P<numeral>{_NUMERAL}))*+(?: ?(?P<unit>{_UNIT})(?!\d))?"
