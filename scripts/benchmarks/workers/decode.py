@@ -42,7 +42,7 @@ def load_ctranslate2(model: str, device: str, precision: str, workers: str, batc
 
     def translate(lines: list[str], beam: int) -> list[str]:
         pieces = source.encode(lines, out_type=str)
-        results = translator.translate_batch(pieces, beam_size=beam, max_batch_size=int(batch_size))
+        results = translator.translate_batch(pieces, beam_size=beam, patience=2, max_batch_size=int(batch_size))
         return [target.decode_pieces(result.hypotheses[0]) for result in results]
 
     return translate
