@@ -1,4 +1,4 @@
-"""Count the files of lit_seq in which a function runs on the way of a pair, and on that of `fit`'s flags.
+"""Count the files of lit_seq in which a function runs on the way of a pair, of a line, and of `fit`'s flags.
 
     python scripts/checks/walks.py
 
@@ -80,8 +80,11 @@ def main():
 
     callback = lightning.pytorch.callbacks.LambdaCallback(on_train_start=augmented_epoch)
     trainer = lightning.Trainer(max_steps=1, devices=1, logger=False, enable_checkpointing=False, callbacks=callback)
+    model = lit_seq.Translator(head_start=False)
     with contextlib.suppress(Arrived):
-        trainer.fit(lit_seq.Translator(head_start=False), data)
+        trainer.fit(model, data)
+    with traced("line"):
+        model.translate(["Der Hund schläft."])
 
     construct = lightning.Trainer.__init__
     lightning.Trainer.__init__ = functools.wraps(construct)(lambda *args, **kwargs: arrive())
