@@ -39,7 +39,8 @@ def translate(
         column: Read this column of a table. By default, a model that has several reads its own.
         prefixes: A file with the text that starts each line's translation.
         prefix: Start every translation with this text.
-        sentences: Translate a line's sentences one by one. auto does, unless the model was trained on several.
+        sentences: Translate a line's sentences one by one. auto follows the model's own setting.
+        case: truecase gives the model each word in its usual case, and the translation its source's case.
         protect: Carry over placeholders, tags, addresses, emoji, numbers and quotation marks.
         protect_pattern: A regular expression for more to carry over.
         glossary: A table of source terms and the target terms to use.

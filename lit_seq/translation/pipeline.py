@@ -10,7 +10,7 @@ import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import regex
 
@@ -24,7 +24,7 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import WORD
 from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.text.alignment import Link, Parallel, align_words, pair_sentences, word_weights
-from lit_seq.translation.text.corpus_stats import stats_of
+from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting, stats_of, with_settings
 from lit_seq.translation.text.glossary import Glossary, read_terms
 from lit_seq.translation.text.masking import (
     LIST_MARKS,
@@ -56,7 +56,8 @@ _CELL = regex.compile(r"\S(?:[^\t]*\S)?")  # the text between two tabs
 class TextOptions:
     """The arguments of `translate` that concern text and not search. `Translator.search` explains them."""
 
-    sentences: Literal["auto", "split", "keep"] = "auto"
+    sentences: SentenceSetting = "auto"
+    case: CaseSetting = "auto"
     protect: bool = True
     protect_pattern: str | Sequence[str] = ()
     glossary: Mapping[str, str] | str | os.PathLike[str] | Glossary | None = None
@@ -97,13 +98,10 @@ class Pipeline:
         require(isinstance(options.protect, bool), f"protect must be True or False, but is {options.protect!r}.")
         self._engine = engine
         self._options = options
-        self._vocabulary = for_direction(
-            vocabulary, Direction(options.to, options.source_language, options.source_prefix)
-        )
+        direction = Direction(options.to, options.source_language, options.source_prefix)
+        self._vocabulary = with_settings(for_direction(vocabulary, direction), options.sentences, options.case)
         self._stats = stats_of(self._vocabulary)
-        self._splits = (
-            not self._stats.several_sentences if options.sentences == "auto" else options.sentences == "split"
-        )
+        self._splits = not self._stats.several_sentences
         self._keeps_markup = options.protect and self._stats.keeps_markup
         self._edits_prose = self._keeps_markup and self._stats.translates
         self._patterns = _compiled(options.protect_pattern)

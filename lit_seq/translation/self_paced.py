@@ -36,6 +36,7 @@ from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tokenization.tokenizers import EOS, Frame
 from lit_seq.tokenization.vocabulary import fingerprint
+from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.translator import Translator
 
@@ -152,6 +153,8 @@ class SelfPacedTranslator(Translator):
         test_beam: int = 5,
         compile: bool = False,
         head_start: bool = True,
+        sentences: SentenceSetting = "auto",
+        case: CaseSetting = "auto",
     ) -> None:
         super().__init__(
             network,
@@ -165,6 +168,8 @@ class SelfPacedTranslator(Translator):
             test_beam=test_beam,
             compile=compile,
             head_start=head_start,
+            sentences=sentences,
+            case=case,
         )
 
 

@@ -126,7 +126,9 @@ def _owners(tokens: Sequence[Range], words: Sequence[Range]) -> np.ndarray:
 
 def pair_sentences(source: str, target: str, vocabulary: Vocabulary, splits: bool) -> Parallel:
     """Match a pair's sentences in order if it `splits`, and both sides have as many. Otherwise it is aligned whole."""
-    sides = [split_sentences(text, find_markup(text), stats_of(vocabulary).language) for text in (source, target)]
+    stats = stats_of(vocabulary)
+    texts = [(source, stats.language), (target, stats.target_language)]
+    sides = [split_sentences(text, find_markup(text), language) for text, language in texts]
     if len(sides[0]) != len(sides[1]) or not splits:
         sides = [[(0, len(source))], [(0, len(target))]]
     for text, ranges, tokenizer in ((source, sides[0], vocabulary.source), (target, sides[1], vocabulary.target)):

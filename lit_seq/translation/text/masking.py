@@ -165,7 +165,8 @@ def encode(segment: Segment, vocabulary: Vocabulary) -> Segment:
     spans = sorted(set(segment.spans) - _shown_quotes(segment))
     prose = mask(written, [span for span in spans if span.kind is not Kind.TERM])
     case = Case.of(prose) if stats.follows_case else Case.USUAL
-    recase = str if case is Case.USUAL or (case is Case.LOWER and not stats.capitalizes) else truecasers(vocabulary)[0]
+    recases = stats.follows_case and (stats.capitalizes or case is not Case.LOWER)
+    recase = truecasers(vocabulary)[0].for_sentence(prose) if recases else str
     source, masked = _replace(written, spans, _replacements(segment, spans, vocabulary, recase), recase)
     segment.source = source
     segment.masked = masked

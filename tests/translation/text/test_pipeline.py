@@ -156,6 +156,10 @@ def test_a_translation_is_written_as_its_source_was(line, expected, is_taught):
 def test_the_model_reads_sentences_like_those_it_was_trained_on():
     assert sources("EIN HUND SIEHT DIE STRASSE") == ["Ein Hund sieht die Straße."]
     assert sources("ein <b>hund</b> 😀 sieht! sieht die katze?") == ["Ein Hund sieht.", "Sieht die Katze?"]
+    assert sources("Ein HUND sieht die BBC.") == ["Ein Hund sieht die BBC."]
+    assert sources("Ein Hund Sieht Die Katze") == ["Ein Hund sieht die Katze."]
+    assert sources("Ein HUND sieht.", case="keep") == ["Ein HUND sieht."]
+    assert sources("EIN HUND.", vocabulary(follows_case=False), case="truecase") == ["Ein Hund."]
     assert sources("Ein Hund. Die Katze.", sentences="keep") == ["Ein Hund. Die Katze."]
     assert sources("Ein Hund. Die Katze.", vocabulary(several_sentences=True)) == ["Ein Hund. Die Katze."]
     assert sources("Am 3. Mai sieht Dr. Hund.", vocabulary(language="de")) == ["Am 3. Mai sieht Dr. Hund."]
