@@ -11,7 +11,7 @@ import numpy as np
 import regex
 
 from lit_seq.data.dataset import AUGMENTATION_MARGIN
-from lit_seq.tokenization.tokenizers import UNK
+from lit_seq.tokenization.tokenizers import UNK, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import capitalize, truecasers
 from lit_seq.translation.text.corpus_stats import stats_of
@@ -36,7 +36,8 @@ Link = tuple[Range, Range]
 _NAMED = 0.44  # the share of rewrites that get made-up names
 _SHARES = (0.35, 0.5, 0.15)  # among the others: of case noise, placeholder tokens and inline terms
 _BESIDE = 0.6  # the share of placeholder tokens that stand beside a word, and not in its place
-_SUBJECT = 0.5  # the share of pairs with names that get one near their start
+_SUBJECT = 0.4  # the share of pairs in which one of the phrases to replace is near the start
+_APPOSED = 0.25  # the share of names that follow a phrase, and do not replace it
 _TWO_WORDS = 0.15  # the share of names that have two words
 _ACCENTED = 0.08  # the share of their words that get an accent, so that letters which the corpus lacks are copied too
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
@@ -107,10 +108,13 @@ class TextAugmenter:
         return source, target
 
     def _with_placeholders(self, source: str, target: str, random: Random) -> Pair:
-        """Put placeholder tokens for some words, or else beside them, where they must disturb nothing."""
+        """Put placeholder tokens for some phrases, or else beside some words, where they must disturb nothing."""
         is_beside = random.random() < _BESIDE
         edits: tuple[list[Edit], list[Edit]] = [], []
-        links = self._some_links(source, target, random, 3 if is_beside else 2, power=0 if is_beside else 2)
+        if is_beside:
+            links = self._some_links(source, target, random, 3, power=0)
+        else:
+            links = self._some_phrases(source, target, random)
         for link, mark in zip(links, random.sample(PLACEHOLDER_TOKENS, len(links)), strict=True):
             is_after = random.random() < 0.3
             for side, text, (start, end) in zip(edits, (source, target), link, strict=True):
@@ -124,7 +128,7 @@ class TextAugmenter:
         return _edited(source, [(place, inline(target[start:end])) for place, (start, end) in links]), target
 
     def _with_names(self, source: str, target: str, random: Random) -> Pair:
-        """Put a made-up name for up to two phrases, on both sides, as far as the pair may grow."""
+        """Put a made-up name for up to two phrases, or after them, on both sides, as far as the pair may grow."""
         if not self._names.words:
             return source, target
         tokenizers = self._vocabulary.source, self._vocabulary.target
@@ -132,14 +136,17 @@ class TextAugmenter:
         growth = 0
         for link in self._some_phrases(source, target, random):
             name = self._names.make(random)
-            sides = zip(tokenizers, (source, target), link, strict=True)
-            encoded = [tokenizer.encode([name, text[start:end]]) for tokenizer, text, (start, end) in sides]
-            is_spelled = all(UNK not in new and len(new) > len(name.split()) for new, _ in encoded)  # so no known word
-            added = max(len(new) - len(old) for new, old in encoded)
+            is_apposed = random.random() < _APPOSED
+            phrases = source[slice(*link[0])], target[slice(*link[1])]
+            replacements = [f"{phrase} {name}" if is_apposed else name for phrase in phrases]
+            sides = zip(tokenizers, phrases, replacements, strict=True)
+            encoded = [tokenizer.encode([old, new]) for tokenizer, old, new in sides]
+            is_spelled = all(_is_spelled(name, tokenizer) for tokenizer in self._vocabulary.tokenizers)
+            added = max(len(new) - len(old) for old, new in encoded)
             if is_spelled and growth + added <= AUGMENTATION_MARGIN:
                 growth += added
-                for side, place in zip(edits, link, strict=True):
-                    side.append((place, name))
+                for side, place, replacement in zip(edits, link, replacements, strict=True):
+                    side.append((place, replacement))
         return _edited(source, edits[0]), _edited(target, edits[1])
 
     def _some_phrases(self, source: str, target: str, random: Random) -> list[Link]:
@@ -178,6 +185,12 @@ def _with_spans_masked(source: str, target: str, random: Random) -> Pair | None:
     marks = list(zip(shared, random.sample(PLACEHOLDER_TOKENS, len(PLACEHOLDER_TOKENS)), strict=False))
     edits = [[(side[text], mark) for text, mark in marks] for side in sides]
     return (_edited(source, edits[0]), _edited(target, edits[1])) if shared else None
+
+
+def _is_spelled(name: str, tokenizer: Tokenizer) -> bool:
+    """Whether a name is read piece by piece. A word of the vocabulary is to be translated, and not copied."""
+    (ids,) = tokenizer.encode([name])
+    return UNK not in ids and len(ids) > len(name.split())
 
 
 def _edited(text: str, edits: Sequence[Edit]) -> str:
