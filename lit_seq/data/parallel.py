@@ -135,6 +135,7 @@ class ParallelDataModule(BucketedDataModule):
         self.fields = listed(fields)
         self.both_ways = both_ways or monolingual is not None
         self.augment = augment if augment is not None else 0.0 if self.columns else _USUAL_AUGMENT
+        self._memo_settings = {name: getattr(self, name) for name in self._memo_settings}  # `hparams` stays as given
         if pairs is not None:
             _check_pairs(pairs)
             require(train is None, "Give train or pairs, not both: each entry of pairs has its own.")
@@ -185,6 +186,8 @@ class ParallelDataModule(BucketedDataModule):
 
     def _open_sections(self, name: str, fields: Sequence[str] = ()) -> list[Section]:
         given = []
+        if name == "train" and not fields:  # `valid` and `test` may lack them
+            fields = self.fields
         if (spec := self._specs[name]) is None:
             for pair in filter(lambda pair: pair.get(name) is not None, self._pairs):
                 columns = pair.get("columns") or (pair["source"], pair["target"])

@@ -61,7 +61,8 @@ class SamplingWeights(Callback):
 
     def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
         self.load_state_dict({})
-        for kind in map(type, task.add_ons):
+        for add_on in task.add_ons:
+            kind = type(add_on)
             weighs = (kind.sampling_weights, kind.joining_epochs) != (AddOn.sampling_weights, AddOn.joining_epochs)
             require(
                 not weighs or isinstance(task.data, BucketedDataModule),

@@ -246,3 +246,18 @@ def test_weights_that_cannot_apply_are_refused():
     for add_on, cause in ((PerRow(), r"\[:, None\]"), (Fixed([1]), "only a ParallelDataModule")):
         with pytest.raises(UserError, match=cause):
             trained_batches(lit_seq.LanguageModel(lit_seq.LSTM(8), add_ons=[add_on]), toys.text_data(bptt=3))
+
+
+def test_a_changed_field_is_other_training_data():
+    def identity(weight):
+        train = [{"de": source, "en": target, "w": weight} for source, target in PAIRS]
+        return toys.pair_data(train=train, source="de", target="en", fields="w")._identity()
+
+    assert identity(1) == identity(1) != identity(2)
+
+
+def test_hparams_stay_as_they_were_given():
+    train = [{"lemma": source, "tags": "V;PST", "form": target, "w": 1} for source, target in PAIRS]
+    data = lit_seq.ParallelDataModule(train, train, source=["lemma", "tags"], target="form", fields="w")
+    data.check("fit")
+    assert (data.hparams["source"], data.hparams["fields"]) == (["lemma", "tags"], "w")
