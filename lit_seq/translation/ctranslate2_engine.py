@@ -29,7 +29,7 @@ VOCABULARY_FILE = "lit_seq.json"
 MIN_POSITIONS = 1024
 """A converted model of ours has embeddings for at least this many positions."""
 _LACKING = ("length_offset", "min_length", "min_ratio", "prefix", "sample", "mbr")
-_BATCH_SIZE = 64
+_BATCH_SIZE = 32
 _BATCH_TOKENS = 16_384  # where a source counts once for each hypothesis
 
 

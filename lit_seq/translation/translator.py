@@ -180,7 +180,7 @@ class Translator(NextTokenTask):
                 - `source_prefix`: Text to put before each source, as T5 needs. By default, that of training.
                 - `sentences`: `split` a line into sentences, `keep` it whole, or by default follow the model's setting.
                 - `case`: Likewise, `truecase` a source and give the translation its case, or `keep` it as written.
-                - `protect`: Carry over placeholders, tags, addresses, emoji and numbers. On by default.
+                - `protect`: Carry over placeholders, tags, addresses, emoji, numbers and quotes. On by default.
                 - `protect_pattern`: A regular expression, or several, for more to carry over.
                 - `glossary`: Source terms and the translations to use, as a dict or the path of a table.
                 - `alignment`: Add which source word each target word comes from.
