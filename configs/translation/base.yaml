@@ -36,6 +36,6 @@ data:
         size: 32000
     batch_tokens: 16384
     max_length: 256
-    augment: null  # 0.15, or 0 for a source of several columns
+    augment: null  # 0.25, or 0 for a source of several columns
 trainer:
   precision: bf16-mixed

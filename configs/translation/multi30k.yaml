@@ -37,7 +37,7 @@ data:
         size: 6000
     batch_tokens: 2048
     max_length: 256
-    augment: null  # 0.15, or 0 for a source of several columns
+    augment: null  # 0.25, or 0 for a source of several columns
     bleu_tokenizer: none  # the text is already tokenised
 trainer:
   max_time: "00:01:30:00"

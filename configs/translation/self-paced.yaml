@@ -38,4 +38,4 @@ data:
         size: null  # 4,000 pieces, and more for a large alphabet
     batch_tokens: 2048
     max_length: 256
-    augment: null  # 0.15, or 0 for a source of several columns
+    augment: null  # 0.25, or 0 for a source of several columns

@@ -36,4 +36,4 @@ data:
         size: 8000
     batch_tokens: 4096
     max_length: 256
-    augment: null  # 0.15, or 0 for a source of several columns
+    augment: null  # 0.25, or 0 for a source of several columns
