@@ -33,7 +33,7 @@ class Case(enum.Enum):
     @classmethod
     def of(cls, text: str) -> "Case":
         """Tell the case of a sentence. An acronym in a script without capitals does not make one."""
-        if text.isupper() and sum(map(str.isupper, text)) > 1:
+        if text.replace("ß", "").isupper() and sum(map(str.isupper, text)) > 1:
             case = cls.UPPER
         elif text.islower():
             case = cls.LOWER

@@ -31,6 +31,8 @@ _STOPS_FOR_SPLITTER = pattern(rf"(?!។ល។)(?<!។ល){_SCRIPT_STOP}")  # `�
 _QUOTES_AND_COMMAS = pattern(rf"(?!(?<=\p{{L}})['’]\p{{L}})[{_QUOTE}၊]")
 _INNER_STOP = pattern(r"[[\p{Terminal_Punctuation}\p{Sentence_Terminal}…]--,](?=.)")  # without one, skip the splitter
 _AFTER_STOP = pattern(r"(?<=[.!?])\s++\p{Ll}")
+# German's rules never start a sentence at a digit. A short word, such as `inkl.`, may be an unlisted abbreviation.
+_DIGIT_AFTER_STOP = pattern(r"(?<=(?:\p{L}{5}\.|\p{Lu}\p{L}{3}\.|[!?])\s{1,9})\d")
 # What still belongs to a sentence after its stop: spaces, tags and closing quotation marks.
 _TRAILING = pattern(
     rf"(?:[\s{Kind.CLOSING.value}{Kind.STANDALONE.value}{_TIBETAN_STOP}]"
@@ -99,6 +101,7 @@ def _stops(prose: str, language: str) -> Iterator[int]:
     """Yield the offset after each stop at which sentencex cuts."""
     if prose.replace(_LETTER.upper(), "").islower():  # the rules of some languages look for a capital
         prose = _AFTER_STOP.sub(lambda match: match[0][:-1] + match[0][-1].upper()[0], prose)
+    prose = _DIGIT_AFTER_STOP.sub(_LETTER.upper(), prose)
     start = 0
     for sentence in sentencex.segment(language, prose)[:-1]:
         if visible := len(sentence.rstrip()):

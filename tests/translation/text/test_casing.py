@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lit_seq
-from lit_seq.translation.text.casing import Truecaser
+from lit_seq.translation.text.casing import Case, Truecaser
 
 TEXT = [
     "two dogs play outside in the green park with us",
@@ -48,3 +48,8 @@ def test_a_headline_or_a_word_in_capitals_is_read_in_the_usual_case(sentence, ex
 )
 def test_acronyms_names_and_german_nouns_stay(sentence):
     assert truecased(sentence) == sentence
+
+
+def test_a_sharp_s_leaves_a_sentence_in_capitals():
+    assert Case.of("KINDER SPIELEN FUßBALL") is Case.UPPER
+    assert Case.of("Kinder spielen Fußball") is Case.USUAL

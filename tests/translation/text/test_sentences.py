@@ -11,6 +11,7 @@ LINES = [
     ("", "ང་བོད་པ་ཡིན། |ᱟᱢ ᱪᱮᱫ᱾ |यह है। |वह है"),
     ("my", "ကျွန်တော် သွားမယ်။ |သူ လာမယ်၊ လာ။"),
     ("el", "Τι κάνεις; |Καλά."),
+    ("de", "Sie liest ein Buch. |12 Männer lachen. |3 zahlen inkl. 19 % am 3. Sept. 2020."),
     ("de", "Der Mann steht im 13. Stock. |Er lacht zum 100. Mal über den II. Weltkrieg."),
     ("de_CH", "Am 3. Oktober kam sie. |Es war 2020. |Peter ist 13. |Sie zahlt 2.500. |Köln siegt 3:1. |Anna lacht."),
     ("de", "1. FC Köln spielt am 3. 10. 2020 im <b>13.</b> Stock."),
