@@ -157,5 +157,6 @@ def test_an_adaptive_softmax_follows_the_counts_of_the_weights_that_it_loads(tmp
 
 
 def test_samples_come_from_the_averaged_weights_that_are_saved(tmp_path):
-    model = harness.fit(tmp_path, harness.toy_language, lit_seq.MovingAverage(), max_steps=30, val_check_interval=30)
+    settings = {"max_steps": 30, "val_check_interval": 30, "samples": True}
+    model = harness.fit(tmp_path, harness.toy_language, lit_seq.MovingAverage(), **settings)
     assert json.loads((tmp_path / "samples.json").read_text())["samples"] == model.samples()
