@@ -1,23 +1,19 @@
 """Data augmentation: training pairs rewritten as people type them, or as masking will hand them to the model."""
 
 import functools
-import itertools
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from random import Random
-
-import numpy as np
-import regex
 
 from lit_seq.data.dataset import AUGMENTATION_MARGIN
 from lit_seq.tokenization.tokenizers import UNK, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import capitalize, truecasers
 from lit_seq.translation.text.corpus_stats import stats_of
+from lit_seq.translation.text.lexicon import Lexicon, Link
 from lit_seq.translation.text.sentences import Punctuated
 from lit_seq.translation.text.spans import (
-    LETTER,
     PLACEHOLDER_TOKENS,
     UNSPACED,
     Kind,
@@ -32,7 +28,6 @@ from lit_seq.translation.text.spans import (
 
 Pair = tuple[str, str]
 Edit = tuple[Range, str]
-Link = tuple[Range, Range]
 _NAMED = 0.44  # the share of rewrites that get made-up names
 _SHARES = (0.35, 0.5, 0.15)  # among the others: of case noise, placeholder tokens and inline terms
 _BESIDE = 0.6  # the share of placeholder tokens that stand beside a word, and not in its place
@@ -42,14 +37,8 @@ _TWO_WORDS = 0.15  # the share of names that have two words
 _ACCENTED = 0.08  # the share of their words that get an accent, so that letters which the corpus lacks are copied too
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
 _SAME_SCRIPT = 0.35  # the overlap of the sides' letter frequencies from which names are copied between them
-_WORD = pattern(rf"{LETTER}+(?:-{LETTER}+)*|[[{UNSPACED}]&&\p{{L}}]\p{{M}}*")
-_WORD_BEFORE = pattern(rf"(?r)({LETTER}+(?:-{LETTER}+)*) ")
 _SPELLED_WORD = pattern(rf"(?:[\p{{L}}--[{UNSPACED}]]\p{{M}}*){{3,}}")
 _LETTER_WITH_MARKS = pattern(r"\P{M}\p{M}*")
-_MAX_WORDS = 40  # in a sentence that is counted, since time grows with the square
-_LINKED = 0.3  # the Dice coefficient from which two words count as translations
-_NEIGHBOURS = 0.1  # the same, for the words before two that are linked
-_RELATED = 0.05
 
 
 class TextAugmenter:
@@ -72,7 +61,7 @@ class TextAugmenter:
         return self._sample()
 
     @functools.cached_property
-    def _lexicon(self) -> "Lexicon":
+    def _lexicon(self) -> Lexicon:
         return Lexicon(self._pairs)
 
     @functools.cached_property
@@ -236,72 +225,3 @@ def _letter_overlap(source: str, target: str) -> float:
     counts = [Counter(filter(str.isalpha, text[:100_000])) for text in (source, target)]
     totals = [side.total() for side in counts]
     return sum(min(counts[0][letter] / totals[0], counts[1][letter] / totals[1]) for letter in counts[0] & counts[1])
-
-
-class Lexicon:
-    """Which words of a pair translate each other, by their Dice coefficients in a sample of pairs."""
-
-    def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
-        (sources, source_lines), (targets, target_lines) = (_numbered(side) for side in zip(*pairs, strict=True))
-        counts = [np.bincount(np.concatenate(lines)) for lines in (source_lines, target_lines)]
-        lines = zip(source_lines, target_lines, strict=True)
-        met = np.concatenate([(rows[:, None] * len(targets) + columns).ravel() for rows, columns in lines])
-        met, together = np.unique(met, return_counts=True)
-        rows, columns = np.divmod(met, max(len(targets), 1))
-        dice = 2 * together / (counts[0][rows] + counts[1][columns])
-        kept = (together > 1) & (dice > _RELATED)
-        self._dice = defaultdict[str, dict[str, float]](dict)
-        for row, column, value in zip(rows[kept].tolist(), columns[kept].tolist(), dice[kept].tolist(), strict=True):
-            self._dice[sources[row]][targets[column]] = value
-
-    def links(self, source: str, target: str) -> list[Link]:
-        """Return the stretches of a pair that surely translate each other. None overlaps another.
-
-        Two words are linked if each is the other's one best match. Their neighbours join them if they match best too.
-        """
-        sources, targets = (list(_WORD.finditer(text))[:_MAX_WORDS] for text in (source, target))
-        if not (sources and targets):
-            return []
-        words, spellings = ([word[0].lower() for word in side] for side in (sources, targets))
-        dice = [list(map(self._dice.get(word, {}).get, spellings, itertools.repeat(0.0))) for word in words]
-        of_source = _best_matches(dice)
-        of_target = _best_matches(zip(*dice, strict=True))
-        links = []
-        for row, column in enumerate(of_source):
-            is_mutual = dice[row][column] >= _LINKED and of_target[column] == row
-            if is_mutual and words.count(words[row]) == spellings.count(spellings[column]) == 1:
-                links.append((_run(sources, of_source, row), _run(targets, of_target, column)))
-        return links
-
-    def widened(self, source: str, target: str, link: Link, count: int) -> Link:
-        """Extend a link by up to `count` words before it, as long as those translate each other too."""
-        for _ in range(count):
-            (source_start, source_end), (target_start, target_end) = link
-            word = _WORD_BEFORE.match(source, 0, source_start)
-            other = _WORD_BEFORE.match(target, 0, target_start)
-            if word and other and self._dice.get(word[1].lower(), {}).get(other[1].lower(), 0) > _NEIGHBOURS:
-                link = (word.start(), source_end), (other.start(), target_end)
-        return link
-
-
-def _numbered(lines: Sequence[str]) -> tuple[list[str], list[np.ndarray]]:
-    """Return all distinct words, and for each line the numbers of its own among them."""
-    numbers = defaultdict[str, int](itertools.count().__next__)
-    words = (dict.fromkeys(_WORD.findall(line.lower())[:_MAX_WORDS]) for line in lines)
-    numbered = [np.fromiter(map(numbers.__getitem__, line), np.int64) for line in words]
-    return list(numbers), numbered
-
-
-def _best_matches(dice: Iterable[Sequence[float]]) -> list[int]:
-    """Return the place of each row's greatest coefficient, or -1 if all are 0."""
-    return [row.index(best) if (best := max(row)) else -1 for row in dice]
-
-
-def _run(words: list[regex.Match[str]], matches: list[int], place: int) -> Range:
-    """Return the stretch of the words around `place` that have its best match."""
-    first = last = place
-    while first and matches[first - 1] == matches[place]:
-        first -= 1
-    while last + 1 < len(matches) and matches[last + 1] == matches[place]:
-        last += 1
-    return words[first].start(), words[last].end()
