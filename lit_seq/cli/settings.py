@@ -22,7 +22,7 @@ import yaml
 from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import StrategyRegistry
 
-from lit_seq.data.datamodule import TextDataModule, tokenizer_settings
+from lit_seq.data.datamodule import TEXT_SETTINGS, TextDataModule, tokenizer_settings
 from lit_seq.errors import UserError, require
 from lit_seq.files import find_config, is_url, local_path, recipe_files
 from lit_seq.migrate import migrate_config
@@ -38,7 +38,6 @@ Setting = tuple[str, Any]  # a dotted name, and its value
 
 _NO_BUDGET = {"trainer.max_steps": -1, "trainer.max_epochs": None, "trainer.max_time": None}
 _TOKEN_FLAG = re.compile(r"--data\.(?:init_args\.)?(\w*tokenizer)\.(?:init_args\.)?(unknown|end|marker)(?:=(.*))?")
-_PATHS = ("train", "valid", "test", "predict", "outliers", "lexicon", "pairs", "monolingual")
 _OF_THE_RUN = ("seed_everything", "init_from", "extend_vocabulary", "monitor", "keep", "save_every")
 _OF_THE_TRAINER = (
     *("max_steps", "max_epochs", "max_time", "min_steps", "min_epochs", "log_every_n_steps"),
@@ -165,7 +164,9 @@ def _data_class(data: Description) -> Any:
 def _checked_data(data: Description, with_paths: bool) -> Description:
     name = data["class_path"]
     require(kind := _data_class(data), f"The class {name} is not known. Pass --import {name.rpartition('.')[0]}.")
-    arguments = {key: value for key, value in data.get("init_args", {}).items() if with_paths or key not in _PATHS}
+    arguments = {
+        key: value for key, value in data.get("init_args", {}).items() if with_paths or key not in TEXT_SETTINGS
+    }
     kind(**build(arguments))  # refuses a string, which the parser would import, in the place of a part
     return {"class_path": name, "init_args": arguments}
 

@@ -33,7 +33,7 @@ MakeBatch = Callable[[int], Batch]
 """Makes the batch of a given number."""
 
 _TOKENIZERS = ("tokenizer", "target_tokenizer")
-_TEXTS = ("train", "valid", "test", "predict", "outliers", "lexicon", "pairs", "monolingual")
+TEXT_SETTINGS = ("train", "valid", "test", "predict", "outliers", "lexicon", "pairs", "monolingual")
 _PREDICTED_AT_ONCE = 2048
 _USUAL_MARKER = "@@"
 _SPLIT_WORD = re.compile(rf"[^\s@]{_USUAL_MARKER} \S")  # unlike the `@@ -1 +1 @@ ` of a diff
@@ -165,7 +165,7 @@ class TextDataModule(LightningDataModule, ABC):
         """Check a constructor's arguments, and keep them in `hparams` and as attributes."""
         for name, parameter in list(inspect.signature(constructor).parameters.items())[1:]:
             value = arguments[name]
-            if name in _TEXTS:  # checkpoints hold `hparams`, so text that was given in Python is left out
+            if name in TEXT_SETTINGS:  # checkpoints hold `hparams`, so text given in Python is left out
                 is_path = isinstance(value, str | Path | None)
                 self.hparams[name] = plain(value, name) if is_path else f"a {type(value).__name__}"
                 continue
@@ -227,7 +227,9 @@ class TextDataModule(LightningDataModule, ABC):
 
     def cached(self, key: Any, make: Callable[[], Any]) -> Any:
         """Return `make()`, remembered under `key` until the Trainer is done or a setting is assigned."""
-        settings = {name: value for name, value in vars(self).items() if name in self.hparams and name not in _TEXTS}
+        settings = {
+            name: value for name, value in vars(self).items() if name in self.hparams and name not in TEXT_SETTINGS
+        }
         if settings != self._memo_settings:
             for name, value in self._memo_settings.items():
                 if settings[name] != value:
