@@ -72,7 +72,7 @@ def listed(names: Names | Sequence[str]) -> list[str]:
 
 
 def read_field(corpora: Sequence[PairCorpus], name: str) -> np.ndarray:
-    """Return the one field of each pair: integers or floats if it holds numbers, and otherwise texts. True is 1."""
+    """Return a field's value for each pair, as numbers or else as text. `true` and `false` become 1 and 0."""
 
     def write(folder: Path) -> None:
         codes: dict[str, int] = {}

@@ -84,10 +84,7 @@ class TokenStore:
         ends = self._ends[rows, None]
         return np.minimum(ends - self.lengths[rows, None] + np.arange(width), ends - 1)
 
-    def padded(
-        self,
-        rows: np.ndarray,
-    ) -> tuple[Tensor, Tensor]:
+    def padded(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         """Return the lines `rows` as ids (B, T) and their mask (B, T)."""
         lengths = self.lengths[rows, None]
         ids = self.ids[self.places(rows, lengths.max())].astype(np.int64)

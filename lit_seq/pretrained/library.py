@@ -1,4 +1,4 @@
-"""Working with `transformers` and `peft`, which are an extra: building a model offline, and LoRA (Hu et al. 2022)."""
+"""Calls into the optional `transformers` and `peft`: building a model offline, and LoRA (Hu et al. 2022)."""
 
 import contextlib
 import importlib

@@ -252,7 +252,7 @@ class Pipeline:
         return [Segment((0, len(line)), "", source=line, ids=ids, translations=[Candidate("")])] if line else []
 
     def _translate_segments(self, segments: list[Segment], search: Search) -> None:
-        """Give the segments their `translations`. One that lost or changed a span gives way to one with that masked."""
+        """Fill in `translations`. If the model loses or changes a span, mask that span and translate again."""
         vocabulary = self._vocabulary
         decoded = list(zip(segments, self._decode(segments, search), strict=True))
         if self._reads_columns:

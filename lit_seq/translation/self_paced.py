@@ -48,9 +48,9 @@ _PAIRS_FOR_OVERFIT = 256
 
 
 class SelectivePacing(AddOn):
-    """Trains on the pairs that it trusts, admits others as it comes to understand them, and curbs overfitting.
+    """Filters out pairs that seem misaligned, readmits those that the model later scores well, and adds R-Drop.
 
-    Trust starts from embedders trained on the corpus itself, as in `clean`. Too small a corpus is trusted whole.
+    The filter uses embedders trained on the corpus itself, as in `clean`. A corpus too small for that is kept whole.
 
     Args:
         consistency: The penalty on the disagreement of two dropout passes, or none.
