@@ -30,8 +30,7 @@ LEVEL = {name: level for level, names in enumerate(CORE) for name in names}
 JOBS = {  # each with the other jobs that it uses
     "translation": {"cleaning"},
     "language_model": set(),
-    "documents": {"translation"},
-    "serving": {"translation", "documents"},
+    "serving": {"translation"},
     "sharing": {"translation"},
     "pretrained": set(),
     "embedding": set(),

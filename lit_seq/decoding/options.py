@@ -1,7 +1,7 @@
 """What a search is given and what it returns. This imports no torch, so that an export searches without it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple, Protocol
 
@@ -134,8 +134,11 @@ class Engine(Protocol):
 
     can_sample: bool
 
-    def generate(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
-        """Return each request's `nbest` hypotheses, best first."""
+    def generate(self, requests: Iterable[Request], search: Search) -> list[list[Hypothesis]]:
+        """Return each request's `nbest` hypotheses, best first.
+
+        The requests are prepared as they are read, so an engine with threads can search while it reads on.
+        """
 
     def score(self, pairs: Sequence[Pair], dropout_seed: int | None = None) -> list[np.ndarray]:
         """Return the log-probabilities (M, T + 1) of each target and its end, by forced decoding.

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import queue
+import threading
 import time
 from collections import deque
 from concurrent.futures import Future
@@ -38,7 +39,7 @@ class _Job:
 
 
 class WorkQueue:
-    """Takes requests on the event loop, and decodes them on the thread that calls `work`, one round at a time.
+    """Takes requests on the event loop, and decodes them in rounds, on the threads that call `work`.
 
     Each waiting request has a line in a round before any has two.
 
@@ -53,6 +54,7 @@ class WorkQueue:
         self._waiting = 0
         self._arrivals = queue.SimpleQueue[_Job]()
         self._jobs: list[_Job] = []
+        self._choosing = threading.Lock()
         self._round_sizes: dict[tuple[Any, bool], float] = {}  # in characters, by model and by confidence
 
     async def search(self, order: Order, lines: list[str]) -> list[Any]:
@@ -71,14 +73,18 @@ class WorkQueue:
 
     def work(self) -> None:
         """Decode one round, or wait a moment for a request."""
-        with contextlib.suppress(queue.Empty):
-            while True:
-                self._jobs.append(self._arrivals.get(block=not self._jobs, timeout=_SECONDS_BETWEEN_SIGNALS))
-        self._jobs = [job for job in self._jobs if not job.result.cancelled()]
-        if self._jobs:
-            self._decode(shares := self._next_round())
-            unfinished = [job for job in shares if not job.result.done()]
-            self._jobs = [job for job in self._jobs if job not in shares] + unfinished
+        with self._choosing:
+            with contextlib.suppress(queue.Empty):
+                while True:
+                    self._jobs.append(self._arrivals.get(block=not self._jobs, timeout=_SECONDS_BETWEEN_SIGNALS))
+            self._jobs = [job for job in self._jobs if not job.result.cancelled()]
+            shares = self._next_round() if self._jobs else {}
+            self._jobs = [job for job in self._jobs if job not in shares]
+        if shares:
+            self._decode(shares)
+        for job in shares:
+            if not job.result.done():
+                self._arrivals.put(job)
 
     def _next_round(self) -> dict[_Job, list[str]]:
         """Return the first job and others like it, each with its next lines."""

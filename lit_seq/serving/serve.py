@@ -68,11 +68,9 @@ def serve(
     loaded = [lit_seq.load(model) if isinstance(model, str | os.PathLike) else model for model in models]
     routes = Routes(loaded, Direction(to, source_language, source_prefix))
     with contextlib.ExitStack() as stack:
+        on_ctranslate2 = []
         for model, direction, _ in routes.one_of_each_model():
-            if engine != "torch" and hasattr(model, "parameters"):
-                from lit_seq.translation.engines import kept_conversion  # an export is served without torch
-
-                stack.enter_context(kept_conversion(model))
+            on_ctranslate2.append(engine != "torch" and _keep_on_ctranslate2(model, stack))
             with warnings.catch_warnings(action="ignore"):  # a fault shows now, and the first request waits no longer
                 model.search(["" if model.vocabulary.source.columns else "a"], beam, engine=engine, **direction.given())
         queue = WorkQueue(max_waiting, beam=beam, engine=engine)
@@ -84,13 +82,28 @@ def serve(
         address, port = listener.getsockname()[:2]
         if not (api_key or ipaddress.ip_address(address).is_loopback):
             warn(f"Anyone who can reach {host} can use this server. Give --api-key.")
-        # A warning may quote a request. The models stay on this thread: another would start a second team of OpenMP's.
-        with server.capture_signals(), warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(1) as thread:
-            say(f"Serving     {routes.describe()} at http://{f'[{address}]' if ':' in address else address}:{port}")
-            serving = thread.submit(server.run, [listener])
+
+        def work() -> None:
             while not serving.done():
                 queue.work()
+
+        # A warning may quote a request. Torch stays on this thread: another would start a second team of OpenMP's.
+        with server.capture_signals(), warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(2) as threads:
+            say(f"Serving     {routes.describe()} at http://{f'[{address}]' if ':' in address else address}:{port}")
+            serving = threads.submit(server.run, [listener])
+            if all(on_ctranslate2):  # so that one round is prepared or answered while another is searched
+                threads.submit(work)
+            work()
             serving.result()
+
+
+def _keep_on_ctranslate2(model: Any, stack: contextlib.ExitStack) -> bool:
+    """Convert a model for as long as `stack` lasts, if it can be. Return whether CTranslate2 will search with it."""
+    if not hasattr(model, "parameters"):
+        return hasattr(model, "folder")  # an export, and not an ensemble
+    from lit_seq.translation.engines import kept_conversion  # an export is served without torch
+
+    return stack.enter_context(kept_conversion(model))
 
 
 def _listening(host: str, port: int) -> socket.socket:

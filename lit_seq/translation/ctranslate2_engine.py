@@ -4,10 +4,9 @@ import functools
 import importlib
 import itertools
 import json
-import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
@@ -30,6 +29,7 @@ MIN_POSITIONS = 1024
 """A converted model of ours has embeddings for at least this many positions."""
 _LACKING = ("length_offset", "min_length", "min_ratio", "prefix", "sample", "mbr")
 _BATCH_SIZE = 32
+_BATCHES_SORTED_TOGETHER = 4  # for each thread: as many as CTranslate2 lets wait
 _BATCH_TOKENS = 16_384  # where a source counts once for each hypothesis
 
 
@@ -89,7 +89,7 @@ class CTranslate2Engine:
         known = set(json.loads(listed.read_bytes()))  # a converter drops some rows, and names others in its own way
         self._banned = known - ({*self._target_tokens} - {self._target_tokens[index] for index in banned})
 
-    def generate(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
+    def generate(self, requests: Iterable[Request], search: Search) -> list[list[Hypothesis]]:
         """See `Engine`. Scores are a little above torch's: the probability of what is forbidden goes to the rest."""
         require(search.engine != "torch", "An exported model runs on CTranslate2 alone. For torch, use its checkpoint.")
         require_options(search, " Use the export's checkpoint.")
@@ -97,6 +97,7 @@ class CTranslate2Engine:
             "suppress_sequences": [[token] for token in self._banned],
             "no_repeat_ngram_size": search.no_repeat or 0,
         }
+        requests = list(requests)
         order = sorted(range(len(requests)), key=lambda row: requests[row].max_length)
         started: dict[int, Any] = {}
         for limit, group in itertools.groupby(order, lambda row: requests[row].max_length):  # a batch has one limit
@@ -104,25 +105,19 @@ class CTranslate2Engine:
             started.update(zip(rows, self._start([requests[row] for row in rows], search, limit, **rules), strict=True))
         return [self._hypotheses(started[row].result(), search) for row in range(len(requests))]
 
-    def draft(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
+    def draft(self, requests: Iterable[Request], search: Search) -> list[list[Hypothesis]]:
         """Search with no rule, so that scores equal torch's. A request whose result breaks one gets no hypotheses."""
-        rows = [row for row, (source, _, limit, _) in enumerate(requests) if max(len(source), limit) < MIN_POSITIONS]
-        if 2 * search.beam > len(self._target_tokens):  # CTranslate2 would fill the beam with impossible hypotheses
-            rows = []
-        started: dict[int, Any] = {}
-        lengths = [len(requests[row].source) for row in rows]
-        size = min(_BATCH_SIZE, math.ceil(len(rows) / self._translator.num_translators))  # so that no thread is idle
-        for numbers in length_batches(lengths, _BATCH_TOKENS // search.beam, size):
-            batch = {rows[number]: requests[rows[number]] for number in numbers}
-            limit = max(request.max_length for request in batch.values()) + 1  # with the end of the line
-            started.update(
-                zip(batch, self._start([*batch.values()], search, limit, min_decoding_length=0), strict=True)
-            )
-        found: list[list[Hypothesis]] = [[] for _ in requests]
-        for row, pending in started.items():
-            best = self._hypotheses(pending.result(), search)
-            if all(self._keeps_rules(ids, requests[row].max_length, search.no_repeat) for ids, _ in best):
-                found[row] = best
+        started: list[tuple[Request, Any]] = []
+        unread = iter(requests)
+        block_size = _BATCHES_SORTED_TOGETHER * _BATCH_SIZE * self._translator.num_translators
+        while block := list(itertools.islice(unread, block_size)):  # which is prepared while earlier ones are searched
+            pending = self._start_drafts(block, search)
+            started += [(request, pending.get(row)) for row, request in enumerate(block)]
+        found = []
+        for request, result in started:
+            best = self._hypotheses(result.result(), search) if result else []
+            keeps_rules = all(self._keeps_rules(ids, request.max_length, search.no_repeat) for ids, _ in best)
+            found.append(best if keeps_rules else [])
         return found
 
     def score(self, pairs: Sequence[Pair], dropout_seed: int | None = None) -> list[np.ndarray]:
@@ -135,6 +130,22 @@ class CTranslate2Engine:
             sources, targets, max_batch_size=2048, batch_type="tokens", max_input_length=0
         )
         return [np.array([line.log_probs[-len(target) - 1 :]]) for line, (_, target) in zip(found, pairs, strict=True)]
+
+    def _start_drafts(self, requests: list[Request], search: Search) -> dict[int, Any]:
+        """Deal requests of similar length to the threads in turn, so that none is idle. Return pending results."""
+        if 2 * search.beam > len(self._target_tokens):  # CTranslate2 would fill the beam with impossible hypotheses
+            return {}
+        rows = [row for row, (source, _, limit, _) in enumerate(requests) if max(len(source), limit) < MIN_POSITIONS]
+        lengths = [len(requests[row].source) for row in rows]
+        threads = self._translator.num_translators
+        pending: dict[int, Any] = {}
+        for numbers in length_batches(lengths, threads * _BATCH_TOKENS // search.beam, threads * _BATCH_SIZE):
+            for thread in range(min(threads, len(numbers))):
+                batch = {rows[number]: requests[rows[number]] for number in numbers[thread::threads]}
+                limit = max(request.max_length for request in batch.values()) + 1  # with the end of the line
+                results = self._start([*batch.values()], search, limit, min_decoding_length=0)
+                pending.update(zip(batch, results, strict=True))
+        return pending
 
     def _start(self, batch: Sequence[Request], search: Search, limit: int, **rules: Any) -> list[Any]:
         """Hand a batch to CTranslate2's threads, and return its pending results."""

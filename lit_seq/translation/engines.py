@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from lit_seq.scoring.likelihood import sample_log_probs
 from lit_seq.seeds import seed_from
 from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.translation.conversion import converted
-from lit_seq.translation.ctranslate2_engine import CTranslate2Engine, require_options, token_rules
+from lit_seq.translation.ctranslate2_engine import MIN_POSITIONS, CTranslate2Engine, require_options, token_rules
 from lit_seq.translation.pipeline import TextTranslator
 
 MIN_CONVERTED_TOKENS = 1000
@@ -47,8 +48,9 @@ class TorchEngine:
         self._device = models[0].device
         self._tokenizer = models[0].vocabulary.target
 
-    def generate(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
+    def generate(self, requests: Iterable[Request], search: Search) -> list[list[Hypothesis]]:
         """See `Engine`."""
+        requests = list(requests)
         budget = _SEARCH_TOKENS_ON_CPU if takes_cpu_path(self._device) else SEARCH_TOKENS
         budget = min(budget, max(_SCORED_TOKENS, _MAX_LOGITS // len(self._tokenizer)))
         lengths = [max(len(request.source), request.min_length) for request in requests]
@@ -144,39 +146,52 @@ class _Stepper:
 class AutoEngine(TorchEngine):
     """The engine of models in memory. It follows `Search.engine`.
 
-    A conversion lasts for one search, so it cannot go stale, and a model holds nothing that a copy or a fork minds.
+    Make one for each call: its conversion then cannot go stale, and a model holds nothing that a copy or a fork minds.
     """
 
-    def generate(self, requests: Sequence[Request], search: Search) -> list[list[Hypothesis]]:
+    def __init__(self, models: Sequence[Any]) -> None:
+        super().__init__(models)
+        self._conversion = _kept_conversions.get(models[0]) if len(models) == 1 else None
+
+    def generate(self, requests: Iterable[Request], search: Search) -> list[list[Hypothesis]]:
         """Let CTranslate2 search if it can, and torch for the requests whose results break one of our rules."""
-        fast = self._ctranslate2(requests, search)
-        found = fast.draft(requests, search) if fast else [[] for _ in requests]
-        again = iter(
-            super().generate([request for request, best in zip(requests, found, strict=True) if not best], search)
-        )
+        counted, drafted, requests = itertools.tee(requests, 3)
+        totals = itertools.accumulate(len(request.source) for request in counted)
+        fast = self._ctranslate2(search, is_large=any(total >= MIN_CONVERTED_TOKENS for total in totals))
+        if not fast:
+            return super().generate(requests, search)
+        found = fast.draft(drafted, search)
+        failed = [request for request, best in zip(requests, found, strict=True) if not best]
+        again = iter(super().generate(failed, search) if failed else ())
         return [best or next(again) for best in found]
 
-    def _ctranslate2(self, requests: Sequence[Request], search: Search) -> CTranslate2Engine | None:
-        model, *others = self._models
-        is_small = sum(len(request.source) for request in requests) < MIN_CONVERTED_TOKENS
-        if search.engine == "torch" or (search.engine == "auto" and is_small and model not in _kept_conversions):
+    def score(self, pairs: Sequence[Pair], dropout_seed: int | None = None) -> list[np.ndarray]:
+        """Let CTranslate2 score if the model is converted already, and no dropout is asked for."""
+        fits = all(len(side) < MIN_POSITIONS for pair in pairs for side in pair)
+        if self._conversion and fits and dropout_seed is None:
+            return self._conversion.score(pairs)
+        return super().score(pairs, dropout_seed)
+
+    def _ctranslate2(self, search: Search, is_large: bool) -> CTranslate2Engine | None:
+        if search.engine == "torch" or (search.engine == "auto" and not is_large and not self._conversion):
             return None
         try:
-            require(not others, "CTranslate2 cannot search with an ensemble.")
+            require(len(self._models) == 1, "CTranslate2 cannot search with an ensemble.")
             require_options(search)
-            return _kept_conversions[model] if model in _kept_conversions else converted(model)
+            self._conversion = self._conversion or converted(self._models[0])
         except UserError as error:
             require(search.engine == "auto", f"{error} Leave out --engine ctranslate2 (in Python, `engine=`).")
             return None
+        return self._conversion
 
 
 @contextlib.contextmanager
-def kept_conversion(model: Any) -> Iterator[None]:
-    """Convert a model once, if it can be, for all the searches of this block. Its weights must not change there."""
+def kept_conversion(model: Any) -> Iterator[bool]:
+    """Convert a model once for all the searches of this block, and yield whether that worked. Do not train it there."""
     with contextlib.suppress(UserError):
         _kept_conversions[model] = converted(model)
     try:
-        yield
+        yield model in _kept_conversions
     finally:
         _kept_conversions.pop(model, None)
 
@@ -203,4 +218,10 @@ class Ensemble(TextTranslator):
         vocabulary = models[0].vocabulary
         if (longest := min(model.vocabulary.longest for model in models)) < vocabulary.longest:
             vocabulary = dataclasses.replace(vocabulary, longest=longest)
-        super().__init__(AutoEngine(models), vocabulary)
+        self.models = list(models)
+        self.vocabulary = vocabulary
+
+    @property
+    def engine(self) -> AutoEngine:  # type: ignore[override]
+        """A new one for each call, since the models may be trained further."""
+        return AutoEngine(self.models)

@@ -151,23 +151,33 @@ class Pipeline:
             if self._edits_prose:
                 accelerators = list(map(Accelerator.of, lines))
         lines = list(map(Accelerator.take_out, accelerators, lines))
-        by_line = [self._row(line) if self._reads_columns else self.split(line) for line in lines]
 
         prefixes = as_lines([search.prefix] * len(lines) if isinstance(search.prefix, str) else search.prefix, "prefix")
         require(len(prefixes) == len(lines), f"There are {len(lines):,} lines but {len(prefixes):,} prefixes.")
         encoded = self._vocabulary.target.encode([one_line(prefix).strip() for prefix in prefixes])
-        for segments, prefix in zip(by_line, encoded, strict=True):
-            if segments and segments[0].ids:
-                segments[0].prefix = prefix
-            elif segments and not segments[0].written.startswith(start := self._vocabulary.target.decode(prefix)):
-                segments[0].translations = [Candidate(f"{start} {segments[0].translation(0).text}")]
+        by_line: list[list[Segment]] = [[] for _ in lines]
 
-        self._translate_segments([segment for segments in by_line for segment in segments if segment.ids], search)
+        def prepared() -> Iterator[Segment]:
+            """Yield the segments of the longest lines first. The engine can start on them before all are ready."""
+            for number in sorted(range(len(lines)), key=lambda number: -len(lines[number])):
+                by_line[number] = self._segments(lines[number], encoded[number])
+                yield from (segment for segment in by_line[number] if segment.ids)
+
+        self._translate_segments(prepared(), search)
         joined = [
             [self._join(line, segments, rank, accelerator) for rank in range(search.nbest or 1)]
             for line, segments, accelerator in zip(lines, by_line, accelerators, strict=True)
         ]
         return by_line, joined
+
+    def _segments(self, line: str, prefix: list[int]) -> list[Segment]:
+        """Return a line's segments, of which the first must start its translation with `prefix`."""
+        segments = self._row(line) if self._reads_columns else self.split(line)
+        if segments and segments[0].ids:
+            segments[0].prefix = prefix
+        elif segments and not segments[0].written.startswith(start := self._vocabulary.target.decode(prefix)):
+            segments[0].translations = [Candidate(f"{start} {segments[0].translation(0).text}")]
+        return segments
 
     def split(self, line: str) -> list[Segment]:
         """Cut a line into segments, masked and encoded. None is longer than any in training, or holds its edges."""
@@ -251,10 +261,10 @@ class Pipeline:
         require(len(ids) <= limit, f"The row that starts {line[:40]!r} has over {limit:,} tokens. Shorten it.")
         return [Segment((0, len(line)), "", source=line, ids=ids, translations=[Candidate("")])] if line else []
 
-    def _translate_segments(self, segments: list[Segment], search: Search) -> None:
+    def _translate_segments(self, segments: Iterable[Segment], search: Search) -> None:
         """Fill in `translations`. If the model loses or changes a span, mask that span and translate again."""
         vocabulary = self._vocabulary
-        decoded = list(zip(segments, self._decode(segments, search), strict=True))
+        decoded = list(self._decode(segments, search))
         if self._reads_columns:
             for segment, candidates in decoded:
                 segment.translations = candidates
@@ -265,12 +275,12 @@ class Pipeline:
             is_strict = self._keeps_markup and (self._stats.translates or bool(segment.masked))
             unmaskers.append([Unmasker(segment, candidate.text, vocabulary, is_strict) for candidate in candidates])
         retries = {
-            number: self._masked_further(segments[number], failed)
+            number: self._masked_further(decoded[number][0], failed)
             for number, ranked in enumerate(unmaskers)
             if (failed := next((unmasker.failed for unmasker in ranked if unmasker.failed), None))
         }
         if retries:
-            self._translate_segments(list(retries.values()), search)
+            self._translate_segments(retries.values(), search)
 
         unplaced = [one for one in itertools.chain(*unmaskers) if one.needs_alignment and not one.failed]
         passages = [unmasker.passages() for unmasker in unplaced]
@@ -283,17 +293,19 @@ class Pipeline:
                 else:
                     segment.translations.append(candidate._replace(text=unmasker.finish(weights.get(unmasker))))
 
-    def _decode(self, segments: list[Segment], search: Search) -> Iterator[list[Candidate]]:
-        """Yield what the model writes for each segment, best first."""
+    def _decode(self, segments: Iterable[Segment], search: Search) -> Iterator[tuple[Segment, list[Candidate]]]:
+        """Yield each segment with what the model writes for it, best first."""
         vocabulary = self._vocabulary
-        if vocabulary.source.has_unknown and any(UNK in segment.ids for segment in segments):
-            warn("Some of the source is outside the vocabulary. The model reads all such text as one unknown token.")
-        requests = [
+        segments, requested = itertools.tee(segments)
+        requests = (
             search.request(vocabulary.framed(segment.ids), len(segment.ids), vocabulary.length_ratio, segment.prefix)
-            for segment in segments
-        ]
-        for segment, hypotheses in zip(segments, self._engine.generate(requests, search), strict=True):
-            yield [Candidate(one_line(vocabulary.target.decode(found.ids)), segment.ids, found) for found in hypotheses]
+            for segment in requested
+        )
+        for hypotheses, segment in zip(self._engine.generate(requests, search), segments, strict=True):
+            if vocabulary.source.has_unknown and UNK in segment.ids:
+                warn("Some of the source is outside the vocabulary. The model reads it as one unknown token.")
+            texts = [one_line(vocabulary.target.decode(found.ids)) for found in hypotheses]
+            yield segment, [Candidate(text, segment.ids, found) for text, found in zip(texts, hypotheses, strict=True)]
 
     def _masked_further(self, segment: Segment, failed: list[Span]) -> Segment:
         """Return a segment to translate again. After a second failure, the model is trusted with none of its spans."""

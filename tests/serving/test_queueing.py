@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 from hypothesis import given
@@ -48,6 +49,28 @@ def test_requests_that_arrive_together_are_decoded_together_and_a_long_one_takes
     found, rounds = answers(long, ["a"], ["b", "c"])
     assert found == [[line.upper() for line in long], ["A"], ["B", "C"]]
     assert rounds[0][-3:] == ["a", "b", "c"] and len(rounds[0]) < 50 and len(rounds) > 2
+
+
+def test_a_second_thread_decodes_other_requests_while_a_round_lasts():
+    entered, release = threading.Event(), threading.Event()
+
+    class Slow(Capitals):
+        def search(self, lines, beam, **options):
+            if lines == ["slow"]:
+                entered.set()
+                release.wait(10)
+            return super().search(lines, beam, **options)
+
+    async def main():
+        queue, order = WorkQueue(1000, beam=5), Order(Route(model, Direction(), "de"), 0, False)
+        slow = asyncio.gather(queue.search(order, ["slow"]), asyncio.to_thread(queue.work))
+        await asyncio.to_thread(entered.wait, 10)
+        quick, _ = await asyncio.gather(queue.search(order, ["quick"]), asyncio.to_thread(queue.work))
+        release.set()
+        return quick, (await slow)[0]
+
+    model = Slow()
+    assert asyncio.run(main()) == (["QUICK"], ["SLOW"]) and model.rounds == [["quick"], ["slow"]]
 
 
 def test_a_fault_a_full_queue_and_a_client_that_leaves_concern_no_other_request():

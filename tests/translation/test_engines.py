@@ -11,6 +11,7 @@ import lit_seq
 from lit_seq import UserError
 from lit_seq.translation import engines
 from lit_seq.translation.ctranslate2_engine import CTranslate2Engine
+from lit_seq.translation.pipeline import Pipeline
 from tests import toys
 
 LINES = toys.lines(40, seed=3)
@@ -100,6 +101,29 @@ def test_auto_converts_for_many_tokens_or_once_for_a_server(copy_model, monkeypa
         monkeypatch.setattr(engines, "beam_search", pytest.fail)
         assert copy_model.translate(["ant"]) + copy_model.translate(["bee"]) == ["ANT", "BEE"]
     assert len(conversions) == 2 and not engines._kept_conversions
+
+
+def test_a_call_converts_once_and_an_ensemble_of_one_follows_its_model(copy_model, drafts, monkeypatch):
+    conversions, converted = [], engines.converted
+    monkeypatch.setattr(engines, "converted", lambda model: conversions.append(model) or converted(model))
+    ensemble = lit_seq.Ensemble([copy_model])
+    aligned = [line["alignment"] for line in ensemble.search(LINES, alignment=True)]
+    assert aligned == [line["alignment"] for line in ensemble.search(LINES, alignment=True, engine="torch")]
+    assert len(conversions) == 1
+    ensemble.translate(LINES)
+    assert len(conversions) == 2
+
+
+def test_ctranslate2_starts_before_the_last_line_is_prepared(copy_model, monkeypatch):
+    events = []
+
+    def noted(method):
+        return lambda *arguments, **options: events.append(method.__name__) or method(*arguments, **options)
+
+    monkeypatch.setattr(Pipeline, "split", noted(Pipeline.split))
+    monkeypatch.setattr(CTranslate2Engine, "_start", noted(CTranslate2Engine._start))
+    assert copy_model.translate(LINES * 15, beam=1) == copy_model.translate(LINES, beam=1, engine="torch") * 15
+    assert events.index("_start") < len(LINES) * 10
 
 
 def test_validating_with_ctranslate2_changes_neither_the_weights_nor_the_scores(drafts, monkeypatch):
