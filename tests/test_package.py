@@ -30,7 +30,8 @@ LEVEL = {name: level for level, names in enumerate(CORE) for name in names}
 JOBS = {  # each with the other jobs that it uses
     "translation": {"cleaning"},
     "language_model": set(),
-    "serving": {"translation"},
+    "documents": {"translation"},
+    "serving": {"translation", "documents"},
     "sharing": {"translation"},
     "pretrained": set(),
     "embedding": set(),

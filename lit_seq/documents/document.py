@@ -1,0 +1,125 @@
+"""The interface of a file format: segments out, and segments in."""
+
+import bisect
+import functools
+import importlib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from lit_seq.errors import UserError, require
+
+MAX_BYTES = 200_000_000
+_UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")  # UTF-32's mark starts with UTF-16's
+
+Edit = tuple[int, int, str]
+"""Where a stretch of text starts and ends, and what replaces it."""
+
+
+class Settings(NamedTuple):
+    """The two languages if they are known, the user's `--encoding` and `--column`, and the limit on a file's size."""
+
+    source: str = ""
+    target: str = ""
+    encoding: str | None = None
+    columns: Sequence[str] = ()
+    max_bytes: int = MAX_BYTES
+
+
+class Segment(NamedTuple):
+    """A message, a paragraph or a cell.
+
+    Attributes:
+        text: Its source on the way out, and its translation on the way in. Line breaks and outer spaces are kept.
+        place: Where a reviewer finds it, such as `line 12`.
+        context: Whatever the format needs in order to put the translation in its place.
+        note: On the way in, a remark for the reviewer, or "".
+    """
+
+    text: str
+    place: str = ""
+    context: Any = None
+    note: str = ""
+
+
+class Document:
+    """A file in one format. Override `segments` and `write`, and add the class to `lit_seq.DOCUMENT_FORMATS`."""
+
+    holds_notes = False
+    """Whether `write` puts each `note` into the file. If not, what needs review is listed in a table beside it."""
+    charset: re.Pattern[bytes] | None = None
+    """Finds the encoding that a file declares, as its first group."""
+
+    def __init__(self, data: bytes, settings: Settings) -> None:
+        self.data = data
+        self.settings = settings
+
+    def segments(self) -> Iterable[Segment]:
+        """Yield what is to be translated. For a damaged file, raise a `UserError` that starts with its line."""
+        raise NotImplementedError
+
+    def write(self, segments: Sequence[Segment]) -> bytes:
+        """Return the new file, given the same segments with their translations as `text`."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def text(self) -> str:
+        """The decoded file, with LF for its line ends unless they are mixed."""
+        return self._decoded.removeprefix("\ufeff").replace(self._line_end, "\n")
+
+    def replaced(self, edits: Iterable[Edit], encoding: str = "utf-8") -> bytes:
+        """Return `text` with these edits and the file's own line ends. A byte-order mark stays, with its encoding."""
+        parts = ["\ufeff"] if self._marked_encoding else []
+        at = 0
+        for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
+            parts += [self.text[at:start], new]
+            at = end
+        text = "".join([*parts, self.text[at:]]).replace("\n", self._line_end)
+        return text.encode(self._marked_encoding or encoding, "xmlcharrefreplace")
+
+    @functools.cached_property
+    def line_starts(self) -> list[int]:
+        """The offset of each line in `text`, and then one past its end."""
+        return [0, *(match.end() for match in re.finditer("\n", self.text)), len(self.text) + 1]
+
+    def place(self, offset: int) -> str:
+        """Name the line that holds an offset in `text`."""
+        return f"line {bisect.bisect(self.line_starts, offset)}"
+
+    @functools.cached_property
+    def encoding(self) -> str:
+        """The encoding that the file is read in."""
+        declared = self.charset and self.charset.search(self.data)
+        named = self.settings.encoding or (declared and declared[1].decode())
+        is_utf8 = not self.data.isascii() and self.data.decode(errors="ignore").encode() == self.data
+        return self._marked_encoding or (named if named and not is_utf8 else "utf-8")
+
+    @functools.cached_property
+    def _marked_encoding(self) -> str:
+        return next((codec for codec in _UNICODE if self.data.startswith("\ufeff".encode(codec))), "")
+
+    @functools.cached_property
+    def _decoded(self) -> str:
+        cure = "Save it as UTF-8, or name its encoding, such as cp1252 or utf-16-le, with --encoding."
+        try:
+            text = self.data.decode(self.encoding)
+        except UnicodeDecodeError as error:
+            line = self.data.count(b"\n", 0, error.start) + 1
+            raise UserError(f"line {line}: not valid {self.encoding}. {cure}") from None
+        except (LookupError, UnicodeError) as error:
+            raise UserError(f"{error}. {cure}") from None
+        require(self.settings.encoding or "\0" not in text, f"it is binary, or UTF-16 without a mark. {cure}")
+        return text
+
+    @functools.cached_property
+    def _line_end(self) -> str:
+        ends = set(re.findall("\r\n?|\n", self._decoded))
+        return ends.pop() if len(ends) == 1 else "\n"
+
+
+def library(name: str) -> Any:
+    """Import one of the libraries of the extra `formats`."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise UserError(f"this format needs {name.partition('.')[0]}: pip install 'lit-seq[formats]'.") from None
