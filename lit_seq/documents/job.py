@@ -52,10 +52,16 @@ class Job:
         data: Its content.
         settings: What its format may need to know.
         is_remembered: Whether the translation memory has a text. A segment that it has is not cut into lines.
+        split: Returns the parts of a line that is to be cut however short it is, and nothing for the others.
     """
 
     def __init__(
-        self, name: str, data: bytes, settings: Settings, is_remembered: Callable[[str], bool] = lambda _: False
+        self,
+        name: str,
+        data: bytes,
+        settings: Settings,
+        is_remembered: Callable[[str], bool] = lambda _: False,
+        split: Callable[[str], list[Range]] = lambda _: [],
     ) -> None:
         self.document = format_for(name)(data, settings)
         try:
@@ -66,7 +72,7 @@ class Job:
         self._ranges = []
         self.lines: list[str] = []
         for text, *_ in self.segments:
-            ranges = list(_lines(text, settings.source))
+            ranges = list(_lines(text, settings.source, split))
             if len(ranges) > 1 and is_remembered(unwrapped(text.strip())):
                 ranges = [(ranges[0][0], ranges[-1][1])]
             self._ranges.append(ranges)
@@ -84,9 +90,9 @@ class Job:
         return self.document.write([segment for segment, _ in self.translated(results)])
 
 
-def _lines(text: str, language: str) -> Iterator[Range]:
+def _lines(text: str, language: str, split: Callable[[str], list[Range]]) -> Iterator[Range]:
     for line in _LINE.finditer(text):
-        for start, end in _cut(one_line(line[0]), language):
+        for start, end in split(one_line(line[0])) or _cut(one_line(line[0]), language):
             yield line.start() + start, line.start() + end
 
 
