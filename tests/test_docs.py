@@ -86,6 +86,7 @@ def test_a_notebook(corpora, name):
     def check_report(frame, *runs):
         page = html.unescape(re.fullmatch('<iframe sandbox srcdoc="(.*?)".*', frame, re.S)[1])
         assert re.findall("<h3>(.*)</h3>", page) == list(runs) and "<svg" in page
+        page = re.sub("</?strong>", "", page)
         assert re.search(r"<th>val_bleu</th>" + r"\s*<td>[\d.]+ <small>at step [12]</small></td>" * len(runs), page)
 
     if name == "translator":

@@ -12,13 +12,15 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jinja2
 import yaml
 
 from lit_seq.errors import UserError, require
+from lit_seq.part import checked
 from lit_seq.readers.lines import read_lines
+from lit_seq.reporting.score_table import as_csv, as_latex, best_of
 from lit_seq.scoring.confidence import Shaded
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER, Spread, spreads
 from lit_seq.tokenization.words import WORD
@@ -32,10 +34,12 @@ _WEIGHT_CHARTS = {
     "standard deviation": ["weight_sd"],
     "share of pairs trusted": ["trusted"],
 }
-_FILTERS = {
+_DIGIT_WIDTH = 8  # in a chart's coordinates, in a wide font
+_FILTERS: dict[str, Any] = {
     "whole": "{:,.0f}".format,
     "label": lambda tick: f"{tick / 1000:.4g}k" if 1e4 <= abs(tick) < 1e7 else f"{tick:.5g}",
     "shaded": lambda sample: Shaded.of(sample)._repr_html_(),
+    "best_of": best_of,
     "words": WORD.findall,
 }
 
@@ -47,12 +51,14 @@ class Page(str):
         return f'<iframe sandbox srcdoc="{escape(self)}" style="width: 100%; height: 48rem; border: 0"></iframe>'
 
 
-def report(runs: Runs | Mapping[str, Runs]) -> Page:
-    """Return a page of the runs' best scores, curves, differing settings and sample outputs.
+@checked
+def report(runs: Runs | Mapping[str, Runs], format: Literal["html", "csv", "tex"] = "html") -> str:
+    """Return a page of the runs' best scores, differing settings, curves and sample outputs.
 
     Args:
         runs: A run folder, or several; or named groups of runs that differ in their seed, which are then tested
             against the first. They may still be in training.
+        format: `csv` and `tex` return only the table of scores, with a row for each run or group.
     """
     members = list(map(_listed, runs.values())) if isinstance(runs, Mapping) else [[run] for run in _listed(runs)]
     require(members and all(members), "There are no runs to report. Give a run folder.")
@@ -60,18 +66,26 @@ def report(runs: Runs | Mapping[str, Runs]) -> Page:
     for folders, colour in zip(members, itertools.cycle(_COLOURS)):
         groups.append([_Run(Path(folder).expanduser(), colour) for folder in folders])
     all_runs = list(itertools.chain(*groups))
-    columns = dict.fromkeys(name for run in all_runs for row in run.rows for name in row)
-    scores = [name for name in columns if name.startswith("val_") and name != "val_tokens"]
-    scores.sort(key=lambda name: not name.endswith(("bleu", "chrf", "retrieval")))
+    _shorten_labels(all_runs)
+    scores = {name: _spreads(groups, name) for name in _score_names(all_runs)}
+    names = list(map(str, runs)) if isinstance(runs, Mapping) else [run.name for run in all_runs]
+    if format != "html":
+        require(scores, "None of the runs has been validated yet, so there are no scores for a table.")
+        return as_csv(names, scores, isinstance(runs, Mapping)) if format == "csv" else as_latex(names, scores)
+
     curves = {name: [name] for name in [*scores, "train_loss", "lr"]}
-    context: dict[str, Any] = {"runs": all_runs, "scores": scores, "settings": _settings_to_show(all_runs)}
+    main = dict(itertools.islice(curves.items(), 1))
+    losses = {name: [name] for name in ("val_loss", "train_loss") if name not in main}
+    others = {name: [name] for name in curves if name not in main | losses}
+    context: dict[str, Any] = {"runs": all_runs, "settings": _settings_to_show(all_runs)}
+    context["scores"] = {name: _spreads([[run] for run in all_runs], name) for name in scores}
     context["sections"] = {
-        "Curves": list(_charts(all_runs, curves, ["step", "seconds"])),
+        "Curves": [*_charts(all_runs, main, ["step", "seconds"]), *_charts(all_runs, losses, ["step"])],
         "Self-paced weights": list(_charts(all_runs, _WEIGHT_CHARTS, ["step"])),
     }
+    context["more_charts"] = list(_charts(all_runs, others, ["step"]))
     if isinstance(runs, Mapping):
-        context["groups"] = dict(zip(runs, groups, strict=True))
-        context["spreads"] = {name: _spreads(groups, name) for name in scores}
+        context |= {"groups": dict(zip(names, groups, strict=True)), "spreads": scores}
     loader = jinja2.PackageLoader(__package__, "")
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.filters |= _FILTERS
@@ -86,7 +100,7 @@ class _Run:
     """What a run folder holds so far: the finite numbers in each row of metrics, dotted settings, and samples."""
 
     def __init__(self, folder: Path, colour: str) -> None:
-        self.name = str(folder)
+        self.name = self.label = str(folder)
         self.colour = colour
         metrics, config, samples = (folder / name for name in ("metrics.csv", "config.yaml", SAMPLES_FILE))
         require(folder.exists(), f"{folder}: not found. Give a run folder.")
@@ -132,10 +146,31 @@ def _settings_to_show(runs: list[_Run]) -> list[str]:
     return [name for name in names if len({run.settings.get(name) or "null" for run in runs}) > 1]
 
 
-def _spreads(groups: list[list[_Run]], name: str) -> list[Spread]:
-    """Sum up the groups' best values of a score, if each has some."""
-    values = [[best[1] for run in group if (best := run.best(name))] for group in groups]
-    return spreads(values) if all(values) else []
+def _shorten_labels(runs: list[_Run]) -> None:
+    """Leave out of the runs' labels the folders that they all lie in."""
+    if len(runs) > 1:
+        common = len(os.path.commonprefix([Path(run.name).parent.parts for run in runs]))  # noqa: RUF071
+        for run in runs:
+            run.label = str(Path(*Path(run.name).parts[common:]))
+
+
+def _score_names(runs: list[_Run]) -> list[str]:
+    """Return the validation scores, the usual ones first. A set's own is left out if it only repeats the mean."""
+    names = []
+    for name in dict.fromkeys(name for run in runs for row in run.rows for name in row):
+        mean = f"val_{name.rpartition('_')[2]}"
+        repeats = name != mean and all(run.points("step", name) in ([], run.points("step", mean)) for run in runs)
+        if name.startswith("val_") and name != "val_tokens" and not repeats:
+            names.append(name)
+    return sorted(names, key=lambda name: not name.endswith(("bleu", "chrf", "retrieval")))
+
+
+def _spreads(groups: list[list[_Run]], name: str) -> list[Spread | None]:
+    """Sum up each group's best values of a score, if it has any."""
+    first, *others = ([best[1] for run in group if (best := run.best(name))] for group in groups)
+    baseline = [first] if first else []
+    tested = [spreads([*baseline, values])[-1] if values else None for values in others]
+    return [spreads(baseline)[0] if first else None, *tested]
 
 
 class _Axis:
@@ -163,6 +198,7 @@ def _charts(runs: list[_Run], columns: dict[str, list[str]], x_labels: list[str]
         curves = [(run, points) for run in runs for name in names if (points := run.points(x_label, name))]
         if curves:
             xs, ys = zip(*(point for _, points in curves for point in points), strict=True)
-            x_axis = _Axis(0, max(xs) or 1, start=46, end=340)
             y_axis = _Axis(min(ys), max(ys), start=190, end=10)
+            margin = 10 + _DIGIT_WIDTH * max(len(_FILTERS["label"](tick)) for tick in y_axis.ticks)
+            x_axis = _Axis(0, max(xs) or 1, start=margin, end=335)
             yield {"title": title, "x_label": x_label, "x": x_axis, "y": y_axis, "curves": curves}
