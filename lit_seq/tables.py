@@ -7,6 +7,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+UNREVIEWED = "unreviewed"
+"""In a table's column `status`, it marks a row that is neither trained on nor remembered."""
+
 _BREAKS_ROW = re.compile("[\0\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|nan|-?inf")
 _FORMULA = re.compile(r"'*\s*[-+=@]")  # after apostrophes too, so that taking one off always gives the text back
@@ -43,6 +46,11 @@ def as_cell(text: str) -> str:
     """Put a text on one line without tabs, and behind an apostrophe if a spreadsheet would take it for a formula."""
     text = _BREAKS_ROW.sub(" ", text)
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_cell(cell: str) -> str:
+    """Take off the apostrophe that `as_cell` may have added."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def format_row(

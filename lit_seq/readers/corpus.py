@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
@@ -26,7 +26,15 @@ from lit_seq.readers.lines import (
     require_content,
     unwrap,
 )
-from lit_seq.readers.table_columns import ColumnReport, find_column, find_fields, find_pair, no_such_columns, read_pairs
+from lit_seq.readers.table_columns import (
+    ColumnReport,
+    find_column,
+    find_fields,
+    find_pair,
+    marks_unreviewed,
+    no_such_columns,
+    read_pairs,
+)
 from lit_seq.readers.tables import Delimited, cell_text, is_missing, is_table
 
 TextSpec: TypeAlias = str | Path | Sequence[str | Path]
@@ -89,11 +97,18 @@ class PairCorpus(_Corpus[Row]):
         files: The files that it is read from; none if it is in memory.
         settings: What else decides what is read.
         parts: The corpora that it chains, if it is a folder or a pattern.
-        needs_approval: Whether it is gettext or XLIFF, where an empty side is a translation that is not approved.
+        table: The file or the data frame whose columns are read, if there is one.
+        encoding: That file's.
     """
 
     _reports: Callable[[], list[ColumnReport]] = field(default=list, repr=False)
-    needs_approval: bool = False
+    table: Any = field(default=None, repr=False, compare=False)
+    encoding: str | None = None
+
+    @cached_property
+    def needs_approval(self) -> bool:
+        """Whether it can mark translations as unreviewed, so that an empty side is one that is not approved."""
+        return self.table is not None and marks_unreviewed(self.table, self.encoding)
 
     def accounts(self) -> list[ColumnReport]:
         """Say which columns of a table, or of each of its sheets, are read. Sides in their own files have none."""
@@ -348,10 +363,11 @@ class _PairOpener:
         read = partial(self._read_table, table, may_be_empty)
         reports = partial(self._report_table, table)
         if not isinstance(table, Path):
-            return PairCorpus("the table", (), read, (), reports)
+            return PairCorpus("the table", (), read, (), reports, table)
         require_content(table, self.encoding)
         settings = ("table", self.source, self.target, self.encoding, *self.fields[self.more_sources :])
-        return PairCorpus(str(table), (table,), read, settings, reports, format_of(table) in (".po", ".xliff"))
+        columns = None if format_of(table) == ".zip" else table
+        return PairCorpus(str(table), (table,), read, settings, reports, columns, self.encoding)
 
     def _open_table(self, table: Any) -> list[tuple[Iterator[Row], ColumnReport]]:
         """Start to read each sheet of a table, or the members of a zip archive."""

@@ -3,6 +3,7 @@
 The Translate Toolkit reads them all, but holds the whole file in memory and leaves inline codes in the text.
 """
 
+import functools
 import gettext
 import itertools
 import re
@@ -14,7 +15,7 @@ from lxml import etree
 
 from lit_seq.errors import UserError, warn
 from lit_seq.readers.language_codes import language_tag
-from lit_seq.readers.lines import read_bytes, read_lines, read_text
+from lit_seq.readers.lines import read_bytes, read_lines, read_text, unwrap
 
 UNSTATED = "(unstated language)"  # in the place of a translation's language, if the file does not state it
 
@@ -24,14 +25,25 @@ _Units: TypeAlias = Iterator[tuple[int, dict[str, str]]]
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""")
 _GETTEXT_ENCODING = re.compile(rb'(?i)"Content-Type:[^"]*charset *= *(?!utf|charset|ascii)([\w.-]+)')
-_PAIRED_CODES = {"bpt", "ept", "it"}  # these and the next hold the original document's markup, not its text
+_CODE_IDS = ("rid", "startRef", "id", "i", "x")  # what the same code has in a source and in its target
+_TAGS = dict.fromkeys(("bpt", "bx", "sc"), "<g{}>") | dict.fromkeys(("ept", "ex", "ec"), "</g{}>")
+_PAIRED_CODES = {*_TAGS, "it"}  # these and the next hold the original document's markup, not its text
 _LONE_CODES = {"ph", "ut", "x"}
 _GAP = "\0"  # which XML cannot hold
+_TAG = re.compile("\x01[^\x02]*\x02")  # a code's tag, between two more such characters
+_WRAPPED = re.compile(r"(?s)<(g[^>]*)>(.*)</\1>")
+_LINE_BREAK = re.compile(r"\r?\n")
 _GAP_BETWEEN_WORDS = re.compile(r"""(?<=[^\s\0(\[{"'“„«¿¡/-])\0+(?=\w)""")
 _UNAPPROVED = re.compile(r"(?i)(x-)?(new$|initial$|needs-|draft|rejected|fuzzy)")
 _SUGGESTED = re.compile(r"(?i)(x-)?(fuzzy|id-match|leveraged-mt|mt-suggestion|tm-suggestion)")  # state qualifiers
 # Placeholders for the translators' names: GNOME's id, and KDE's contexts and ids.
 _CREDITS = re.compile(r"(?i)translators?[-_]credits?$|(_: )?(name|email|roles|credit)[ _](of|for)[ _]translators(\n|$)")
+
+
+class Marked(str):
+    """A text on one line, without its inline codes. `with_tags` has a tag for each code and line break inside it."""
+
+    with_tags: str
 
 
 def read_tmx(file: Path, encoding: str | None = None) -> _Units:
@@ -64,12 +76,15 @@ def read_gettext(file: Path, encoding: str | None = None) -> _Units:
     keys = _keys(header.get("x-source-language") or usual, translated)
     indexes = _plural_indexes(header.get("plural-forms", ""))
     for entry in catalog:
-        if entry.obsolete or _CREDITS.match(entry.msgid) or _CREDITS.match(entry.msgctxt or ""):
+        if entry.obsolete or _CREDITS.match(entry.msgid) or (entry.msgctxt and _CREDITS.match(entry.msgctxt)):
             continue
         forms = _singular_and_plural(entry.msgstr_plural, indexes, file) if entry.msgstr_plural else (entry.msgstr, "")
         for original, translation in zip((entry.msgid, entry.msgid_plural), forms, strict=True):
             if original:
-                yield entry.linenum or 1, {keys[0]: original, keys[1]: "" if entry.fuzzy else translation}
+                yield (
+                    entry.linenum or 1,
+                    {keys[0]: _message(original), keys[1]: "" if entry.fuzzy else _message(translation)},
+                )
 
 
 def read_xliff(file: Path, encoding: str | None = None) -> _Units:
@@ -124,37 +139,46 @@ def _plural_group(unit: _Element) -> _Element | None:
 
 def _segments(unit: _Element) -> Iterator[tuple[tuple[str, str], str, str]]:
     """Yield the languages and the two texts of each segment. XLIFF 1.2 may mark them within a unit, as Trados does."""
-    original = _inherited(unit, "source-language", "srcLang")
-    translated = _inherited(unit, "target-language", "trgLang")
-    trados_states = {segment.get("id"): segment.get("conf", "") for segment in unit.iterfind("{*}seg-defs/{*}seg")}
-    sources, targets = (unit.findall(f"{{*}}{tag}//{{*}}mrk[@mtype='seg']") for tag in ("seg-source", "target"))
-    if sources and targets:
-        by_id = {target.get("mid"): target for target in targets}
-        pairs = [(source, by_id.get(source.get("mid"))) for source in sources]
-    else:
-        segments = unit.findall("{*}segment") or [unit]
-        pairs = [(source, part.find("{*}target")) for part in segments for source in part.iterfind("{*}source")]
+    around = _inherited(unit)
+    original = around.get("source-language") or around.get("srcLang", "")
+    translated = around.get("target-language") or around.get("trgLang", "")
+    trados_states = {}
+    pairs = []
+    if _child(unit, "seg-source") is not None:
+        trados_states = {part.get("id"): part.get("conf", "") for part in unit.iterfind("{*}seg-defs/{*}seg")}
+        sources, targets = (unit.findall(f"{{*}}{tag}//{{*}}mrk[@mtype='seg']") for tag in ("seg-source", "target"))
+        if by_id := {target.get("mid"): target for target in targets}:
+            pairs = [(source, by_id.get(source.get("mid"))) for source in sources]
+    if not pairs:
+        segments = list(unit.iterchildren("{*}segment")) or [unit]
+        pairs = [(source, _child(part, "target")) for part in segments for source in part.iterchildren("{*}source")]
     for source, target in pairs:
         is_translated = target is not None and _is_approved(target, trados_states.get(target.get("mid"), ""))
-        translation = _text(target) if is_translated and _inherited(source, "translate") != "no" else ""
+        translation = _text(target) if is_translated and _inherited(source).get("translate") != "no" else ""
         language = translated or (target is not None and target.get(_LANGUAGE)) or ""
         yield _keys(original, language), _text(source), translation
 
 
+def _child(element: _Element, tag: str) -> _Element | None:
+    return next(element.iterchildren(f"{{*}}{tag}"), None)
+
+
 def _is_approved(target: _Element, trados_state: str) -> bool:
     """Whether no attribute marks a target as unfinished. A fuzzy or machine match counts once it is signed off."""
-    state, qualifier, approved = (_inherited(target, name) for name in ("state", "state-qualifier", "approved"))
-    if approved == "no" or _UNAPPROVED.match(state) or _UNAPPROVED.match(trados_state):
+    marks = _inherited(target)
+    state = marks.get("state", "")
+    qualifier = marks.get("state-qualifier", "")
+    if marks.get("approved") == "no" or _UNAPPROVED.match(state) or _UNAPPROVED.match(trados_state):
         return False
     if _SUGGESTED.match(qualifier):
-        return approved == "yes" or state in ("final", "signed-off")
+        return marks.get("approved") == "yes" or state in ("final", "signed-off")
     return not _UNAPPROVED.match(qualifier)
 
 
-def _inherited(element: _Element, *attributes: str) -> str:
-    """Return the value of one of `attributes` on the element, or else on the nearest one around it."""
-    values = (holder.get(name) for holder in (element, *element.iterancestors()) for name in attributes)
-    return next(filter(None, values), "")
+@functools.lru_cache(maxsize=16)
+def _inherited(element: _Element | None) -> dict[str, str]:
+    """Return an element's attributes, with those that only the elements around it have."""
+    return {} if element is None else _inherited(element.getparent()) | dict(element.items())
 
 
 def _read_elements(file: Path, encoding: str | None, *tags: str) -> Iterator[tuple[int, _Element]]:
@@ -179,18 +203,36 @@ def _read_elements(file: Path, encoding: str | None, *tags: str) -> Iterator[tup
 
 def _text(segment: _Element) -> str:
     """Return a segment's text without its inline codes. A lone one, such as a line break, keeps two words apart."""
-    text = "".join(_pieces(segment))
-    return _GAP_BETWEEN_WORDS.sub(" ", text).replace(_GAP, "") if _GAP in text else text
+    if not len(segment):
+        return _message(segment.text or "")
+    tagged = "".join(_pieces(segment))
+    text = _GAP_BETWEEN_WORDS.sub(" ", _TAG.sub("", tagged)).replace(_GAP, "")
+    return _marked(text, re.sub("[\0-\x02]", "", tagged))
+
+
+def _message(text: str) -> str:
+    return _marked(text, text) if "\n" in text else text
+
+
+def _marked(text: str, with_tags: str) -> Marked:
+    marked = Marked(unwrap(text))
+    while wrapped := _WRAPPED.fullmatch(with_tags := with_tags.strip()):
+        with_tags = wrapped[2]
+    marked.with_tags = _LINE_BREAK.sub("<br/>", with_tags)
+    return marked
 
 
 def _pieces(element: _Element) -> Iterator[str]:
     yield element.text or ""
     for child in element:
         tag = etree.QName(child).localname if isinstance(child.tag, str) else None  # None for a comment
-        if tag in _LONE_CODES:
-            yield _GAP
+        name = next(filter(None, map(child.get, _CODE_IDS)), hash(child.text))
+        if tag in _LONE_CODES | _PAIRED_CODES:
+            yield f"\x01{_TAGS.get(tag, '<x{}/>').format(name)}\x02{_GAP if tag in _LONE_CODES else ''}"
         elif tag == "cp":  # XLIFF 2's escape for a control character
             yield "\n"
-        elif tag and tag not in _PAIRED_CODES:
+        elif tag in ("g", "pc", "hi"):
+            yield from (f"\x01<g{name}>\x02", *_pieces(child), f"\x01</g{name}>\x02")
+        elif tag:
             yield from _pieces(child)
         yield child.tail or ""

@@ -5,15 +5,16 @@ import re
 import string
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import dropwhile
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from lit_seq.errors import UserError, require, say
 from lit_seq.readers.language_codes import fold, is_language, is_language_code, language_tag
-from lit_seq.readers.lines import extension, format_of, unwrap
-from lit_seq.readers.localization import UNSTATED
+from lit_seq.readers.lines import extension, format_of, read_lines, unwrap
+from lit_seq.readers.localization import UNSTATED, Marked
 from lit_seq.readers.tables import Delimited, FindColumns, Record, Table, cell_text, is_missing, read_table, read_tables
+from lit_seq.tables import UNREVIEWED, from_cell
 
 Pair: TypeAlias = tuple[int, str, tuple[str, ...], tuple[str, ...]]  # line, source, targets, fields
 
@@ -26,6 +27,12 @@ _TOKEN_IDS = re.compile(r"\[?\d+(,? \d+)+\]?")
 _MOST_LISTED = 12
 _MOST_LABELS = 3
 _ROWS_TO_TELL_LABELS = 20
+
+
+class NoSuchColumnsError(UserError):
+    """A table lacks the source or the target. `names` are the columns that it has."""
+
+    names: Sequence[str] = ()
 
 
 class ColumnReport(NamedTuple):
@@ -115,11 +122,13 @@ def read_pairs(
 def find_pair(source: str | None, target: str | None) -> FindColumns:
     """Return a function that finds the columns of the source and of each target, or [] if either is missing.
 
-    Names such as "source" and "target" serve where none were asked for, or languages that the table lacks.
+    Where none were asked for, or languages that the table lacks, these serve: the column before "output" and
+    "status", as in a table that was written for review, and then names such as "source" and "target".
     """
 
     def find(names: Sequence[str], place: str) -> list[int]:
-        for first, second in [(source, target), *(_USUAL_NAMES if _may_default(source, target) else [])]:
+        usual = [*_written_for_review(names, source), *_USUAL_NAMES] if _may_default(source, target) else []
+        for first, second in [(source, target), *usual]:
             sources = find_column(names, first, second, place)
             targets = find_column(names, second, first, place)
             if sources and targets:
@@ -164,10 +173,28 @@ def find_fields(names: Sequence[str], fields: Sequence[str], place: str) -> list
     return columns
 
 
-def no_such_columns(names: Iterable[str], source: str | None, target: str | None, place: str) -> UserError:
+def no_such_columns(names: Sequence[str], source: str | None, target: str | None, place: str) -> UserError:
     """Return the error for a `source` and `target` that are not both among `names`."""
     cause = f"cannot find both {source!r} and {target!r}" if source else "cannot tell the source from the target"
-    return UserError(f"{place}: {cause} among {_quoted(names)}. Set `source` and `target` to two names or numbers.")
+    error = NoSuchColumnsError(
+        f"{place}: {cause} among {_quoted(names)}. Set `source` and `target` to two names or numbers."
+    )
+    error.names = names
+    return error
+
+
+def marks_unreviewed(table: Any, encoding: str | None) -> bool:
+    """Whether a table is gettext or XLIFF, or has a column `status`."""
+    found = format_of(table) if isinstance(table, Path) else None
+    if found in (".po", ".xliff", ".tmx"):
+        return found != ".tmx"
+    if found == "" and "status" not in "".join(islice(read_lines(table, encoding), 1000)).casefold():
+        return False  # which saves a pass over the whole file
+    try:
+        sheets = read_tables(table, lambda cells, _: [0] if "status" in map(fold, cells) else [], encoding, ragged=True)
+    except UserError:  # several sheets, none with that column. Any other fault is raised when the pairs are read
+        return False
+    return any("status" in map(fold, sheet.header) for sheet in sheets)
 
 
 def is_text(cells: Sequence[str], rows: int = 0) -> bool:
@@ -186,7 +213,7 @@ def is_text(cells: Sequence[str], rows: int = 0) -> bool:
 def _pairs(
     table: Table, source: str | None, target: str | None, fields: Sequence[str], is_numbered: bool
 ) -> tuple[Iterator[Pair], ColumnReport]:
-    """Read a table's pairs. A record may lack a side, as long as some record has both."""
+    """Read a table's pairs. A record may lack a side, as long as some record has both. An unreviewed one has none."""
     names = ", ".join([source or "the source", *fields])
     source, target = _name_sides(table, source, target, is_numbered)
     if table.first_row and not all(map(str.isdecimal, fields)):
@@ -196,6 +223,8 @@ def _pairs(
     layouts = dict.fromkeys(tuple(record) for _, record in table.sample) or [tuple(table.header)]
     # Where no record has both, en and en-US are one column that two programs have filled.
     ignored = {key for keys in layouts for key in _other_varieties(keys, source, target)}
+
+    status = next((key for key in table.header if fold(key) == "status"), None)
 
     @lru_cache(maxsize=1024)
     def sides(keys: tuple[str, ...]) -> tuple[list[str], list[str]]:
@@ -219,7 +248,12 @@ def _pairs(
             if len(sources) > 1:
                 raise UserError(f"{table.name}, line {line}: the source is a list of texts. Join it into one string.")
             cells = tuple(map(cell_text, map(record.get, field_keys)))
-            yield line, sources[0], _texts(record, target_keys, table.name, line), cells
+            targets = _texts(record, target_keys, table.name, line)
+            if status and cell_text(record.get(status)).casefold() == UNREVIEWED:
+                targets = ("",)
+            elif target_keys == ["output"]:
+                sources, targets = (tuple(map(from_cell, side)) for side in (sources, targets))
+            yield line, sources[0], targets, cells
         if not has_both:
             raise no_such_columns(table.header, source, target, table.name)
 
@@ -243,6 +277,11 @@ def _name_sides(
         named = [key for key in header if not re.fullmatch(r"(\.\d+)?", key)]
         if not source and len(named) == 2 and not find_pair(source, target)(named, table.name):
             return named[0], named[1]
+        if "output" in header and _may_default(source, target) and not find_pair(source, target)(header, table.name):
+            columns = {key: [cell_text(record.get(key)) for _, record in table.sample] for key in named}
+            texts = [key for key, cells in columns.items() if key not in ("output", "status") and is_text(cells)]
+            if len(texts) == 1 and _may_be(texts[0], source):
+                return texts[0], "output"
         if table.notes and not find_pair(source, target)(header, table.name):  # records have names of their own
             raise no_such_columns(header, source, target, table.name)
         return source, target
@@ -283,7 +322,7 @@ def _texts(record: Record, keys: list[str], name: str, line: int) -> tuple[str, 
     for key in keys:
         value = record[key]
         for item in [value] if isinstance(value, str) else _items(value, f"{name}, line {line}: {key!r}"):
-            texts.append(unwrap(item))
+            texts.append(item if isinstance(item, Marked) else unwrap(item))
             try:
                 texts[-1].encode()
             except UnicodeEncodeError:
@@ -312,6 +351,20 @@ def _other_varieties(names: Sequence[str], source: str | None, target: str | Non
 def _may_default(source: str | None, target: str | None) -> bool:
     """Whether `source` and `target` are absent or language codes, which a table need not spell out."""
     return all(not side or _LANGUAGE_CODE.fullmatch(fold(side)) for side in (source, target))
+
+
+def _written_for_review(names: Sequence[str], source: str | None) -> list[tuple[str, str]]:
+    neighbours = zip(names, names[1:], map(fold, names[2:]), strict=False)
+    return [
+        (first, second)
+        for first, second, third in neighbours
+        if (fold(second), third) == ("output", "status") and _may_be(first, source)
+    ]
+
+
+def _may_be(name: str, language: str | None) -> bool:
+    """Whether a column is not named for another language."""
+    return not (language and is_language(name)) or bool(find_column([name], language, None, ""))
 
 
 def _only(names: Sequence[str], found: list[int], wanted: str | None, place: str) -> list[int]:

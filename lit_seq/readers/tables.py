@@ -42,8 +42,8 @@ _NO_ROW = re.compile(r"\s*(```\w*\s*)?")  # blank, or the fence around a table t
 _QUOTED_CELL = re.compile(r'(?m)(^|[,;] *)"([^"]++|"")*+"(?=[,;]|$)')
 _NUMBER = re.compile(r"\s*|[-+]?\d+([.,]\d+)?")
 _HEADER_WORD = re.compile(
-    r"(id|index|source|target|src|tgt|trg|ref|reference|text|sentence|translation|original|input|output|question|answer)"
-    r"(\d*|-\w+| (text|sentence))"
+    r"(id|index|source|target|src|tgt|trg|ref|reference|text|sentence|translation|original|input|output|question|answer"
+    r"|status)(\d*|-\w+| (text|sentence))"
 )
 _ONE_OBJECT = "JSON Lines has one whole object on each line, with no array or comment around them"
 
