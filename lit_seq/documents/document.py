@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from lit_seq.errors import UserError, require
 
-MAX_BYTES = 200_000_000
+REMEMBERED = "From the translation memory."
+"""The note of a segment that the model did not translate."""
 _UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")  # UTF-32's mark starts with UTF-16's
 
 Edit = tuple[int, int, str]
@@ -23,7 +24,7 @@ class Settings(NamedTuple):
     target: str = ""
     encoding: str | None = None
     columns: Sequence[str] = ()
-    max_bytes: int = MAX_BYTES
+    max_bytes: int = 200_000_000
 
 
 class Segment(NamedTuple):

@@ -14,7 +14,7 @@ _LEADING = regex.compile(r"(?:\s|</?g\d+>|<x\d+/>|<br/>)*+")
 _TRAILING = regex.compile(_LEADING.pattern, regex.REVERSE)
 _SPACES = regex.compile(r"[ \t\r\n\f]+")
 _PAUSES = ",;:.!?，、；：。！？"
-_PAUSE_BONUS = 8  # characters by which a cut may move to follow punctuation
+_PAUSE_BONUS = 5  # characters by which a cut may move to follow punctuation
 
 
 class Role(enum.Enum):

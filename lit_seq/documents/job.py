@@ -7,17 +7,36 @@ from typing import Any
 
 import regex
 
-from lit_seq.documents.document import Document, Segment, Settings
+from lit_seq.documents.document import REMEMBERED, Document, Segment, Settings
 from lit_seq.documents.inline import rewrapped, unwrapped
+from lit_seq.documents.markdown import Markdown
 from lit_seq.documents.plain import JsonMessages, PlainText
+from lit_seq.documents.po import Gettext
+from lit_seq.documents.sheets import Csv, Excel, Tsv
+from lit_seq.documents.subtitles import SubRip, WebVtt
 from lit_seq.documents.web_pages import Html
+from lit_seq.documents.word import Word
+from lit_seq.documents.xliff import Xliff
 from lit_seq.errors import UserError, require
+from lit_seq.readers.language_codes import language_code, language_tag
 from lit_seq.tokenization.tokenizers import one_line
 from lit_seq.translation.text.masking import plain_spaces
 from lit_seq.translation.text.sentences import halve, separator, split_sentences
 from lit_seq.translation.text.spans import Range, find_markup, mask
 
 DOCUMENT_FORMATS: dict[str, type[Document]] = {
+    ".po": Gettext,
+    ".pot": Gettext,
+    ".xlf": Xliff,
+    ".xliff": Xliff,
+    ".srt": SubRip,
+    ".vtt": WebVtt,
+    ".md": Markdown,
+    ".markdown": Markdown,
+    ".docx": Word,
+    ".xlsx": Excel,
+    ".csv": Csv,
+    ".tsv": Tsv,
     ".txt": PlainText,
     ".json": JsonMessages,
     ".arb": JsonMessages,
@@ -33,7 +52,10 @@ _WRAP = r"(?<=[\w,;]) *+\r?\n *+(?=\p{Ll})|(?<=.{50}[\w,]) ?\r?\n(?=\w)"
 _LINE = regex.compile(rf"(?:{_WRAP}|[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029])++")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\ufffe\uffff]")  # which XML cannot hold
 
+_BREAK = "<br/>"  # how the memory spells a line break
+
 Result = Mapping[str, Any]
+_Piece = tuple[Range, str]  # a stretch of a segment, and the line that the model gets for it
 
 
 def format_for(name: str) -> type[Document]:
@@ -63,37 +85,52 @@ class Job:
         is_remembered: Callable[[str], bool] = lambda _: False,
         split: Callable[[str], list[Range]] = lambda _: [],
     ) -> None:
-        self.document = format_for(name)(data, settings)
+        source, target = (language_code(side) if language_tag(side) else "" for side in settings[:2])
+        self.document = format_for(name)(data, settings._replace(source=source, target=target))
+        too_large = f"it is over the limit of {settings.max_bytes:,} bytes. Split it."
         try:
-            require(len(data) <= settings.max_bytes, f"it is over the limit of {settings.max_bytes:,} bytes. Split it.")
-            self.segments = list(self.document.segments())
+            require(len(data) <= settings.max_bytes, too_large)
+            self.segments = []
+            size = 0
+            for segment in self.document.segments():
+                size += len(segment.text)  # a workbook stores a text once, however many cells hold it
+                require(size <= settings.max_bytes, too_large)
+                self.segments.append(segment)
         except UserError as error:
             raise UserError(f"{name}{',' if str(error).startswith('line ') else ':'} {error}") from None
-        self._ranges = []
-        self.lines: list[str] = []
-        for text, *_ in self.segments:
-            ranges = list(_lines(text, settings.source, split))
-            if len(ranges) > 1 and is_remembered(unwrapped(text.strip())):
-                ranges = [(ranges[0][0], ranges[-1][1])]
-            self._ranges.append(ranges)
-            self.lines += [_for_model(text[start:end]) for start, end in ranges]
+        self._pieces = [_pieces(segment.text, source, is_remembered, split) for segment in self.segments]
+        self.lines = [line for pieces in self._pieces for _, line in pieces]
 
-    def translated(self, results: Sequence[Result]) -> Iterator[tuple[Segment, list[Result]]]:
-        """Given what `search` returned for `lines`, yield each segment translated, with the results for its lines."""
+    def translated(self, results: Sequence[Result]) -> Iterator[tuple[Segment, float]]:
+        """Given what `search` returned for `lines`, yield each segment translated, and its lowest `expected_chrf`."""
         unused = iter(results)
-        for segment, ranges in zip(self.segments, self._ranges, strict=True):
-            own = [next(unused) for _ in ranges]
-            yield segment._replace(text=_joined(segment.text, ranges, own)), own
+        for segment, pieces in zip(self.segments, self._pieces, strict=True):
+            own = [next(unused) for _ in pieces]
+            note = REMEMBERED if own and all(result.get("origin") == "memory" for result in own) else ""
+            chrf = min((result.get("expected_chrf", 100) for result in own), default=100)
+            yield segment._replace(text=_joined(segment.text, pieces, own), note=note), chrf
 
     def write(self, results: Sequence[Result]) -> bytes:
         """Return the translated file. Plain text and HTML can be written again, with other results."""
         return self.document.write([segment for segment, _ in self.translated(results)])
 
 
-def _lines(text: str, language: str, split: Callable[[str], list[Range]]) -> Iterator[Range]:
+def _pieces(
+    text: str, language: str, is_remembered: Callable[[str], bool], split: Callable[[str], list[Range]]
+) -> list[_Piece]:
+    pieces = []
     for line in _LINE.finditer(text):
-        for start, end in split(one_line(line[0])) or _cut(one_line(line[0]), language):
-            yield line.start() + start, line.start() + end
+        for first, last in split(one_line(line[0])) or _cut(one_line(line[0]), language):
+            source = line[0][first:last]
+            pieces.append(
+                ((line.start() + first, line.start() + last), unwrapped(source) if "\n" in source else source)
+            )
+    if len(pieces) > 1 or "\n" in text.strip():
+        whole = (len(text) - len(text.lstrip()), len(text.rstrip()))
+        for line in (text.strip().replace("\n", _BREAK), unwrapped(text.strip())):
+            if is_remembered(line):
+                return [(whole, line)]
+    return pieces
 
 
 def _cut(line: str, language: str) -> list[Range]:
@@ -112,22 +149,20 @@ def _cut(line: str, language: str) -> list[Range]:
     return [part for sentence in split_sentences(line, spans, language) for part in shortened(*sentence)]
 
 
-def _for_model(source: str) -> str:
-    return unwrapped(source) if "\n" in source else source
-
-
-def _joined(text: str, ranges: Sequence[Range], results: Sequence[Result]) -> str:
-    """Return a text with its ranges translated. One that the model only copied stays as it was written."""
+def _joined(text: str, pieces: Sequence[_Piece], results: Sequence[Result]) -> str:
+    """Return a text with its pieces translated. One that the model only copied stays as it was written."""
     parts = [""]
     before = (0, 0)
-    for (start, end), result in zip(ranges, results, strict=True):
+    for ((start, end), line), result in zip(pieces, results, strict=True):
         between = text[before[1] : start]
         if before[1] and not between.strip(" "):  # the two are of one line
             between = separator(text, before, (start, end), parts[-1])
         source = text[start:end]
         translation = one_line(result["text"])
-        if plain_spaces(translation) == plain_spaces(_for_model(source)):
+        if plain_spaces(translation) == plain_spaces(line):
             translation = source
+        elif _BREAK in line and _BREAK not in source:
+            translation = translation.replace(_BREAK, "\n")
         elif "\n" in source:
             translation = rewrapped(translation, source)
         parts += [between, translation if _CONTROL.search(source) else _CONTROL.sub("", translation)]

@@ -1,0 +1,154 @@
+"""SubRip and WebVTT. A sentence that runs over lines or cues is translated whole, and broken again."""
+
+import html
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import regex
+
+from lit_seq.documents.document import Document, Edit, Segment, library
+from lit_seq.documents.inline import Code, Inline, Part, Role, divide
+from lit_seq.errors import UserError
+from lit_seq.translation.text.sentences import split_sentences
+from lit_seq.translation.text.spans import UNSPACED, find_markup, pattern
+
+_LONGEST_PAUSE = 3  # seconds, within a sentence
+_LONGEST_OVERLAP = 0.2
+_MOST_LINES = 8  # of one sentence, since captions may have no punctuation
+_TIMING = regex.compile(
+    r"(?m)^(?=.*-->)(?=.*\d:\d).*|^[ \t]*+\d+:\d\d[:.][\d:.,]*+[ \t\r]*+(?:-.*)?$"
+)  # or a broken one
+_LONG_RUN = regex.compile(r"(?<!\d)\d{40}|(?<!\s)\s{500}")  # on which srt takes quadratic time
+_SPEAKER = regex.compile(r"[-–—](?!\d)|♪|>>|&gt;&gt;|<v[ .][^<>]*+>")
+_MARKUP = regex.compile(r"(</?\w[^<>]*+>|\{\\[^{}]*+\})")
+_BODY = regex.compile(  # what is within a line's marks, and within its tags if they enclose all of it
+    rf"(?:\s|{_SPEAKER.pattern}|{_MARKUP.pattern})*+(?P<body>[^<]*[^<\s♪])(?:\s|♪|{_MARKUP.pattern})*+"
+    rf"|(?:\s|{_SPEAKER.pattern})*+(?P<body>.*\S)\s*"
+)
+_SOUND = regex.compile(r"\[.*\]|\(.*\)|\W*")  # or a line of signs
+_GAPS = pattern(rf" +|(?<=[{UNSPACED}])(?<![\u0e40-\u0e44\u17d2\u1039「『（])(?=[[{UNSPACED}]&&\p{{L}}])")
+_Cue = tuple[float, float, str]  # its start and end in seconds, and its text
+
+
+class _Line(NamedTuple):
+    start: int
+    text: str
+    starts_cue: bool
+
+
+class SubRip(Document):
+    """Only the lines of text are written anew, so numbers, times and settings stay as they are."""
+
+    header = ""
+
+    def cues(self, text: str) -> list[_Cue]:
+        """Parse a file, or return nothing if it is in another format."""
+        srt = library("srt")
+        try:
+            return [(cue.start.total_seconds(), cue.end.total_seconds(), cue.content) for cue in srt.parse(text)]
+        except (srt.SRTParseError, ValueError, OverflowError):
+            return []
+
+    def unescaped(self, text: str) -> str:
+        """Return a cue's text as it is shown."""
+        return text
+
+    def escaped(self, text: str) -> str:
+        """SubRip has no escapes, so what a player would take for markup gets a sign that looks like it."""
+        return regex.sub(r"<(?=[/\p{L}])", "‹", text).replace("-->", "→").replace("{\\", "{∖")
+
+    def segments(self) -> Iterator[Segment]:
+        for lines in self._sentences():
+            inline = Inline(self._parts(" ".join(line.text for line in lines)))
+            if inline.has_words:
+                yield Segment(inline.text, self.place(lines[0].start), (lines, inline))
+
+    def write(self, segments: Sequence[Segment]) -> bytes:
+        changed = (segment for segment in segments if segment.text != segment.context[1].text)
+        return self.replaced(edit for segment in changed for edit in self._edits(segment))
+
+    def _timed_cues(self) -> Iterator[tuple[int, _Cue]]:
+        """Yield each cue, with the end of its timing line. Both libraries would pass over a broken one."""
+        if run := _LONG_RUN.search(self.text):
+            raise UserError(f"{self.place(run.start())}: too many digits or spaces in a row. Remove them.")
+        cues = self.cues(self.text)
+        timings = list(_TIMING.finditer(self.text))
+        if len(cues) != len(timings) or not (cues or self.text.strip().startswith(self.header.strip() or "\0")):
+            broken = (timing.start() for timing in timings if not self.cues(f"{self.header}{timing[0]}\ntext\n"))
+            raise UserError(f"{self.place(next(broken, 0))}: not a valid header, cue number or timing. Mend it there.")
+        return zip((timing.end() for timing in timings), cues, strict=True)
+
+    def _sentences(self) -> Iterator[list[_Line]]:
+        lines: list[_Line] = []
+        last_end = 0.0
+        for at, (start, end, content) in self._timed_cues():
+            for number, text in enumerate(filter(str.strip, content.splitlines())):
+                at = self.text.index(text, at) + len(text)
+                if not (found := _BODY.fullmatch(text)):
+                    continue
+                follows = number or -_LONGEST_OVERLAP <= start - last_end <= _LONGEST_PAUSE
+                is_new = _SPEAKER.search(text, 0, found.start("body")) or not follows
+                if lines and (is_new or len(lines) >= _MOST_LINES or self._are_apart(lines[-1].text, found["body"])):
+                    yield lines
+                    lines = []
+                lines.append(_Line(at - len(text) + found.start("body"), found["body"], number == 0))
+                last_end = end
+        if lines:
+            yield lines
+
+    def _are_apart(self, first: str, second: str) -> bool:
+        both = f"{first} {second}"
+        ends = [end for _, end in split_sentences(both, find_markup(both), self.settings.source)]
+        return len(first) in ends or any(map(_SOUND.fullmatch, (first, second)))
+
+    def _parts(self, text: str) -> Iterator[Part]:
+        for number, piece in enumerate(_MARKUP.split(text)):
+            if number % 2 == 0:
+                yield self.unescaped(piece)
+            elif tag := regex.match(r"<(/?)(\p{L}+)", piece):
+                yield Code(Role.CLOSING if tag[1] else Role.OPENING, piece, tag[2])
+            else:
+                yield Code(Role.EMPTY, piece)
+
+    def _edits(self, segment: Segment) -> Iterator[Edit]:
+        """Share a translation among its lines. A tag that is open at the end of one is closed, and opened again."""
+        lines, inline = segment.context
+        shares = divide(segment.text, [len(_MARKUP.sub("<g1>", line.text)) + 1 for line in lines], _GAPS)
+        opened: list[Code] = []
+        written = ""
+        for part in inline.restore("\n".join(shares)):
+            if isinstance(part, str):
+                closing = "".join(f"</{code.name}>" for code in reversed(opened))
+                written += self.escaped(part).replace("\n", closing + "\n" + "".join(code.value for code in opened))
+                continue
+            written += part.value
+            if part.role is Role.OPENING:
+                opened.append(part)
+            elif part.role is Role.CLOSING:
+                del opened[-1:]
+        texts = written.split("\n") + [""] * len(lines)
+        for line, text in zip(lines, texts, strict=False):
+            start, end = line.start, line.start + len(line.text)
+            if not text.strip() and not line.starts_cue and self.text[start - 1] == "\n":
+                yield start - 1, end, ""  # an empty line would end the cue
+            else:
+                yield start, end, text.strip() or "…"
+
+
+class WebVtt(SubRip):
+    """Notes, styles and regions stay."""
+
+    header = "WEBVTT\n\n"
+
+    def cues(self, text: str) -> list[_Cue]:
+        webvtt = library("webvtt")
+        try:
+            return [(cue.start_in_seconds, cue.end_in_seconds, cue.raw_text) for cue in webvtt.from_string(text)]
+        except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError):
+            return []
+
+    def unescaped(self, text: str) -> str:
+        return regex.sub(r"&#?\w{1,32};", lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
+
+    def escaped(self, text: str) -> str:
+        return html.escape(text, quote=False)
