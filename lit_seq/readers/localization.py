@@ -142,16 +142,17 @@ def _segments(unit: _Element) -> Iterator[tuple[tuple[str, str], str, str]]:
     around = _inherited(unit)
     original = around.get("source-language") or around.get("srcLang", "")
     translated = around.get("target-language") or around.get("trgLang", "")
+    children = _children(unit)
     trados_states = {}
     pairs = []
-    if _child(unit, "seg-source") is not None:
+    if "seg-source" in children:
         trados_states = {part.get("id"): part.get("conf", "") for part in unit.iterfind("{*}seg-defs/{*}seg")}
         sources, targets = (unit.findall(f"{{*}}{tag}//{{*}}mrk[@mtype='seg']") for tag in ("seg-source", "target"))
         if by_id := {target.get("mid"): target for target in targets}:
             pairs = [(source, by_id.get(source.get("mid"))) for source in sources]
     if not pairs:
-        segments = list(unit.iterchildren("{*}segment")) or [unit]
-        pairs = [(source, _child(part, "target")) for part in segments for source in part.iterchildren("{*}source")]
+        segments = map(_children, unit.iterchildren("{*}segment")) if "segment" in children else [children]
+        pairs = [(segment["source"], segment.get("target")) for segment in segments if "source" in segment]
     for source, target in pairs:
         is_translated = target is not None and _is_approved(target, trados_states.get(target.get("mid"), ""))
         translation = _text(target) if is_translated and _inherited(source).get("translate") != "no" else ""
@@ -159,8 +160,9 @@ def _segments(unit: _Element) -> Iterator[tuple[tuple[str, str], str, str]]:
         yield _keys(original, language), _text(source), translation
 
 
-def _child(element: _Element, tag: str) -> _Element | None:
-    return next(element.iterchildren(f"{{*}}{tag}"), None)
+def _children(element: _Element) -> dict[str, _Element]:
+    """Return the first child of each name, in any namespace."""
+    return {str(child.tag).rpartition("}")[2]: child for child in reversed(element)}
 
 
 def _is_approved(target: _Element, trados_state: str) -> bool:

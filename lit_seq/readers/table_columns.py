@@ -247,7 +247,7 @@ def _pairs(
             sources = _texts(record, source_keys, table.name, line)
             if len(sources) > 1:
                 raise UserError(f"{table.name}, line {line}: the source is a list of texts. Join it into one string.")
-            cells = tuple(map(cell_text, map(record.get, field_keys)))
+            cells = tuple(map(cell_text, map(record.get, field_keys))) if field_keys else ()
             targets = _texts(record, target_keys, table.name, line)
             if status and cell_text(record.get(status)).casefold() == UNREVIEWED:
                 targets = ("",)

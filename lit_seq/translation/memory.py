@@ -1,5 +1,7 @@
 """A translation memory: approved translations that are returned in the place of the model's."""
 
+import contextlib
+import gc
 import os
 import re
 import unicodedata
@@ -68,9 +70,10 @@ class Memory:
         sources, target = key = _languages(vocabulary, direction)
         if key not in self._entries:
             entries = Entries()
-            for source in sources:
-                for corpus in open_pairs(self._spec, source or None, target or None, self._encoding):
-                    self._read(corpus, source, target, entries)
+            with _without_collection():
+                for source in sources:
+                    for corpus in open_pairs(self._spec, source or None, target or None, self._encoding):
+                        self._read(corpus, source, target, entries)
             self._entries[key] = entries
         return self._entries[key]
 
@@ -122,6 +125,18 @@ class Memory:
                 if is_reversed and text:
                     yield line, targets[0], (text,), fields
                 yield line, text, targets, fields
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Pause the garbage collector, whose passes over the new entries would take a quarter of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _bare(name: str) -> str:
