@@ -25,12 +25,13 @@ _OTHER_UNSPACED = re.compile("[\u3040-\u30ff\u0e00-\u0eff\u0f00-\u0fff\u1000-\u1
 
 
 class TranslationScores(NamedTuple):
-    """Corpus BLEU and chrF from 0 to 100, and the signatures that say how BLEU and chrF were computed."""
+    """Corpus BLEU and chrF from 0 to 100, their signatures, and the chrF of each line that has a reference."""
 
     bleu: float
     chrf: float
     signature: str
     chrf_signature: str
+    sentence_chrf: list[float]
 
 
 def bleu_tokenizer_for(references: Sequence[str]) -> str:
@@ -58,9 +59,15 @@ def score_translations(
 ) -> TranslationScores:
     """Score `hypotheses` with sacreBLEU, where `references[i]` holds those of `hypotheses[i]`."""
     references = without_blanks(references)
-    metrics = make_metrics(references, tokenizer, lowercase).values()
-    bleu, chrf = (score_of(metric, line_statistics(metric, hypotheses, references).sum(0)) for metric in metrics)
-    return TranslationScores(bleu, chrf, *(str(metric.get_signature()) for metric in metrics))
+    bleu, chrf = make_metrics(references, tokenizer, lowercase).values()
+    chrf_counts = line_statistics(chrf, hypotheses, references)
+    return TranslationScores(
+        bleu=score_of(bleu, line_statistics(bleu, hypotheses, references).sum(0)),
+        chrf=score_of(chrf, chrf_counts.sum(0)),
+        signature=str(bleu.get_signature()),
+        chrf_signature=str(chrf.get_signature()),
+        sentence_chrf=[score_of(chrf, counts) for counts in chrf_counts],
+    )
 
 
 def without_blanks(references: Iterable[Sequence[str]]) -> list[Sequence[str]]:

@@ -30,6 +30,7 @@ class Vocabulary:
         architecture: For a pretrained network, its configuration, as values that JSON can hold.
         frame: The prefix and suffix tokens of each source, once a direction is chosen.
         search_defaults: The model's own defaults for the arguments of `Search`.
+        calibration: What gives a line's expected chrF, by `direction_key`. None unless these weights were validated.
     """
 
     tokenizers: Sequence[Tokenizer]
@@ -44,6 +45,7 @@ class Vocabulary:
     architecture: Mapping[str, Any] | None = None
     frame: Frame | None = None
     search_defaults: Mapping[str, Any] | None = None
+    calibration: Mapping[str, Any] | None = None
 
     @property
     def source(self) -> Tokenizer:
@@ -58,6 +60,11 @@ class Vocabulary:
     def framed(self, ids: Sequence[int]) -> list[int]:
         """Return a source with its prefix and suffix tokens."""
         return (self.frame or Frame()).around(ids)
+
+    @property
+    def direction_key(self) -> str:
+        """Tells the chosen direction from the model's others."""
+        return " ".join(map(str, self.framed([])))
 
     @functools.cached_property
     def fingerprint(self) -> str:

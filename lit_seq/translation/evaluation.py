@@ -1,11 +1,13 @@
-"""Scoring the translations of a validation or test split, and tuning the search on them."""
+"""Scoring the translations of a validation or test split, and calibrating and tuning the search on them."""
 
 import dataclasses
 import functools
+import itertools
 import re
 import statistics
 import unicodedata
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +19,7 @@ from lit_seq.data.prepare import Section
 from lit_seq.errors import require
 from lit_seq.part import Positive
 from lit_seq.ranks import gather
+from lit_seq.scoring.calibration import MIN_LINES, Calibration, features_of, fit_calibration
 from lit_seq.scoring.corpus_metrics import (
     STRING_SCORES,
     bleu_tokenizer_for,
@@ -28,6 +31,9 @@ from lit_seq.scoring.corpus_metrics import (
 )
 from lit_seq.tasks.add_on import AddOn
 from lit_seq.tokenization.tokenizers import Direction
+from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.translation.language_pairs import for_direction
+from lit_seq.translation.pipeline import Translation
 
 SCORES = ("bleu", "chrf", *STRING_SCORES)
 _TRANSLATED_AT_ONCE = 512
@@ -62,7 +68,11 @@ def can_bleu_move(data: ParallelDataModule) -> bool:
 
 
 class Evaluation:
-    """One pass over the split `name`."""
+    """One pass over the split `name`.
+
+    Attributes:
+        searched: Where a translator leaves the results of the search behind `translate`, which returns only texts.
+    """
 
     def __init__(
         self, data: ParallelDataModule, name: str, translate: Callable[[list[str], Direction], list[str]]
@@ -71,6 +81,9 @@ class Evaluation:
         self._directions, self._translate = data.directions(name), translate
         self._waiting: list[Example] = []
         self._translated: list[tuple[Example, str]] = []
+        self.searched: list[Translation] = []
+        self._features: dict[int, list[float]] = {}  # by example, as is the next
+        self._chrf: dict[int, float] = {}
 
     def add(self, examples: Sequence[Example]) -> None:
         """Take a batch's examples. They wait for others, since search is slow on so few."""
@@ -82,7 +95,12 @@ class Evaluation:
         """Translate the examples so far, with the weights as they are now."""
         for direction in dict.fromkeys(self._directions):
             if chosen := [each for each in self._waiting if self._directions[self._numbers[each.number]] == direction]:
+                self.searched = []
                 self._translated += zip(chosen, self._translate([each.text for each in chosen], direction), strict=True)
+                for example, found in zip(chosen, self.searched, strict=False):
+                    if found["tokens"] and len(self.searched) == len(chosen):
+                        scored = found["text"], found["log_prob"], found["tokens"]
+                        self._features[example.number] = features_of(example.text, *scored)
         self._waiting = []
 
     def finish(self) -> tuple[dict[str, float], dict[str, str]]:
@@ -100,6 +118,15 @@ class Evaluation:
         used = {name: dict.fromkeys(of_set[name] for _, of_set in found.values()) for name in ("bleu", "chrf")}
         return scores, {name: " and ".join(signatures) for name, signatures in used.items()}
 
+    def calibration(self, vocabulary: Vocabulary, beam: int) -> dict[str, Calibration] | None:
+        """After `finish`, fit each direction that has enough lines. All ranks must call this."""
+        features = {number: line for of_rank in gather(self._features) for number, line in of_rank.items()}
+        keys = [for_direction(vocabulary, direction).direction_key for direction in self._directions]
+        lines = defaultdict[str, list[tuple[list[float], float]]](list)
+        for number in sorted(features.keys() & self._chrf.keys()):
+            lines[keys[self._numbers[number]]].append((features[number], self._chrf[number]))
+        return {key: fit_calibration(found, beam) for key, found in lines.items() if len(found) >= MIN_LINES} or None
+
     def _score(self, translated: list[tuple[Example, str]]) -> tuple[dict[str, float], dict[str, str]]:
         tokenizer = self._data.tokenizers[-1]
         references = [
@@ -108,7 +135,10 @@ class Evaluation:
         ]
         texts = [text for _, text in translated]
         found = score_translations(texts, references, self._data.bleu_tokenizer, tokenizer.lowercase)
-        counts = string_statistics(texts, without_blanks(references), tokenizer.lowercase).sum(0)
+        with_text = without_blanks(references)
+        numbers = itertools.compress((example.number for example, _ in translated), with_text)
+        self._chrf.update(zip(numbers, found.sentence_chrf, strict=False))
+        counts = string_statistics(texts, with_text, tokenizer.lowercase).sum(0)
         scores = {"bleu": found.bleu, "chrf": found.chrf} | {name: string_score(name, counts) for name in STRING_SCORES}
         return scores, {"bleu": found.signature, "chrf": found.chrf_signature}
 

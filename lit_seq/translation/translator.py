@@ -159,6 +159,11 @@ class Translator(NextTokenTask):
         if self.fine_tuning_lr and self.trainer.global_step == 0:
             warn_if_swapped(self.data, self.score)
 
+    def record_step(self) -> None:
+        super().record_step()
+        if self.vocabulary.calibration:  # the weights are about to change
+            self.set_vocabulary(dataclasses.replace(self.vocabulary, calibration=None))
+
     def translate(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[str]:
         """Return one translation for each line, in order. The arguments are those of `search`.
 
@@ -183,10 +188,15 @@ class Translator(NextTokenTask):
                 - `protect`: Carry over placeholders, tags, addresses, emoji, numbers and quotes. On by default.
                 - `protect_pattern`: A regular expression, or several, for more to carry over.
                 - `glossary`: Source terms and the translations to use, as a dict or the path of a table.
+                - `memory`: Approved translations, which win over the model: a path, several, or a `Memory`.
+                - `expected_chrf`: Add each line's expected chrF, as `confidence` does at a greater cost.
                 - `alignment`: Add which source word each target word comes from.
         """
         vocabulary = with_settings(self.vocabulary, self.sentences, self.case)  # they may have been assigned since
-        return TextTranslator(AutoEngine([self]), vocabulary).search(lines, beam, **options)
+        found = TextTranslator(AutoEngine([self]), vocabulary).search(lines, beam, **options)
+        if self._evaluation:
+            self._evaluation.searched = found
+        return found
 
     def align(
         self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: str
@@ -336,6 +346,9 @@ class Translator(NextTokenTask):
         if self._evaluation is None:
             return super().finish_evaluation()
         scores, signatures = self._evaluation.finish()
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            calibration = self._evaluation.calibration(self.vocabulary, self.valid_beam)
+            self.set_vocabulary(dataclasses.replace(self.vocabulary, calibration=calibration))
         self._evaluation = None  # it holds the data, which a copy of the model must not
         if not self.trainer.sanity_checking:
             if signatures["bleu"] != self.signatures.get("bleu"):
