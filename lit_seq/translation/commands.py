@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
@@ -10,11 +11,13 @@ import lit_seq
 from lit_seq.cli.arguments import load_model
 from lit_seq.cli.streams import choose_format, in_blocks, line_writer, open_table, pair_with, read_input, table_lines
 from lit_seq.decoding.options import Search
-from lit_seq.errors import Styled, require
+from lit_seq.errors import Styled, counted, require, say
+from lit_seq.readers.table_columns import NamedColumns
 from lit_seq.scoring.confidence import Shaded
-from lit_seq.tables import beside
+from lit_seq.tables import UNREVIEWED, beside
 from lit_seq.tokenization.tokenizers import Direction
 from lit_seq.translation.language_pairs import for_direction
+from lit_seq.translation.memory import Memory
 from lit_seq.translation.pipeline import TextOptions
 from lit_seq.translation.text.corpus_stats import stats_of
 from lit_seq.translation.text.glossary import Glossary, read_terms
@@ -29,6 +32,7 @@ def translate(
     format: Literal["text", "jsonl", "tsv", "csv"] | None = None,
     column: Sequence[str] = (),
     prefixes: str | None = None,
+    status: bool = False,
     **options: Annotated[Any, Search, TextOptions],
 ) -> None:
     """Translate: one output line per input line, in order.
@@ -37,6 +41,7 @@ def translate(
         models: A checkpoint, a run folder, an export, or hf:NAME for a pretrained model. Several make an ensemble.
         format: jsonl adds the scores. tsv and csv write a table back, with a column `output`.
         column: Read this column of a table. By default, a model that has several reads its own.
+        status: Mark a table's rows as unreviewed, in a column `status`. --memory implies it.
         prefixes: A file with the text that starts each line's translation.
         prefix: Start every translation with this text.
         sentences: Translate a line's sentences one by one. auto follows the model's own setting.
@@ -50,23 +55,30 @@ def translate(
     blocks = read_input(input, encoding)
     form = format or choose_format(output, "text", "jsonl", "tsv", "csv")
     require(form == "jsonl" or not options.get("alignment"), "--alignment needs --format jsonl.")
+    require(form in ("tsv", "csv") or not status, "--status needs a table. Add --column NAME and --format tsv.")
     inputs = [*models, input, prefixes, options.get("glossary")]
     members = [load_model(path, device, "translate") for path in models]
     model = lit_seq.Ensemble(members) if len(members) > 1 else members[0]
     vocabulary = members[0].vocabulary
+    direction = Direction(*map(options.get, Direction._fields))
+    if "memory" in options:
+        memory = options["memory"] = Memory(options["memory"], encoding)
+        memory.entries(vocabulary, direction)
+        inputs += memory.files
     if "glossary" in options:
-        stats = stats_of(for_direction(vocabulary, Direction(*map(options.get, Direction._fields))))
+        stats = stats_of(for_direction(vocabulary, direction))
         options["glossary"] = Glossary(read_terms(options["glossary"], encoding, stats.language, stats.target_language))
     trained_columns = vocabulary.source.columns
     columns = column or trained_columns
 
     def search(blocks: Iterator[list[Any]]) -> Iterator[list[Any]]:
-        if prefixes:
-            for lines, starts in pair_with(blocks, prefixes, encoding):
-                yield model.search(lines, **options | {"prefix": starts})
-        else:
-            for lines in blocks:
-                yield model.search(lines, **options)
+        origins = Counter[str | None]()
+        for lines, starts in pair_with(blocks, prefixes, encoding) if prefixes else zip(blocks, itertools.repeat(None)):
+            translations = model.search(lines, **options | ({"prefix": starts} if prefixes else {}))
+            origins.update(translation.get("origin") for translation in translations)
+            yield translations
+        if "memory" in options:
+            say(f"Memory      gave {origins['memory']:,} of {counted(origins.total(), 'line')}")
 
     with line_writer(output, form, *inputs, languages=[*(vocabulary.languages or ()), options.get("to", "")]) as write:
         model.search([], **options)  # which checks the options before any input is awaited
@@ -85,7 +97,8 @@ def translate(
                 for _, translations in pairs:
                     write(_as_lines(translations, form, output))
             else:
-                for lines in _as_table(pairs, table.header, form, options):
+                added = _added_columns(table, status, options, bool(model.vocabulary.calibration))
+                for lines in _as_table(pairs, table, added, form):
                     write(lines)
 
 
@@ -102,28 +115,40 @@ def _as_lines(translations: list[Any], format: str, output: str) -> list[Any]:
 
 def _as_text(translation: dict[str, Any], highlights: bool) -> str:
     if "confidence" not in translation:
-        return translation["text"]
+        figure = f"{translation['expected_chrf']}\t" if "expected_chrf" in translation else ""
+        return figure + translation["text"]
     line = Shaded.of(translation)
     figure = f"{line.confidence:.3f}\t"
     return Styled(figure + line.for_terminal()) if highlights else figure + line
 
 
+def _added_columns(table: NamedColumns, status: bool, options: dict[str, Any], is_calibrated: bool) -> list[str]:
+    """Name the columns that follow a table's own. Readers find the source of a table for review before `output`."""
+    status = status or "memory" in options
+    wanted = {
+        "source": status and len(table.chosen) == 1 and table.chosen != table.header[-1:],
+        "output": True,
+        "status": status,
+        "score": options.get("nbest"),
+        "confidence": options.get("confidence"),
+        "expected_chrf": is_calibrated and (options.get("confidence") or options.get("expected_chrf")),
+    }
+    return [name for name, is_wanted in wanted.items() if is_wanted]
+
+
 def _as_table(
-    blocks: Iterator[tuple[list[Any], list[Any]]], header: list[str], format: str, options: dict[str, Any]
+    blocks: Iterator[tuple[list[Any], list[Any]]], table: NamedColumns, added: list[str], format: str
 ) -> Iterator[list[Any]]:
     """Given blocks of rows with their translations, yield the table's lines. An n-best list repeats its row."""
-    added = {"output": "text"}  # each new column, and its key in a translation
-    if options.get("nbest"):
-        added["score"] = "score"
-    if options.get("confidence"):
-        added["confidence"] = "confidence"
 
     def extended(rows: list[Any], translations: list[Any]) -> Iterator[dict[str, Any]]:
         for row, best in zip(rows, translations, strict=True):
             for entry in best.get("nbest", [best]):
-                yield beside(row, {name: entry[key] for name, key in added.items()})
+                cells = {"source": table.texts(row)[0], "output": entry["text"], **entry}
+                cells["status"] = entry.get("origin", UNREVIEWED)
+                yield beside(row, {name: cells.get(name) for name in added})
 
-    return table_lines((list(extended(*block)) for block in blocks), added, format, header)
+    return table_lines((list(extended(*block)) for block in blocks), added, format, table.header)
 
 
 def align(

@@ -10,19 +10,21 @@ import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import regex
 
 from lit_seq.decoding.options import Engine, Search
 from lit_seq.errors import UserError, require, warn
 from lit_seq.part import checked
+from lit_seq.scoring.calibration import MIN_LINES, Calibration, expected_chrf, features_of
 from lit_seq.scoring.confidence import Shaded, ShadedLines, Word, summarize
 from lit_seq.tokenization.features import source_lines
 from lit_seq.tokenization.tokenizers import UNK, Direction, as_lines, is_blank, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.words import WORD
 from lit_seq.translation.language_pairs import for_direction
+from lit_seq.translation.memory import Entries, Memory
 from lit_seq.translation.text.alignment import Link, Parallel, align_words, pair_sentences, word_weights
 from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting, stats_of, with_settings
 from lit_seq.translation.text.glossary import Glossary, read_terms
@@ -48,19 +50,30 @@ _RUNAWAY = 1.8  # times the usual length: such a translation repeats itself, and
 _SAMPLES = 10  # for confidence
 _TERMS = regex.compile(f"{Kind.TERM.value}+")
 _DIGIT = regex.compile(r"\d")
+_NOT_CALIBRATED = (
+    f"This model is not calibrated, so it has no expected chrF. `fit` calibrates each direction that has {MIN_LINES} "
+    "validation lines or more. An ensemble, an average and a checkpoint from between two validations are not."
+)
 _CELL = regex.compile(r"\S(?:[^\t]*\S)?")  # the text between two tabs
 
 
 @checked
 @dataclass(frozen=True)
 class TextOptions:
-    """The arguments of `translate` that concern text and not search. `Translator.search` explains them."""
+    """The arguments of `translate` that concern text and not search. `Translator.search` explains them all.
+
+    Attributes:
+        memory: Approved translations, in any form that --data.train takes. An exact match wins over the model.
+        expected_chrf: Add the chrF that each line is expected to have, at a fraction of the cost of --confidence.
+    """
 
     sentences: SentenceSetting = "auto"
     case: CaseSetting = "auto"
     protect: bool = True
     protect_pattern: str | Sequence[str] = ()
     glossary: Mapping[str, str] | str | os.PathLike[str] | Glossary | None = None
+    memory: Sequence[Any] | str | os.PathLike[str] | Memory | None = None
+    expected_chrf: bool = False
     alignment: bool = False
     to: str | None = None
     source_language: str | None = None
@@ -76,6 +89,8 @@ class Translation(TypedDict):
         log_prob: Its log-probability in nats, the end of the line included.
         tokens: Its length, the end of the line included.
         confidence: If asked for, how sure the model is, from 0 to 1; with `variance`, and the same for its `words`.
+        expected_chrf: If it or `confidence` is asked for, a calibrated model's estimate of the line's chrF.
+        origin: `memory`, if all of it comes from the translation memory.
         alignment: If asked for, pairs of a source and a target word's index, counted from 0.
         nbest: If asked for, the best few translations, best first.
     """
@@ -87,8 +102,14 @@ class Translation(TypedDict):
     confidence: NotRequired[float]
     variance: NotRequired[float]
     words: NotRequired[list[Word]]
+    expected_chrf: NotRequired[float]
+    origin: NotRequired[Literal["memory"]]
     alignment: NotRequired[list[tuple[int, int]]]
     nbest: NotRequired[list["Translation"]]
+
+
+class _Remembered(Segment):
+    """A line or a sentence whose translation comes from the memory."""
 
 
 class Pipeline:
@@ -119,6 +140,11 @@ class Pipeline:
             require(
                 options.sentences != "split", "A model that reads several columns cannot split them into sentences."
             )
+            require(options.memory is None, "A model that reads several columns takes no memory. Leave it out.")
+        memory = options.memory if isinstance(options.memory, Memory | None) else Memory(options.memory)
+        self._memory = memory.entries(vocabulary, direction) if memory else Entries()
+        self._calibration = (vocabulary.calibration or {}).get(self._vocabulary.direction_key)
+        require(self._calibration or not options.expected_chrf, _NOT_CALIBRATED)
 
     def translate(self, lines: Iterable[str], search: Search) -> list[Translation]:
         """Return one translation for each line, in order. A blank line stays blank."""
@@ -134,6 +160,8 @@ class Pipeline:
                 translation["alignment"] = links
         if search.confidence and self._engine.can_sample:
             self.add_agreement(lines, [[(found["text"], found) for found in best] for best in nbest], search.seed)
+        if self._calibration and (search.confidence or self._options.expected_chrf):
+            self._add_expected_chrf(lines, segments, nbest, search, self._calibration)
         if search.nbest:
             for best, *others in nbest:
                 best["nbest"] = [
@@ -142,14 +170,36 @@ class Pipeline:
                 ]
         return [best for best, *_ in nbest]
 
+    def _add_expected_chrf(
+        self,
+        lines: list[str],
+        segments: list[list[Segment]],
+        nbest: list[list[Translation]],
+        search: Search,
+        calibration: Calibration,
+    ) -> None:
+        """Average the estimates for this search and for one like validation's, which is usually greedy.
+
+        A wider beam raises probabilities more than it raises chrF, so the first is too high, and the second too low.
+        """
+        as_validated = segments
+        if search.beam != calibration["beam"]:
+            usual = Search(calibration["beam"], **self._vocabulary.search_defaults or {}, engine=search.engine)
+            as_validated = self._translate_lines(lines, usual)[0]
+        for translations, own, other in zip(nbest, segments, as_validated, strict=True):
+            for rank, translation in enumerate(translations):
+                estimates = _expected_chrf(calibration, own, rank), _expected_chrf(calibration, other, 0)
+                translation["expected_chrf"] = round(sum(estimates) / 2, 1)
+
     def _translate_lines(self, lines: list[str], search: Search) -> tuple[list[list[Segment]], list[list[Parallel]]]:
         """Return each line's translated segments, and these joined, for each rank."""
         lines = [one_line(line.rstrip("\r\n")) for line in lines]
+        remembered = list(map(self._memory.find, lines))
         accelerators = [Accelerator()] * len(lines)
         if not self._reads_columns:
             lines = list(map(plain_spaces, lines))
             if self._edits_prose:
-                accelerators = list(map(Accelerator.of, lines))
+                accelerators = [Accelerator.of("" if remembered[n] else line) for n, line in enumerate(lines)]
         lines = list(map(Accelerator.take_out, accelerators, lines))
 
         prefixes = as_lines([search.prefix] * len(lines) if isinstance(search.prefix, str) else search.prefix, "prefix")
@@ -160,7 +210,7 @@ class Pipeline:
         def prepared() -> Iterator[Segment]:
             """Yield the segments of the longest lines first. The engine can start on them before all are ready."""
             for number in sorted(range(len(lines)), key=lambda number: -len(lines[number])):
-                by_line[number] = self._segments(lines[number], encoded[number])
+                by_line[number] = self._segments(lines[number], encoded[number], remembered[number])
                 yield from (segment for segment in by_line[number] if segment.ids)
 
         self._translate_segments(prepared(), search)
@@ -170,9 +220,14 @@ class Pipeline:
         ]
         return by_line, joined
 
-    def _segments(self, line: str, prefix: list[int]) -> list[Segment]:
+    def _segments(self, line: str, prefix: list[int], remembered: str | None) -> list[Segment]:
         """Return a line's segments, of which the first must start its translation with `prefix`."""
+        if remembered:
+            edges = len(line) - len(line.lstrip()), len(line.rstrip())
+            return [_Remembered(edges, line.strip(), translations=[Candidate(remembered)])]
         segments = self._row(line) if self._reads_columns else self.split(line)
+        if segments and isinstance(segments[0], _Remembered):
+            return segments
         if segments and segments[0].ids:
             segments[0].prefix = prefix
         elif segments and not segments[0].written.startswith(start := self._vocabulary.target.decode(prefix)):
@@ -228,6 +283,9 @@ class Pipeline:
 
     def _encoded(self, line: str, masked: str, spans: list[Span], start: int, end: int) -> Iterator[Segment]:
         """Yield a sentence as one segment or, if it is too long, as those of its halves."""
+        if remembered := self._memory.find(line[start:end]):
+            yield _Remembered((start, end), line[start:end], translations=[Candidate(remembered)])
+            return
         longest = self._vocabulary.longest
         within = spans[bisect.bisect_left(spans, (start,)) : bisect.bisect_left(spans, (end,))]
         within = [span._replace(start=span.start - start, end=span.end - start) for span in within]
@@ -318,7 +376,7 @@ class Pipeline:
             return line, "", []
         translations = [segment.translation(rank).text for segment in segments]
         is_copy = translations == [segment.written for segment in segments]
-        if segments[0].counts_quotes and not is_copy:
+        if segments[0].counts_quotes and not is_copy and not _uses_memory(segments):
             translations = matched(translations, self._stats.target_language)
         text = line[: segments[0].range[0]]
         ranges = []
@@ -342,6 +400,8 @@ class Pipeline:
         translation = Translation(
             text=text, score=search.score(log_prob, tokens or 1), log_prob=log_prob, tokens=tokens
         )
+        if _uses_memory(segments) and not chosen:
+            translation["origin"] = "memory"
         if search.confidence:
             pairs = [(self._vocabulary.framed(ids), hypothesis.ids) for ids, hypothesis in chosen]
             passes = self._engine.score(pairs, dropout_seed=search.seed or 0)
@@ -358,7 +418,7 @@ class Pipeline:
         tokenizer = self._vocabulary.target
         for joined, translations in zip(self._translate_lines(lines, search)[1], results, strict=True):
             samples = [text for _, text, _ in joined]
-            if samples[0]:
+            if samples[0] and "origin" not in translations[0][1]:
                 for text, result in translations:
                     chrf = pairwise_chrf([tokenizer.normalize(tokenizer.join_subwords(text)), *samples])[0, 1:].mean()
                     result["confidence"] = (result["confidence"] + float(chrf) / 100) / 2
@@ -371,6 +431,26 @@ class Pipeline:
         pairs = zip(map(one_line, sources), map(one_line, targets), strict=True)
         lines = [pair_sentences(source, target, self._vocabulary, self._splits) for source, target in pairs]
         return align_words(lines, self._vocabulary, self._engine)
+
+
+def _uses_memory(segments: list[Segment]) -> bool:
+    return any(isinstance(segment, _Remembered) for segment in segments)
+
+
+def _expected_chrf(calibration: Calibration, segments: list[Segment], rank: int) -> float:
+    """Rate what the model wrote of a line. If that is nothing, there is nothing to review."""
+    sources, texts, hypotheses = [], [], []
+    for segment in segments:
+        text, _, hypothesis = segment.translation(rank)
+        if hypothesis:
+            sources.append(segment.written or segment.source)
+            texts.append(text)
+            hypotheses.append(hypothesis)
+    if not hypotheses:
+        return 100.0
+    log_prob = sum(hypothesis.log_prob for hypothesis in hypotheses)
+    tokens = sum(len(hypothesis.ids) + 1 for hypothesis in hypotheses)
+    return expected_chrf(calibration, features_of(" ".join(sources), " ".join(texts), log_prob, tokens))
 
 
 def _finished_words(text: str, written: list[Word]) -> list[Word]:
