@@ -251,8 +251,9 @@ def _pairs(
             targets = _texts(record, target_keys, table.name, line)
             if status and cell_text(record.get(status)).casefold() == UNREVIEWED:
                 targets = ("",)
-            elif target_keys == ["output"]:
-                sources, targets = (tuple(map(from_cell, side)) for side in (sources, targets))
+            elif status or target_keys == ["output"]:  # a table that we wrote, where a formula has an apostrophe
+                targets = tuple(map(from_cell, targets))
+                sources = tuple(map(from_cell, sources)) if source_keys == ["source"] else sources
             yield line, sources[0], targets, cells
         if not has_both:
             raise no_such_columns(table.header, source, target, table.name)
@@ -275,11 +276,13 @@ def _name_sides(
         return header[numbers[0] - 1], header[numbers[1] - 1]
     if not table.first_row:
         named = [key for key in header if not re.fullmatch(r"(\.\d+)?", key)]
+        if len(named) > 2 and "status" in named:
+            named = [key for key in named if key not in ("status", "review")]
         if not source and len(named) == 2 and not find_pair(source, target)(named, table.name):
             return named[0], named[1]
         if "output" in header and _may_default(source, target) and not find_pair(source, target)(header, table.name):
             columns = {key: [cell_text(record.get(key)) for _, record in table.sample] for key in named}
-            texts = [key for key, cells in columns.items() if key not in ("output", "status") and is_text(cells)]
+            texts = [key for key, cells in columns.items() if key != "output" and is_text(cells)]
             if len(texts) == 1 and _may_be(texts[0], source):
                 return texts[0], "output"
         if table.notes and not find_pair(source, target)(header, table.name):  # records have names of their own

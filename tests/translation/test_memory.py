@@ -141,3 +141,8 @@ def test_a_table_that_was_written_and_corrected_is_a_memory_and_a_corpus(header,
 
 def test_a_table_without_a_status_is_read_if_one_column_can_be_its_source():
     assert remembered("Ein Hund", write("a.csv", "id,text,output,confidence\n7,Ein Hund,A hound,0.5\n")) == "A hound"
+
+
+def test_two_languages_beside_a_status_need_no_names():
+    (corpus,) = open_pairs(write("a.csv", "de,en,status,review\n- Hund,'- dog,,Low\nKatze,cat,unreviewed,\n"))
+    assert [(row.source, *row.targets) for row in corpus] == [("- Hund", "- dog"), ("Katze", "")]
