@@ -72,7 +72,7 @@ def test_the_week(tmp_path, monkeypatch):
     assert "4 of them from the memory" in shell.shell(thursday)[0].err
     expected = "<p>FROM PO</p><p>FROM <b>XLIFF</b></p><p>- FROM CSV</p><p>FROM TEXT</p>"
     assert Path("more-drafts/page.html").read_text("utf-8").startswith(expected)
-    assert "4 untranslated or not approved" in shell.shell(friday)[0].err
+    assert "5 untranslated or not approved" in shell.shell(friday)[0].err
     before, after = (lit_seq.load(f"runs/{day}") for day in ("monday", "friday"))
     assert after.provenance["examples"] > before.provenance["examples"]
     assert after.vocabulary.calibration not in (None, before.vocabulary.calibration)

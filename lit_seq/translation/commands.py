@@ -44,12 +44,6 @@ def translate(
         status: Mark a table's rows as unreviewed, in a column `status`. --memory implies it.
         prefixes: A file with the text that starts each line's translation.
         prefix: Start every translation with this text.
-        sentences: Translate a line's sentences one by one. auto follows the model's own setting.
-        case: truecase gives the model each word in its usual case, and the translation its source's case.
-        protect: Carry over placeholders, tags, addresses, emoji, numbers and quotation marks.
-        protect_pattern: A regular expression for more to carry over.
-        glossary: A table of source terms and the target terms to use.
-        alignment: With --format jsonl, add which words belong together.
     """
     require(not (options.get("prefix") and prefixes), "Give --prefix or --prefixes, not both.")
     blocks = read_input(input, encoding)

@@ -63,8 +63,14 @@ class TextOptions:
     """The arguments of `translate` that concern text and not search. `Translator.search` explains them all.
 
     Attributes:
+        sentences: Translate a line's sentences one by one. auto follows the model's own setting.
+        case: truecase gives the model each word in its usual case, and the translation its source's case.
+        protect: Carry over placeholders, tags, addresses, emoji, numbers and quotation marks.
+        protect_pattern: A regular expression for more to carry over.
+        glossary: A table of source terms and the target terms to use.
         memory: Approved translations, in any form that --data.train takes. An exact match wins over the model.
         expected_chrf: Add the chrF that each line is expected to have, at a fraction of the cost of --confidence.
+        alignment: With --format jsonl, add which words belong together.
     """
 
     sentences: SentenceSetting = "auto"

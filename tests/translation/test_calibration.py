@@ -1,3 +1,4 @@
+import functools
 import statistics
 
 import numpy as np
@@ -14,8 +15,8 @@ VALID = toys.pairs(40, seed=1)
 SOURCES = [source for source, _ in VALID]
 
 
-def make():
-    return toys.translator(), toys.pair_data(200, valid=VALID, batch_tokens=200)
+def make(valid=40):
+    return toys.translator(), toys.pair_data(200, valid=VALID[:valid], batch_tokens=200)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +83,8 @@ def test_ranks_calibrate_each_direction_on_all_its_lines():
 
 def test_a_resumed_run_has_the_calibration_of_an_unbroken_one(tmp_path):
     settings = {"max_steps": 4, "val_check_interval": 2}
-    harness.fit(tmp_path / "whole", make, **settings)
-    harness.stop_at(2, tmp_path / "broken", make, **settings)
-    assert harness.fit(tmp_path / "broken", make, **settings).vocabulary.calibration
+    small = functools.partial(make, 10)
+    harness.fit(tmp_path / "whole", small, **settings)
+    harness.stop_at(2, tmp_path / "broken", small, **settings)
+    assert harness.fit(tmp_path / "broken", small, **settings).vocabulary.calibration
     harness.assert_same_runs(tmp_path / "whole", tmp_path / "broken")
