@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER, Spread
 from lit_seq.tables import format_row
@@ -27,7 +28,8 @@ def best_of(score: str, cells: Sequence[Spread | None]) -> float | None:
 def as_csv(names: Sequence[str], scores: Scores, are_groups: bool) -> str:
     """Return a row for each run; or for each group, with each score's mean, standard deviation and p-value."""
     fields = {"": "mean", "_sd": "deviation", "_p": "p_value"} if are_groups else {"": "mean"}
-    rows = [["group" if are_groups else "run", *(score + suffix for score in scores for suffix in fields)]]
+    header = ["group" if are_groups else "run", *(score + suffix for score in scores for suffix in fields)]
+    rows: list[list[Any]] = [header]
     for number, name in enumerate(names):
         cells = [column[number] for column in scores.values()]
         rows.append([name, *(cell and getattr(cell, field) for cell in cells for field in fields.values())])

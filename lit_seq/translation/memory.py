@@ -8,6 +8,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from lit_seq.errors import UserError, counted, require, say, warn
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, open_pairs
@@ -143,7 +144,7 @@ def _bare(name: str) -> str:
     return language_tag(name).partition("-")[0]
 
 
-def _parsed(name: object) -> object:
+def _parsed(name: Any) -> Any:
     """Read `[a.de, a.en]` on a command line as `--data.train` does."""
     if isinstance(name, str) and re.fullmatch(r"\[[^][]*,[^][]*\]", name) and not os.path.lexists(name):
         return [side.strip(" '\"") for side in name[1:-1].split(",")]

@@ -17,6 +17,7 @@ import regex
 from lit_seq.decoding.options import Engine, Search
 from lit_seq.errors import UserError, require, warn
 from lit_seq.part import checked
+from lit_seq.readers.corpus import CorpusSpec
 from lit_seq.scoring.calibration import MIN_LINES, Calibration, expected_chrf, features_of
 from lit_seq.scoring.confidence import Shaded, ShadedLines, Word, summarize
 from lit_seq.tokenization.features import source_lines
@@ -78,7 +79,7 @@ class TextOptions:
     protect: bool = True
     protect_pattern: str | Sequence[str] = ()
     glossary: Mapping[str, str] | str | os.PathLike[str] | Glossary | None = None
-    memory: Sequence[Any] | str | os.PathLike[str] | Memory | None = None
+    memory: CorpusSpec | Memory | None = None
     expected_chrf: bool = False
     alignment: bool = False
     to: str | None = None
