@@ -49,7 +49,9 @@ def test_each_checkpoint_and_its_export_expect_the_chrf_of_their_own_weights(fol
         means.append(statistics.fmean(line["expected_chrf"] for line in found))
         assert means[-1] == pytest.approx(statistics.fmean(real), abs=1)
     assert means[0] + 5 < means[1]
-    exported = lit_seq.load(lit_seq.export(folder, tmp_path / "export")).search(SOURCES, confidence=True)
+    export = lit_seq.load(lit_seq.export(folder, tmp_path / "export"))
+    assert export.translate(["dog"], memory=[("dog", "Hund")]) == ["Hund"]
+    exported = export.search(SOURCES, confidence=True)
     assert statistics.fmean(line["expected_chrf"] for line in exported) == pytest.approx(means[1], abs=15)
 
 
