@@ -1,6 +1,5 @@
 """The command `translate-file`."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 from lit_seq.cli.arguments import load_model
@@ -14,17 +13,11 @@ def translate_file(
     path: str,
     *,
     out: str,
-    review_below: float | None = None,
-    column: Sequence[str] = (),
-    memory: Sequence[str] = (),
-    encoding: str | None = None,
     device: str = "auto",
     **options: Annotated[Any, translate.translate_file, Search, TextOptions],
 ) -> None:
     """Translate a file, or a folder of them. Each comes back in its own format, with only its text changed.
 
     The formats are PO, XLIFF, SRT, WebVTT, HTML, Markdown, DOCX, XLSX, CSV, TSV, JSON and plain text.
-    `lit-seq translate --help` explains more of the flags.
     """
-    options |= {"review_below": review_below, "column": column, "memory": memory, "encoding": encoding}
     translate.translate_file(load_model(model, device, "translate"), path, out, **options)

@@ -71,7 +71,7 @@ class Gettext(Document):
         is_other = stated and target and re.split("[-_@]", stated)[0] != target.partition("-")[0]
         if is_other:
             warn(f"A catalog whose Language is {stated} is filled in {target}.")
-        elif source and not source.startswith("en") and not stated.startswith("en"):  # gettext assumes English
+        elif source.partition("-")[0] not in ("", "en"):  # without it, a reader of the catalog assumes English
             header.setdefault("X-Source-Language", source.replace("-", "_"))
         if target and not stated:
             header["Language"] = target.replace("-", "_")

@@ -32,7 +32,6 @@ def translate_file(
     *,
     review_below: float | None = None,
     column: str | Sequence[str] = (),
-    memory: Any = None,
     encoding: str | None = None,
     **options: Any,
 ) -> int:
@@ -45,16 +44,15 @@ def translate_file(
         review_below: Mark what has a lower expected chrF, from 0 to 100. If the format has no notes, it is listed in
             OUT.review.tsv.
         column: The column of a table to translate. By default, the one named for the source language.
-        memory: Approved translations, in any form that --data.train takes. An exact match wins over the model.
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
-        options: Those of `Translator.search`, such as `glossary`, `beam` and `to`.
+        options: Those of `Translator.search`, such as `memory`, `glossary`, `beam` and `to`.
     """
     require(review_below is None or 0 <= review_below <= 100, "--review-below is an expected chrF, from 0 to 100.")
     for name in ("nbest", "alignment", "confidence", "expected_chrf"):
         require(not options.get(name), f"A translated file has no place for {name}. Use --review-below, or translate.")
     source, target = local_path(path), local_path(out)
     require(source.exists(), f"{path}: not found. Check the path.")
-    run = _Run(model, review_below, [column] if isinstance(column, str) else column, memory, encoding, options)
+    run = _Run(model, review_below, [column] if isinstance(column, str) else column, encoding, options)
     if source.is_dir():
         run.translate_folder(source, target)
     else:
@@ -62,7 +60,7 @@ def translate_file(
         require(same_format is format_for(str(source)), f"{out} is named as another format. End it in {source.suffix}.")
         run.translate(source, target)
     summary = f"Translated {counted(run.counts['segments'], 'segment')} into {out}"
-    if memory:
+    if options.get("memory"):
         summary += f", {run.counts['remembered']:,} of them from the memory"
     say(f"{summary}.")
     if review_below is not None:
@@ -78,7 +76,6 @@ class _Run:
         model: Any,
         review_below: float | None,
         columns: Sequence[str],
-        memory: Any,
         encoding: str | None,
         options: dict[str, Any],
     ) -> None:
@@ -94,7 +91,7 @@ class _Run:
         if isinstance(glossary := options.get("glossary"), str | os.PathLike):
             options["glossary"] = Glossary(read_terms(glossary, encoding, stats.language, stats.target_language))
         self._entries = None
-        if memory:
+        if memory := options.get("memory"):
             options["memory"] = memory if isinstance(memory, Memory) else Memory(memory, encoding)
             self._entries = options["memory"].entries(vocabulary, direction)
             self._inputs += options["memory"].files

@@ -12,6 +12,7 @@ HEADER = r"""# A title
 msgid ""
 msgstr ""
 "Language: en\n"
+"X-Source-Language: de\n"
 "Content-Type: text/plain; charset=UTF-8\n"
 "Plural-Forms: nplurals=2; plural=n != 1;\n"
 """
@@ -112,6 +113,12 @@ def test_a_remembered_message_of_several_lines_keeps_the_memorys_line_breaks():
     assert entry.msgstr == "a b c\nd\n" and "memory" in entry.tcomment
 
 
+def test_a_source_that_is_not_english_is_stated():
+    before = HEADER.replace("X-Source-Language", "X-Other") + '\nmsgid "a"\nmsgstr ""\n'
+    stated = [polib.pofile(translated("a.po", before, source=source)).metadata for source in ("de", "en")]
+    assert [header.get("X-Source-Language") for header in stated] == ["de", None]
+
+
 def test_a_catalog_of_another_language_is_warned_of():
     with pytest.warns(match="Language is en"):
         translated("a.po", f'{HEADER}\nmsgid "a"\nmsgstr ""\n', target="fr")
@@ -119,5 +126,5 @@ def test_a_catalog_of_another_language_is_warned_of():
 
 @pytest.mark.parametrize("damage", ['msgid "a', 'msgid "a"', "nonsense", 'msgid "a"b"\nmsgstr ""'])
 def test_a_damaged_catalog_is_refused_with_its_line(damage):
-    with pytest.raises(UserError, match=r"a\.po, line 8"):
+    with pytest.raises(UserError, match=r"a\.po, line 9"):
         job_of("a.po", f"{HEADER}\n{damage}")
