@@ -19,5 +19,8 @@ def translate_file(
     """Translate a file, or a folder of them. Each comes back in its own format, with only its text changed.
 
     The formats are PO, XLIFF, SRT, WebVTT, HTML, Markdown, DOCX, XLSX, CSV, TSV, JSON and plain text.
+
+    Args:
+        model: A checkpoint, a run folder, an export, or hf:NAME for a pretrained model.
     """
     translate.translate_file(load_model(model, device, "translate"), path, out, **options)

@@ -28,7 +28,7 @@ class Markdown(Document):
         self._env: dict[str, Any] = {}  # the definitions of links
         tokens = self._parser.parse(_HIDDEN.sub(lambda hidden: "\n" * hidden[0].count("\n"), self.text), self._env)
         at = 0
-        for block, token in itertools.pairwise([None, *tokens]):
+        for block, token in itertools.pairwise(tokens[:1] + tokens):
             if token.type == "html_block":
                 yield from self._html_segments(token)
             if token.type != "inline" or not token.content:

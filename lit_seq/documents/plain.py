@@ -20,10 +20,10 @@ class PlainText(Document):
     def segments(self) -> Iterator[Segment]:
         for line in _LINE.finditer(self.text):
             if line[0].strip():
-                yield Segment(line[0], self.place(line.start()), line.span())
+                yield Segment(line[0], self.place(line.start()), line)
 
     def write(self, segments: Sequence[Segment]) -> bytes:
-        return self.replaced((*segment.context, segment.text) for segment in segments)
+        return self.replaced((segment.context.start(), segment.context.end(), segment.text) for segment in segments)
 
 
 class JsonMessages(Document):
@@ -40,11 +40,15 @@ class JsonMessages(Document):
         written = (string for string in _STRING.finditer(self.text) if not string["colon"])
         for text, string in zip(strings, written, strict=True):
             if any(map(str.isalpha, text)):
-                yield Segment(text, self.place(string.start()), (*string.span(), text))
+                yield Segment(text, self.place(string.start()), (string.span(), text))
 
     def write(self, segments: Sequence[Segment]) -> bytes:
-        changed = (segment for segment in segments if segment.text != segment.context[2])
-        return self.replaced((*new.context[:2], json.dumps(new.text, ensure_ascii=False)) for new in changed)
+        edits = []
+        for segment in segments:
+            (start, end), source = segment.context
+            if segment.text != source:
+                edits.append((start, end, json.dumps(segment.text, ensure_ascii=False)))
+        return self.replaced(edits)
 
 
 def _describes_messages(root: Any) -> bool:

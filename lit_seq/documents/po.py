@@ -44,7 +44,7 @@ class Gettext(Document):
                 if not (msgstr := _MSGSTR.search(self.text, start)):
                     raise UserError(f"{self.place(start)}: the entry has no msgstr. {cure}")
                 for text in filter(None, [entry.msgid, entry.msgid_plural]):
-                    yield Segment(text, self.place(start), (start, msgstr.span(), entry))
+                    yield Segment(text, self.place(start), (start, msgstr, entry))
 
     def write(self, segments: Sequence[Segment]) -> bytes:
         if not segments:
@@ -56,7 +56,8 @@ class Gettext(Document):
             own = list(group)
             _, msgstr, entry = own[0].context
             texts = [_escaped(segment.text, entry) for segment in own]
-            edits.append((*msgstr, _msgstr(_for_forms(entry, forms, *texts) if entry.msgid_plural else texts[0])))
+            new = _msgstr(_for_forms(entry, forms, *texts) if entry.msgid_plural else texts[0])
+            edits.append((msgstr.start(), msgstr.end(), new))
             edits += [(start, start, f"# {note}\n") for note in sorted({segment.note for segment in own}) if note]
             if not entry.fuzzy and (line := _FLAGS.search(self.text, start)):
                 place = line.end() if line["flags"] else line.start()

@@ -1,6 +1,7 @@
 """SubRip and WebVTT. A sentence that runs over lines or cues is translated whole, and broken again."""
 
 import html
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _TIMING = regex.compile(
 )  # or a broken one
 _LONG_RUN = regex.compile(r"(?<!\d)\d{40}|(?<!\s)\s{500}")  # on which srt takes quadratic time
 _SPEAKER = regex.compile(r"[-–—](?!\d)|♪|>>|&gt;&gt;|<v[ .][^<>]*+>")
-_MARKUP = regex.compile(r"(</?\w[^<>]*+>|\{\\[^{}]*+\})")
+_MARKUP = regex.compile(r"(</?\w[^<>]*+>|\{\\[^{}]*+\}|\\[hN])")
 _BODY = regex.compile(  # what is within a line's marks, and within its tags if they enclose all of it
     rf"(?:\s|{_SPEAKER.pattern}|{_MARKUP.pattern})*+(?P<body>[^<]*[^<\s♪])(?:\s|♪|{_MARKUP.pattern})*+"
     rf"|(?:\s|{_SPEAKER.pattern})*+(?P<body>.*\S)\s*"
@@ -84,7 +85,8 @@ class SubRip(Document):
         for at, (start, end, content) in self._timed_cues():
             for number, text in enumerate(filter(str.strip, content.splitlines())):
                 at = self.text.index(text, at) + len(text)
-                if not (found := _BODY.fullmatch(text)):
+                if not (found := _BODY.fullmatch(text)):  # only dashes or notes of music
+                    last_end = -math.inf
                     continue
                 follows = number or -_LONGEST_OVERLAP <= start - last_end <= _LONGEST_PAUSE
                 is_new = _SPEAKER.search(text, 0, found.start("body")) or not follows
@@ -99,7 +101,7 @@ class SubRip(Document):
     def _are_apart(self, first: str, second: str) -> bool:
         both = f"{first} {second}"
         ends = [end for _, end in split_sentences(both, find_markup(both), self.settings.source)]
-        return len(first) in ends or any(map(_SOUND.fullmatch, (first, second)))
+        return len(first) in ends or any(_SOUND.fullmatch(_MARKUP.sub("", line)) for line in (first, second))
 
     def _parts(self, text: str) -> Iterator[Part]:
         for number, piece in enumerate(_MARKUP.split(text)):

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 import lit_seq
 from lit_seq.documents.document import REMEMBERED, Settings
+from lit_seq.documents.inline import TAG
 from lit_seq.documents.job import DOCUMENT_FORMATS, Job, Result, format_for
 from lit_seq.errors import UserError, counted, is_watched, printable, require, say
 from lit_seq.files import local_path
@@ -90,6 +91,9 @@ class _Run:
         self._settings = Settings(stats.language or direction.source_language or "", target, encoding, columns)
         if isinstance(glossary := options.get("glossary"), str | os.PathLike):
             options["glossary"] = Glossary(read_terms(glossary, encoding, stats.language, stats.target_language))
+        if not (options.get("protect", True) and stats.keeps_markup):  # the file's own markup is never the model's
+            patterns = options.get("protect_pattern", ())
+            options["protect_pattern"] = [TAG.pattern, *([patterns] if isinstance(patterns, str) else patterns)]
         self._entries = None
         if memory := options.get("memory"):
             options["memory"] = memory if isinstance(memory, Memory) else Memory(memory, encoding)

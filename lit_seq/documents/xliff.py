@@ -104,7 +104,7 @@ def _parts(element: Element) -> Iterator[Part]:
 def _fill(element: Element, parts: Sequence[Part]) -> None:
     opened = [_emptied(element)]
     for part in parts:
-        last = next(reversed(opened[-1]), None)
+        last: Element = next(reversed(opened[-1]), None)
         if isinstance(part, str) and last is None:
             opened[-1].text = (opened[-1].text or "") + part
         elif isinstance(part, str):

@@ -19,6 +19,11 @@ def test_a_sentence_over_lines_and_cues_is_translated_whole_and_broken_again():
     assert translated("a.srt", before, source="en") == after
 
 
+def test_a_line_of_codes_or_signs_is_no_part_of_a_sentence():
+    before = subrip("{\\an1}\n\\h\\hone two", "---", "three")
+    assert job_of("a.srt", before).lines == ["one two", "three"]
+
+
 def test_a_long_pause_ends_a_sentence():
     assert job_of("a.srt", subrip("One", "Two", apart=9)).lines == ["One", "Two"]
 

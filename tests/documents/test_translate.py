@@ -22,7 +22,7 @@ class Scripted:
         self.vocabulary = vocabulary
         self.asked = []
 
-    def search(self, lines, expected_chrf=False):
+    def search(self, lines, expected_chrf=False, **_):
         self.asked += lines
         return [{"text": shout(line)} | ({"expected_chrf": 10 * len(line)} if expected_chrf else {}) for line in lines]
 
@@ -72,6 +72,11 @@ def test_a_file_is_a_memory_once_it_is_corrected(copy_model, name, text, correct
     for memory, is_used in ((draft, False), (correct(draft), True)):
         lit_seq.translate_file(copy_model, name, f"second.{name}", memory=saved(f"memory.{name}", memory))
         assert ("Formica" in Path(f"second.{name}").read_text()) == is_used
+
+
+def test_a_files_own_markup_is_protected_even_if_nothing_else_is(copy_model):
+    lit_seq.translate_file(copy_model, saved("a.md", "ant `x` cat"), "b.md", protect=False)
+    assert Path("b.md").read_text() == "ANT `x` CAT"
 
 
 def test_what_to_review_is_marked_in_the_file_or_else_listed_beside_it(scripted, capfd):
