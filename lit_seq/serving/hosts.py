@@ -1,5 +1,6 @@
 """Refusing requests that other web sites make through a user's browser."""
 
+import functools
 import ipaddress
 import socket
 from collections.abc import Sequence
@@ -47,6 +48,7 @@ class OwnHost:
         return None
 
 
+@functools.lru_cache(maxsize=16)
 def _host_name(value: str) -> str:
     """Return the name in a URL or a `Host` header, without its port. It is empty if there is none."""
     if _is_address(value):

@@ -11,7 +11,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lit_seq.serving.routes import Route
+from lit_seq.translation.text.spans import Range
 
+_MAX_SENTENCES = 32  # in a line
+_CONFIDENCE_COST = 10
 _MIN_COST = 20  # characters, for a line however short
 _ROUND_SECONDS = 0.25
 _FIRST_ROUND, _LARGEST_ROUND = 500, 30_000  # characters
@@ -28,6 +31,20 @@ class Order(NamedTuple):
     route: Route
     alternatives: int
     confidence: bool
+
+    def split(self, line: str) -> list[Range]:
+        """Return the sentences of a line that would take longer than a round, and nothing for other lines."""
+        return self.route.split(line, _MAX_SENTENCES // self.cost)
+
+    @property
+    def cost(self) -> int:
+        """About how many times longer a line takes than in a plain order."""
+        return _CONFIDENCE_COST if self.confidence else 1
+
+    @property
+    def kind(self) -> tuple[Any, ...]:
+        """Equal for orders that are decoded at about the same speed."""
+        return self.route.model, self.confidence, self.confidence and bool(self.alternatives)
 
 
 @dataclass(eq=False)
@@ -55,7 +72,7 @@ class WorkQueue:
         self._arrivals = queue.SimpleQueue[_Job]()
         self._jobs: list[_Job] = []
         self._choosing = threading.Lock()
-        self._round_sizes: dict[tuple[Any, bool], float] = {}  # in characters, by model and by confidence
+        self._round_sizes: dict[tuple[Any, ...], float] = {}  # in characters, by `Order.kind`
 
     async def search(self, order: Order, lines: list[str]) -> list[Any]:
         """Return what the model's `search` does. Once this is cancelled, no more of the lines are decoded."""
@@ -90,7 +107,7 @@ class WorkQueue:
         """Return the first job and others like it, each with its next lines."""
         order = self._jobs[0].order
         turns = deque(job for job in self._jobs if job.order == order)
-        usual_size = self._round_sizes.get((order.route.model, order.confidence), _FIRST_ROUND)
+        usual_size = self._round_sizes.get(order.kind, _FIRST_ROUND / order.cost)
         shares: dict[_Job, list[str]] = {}
         size = 0
         while turns and size < (usual_size if turns[0] in shares else _LARGEST_ROUND):
@@ -103,12 +120,14 @@ class WorkQueue:
         return shares
 
     def _decode(self, shares: dict[_Job, list[str]]) -> None:
-        (model, direction, _), alternatives, confidence = next(iter(shares)).order
+        route, alternatives, confidence = order = next(iter(shares)).order
         lines = [line for share in shares.values() for line in share]
         nbest = min(alternatives + 1, self._options["beam"]) if alternatives else None
         start = time.perf_counter()
         try:
-            found = iter(model.search(lines, nbest=nbest, confidence=confidence, **self._options, **direction.given()))
+            found = iter(
+                route.model.search(lines, nbest=nbest, confidence=confidence, **self._options, **route.options)
+            )
         except Exception as error:
             for job, share in shares.items():  # one request's fault must not be another's
                 if len(shares) > 1:
@@ -117,7 +136,7 @@ class WorkQueue:
                     job.result.set_exception(error)
             return
         pace = sum(map(_cost, lines)) / (time.perf_counter() - start)
-        self._round_sizes[model, confidence] = min(pace * _ROUND_SECONDS, _LARGEST_ROUND)
+        self._round_sizes[order.kind] = min(pace * _ROUND_SECONDS, _LARGEST_ROUND)
         for job, share in shares.items():
             job.found += [next(found) for _ in share]
             if len(job.found) == len(job.lines) and job.result.set_running_or_notify_cancel():

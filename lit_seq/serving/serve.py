@@ -6,20 +6,22 @@ import ipaddress
 import os
 import socket
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, Literal
 
 import lit_seq
 from lit_seq.errors import UserError, require, say, warn
 from lit_seq.part import Positive, Range, checked
+from lit_seq.readers.corpus import CorpusSpec
 from lit_seq.serving.hosts import OwnHost
+from lit_seq.translation.memory import Memory
 
 
 def require_extra() -> None:
     """Say how to install the server's libraries, if any is missing."""
-    is_installed = all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart")))
-    require(is_installed, "The server needs FastAPI and uvicorn: pip install 'lit-seq[serve]'.")
+    is_installed = all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart", "py3langid")))
+    require(is_installed, "The server needs FastAPI, uvicorn and py3langid: pip install 'lit-seq[serve]'.")
 
 
 @checked
@@ -34,6 +36,11 @@ def serve(
     engine: Literal["auto", "torch", "ctranslate2"] = "auto",
     max_characters: Positive[int] = 50_000,
     max_waiting: Positive[int] = 500_000,
+    max_file_mb: Positive[float] = 10,
+    memory: CorpusSpec | Memory | None = None,
+    glossary: Mapping[str, str] | str | os.PathLike[str] | None = None,
+    encoding: str | None = None,
+    protect_pattern: str | Sequence[str] = (),
     to: str | None = None,
     source_language: str | None = None,
     source_prefix: str | None = None,
@@ -50,6 +57,12 @@ def serve(
         engine: What runs the search, as in `translate`. A model is converted once, at the start.
         max_characters: The most in one request.
         max_waiting: The most characters in all requests that are not yet answered.
+        max_file_mb: The size of the largest file to translate, in megabytes.
+        memory: A translation memory, as in `translate`. It is read once, at the start.
+        glossary: A table of source terms and the target terms to use. With several directions, its first row
+            names its languages.
+        encoding: That of a memory or a glossary which is not UTF-8.
+        protect_pattern: A regular expression for more to carry over.
         to: Serve only this target language. It also names that of a model which does not know its own.
         source_language: The same for the source.
         source_prefix: Text to put before each source, as in `translate`.
@@ -57,7 +70,8 @@ def serve(
     require_extra()
     import uvicorn
 
-    from lit_seq.serving.app import make_app
+    from lit_seq.serving.api import Api
+    from lit_seq.serving.app import IdleClosingProtocol, make_app
     from lit_seq.serving.queueing import WorkQueue
     from lit_seq.serving.routes import Routes
     from lit_seq.tokenization.tokenizers import Direction
@@ -66,17 +80,25 @@ def serve(
     require(api_key != "", "api_key is empty. Give a key, or leave it out.")
     own_host = OwnHost(host, allow_host)
     loaded = [lit_seq.load(model) if isinstance(model, str | os.PathLike) else model for model in models]
-    routes = Routes(loaded, Direction(to, source_language, source_prefix))
+    routes = Routes(loaded, Direction(to, source_language, source_prefix), protect_pattern=protect_pattern)
+    if glossary is not None:
+        routes.add_glossary(glossary, encoding)
+    if memory is not None:
+        routes.add_memory(memory, encoding)
     with contextlib.ExitStack() as stack:
         on_ctranslate2 = []
-        for model, direction, _ in routes.one_of_each_model():
+        for route in routes.one_of_each_model():
+            model = route.model
             on_ctranslate2.append(engine != "torch" and _keep_on_ctranslate2(model, stack))
             with warnings.catch_warnings(action="ignore"):  # a fault shows now, and the first request waits no longer
-                model.search(["" if model.vocabulary.source.columns else "a"], beam, engine=engine, **direction.given())
+                model.search(["" if model.vocabulary.source.columns else "a"], beam, engine=engine, **route.options)
         queue = WorkQueue(max_waiting, beam=beam, engine=engine)
-        app = make_app(routes, queue, api_key, own_host, min(max_characters, max_waiting))
+        api = Api(routes, queue, min(max_characters, max_waiting), int(max_file_mb * 1e6))
+        app = make_app(api, api_key, own_host)
         server = uvicorn.Server(
-            uvicorn.Config(app, log_level="error", access_log=False, server_header=False, ws="none")
+            uvicorn.Config(
+                app, http=IdleClosingProtocol, log_level="error", access_log=False, server_header=False, ws="none"
+            )
         )
         listener = stack.enter_context(_listening(host, port))
         address, port = listener.getsockname()[:2]

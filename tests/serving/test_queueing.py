@@ -1,12 +1,7 @@
 import asyncio
 import threading
 
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
 from lit_seq import UserError
-from lit_seq.serving.documents import LONGEST_PIECE, Document
 from lit_seq.serving.queueing import FullError, Order, WorkQueue
 from lit_seq.serving.routes import Route
 from lit_seq.tokenization.tokenizers import Direction
@@ -27,7 +22,7 @@ def answers(*requests, most=10**6, cancelled=()):
     """Send all requests at once, and return what each gets and the model's rounds."""
 
     async def main():
-        queue, order = WorkQueue(most, beam=5), Order(Route(model, Direction(), "de"), 0, False)
+        queue, order = WorkQueue(most, beam=5), Order(Route(model, "de", "en", Direction(), {}), 0, False)
         tasks = [asyncio.create_task(queue.search(order, lines)) for lines in requests]
         await asyncio.sleep(0)
         for number in cancelled:
@@ -62,7 +57,7 @@ def test_a_second_thread_decodes_other_requests_while_a_round_lasts():
             return super().search(lines, beam, **options)
 
     async def main():
-        queue, order = WorkQueue(1000, beam=5), Order(Route(model, Direction(), "de"), 0, False)
+        queue, order = WorkQueue(1000, beam=5), Order(Route(model, "de", "en", Direction(), {}), 0, False)
         slow = asyncio.gather(queue.search(order, ["slow"]), asyncio.to_thread(queue.work))
         await asyncio.to_thread(entered.wait, 10)
         quick, _ = await asyncio.gather(queue.search(order, ["quick"]), asyncio.to_thread(queue.work))
@@ -77,26 +72,3 @@ def test_a_fault_a_full_queue_and_a_client_that_leaves_concern_no_other_request(
     found, rounds = answers(["a"], ["bad"], ["gone"], ["x" * 100], ["b"], most=100, cancelled=[2])
     assert [found[0], found[4]] == [["A"], ["B"]] and not any("gone" in lines for lines in rounds)
     assert list(map(type, found[1:4])) == [UserError, asyncio.CancelledError, FullError]
-
-
-@given(
-    st.lists(st.sampled_from(["a", " ", "\n", "\r", "<p>", "</p>", "<b>", "&lt;", "<script>", "b. ", "\t"])),
-    st.booleans(),
-)
-def test_a_model_that_copies_gives_any_text_back(parts, is_html):
-    document = Document(text := "".join(parts), is_html, "en")
-    assert document.translated([{"text": piece.line} for piece in document.pieces]) == text
-
-
-@pytest.mark.parametrize("line", ["A dog runs. " * 500, "and so on " * 500])
-def test_a_long_line_is_cut_and_joined_again(line):
-    document = Document(line, False, "en")
-    assert max(len(piece.line) for piece in document.pieces) <= LONGEST_PIECE
-    assert document.translated([{"text": piece.line.upper()} for piece in document.pieces]) == line.upper()
-
-
-def test_in_html_a_model_can_write_no_markup_of_its_own():
-    assert (
-        Document("<i>a</i>", True, "en").translated([{"text": "<i>x</i> <img src=y> & z"}])
-        == "<i>x</i> &lt;img src=y&gt; &amp; z"
-    )

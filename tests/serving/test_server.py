@@ -9,9 +9,6 @@ from libretranslatepy import LibreTranslateAPI
 
 import lit_seq
 from lit_seq import UserError
-from lit_seq.serving.documents import Document
-from lit_seq.serving.routes import Routes
-from lit_seq.tokenization.tokenizers import Direction
 from tests import toys
 
 NAMES = ("--source-language", "deu", "--to", "English")
@@ -43,12 +40,22 @@ def test_libretranslates_client_works_unchanged(server):
 def test_lists_line_breaks_alternatives_and_confidence(server, copy_model):
     answer = ask(server, q=["ant\r\n\n  bee cat \n", ""], source="auto", alternatives=2, confidence=True).json()
     assert answer["translatedText"] == ["ANT\r\n\n  BEE CAT \n", ""]
-    assert answer["detectedLanguage"] == [{"confidence": 100, "language": "de"}] * 2
+    for texts, versions in zip(answer["alternatives"], answer["alternativeWords"], strict=True):
+        assert ["".join(word["text"] for word in words) for words in versions] == texts
+    assert min(word["confidence"] for word in answer["alternativeWords"][0][0]) < 0.5
+    assert answer["detectedLanguage"] == [{"confidence": 0, "language": "de"}] * 2  # assumed, and not detected
     assert ["".join(word["text"] for word in words) for words in answer["words"]] == answer["translatedText"]
     (found,) = copy_model.search(["dog eel"], nbest=3)
     assert ask(server, q="dog eel", alternatives=2).json()["alternatives"] == [
         each["text"] for each in found["nbest"][1:]
     ]
+
+
+def test_a_line_alone_is_translated_as_it_is_among_others(server):
+    lines = ["ant bee", "  cat ", " ", "dog &amp; <b>eel</b>"]
+    assert ask(server, q=lines).json()["translatedText"] == ask(server, q="\n".join(lines)).json()[
+        "translatedText"
+    ].split("\n")
 
 
 def test_html_keeps_its_structure_and_its_scripts(server):
@@ -60,17 +67,31 @@ def test_html_keeps_its_structure_and_its_scripts(server):
     ).replace("eel", "EEL")
 
 
-def test_a_wrapped_sentence_of_html_is_read_whole_and_what_is_marked_is_left():
-    page = '<p>ant bee\r\n  cat dog\neel fox.\n</p><p class="a" translate="no">hen <b>x</b></p><code>f</code>'
-    document = Document(page, True, "de")
-    assert [piece.line for piece in document.pieces] == ["ant bee cat dog eel fox."]
-    assert document.translated([{"text": "ANT BEE CAT DOG EEL FOX."}]) == page[:3] + page[3:30].upper() + page[30:]
-
-
 def test_a_form_in_unescaped_utf_8_as_curl_sends_it(server):
     text, kind = "https://example.org/läuft/日本", {"Content-Type": "application/x-www-form-urlencoded"}
     answer = requests.post(server.url + "translate", f"q={text}&source=de&target=en".encode(), headers=kind).json()
     assert answer == ask(server, q=text).json() and "läuft" in answer["translatedText"]
+
+
+@pytest.mark.parametrize("charset", ["ISO-8859-1", "windows-1250", "Shift_JIS"])
+def test_a_form_is_read_in_the_charset_that_it_names(server, charset):
+    text = "https://example.org/" + {"I": "läuft", "w": "łžička", "S": "日本"}[charset[0]]
+    form = DIRECTION | {"q": text.encode(charset)}
+    kind = {"Content-Type": f"application/x-www-form-urlencoded; charset={charset}"}
+    parts = {name: (None, value, f"text/plain; charset={charset}") for name, value in form.items()}
+    url = server.url + "translate"
+    assert (
+        requests.post(url, form, headers=kind).json()
+        == requests.post(url, files=parts).json()
+        == {"translatedText": text}
+    )
+    assert "name its charset" in requests.post(url, form).json()["error"]
+
+
+def test_weblates_check_passes_and_no_other_text_does(server):
+    check = {"api_key": "", "source": "en", "target": "de"}
+    assert ask(server, q=["test"], **check).json() == {"translatedText": ["test"]}
+    assert ask(server, q=["text"], **check).status_code == 400
 
 
 def test_only_a_server_with_a_key_is_open_to_other_sites(server, start, exported):
@@ -110,6 +131,7 @@ def test_clients_at_once_get_the_answers_of_translate(server, copy_model):
         ({"q": "a", "target": "de"}, "'de' is not supported as a target"),
         ({"q": "a", "source": "\ud800"}, "is not supported as a source"),
         ({"q": "a", "source": ["de"]}, "codes of languages"),
+        ({"q": "a", "source": None}, "source is missing"),
         ({"q": "a", "format": "pdf"}, "text or html"),
         ({"q": "a", "alternatives": -1}, "whole number"),
     ],
@@ -136,6 +158,7 @@ def test_a_key_is_asked_for_and_sigterm_finishes_what_was_accepted_and_no_text_i
         403,
         200,
     ]
+    assert {requests.post(server.url + path, {"q": "a"}).status_code for path in ("detect", "translate_file")} == {403}
     body = json.dumps(DIRECTION | {"q": "gnu hen\n" * 200, "api_key": "sésame"}).encode()
     with socket.create_connection(("127.0.0.1", server.port)) as client:
         client.sendall(
@@ -159,24 +182,3 @@ def test_opening_it_to_others_without_a_key_warns(exported, monkeypatch):
         pytest.raises(UserError, match="Choose another --host or --port"),
     ):
         lit_seq.serve([exported], port=taken.getsockname()[1])
-
-
-def test_routes_of_several_models_and_directions():
-    def trained(source, target, **settings):
-        toys.trainer(max_steps=1, limit_val_batches=0).fit(
-            model := toys.translator(), toys.pair_data(source=source, target=target, **settings)
-        )
-        return model
-
-    both, other = trained("deu", "eng_Latn", both_ways=True), trained("pt_BR", "en")
-    routes = Routes([both, other], Direction())
-    assert {each["code"]: each["targets"] for each in routes.languages()} == {
-        "de": ["en"],
-        "en": ["de"],
-        "pt-BR": ["en"],
-    }
-    assert routes.find("auto", "German") == (both, Direction("deu"), "en") and routes.find("pt", "EN").model is other
-    with pytest.raises(UserError, match="Set source to one of de, pt-BR"):
-        routes.find("auto", "en")
-    with pytest.raises(UserError, match="as an earlier one does"):
-        Routes([other, other], Direction())

@@ -1,0 +1,222 @@
+"""LibreTranslate's API: from the fields of a request to those of its answer. No message quotes a request's text."""
+
+import asyncio
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple
+
+from lit_seq.documents.document import Settings
+from lit_seq.documents.job import DOCUMENT_FORMATS, LONGEST_LINE, Job, Result
+from lit_seq.errors import UserError, require
+from lit_seq.serving.detection import Detection, choose_language, rank_languages
+from lit_seq.serving.downloads import LIFETIME, Downloads
+from lit_seq.serving.fields import MAX_TEXTS, Upload, checked_encoding
+from lit_seq.serving.queueing import FullError, Order, WorkQueue
+from lit_seq.serving.routes import Route, Routes
+from lit_seq.tokenization.tokenizers import as_lines
+
+_QUICK = 2000  # characters, which are parsed without leaving the event loop
+_FILES_AT_ONCE = 4
+_UNPACKED, _KEPT = 5, 20  # times the largest file: what an archive may unpack to, and all downloads together
+_WEBLATE_CHECK = {"q": ["test"], "source": "en", "target": "de"}
+_NAMES = {"text": "q.txt", "html": "q.html"}
+
+Fields = dict[str, Any]
+
+
+class Api:
+    """Answers requests with the models of `routes`. `lit_seq.serve` explains the limits."""
+
+    def __init__(self, routes: Routes, queue: WorkQueue, max_characters: int, max_file_bytes: int) -> None:
+        self.max_characters = max_characters
+        self.max_file_bytes = max_file_bytes
+        self.languages = routes.languages()
+        self.downloads = Downloads(_KEPT * max_file_bytes)
+        self._routes = routes
+        self._queue = queue
+        self._file_slots = asyncio.Semaphore(_FILES_AT_ONCE)
+
+    def settings(self, needs_key: bool) -> Fields:
+        """Return the answer to `/frontend/settings`."""
+        names = {language["code"]: {"code": language["code"], "name": language["name"]} for language in self.languages}
+        first = self.languages[0]
+        return {
+            "charLimit": self.max_characters,
+            "frontendTimeout": 250,
+            "apiKeys": needs_key,
+            "keyRequired": needs_key,
+            "suggestions": False,
+            "filesTranslation": True,
+            "supportedFilesFormat": list(DOCUMENT_FORMATS),
+            "fileSizeLimit": self.max_file_bytes,
+            "fileLifetime": LIFETIME,
+            "language": {"source": names[first["code"]], "target": names[first["targets"][0]]},
+        }
+
+    async def detect(self, fields: Fields) -> list[Detection]:
+        """Answer `/detect`."""
+        codes = [language["code"] for language in self.languages]
+        best, *others = await asyncio.to_thread(rank_languages, " ".join(self._texts(fields)), codes)
+        return [best, *(other for other in others if other["confidence"])]
+
+    async def translate(self, fields: Fields) -> Fields:
+        """Answer `/translate`."""
+        texts = self._texts(fields)
+        form = fields.get("format") or "text"
+        require(isinstance(form, str) and form.lower() in _NAMES, "format must be text or html.")
+        alternatives = str(fields.get("alternatives") or 0)
+        require(alternatives.isdecimal() and len(alternatives) < 9, "alternatives must be a whole number, 0 or more.")
+        files = [Upload(_NAMES[form.lower()], text.encode()) for text in texts]
+        try:
+            route, detected = await self._route(fields, files, encoding="utf-8")
+        except UserError:
+            if _WEBLATE_CHECK.items() <= fields.items():  # Weblate refuses a server that fails it, in any languages
+                return {"translatedText": texts}
+            raise
+        order = Order(route, int(alternatives), fields.get("confidence") in (True, "true"))
+        is_quick = sum(map(len, texts)) <= _QUICK
+        jobs = await _run(is_quick, lambda: [_text_job(file, order) for file in files])
+        found = await self._queue.search(order, [line for job in jobs for line in job.lines])
+        answer = await _run(is_quick, lambda: _answer(jobs, found, order, form.lower() == "html"))
+        if detected:
+            answer["detectedLanguage"] = [detected] * len(texts)
+        return {name: values if isinstance(fields["q"], list) else values[0] for name, values in answer.items()}
+
+    async def translate_file(self, fields: Fields) -> tuple[str, str]:
+        """Translate the field `file`, and return the result's token in `downloads` and its name."""
+        file = fields.get("file")
+        if not isinstance(file, Upload):
+            raise UserError("The parameter file is missing. Send it as multipart/form-data.")
+        require(len(file.content) <= self.max_file_bytes, f"The file has over {self.max_file_bytes:,} bytes. Split it.")
+        column, encoding = fields.get("column") or "", fields.get("encoding") or ""
+        require(isinstance(column, str) and isinstance(encoding, str), "column and encoding must be names.")
+        settings: Fields = {
+            "columns": [column] if column else [],
+            "encoding": checked_encoding(encoding) if encoding else None,
+        }
+        settings["max_bytes"] = _UNPACKED * self.max_file_bytes
+        name = PureWindowsPath(file.name[-200:])  # which takes either slash
+        file = file._replace(name=name.name)
+        self.downloads.require_room(file)
+        if self._file_slots.locked():
+            raise FullError
+        async with self._file_slots:
+            route, _ = await self._route(fields, [file], **settings)
+            order = Order(route, 0, False)
+            job = await asyncio.to_thread(_job, file, order, **settings)
+            content = await asyncio.to_thread(job.write, await self._search_in_blocks(order, job.lines))
+        suffix = ".po" if name.suffix == ".pot" else name.suffix
+        translated = Upload(f"{name.stem}.{route.settings.target}{suffix}", content)
+        return self.downloads.add(translated), translated.name
+
+    async def _search_in_blocks(self, order: Order, lines: list[str]) -> list[Result]:
+        """Take no more of the queue than one request for text may, and wait while it is full."""
+        size = max(self.max_characters // max([100, *map(len, lines)]), 1)
+        found: list[Result] = []
+        while block := lines[len(found) : len(found) + size]:
+            try:
+                found += await self._queue.search(order, block)
+            except FullError:
+                await asyncio.sleep(1)
+        return found
+
+    def _texts(self, fields: Fields) -> list[str]:
+        q = fields.get("q")
+        if not isinstance(q, str | list):
+            raise UserError("The parameter q is missing." if q is None else "q must be a string, or a list of strings.")
+        require(isinstance(q, str) or len(q) <= MAX_TEXTS, f"q has over {MAX_TEXTS:,} texts. Send them in parts.")
+        texts = as_lines([q] if isinstance(q, str) else q, "q")
+        size = sum(map(len, texts))
+        require(size <= self.max_characters, f"q has {size:,} characters, and the limit is {self.max_characters:,}.")
+        return texts
+
+    async def _route(self, fields: Fields, files: list[Upload], **settings: Any) -> tuple[Route, Detection | None]:
+        """Return the route that a request asks for and, if its source is `auto`, the language that was chosen."""
+        for name in ("source", "target"):
+            require(fields.get(name) is not None, f"The parameter {name} is missing.")
+            require(isinstance(fields[name], str), "source and target must be codes of languages.")
+        if fields["source"].casefold() != "auto":
+            return self._routes.find(fields["source"], fields["target"]), None
+        sources = self._routes.sources(fields["target"])
+        detected = Detection(confidence=0, language=sources[0])
+        if len(sources) > 1:
+            first = self._routes.find(sources[0], fields["target"]).settings._replace(**settings)
+            detected = await asyncio.to_thread(lambda: choose_language(_text_of(files, first), sources))
+        return self._routes.find(detected["language"], fields["target"]), detected
+
+
+async def _run(is_quick: bool, work: Callable[[], Any]) -> Any:
+    return work() if is_quick else await asyncio.to_thread(work)
+
+
+def _text_of(files: list[Upload], settings: Settings) -> str:
+    return " ".join(line for file in files for line in Job(*file, settings).lines)
+
+
+def _job(file: Upload, order: Order, **settings: Any) -> Job:
+    """Parse a file into lines that each take at most about one round of the queue."""
+    return Job(*file, order.route.settings._replace(**settings), order.route.is_remembered, order.split)
+
+
+class _OneLine(NamedTuple):
+    """Stands for the `Job` of the usual request, which has nothing to parse."""
+
+    lines: list[str]
+
+    def write(self, results: Sequence[Result]) -> bytes:
+        return results[0]["text"].encode()
+
+
+def _text_job(file: Upload, order: Order) -> Job | _OneLine:
+    text = file.content.decode()
+    is_line = 0 < len(text) <= LONGEST_LINE and text.isprintable() and text == text.strip()
+    if is_line and file.name == _NAMES["text"] and not order.split(text):
+        return _OneLine([text])
+    return _job(file, order, encoding="utf-8")
+
+
+def _answer(jobs: list[Job | _OneLine], found: list[Result], order: Order, is_html: bool) -> dict[str, list[Any]]:
+    """Return the fields of the answer, each with a value for each text."""
+    unused = iter(found)
+    versions = [_versions(job, list(itertools.islice(unused, len(job.lines)))) for job in jobs]
+    answer: dict[str, list[Any]] = {"translatedText": [next(iter(texts)) for texts in versions]}
+    if order.alternatives:
+        answer["alternatives"] = [list(texts)[1:] for texts in versions]
+    if order.confidence or any("origin" in result for result in found):
+        words = [[list(_words(*version, order.confidence, is_html)) for version in own.items()] for own in versions]
+        answer["words"] = [best for best, *_ in words]
+        if order.alternatives:
+            answer["alternativeWords"] = [others for _, *others in words]
+    return answer
+
+
+def _versions(job: Job | _OneLine, best: list[Result]) -> dict[str, list[Result]]:
+    """Return the text with each line's best translation, with its second, and so on, as far as those differ."""
+    versions = {job.write(best).decode(): best}
+    for rank in range(1, max((len(line.get("nbest", ())) for line in best), default=0)):
+        results = [line["nbest"][rank] if rank < len(line.get("nbest", ())) else line for line in best]
+        versions.setdefault(job.write(results).decode(), results)
+    return versions
+
+
+def _words(text: str, results: Sequence[Result], is_rated: bool, is_html: bool) -> Iterator[Fields]:
+    """Yield a translated text in stretches, each with its confidence and its origin, where it has them."""
+    certain = {"confidence": 1.0} if is_rated else {}
+    words: list[Fields] = []
+    for result in results:
+        if "origin" in result:
+            words.append({"text": result["text"], "origin": result["origin"]} | certain)
+        else:
+            words += result["words"] if is_rated else [{"text": result["text"]}]
+    if is_html and words:  # a word may also occur within a tag, so all is one stretch, with its least certain word
+        words = [min(words, key=lambda word: ("origin" in word, word.get("confidence", 0))) | {"text": text}]
+    at = 0
+    for word in words:
+        if word["text"] and (start := text.find(word["text"], at)) >= 0:
+            if start > at:
+                yield {"text": text[at:start]} | certain
+            yield word
+            at = start + len(word["text"])
+    if text[at:]:
+        yield {"text": text[at:]} | certain

@@ -1,0 +1,50 @@
+"""Detecting which of the served languages a text is in."""
+
+import functools
+from collections.abc import Sequence
+from typing import TypedDict
+
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+from lit_seq.errors import require
+from lit_seq.readers.language_codes import closest_language, offer_languages
+
+_SAMPLE = 2000  # characters
+_UNLIKELY = 0.05
+
+
+class Detection(TypedDict):
+    """A language's code, and its probability in percent among all that py3langid knows; 0 if it was not detected."""
+
+    confidence: int
+    language: str
+
+
+def rank_languages(text: str, codes: Sequence[str]) -> list[Detection]:
+    """Return the likeliest of `codes` first. One that py3langid does not know comes before those that are unlikely."""
+    served = _served_codes(tuple(codes))
+    probabilities = dict.fromkeys(served.values(), 0.0)
+    for label, probability in _identifier().rank(text[:_SAMPLE]):
+        if label in served:
+            probabilities[served[label]] += probability
+    ranked = sorted(codes, key=lambda code: -probabilities.get(code, _UNLIKELY))
+    return [Detection(confidence=round(100 * probabilities.get(code, 0)), language=code) for code in ranked]
+
+
+def choose_language(text: str, codes: Sequence[str]) -> Detection:
+    """Return the likeliest of several `codes`, unless two that py3langid does not know come first."""
+    best, second, *_ = rank_languages(text, codes)
+    is_known = not {best["language"], second["language"]}.isdisjoint(_served_codes(tuple(codes)).values())
+    require(is_known, f"The language cannot be detected. Set source to one of {offer_languages('', codes)}.")
+    return best
+
+
+@functools.cache
+def _identifier() -> LanguageIdentifier:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+@functools.cache
+def _served_codes(codes: tuple[str, ...]) -> dict[str, str]:
+    """Map py3langid's labels to those of `codes` that they stand for."""
+    return {label: code for label in _identifier().labels if (code := closest_language(label, codes))}
