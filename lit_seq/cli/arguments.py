@@ -53,6 +53,8 @@ def add_flags(parser: argparse.ArgumentParser, function: Callable[..., Any]) -> 
         for name, parameter in inspect.signature(source).parameters.items():
             if parameter.default is not parameter.empty:
                 parameters.setdefault(name, parameter)
+    for name in getattr(function, "lacks", ()):  # options of its sources that it cannot take
+        del parameters[name]
     for name, parameter in parameters.items():
         _add_flag(parser, parameter, helps.get(name) or _SHARED_HELP.get(name, ""))
 

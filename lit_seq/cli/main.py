@@ -29,6 +29,7 @@ COMMANDS = {
     "recipes": ("cli.commands:recipes", "List the shipped recipes."),
     "average": ("cli.commands:average", "Write the mean of several checkpoints' weights."),
     "translate": ("translation.commands:translate", "Translate lines, or a column of a table."),
+    "translate-file": ("documents.commands:translate_file", "Translate a file or a folder, keeping its format."),
     "align": ("translation.commands:align", "Align the words of given pairs."),
     "compare": ("translation.compare:command", "Give BLEU, chrF, exact match and CER of outputs, with p-values."),
     "serve": ("serving.commands:serve", "Serve translators over HTTP, with a page to try them."),

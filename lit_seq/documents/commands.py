@@ -24,3 +24,6 @@ def translate_file(
         model: A checkpoint, a run folder, an export, or hf:NAME for a pretrained model.
     """
     translate.translate_file(load_model(model, device, "translate"), path, out, **options)
+
+
+translate_file.lacks = translate.NO_PLACE  # type: ignore[attr-defined]

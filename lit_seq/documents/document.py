@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from lit_seq.errors import UserError, require
+from lit_seq.errors import UserError
+from lit_seq.readers.lines import marked_encoding, refuse_garbling
 
 REMEMBERED = "From the translation memory."
 """The note of a segment that the model did not translate."""
-_UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")  # UTF-32's mark starts with UTF-16's
 
 Edit = tuple[int, int, str]
 """Where a stretch of text starts and ends, and what replaces it."""
@@ -70,13 +70,14 @@ class Document:
 
     def replaced(self, edits: Iterable[Edit], encoding: str = "utf-8") -> bytes:
         """Return `text` with these edits and the file's own line ends. A byte-order mark stays, with its encoding."""
-        parts = ["\ufeff"] if self._marked_encoding else []
+        marked = marked_encoding(self.data)
+        parts = ["\ufeff"] if marked else []
         at = 0
         for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
             parts += [self.text[at:start], new]
             at = end
         text = "".join([*parts, self.text[at:]]).replace("\n", self._line_end)
-        return text.encode(self._marked_encoding or encoding, "xmlcharrefreplace")
+        return text.encode(marked or encoding, "xmlcharrefreplace")
 
     @functools.cached_property
     def line_starts(self) -> list[int]:
@@ -89,28 +90,21 @@ class Document:
 
     @functools.cached_property
     def encoding(self) -> str:
-        """The encoding that the file is read in."""
+        """The encoding that the file is read in: that of its byte-order mark, the user's, or the one it declares."""
         declared = self.charset and self.charset.search(self.data)
-        named = self.settings.encoding or (declared and declared[1].decode())
-        is_utf8 = not self.data.isascii() and self.data.decode(errors="ignore").encode() == self.data
-        return self._marked_encoding or (named if named and not is_utf8 else "utf-8")
-
-    @functools.cached_property
-    def _marked_encoding(self) -> str:
-        return next((codec for codec in _UNICODE if self.data.startswith("\ufeff".encode(codec))), "")
+        return marked_encoding(self.data) or self.settings.encoding or (declared[1].decode() if declared else "utf-8")
 
     @functools.cached_property
     def _decoded(self) -> str:
         cure = "Save it as UTF-8, or name its encoding, such as cp1252 or utf-16-le, with --encoding."
         try:
-            text = self.data.decode(self.encoding)
+            refuse_garbling(self.data, self.encoding, "it", "Correct --encoding, or the charset that it declares.")
+            return self.data.decode(self.encoding)
         except UnicodeDecodeError as error:
             line = self.data.count(b"\n", 0, error.start) + 1
             raise UserError(f"line {line}: not valid {self.encoding}. {cure}") from None
         except (LookupError, UnicodeError) as error:
             raise UserError(f"{error}. {cure}") from None
-        require(self.settings.encoding or "\0" not in text, f"it is binary, or UTF-16 without a mark. {cure}")
-        return text
 
     @functools.cached_property
     def _line_end(self) -> str:

@@ -52,6 +52,7 @@ _WRAP = r"(?<=[\w,;]) *+\r?\n *+(?=\p{Ll})|(?<=.{50}[\w,]) ?\r?\n(?=\w)"
 _LINE = regex.compile(rf"(?:{_WRAP}|[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029])++")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\ufffe\uffff]")  # which XML cannot hold
 
+_MIN_LINE_BYTES = 200  # that a line counts for, since even a short one takes kilobytes to translate
 _BREAK = "<br/>"  # how the memory spells a line break
 
 Result = Mapping[str, Any]
@@ -88,13 +89,15 @@ class Job:
         source, target = (language_code(side) if language_tag(side) else "" for side in settings[:2])
         self.document = format_for(name)(data, settings._replace(source=source, target=target))
         too_large = f"it is over the limit of {settings.max_bytes:,} bytes. Split it."
+        max_lines = settings.max_bytes // _MIN_LINE_BYTES
+        too_much = f"its text is over the limit of {settings.max_bytes:,} characters or {max_lines:,} lines. Split it."
         try:
             require(len(data) <= settings.max_bytes, too_large)
             self.segments = []
             size = 0
             for segment in self.document.segments():
-                size += len(segment.text)  # a workbook stores a text once, however many cells hold it
-                require(size <= settings.max_bytes, too_large)
+                size += max(len(segment.text), _MIN_LINE_BYTES * (1 + segment.text.count("\n")))
+                require(size <= settings.max_bytes, too_much)  # a workbook stores a text once for all its cells
                 self.segments.append(segment)
         except UserError as error:
             raise UserError(f"{name}{',' if str(error).startswith('line ') else ':'} {error}") from None

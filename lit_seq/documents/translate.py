@@ -23,6 +23,8 @@ from lit_seq.translation.memory import Memory
 from lit_seq.translation.text.corpus_stats import stats_of
 from lit_seq.translation.text.glossary import Glossary, read_terms
 
+NO_PLACE = ("nbest", "alignment", "confidence", "expected_chrf")
+"""The options of `search` whose results a file cannot hold."""
 _LINES_AT_ONCE = 1000
 
 
@@ -49,7 +51,7 @@ def translate_file(
         options: Those of `Translator.search`, such as `memory`, `glossary`, `beam` and `to`.
     """
     require(review_below is None or 0 <= review_below <= 100, "--review-below is an expected chrF, from 0 to 100.")
-    for name in ("nbest", "alignment", "confidence", "expected_chrf"):
+    for name in NO_PLACE:
         require(not options.get(name), f"A translated file has no place for {name}. Use --review-below, or translate.")
     source, target = local_path(path), local_path(out)
     require(source.exists(), f"{path}: not found. Check the path.")

@@ -21,6 +21,7 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _CHUNK = 1 << 18
 _UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")  # UTF-32's mark starts with UTF-16's
 _OPTION = "`encoding` (--data.encoding when training, otherwise --encoding)"
+_SAVE_AS_UTF8 = f"Save all files as UTF-8, and leave out {_OPTION}."
 # A format that has a reader is found under any name, since standard input has none and `.xml` may be either of two.
 _STARTS = {
     ".parquet": rb"PAR1\x15",
@@ -71,13 +72,13 @@ def read_text(file: str | Path | BinaryIO, encoding: str | None = None) -> Itera
     name = _name(file)
     chunks = read_bytes(file)
     head = next(chunks, b"")
-    marked = next((codec for codec in _UNICODE if head.startswith("\ufeff".encode(codec))), None)
+    marked = marked_encoding(head)
     codec = marked or encoding or "utf-8"
     line = 1
     end = ""  # LF, unless the first piece that ends any line has only CR
     try:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), translate=False)
-        _refuse_garbling(head, codec, name)
+        refuse_garbling(head, codec, name)
         for chunk in chain([head.removeprefix("\ufeff".encode(marked)) if marked else head], chunks, [None]):
             text = decoder.decode(chunk or b"", final=chunk is None)
             end = end or next((mark for mark in "\n\r" if mark in text), "")
@@ -94,6 +95,11 @@ def read_text(file: str | Path | BinaryIO, encoding: str | None = None) -> Itera
         ) from None
     except (LookupError, UnicodeError) as error:
         raise UserError(f"{name}: {error}. Set {_OPTION} to one such as cp1252 or utf-16-le.") from None
+
+
+def marked_encoding(head: bytes) -> str:
+    """Return the encoding that a file's byte-order mark names, or "" if it has none."""
+    return next((codec for codec in _UNICODE if head.startswith("\ufeff".encode(codec))), "")
 
 
 def read_bytes(file: str | Path | BinaryIO) -> Iterator[bytes]:
@@ -189,7 +195,7 @@ def _split(file: str | Path | BinaryIO, encoding: str | None, longest: int) -> I
         yield pieces
 
 
-def _refuse_garbling(head: bytes, codec: str, name: str) -> None:
+def refuse_garbling(head: bytes, codec: str, name: str, cure: str = _SAVE_AS_UTF8) -> None:
     """Refuse the two mistakes that a codec turns into nonsense without an error."""
     require(
         0 in "\n".encode(codec) or head.count(0) < max(8, len(head) // 20),
@@ -200,7 +206,7 @@ def _refuse_garbling(head: bytes, codec: str, name: str) -> None:
         as_utf8 = codecs.utf_8_decode(head, "surrogateescape")[0]
         require(
             as_utf8.isascii() or re.search("[\udc80-\udcff]", as_utf8),
-            f"{name} is UTF-8, which {codec} would garble. Save all files as UTF-8, and leave out {_OPTION}.",
+            f"{name} is UTF-8, which {codec} would garble. {cure}",
         )
 
 

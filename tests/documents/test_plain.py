@@ -29,8 +29,14 @@ def test_a_byte_order_mark_stays(encoding):
 def test_another_encoding_must_be_named_and_never_garbles_utf_8():
     with pytest.raises(UserError, match=r"a\.txt, line 2: .*--encoding"):
         job_of("a.txt", "a\nbär".encode("cp1252"))
-    for encoding in ("cp1252", "utf-8"):
-        assert translated("a.txt", "bär".encode(encoding), encoding="cp1252") == "BÄR".encode()
+    assert translated("a.txt", "bär".encode("cp1252"), encoding="cp1252") == "BÄR".encode()
+    with pytest.raises(UserError, match=r"a\.txt: it is UTF-8, which cp1252 would garble"):
+        job_of("a.txt", "bär".encode(), encoding="cp1252")
+
+
+def test_too_many_lines_are_refused_however_short_they_are():
+    with pytest.raises(UserError, match="or 50 lines"):
+        job_of("a.txt", b"a\n" * 51, max_bytes=10_000)
 
 
 def test_json_keeps_its_keys_numbers_and_layout():

@@ -7,7 +7,7 @@ import pytest
 
 import lit_seq
 from lit_seq import UserError
-from lit_seq.documents import commands
+from lit_seq.cli.main import run
 from tests.documents.engines import shout
 from tests.documents.test_po import HEADER
 from tests.documents.test_xliff import old
@@ -48,7 +48,7 @@ def test_the_command_passes_on_the_glossary_and_the_memory(copy_model, capfd):
     page = saved("a.html", "<p>ant <b>bee</b> cat</p><p>dog eel</p><p>fox</p>")
     memory = saved("memory.tsv", "source\ttarget\ndog eel\tas approved\n")
     glossary = saved("terms.tsv", "fox\tVulpes\n")
-    commands.translate_file("model", page, out="b.html", memory=[memory], glossary=glossary, beam=1)
+    run(f"translate-file model {page} -o b.html --memory {memory} --glossary {glossary} --beam 1".split())
     assert Path("b.html").read_text() == "<p>ANT <b>BEE</b> CAT</p><p>as approved</p><p>Vulpes</p>"
     assert "3 segments into b.html, 1 of them from the memory" in capfd.readouterr().err
 
