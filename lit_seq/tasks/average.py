@@ -1,5 +1,6 @@
 """The mean of several checkpoints' weights."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -59,6 +60,7 @@ def _mean_of(files: Sequence[str | Path]) -> dict[str, Any]:
         for name, total in sums.items():
             total += other["state_dict"][name]
     task.load_state_dict(weights | {name: total / len(files) for name, total in sums.items()})
+    task.set_vocabulary(dataclasses.replace(task.vocabulary, calibration=None))
 
     section = {name: first[SECTION][name] for name in ("format", "version", "model")}
     section["provenance"] = {name: value for name, value in task.provenance.items() if name in _OF_THE_DATA}

@@ -10,7 +10,7 @@ from lightning.pytorch import LightningDataModule, LightningModule
 import lit_seq
 from lit_seq.errors import require, say
 from lit_seq.part import Description, build, classes_in, differences, list_changes, plain
-from lit_seq.tasks.checkpoint import FORMAT, SECTION, check_and_migrate, no_larger_than, refusing_damage
+from lit_seq.tasks.checkpoint import FORMAT, SECTION, VOCABULARY, check_and_migrate, no_larger_than, refusing_damage
 from lit_seq.tasks.gradients import diverged
 from lit_seq.training.fine_tuning import resume_fine_tuning
 from lit_seq.training.loop import Trainable, attached_trainer
@@ -47,6 +47,8 @@ def save_task(task: Any, checkpoint: dict[str, Any]) -> None:
     """Add our section to Lightning's checkpoint."""
     if not task.is_finite():
         raise diverged(task, task.global_step)
+    if "current_model_state" in checkpoint:  # the averaged weights come with the vocabulary of the run's start
+        checkpoint["state_dict"][VOCABULARY] = task.get_extra_state()
     model = task.describe()
     checkpoint.setdefault(SECTION, {}).update(
         format=FORMAT,

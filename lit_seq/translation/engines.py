@@ -215,11 +215,9 @@ class Ensemble(TextTranslator):
                 f"Models 1 and {number} of the ensemble have different tokenizers. "
                 "Train them on the same text, or with the same --data.tokenizer.file.",
             )
-        vocabulary = models[0].vocabulary
-        if (longest := min(model.vocabulary.longest for model in models)) < vocabulary.longest:
-            vocabulary = dataclasses.replace(vocabulary, longest=longest)
+        longest = min(model.vocabulary.longest for model in models)
         self.models = list(models)
-        self.vocabulary = vocabulary
+        self.vocabulary = dataclasses.replace(models[0].vocabulary, longest=longest, calibration=None)
 
     @property
     def engine(self) -> AutoEngine:  # type: ignore[override]

@@ -90,3 +90,10 @@ def test_a_resumed_run_has_the_calibration_of_an_unbroken_one(tmp_path):
     harness.stop_at(2, tmp_path / "broken", small, **settings)
     assert harness.fit(tmp_path / "broken", small, **settings).vocabulary.calibration
     harness.assert_same_runs(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_averaged_weights_keep_it_and_a_mean_of_models_has_none(folder, tmp_path):
+    model = harness.fit(tmp_path, make, lit_seq.MovingAverage(), max_steps=2, val_check_interval=2)
+    assert lit_seq.load(tmp_path).vocabulary.calibration == model.vocabulary.calibration is not None
+    mean = lit_seq.average([folder / "best.ckpt", folder / "last.ckpt"], tmp_path / "mean.ckpt")
+    assert lit_seq.load(mean).vocabulary.calibration is lit_seq.Ensemble([model, model]).vocabulary.calibration is None
