@@ -15,6 +15,7 @@ from lit_seq.data.samplers import (
     BatchLimits,
     Competence,
     LastBatch,
+    RowWeights,
     TokenBatchSampler,
     Windows,
     batch_by_length,
@@ -227,13 +228,13 @@ class BucketedDataModule(TextDataModule):
 
 
 class _Epoch:
-    """One rank's batches of an epoch. The epoch is drawn again whenever its sampling weights change."""
+    """One rank's batches of an epoch. The rest of the epoch is drawn again whenever its sampling weights change."""
 
     def __init__(self, data: BucketedDataModule, sampler: TokenBatchSampler, shard: Shard, number: int) -> None:
         self._data, self._sampler, self._shard, self._number = data, sampler, shard, number
         self._dataset, self._unweighted = sampler.epoch(data.random(number))
         self._batches = self._unweighted
-        self._drawn_with: tuple[np.ndarray | None, float] = None, 1.0
+        self._drawn_with: tuple[RowWeights, float] = RowWeights(), 1.0
         self._made: dict[int, list[Batch]] = {}
 
     def batch(self, number: int) -> Batch:
@@ -249,22 +250,33 @@ class _Epoch:
         return dataclasses.replace(self._made[step][place])
 
     def _follow_weights(self, step: int) -> None:
-        dataset, curriculum = self._dataset, self._data.curriculum
+        curriculum = self._data.curriculum
         weigh = self._data.needs.sampling_weights
-        of_rows = weigh(self._number, step) if weigh else None
+        weights = weigh(self._number, step) if weigh else self._drawn_with[0]
         steps_before = self._number * self._sampler.length // self._sampler.multiple
         share = curriculum.share(steps_before + step) if curriculum else 1.0
-        if of_rows is self._drawn_with[0] and share == self._drawn_with[1]:
-            return
-        self._drawn_with = of_rows, share
-        weights = np.ones(len(dataset.indices)) if of_rows is None else of_rows[dataset.rows[dataset.indices]]
-        if curriculum and share < 1:
-            weights = curriculum.restrict(weights, dataset, share)
-        if weights.min() == weights.max() > 0:
-            self._batches = self._unweighted
-        else:
-            (random,) = self._data.random(self._number).spawn(1)
-            self._batches = self._sampler.weighted(dataset, weights, random)
+        if (weights, share) != self._drawn_with:
+            self._drawn_with = weights, share
+            self._batches = self._draw(weights, share, step)
+
+    def _draw(self, of_rows: RowWeights, share: float, step: int) -> list[np.ndarray]:
+        """Return the epoch's batches. Those before `of_rows.step` may be empty."""
+        dataset = self._dataset
+        taken = min(of_rows.step, step) * self._sampler.multiple
+        if of_rows.earlier:
+            drawn = np.concatenate([dataset.indices[:0], *self._draw(of_rows.earlier, share, step)[:taken]])
+            counts = np.bincount(drawn, minlength=len(dataset.rows))[dataset.indices]
+            of_rows.seen = of_rows.earlier.seen + counts.astype(np.int32)
+            of_rows.earlier = None
+        weights = np.ones(len(dataset.indices))
+        if of_rows.values is not None:
+            weights = of_rows.values[dataset.rows[dataset.indices]]
+        if self._data.curriculum and share < 1:
+            weights = self._data.curriculum.restrict(weights, dataset, share)
+        if weights.min() == weights.max() > 0 and not taken:
+            return self._unweighted
+        (random,) = self._data.random(self._number).spawn(1)
+        return self._sampler.weighted(dataset, weights, random, taken, of_rows.seen)
 
     def _filled(self, batch: Batch) -> Batch:
         """Pad a batch to its fixed shape, if it is to have one. The sources' frames come on top."""

@@ -21,6 +21,7 @@ from lit_seq.batch import Batch, Example
 from lit_seq.data.cache import cached_json, hash_of
 from lit_seq.data.dataset import Augmenter, TokenStore
 from lit_seq.data.prepare import Corpus, Section, Texts, TrainingText, encode_sides, read_texts
+from lit_seq.data.samplers import RowWeights
 from lit_seq.errors import UserError, is_out_of_memory, require
 from lit_seq.part import build, check_setting, differences, list_changes, plain
 from lit_seq.readers.corpus import TextSpec, open_text
@@ -63,14 +64,14 @@ class ModelNeeds:
         fixed_shapes: Whether to pad training batches to a few shapes, with rows in which nothing counts.
         takes_fillers: Whether ranks may evaluate unequal numbers of batches, or a batch in which nothing counts.
         augmenter: Returns what rewrites the pairs into a target language.
-        sampling_weights: Given an epoch and a step in it, returns a weight for each row. A new array redraws the epoch.
+        sampling_weights: Given an epoch and a step in it, returns the weights. A new object redraws the epoch's rest.
     """
 
     tokenizer: Tokenizer | None = None
     fixed_shapes: bool = False
     takes_fillers: bool = False
     augmenter: Callable[[str | None], Augmenter | None] | None = None
-    sampling_weights: Callable[[int, int], np.ndarray | None] | None = None
+    sampling_weights: Callable[[int, int], RowWeights] | None = None
 
 
 class Loader:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -211,6 +211,23 @@ class Competence(Part):
         return weights
 
 
+@dataclass(eq=False)
+class RowWeights:
+    """The sampling weights that hold from a `step` of an epoch on.
+
+    Attributes:
+        values: A weight for each row, or None if all weigh the same.
+        step: The steps of the epoch that came before.
+        earlier: The weights of those steps, until `seen` has been counted from them.
+        seen: How often each example was drawn in those steps.
+    """
+
+    values: np.ndarray | None = None
+    step: int = 0
+    earlier: "RowWeights | None" = None
+    seen: Any = 0
+
+
 @dataclass
 class TokenBatchSampler:
     """Cuts every epoch of a dataset into the same number of batches, as Lightning requires.
@@ -251,10 +268,13 @@ class TokenBatchSampler:
                 break
         return dataset, _split_largest(batches[: self.length], self.length)
 
-    def weighted(self, dataset: "Dataset", weights: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+    def weighted(
+        self, dataset: "Dataset", weights: np.ndarray, random: np.random.Generator, taken: int = 0, seen: Any = 0
+    ) -> list[np.ndarray]:
         """Fill an epoch with examples that are drawn in proportion to `weights`, one for each of `dataset.indices`.
 
         The examples with the greatest weight are seen at least as often as in an epoch without weights.
+        If `taken` batches are over, in which each example was `seen` so often, the rest makes up what is missing.
         """
         usual = np.ones(len(weights)) if dataset.repeats is None else dataset.repeats
         require((usual * weights).any(), "The sampling weights leave nothing to train on. Give some row more than 0.")
@@ -263,13 +283,19 @@ class TokenBatchSampler:
         if self.limits.rows:
             tokens = tokens.clip(min=self.limits.tokens // self.limits.rows)
         scale = (usual @ tokens) / (repeats @ tokens)
+        min_scale = 1.0
+        length = self.length - taken
+        if taken:
+            repeats = (repeats * scale - seen).clip(min=1e-6 * repeats)
+            scale = length / self.length * (usual @ tokens) / (repeats @ tokens)
+            min_scale = (self._step_rows + 0.5) / repeats.sum()
         for _ in range(_REDRAWS):
-            indices = self._full_steps(_repeated(dataset.indices, repeats * scale, random), random)
+            indices = self._full_steps(_repeated(dataset.indices, repeats * max(scale, min_scale), random), random)
             batches = self._cut(dataset, indices, random)
-            if len(batches) <= self.length:
+            if len(batches) <= length:
                 break
-            scale = max(1, scale * self.length / len(batches))
-        return _split_largest(batches[: self.length], self.length)
+            scale *= length / len(batches)
+        return [indices[:0]] * taken + _split_largest(batches[:length], length)
 
     def _draw(self, random: np.random.Generator) -> tuple["Dataset", list[np.ndarray]]:
         dataset = self.dataset

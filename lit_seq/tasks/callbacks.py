@@ -11,6 +11,7 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from lit_seq.data.bucketed import BucketedDataModule
 from lit_seq.data.datamodule import TextDataModule
+from lit_seq.data.samplers import RowWeights
 from lit_seq.data.summary import summarize
 from lit_seq.errors import require, say
 from lit_seq.ranks import AsyncAllGather, gather
@@ -57,10 +58,11 @@ class SamplingWeights(Callback):
 
     def __init__(self) -> None:
         self._asked: dict[int, dict[str, Any]] = {}  # for each add-on, the epoch and the step, and its answer
-        self._product: np.ndarray | None = None
+        self._weights = RowWeights()
 
     def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
-        self.load_state_dict({})
+        self._asked = {}
+        self._weights = RowWeights()
         for add_on in task.add_ons:
             kind = type(add_on)
             weighs = (kind.sampling_weights, kind.joining_epochs) != (AddOn.sampling_weights, AddOn.joining_epochs)
@@ -69,27 +71,37 @@ class SamplingWeights(Callback):
                 f"{kind.__name__} weighs rows, which only a ParallelDataModule or a LinesDataModule draws.",
             )
 
-    def state_dict(self) -> dict[Any, Any]:
-        return self._asked
+    def state_dict(self) -> dict[str, Any]:
+        return {"asked": self._asked, "step": self._weights.step, "seen": torch.as_tensor(self._weights.seen)}
 
-    def load_state_dict(self, state_dict: dict[Any, Any]) -> None:
-        self._asked = state_dict
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._asked = state_dict["asked"]
+        self._weights = RowWeights(self._product(), state_dict["step"], seen=state_dict["seen"].numpy())
+
+    def _product(self) -> np.ndarray | None:
         factors = [asked["weights"].numpy() for asked in self._asked.values() if asked["weights"] is not None]
-        self._product = np.prod(factors, axis=0, dtype=np.float64) if factors else None
+        return np.prod(factors, axis=0, dtype=np.float64) if factors else None
 
-    def at(self, task: "Task", epoch: int, step: int) -> np.ndarray | None:
-        """Return the product of all add-ons' weights for a step of an epoch: the same array until one is renewed."""
+    def at(self, task: "Task", epoch: int, step: int) -> RowWeights:
+        """Return the product of all add-ons' weights for a step of an epoch: the same object until that changes."""
         if not task.trainer.training or epoch != task.current_epoch:
-            return self._product
+            return self._weights
         for number, add_on in enumerate(task.add_ons):
             due = [epoch, step - step % add_on.sampling_interval if add_on.sampling_interval else 0]
-            if self._asked.get(number, {}).get("due") != due:
-                with own_randomness(task.device):
-                    seed_device(seed_from(task.data.order_seed, "sampling", number, *due), task.device)
-                    weights = _as_row_weights(add_on.sampling_weights(task), type(add_on).__name__, task.data)
-                weights = gather(weights if task.global_rank == 0 else None)[0]  # the ranks must draw alike
-                self.load_state_dict(self._asked | {number: {"due": due, "weights": weights}})
-        return self._product
+            last_due = self._asked.get(number, {}).get("due")
+            if last_due == due:
+                continue
+            with own_randomness(task.device):
+                seed_device(seed_from(task.data.order_seed, "sampling", number, *due), task.device)
+                weights = _as_row_weights(add_on.sampling_weights(task), type(add_on).__name__, task.data)
+            weights = gather(weights if task.global_rank == 0 else None)[0]  # the ranks must draw alike
+            self._asked = self._asked | {number: {"due": due, "weights": weights}}
+            product: Any = self._product()
+            if not last_due or last_due[0] != epoch:
+                self._weights = RowWeights(product)
+            elif not np.array_equal(product, self._weights.values):  # type: ignore[arg-type]
+                self._weights = RowWeights(product, step, earlier=self._weights)
+        return self._weights
 
 
 def _as_row_weights(given: Any, owner: str, data: Any) -> torch.Tensor | None:

@@ -161,6 +161,18 @@ def test_weights_are_renewed_at_their_interval():
     assert [{row % 7 for row in batch.rows} for batch in batches] == [{n // 2 * 2 % 7} for n in range(len(batches))]
 
 
+def test_new_weights_within_an_epoch_draw_the_rows_that_it_has_not_yet_had():
+    class OneFewer(lit_seq.AddOn):
+        sampling_interval = 3
+
+        def sampling_weights(self, task):
+            return np.arange(600) != task.global_step
+
+    model = lit_seq.Translator(toys.transformer(8), add_ons=[OneFewer()])
+    (batches,) = trained_batches(model, toys.pair_data(600, batch_tokens=200))
+    assert len(batches) > 12 and len({row for batch in batches for row in batch.rows}) > 0.85 * 600  # by chance, 63%
+
+
 def test_augment_is_refused_for_several_source_columns():
     assert lit_seq.ParallelDataModule("a.tsv", source=["domain", "de"], target="en").augment == 0
     with pytest.raises(UserError, match=r"augment is 0\.15"):
