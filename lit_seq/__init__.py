@@ -17,6 +17,7 @@ _EXPORTS = {
     "errors": ["RunError", "UserError"],
     "loading": ["load"],
     "part": ["Part"],
+    "add_ons.confidence_pacing": ["ConfidencePacing"],
     "add_ons.outliers": ["OutlierExposure"],
     "add_ons.regularizers": ["Consistency", "DropoutCap", "WeightDecayCap", "WeightPenalty"],
     "add_ons.self_pacing": ["SelfPacing"],

@@ -15,7 +15,7 @@ model:
         dropout: 0.3
         dropout_warmup: 20
     pacing:
-      class_path: lit_seq.SelectivePacing  # lit_seq.SelfPacing is the published method
+      class_path: lit_seq.ConfidencePacing  # lit_seq.SelfPacing is the published method
     label_smoothing: 0.1
     optimizer:
       class_path: lit_seq.Muon

@@ -70,8 +70,8 @@ def clean(
     """
     # These import torch, which `lit-seq clean --help` must not.
     from lit_seq.cleaning.alignment import FEWEST_JUDGED, encode_pairs, find_misaligned, score_alignment
-    from lit_seq.cleaning.wrong_language import wrong_language
     from lit_seq.data.summary import say_columns
+    from lit_seq.data.wrong_language import wrong_language
 
     keep = [keep] if isinstance(keep, str) else keep
     check_setting("keep", list(keep), list[Reason])
@@ -92,7 +92,8 @@ def clean(
     elif not {"wrong-language", "misaligned"} <= set(keep):
         stores, tokens = encode_pairs(pairs, judged)
         if "wrong-language" not in keep:
-            is_foreign = wrong_language(stores, rows, tokens)
+            sources, targets = stores
+            is_foreign = wrong_language(sources, targets, rows, tokens) | wrong_language(targets, sources, rows, tokens)
             verdicts[rows[is_foreign]] = REASONS.index("wrong-language")
             rows = rows[~is_foreign]
         if "misaligned" not in keep:

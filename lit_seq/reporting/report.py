@@ -79,9 +79,10 @@ def report(runs: Runs | Mapping[str, Runs], format: Literal["html", "csv", "tex"
     others = {name: [name] for name in curves if name not in main | losses}
     context: dict[str, Any] = {"runs": all_runs, "settings": _settings_to_show(all_runs)}
     context["scores"] = {name: _spreads([[run] for run in all_runs], name) for name in scores}
+    paced = [run for run in all_runs if run.pairs]
     context["sections"] = {
         "Curves": [*_charts(all_runs, main, ["step", "seconds"]), *_charts(all_runs, losses, ["step"])],
-        "Self-paced weights": list(_charts(all_runs, _WEIGHT_CHARTS, ["step"])),
+        "Self-paced weights": [*_charts(all_runs, _WEIGHT_CHARTS, ["step"]), *map(_data_map, paced)],
     }
     context["more_charts"] = list(_charts(all_runs, others, ["step"]))
     if isinstance(runs, Mapping):
@@ -110,7 +111,8 @@ class _Run:
             self.rows = [row for row in rows if {"step", "seconds"} <= row.keys()]
             self.settings = dict(_flatten(yaml.safe_load(config.read_bytes()) if config.exists() else {}, ""))
             self.samples = json.loads(samples.read_bytes())["samples"] if samples.exists() else []
-        except (OSError, ValueError, KeyError, TypeError, RecursionError, csv.Error, yaml.YAMLError) as error:
+            self.pairs = _some_pairs(folder / "pairs.tsv") if (folder / "pairs.tsv").exists() else []
+        except (OSError, ValueError, LookupError, TypeError, RecursionError, csv.Error, yaml.YAMLError) as error:
             raise UserError(f"A file in {folder} cannot be read: {' '.join(str(error).split())}") from None
 
     def points(self, x: str, y: str) -> list[tuple[float, float]]:
@@ -125,6 +127,13 @@ class _Run:
 
 def _numbers(row: dict[str, str]) -> dict[str, float]:
     return {name: float(text) for name, text in row.items() if text and math.isfinite(float(text))}
+
+
+def _some_pairs(table: Path) -> list[tuple[float, float]]:
+    """Return the variability and the confidence of at most 1,000 rows, evenly spread from the worst to the best."""
+    stride = 1 + sum(1 for _ in read_lines(table)) // 1000
+    header, *rows = (line.split("\t") for line in itertools.islice(read_lines(table), 0, None, stride))
+    return [(float(row[header.index("variability")]), float(row[header.index("confidence")])) for row in rows]
 
 
 def _flatten(value: Any, name: str) -> Iterator[tuple[str, str]]:
@@ -202,3 +211,9 @@ def _charts(runs: list[_Run], columns: dict[str, list[str]], x_labels: list[str]
             margin = 10 + _DIGIT_WIDTH * max(len(_FILTERS["label"](tick)) for tick in y_axis.ticks)
             x_axis = _Axis(0, max(xs) or 1, start=margin, end=335)
             yield {"title": title, "x_label": x_label, "x": x_axis, "y": y_axis, "curves": curves}
+
+
+def _data_map(run: _Run) -> dict[str, Any]:
+    """Return the scatter plot of a run's pairs (Swayamdipta et al. 2020)."""
+    axes = {"x": _Axis(0, 0.5, start=40, end=335), "y": _Axis(0, 1, start=190, end=10)}
+    return {"title": "confidence of pairs", "x_label": "variability", "curves": [], "scatter": run, **axes}

@@ -1,6 +1,6 @@
 """The interface through which a method changes training."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -39,6 +39,7 @@ class Step:
         rerun: Makes another pass, with full dropout.
         passes: The epochs that came before this step, as a fraction.
         logs: Numbers put here are logged under their names.
+        packed_nll: Each target's NLL (N,) in this pass, once the loss has computed it.
     """
 
     task: "Task"
@@ -48,6 +49,7 @@ class Step:
     rerun: Rerun
     passes: float
     logs: dict[str, Tensor] = field(default_factory=dict)
+    packed_nll: Tensor | None = None
 
     @classmethod
     def of(cls, task: "Task", batch: Batch, run: Rerun, epochs: float) -> Self:
@@ -64,7 +66,9 @@ class Step:
     def nll(self, hidden: Tensor) -> Tensor:
         """Return `token_losses` without a gradient, which is cheaper. It serves for weights, and not for a penalty."""
         pack = self.packing.pack
-        _, nll = self.task.head.loss(pack(hidden), pack(self.batch.targets), pack(self.batch.mask).float())
+        nll = self.packed_nll
+        if nll is None or hidden is not self.output.hidden:
+            _, nll = self.task.head.loss(pack(hidden), pack(self.batch.targets), pack(self.batch.mask).float())
         return self.packing.unpack(nll) * self.batch.mask
 
 
@@ -109,6 +113,9 @@ class AddOn(Part, nn.Module):
         """Return a term for the loss, summed over the batch: like the loss, it is then divided by all tokens."""
         return None
 
+    def observe(self, step: Step) -> None:
+        """See the step after its loss, when `step.nll(step.output.hidden)` costs nothing."""
+
     # Over a run. All ranks call these together.
 
     def start_run(self, task: "Task") -> None:
@@ -146,6 +153,10 @@ class AddOn(Part, nn.Module):
 
     def evaluate(self, task: "Task", split: str) -> dict[str, float]:
         """Return scores of its own, to be logged with those of `valid` or `test`."""
+        return {}
+
+    def tables(self, task: "Task") -> Mapping[str, Iterable[Sequence[Any]]]:
+        """Return the rows of each table for the run folder, by its file's name. The first rank asks, at the end."""
         return {}
 
     def run_state(self) -> Any:

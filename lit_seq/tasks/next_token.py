@@ -112,7 +112,8 @@ class NextTokenTask(Task):
         batch, pack, weights = step.batch, step.packing.pack, step.packing.pack_weights(weights)
         if (loss := self.add_ons.loss(step, weights)) is None:
             head_loss = self.head.compiled_loss if self._compiles else self.head.loss
-            loss, _ = head_loss(pack(step.output.hidden), pack(batch.targets), weights, self.label_smoothing)
+            hidden = pack(step.output.hidden)
+            loss, step.packed_nll = head_loss(hidden, pack(batch.targets), weights, self.label_smoothing)
         for side, depths in step.output.depths.items():
             mask = batch.mask if side == "target" or batch.source_mask is None else batch.source_mask
             step.logs[f"{side}_depth"] = (depths * mask).sum() / mask.sum().clamp(min=1)

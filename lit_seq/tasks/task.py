@@ -133,6 +133,8 @@ class Task(Part, LightningModule, ABC):
         loss, terms = self.loss(step, weights)
         for penalty in self.add_ons.penalties(step):
             loss = loss + penalty
+        for add_on in self.add_ons:
+            add_on.observe(step)
         self.log_dict(step.logs, batch_size=1)
         return loss, terms
 

@@ -22,6 +22,7 @@ class Trainable(Protocol):
     """The part of `lit_seq.Task` that the callbacks use. `Task` documents each member."""
 
     network: Any
+    add_ons: Any
     vocabulary: Any
     optimizer: Optimizer
     schedule: Schedule

@@ -22,7 +22,7 @@ from lit_seq.files import local_path, replacing
 from lit_seq.part import NonNegative, Positive, checked
 from lit_seq.ranks import gather
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER
-from lit_seq.tables import as_cell
+from lit_seq.tables import as_cell, format_row
 from lit_seq.training.budget import budget_of
 from lit_seq.training.loop import Trainable, ends_step, starts_step
 from lit_seq.training.resuming import is_whole
@@ -207,6 +207,11 @@ class RunFolder(Checkpoint):
 
     def on_train_end(self, trainer: Trainer, task: Trainable) -> None:
         self.save_last(trainer)
+        if trainer.is_global_zero:
+            for add_on in task.add_ons:
+                for name, rows in add_on.tables(task).items():
+                    with replacing(self.folder / name) as file:
+                        file.writelines(f"{format_row(row)}\n".encode(errors="replace") for row in rows)
 
     def on_fit_end(self, trainer: Trainer, task: Trainable) -> None:
         if not self._has_trained:

@@ -1,4 +1,4 @@
-"""Self-paced translation, in which confidence decides which pairs are drawn, so that noise costs no compute."""
+"""The self-paced translator, and the pacing that filters misaligned pairs before training."""
 
 # mypy: disable-error-code="override"
 
@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lit_seq.add_ons.confidence_pacing import ConfidencePacing, all_scores
 from lit_seq.add_ons.regularizers import Consistency
-from lit_seq.batch import Batch
 from lit_seq.cleaning.alignment import (
     FEWEST_JUDGED,
     Alignment,
@@ -24,17 +24,15 @@ from lit_seq.cleaning.alignment import (
 from lit_seq.data.cache import cached
 from lit_seq.data.dataset import TokenStore
 from lit_seq.data.parallel import ParallelDataModule
-from lit_seq.data.samplers import batch_by_length
 from lit_seq.errors import counted, require, say
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head, Softmax
-from lit_seq.layers.interfaces import EncoderDecoder, inference
+from lit_seq.layers.interfaces import EncoderDecoder
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import Fraction, NonNegative, Positive, default
 from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import AddOn, Step
-from lit_seq.tokenization.tokenizers import EOS, Frame
 from lit_seq.tokenization.vocabulary import fingerprint
 from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting
 from lit_seq.translation.transformer import Transformer
@@ -73,7 +71,9 @@ class SelectivePacing(AddOn):
 
     def check(self, task: Translator) -> None:
         super().check(task)
-        require(ParallelDataModule in task.reads, "SelectivePacing judges pairs. A language model takes SelfPacing.")
+        require(
+            ParallelDataModule in task.reads, "SelectivePacing judges pairs. A language model takes ConfidencePacing."
+        )
 
     def start_run(self, task: Translator) -> None:
         self._joined, self._penalizes = np.zeros(0, np.int32), self.overfit is None
@@ -117,7 +117,7 @@ class SelectivePacing(AddOn):
         doubtful = np.flatnonzero((task.current_epoch <= joined) & (joined <= _WAITING))
         if len(doubtful):
             rows = np.r_[trusted, task.data.selection.indices[doubtful]]
-            gains = _losses(task, "train", rows, other_sources=True) - _losses(task, "train", rows)
+            gains = _scores(task, "train", rows)[:, -1]
             admitted = gains[len(trusted) :] >= np.quantile(gains[: len(trusted)], _YARDSTICK_QUANTILE)
             joined[doubtful] = np.where(admitted, task.current_epoch, _WAITING)
             self._take_up(joined)
@@ -133,8 +133,8 @@ class SelfPacedTranslator(Translator):
     """A `Translator` that lets its confidence decide what it learns from.
 
     Args:
-        network: The encoder-decoder. It needs dropout.
-        pacing: Our `SelectivePacing`, or the published `SelfPacing`.
+        network: The encoder-decoder.
+        pacing: Our `ConfidencePacing` or `SelectivePacing`, or the published `SelfPacing`.
         add_ons: Further methods that weigh or extend the loss.
     """
 
@@ -142,7 +142,7 @@ class SelfPacedTranslator(Translator):
         self,
         network: EncoderDecoder = default(Transformer),
         *,
-        pacing: AddOn = default(SelectivePacing),
+        pacing: AddOn = default(ConfidencePacing),
         embeddings: Embeddings = default(Embeddings),
         head: Head = default(Softmax),
         add_ons: Sequence[AddOn] = (),
@@ -210,20 +210,12 @@ def _in_one_vocabulary(source: TokenStore, target: TokenStore) -> list[TokenStor
 def _overfitting(task: Translator, trained_rows: np.ndarray) -> float:
     """Return how much greater the loss is on some validation pairs than on these training pairs."""
     rows = task.data.random(task.current_epoch).permutation(len(task.data.examples("valid")))[:_PAIRS_FOR_OVERFIT]
-    return float(_losses(task, "valid", rows).mean() - _losses(task, "train", trained_rows).mean())
+    return float(_scores(task, "train", trained_rows)[:, 1].mean() - _scores(task, "valid", rows)[:, 1].mean())
 
 
-def _losses(task: Translator, split: str, rows: np.ndarray, other_sources: bool = False) -> np.ndarray:
-    """Return each target's nats per token, given its own source, or else that of another pair of like length."""
+def _scores(task: Translator, split: str, indices: np.ndarray) -> np.ndarray:
+    """Return `all_scores` of some pairs, with their mean log-probability in the place of fluency."""
     dataset = dataclasses.replace(task.data.dataset(split), max_length=task.data.max_length + 1)
-    rank, ranks, _ = task.data.shard
-    losses = np.zeros(len(rows))
-    lengths = np.max(dataset.lengths(rows), axis=0)
-    with inference(task):
-        for chosen in batch_by_length(lengths, task.data.batch_tokens, random=np.random.default_rng(0))[rank::ranks]:
-            own = rows[chosen]
-            sources = [dataset[index][0] for index in np.roll(own, int(other_sources))]
-            frames = [dataset.frames[section] for section in task.data.section_numbers(split)[own]]
-            batch = Batch.of([[*dataset[index][1], EOS] for index in own], list(map(Frame.around, frames, sources)))
-            losses[chosen] = [-line.mean().item() for line in task.line_log_probs(batch.to(task.device))]
-    return np.sum(gather(losses), axis=0)
+    frames = [dataset.frames[section] for section in task.data.section_numbers(split)[indices]]
+    no_unigram = torch.zeros(len(task.vocabulary.target), device=task.device)
+    return all_scores(task, [dataset[index] for index in indices], frames, no_unigram)

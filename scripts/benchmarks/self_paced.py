@@ -1,146 +1,162 @@
-"""The study of self-paced training on Multi30k de-en: clean, and with 40% of the targets swapped.
+"""Self-paced training beside plain training, at equal time, on clean, spoiled and really noisy corpora.
 
-    python scripts/benchmarks/self_paced.py --data data/multi30k
+    OMP_NUM_THREADS=1 python scripts/benchmarks/self_paced.py --data data
 
-A row is CORPUS/BUDGET/METHOD. Finished runs are kept, so the study can be stopped and started again, and `--only` takes
-patterns such as 'noisy/time/*'. Plain training and ours have `--repeats` seeds, and other rows have one.
-The corpus `good` is the noisy one less its swapped pairs. Scores are on test2016, cased, with a beam of 5.
+`--data` holds the folders multi30k, sorbian and americasnlp. A row is CORPUS/NOISE/METHOD/SEED. Finished runs are kept,
+so the study can be stopped and started again, and `--only` takes patterns such as 'multi30k/mixed/*'.
+The noise `mixed` spoils 40% of the targets, in five ways, and `swapped` spoils 40% in one. The method `good` is plain
+training on the unspoiled pairs alone. Scores are on the test set, cased, with a beam of 5.
 """
 
 import argparse
 import csv
 import fnmatch
-import random
-import re
-import statistics
-import time
 from argparse import Namespace
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import ours
 import sacrebleu
-from corpus import SOURCE, TARGET, TEST, TRAIN, read_lines, write_lines
-from harness import Measurement, Results, empty_folder, make_parser
-from plot import draw_curves
+from corpus import find, read_lines, write_lines
+from harness import Measurement, Results, empty_folder, make_parser, run
 from report import print_machine, print_table
+from spoiling import MIXED, Pair, spoil_targets
 
-SWAPPED = 0.4
-STEPS_PER_SECOND = 3  # of plain training at 165 GFLOPS; the curriculum lasts for about half of a run
-SELF_PACED = ["--config", "translation/self-paced"]
+
+class Corpus(NamedTuple):
+    """A corpus's folder, its languages, and the prefixes of its splits."""
+
+    folder: str
+    source: str
+    target: str
+    train: str
+    valid: str
+    test: str
+
+
+CORPORA = {
+    "multi30k": Corpus("multi30k", "de", "en", "train", "val", "test_2016_flickr"),
+    "sorbian": Corpus("sorbian", "hsb", "de", "train.hsb-de", "devel.hsb-de", "devel_test.hsb-de"),
+    "guarani": Corpus("americasnlp/gn", "es", "gn", "train", "dev", "test"),
+    "aymara": Corpus("americasnlp/aym", "es", "aym", "train", "dev", "test"),
+}
+NOISE = {"none": (), "mixed": MIXED, "swapped": ("swapped",)}
+SPOILED_SHARE = 0.4
+PLAIN = ["--config", "translation/tiny"]
+PACED = ["--config", "translation/self-paced"]
 METHODS = {
-    "plain": [],
-    "published": [*SELF_PACED, "--model.pacing", "SelfPacing"],
-    "curriculum": ["--data.curriculum", "Competence"],
-    "ours": SELF_PACED,
-}
-TRIALS = {
-    "early-penalty": [*SELF_PACED, "--model.pacing.overfit=null", "--model.pacing.consistency.weight=1"],
-}
-BUDGETS = {
-    "seconds": (480, "the budget at equal time"),
-    "clean_seconds": (180, "the same, on the clean corpus"),
-    "steps": (200, "the budget at equal steps"),
-    "passes": (24, "the passes over the data of a run to convergence"),
+    "plain": PLAIN,
+    "good": PLAIN,
+    "cleaned": PLAIN,
+    "confidence": PACED,
+    "one-pass": [*PACED, "--model.pacing", "one_pass.OnePassPacing", "--import", "one_pass"],
+    "selective": [*PACED, "--model.pacing", "SelectivePacing"],
+    "published": [*PACED, "--model.pacing", "SelfPacing"],
 }
 ROWS = [
-    *(
-        f"{corpus}/{budget}/{method}"
-        for corpus in ("noisy", "clean")
-        for budget in ("time", "steps")
-        for method in METHODS
-    ),
-    *("good/time/plain", "clean/converged/plain", "clean/converged/ours", "clean/converged/early-penalty"),
+    *(f"multi30k/mixed/{method}/{seed}" for seed in (1, 2, 3) for method in ("good", "confidence")),
+    *(f"multi30k/mixed/{method}/1" for method in ("plain", "one-pass", "cleaned")),
+    *(f"sorbian/mixed/{method}/1" for method in ("good", "confidence")),
+    *(f"multi30k/swapped/{method}/1" for method in ("selective", "confidence")),
+    *(f"multi30k/none/{method}/{seed}" for seed in (1, 2, 3) for method in ("plain", "confidence")),
+    *(f"{corpus}/none/{method}/1" for corpus in ("guarani", "aymara") for method in ("plain", "confidence")),
+    "multi30k/none/published/1",
 ]
 
 
-def write_corpus(data: Path, corpus: str, prefix: Path) -> None:
-    """Write the training pairs. The same ones are swapped for every seed."""
-    sources, targets = (read_lines(data, f"{TRAIN}.{side}") for side in (SOURCE, TARGET))
-    rows = [] if corpus == "clean" else random.Random(0).sample(range(len(sources)), round(SWAPPED * len(sources)))
-    donors = dict(zip(rows, rows[1:] + rows[:1], strict=True))
-    kept = [row for row in range(len(sources)) if corpus != "good" or row not in donors]
-    write_lines(prefix.with_suffix(f".{SOURCE}"), [sources[row] for row in kept])
-    write_lines(prefix.with_suffix(f".{TARGET}"), [targets[donors.get(row, row)] for row in kept])
+def read_pairs(data: Path, corpus: Corpus, split: str) -> list[Pair]:
+    """Return the pairs of the split with this prefix."""
+    sides = (read_lines(data / corpus.folder, f"{split}.{language}") for language in (corpus.source, corpus.target))
+    return list(zip(*sides, strict=True))
 
 
-def measure(options: Namespace, row: str, seed: int) -> Measurement:
-    """Train and score one run."""
-    corpus, budget, method = row.split("/")
-    folder = empty_folder(f"self-paced-{row.replace('/', '-')}-{seed}")
-    write_corpus(options.data, corpus, folder / "train")
-    flags = [*ours.translation(options.data), "--data.train", folder / "train"]
+def write_corpus(data: Path, corpus: Corpus, noise: str, only_good: bool, prefix: Path) -> list[str | None]:
+    """Write the training pairs, and return how each is spoiled. The same ones are spoiled for every seed."""
+    spanish = [line for line in read_lines(data / "americasnlp" / "gn", "train.es") if line.strip()]
+    pairs, kinds = spoil_targets(read_pairs(data, corpus, corpus.train), SPOILED_SHARE, NOISE[noise], spanish)
+    if only_good:
+        pairs = [pair for pair, kind in zip(pairs, kinds, strict=True) if kind is None]
+    write_lines(prefix.with_suffix(f".{corpus.source}"), [source for source, _ in pairs])
+    write_lines(prefix.with_suffix(f".{corpus.target}"), [target for _, target in pairs])
+    return kinds
 
-    def start_up(method: str) -> float:
-        started, cache = time.perf_counter(), folder / "cache"
-        ours.fit([*flags, *METHODS[method], *ours.exit_after_first_step()], {}, folder, *hardware, seed, cache)
-        return time.perf_counter() - started
 
-    hardware, judging = (options.device, options.precision), 0
-    if method == "ours" and budget == "time":  # it judges the corpus before the clock starts, so that is taken off
-        _, plain, own = map(start_up, ("plain", "plain", "ours"))
-        judging = round(own - plain)
-    seconds = options.clean_seconds if corpus == "clean" else options.seconds
-    flags += (METHODS | TRIALS)[method]
-    if method == "curriculum":
-        flags += ["--data.curriculum.steps", (options.steps if budget == "steps" else STEPS_PER_SECOND * seconds) // 2]
-    flags += {
-        "time": ours.time_budget(seconds - judging),
-        "steps": ["--trainer.max_steps", options.steps, "--trainer.val_check_interval", options.steps],
-        "converged": ["--model.schedule.passes", options.passes, "--keep", 5],
-    }[budget]
-    process = ours.fit(flags, {}, folder, *hardware, seed)
+def detection(table: Path, kinds: list[str | None]) -> Measurement:
+    """Return, from a run's `pairs.tsv`, the AUROC of confidence for each kind of fault, and the shares in use."""
+    with table.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    found = np.array([kinds[int(row["line"]) - 1] or "good" for row in rows])
+    confidence = np.array([float(row["confidence"] or 0.5) for row in rows])
+    in_use = np.array([float(row["weight"]) > 0 for row in rows])
+    good = np.sort(confidence[found == "good"])
+    figures = {"in_use": in_use.mean(), "good_in_use": in_use[found == "good"].mean()}
+    for kind in sorted(set(found) - {"good"}):
+        below = sum(np.searchsorted(good, confidence[found == kind], side) for side in ("left", "right")) / 2
+        figures[f"auroc_{kind}"] = 1 - below.mean() / len(good)
+    return figures
 
+
+def measure(options: Namespace, row: str) -> Measurement:
+    """Train and score one run. The time of `clean`, and of `SelectivePacing`'s first scoring, comes off the budget."""
+    name, noise, method, seed = row.split("/")
+    corpus = CORPORA[name]
+    folder = empty_folder(f"self-paced-{row.replace('/', '-')}")
+    kinds = write_corpus(options.data, corpus, noise, method == "good", folder / "train")
+    train = folder / "train"
+    seconds = options.seconds
+    if method in ("cleaned", "selective"):  # both score the pairs in the same way
+        sides = ["--source", corpus.source, "--target", corpus.target]
+        cleaning = run([*ours.COMMAND, "clean", train, *sides, "--out", folder / "cleaned"], folder / "clean.log")
+        seconds -= round(cleaning.seconds * (cleaning.cpu_share if options.cpu_clock else 1))
+    if method == "cleaned":
+        train = folder / "cleaned"
+
+    flags = [*METHODS[method], *ours.time_budget(seconds), "--data.train", train]
+    flags += ["--data.valid", options.data / corpus.folder / corpus.valid]
+    flags += ["--data.source", corpus.source, "--data.target", corpus.target]
+    process = ours.fit(flags, {}, folder, options.device, options.precision, int(seed), cpu_clock=options.cpu_clock)
     with (folder / "run" / "metrics.csv").open() as file:
-        validations = [line for line in csv.DictReader(file) if line["val_bleu"]]
-    curve = [(judging + float(line["seconds"]), float(line["val_bleu"])) for line in validations]
-    lines, references = ours.translate_test_set(folder, options.data), [read_lines(options.data, f"{TEST}.{TARGET}")]
-    scores = {
-        "bleu": sacrebleu.corpus_bleu(lines, references).score,
-        "chrf": sacrebleu.corpus_chrf(lines, references).score,
-    }
-    work = {"steps": int(validations[-1]["step"]), "seconds": curve[-1][0], "curve": curve}
-    return scores | work | process.usage()
+        last = [line for line in csv.DictReader(file) if line["val_bleu"]][-1]
+    figures = {"steps": int(last["step"]), "seconds": seconds, "val_bleu": float(last["val_bleu"])}
+
+    sources = find(options.data / corpus.folder, f"{corpus.test}.{corpus.source}")
+    run([*ours.COMMAND, "translate", folder / "run", "-i", sources, "-o", folder / "test.txt"], folder / "test.log")
+    lines = read_lines(folder, "test.txt")
+    references = [[target for _, target in read_pairs(options.data, corpus, corpus.test)]]
+    figures["bleu"] = sacrebleu.corpus_bleu(lines, references).score
+    figures["chrf"] = sacrebleu.corpus_chrf(lines, references).score
+    if (folder / "run" / "pairs.tsv").exists():
+        figures |= detection(folder / "run" / "pairs.tsv", kinds)
+    return figures | process.usage()
 
 
-def report(results: Results, plots: Path) -> None:
-    """Print the table, and draw the first seed's validation BLEU at equal time."""
-    rows = [
-        [
-            row,
-            *(f"{statistics.mean(run[key] for run in results[row]):.1f}" for key in ("bleu", "chrf")),
-            " / ".join(f"{run['bleu']:.1f}" for run in results[row]),
-            *(f"{results.median(row, key):,.0f}" for key in ("steps", "seconds")),
-        ]
-        for row in ROWS
-        if results[row]
-    ]
-    print_table(["", "BLEU", "chrF", "each seed", "steps", "seconds"], rows)
-    for corpus in ("noisy", "clean"):
-        if curves := {method: runs[0]["curve"] for method in METHODS if (runs := results[f"{corpus}/time/{method}"])}:
-            plot = plots / f"self-paced-{corpus}.svg"
-            plot.write_text(draw_curves(curves, "Seconds of training", f"Validation BLEU, {corpus} Multi30k de-en"))
-            print(f"Plot: {plot}")
+def report(results: Results) -> None:
+    """Print the scores, and how well each kind of fault was found."""
+    runs = {row: results[row][0] for row in ROWS if results[row]}
+    scores = [[row, f"{run['bleu']:.1f}", f"{run['chrf']:.1f}", f"{run['steps']:,}"] for row, run in runs.items()]
+    print_table(["", "BLEU", "chrF", "steps"], scores)
+    keys = ["in_use", "good_in_use", *(f"auroc_{kind}" for kind in MIXED)]
+    paced = {row: run for row, run in runs.items() if "in_use" in run}
+    found = [[row, *(f"{run[key]:.3f}" if key in run else "" for key in keys)] for row, run in paced.items()]
+    print_table(["", *keys], found)
 
 
 def main() -> None:
     """Take the missing measurements, and report."""
     parser = argparse.ArgumentParser(
-        parents=[make_parser(None, "multi30k", [])], conflict_handler="resolve", description=__doc__
+        parents=[make_parser(None, "", [])], conflict_handler="resolve", description=__doc__
     )
-    parser.add_argument(
-        "--only", nargs="*", default=["*"], metavar="ROW", help="run only these; with none, just report"
-    )
-    for name, (value, meaning) in BUDGETS.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=value, help=f"{meaning} (default {value})")
-    parser.add_argument("--plots", type=Path, help="the folder for the curves (default: beside the measurements)")
+    parser.add_argument("--only", nargs="*", default=["*"], metavar="ROW", help="run only these; with none, report")
+    parser.add_argument("--seconds", type=int, default=480, help="the budget of each run (default 480)")
+    parser.add_argument("--cpu-clock", action="store_true", help="count a one-thread run's CPU time, on a busy machine")
     options = parser.parse_args()
-    results = Results("self_paced", *(getattr(options, name) for name in BUDGETS), options.device, options.precision)
-    chosen = [row for row in ROWS if any(fnmatch.fnmatch(row, pattern) for pattern in options.only)]
-    results.fill({row: partial(measure, options, row) for row in chosen}, 1, options.again)
-    seeded = [row for row in chosen if re.fullmatch("(noisy|clean)/.*/(plain|ours)", row)]
-    results.fill({row: partial(measure, options, row) for row in seeded}, options.repeats, again=False)
-    report(results, options.plots or results.path.parent)
+    results = Results("self_paced", options.seconds, options.device, options.precision)
+    for row in ROWS:
+        if any(fnmatch.fnmatch(row, pattern) for pattern in options.only) and (options.again or not results[row]):
+            results.kept.pop(row, None)
+            results.add(row, measure(options, row))
+    report(results)
     print_machine(results, options.device, options.precision)
 
 

@@ -19,7 +19,7 @@ METHODS = {
     "plain": [],
     "published": [*SELF_PACED, "--model.pacing=SelfPacing"],
     "published-without-reuse": [*SELF_PACED, "--model.pacing=SelfPacing", "--model.pacing.reuse=false"],
-    "ours": [*SELF_PACED, "--model.pacing.consistency.start=0", "--model.pacing.overfit=null"],
+    "consistency": ["--model.add_ons+=Consistency", "--model.add_ons.start=0"],
 }
 
 

@@ -40,7 +40,9 @@ class Rows(Callback):
 @pytest.mark.parametrize("settings", [{}, {"target_tokenizer": lit_seq.Words()}])
 def test_misaligned_pairs_cost_no_steps(settings):
     trainer = toys.trainer(max_epochs=1, limit_val_batches=0, callbacks=[rows := Rows()], enable_checkpointing=False)
-    trainer.fit(lit_seq.SelfPacedTranslator(toys.transformer()), noisy_data(**settings))
+    trainer.fit(
+        lit_seq.SelfPacedTranslator(toys.transformer(), pacing=lit_seq.SelectivePacing()), noisy_data(**settings)
+    )
     drawn = np.concatenate(rows.of_epoch[0])
     distinct = np.unique(drawn)
     assert (distinct < SWAPPED).sum() < 0.03 * SWAPPED and (distinct >= SWAPPED).sum() > 0.95 * (COUNT - SWAPPED)
@@ -122,6 +124,8 @@ def test_consistency_brings_two_passes_closer(both):
 
 def test_what_cannot_combine_is_refused():
     with pytest.raises(lit_seq.UserError, match="each replace the loss"):
-        lit_seq.SelfPacedTranslator(toys.transformer(), add_ons=[lit_seq.Consistency()])
-    with pytest.raises(lit_seq.UserError, match="takes SelfPacing"):
+        lit_seq.SelfPacedTranslator(
+            toys.transformer(), pacing=lit_seq.SelectivePacing(), add_ons=[lit_seq.Consistency()]
+        )
+    with pytest.raises(lit_seq.UserError, match="takes ConfidencePacing"):
         lit_seq.LanguageModel(add_ons=[lit_seq.SelectivePacing()])

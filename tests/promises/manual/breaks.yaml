@@ -15,3 +15,8 @@
   old: scripts/checks/two_nodes.py
   new: scripts/checks/cluster.py
   changelog: "`scripts/checks/two_nodes.py` is now `scripts/checks/cluster.py`"
+
+- page: self-paced
+  old: --config translation/self-paced
+  new: --config translation/self-paced --model.pacing SelectivePacing
+  changelog: "The default pacing of `SelfPacedTranslator` and `translation/self-paced` is `ConfidencePacing`"

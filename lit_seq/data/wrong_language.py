@@ -30,26 +30,23 @@ _MIN_EVIDENCE = 10.0
 _MIN_EVIDENCE_PER_SUBWORD = 1.0
 
 
-def wrong_language(stores: Sequence[TokenStore], rows: np.ndarray, tokens: Sequence[str]) -> np.ndarray:
-    """Return whether each of the pairs `rows` has a side in the other side's language, or in a third.
+def wrong_language(side: TokenStore, other: TokenStore, rows: np.ndarray, tokens: Sequence[str]) -> np.ndarray:
+    """Return whether one side of each of the pairs `rows` is in the other side's language, or in a third.
 
     Args:
-        stores: The sources and the targets, in one vocabulary.
+        side: The sources or the targets.
+        other: The other side, in the same vocabulary; or the same side, to look only for a third language.
         rows: The pairs to judge.
         tokens: The vocabulary. Subwords without a letter say little about a language, and are passed over.
     """
     is_word = np.array([False, False, *(any(map(str.isalpha, token)) for token in tokens[2:])])
     blocks = math.ceil(len(rows) / _LINES_AT_ONCE)
-    source, target = (_Lines(store, rows[::blocks], is_word) for store in stores)
-    log_odds = [_foreign_log_odds(source, target), _foreign_log_odds(target, source)]
+    log_odds = _foreign_log_odds(*(_Lines(store, rows[::blocks], is_word) for store in (side, other)))
 
     def judge(block: np.ndarray) -> np.ndarray:
-        wrong = np.zeros(len(block), bool)
-        for store, of_side in zip(stores, log_odds, strict=True):
-            lines = _Lines(store, block, is_word)
-            enough = np.maximum(_MIN_EVIDENCE, _MIN_EVIDENCE_PER_SUBWORD * lines.lengths)
-            wrong |= np.max([lines.sums(odds[lines.ids]) for odds in of_side], axis=0) > enough
-        return wrong
+        lines = _Lines(side, block, is_word)
+        enough = np.maximum(_MIN_EVIDENCE, _MIN_EVIDENCE_PER_SUBWORD * lines.lengths)
+        return np.max([lines.sums(odds[lines.ids]) for odds in log_odds], axis=0) > enough
 
     return np.concatenate([judge(block) for block in np.array_split(rows, blocks)])
 

@@ -1,0 +1,393 @@
+"""Self-paced training, in which the model's confidence in each pair or line decides whether it is drawn.
+
+0. Before training, rules set aside copies, targets in another language, and pairs of very unequal lengths.
+1. Every training pass is a Monte Carlo sample under dropout, and gives `free_scores` at no cost.
+2. Now and then a *review* scores a random sample of the corpus, and examples that it has spoiled on purpose. From
+   these, `FaultModel` learns what each fault looks like to the model as it is now, and how common it is.
+3. That turns each pass into the probability that its example is good. `confidence` is the mean of these, and
+   `variability` their deviation, as in data maps (Swayamdipta et al. 2020).
+4. The review also scores the most doubtful examples again, with a second pass under another source.
+5. An example is drawn if its confidence is above a threshold, which falls as the run goes on.
+"""
+
+import dataclasses
+import difflib
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lit_seq.batch import Batch
+from lit_seq.data.cache import cached_array
+from lit_seq.data.prepare import Corpus, parts_of, read_texts
+from lit_seq.data.samplers import length_batches
+from lit_seq.data.wrong_language import wrong_language
+from lit_seq.errors import counted, require, say
+from lit_seq.layers.interfaces import inference
+from lit_seq.part import Fraction
+from lit_seq.ranks import gather
+from lit_seq.tasks.add_on import AddOn, Step
+from lit_seq.tokenization.tokenizers import EOS, Frame, Tokenizer
+from lit_seq.training.budget import budget_of
+
+Example = Sequence[list[int]]
+"""The ids of a source and a target, or of a line."""
+
+FAULTS = ("copied", "misaligned", "cut short", "garbled", "wrong language")
+_FIRST_REVIEW = 25  # steps
+_SAMPLED = 400  # examples in a review, and the fewest that can be judged
+_SPOILED = 75  # for each fault
+_REVIEW_COST = 0.7  # of an example's two passes, beside that of training on it
+_PRIOR_WEIGHT = 10  # of the verdict by lengths. A training pass weighs its step, and a review three times that
+_SHOWN_TEXTS = 10_000
+
+
+def free_scores(step: Step, unigram: Tensor) -> Tensor:
+    """Return the five scores (B, 5) that one pass gives each example.
+
+    They are its log length ratio; its *fluency*, the mean log-probability of its tokens minus that under the `unigram`
+    model (V,); their mean probability; and the log-probabilities of its first token and of its end.
+    """
+    batch = step.batch
+    log_probs = -step.nll(step.output.hidden)
+    lengths = batch.mask.sum(1, keepdim=True)
+    source_lengths = lengths if batch.source_mask is None else batch.source_mask.sum(1, keepdim=True)
+    fluency = ((log_probs - unigram[batch.targets]) * batch.mask).sum(1, keepdim=True) / lengths
+    probability = (log_probs.exp() * batch.mask).sum(1, keepdim=True) / lengths
+    end = log_probs.gather(1, lengths - 1)
+    return torch.cat([(lengths / source_lengths).log(), fluency, probability, log_probs[:, :1], end], 1).float()
+
+
+def all_scores(task: Any, examples: Sequence[Example], frames: Sequence[Frame], unigram: Tensor) -> np.ndarray:
+    """Return `free_scores` without dropout, and the *gain* in fluency from a target's own source over another (N, 6).
+
+    Each source has one of `frames`. Lines have none, and no gain. The ranks share the work.
+    """
+
+    def score(rows: list[int], source_rows: list[int]) -> np.ndarray:
+        sources = None
+        if frames:
+            sources = [frames[row].around(examples[other][0]) for row, other in zip(rows, source_rows, strict=True)]
+        targets = [[*examples[row][-1][: task.data.max_length], EOS] for row in rows]
+        batch = Batch.of(targets, sources).to(task.device)
+        with inference(task):
+            return free_scores(Step.of(task, batch, lambda full_dropout=True: task(batch), 0), unigram).cpu().numpy()
+
+    scores = np.zeros((len(examples), 6))
+    rank, ranks, _ = task.data.shard
+    lengths = [max(map(len, sides)) + 1 for sides in examples]
+    for rows in list(length_batches(lengths, task.data.batch_tokens))[rank::ranks]:
+        rows.sort(key=lambda row: len(examples[row][0]))
+        scores[rows, :-1] = score(rows, rows)
+        if frames:
+            next_in_length = [*rows[1:], rows[-2] if len(rows) > 1 else rows[0] - 1]
+            scores[rows, -1] = scores[rows, 1] - score(rows, next_in_length)[:, 1]
+    return np.nan_to_num(np.sum(gather(scores), axis=0), posinf=0, neginf=0)
+
+
+def spoil(examples: list[Example], tokenizer: Tokenizer, random: np.random.Generator) -> dict[str, list[Example]]:
+    """Return examples of each fault that can be made from these. Text without spaces is cut between characters."""
+    spoiled: dict[str, list[Example]] = {"misaligned": [], "cut short": [], "garbled": []}
+    for (*source, target), following in itertools.pairwise(examples):
+        if source:
+            spoiled["misaligned"].append([*source, following[-1]])
+        text = tokenizer.decode(target)
+        separator = " " if " " in text else ""
+        words = text.split() if separator else list(text)
+        if len(words) >= 4:
+            changed = [words[: len(words) // 2], random.permutation(words).tolist()]
+            cut, garbled = tokenizer.encode(list(map(separator.join, changed)))
+            spoiled["cut short"].append([*source, cut])
+            spoiled["garbled"].append([*source, garbled])
+    return {fault: made[:_SPOILED] for fault, made in spoiled.items() if len(made) >= _SPOILED / 3}
+
+
+class FaultModel:
+    """Gives the probability of each fault from an example's scores. It needs no labelled example.
+
+    For each fault, a logistic regression tells the `spoiled` examples from the good part of the `sample`. Expectation
+    maximisation finds that part, and each fault's share of the corpus (Saerens et al. 2002). Unlike theirs, a share
+    shrinks where the scores hardly show its fault, so that a weak model leaves a corpus whole.
+    Of the scores, it reads as many as `sample` has.
+    """
+
+    def __init__(self, sample: np.ndarray, spoiled: Mapping[str, np.ndarray]) -> None:
+        self._sample = sample
+        self._faults = list(map(FAULTS.index, spoiled))
+        self._shares = np.full(len(spoiled), 0.2)
+        ranks = self._inputs(sample)[:, 2:].argsort(0).argsort(0) + 1.0
+        good = ranks.prod(1)  # a first guess: high in all scores
+        for _ in range(5):
+            self._coefficients = np.stack([self._regress(good, faulty) for faulty in spoiled.values()], 1)
+            damping = list(map(self._separation, spoiled.values(), self._coefficients.T))
+            for _ in range(10):
+                shares = (damping * self(sample).mean(0)[self._faults]).clip(min=1e-4)
+                self._shares = shares * min(1, 0.95 / shares.sum())
+            good = 1 - self(sample).sum(1) + 1e-6
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        """Return the probability of each of `FAULTS` (N, 5), by Bayes' rule."""
+        likelihood_ratios = np.exp((self._inputs(scores) @ self._coefficients).clip(max=30))
+        odds = np.zeros((len(scores), len(FAULTS)))
+        odds[:, self._faults] = likelihood_ratios * self._shares / (1 - self._shares.sum())
+        return odds / (1 + odds.sum(1, keepdims=True))
+
+    def _inputs(self, scores: np.ndarray) -> np.ndarray:
+        """Return a constant, the standardised length ratio, minus its size, and the standardised other scores."""
+        sample = self._sample
+        standard = ((scores[:, : sample.shape[1]] - np.median(sample, 0)) / (sample.std(0) + 1e-6)).clip(-5, 5)
+        return np.c_[np.ones(len(scores)), standard[:, 0], -abs(standard[:, 0]), standard[:, 1:]]
+
+    def _separation(self, faulty: np.ndarray, coefficients: np.ndarray) -> float:
+        """Return how well a regression tells `faulty` from the whole sample: 0 for chance, 1 from an AUROC of 5/6."""
+        auroc = np.mean((self._inputs(faulty) @ coefficients)[:, None] > self._inputs(self._sample) @ coefficients)
+        return float(np.clip(3 * (auroc - 0.5), 0, 1))
+
+    def _regress(self, good: np.ndarray, faulty: np.ndarray) -> np.ndarray:
+        """Fit by Newton's method. Both classes weigh the same, so that the logit is a log likelihood ratio."""
+        x = np.r_[self._inputs(self._sample), self._inputs(faulty)]
+        labels = np.arange(len(x)) >= len(good)
+        weights = np.r_[good / good.sum(), np.full(len(faulty), 1 / len(faulty))]
+        ridge = 1e-3 * np.eye(x.shape[1])
+        coefficients = np.zeros(x.shape[1])
+        for _ in range(7):
+            p = 1 / (1 + np.exp(-(x @ coefficients).clip(-30, 30)))
+            gradient = x.T @ (weights * (labels - p)) - ridge @ coefficients
+            coefficients += np.linalg.solve((x.T * weights * p * (1 - p)) @ x + ridge, gradient)
+        return coefficients
+
+
+class ConfidencePacing(AddOn):
+    """Trains on the pairs or lines in which the model has confidence, and looks at the others again as it learns.
+
+    Args:
+        review_share: The most time for scoring doubtful examples again, as a share of the time for training.
+        drop_copies: Leave out a pair whose target repeats its source. By default it does, unless the other pairs'
+            sides are much alike too, as in grammar correction.
+    """
+
+    def __init__(self, review_share: Fraction = 0.1, drop_copies: bool | None = None) -> None:
+        super().__init__()
+        self.review_share = review_share
+        self.drop_copies = drop_copies
+        self._state: dict[str, np.ndarray] = {}
+        self._passes: list[tuple[np.ndarray, Tensor]] = []  # this rank's, since the last review
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """For each row of the training files, the mean probability that it is good."""
+        return self._state["sums"][:, 1] / self._state["sums"][:, 0]
+
+    @property
+    def variability(self) -> np.ndarray:
+        """For each row, the standard deviation of that probability."""
+        return np.sqrt((self._state["sums"][:, 2] / self._state["sums"][:, 0] - self.confidence**2).clip(min=0))
+
+    def check(self, task: Any) -> None:
+        require(hasattr(task, "head"), "ConfidencePacing needs a translator or a language model.")
+
+    def start_run(self, task: Any) -> None:
+        self._state = {}
+        self._passes = []
+
+    def prepare(self, task: Any) -> None:
+        data = task.data
+        self._dataset = dataset = dataclasses.replace(data.dataset("train"), max_length=data.max_length + 1)
+        counts = torch.from_numpy(dataset.stores[-1].counts + 1)
+        self._unigram = (counts / counts.sum()).log().to(task.device)
+        self._epoch_steps = len(data.train_dataloader()) / task.trainer.accumulate_grad_batches
+        self.sampling_interval = max(_FIRST_REVIEW, int(self._epoch_steps / 40))
+        sections = {number: section for number, section in enumerate(data.sections("train")) if not section.is_reverse}
+        numbers = data.training_text.trained(data.training_text.section_numbers)[dataset.indices]
+        self._sections = [dataset.indices[numbers == number] for number in sections]  # each is judged by itself
+        self._rows = dataset.rows[np.concatenate(self._sections)]
+        if not self._state:
+            self._state = {
+                "sums": np.full((data.row_count, 3), _PRIOR_WEIGHT, np.float32),  # of weights, confidences and squares
+                "faults": np.zeros(data.row_count, np.int8),
+                "scored_at": np.zeros(data.row_count, np.int32),
+                "weights": np.ones(data.row_count, np.float32),
+            }
+            copies = [_find_copies(section.corpora, self.drop_copies) for section in sections.values()]
+            self._state["sums"][np.flatnonzero(np.concatenate(copies)), 1:] = 0
+            self._review(task, step=0, spent=0)
+            left_out = self.confidence[self._rows][self._state["weights"][self._rows] == 0]
+            reasons = f"{(left_out == 0).sum():,} as copies, and {(left_out > 0).sum():,} for their lengths or language"
+            say(f"Pacing      {counted(len(left_out), data.unit)} left out at first: {reasons}")
+
+    @torch.no_grad()
+    def observe(self, step: Step) -> None:
+        batch = step.batch
+        step.logs["trusted"] = torch.tensor(self._state["trusted"])
+        if batch.indices:
+            places = np.c_[[step.task.global_step] * len(batch.rows), batch.indices, batch.rows]
+            self._passes.append((places, free_scores(step, self._unigram)))
+
+    def sampling_weights(self, task: Any) -> np.ndarray:
+        """Hold a review if one is due. They grow rarer as the model changes more slowly, and one comes near the end."""
+        last_step, last_spent = self._state["reviewed_at"]
+        spent = budget_of(task.trainer).spent
+        wait = min(0.7 * last_step, max(200, self._epoch_steps / 6)) if (last_spent < 0.9) == (spent < 0.9) else 0
+        if task.global_step - last_step >= max(wait, _FIRST_REVIEW):
+            with task.trainer.precision_plugin.forward_context():
+                self._review(task, task.global_step, spent)
+        return self._state["weights"]
+
+    def _review(self, task: Any, step: int, spent: float) -> None:
+        """Bring every example's confidence up to date, and choose those to draw."""
+        passes = self._all_passes()
+        self._passes = []
+        for number, indices in enumerate(self._sections):
+            indices = indices[self.confidence[self._dataset.rows[indices]] > 0]  # copies are settled
+            is_generated = (passes[:, 1] >= len(self._dataset.rows)) & (number == 0)
+            if len(indices) >= _SAMPLED and step:
+                self._judge(task, step, indices, [passes[np.isin(passes[:, 1], indices)], passes[is_generated]])
+            elif len(indices) >= _SAMPLED and len(self._dataset.stores) == 2:
+                self._judge_untrained(task, indices)
+
+        confidence = self.confidence
+        weights = confidence.clip(min=0.1)  # for back-translated lines, which are scored again only if they are drawn
+        threshold = 0.85 / math.sqrt(1 + step / self._epoch_steps / 6)
+        for indices in filter(len, self._sections):
+            rows = self._dataset.rows[indices]
+            best_half = np.quantile(confidence[rows], 1 - confidence[rows].mean() / 2)  # of the good ones
+            weights[rows] = confidence[rows] >= min(threshold, best_half)
+        self._state |= {"weights": weights, "trusted": weights[self._rows].mean(), "reviewed_at": np.r_[step, spent]}
+
+    def _sample(self, task: Any, step: int, indices: np.ndarray) -> tuple[np.ndarray, dict[str, list[Example]]]:
+        """Return some of `indices`, and spoiled forms of those of them that are in use."""
+        random = np.random.default_rng([task.data.order_seed, step])
+        sampled = random.choice(indices, _SAMPLED, replace=False)
+        in_use = sampled[self._state["weights"][self._dataset.rows[sampled]] > 0][: 2 * _SPOILED]
+        return sampled, spoil([self._dataset[index] for index in in_use], task.vocabulary.target, random)
+
+    def _judge_untrained(self, task: Any, indices: np.ndarray) -> None:
+        """Give the pairs of one direction a first confidence, from their lengths and their targets' language."""
+        sources, targets = self._dataset.stores
+        sampled, spoiled = self._sample(task, 0, indices)
+        spoiled.pop("garbled", None)  # which keeps the length
+        faulty = {fault: np.log([[(len(y) + 1) / (len(x) + 1)] for x, y in made]) for fault, made in spoiled.items()}
+        ratios = np.log(targets.lengths / sources.lengths)[:, None]
+        faults = FaultModel(ratios[sampled], faulty)(ratios[indices])
+
+        tokenizer = task.vocabulary.target  # a model would learn a third language as readily as its own
+        other = sources if len(task.vocabulary.tokenizers) == 1 else targets
+        for number in np.flatnonzero(wrong_language(targets, other, indices, tokenizer.tokens)):
+            if not tokenizer.decode(targets.line(indices[number])).isupper():  # capitals have subwords of their own
+                faults[number] = np.eye(len(FAULTS))[FAULTS.index("wrong language")]
+        self._state["sums"][self._dataset.rows[indices]] = 0
+        self._count(self._dataset.rows[indices], faults, _PRIOR_WEIGHT)
+
+    def _judge(self, task: Any, step: int, indices: np.ndarray, passes: list[np.ndarray]) -> None:
+        """Judge the recorded `passes` of one direction, and score a sample of its examples and the doubtful ones."""
+        dataset = self._dataset
+        sampled, spoiled = self._sample(task, step, indices)
+        in_use = self._state["weights"][dataset.rows[sampled]] > 0
+        if not spoiled:
+            return
+
+        def score(examples: list[Example]) -> np.ndarray:
+            frames = [] if dataset.sections is None else [dataset.frames[dataset.sections[indices[0]]]]
+            return all_scores(task, examples, frames * len(examples), self._unigram)
+
+        sample = score([dataset[index] for index in sampled])
+        faulty = {fault: score(made) for fault, made in spoiled.items()}
+        for recorded in filter(len, passes):
+            rows = recorded[:, 2].astype(int)
+            scores = _without_drift(recorded[:, 0], recorded[:, 3:]) + np.median(sample[in_use, :-1], 0)
+            self._count(rows, FaultModel(sample[:, :-1], faulty)(scores), step)
+            self._state["scored_at"][rows] = self._state["scored_at"][rows].clip(min=step // 2)
+
+        is_in_time = step > self._epoch_steps / 4 and budget_of(task.trainer).spent < 0.8  # to change what is drawn
+        affordable = int(self.review_share * len(passes[0]) / _REVIEW_COST) if is_in_time else 0
+        doubtful = self._doubtful(np.setdiff1d(indices, sampled), step)[:affordable]
+        rows = dataset.rows[np.r_[sampled, doubtful]]
+        scores = np.r_[sample, score([dataset[index] for index in doubtful])]
+        self._count(rows, FaultModel(sample, faulty)(scores), 3 * step)
+        self._state["scored_at"][rows] = step
+
+    def _doubtful(self, indices: np.ndarray, step: int) -> np.ndarray:
+        """Return the examples whose verdict is uncertain, or is that of a much younger model, the most urgent first."""
+        rows = self._dataset.rows[indices]
+        confidence = self.confidence[rows]
+        scored_at = self._state["scored_at"][rows]
+        is_left_out = self._state["weights"][rows] == 0
+        doubt = np.minimum(confidence, 1 - confidence) + 0.02 * is_left_out
+        urgency = doubt * (step / scored_at.clip(min=_FIRST_REVIEW) - 1)
+        urgency[(scored_at == 0) & ~is_left_out] = 0  # training will score it for nothing
+        order = np.argsort(-urgency, kind="stable")
+        return indices[order[urgency[order] > 0.15]]
+
+    def _count(self, rows: np.ndarray, faults: np.ndarray, weight: float) -> None:
+        """Add a sample to the confidence of each of `rows`, given the probabilities of its `faults`."""
+        good = (1 - faults.sum(1, keepdims=True)).clip(min=1e-6)
+        np.add.at(self._state["sums"], rows, weight * good ** [0, 1, 2])
+        is_suspect = (good[:, 0] < 0.5) & (self._state["faults"][rows] != FAULTS.index("wrong language"))
+        self._state["faults"][rows[is_suspect]] = faults[is_suspect].argmax(1)
+
+    def _all_passes(self) -> np.ndarray:
+        """Return the step, index, row and `free_scores` (N, 8) of each example in all ranks' passes, in order."""
+        own = [np.c_[places, scores.cpu().numpy()] for places, scores in self._passes]
+        passes = np.concatenate([np.zeros((0, 8)), *itertools.chain(*gather(own))])
+        return np.unique(passes[np.isfinite(passes).all(1)], axis=0)
+
+    def run_state(self) -> dict[str, Tensor]:
+        state = self._state | {"passes": self._all_passes()}
+        return {name: torch.as_tensor(values) for name, values in state.items()}
+
+    def load_run_state(self, state: dict[str, Tensor] | None) -> None:
+        if state:
+            self._state = {name: values.numpy() for name, values in state.items() if name != "passes"}
+            self._passes = [(state["passes"][:, :3].numpy(), state["passes"][:, 3:])]
+
+    def tables(self, task: Any) -> dict[str, Iterator[list[Any]]]:
+        return {"pairs.tsv": self._worst_first(task.data)}
+
+    def _worst_first(self, data: Any) -> Iterator[list[Any]]:
+        """Yield a header, and a row for each example. Only the worst have their text."""
+        columns = [self.confidence, self.variability, self._state["weights"]]
+        rows = self._rows[np.argsort(columns[0][self._rows], kind="stable")]
+        sides = ["source", "target"] if data.training_text.sides == 2 else ["text"]
+        texts = dict.fromkeys(rows[:_SHOWN_TEXTS].tolist(), sides)
+        lines: list[int] = []
+        files = []
+        for section in filter(lambda section: not section.is_reverse, data.sections("train")):
+            for corpus in parts_of(section.corpora) or section.corpora:
+                for number, read in enumerate(corpus, 1):
+                    if len(lines) in texts:
+                        texts[len(lines)] = [read] if isinstance(read, str) else [read.source, read.targets[0]]
+                    lines.append(number if isinstance(read, str) else read.line)
+                    files.append(corpus.name)
+        yield ["line", "confidence", "variability", "weight", "fault", *sides, "file"]
+        for row in rows.tolist():
+            fault = FAULTS[self._state["faults"][row]] if columns[0][row] < 0.5 else None
+            figures = [float(column[row]) for column in columns]
+            yield [lines[row], *figures, fault, *texts.get(row, [None] * len(sides)), files[row]]
+
+
+def _without_drift(steps: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Take the model's progress over `steps` out of the scores of training passes, and centre them."""
+    steps = steps - steps.mean()
+    scores = scores - np.outer(steps, steps @ scores / max(steps @ steps, 1))
+    return scores - np.median(scores, 0)
+
+
+def _find_copies(corpora: Sequence[Corpus], is_fault: bool | None) -> np.ndarray:
+    """Return whether each target repeats its source's letters. A copy as short as a name is no fault."""
+
+    def is_copy(texts: Sequence[str]) -> bool:
+        source, *targets = (re.sub(r"[\W\d]+", "", text).casefold() for text in texts[:2])
+        return targets == [source] and len(source) >= 12
+
+    digests = [corpus.digest() for corpus in corpora]
+    copies = cached_array("copies", digests, lambda: np.fromiter(map(is_copy, read_texts(corpora)), bool))
+    if is_fault is None:
+        others = itertools.islice(itertools.compress(read_texts(corpora), ~copies), 200)
+        ratios = [difflib.SequenceMatcher(None, texts[0][:150], texts[-1][:150]).ratio() for texts in others]
+        is_fault = bool(ratios and np.mean(ratios) < 0.6)
+    return copies & is_fault
