@@ -19,7 +19,7 @@ from lit_seq.part import NonNegative, Range
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.training.fine_tuning import is_trained
-from lit_seq.translation.engines import TorchEngine
+from lit_seq.translation.engines import AutoEngine
 from lit_seq.translation.language_pairs import for_direction
 
 _LONGEST_SHARE = 1.5  # of the length that its target leads one to expect; a longer source is cut
@@ -36,7 +36,7 @@ def with_generated_sources(model: Any, data: ParallelDataModule, batch: Batch) -
     most = [min(math.ceil(_LONGEST_SHARE * backwards.length_ratio * (len(ids) + 1)), data.max_length) for ids in lines]
     requests = [Request(backwards.framed(ids), 0, limit, []) for ids, limit in zip(lines, most, strict=True)]
     with inference(model), torch.autocast(model.device.type, enabled=False):
-        found = TorchEngine([model]).generate(requests, Search(beam=1))
+        found = AutoEngine([model]).generate(requests, Search(beam=1))
     for place, (best,) in zip(places, found, strict=True):
         sources[place] = frame.around(best.ids)
     source, mask = pad(sources)

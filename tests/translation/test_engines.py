@@ -126,6 +126,19 @@ def test_ctranslate2_starts_before_the_last_line_is_prepared(copy_model, monkeyp
     assert events.index("_start") < len(LINES) * 10
 
 
+def test_back_translating_with_ctranslate2_gives_the_weights_that_torch_does(drafts, monkeypatch):
+    def trained():
+        torch.manual_seed(0)
+        model = toys.translator()
+        toys.trainer(max_steps=3, limit_val_batches=0).fit(model, toys.pair_data(monolingual=LINES))
+        return model.head.bias
+
+    fast = trained()
+    assert len(drafts) == 3
+    monkeypatch.setattr(engines, "MIN_CONVERTED_TOKENS", 10**9)
+    assert torch.equal(trained(), fast) and len(drafts) == 3
+
+
 def test_validating_with_ctranslate2_changes_neither_the_weights_nor_the_scores(drafts, monkeypatch):
     def fitted():
         torch.manual_seed(0)
