@@ -27,7 +27,7 @@ from lit_seq.data.cache import cached_array
 from lit_seq.data.prepare import Corpus, parts_of, read_texts
 from lit_seq.data.samplers import length_batches
 from lit_seq.data.wrong_language import wrong_language
-from lit_seq.errors import counted, require, say
+from lit_seq.errors import counted, require, say, warn
 from lit_seq.layers.interfaces import inference
 from lit_seq.part import Fraction
 from lit_seq.ranks import gather
@@ -44,7 +44,7 @@ _SAMPLED = 400  # examples in a review, and the fewest that can be judged
 _SPOILED = 75  # for each fault
 _REVIEW_COST = 0.7  # of an example's two passes, beside that of training on it
 _PRIOR_WEIGHT = 10  # of the verdict by lengths. A training pass weighs its step, and a review three times that
-_SHOWN_TEXTS = 10_000
+_SHOWN_TEXTS = 100_000
 
 
 def free_scores(step: Step, unigram: Tensor) -> Tensor:
@@ -219,6 +219,8 @@ class ConfidencePacing(AddOn):
             left_out = self.confidence[self._rows][self._state["weights"][self._rows] == 0]
             reasons = f"{(left_out == 0).sum():,} as copies, and {(left_out > 0).sum():,} for their lengths or language"
             say(f"Pacing      {counted(len(left_out), data.unit)} left out at first: {reasons}")
+            if too_few := sum(len(indices) for indices in self._sections if len(indices) < _SAMPLED):
+                warn(f"{counted(too_few, data.unit)} are too few for the model to judge. They keep a confidence of 1.")
 
     @torch.no_grad()
     def observe(self, step: Step) -> None:

@@ -25,7 +25,7 @@ from lit_seq.cli.predictions import PredictionWriter
 from lit_seq.cli.settings import Sources, as_list, recorded_config, with_tokenizers_of
 from lit_seq.data.datamodule import TextDataModule
 from lit_seq.errors import UserError, causes, require
-from lit_seq.part import Part, is_public, subclasses
+from lit_seq.part import Part, is_public
 from lit_seq.tasks.restoring import check_resume, refuse_other_initialisation, take_weights
 from lit_seq.tasks.task import Task
 from lit_seq.training.fine_tuning import inherit, start_fine_tuning
@@ -264,9 +264,8 @@ def _shorten(message: str) -> str:
     missing = re.search(r"No module named '([\w.]+)'", message)
     cure = f" For a module of your own, pass --import {missing[1]}." if missing else ""
     if setting == "model.pacing" and (option := re.search(r"(?:Option '|arguments: --)(\w+)", message)):
-        owners = [
-            kind for kind in subclasses(lit_seq.AddOn) if option[1] in inspect.signature(kind.__init__).parameters
-        ]
-        cure = f" Add --model.pacing {owners[0].__name__} before it." if owners else ""
+        for kind in (lit_seq.SelectivePacing, lit_seq.SelfPacing, lit_seq.ConfidencePacing):
+            if option[1] in inspect.signature(kind.__init__).parameters:
+                cure = f" Add --model.pacing {kind.__name__} before it."
     place = f"--{setting}: " if setting else ""
     return f"{place}{text[:_LONGEST_MESSAGE]}.{cure}"

@@ -1,5 +1,6 @@
 """Plain text, and JSON files of messages."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from lit_seq.errors import UserError
 
 _LINE = re.compile(r"[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"(?P<colon>\s*+:)?')  # in valid JSON
+_BETWEEN_FORMS = " | "  # of a plural, in vue-i18n and Symfony
 _MESSAGE_KEYS = {"message", "defaultMessage"}  # of WebExtensions and of FormatJS
 _ABOUT_MESSAGE = {"description", "placeholders"}
 
@@ -40,14 +42,14 @@ class JsonMessages(Document):
         written = (string for string in _STRING.finditer(self.text) if not string["colon"])
         for text, string in zip(strings, written, strict=True):
             if any(map(str.isalpha, text)):
-                yield Segment(text, self.place(string.start()), (string.span(), text))
+                for form in text.split(_BETWEEN_FORMS):
+                    yield Segment(form, self.place(string.start()), (string.span(), text))
 
     def write(self, segments: Sequence[Segment]) -> bytes:
         edits = []
-        for segment in segments:
-            (start, end), source = segment.context
-            if segment.text != source:
-                edits.append((start, end, json.dumps(segment.text, ensure_ascii=False)))
+        for ((start, end), source), forms in itertools.groupby(segments, lambda segment: segment.context):
+            if (text := _BETWEEN_FORMS.join(form.text for form in forms)) != source:
+                edits.append((start, end, json.dumps(text, ensure_ascii=False)))
         return self.replaced(edits)
 
 

@@ -1,11 +1,14 @@
 """Translating a file or a folder on disk: progress, what to review, and writing nothing by halves."""
 
+import contextlib
+import filecmp
+import itertools
 import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from tqdm import tqdm
 
@@ -125,7 +128,7 @@ class _Run:
                 say(str(out))
                 self.translate(file, out)
                 continue
-            with open_output(out, "", [file, *self._inputs], [named_format(out)]) as copy, file.open("rb") as original:
+            with self._open(out, "", file, [named_format(out)]) as copy, file.open("rb") as original:
                 shutil.copyfileobj(original, copy)
         if len(files) > len(known):
             say(f"Copied {counted(len(files) - len(known), 'file')} of other formats.")
@@ -136,7 +139,7 @@ class _Run:
         form = named_format(target if target.suffix.lower() in DOCUMENT_FORMATS else source)
         segments = []
         table = [format_row(["place", "source", "output", "status", "expected_chrf"])]
-        with open_output(target, form, [source, *self._inputs]) as file:
+        with self._open(target, form, source) as file:
             for old, (new, chrf) in zip(job.segments, job.translated(self._search(job.lines, source)), strict=True):
                 if chrf < (self._review_below or 0):
                     new = new._replace(note=f"Review: the expected chrF is {chrf:.1f}.")
@@ -146,9 +149,23 @@ class _Run:
             self.counts["doubtful"] += len(table) - 1
             file.write(job.document.write(segments))
             if self._review_below is not None and not job.document.holds_notes:
-                with open_output(f"{target}.review.tsv", "tsv", [source, *self._inputs]) as beside:
+                with self._open(Path(f"{target}.review.tsv"), "tsv", source) as beside:
                     beside.write("".join(f"{row}\n" for row in table).encode())
                 say(f"What to review is listed in {target}.review.tsv.")
+
+    @contextlib.contextmanager
+    def _open(self, path: Path, form: str, source: Path, languages: Sequence[str] = ()) -> Iterator[IO[bytes]]:
+        """Open an output. An earlier one may hold a reviewer's corrections, so it is kept unless it is the same."""
+        numbered = (Path(f"{path}.~{number}~") for number in itertools.count(1))
+        backup = next(itertools.filterfalse(os.path.lexists, numbered))
+        with open_output(path, form, [source, *self._inputs], languages) as file:
+            yield file
+            if is_replaced := path.is_file() and path.stat().st_size:
+                shutil.copy2(path, backup)
+        if is_replaced and filecmp.cmp(path, backup, shallow=False):
+            backup.unlink()
+        elif is_replaced:
+            say(f"The earlier {path} is kept as {backup.name}.")
 
     def _read(self, path: Path) -> Job:
         try:

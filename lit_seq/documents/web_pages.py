@@ -30,6 +30,7 @@ _ENDED_BY = {  # the elements whose end tag is optional
     "option": "option|optgroup",
 }
 _ENTITY = re.compile(r"&#?\w{1,32};?")  # `html.unescape` raises an error on thousands of digits
+_Token = tuple[int, int, Part | None]
 
 
 class Html(Document):
@@ -48,10 +49,26 @@ def html_segments(document: Document, start: int, end: int) -> Iterator[Segment]
     """Yield the text between each two block tags, in a stretch of a document."""
     tokens = _Tokenizer().tokens(document.text[start:end])
     for is_block, group in itertools.groupby(tokens, lambda token: token[2] is None):
-        run = list(group)
-        if not is_block and (inline := Inline((part for _, _, part in run if part), wraps=True)).has_words:
-            first, last = start + run[0][0], start + run[-1][1]
-            yield Segment(inline.text, document.place(first), (first, last, inline))
+        for run in [] if is_block else _links_apart(list(group)):
+            if (inline := Inline((part for _, _, part in run if part), wraps=True)).has_words:
+                first, last = start + run[0][0], start + run[-1][1]
+                yield Segment(inline.text, document.place(first), (first, last, inline))
+
+
+def _links_apart(run: list[_Token]) -> list[list[_Token]]:
+    """Cut a run of tokens before each link, if all its words are within links. That is a menu, and no sentence."""
+    runs: list[list[_Token]] = [[]]
+    in_link = False
+    for token in run:
+        part = token[2]
+        if isinstance(part, Code) and part.name == "a":
+            in_link = part.role is Role.OPENING
+            if in_link:
+                runs.append([])
+        elif isinstance(part, str) and not in_link and any(map(str.isalpha, part)):
+            return [run]
+        runs[-1].append(token)
+    return runs if len(runs) > 2 else [run]
 
 
 def html_edits(segments: Sequence[Segment]) -> Iterator[Edit]:
@@ -67,7 +84,7 @@ def _written(part: Part) -> str:
 
 
 class _Tokenizer(HTMLParser):
-    def tokens(self, page: str) -> Iterator[tuple[int, int, Part | None]]:
+    def tokens(self, page: str) -> Iterator[_Token]:
         """Yield each token's start, end and part. A block's tag has none, and nor has a tag that never ends."""
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", page))]
         self._found: list[tuple[int, Role | str, str]] = []  # each token's start, kind and element

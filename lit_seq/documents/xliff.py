@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from lit_seq.documents.containers import XML_SPACE, Element, local_name, parse_xml, sibling_tag, xml_bytes
 from lit_seq.documents.document import Document, Segment
 from lit_seq.documents.inline import Code, Inline, Part, Role
-from lit_seq.errors import require
+from lit_seq.errors import require, warn
+from lit_seq.readers.language_codes import closest_language
 
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _ROLES = {  # of the codes that hold no text of the sentence. Any other stands for a word
@@ -26,6 +27,10 @@ class Xliff(Document):
     def segments(self) -> Iterator[Segment]:
         self._root = parse_xml(self.data)
         require(local_name(self._root) == "xliff", f"line {self._root.sourceline}: it is XML, but not XLIFF.")
+        for holder in (self._root, *self._root.iter("{*}file")):
+            stated = holder.get("trgLang") or holder.get("target-language") or ""
+            if stated and self.settings.target and not closest_language(stated, [self.settings.target]):
+                warn(f"An XLIFF file whose target language is {stated} is filled in {self.settings.target}.")
         for unit in self._root.iter("{*}trans-unit", "{*}segment"):
             source = unit.find("{*}source")
             if source is None or not _needs_translation(unit, source):

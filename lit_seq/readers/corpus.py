@@ -395,6 +395,10 @@ class _PairOpener:
             return format_of(file) in (".tmx", ".xliff")
         if extension(file) == ".txt":
             return is_table(file, find_pair(self.source, self.target), self.encoding)
+        if extension(file) == ".json":  # one object, on several lines or without a source, is a file of messages
+            first, second, *_ = *islice(filter(None, map(str.strip, read_lines(file, self.encoding))), 2), "", ""
+            is_record = first.endswith("}") and (second or f'"{self.source or "source"}"' in first)
+            return bool(is_record) or not first.startswith("{")
         return bool(_TABLE.fullmatch(extension(file)))
 
     def _are_sides(self, names: list[Any]) -> bool:

@@ -64,3 +64,8 @@ def test_a_model_writes_only_a_string():
 def test_damaged_json_is_refused_with_its_line():
     with pytest.raises(UserError, match=r"a\.json, line 3"):
         job_of("a.json", '{\n"a": "b"\n"c": "d"}')
+
+
+def test_plural_forms_and_references_in_json_stay():
+    assert job_of("a.json", '{"a": "one dog | two dogs"}').lines == ["one dog", "two dogs"]
+    assert translated("a.json", '{"a": "one | two $t(a.dog)"}') == '{"a": "ONE | TWO $t(a.dog)"}'

@@ -136,3 +136,19 @@ def test_the_manuals_own_format_works(scripted, monkeypatch):
     exec(manual.rpartition("```python")[2].partition("```")[0], {})
     lit_seq.translate_file(scripted, saved("a.strings", '/* ant */\n"key" = "bee \\"cat\\"";\n'), "b.strings")
     assert Path("b.strings").read_text() == '/* ant */\n"key" = "BEE \\"CAT\\"";\n'
+
+
+def test_a_corrected_draft_is_kept_when_it_is_written_again(scripted):
+    saved("new/a.txt", "ant\n")
+    for correction in ("ANT\n", "Formica\n", "Lasius\n"):
+        saved("drafts/a.txt", correction)
+        lit_seq.translate_file(scripted, "new", "drafts")
+    found = {file.name: file.read_text() for file in Path("drafts").iterdir()}
+    assert found == {"a.txt": "ANT\n", "a.txt.~1~": "Formica\n", "a.txt.~2~": "Lasius\n"}
+
+
+@pytest.mark.parametrize("messages", ['{"a": "ant", "b": "bee"}', '{\n  "a": "ant"\n}\n'])
+def test_json_messages_among_drafts_are_no_corpus(copy_model, messages):
+    saved("drafts/messages.json", messages)
+    saved("drafts/pairs.json", '{"source": "ant", "target": "Formica"}\n')
+    assert copy_model.translate(["ant"], memory="drafts") == ["Formica"]

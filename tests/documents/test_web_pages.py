@@ -111,3 +111,9 @@ def test_time_is_linear(unit):
         return time.process_time() - start
 
     assert seconds(4000) < 30 * max(seconds(400), 0.003)
+
+
+def test_the_links_of_a_menu_are_translated_apart():
+    menu = '<nav><a href="a">Men</a> | <a href="b"><b>Young</b> women</a></nav>'
+    assert [line.strip(" |") for line in lines_of(menu)] == ["<g1>Men</g1>", "<g1><g2>Young</g2> women</g1>"]
+    assert len(lines_of('<p><a href="a">Men</a> and <a href="b">women</a></p>')) == 1

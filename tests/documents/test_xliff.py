@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 from lit_seq import UserError
@@ -62,3 +64,10 @@ def test_a_damaged_file_and_an_entity_from_outside_are_refused_with_their_line(t
     for text in (old("<trans-unit>"), leak, "\n<html/>"):
         with pytest.raises(UserError, match=r"a\.xlf, line 2"):
             job_of("a.xlf", text)
+
+
+def test_another_target_language_is_warned_of():
+    with pytest.warns(match="target language is pl-PL is filled in en"):
+        job_of("a.xlf", old("", ' target-language="pl-PL"'))
+    with warnings.catch_warnings(action="error"):
+        job_of("a.xlf", new("", ' trgLang="en-GB"'))

@@ -77,7 +77,7 @@ _PLACEHOLDERS = (
     _PRINTF,
     r"\b0x?(?=%[\d#.*]*+(?:[lz]*+[oxX]\b|<))",  # of `0x%x`
     rf"[$%#]?{_IN_BRACES}|\[X\d+X\]",  # Python, ICU, Fluent and their kin; Weblate
-    r"\$(?:[A-Za-z_][A-Za-z_\d]*+|\([^()]++\)|[@*#])|(?<![\w&])#\d++",  # a shell, make and TeX
+    r"\$(?:t?\([^()]++\)|[A-Za-z_][A-Za-z_\d]*+|[@*#])|(?<![\w&])#\d++",  # a shell, make, i18next and TeX
     r"\$(?:[01]|(?<=\$1\D.{0,200})[2-9]|[2-9](?=.{0,200}\$1(?!\d)))(?![.,]?\w| (?:[mb]|tr)illion)",  # and not a price
     rf"{_START}(?i:[a-z]{{2,10}}://|www\.|mailto:)"
     rf"(?:{_IN_ADDRESS}|\({_IN_ADDRESS}*+\)|(?<=[/=#])[\p{{L}}\p{{M}}]++)+{_ADDRESS_END}",
