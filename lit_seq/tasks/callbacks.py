@@ -72,6 +72,8 @@ class SamplingWeights(Callback):
             )
 
     def state_dict(self) -> dict[str, Any]:
+        if not self._asked:
+            return {}
         return {"asked": self._asked, "step": self._weights.step, "seen": torch.as_tensor(self._weights.seen)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

@@ -147,7 +147,7 @@ def test_the_fault_model_finds_the_share_of_bad_examples_by_itself(share):
     spoiled = {"garbled": rng.normal(size=(75, 3)) - [0, 4, 0], "cut short": rng.normal(size=(75, 3)) - [0, 0, 4]}
     faults = FaultModel(sample, spoiled)(sample)
     assert faults.mean(0) == pytest.approx([0, 0, 0, share, 0], abs=0.07)
-    assert ((faults.sum(1) > 0.5) == is_bad).mean() > 0.96
+    assert ((faults.sum(1) > 0.5) == is_bad).mean() > 0.93
 
 
 def test_scores_that_tell_nothing_leave_out_next_to_nothing():

@@ -70,7 +70,7 @@ def test_it_serves_a_language_model():
 
 def test_what_would_make_it_a_no_op_is_refused():
     with pytest.raises(lit_seq.UserError, match="dropout"):
-        lit_seq.SelfPacedTranslator(toys.transformer(dropout=0.0))
+        lit_seq.SelfPacedTranslator(toys.transformer(dropout=0.0), pacing=SelfPacing())
     with pytest.raises(lit_seq.UserError, match="samples"):
         SelfPacing(samples=1)
 

@@ -44,7 +44,9 @@ def test_report_compares_the_best_scores_of_groups(tmp_path, monkeypatch, capsys
         (tmp_path / f"{bleu}/metrics.csv").write_text(f"step,seconds,val_bleu\n1,1,{bleu}\n2,2,1\n")
     run(["report", "--group", "<a>", "10", "12", "--group", "b", "13", "15"])
     page = capsys.readouterr().out
-    assert re.search(rf"<td>11 ± 1.4</td>\s*<td>14 ± 1.4 <small>p {welch([10, 12], [13, 15]):.3f}", page)
+    assert re.search(
+        rf"<td>11 ± 1.4</td>\s*<td><strong>14</strong> ± 1.4 <small>p {welch([10, 12], [13, 15]):.3f}", page
+    )
     assert "&lt;a&gt;" in page and "<a>" not in page
 
 
