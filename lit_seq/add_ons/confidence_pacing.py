@@ -235,6 +235,8 @@ class ConfidencePacing(AddOn):
         last_step, last_spent = self._state["reviewed_at"]
         spent = budget_of(task.trainer).spent
         wait = min(0.7 * last_step, max(200, self._epoch_steps / 6)) if (last_spent < 0.9) == (spent < 0.9) else 0
+        if self._state["trusted"] > 0.95:  # there is little to gain
+            wait *= 3
         if task.global_step - last_step >= max(wait, _FIRST_REVIEW):
             with task.trainer.precision_plugin.forward_context():
                 self._review(task, task.global_step, spent)
@@ -306,7 +308,8 @@ class ConfidencePacing(AddOn):
             self._state["scored_at"][rows] = self._state["scored_at"][rows].clip(min=step // 2)
 
         is_in_time = step > self._epoch_steps / 4 and budget_of(task.trainer).spent < 0.8  # to change what is drawn
-        affordable = int(self.review_share * len(passes[0]) / _REVIEW_COST) if is_in_time else 0
+        share = min(self.review_share, 1 - self._state["trusted"])  # no more than is at stake
+        affordable = int(share * len(passes[0]) / _REVIEW_COST) if is_in_time else 0
         doubtful = self._doubtful(np.setdiff1d(indices, sampled), step)[:affordable]
         rows = dataset.rows[np.r_[sampled, doubtful]]
         scores = np.r_[sample, score([dataset[index] for index in doubtful])]
