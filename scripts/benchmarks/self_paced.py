@@ -19,7 +19,7 @@ import numpy as np
 import ours
 import sacrebleu
 from corpus import find, read_lines, write_lines
-from harness import Measurement, Results, empty_folder, make_parser, run
+from harness import WORKERS, Measurement, Results, empty_folder, make_parser, run
 from report import print_machine, print_table
 from spoiling import MIXED, Pair, spoil_targets
 
@@ -39,7 +39,6 @@ CORPORA = {
     "multi30k": Corpus("multi30k", "de", "en", "train", "val", "test_2016_flickr"),
     "sorbian": Corpus("sorbian", "hsb", "de", "train.hsb-de", "devel.hsb-de", "devel_test.hsb-de"),
     "guarani": Corpus("americasnlp/gn", "es", "gn", "train", "dev", "test"),
-    "aymara": Corpus("americasnlp/aym", "es", "aym", "train", "dev", "test"),
 }
 NOISE = {"none": (), "mixed": MIXED, "swapped": ("swapped",)}
 SPOILED_SHARE = 0.4
@@ -52,7 +51,6 @@ METHODS = {
     "confidence": PACED,
     "one-pass": [*PACED, "--model.pacing", "one_pass.OnePassPacing", "--import", "one_pass"],
     "selective": [*PACED, "--model.pacing", "SelectivePacing"],
-    "published": [*PACED, "--model.pacing", "SelfPacing"],
 }
 ROWS = [
     *(f"multi30k/mixed/{method}/{seed}" for seed in (1, 2, 3) for method in ("good", "confidence")),
@@ -60,8 +58,7 @@ ROWS = [
     *(f"sorbian/mixed/{method}/1" for method in ("good", "confidence")),
     *(f"multi30k/swapped/{method}/1" for method in ("selective", "confidence")),
     *(f"multi30k/none/{method}/{seed}" for seed in (1, 2, 3) for method in ("plain", "confidence")),
-    *(f"{corpus}/none/{method}/1" for corpus in ("guarani", "aymara") for method in ("plain", "confidence")),
-    "multi30k/none/published/1",
+    *(f"guarani/none/{method}/1" for method in ("plain", "confidence")),
 ]
 
 
@@ -121,7 +118,8 @@ def measure(options: Namespace, row: str) -> Measurement:
     figures = {"steps": int(last["step"]), "seconds": seconds, "val_bleu": float(last["val_bleu"])}
 
     sources = find(options.data / corpus.folder, f"{corpus.test}.{corpus.source}")
-    run([*ours.COMMAND, "translate", folder / "run", "-i", sources, "-o", folder / "test.txt"], folder / "test.log")
+    files = ["--import", WORKERS / "one_pass.py", "-i", sources, "-o", folder / "test.txt"]
+    run([*ours.COMMAND, "translate", folder / "run", *files], folder / "test.log")
     lines = read_lines(folder, "test.txt")
     references = [[target for _, target in read_pairs(options.data, corpus, corpus.test)]]
     figures["bleu"] = sacrebleu.corpus_bleu(lines, references).score
