@@ -131,7 +131,7 @@ class FaultModel:
             good = 1 - self(sample).sum(1) + 1e-6
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        """Return the probability of each of `FAULTS` (N, 5), by Bayes' rule."""
+        """Return each example's posterior probability (N, 5) of having each of `FAULTS`, given its scores."""
         likelihood_ratios = np.exp((self._inputs(scores) @ self._coefficients).clip(max=30))
         odds = np.zeros((len(scores), len(FAULTS)))
         odds[:, self._faults] = likelihood_ratios * self._shares / (1 - self._shares.sum())
@@ -301,10 +301,11 @@ class ConfidencePacing(AddOn):
 
         sample = score([dataset[index] for index in sampled])
         faulty = {fault: score(made) for fault, made in spoiled.items()}
+        without_gain = FaultModel(sample[:, :-1], faulty)
         for recorded in filter(len, passes):
             rows = recorded[:, 2].astype(int)
             scores = _without_drift(recorded[:, 0], recorded[:, 3:]) + np.median(sample[in_use, :-1], 0)
-            self._count(rows, FaultModel(sample[:, :-1], faulty)(scores), step)
+            self._count(rows, without_gain(scores), step)
             self._state["scored_at"][rows] = self._state["scored_at"][rows].clip(min=step // 2)
 
         is_in_time = step > self._epoch_steps / 4 and budget_of(task.trainer).spent < 0.8  # to change what is drawn

@@ -16,7 +16,7 @@ Element: TypeAlias = etree._Element
 
 
 def parse_xml(data: bytes, part: str = "") -> Element:
-    """Return the root. No other file is opened for an entity, and libxml2 limits how far the file's own expand."""
+    """Parse XML and return its root. External entities are never loaded, and libxml2 bounds entity expansion."""
     try:
         return etree.fromstring(data, etree.XMLParser(resolve_entities="internal", strip_cdata=False))
     except etree.XMLSyntaxError as error:

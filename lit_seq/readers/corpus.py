@@ -107,7 +107,7 @@ class PairCorpus(_Corpus[Row]):
 
     @cached_property
     def needs_approval(self) -> bool:
-        """Whether it can mark translations as unreviewed, so that an empty side is one that is not approved."""
+        """Whether its format has a review status. An unreviewed translation is then read as an empty target."""
         return self.table is not None and marks_unreviewed(self.table, self.encoding)
 
     def accounts(self) -> list[ColumnReport]:
@@ -395,11 +395,18 @@ class _PairOpener:
             return format_of(file) in (".tmx", ".xliff")
         if extension(file) == ".txt":
             return is_table(file, find_pair(self.source, self.target), self.encoding)
-        if extension(file) == ".json":  # one object, on several lines or without a source, is a file of messages
-            first, second, *_ = *islice(filter(None, map(str.strip, read_lines(file, self.encoding))), 2), "", ""
-            is_record = first.endswith("}") and (second or f'"{self.source or "source"}"' in first)
-            return bool(is_record) or not first.startswith("{")
+        if extension(file) == ".json":
+            return not self._is_one_object(file)
         return bool(_TABLE.fullmatch(extension(file)))
+
+    def _is_one_object(self, file: Path) -> bool:
+        """Whether a JSON file is one object, such as an application's messages, and not a record on each line."""
+        lines = filter(None, map(str.strip, read_lines(file, self.encoding)))
+        first = next(lines, "")
+        has_more = any(lines)
+        has_source = f'"{self.source or "source"}"' in first
+        is_record = first.endswith("}") and (has_more or has_source)
+        return first.startswith("{") and not is_record
 
     def _are_sides(self, names: list[Any]) -> bool:
         """Whether a flat list names the sides of one corpus, as opposed to several tables and prefixes."""

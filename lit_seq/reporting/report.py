@@ -175,7 +175,7 @@ def _score_names(runs: list[_Run]) -> list[str]:
 
 
 def _spreads(groups: list[list[_Run]], name: str) -> list[Spread | None]:
-    """Sum up each group's best values of a score, if it has any."""
+    """Return the mean and deviation of each group's best scores, or None for a group without that score."""
     first, *others = ([best[1] for run in group if (best := run.best(name))] for group in groups)
     baseline = [first] if first else []
     tested = [spreads([*baseline, values])[-1] if values else None for values in others]

@@ -90,7 +90,7 @@ def serve(
         for route in routes.one_of_each_model():
             model = route.model
             on_ctranslate2.append(engine != "torch" and _keep_on_ctranslate2(model, stack))
-            with warnings.catch_warnings(action="ignore"):  # a fault shows now, and the first request waits no longer
+            with warnings.catch_warnings(action="ignore"):  # a warm-up, which also shows any fault at the start
                 model.search(["" if model.vocabulary.source.columns else "a"], beam, engine=engine, **route.options)
         queue = WorkQueue(max_waiting, beam=beam, engine=engine)
         api = Api(routes, queue, min(max_characters, max_waiting), int(max_file_mb * 1e6))
@@ -120,7 +120,7 @@ def serve(
 
 
 def _keep_on_ctranslate2(model: Any, stack: contextlib.ExitStack) -> bool:
-    """Convert a model for as long as `stack` lasts, if it can be. Return whether CTranslate2 will search with it."""
+    """Try to convert a model to CTranslate2, until `stack` closes. Return whether it now runs on CTranslate2."""
     if not hasattr(model, "parameters"):
         return hasattr(model, "folder")  # an export, and not an ensemble
     from lit_seq.translation.engines import kept_conversion  # an export is served without torch

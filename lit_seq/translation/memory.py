@@ -42,6 +42,8 @@ class Entries:
 
     def find(self, text: str) -> str | None:
         """Return the latest translation of `text`, with the placeholders numbered as they are in `text`."""
+        if not self._by_template:  # every line and sentence is looked up, also without a memory
+            return None
         template, own = _template(text)
         for placeholders, target in reversed(self._by_template.get(template, ())):
             if placeholders == own:
