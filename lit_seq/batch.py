@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lit_seq.kernels.paths import to_device
 from lit_seq.tokenization.tokenizers import EOS
 
 
@@ -100,8 +101,8 @@ class Batch:
         return batch
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
-        """Move the tensors. Lightning calls this."""
-        return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+        """Move the tensors. Lightning calls this without `non_blocking`, so a copy to a GPU never blocks."""
+        return self._map(lambda tensor: to_device(tensor, device))
 
     def pin_memory(self) -> Self:
         """Put the tensors where a GPU can copy them from without waiting."""

@@ -8,6 +8,7 @@ from torch import nn
 
 import lit_seq
 from tests import mps, toys
+from tests.devices import Refused
 
 SMALL = {"dim": 8, "heads": 2, "feed_forward": 8, "attention_dropout": 0.1, "dropout_warmup": 0}
 
@@ -16,9 +17,7 @@ SMALL = {"dim": 8, "heads": 2, "feed_forward": 8, "attention_dropout": 0.1, "dro
 def _mac(monkeypatch):
     for accelerator in (FabricAccelerator, MPSAccelerator):
         monkeypatch.setattr(accelerator, "is_available", lambda: True)
-    grouped = mps.grouped_by_simulated_device(torch._C._group_tensors_by_device_and_dtype)
-    monkeypatch.setattr(torch._C, "_group_tensors_by_device_and_dtype", grouped)
-    with mps.Device(), mps.Kernels():
+    with mps.Mac():
         yield
 
 
@@ -45,7 +44,7 @@ def fit(model, data, **settings):
 )
 def test_the_simulation_refuses(use, named):
     use(torch.ones(2))
-    with pytest.raises((mps.Refused, RuntimeError), match=named):
+    with pytest.raises((Refused, RuntimeError), match=named):
         use(torch.ones(2, device="mps"))
 
 

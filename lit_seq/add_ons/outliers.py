@@ -11,6 +11,7 @@ from torch import Tensor
 from lit_seq.batch import Batch
 from lit_seq.data.prepare import Section, TrainingText
 from lit_seq.errors import require
+from lit_seq.kernels.paths import to_device
 from lit_seq.layers.interfaces import Backbone, Output, inference
 from lit_seq.part import NonNegative, Positive
 from lit_seq.readers.corpus import open_text
@@ -70,7 +71,7 @@ class OutlierExposure(AddOn):
         self._counts = torch.tensor(task.vocabulary.counts)
 
     def _losses(self, task: Task, segments: np.ndarray, forward: Callable[[Batch], Output]) -> Tensor:
-        ids = torch.from_numpy(segments.astype(np.int64)).to(task.device)
+        ids = to_device(torch.from_numpy(segments.astype(np.int64)), task.device)
         hidden = forward(Batch(ids, ids, torch.ones_like(ids, dtype=torch.bool), ids.numel())).hidden
         return self.cross_entropy(task.head.log_probs(hidden.flatten(0, 1)), self._counts)
 
@@ -93,4 +94,4 @@ class OutlierExposure(AddOn):
         """Return each row's loss (N,) for its prediction (N, V), given how often each token occurs in training."""
         if self.toward == "uniform":
             return -log_probs.mean(1)
-        return -(log_probs * counts.to(log_probs)).sum(1) / counts.sum()
+        return -(log_probs * to_device(counts, log_probs.device)).sum(1) / counts.sum()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.errors import require
+from lit_seq.kernels.paths import to_device
 from lit_seq.part import Positive, Range
 from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import AddOn, Step
@@ -98,7 +99,7 @@ class SelfPacing(AddOn):
         mask = step.batch.mask
         places = step.task.data.train_stores[-1].places(np.array(step.batch.indices), mask.shape[1])
         if int(step.passes) % self.refresh:
-            recalled = torch.from_numpy(self._remembered[places]).to(mask.device).float()
+            recalled = to_device(torch.from_numpy(self._remembered[places]), mask.device).float()
             return recalled.where(recalled > 0, 1) * mask
         weights = self._measure(step)
         np.maximum.at(self._remembered, places, weights.half().cpu().numpy())  # so that the ranks' order plays no part

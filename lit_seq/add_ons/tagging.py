@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from lit_seq.batch import Batch
 from lit_seq.errors import require
+from lit_seq.kernels.paths import to_device
 from lit_seq.layers.interfaces import Backbone, inference
 from lit_seq.part import NonNegative, Positive
 from lit_seq.readers.annotations import read_tagged
@@ -99,7 +100,8 @@ class Tagging(AddOn):
                 word_ends.append((row, len(lines[row])))  # the inputs start with an end of line
         batch = Batch.of([[*line, EOS] for line in lines]).to(task.device)
         output = task.training_pass(batch) if self.training else task(batch)
-        return self.head(output.hidden[[row for row, _ in word_ends], [end for _, end in word_ends]])
+        rows, ends = to_device(torch.tensor(word_ends, dtype=torch.long).view(-1, 2), task.device).T
+        return self.head(output.hidden[rows, ends])
 
     def _predict(self, task: Task, sentences: Sequence[Sequence[str]]) -> list[Tensor]:
         """Return `_logits` in batches, without dropout."""
@@ -118,7 +120,7 @@ class Tagging(AddOn):
         drawn = [sentences[row] for row in torch.randint(len(sentences), (self.batch_size,)).tolist()]
         words, labels = self._words_and_labels(drawn)
         logits = self._logits(step.task, words)
-        return self.weight * step.batch.tokens * F.cross_entropy(logits, labels.to(logits.device))
+        return self.weight * step.batch.tokens * F.cross_entropy(logits, to_device(labels, logits.device))
 
     def tag(self, task: Task, sentences: Sequence[Sequence[str]]) -> list[list[str]]:
         """Return the likeliest tag of each word."""

@@ -110,7 +110,7 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
             prefers_neighbour[held] = embedder.prefers_neighbour(rows[held])
 
     bar = tqdm(desc="Learning", total=len(_EPOCHS) * _FOLDS, leave=False, delay=2, disable=not is_watched())
-    with fast_matmul(), _a_thread_per_fold() as pool, bar:
+    with fast_matmul(torch.device("cpu")), _a_thread_per_fold() as pool, bar:
         for epochs in _EPOCHS:  # the second round learns only from what the first believes
             trusted = scores >= min(max(choose_threshold(scores), 0.5), np.quantile(scores, 1 - _MIN_TRUSTED))
             for _ in pool.map(functools.partial(score_fold, trusted, epochs), np.unique(folds)):

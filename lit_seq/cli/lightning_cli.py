@@ -5,6 +5,7 @@ import contextlib
 import datetime
 import inspect
 import json
+import multiprocessing
 import pydoc
 import re
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ import torch
 import yaml
 from jsonargparse import _typehints
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.accelerators import CUDAAccelerator
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
@@ -25,6 +27,7 @@ from lit_seq.cli.predictions import PredictionWriter
 from lit_seq.cli.settings import Sources, as_list, recorded_config, with_tokenizers_of
 from lit_seq.data.datamodule import TextDataModule
 from lit_seq.errors import UserError, causes, require
+from lit_seq.kernels.matmul import has_fast_bfloat16
 from lit_seq.part import Part, is_public
 from lit_seq.tasks.restoring import check_resume, refuse_other_initialisation, take_weights
 from lit_seq.tasks.task import Task
@@ -36,6 +39,7 @@ from lit_seq.training.trainer_settings import (
     check_strategy,
     check_trainer,
     fastest_precision,
+    gains_from_bfloat16,
     unpickle_first,
 )
 
@@ -120,7 +124,7 @@ class Cli(LightningCLI):
         if self._options.command == "fit":
             check_strategy(settings.strategy)  # before Lightning asks for its package or a GPU
             if settings.precision is None and not settings.plugins:
-                precision = fastest_precision(self.model, _device_of(settings.accelerator))
+                precision = _fastest_precision(self.model, settings)
                 settings.precision = self._settings.trainer.precision = precision  # which the run records
             if not settings.fast_dev_run:
                 callbacks.append(self._make_folder())
@@ -196,6 +200,22 @@ class Cli(LightningCLI):
 
     def predict(self, **_: Any) -> None:
         self.trainer.predict(self.model, datamodule=self.datamodule, return_predictions=False)
+
+
+def _fastest_precision(task: Task, settings: Any) -> str:
+    """Return the fastest precision that suits all the devices that the Trainer's `settings` choose."""
+    device = _device_of(settings.accelerator)
+    if device.type != "cuda":
+        return fastest_precision(task, device)
+    chosen = CUDAAccelerator.parse_devices(-1 if settings.devices == "auto" else settings.devices) or ()
+    gpus = [torch.device("cuda", index) for index in chosen]
+    if re.search("fork|notebook", str(getattr(settings.strategy, "_start_method", settings.strategy))):
+        # Asking a GPU starts CUDA, after which this process could not fork its ranks.
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            has_bfloat16 = pool.map(has_fast_bfloat16, gpus)
+    else:
+        has_bfloat16 = list(map(has_fast_bfloat16, gpus))
+    return "bf16-mixed" if all(has_bfloat16) and gains_from_bfloat16(task) else "32-true"
 
 
 def _device_of(accelerator: Any) -> torch.device:

@@ -1,5 +1,6 @@
 """The folder of prepared data. An entry is named by a hash of all that went into it, so it is never stale."""
 
+import functools
 import hashlib
 import io
 import json
@@ -28,6 +29,13 @@ def cache_folder() -> Path:
 def hash_of(inputs: object) -> str:
     """Hash plain values. Checkpoints hold such hashes of their data, so the result must never change."""
     return hashlib.sha256(json.dumps([1, inputs], sort_keys=True).encode()).hexdigest()[:24]
+
+
+@functools.cache
+def code_version(path: Path) -> str:
+    """Hash a source file, or those of a folder. As an input of an entry, it lets an edit of that code take effect."""
+    files = sorted(path.rglob("*.py")) if path.is_dir() else [path]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def cached(kind: str, inputs: object, write: Callable[[Path], object]) -> Path:

@@ -84,7 +84,6 @@ class Loader:
         epoch: Given an epoch's number, returns the function that makes its batches.
         ranks: The number of ranks among which the batches were shared out.
         position: Tells the epoch and the batch at which an iteration starts. By default, the next epoch's first.
-        pinned: Put the batches in pinned memory, for a GPU.
     """
 
     def __init__(
@@ -93,10 +92,11 @@ class Loader:
         epoch: Callable[[int], MakeBatch],
         ranks: int,
         position: Callable[[], tuple[int, int]] | None = None,
-        pinned: bool = False,
     ) -> None:
         self.epoch = epoch
-        self._length, self._ranks, self._position, self._pinned = length, ranks, position, pinned
+        self._length = length
+        self._ranks = ranks
+        self._position = position
         self._iterations = 0
 
     def __len__(self) -> int:
@@ -119,8 +119,7 @@ class Loader:
         # As a generator, this asks for the position at the first draw, when Lightning has restored it.
         epoch, start = self._position() if self._position else (self._iterations, 0)
         self._iterations += 1
-        for batch in map(self.epoch(epoch), range(start, self._length)):
-            yield batch.pin_memory() if self._pinned else batch
+        yield from map(self.epoch(epoch), range(start, self._length))
 
 
 class TextDataModule(LightningDataModule, ABC):
@@ -409,7 +408,6 @@ class TextDataModule(LightningDataModule, ABC):
             (lambda epoch: lay_out(0)) if trainer.overfit_batches else lay_out,
             trainer.world_size,
             self._position if trainer.state.fn == "fit" and not trainer.state.stopped else None,
-            pinned=trainer.strategy.root_device.type == "cuda",
         )
 
     def some_training_batches(self) -> Iterator[Batch]:

@@ -1,6 +1,7 @@
 """Examples as token ids, the transforms that vary them in each epoch, and their collation into a `Batch`."""
 
 import dataclasses
+import hashlib
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -78,6 +79,15 @@ class TokenStore:
     def starts(self, rows: np.ndarray) -> np.ndarray:
         """Return where in `ids` the lines `rows` begin."""
         return self._ends[rows] - self.lengths[rows]
+
+    def joined(self, rows: np.ndarray) -> np.ndarray:
+        """Return the ids of the lines `rows`, one after another."""
+        lengths = self.lengths[rows].astype(np.int64)
+        return self.ids[np.repeat(self._ends[rows] - lengths.cumsum(), lengths) + np.arange(lengths.sum())]
+
+    def digest(self, rows: np.ndarray) -> str:
+        """Hash the lines `rows`."""
+        return hashlib.sha256(self.joined(rows).tobytes()).hexdigest()
 
     def places(self, rows: np.ndarray, width: int) -> np.ndarray:
         """Return where in `ids` the first `width` tokens (B, T) of the lines `rows` are. Padding repeats the `EOS`."""

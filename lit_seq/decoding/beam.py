@@ -3,10 +3,11 @@
 from typing import Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lit_seq.decoding.constraints import Constraints
 from lit_seq.decoding.options import PATIENCE, Hypothesis, Search
+from lit_seq.kernels.paths import steps_between_reads
 from lit_seq.tokenization.tokenizers import EOS
 
 
@@ -28,13 +29,16 @@ def beam_search(stepper: Stepper, constraints: Constraints, search: Search) -> l
     """
     beam, device = search.beam, constraints.max_lengths.device
     enough = PATIENCE * beam if beam > 1 else 1
-    finished: list[list[Hypothesis]] = [[] for _ in constraints.max_lengths]
-    sentences = torch.arange(len(finished), device=device)  # (B,) those that are not done
-    history = torch.full((len(finished), 1, 1), EOS, device=device)  # (B, K, 1 + T), starting with the start token
-    totals = torch.zeros(len(finished), 1, device=device)  # (B, K) the log-probabilities so far
+    count = len(constraints.max_lengths)
+    finished: list[list[Hypothesis]] = [[] for _ in range(count)]
+    unread: list[tuple[Tensor, Tensor, Tensor]] = []
+    sentences = torch.arange(count, device=device)  # (B,) those that are not known to be done
+    missing = torch.full((count,), enough, device=device)  # (B,) how many more hypotheses each must finish
+    history = torch.full((count, 1, 1), EOS, device=device)  # (B, K, 1 + T), starting with the start token
+    totals = torch.zeros(count, 1, device=device)  # (B, K) the log-probabilities so far
 
     while True:
-        batch, width, _ = history.shape
+        batch, width, length = history.shape
         log_probs = stepper.step(history[:, :, -1].flatten()).unflatten(0, (batch, width))  # (B, K, V)
         constraints.apply(log_probs, history[:, :, 1:], sentences)
 
@@ -46,23 +50,30 @@ def beam_search(stepper: Stepper, constraints: Constraints, search: Search) -> l
         history = torch.cat([history.flatten(0, 1)[parents], tokens[:, :, None]], 2)
 
         has_ended = (tokens == EOS) & totals.isfinite()
-        has_ended[:, beam:] = False
-        collect(finished, has_ended, sentences, history, totals)
-        totals, kept = totals.masked_fill(tokens == EOS, -torch.inf).topk(min(beam, totals.shape[1]))
-        needs_more = torch.tensor([len(finished[sentence]) < enough for sentence in sentences.tolist()], device=device)
-        going = (needs_more & totals[:, 0].isfinite()).nonzero()  # (B', 1)
-        if not len(going):
-            return list(map(search.ranked, finished))
-        rows = going[:, 0]
-        sentences, history, totals = sentences[rows], history[going, kept[rows]], totals[rows]
-        stepper.select(parents[going, kept[rows]])
+        has_ended[:, beam:].fill_(False)
+        unread.append((has_ended, history, totals))
+        missing = missing - has_ended.sum(1)
+        is_closed = (tokens == EOS) | (missing[:, None] <= 0)
+        totals, kept = totals.masked_fill(is_closed, -torch.inf).topk(min(beam, totals.shape[1]))
+
+        rows = torch.arange(batch, device=device)
+        if length % steps_between_reads(device) == 0 or length > constraints.longest:
+            collect(finished, sentences, unread)
+            rows = totals[:, 0].isfinite().nonzero()[:, 0]  # (B',) drops the sentences that are done
+            if not len(rows):
+                return list(map(search.ranked, finished))
+        sentences, missing, totals, kept = (tensor[rows] for tensor in (sentences, missing, totals, kept))
+        history = history[rows[:, None], kept]
+        stepper.select(parents[rows[:, None], kept])
 
 
-def collect(
-    finished: list[list[Hypothesis]], has_ended: Tensor, sentences: Tensor, history: Tensor, totals: Tensor
-) -> None:
-    """Add the hypotheses (B, K) that have just ended to their sentences' lists."""
-    rows, columns = has_ended.nonzero(as_tuple=True)
-    ended = sentences[rows].tolist(), history[rows, columns, 1:-1].tolist(), totals[rows, columns].tolist()
+def collect(finished: list[list[Hypothesis]], sentences: Tensor, unread: list[tuple[Tensor, Tensor, Tensor]]) -> None:
+    """Move what has ended into the sentences' lists. `unread` has each step's `has_ended`, `history` and `totals`."""
+    has_ended, histories, totals = zip(*unread, strict=True)
+    unread.clear()
+    length = histories[-1].shape[2]
+    history = torch.cat([nn.functional.pad(ids, (0, length - ids.shape[2]), value=EOS) for ids in histories], 1)
+    rows, columns = torch.cat(has_ended, 1).nonzero(as_tuple=True)
+    ended = sentences[rows].tolist(), history[rows, columns, 1:].tolist(), torch.cat(totals, 1)[rows, columns].tolist()
     for sentence, ids, log_prob in zip(*ended, strict=True):
-        finished[sentence].append(Hypothesis(ids, log_prob))
+        finished[sentence].append(Hypothesis(ids[: ids.index(EOS)], log_prob))

@@ -24,6 +24,8 @@ class Constraints:
         self._banned, self._visible, self._no_repeat = banned, visible, no_repeat
         self._min_lengths = torch.tensor([request.min_length for request in requests], device=visible.device)
         self.max_lengths = torch.tensor([request.max_length for request in requests], device=visible.device)
+        self.longest = max(request.max_length for request in requests)
+        self._shortest = min(request.max_length for request in requests)
         self._prefixes = pad([[*request.prefix, EOS] for request in requests])[0].to(visible.device)
 
     def apply(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
@@ -35,8 +37,9 @@ class Constraints:
         length = history.shape[2]
         is_full = self.max_lengths[sentences] <= length
         due = self._prefixes[sentences, min(length, self._prefixes.shape[1] - 1)].masked_fill(is_full, EOS)
-        (forced,) = (is_full | (due != EOS)).nonzero(as_tuple=True)
-        of_forced = log_probs[forced, :, due[forced]].clamp(min=-1e9)
+        is_forced = (is_full | (due != EOS))[:, None, None]
+        due = due[:, None, None].expand(-1, log_probs.shape[1], 1)
+        of_due = log_probs.gather(2, due).clamp(min=-1e9)
 
         log_probs.index_fill_(2, self._banned, -torch.inf)
         is_blank = ~self._visible[history].any(2)  # (B, K)
@@ -49,5 +52,6 @@ class Constraints:
             bans = torch.where((ngrams[..., :-1] == begun).all(3), -torch.inf, 0.0)
             log_probs.scatter_add_(2, ngrams[..., -1], bans.to(log_probs.dtype))
 
-        log_probs[forced] = -torch.inf
-        log_probs[forced, :, due[forced]] = of_forced
+        if length >= self._shortest or length < self._prefixes.shape[1] - 1:  # or else nothing can be forced
+            log_probs.masked_fill_(is_forced, -torch.inf)
+            log_probs.scatter_(2, due, of_due.where(is_forced, log_probs.gather(2, due)))

@@ -17,6 +17,7 @@ from lit_seq.data.samplers import batch_by_length
 from lit_seq.embedding.encoders import Averaging, SentenceEncoder
 from lit_seq.embedding.similarity import ScoredPairs, read_scored_pairs
 from lit_seq.errors import require
+from lit_seq.kernels.paths import to_device
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.interfaces import Output, State, inference
 from lit_seq.optim.optimizers import AdamW, Optimizer
@@ -121,9 +122,10 @@ class SentenceEmbedder(Task):
 
     def forward(self, tokens: Tokens, side: Side) -> Tensor:
         """Return the sentences' vectors (B, D), of length 1."""
-        ids, lengths = (tensor.to(self.device) for tensor in tokens)
+        ids, lengths = tokens
         table = getattr(self.embeddings, side) or self.embeddings.target
-        return nn.functional.normalize(self.network.encode(table.weight, ids, lengths).float(), dim=1)
+        vectors = self.network.encode(table.weight, to_device(ids, self.device), lengths)
+        return nn.functional.normalize(vectors.float(), dim=1)
 
     def _tokens(self, store: TokenStore, rows: np.ndarray, side: Side) -> Tokens:
         """Return the tokens that count in the lines `rows`. A line that has none is one unknown token."""
@@ -288,18 +290,19 @@ def hardest_negatives(sources: Tensor, targets: Tensor, texts: np.ndarray) -> Te
     Pairs that share one of their `texts` (N, 2), which come from `text_ids`, are not each other's negatives.
     """
     repeated = np.flatnonzero((np.bincount(texts.ravel())[texts] > 1).any(1))
-    negatives = torch.empty(len(texts), 2, dtype=torch.long)
+    negatives = torch.empty(len(texts), 2, dtype=torch.long, device=sources.device)
     size = max(1, _COSINES_AT_ONCE // len(texts))
     for start in range(0, len(texts), size):
         block = slice(start, start + size)
         in_block = repeated[(start <= repeated) & (repeated < block.stop)]
         matches = [texts[in_block, one, None] == texts[repeated, other] for one in (0, 1) for other in (0, 1)]
         rows, columns = np.nonzero(np.logical_or.reduce(matches))
+        shared = to_device(torch.from_numpy((in_block[rows] - start) * len(texts) + repeated[columns]), sources.device)
         for side, (anchors, candidates) in enumerate([(targets, sources), (sources, targets)]):
             cosines = (anchors[block] @ candidates.T).float()
             cosines.diagonal(start).fill_(-torch.inf)
-            cosines[in_block[rows] - start, repeated[columns]] = -torch.inf
+            cosines.view(-1).index_fill_(0, shared, -torch.inf)
             # On a CPU, torch's argmax takes longer than the matrix product.
             closest = torch.from_numpy(cosines.numpy().argmax(1)) if cosines.device.type == "cpu" else cosines.argmax(1)
             negatives[block, side] = closest.where(cosines.gather(1, closest[:, None])[:, 0] > -torch.inf, NO_NEGATIVE)
-    return negatives
+    return negatives.cpu()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_seq.errors import require
+from lit_seq.kernels.paths import to_device
 from lit_seq.layers.dropout import Dropout
 from lit_seq.part import Part, Positive
 
@@ -28,8 +29,8 @@ class SentenceEncoder(Part, nn.Module, ABC):
         """Turn the token vectors `x` (N, D) of B sentences, one after another, into (B, D). No length (B,) is 0."""
 
     def encode(self, table: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
-        """Do so for the tokens `ids` (N,) of `table` (V, D). Override it only as a shortcut."""
-        return self(nn.functional.embedding(ids, table), lengths)
+        """Do so for the tokens `ids` (N,) of `table` (V, D), with `lengths` on the host. Override it as a shortcut."""
+        return self(nn.functional.embedding(ids, table), to_device(lengths, table.device))
 
 
 class Averaging(SentenceEncoder):
@@ -77,11 +78,15 @@ class BiLSTM(SentenceEncoder):
         # Packing the tokens' indices, not their vectors, gives the LSTM's order without ever padding the vectors.
         indices = torch.arange(len(x)).split(lengths.tolist())
         packed = nn.utils.rnn.pack_sequence(list(indices), enforce_sorted=False)
-        order = packed.data.to(x.device)
-        with torch.autocast("cpu", enabled=False):  # see `Recurrent`
+        order = to_device(packed.data, x.device)
+        with torch.autocast(x.device.type, enabled=False):  # see `Recurrent`
             states, _ = self.lstm(nn.utils.rnn.PackedSequence(self.dropout(x).index_select(0, order), packed[1]))
         return _pool(states.data, order.argsort(), lengths, self.pooling)
 
+    def encode(self, table: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
+        return self(nn.functional.embedding(ids, table), lengths)  # packing needs the lengths on the host
+
 
 def _pool(vectors: Tensor, rows: Tensor, lengths: Tensor, pooling: Pooling) -> Tensor:
-    return nn.functional.embedding_bag(rows, vectors, lengths.cumsum(0) - lengths, mode=pooling)
+    starts = to_device(lengths.cumsum(0) - lengths, vectors.device)
+    return nn.functional.embedding_bag(rows, vectors, starts, mode=pooling)

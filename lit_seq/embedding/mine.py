@@ -51,7 +51,7 @@ def mine(
         return []
     source_vectors = torch.from_numpy(model.embed(source_texts, "source")).to(model.device)
     target_vectors = torch.from_numpy(model.embed(target_texts, "target")).to(model.device)
-    with fast_matmul():
+    with fast_matmul(torch.device("cpu")):
         forward = _nearest(source_vectors, target_vectors, neighbours)
         backward = _nearest(target_vectors, source_vectors, neighbours)
     candidates = [(score, i, j) for i, (score, j) in enumerate(_best_margins(*forward, backward[0]))]

@@ -1,11 +1,16 @@
 """Fast equals of attention, and of joining new keys and values to a cache."""
 
+from contextlib import AbstractContextManager
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from lit_seq.kernels.cross_entropy import precise
 from lit_seq.kernels.dropout import pooled_dropout
+from lit_seq.kernels.matmul import plain_product
 from lit_seq.kernels.paths import takes_cpu_path
 
 _MAX_SCORES = 2**24
@@ -20,11 +25,16 @@ def fused_is_better(query: Tensor, key: Tensor, dropout: float) -> bool:
     return large or not takes_cpu_path(query.device)
 
 
+def without_cudnn() -> AbstractContextManager[Any]:
+    """Allow every back end of fused attention but cuDNN's, which takes long to make a plan for each new shape."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+
+
 def fused_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float, causal: bool
 ) -> Tensor:
-    """torch's fused attention, by any back end but cuDNN's, which takes long to make a plan for each new shape."""
-    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+    """torch's fused attention."""
+    with without_cudnn():
         return F.scaled_dot_product_attention(query, key, value, mask, dropout, causal)
 
 
@@ -32,15 +42,18 @@ def batched_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | 
     """Attention for sentences on the CPU, several times faster than the fused kernel's one product for each head.
 
     The scores are changed in place, and short rows are padded, since torch's softmax is seven times slower on them.
+    It works in float32: nearly every batch has new shapes, and oneDNN, which multiplies bfloat16, would compile and
+    keep a kernel for each.
     """
     keys = key.shape[2]
-    scores = (query @ key.mT).mul_(query.shape[3] ** -0.5)
-    if mask is not None:
-        scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
-    if keys >= _SIMD_WIDTH:
-        return pooled_dropout(scores.softmax(3), dropout) @ value
-    padded = F.pad(scores, (0, _SIMD_WIDTH - keys), value=-torch.inf)
-    return pooled_dropout(padded.softmax(3), dropout)[..., :keys] @ value
+    with torch.autocast("cpu", enabled=False):
+        scores = plain_product(precise(query), precise(key).mT).mul_(query.shape[3] ** -0.5)
+        if mask is not None:
+            scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
+        if keys < _SIMD_WIDTH:
+            scores = F.pad(scores, (0, _SIMD_WIDTH - keys), value=-torch.inf)
+        weights = pooled_dropout(scores.softmax(3), dropout)[..., :keys]
+        return plain_product(weights, precise(value)).to(value.dtype)
 
 
 def select_into_buffer(cached: Tensor, rows: Tensor) -> Tensor:

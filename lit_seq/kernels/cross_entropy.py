@@ -118,8 +118,9 @@ class _KnownGradients(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        unscaled = takes_cpu_path(scale.device) and bool(scale == 1)
-        return None, None, *(grad if unscaled or grad is None else grad * scale for grad in ctx.saved_tensors)
+        gradients = ctx.saved_tensors
+        scaled = iter(torch._foreach_mul([gradient for gradient in gradients if gradient is not None], scale))
+        return None, None, *(None if gradient is None else next(scaled) for gradient in gradients)
 
 
 def _probabilities(hidden: Tensor, weight: Tensor, bias: Tensor, gold: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,8 +7,10 @@ import platform
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
+from torch import Tensor
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
 
@@ -21,7 +23,7 @@ def _processor_has(feature: str) -> bool:
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the device multiplies bfloat16 matrices in hardware."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == "cpu" and _processor_has("avx512_bf16")
 
 
@@ -36,25 +38,43 @@ def _keep_freed_memory() -> None:
         set_option(_ARENA_MAX, 1)  # or each thread would keep what it has freed for itself
 
 
-def fast_matmul() -> AbstractContextManager[None]:
+def fast_matmul(device: torch.device) -> AbstractContextManager[None]:
     """Send float32 products to oneDNN on recent AMD processors, where MKL leaves AVX-512 unused.
 
     The only public switch is the one that *allows* bfloat16 arithmetic. oneDNN takes that up on AMX alone, so on
     a processor without AMX the products stay in full float32.
     """
     _keep_freed_memory()
-    return _onednn_precision("bf16")
+    return _onednn_precision("bf16", device)
 
 
-def plain_matmul() -> AbstractContextManager[None]:
-    """Undo `fast_matmul` for products whose shape hardly recurs: oneDNN compiles and keeps a kernel for each."""
-    return _onednn_precision("ieee")
+def plain_product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` without `fast_matmul`, for shapes that hardly recur. oneDNN keeps a kernel for each."""
+    return _PlainProduct.apply(left, right) if _is_recent_amd() else left @ right
+
+
+class _PlainProduct(torch.autograd.Function):
+    """A product that avoids oneDNN in the backward pass too."""
+
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        with _onednn_precision("ieee", left.device):
+            return left @ right
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        left, right = ctx.saved_tensors
+        return plain_product(gradient, right.mT), plain_product(left.mT, gradient)
+
+
+def _is_recent_amd() -> bool:
+    return _processor_has("sse4a") and _processor_has("avx512_bf16") and not _processor_has("amx_bf16")
 
 
 @contextlib.contextmanager
-def _onednn_precision(precision: str) -> Iterator[None]:
-    recent_amd = _processor_has("sse4a") and _processor_has("avx512_bf16") and not _processor_has("amx_bf16")
-    if not recent_amd:
+def _onednn_precision(precision: str, device: torch.device) -> Iterator[None]:
+    if device.type != "cpu" or not _is_recent_amd():  # it makes `get_float32_matmul_precision` raise, as in Inductor
         yield
         return
     settings = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]

@@ -7,7 +7,12 @@ from torch import Tensor
 
 from lit_seq.kernels.paths import takes_cpu_path
 
-_ROW_MULTIPLE = 64  # oneDNN compiles a kernel for each shape that it meets, so N takes few values
+_MIN_ROUNDED = 512  # a smaller batch is not given more rows than its padded form has
+
+
+def rounded_up(size: int) -> int:
+    """Round up to a multiple of 64, or of about a 32nd. oneDNN compiles and keeps a kernel for each shape."""
+    return size + -size % max(64, 2 ** size.bit_length() // 64)
 
 
 class Packing:
@@ -26,8 +31,8 @@ class Packing:
             return
         flat = mask.flatten()
         real = flat.nonzero()[:, 0]
-        rows = len(real) + -len(real) % _ROW_MULTIPLE
-        if 0 < rows < len(flat):
+        rows = rounded_up(len(real))
+        if 0 < rows < len(flat) or rows > len(flat) >= _MIN_ROUNDED:
             self._packs = True
             self._position_of_row = torch.nn.functional.pad(real, (0, rows - len(real)))
             self._row_of_position = (flat.cumsum(0) - 1).clamp_(min=0)

@@ -16,6 +16,18 @@ def takes_cpu_path(device: torch.device) -> bool:
     return device.type == "cpu" and os.environ.get("LIT_SEQ_GPU_PATH") != "1"
 
 
+def steps_between_reads(device: torch.device) -> int:
+    """Return how often a decoding loop asks whether it is done. Asking makes the host wait for a GPU."""
+    return 1 if takes_cpu_path(device) else 4
+
+
+def to_device(tensor: torch.Tensor, device: torch.device | str) -> torch.Tensor:
+    """`tensor.to(device)`. A copy to a GPU goes through pinned memory, so that the host does not wait for it."""
+    if tensor.device.type == "cpu" and torch.device(device).type == "cuda":
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 @functools.cache
 def compiled(function: Callable) -> Callable:
     """Return `function` through `torch.compile`: once for all shapes and all models."""

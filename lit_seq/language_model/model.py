@@ -11,6 +11,7 @@ from lit_seq.batch import Batch
 from lit_seq.data.datamodule import TextDataModule
 from lit_seq.decoding.sampling import Sampler
 from lit_seq.errors import require
+from lit_seq.kernels.paths import steps_between_reads
 from lit_seq.language_model import surprisal, text_scores
 from lit_seq.language_model.adaptation import Adaptation
 from lit_seq.language_model.composed import reading_parts
@@ -165,27 +166,39 @@ class LanguageModel(NextTokenTask):
         lines = as_lines(prompt.split("\n") if surprisal.line_break(self.vocabulary) == EOS else [prompt])
         last_line, banned_first = tokenizer.encode_unfinished(lines[-1])
         encoded = [*tokenizer.encode(lines[:-1]), last_line]
-        banned = tokenizer.banned_ids()
-        written = [last_line.copy()]
-        state = None
         with inference(self), reading_parts(self.embeddings, lines, encoded) as inputs:
-            unread = [token for line in inputs for token in (EOS, *line)]
-            for step in range(max_tokens):
-                output = self.read(torch.tensor([unread], device=self.device), state)
-                state = output.state
-                log_probs = self.head.log_probs(output.hidden[:, -1])
-                log_probs[:, banned if step else banned + banned_first] = -torch.inf
-                unread = sampler(log_probs).tolist()
-                if unread != [EOS]:
-                    written[-1] += unread
-                elif self.vocabulary.running:
-                    written.append([])
-                else:
-                    break
+            drawn = self._draw([token for line in inputs for token in (EOS, *line)], max_tokens, sampler, banned_first)
+        written = [last_line.copy()]
+        for token in drawn:
+            if token != EOS:
+                written[-1].append(token)
+            elif self.vocabulary.running:
+                written.append([])
+            else:
+                break
         # The prompt stays as it was typed, although the tokenizer may not know all of it.
         known = tokenizer.decode(last_line)
         added = "\n".join(map(tokenizer.decode, written))[len(known) :]
         return prompt + (added.removeprefix(" ") if prompt.endswith(" ") and not known.endswith(" ") else added)
+
+    def _draw(self, prompt: list[int], max_tokens: int, sampler: Sampler, banned_first: list[int]) -> list[int]:
+        """Return the tokens that follow a prompt. On a GPU, a few may follow the end of an independent line."""
+        banned = self.vocabulary.target.banned_ids()
+        first = torch.tensor(banned + banned_first, dtype=torch.long, device=self.device)
+        later = first[: len(banned)]
+        unread = torch.tensor([prompt], device=self.device)
+        drawn = [unread[0, :0]]
+        state = None
+        interval = steps_between_reads(self.device)
+        for step in range(1, max_tokens + 1):
+            output = self.read(unread, state)
+            state = output.state
+            log_probs = self.head.log_probs(output.hidden[:, -1])
+            drawn.append(sampler(log_probs.index_fill(1, first if step == 1 else later, -torch.inf)))
+            unread = drawn[-1][None]
+            if not self.vocabulary.running and step % interval == 0 and EOS in torch.cat(drawn[-interval:]):
+                break
+        return torch.cat(drawn).tolist()
 
     def score(
         self,

@@ -55,7 +55,8 @@ class Recurrent(Backbone):
 
     def run_layer(self, layer: Any, x: Tensor, state: State) -> tuple[Tensor, State]:
         """Run a layer over `x` (B, T, D). torch's layers have the batch on axis 1 of their state."""
-        with torch.autocast("cpu", enabled=False):  # under which oneDNN's layers fail on processors without bfloat16
+        # Under autocast, cuDNN would run in float16 without a loss scaler, and oneDNN fails on some processors.
+        with torch.autocast(x.device.type, enabled=False):
             x, state = layer(x, map_state(lambda tensor: tensor[None], state))
         return x, map_state(lambda tensor: tensor[0], state)
 

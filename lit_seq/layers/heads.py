@@ -5,15 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lit_seq.errors import require
 from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, logits_of, precise, row_chunks
+from lit_seq.kernels.packing import rounded_up
 from lit_seq.kernels.paths import compiled, takes_cpu_path
+from lit_seq.kernels.sampled_softmax import sample_tokens
 from lit_seq.layers.embeddings import Embeddings
-from lit_seq.part import Part, check_setting
+from lit_seq.part import Part, Positive, check_setting
 
 
 class Head(Part, nn.Module, ABC):
@@ -57,16 +60,22 @@ class Softmax(Head):
     Args:
         tied: Use the target's input vectors as the output weights; or with `source`, the source's.
         frequency_bias: Start the bias at the tokens' log frequencies, and not at 0.
+        samples: Sampled softmax, for training on a CPU: a step scores only its batch's targets and about this many
+            other tokens, from which it estimates the sum over all. Evaluation, and a GPU, always score every token.
     """
 
+    may_change_on_resume = ("samples",)
     only_for_new_weights = ("frequency_bias",)
     _fixed = ("tied", "frequency_bias")
 
-    def __init__(self, tied: bool | Literal["source"] = True, frequency_bias: bool = True) -> None:
+    def __init__(
+        self, tied: bool | Literal["source"] = True, frequency_bias: bool = True, samples: Positive[int] | None = None
+    ) -> None:
         super().__init__()
         check_setting("tied", tied, Literal[True, False, "source"])
         self.tied = tied
         self.frequency_bias = frequency_bias
+        self.samples = samples
 
     def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
         table = embeddings.target
@@ -77,11 +86,20 @@ class Softmax(Head):
         self.weight = table.weight if self.tied else nn.Parameter(own)
         log_counts = torch.tensor(counts, dtype=own.dtype).log1p()
         self.bias = nn.Parameter((log_counts - log_counts.mean()) * self.frequency_bias)
+        self._counts = np.array(counts)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         return log_softmax_(logits_of(hidden, self.weight, self.bias))
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
+        if self.samples and self.training and torch.is_grad_enabled() and takes_cpu_path(hidden.device):
+            ids, log_weights, places = sample_tokens(self._counts, targets, self.samples)
+            table, bias = F.embedding(ids, self.weight), self.bias[ids] + log_weights
+            loss, nll, _ = cross_entropy(hidden, table, bias, places, weights)
+            if smoothing:
+                gaps = (hidden * (table[places] - self.weight.mean(0))).sum(1) + bias[places] - self.bias.mean()
+                loss = loss + smoothing * (weights * gaps).sum()
+            return loss, nll
         loss, nll, _ = cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)
         return loss, nll
 
@@ -158,15 +176,19 @@ class AdaptiveSoftmax(Head):
         if smoothing:  # which needs every token's probability
             return super().loss(hidden, targets, weights, smoothing)
         ranks = self.rank[targets]
-        clusters = torch.bucketize(ranks, ranks.new_tensor([start for start, _ in self._bounds]), right=True)
+        clusters = torch.stack([ranks >= start for start, _ in self._bounds]).sum(0)
         head_targets = torch.where(clusters > 0, self._common + clusters - 1, ranks)
         loss, nll, _ = cross_entropy(hidden, self._head_table(), self.bias, head_targets, weights)
         for number, ((start, _), projection) in enumerate(zip(self._bounds, self.projections, strict=True)):
-            rows = (clusters == number + 1).nonzero()[:, 0]
+            inside = clusters == number + 1
+            # Other rows fill the shape, with a weight of 0. On a GPU all do, since counting would make the host wait.
+            count = rounded_up(int(inside.sum())) if takes_cpu_path(hidden.device) else len(hidden)
+            rows = inside.byte().argsort(descending=True, stable=True)[:count]
             narrow = projection(hidden.index_select(0, rows))
-            within = cross_entropy(narrow, self.tables[number], self.biases[number], ranks[rows] - start, weights[rows])
+            ids = ((ranks - start) * inside)[rows]
+            within = cross_entropy(narrow, self.tables[number], self.biases[number], ids, (weights * inside)[rows])
             loss = loss + within[0]
-            nll = nll.index_add(0, rows, within[1])
+            nll = nll.index_add(0, rows, within[1] * inside[rows])
         return loss, nll
 
 

@@ -134,7 +134,7 @@ def inference(module: nn.Module) -> Iterator[None]:
         modes = [(child, child.training) for child in module.modules()]
         module.eval()
         try:
-            with torch.no_grad(), fast_matmul():
+            with torch.no_grad(), fast_matmul(next(module.parameters(), torch.zeros(())).device):
                 yield
         finally:
             for child, training in modes:

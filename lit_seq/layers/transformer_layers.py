@@ -19,7 +19,6 @@ from torch import Tensor, nn
 from lit_seq.errors import require
 from lit_seq.kernels.attention import append, batched_attention, fused_attention, fused_is_better
 from lit_seq.kernels.cross_entropy import precise
-from lit_seq.kernels.matmul import plain_matmul
 from lit_seq.kernels.packing import Packing
 from lit_seq.layers.dropout import Dropout, drop
 from lit_seq.part import Part
@@ -119,7 +118,8 @@ def rotate(x: Tensor, rotation: Tensor) -> Tensor:
         a, b = pairs.unbind(-1)
         cos, sin = rotation.unbind(-1)
         rotated = torch.stack([a * cos - b * sin, a * sin + b * cos], -1)
-    return rotated.flatten(-2).to(x.dtype)
+    stays_precise = x.is_cpu and torch.is_autocast_enabled("cpu")  # attention there works in float32
+    return rotated.flatten(-2) if stays_precise else rotated.flatten(-2).to(x.dtype)
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float | Tensor) -> Tensor:
@@ -166,10 +166,7 @@ class _Attention(nn.Module):
             mask: Which keys each query sees, if not all. It broadcasts to (B, H, T, S).
             causal: In the place of a mask, each query sees its own position and earlier ones.
         """
-        if self.training:
-            return attend(query, key, value, mask, causal, self.dropout.p)
-        with plain_matmul():
-            return attend(query, key, value, mask, causal)
+        return attend(query, key, value, mask, causal, self.dropout.p if self.training else 0.0)
 
 
 class SelfAttention(_Attention):

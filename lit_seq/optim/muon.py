@@ -41,9 +41,9 @@ class MuonWithAdamW(torch.optim.Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
-        with torch.no_grad(), fast_matmul():
-            for group in self.param_groups:
-                if parameters := [parameter for parameter in group["params"] if parameter.grad is not None]:
+        for group in self.param_groups:
+            if parameters := [parameter for parameter in group["params"] if parameter.grad is not None]:
+                with torch.no_grad(), fast_matmul(parameters[0].device):
                     (self._muon if group["orthogonal"] else self._adamw)(parameters, group)
         return loss
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_seq.errors import require, say, warn
+from lit_seq.kernels.attention import without_cudnn
 from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, logits_of
 from lit_seq.layers.dropout import Dropout
 from lit_seq.layers.embeddings import Embeddings
@@ -166,7 +167,8 @@ class PretrainedBackbone(PretrainedNetwork, Backbone):
             x = x[:, new.shape[1] :]
             window = torch.cat([window, new], 1)
             cache = _as_cache(layers if cached else [])
-            output = self.model.base_model(window[:, cached:], cache=cache, use_cache=True)
+            with without_cudnn():
+                output = self.model.base_model(window[:, cached:], cache=cache, use_cache=True)
             hidden.append(output.last_hidden_state[:, -new.shape[1] :])
             layers = _from_cache(cache)
         return Output(torch.cat(hidden, 1), (window, layers))
@@ -201,7 +203,9 @@ class PretrainedEncoderDecoder(PretrainedNetwork, EncoderDecoder):
         prompt, source = x.tensor_split([self._architecture["opening"]], 1)
         mask = mask[:, prompt.shape[1] :]
         self._refuse_long(source)
-        return Memory(prompt, self.model.get_encoder()(source, attention_mask=mask).last_hidden_state, mask, [])
+        with without_cudnn():
+            hidden = self.model.get_encoder()(source, attention_mask=mask).last_hidden_state
+        return Memory(prompt, hidden, mask, [])
 
     def decode(self, y: Tensor, memory: Memory, state: State = None, mask: Tensor | None = None) -> Output:
         self._refuse_long(y)
@@ -210,7 +214,8 @@ class PretrainedEncoderDecoder(PretrainedNetwork, EncoderDecoder):
             y = torch.cat([memory.prompt.repeat_interleave(len(y) // len(memory.mask), 0), y[:, 1:]], 1)
         cache = extra().EncoderDecoderCache(_as_cache(state or ()), _as_cache(memory.cross)) if mask is None else None
         source = {"encoder_hidden_states": memory.hidden, "encoder_attention_mask": memory.mask}
-        output = self.model.get_decoder()(y, **source, cache=cache, use_cache=cache is not None)
+        with without_cudnn():
+            output = self.model.get_decoder()(y, **source, cache=cache, use_cache=cache is not None)
         if cache is not None:
             state = _from_cache(cache.self_attention_cache)
             memory.cross[:] = [(k.contiguous(), v.contiguous()) for k, v in _from_cache(cache.cross_attention_cache)]
@@ -298,7 +303,7 @@ class OutputLayer(Head):
         bias = getattr(model, "final_logits_bias", model.get_output_embeddings().bias)
         if model.config.model_type == "marian" and weight.requires_grad and torch.is_grad_enabled():
             # Its decoder starts from the vector of padding, which Marian itself and CTranslate2 take to be zero.
-            padding = self.ids.new_tensor([model.config.pad_token_id])
+            padding = self.ids.new_full((1,), model.config.pad_token_id)
             weight = weight.view_as(weight)
             weight.register_hook(lambda gradient: gradient.index_fill(0, padding, 0))
         return hidden * self._scale, weight, self.no_bias if bias is None else bias.flatten()

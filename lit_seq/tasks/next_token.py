@@ -160,7 +160,7 @@ class NextTokenTask(Task):
         return self(batch)
 
     def evaluate(self, batch: Batch) -> None:
-        with fast_matmul():
+        with fast_matmul(self.device):
             log_probs, correct = self.token_log_probs(batch, self.evaluation_pass(batch).hidden)
         self._totals.update(-log_probs, correct)
 

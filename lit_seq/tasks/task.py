@@ -117,7 +117,7 @@ class Task(Part, LightningModule, ABC):
         if batch.step_size and starts_step(self.trainer, batch_index):
             self._step_sizes.put(**batch.step_size._asdict())
             self._step_sizes.start()  # the ranks exchange them during the forward pass
-        with fast_matmul():
+        with fast_matmul(self.device):
             loss, terms = self.summed_loss(batch)
         self._step_sizes.finish()
         self.pending_terms += terms
@@ -206,7 +206,7 @@ class Task(Part, LightningModule, ABC):
         """Return the summed loss of `step.output` and the number of its terms, given each target's weight (B, T)."""
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
-        with fast_matmul():
+        with fast_matmul(self.device):
             super().backward(loss, *args, **kwargs)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import WeightAveraging
-from torch import Tensor
 
 from lit_seq.errors import say
 from lit_seq.part import Fraction, NonNegative, checked
@@ -17,15 +16,26 @@ class Averaged(WeightAveraging):
     """Lightning's averaging, made to resume exactly. After `fit`, the model holds the average."""
 
     def __init__(self) -> None:
-        super().__init__(use_buffers=False, multi_avg_fn=self._update)
+        super().__init__(use_buffers=False)
 
     def weight_of_latest(self, count: int) -> float:
         """Return the weight of the latest step in the average, when `count` steps have come before."""
         raise NotImplementedError
 
     @torch.no_grad()
-    def _update(self, averages: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
-        torch._foreach_lerp_(averages, weights, self.weight_of_latest(int(count)))
+    def on_train_batch_end(self, trainer: Trainer, task: LightningModule, *_: Any, **__: Any) -> None:
+        """Update the average. torch's `update_parameters` would make the host wait for a GPU three times."""
+        average = self._average_model
+        if average is None or trainer.global_step <= self._latest_update_step:
+            return
+        if self.should_update(step_idx=trainer.global_step - 1):
+            count = int(average.n_averaged)
+            weight = self.weight_of_latest(count) if count else 1.0
+            torch._foreach_lerp_(list(average.parameters()), list(task.parameters()), weight)
+            for copied, buffer in zip(average.module.buffers(), task.buffers(), strict=True):
+                copied.copy_(buffer)
+            average.n_averaged += 1
+            self._latest_update_step = trainer.global_step
 
     def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
         self._average_model = None
@@ -37,7 +47,7 @@ class Averaged(WeightAveraging):
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         """Follow the model, which has been moved to its device since the copy was made."""
         if self._average_model is not None:
-            self._average_model.to(task.device).to(task.dtype)
+            self._average_model.cpu().module.to(task.device).to(task.dtype)  # the count stays on the host
 
     def on_load_checkpoint(self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]) -> None:
         """Outside `fit`, leave the average in the model. Lightning would test the raw weights."""

@@ -19,8 +19,12 @@ ScriptLauncher = _SubprocessScriptLauncher  # starts the ranks of `ddp`, by runn
 
 def fastest_precision(task: Trainable, device: torch.device) -> str:
     """Return `bf16-mixed` if the device has it and the model gains by it, and otherwise `32-true`."""
-    gains = task.gains_from_bfloat16 and task.network.runs_in_bfloat16
-    return "bf16-mixed" if gains and has_fast_bfloat16(device) else "32-true"
+    return "bf16-mixed" if gains_from_bfloat16(task) and has_fast_bfloat16(device) else "32-true"
+
+
+def gains_from_bfloat16(task: Trainable) -> bool:
+    """Whether a model trains faster, and as well, in `bf16-mixed` on a device that has it."""
+    return task.gains_from_bfloat16 and task.network.runs_in_bfloat16
 
 
 def saved_precision(checkpoint: dict[str, Any]) -> str:

@@ -4,11 +4,15 @@ Target tokens with the same neighbours get similar vectors, and a source token g
 The network starts by finding the source token after the one that it has just translated, and passing its vector on.
 """
 
+import io
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from lit_seq.data.cache import cached, code_version
 from lit_seq.data.dataset import TokenStore
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.transformer_layers import rotate, rotations
@@ -17,8 +21,8 @@ from lit_seq.translation.transformer import Transformer
 
 _NEIGHBOURS_SHARE = 0.8  # of a target vector; the rest is random, and tells similar tokens apart
 _MAX_TOKENS = 1_000_000  # whose neighbours are counted
-_MAX_LINKS = 3_000_000  # between a source and a target token of one pair
-_MAX_LENGTH = 256
+_MAX_ALIGNED_TOKENS = 400_000
+_WINDOW = 16  # the source tokens to which a target token may align
 _EM_ITERATIONS = 4
 _DIAGONAL_TENSION = 2.0
 
@@ -52,7 +56,7 @@ def give_head_start(
 ) -> None:
     """Set the weights from the pairs `rows`, with torch's generator. The source's last `tags` ids are language tags."""
     with torch.device("cpu"):  # Lightning has made its own device and precision the default
-        _set_embeddings(embeddings, stores[0], stores[1], rows[torch.randperm(len(rows)).numpy()])
+        _set_embeddings(embeddings, stores[0], stores[1], np.random.default_rng(0).permutation(rows))
         if tags:  # each ends a source, and has a meaning of its own besides
             table = (embeddings.source or embeddings.target).weight
             table[-tags:] = (table[-tags:] + table[EOS]) / 2**0.5
@@ -63,9 +67,10 @@ def give_head_start(
 
 def _set_embeddings(embeddings: Embeddings, sources: TokenStore, targets: TokenStore, rows: np.ndarray) -> None:
     table = embeddings.target.weight
-    by_neighbours = neighbour_vectors(targets, rows, table.shape[1])
+    information, translations = _cached_counts(sources, targets, _first(rows, targets.lengths[rows], _MAX_TOKENS))
+    by_neighbours = neighbour_vectors(information, table.shape[1])
     target_vectors = normalize(normalize(table.cpu().float()).lerp(by_neighbours, _NEIGHBOURS_SHARE))
-    source_vectors = normalize(translation_table(sources, targets, rows) @ target_vectors)
+    source_vectors = normalize(translations @ target_vectors)
     if embeddings.source is None:
         share = torch.from_numpy(sources.counts / (sources.counts + targets.counts + 1)).float()[:, None]
         target_vectors = _blend(target_vectors, source_vectors, share)
@@ -73,6 +78,18 @@ def _set_embeddings(embeddings: Embeddings, sources: TokenStore, targets: TokenS
         own = embeddings.source.weight
         own.copy_(embeddings.scale * _blend(normalize(own.cpu().float()), source_vectors, 1.0))
     table.copy_(embeddings.scale * target_vectors)
+
+
+def _cached_counts(sources: TokenStore, targets: TokenStore, rows: np.ndarray) -> list[Tensor]:
+    """Return the `mutual_information` and the `translation_table` of some pairs, which no seed or size affects."""
+
+    def write(folder: Path) -> None:
+        tables = [mutual_information(targets, rows), translation_table(sources, targets, rows)]
+        torch.save(tables, content := io.BytesIO())  # on a file, it would report a full disk without the cause
+        (folder / "tables.pt").write_bytes(content.getbuffer())
+
+    inputs = [code_version(Path(__file__)), *([store.digest(rows), len(store.counts)] for store in (sources, targets))]
+    return torch.load(cached("head-start", inputs, write) / "tables.pt", weights_only=True)
 
 
 def _blend(vectors: Tensor, others: Tensor, share: Tensor | float) -> Tensor:
@@ -126,50 +143,49 @@ def _orthogonal(like: Tensor) -> Tensor:
     return nn.init.orthogonal_(torch.empty(len(like), len(like), dtype=torch.float32)).to(like)
 
 
-def neighbour_vectors(store: TokenStore, rows: np.ndarray, dim: int) -> Tensor:
-    """Return (V, dim): the SVD of each token's positive mutual information with the tokens before and after it.
-
-    The method is that of Levy, Goldberg and Dagan (2015). A token that the lines lack gets zeros.
-    """
+def mutual_information(store: TokenStore, rows: np.ndarray) -> Tensor:
+    """Return (V, 2 V), sparse: each token's positive mutual information with the tokens after it and before it."""
     size = len(store.counts)
-    rows = _first(rows, store.lengths[rows], _MAX_TOKENS)
-    lengths = store.lengths[rows]
-    ids = store.ids[np.repeat(store.starts(rows), lengths) + _count_within(lengths)].astype(np.int64)
+    ids = store.joined(rows).astype(np.int64)
     tokens = np.concatenate([ids[:-1], ids[1:]])
     contexts = np.concatenate([ids[1:], ids[:-1] + size])  # left neighbours are numbered after right ones
     cells, together = np.unique(tokens * 2 * size + contexts, return_counts=True)
     tokens, contexts = np.divmod(cells, 2 * size)
     smoothed = np.bincount(contexts, together) ** 0.75
     ratio = together / np.bincount(tokens, together)[tokens] / (smoothed / smoothed.sum())[contexts]
-    information = _sparse(tokens, contexts, np.log(ratio.clip(min=1)), (size, 2 * size))
-    left, _, _ = torch.svd_lowrank(information, min(dim, size))
+    return _sparse(tokens, contexts, np.log(ratio.clip(min=1)), (size, 2 * size))
+
+
+def neighbour_vectors(information: Tensor, dim: int) -> Tensor:
+    """Return (V, dim): the SVD of `mutual_information` (Levy, Goldberg and Dagan 2015). An unseen token gets zeros."""
+    left, _, _ = torch.svd_lowrank(information, min(dim, len(information)))
     vectors = normalize(left @ nn.init.orthogonal_(left.new_empty(left.shape[1], dim)))
-    is_seen = torch.from_numpy(np.bincount(ids, minlength=size) > 0)
+    is_seen = information.indices()[0].bincount(minlength=len(information)) > 0
     return (vectors - vectors[is_seen].mean(0)) * is_seen[:, None]
 
 
 def translation_table(sources: TokenStore, targets: TokenStore, rows: np.ndarray) -> Tensor:
     """Return p(target token | source token), sparse, by IBM Model 1 with a diagonal prior (Dyer et al. 2013).
 
+    A target token may align only to the source tokens nearest the diagonal, so that long lines cost no more per token.
     One is added to each source token's count, so that a rare one's row sums to well below 1.
     """
-    lengths = [store.lengths[rows].astype(np.int64).clip(max=_MAX_LENGTH) for store in (sources, targets)]
-    rows = _first(rows, lengths[0] * lengths[1], _MAX_LINKS)
-    source_lengths, target_lengths = (side[: len(rows)] for side in lengths)
-    pair = np.repeat(np.arange(len(rows)), target_lengths)  # for each target token
-    position = _count_within(target_lengths)
-    token = np.repeat(np.arange(len(pair)), source_lengths[pair])  # for each link
-    source_position = _count_within(source_lengths[pair])
-    distance = abs(source_position / source_lengths[pair[token]] - (position / target_lengths[pair])[token])
-    prior = np.exp(-_DIAGONAL_TENSION * distance)
-    source_ids = sources.ids[sources.starts(rows)[pair[token]] + source_position].astype(np.int64)
-    target_ids = targets.ids[targets.starts(rows)[pair] + position][token]
-    cells, cell = np.unique(source_ids * len(targets.counts) + target_ids, return_inverse=True)
+    rows = _first(rows, targets.lengths[rows], _MAX_ALIGNED_TOKENS)
+    target_lengths = targets.lengths[rows].astype(np.int64)
+    row = np.repeat(rows, target_lengths)[:, None]  # (N, 1), for each target token
+    length = sources.lengths[row]
+    diagonal = (_count_within(target_lengths)[:, None] / targets.lengths[row] * length).astype(np.float32)
+    first = (diagonal.astype(np.int32) - _WINDOW // 2).clip(0, (length - _WINDOW).clip(min=0))
+    positions = first + np.arange(_WINDOW, dtype=np.int32)  # (N, window)
+    prior = np.exp(-_DIAGONAL_TENSION * abs(positions - diagonal) / length, dtype=np.float32) * (positions < length)
+    links = sources.ids[sources.starts(row) + np.minimum(positions, length - 1)].astype(np.int64)
+    links = links * len(targets.counts) + targets.joined(rows)[:, None]
+    cells, cell = np.unique(links.ravel(), return_inverse=True)
     source_ids, target_ids = np.divmod(cells, len(targets.counts))
     probabilities = np.ones(len(cells))
     for _ in range(_EM_ITERATIONS):
-        shares = probabilities[cell] * prior
-        counts = np.bincount(cell, shares / np.bincount(token, shares)[token])
+        shares = probabilities[cell].reshape(prior.shape) * prior
+        counts = np.bincount(cell, (shares / shares.sum(1, keepdims=True)).ravel())
         probabilities = counts / (np.bincount(source_ids, counts)[source_ids] + 1)
     return _sparse(source_ids, target_ids, probabilities, (len(sources.counts), len(targets.counts)))
 
@@ -186,4 +202,5 @@ def _count_within(sizes: np.ndarray) -> np.ndarray:
 
 def _sparse(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> Tensor:
     indices = torch.from_numpy(np.stack([rows, columns]))
-    return torch.sparse_coo_tensor(indices, torch.from_numpy(values.astype(np.float32)), shape, check_invariants=True)
+    cells = torch.from_numpy(values.astype(np.float32))
+    return torch.sparse_coo_tensor(indices, cells, shape, check_invariants=True, is_coalesced=True)

@@ -5,15 +5,17 @@ import functools
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lit_seq.data.cache import cached_json, code_version
 from lit_seq.data.dataset import Augmenter
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import say, warn
 from lit_seq.tokenization.tokenizers import EOS
-from lit_seq.tokenization.vocabulary import Vocabulary
+from lit_seq.tokenization.vocabulary import Vocabulary, fingerprint
 from lit_seq.translation.language_pairs import for_direction, locale_of
 from lit_seq.translation.text.augmentation import TextAugmenter
 from lit_seq.translation.text.corpus_stats import CorpusStats, has_sentences, stats_of
@@ -64,7 +66,7 @@ def augmenter_for(vocabulary: Vocabulary, data: ParallelDataModule, language: st
     vocabulary = _into(vocabulary, data, language)
     if not stats_of(vocabulary).augmented:
         return None
-    return TextAugmenter(vocabulary, functools.partial(_sample, data, language, _LEXICON_PAIRS))
+    return TextAugmenter(vocabulary, functools.partial(_measured, data, language, _LEXICON_PAIRS))
 
 
 def _into(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> Vocabulary:
@@ -86,14 +88,14 @@ def _token_counts(vocabulary: Vocabulary, data: ParallelDataModule, language: st
 def _stats(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None, is_trained: bool) -> dict[str, Any]:
     """Return the statistics of the pairs into a language, with what a trained model inherits."""
     earlier = (vocabulary.languages or {}).get(language or "", {}).get("habits", vocabulary.habits)
-    pairs = _sample(data, language, _SAMPLED_PAIRS)
     source = locale_of(_sources(data, language)[0]) or (earlier or {}).get("language", "")
-    measured = CorpusStats.measure(pairs, source)
+    measured = _measured(data, language, _SAMPLED_PAIRS, CorpusStats, source)
     if data.augment and measured.translates:
         has_marks = not any(tokenizer.has_unknown for tokenizer in vocabulary.tokenizers)
         measured = dataclasses.replace(measured, augmented=True, copies_marks=has_marks)
     if not (is_trained and earlier):
         return dataclasses.asdict(measured)
+    pairs = _sample(data, language, _SAMPLED_PAIRS)
     stats = measured.inheriting(earlier, pairs)
     for name, value in stats.settings().items():
         if value != "keep" and measured.settings()[name] == "keep" and has_sentences(pairs):
@@ -123,6 +125,15 @@ def _sample(data: ParallelDataModule, language: str | None, size: int) -> list[t
         (tokenizers[0].decode(sources.line(row)), tokenizers[-1].decode(targets.line(row)))
         for row in _rows(data, language, size)
     ]
+
+
+def _measured(data: ParallelDataModule, language: str | None, size: int, kind: Any, *arguments: str) -> Any:
+    """Return the dataclass `kind.measure(pairs, *arguments)` for a `_sample` of pairs, through the cache."""
+    rows = np.array(_rows(data, language, size), np.int64)
+    digests = [store.digest(rows) for store in data.train_stores]
+    inputs = [code_version(Path(__file__).with_name("text")), fingerprint(data.tokenizers), digests, arguments]
+    fields = cached_json(kind.__name__, inputs, lambda: vars(kind.measure(_sample(data, language, size), *arguments)))
+    return kind(**fields)
 
 
 def warn_if_swapped(data: ParallelDataModule, score: Callable[..., Sequence[Any]]) -> None:

@@ -3,7 +3,8 @@
     python scripts/benchmarks/machine.py
 
 Every recipe trains for a few steps in each precision; a run is stopped and resumed; two ranks train if there are two
-devices; and training speed is measured, beside Eole's once `--install-eole` has fetched that. The text is generated.
+devices; and training speed is measured, beside Eole's once `--install-eole` has fetched that. Then each split of the
+cores into ranks and threads is timed. The text is generated.
 """
 
 import argparse
@@ -29,7 +30,7 @@ from corpus import SOURCE, TARGET, TEST, TRAIN, VALID, cut_into_pieces, write_li
 from harness import CORES, WORK, empty_folder, environment, is_installed, run
 from progress import steady_state
 from report import print_table, processor
-from shapes import BASE, TINY, Shape
+from shapes import BASE, BATCH_TOKENS, TINY, Shape
 
 import lit_seq
 from lit_seq.cli import main as cli
@@ -40,6 +41,7 @@ from lit_seq.kernels.matmul import has_fast_bfloat16
 FAILED = "FAILED"
 STEPS = 3
 STOPPED_RUN_STEPS = 40
+MAX_RANKS = 8  # each still has a batch of 256 tokens
 TIMED_STEPS = {"cpu": 30, "cuda": 200}  # of which the first third warm up
 
 
@@ -127,6 +129,33 @@ def speed(text: Path, shape: Shape, device: str, precision: str, folder: Path) -
     return f"{own:,.0f}; Eole {peers:,.0f}; {own / peers:.2f}x"
 
 
+def splits() -> list[tuple[int, int]]:
+    """Return the ranks and threads to try: one rank on some of the cores, and several that share all of them."""
+    powers = [2**exponent for exponent in range(CORES.bit_length())]
+    alone = [(1, threads) for threads in sorted({*powers, CORES})]
+    return alone + [(ranks, CORES // ranks) for ranks in powers if 1 < ranks <= MAX_RANKS]
+
+
+def time_split(text: Path, precision: str, ranks: int, threads: int, folder: Path) -> str:
+    """Measure the tokens a second of `translation/tiny`. The ranks divide its batch, so each step learns the same."""
+    steps = TIMED_STEPS["cpu"]
+    flags = ours.translation(text) + ours.steps_only(steps)
+    settings = {"data.batch_tokens": BATCH_TOKENS // ranks}
+    ours.fit(flags, settings, folder, "cpu", precision, 1, ranks=ranks, variables={"OMP_NUM_THREADS": str(threads)})
+    return f"{steady_state(ours.intervals(folder), steps // 3)['tokens_per_second']:,.0f}"
+
+
+def split_rows(text: Path) -> list[list[str]]:
+    """Time each split of the cores, and return their flags and speeds, the fastest first."""
+    precision = "bf16-mixed" if has_fast_bfloat16(torch.device("cpu")) else "32-true"
+    rows = []
+    for ranks, threads in splits():
+        speed = outcome(f"split-{ranks}x{threads}", partial(time_split, text, precision, ranks, threads))
+        flags = f" --trainer.devices {ranks} --data.batch_tokens {BATCH_TOKENS // ranks}" if ranks > 1 else ""
+        rows.append([f"OMP_NUM_THREADS={threads} lit-seq fit --trainer.accelerator cpu{flags}", speed])
+    return sorted(rows, key=lambda row: 0 if row[1] == FAILED else -int(row[1].replace(",", "")))
+
+
 def outcome(name: str, check: Callable[[Path], str]) -> str:
     """Run a check in a folder of its own, and return its cell of the table. A failure does not stop the others."""
     folder = empty_folder(f"machine/{name}")
@@ -170,13 +199,16 @@ def main() -> None:
         checks[f"Tokens a second, {name}, {fastest}"] = partial(speed, text, shape, device, fastest)
     others = [[name, outcome(name, check)] for name, check in checks.items()]
 
+    by_split = split_rows(text)
+
     gpus = f"{devices} × {torch.cuda.get_device_name()}, CUDA {torch.version.cuda}; " if on_gpu else ""
     print(f"\n{gpus}{CORES} cores of {processor()}; {platform.system()}; Python {platform.python_version()}")
     print(f"lit_seq {lit_seq.__version__}, torch {torch.__version__}, Lightning {lightning.__version__}")
     print_table([f"Validation loss after {STEPS} steps", *precisions], recipes)
     print_table(["Check", "Result"], others)
+    print_table(["translation/tiny on the CPU, the fastest first", "Tokens a second"], by_split)
     print(f"{time.monotonic() - start:.0f} seconds. The logs are in {WORK.name}/runs/machine.")
-    sys.exit(any(FAILED in row for row in recipes + others))
+    sys.exit(any(FAILED in row for row in recipes + others + by_split))
 
 
 if __name__ == "__main__":

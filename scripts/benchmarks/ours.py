@@ -100,14 +100,16 @@ def fit(
     seed: int,
     cache: Path = WORK / "cache",
     cpu_clock: bool = False,
+    ranks: int = 1,
+    variables: dict[str, str] | None = None,
 ) -> Process:
     """Train into `folder / "run"`. `settings` override the recipe that `flags` name."""
     flags = [*flags, *(f"--{name}={value}" for name, value in settings.items())]
-    hardware = ["--trainer.accelerator", device, "--trainer.devices", 1, "--trainer.precision", precision]
+    hardware = ["--trainer.accelerator", device, "--trainer.devices", ranks, "--trainer.precision", precision]
     program = (sys.executable, "-m", "cpu_clock") if cpu_clock else COMMAND
     command = [*program, "fit", *flags, *hardware, "--seed_everything", seed, "--out", folder / "run"]
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(WORKERS)]))
-    return run(command, folder / "log.txt", {"LIT_SEQ_CACHE": str(cache), "PYTHONPATH": path})
+    return run(command, folder / "log.txt", {"LIT_SEQ_CACHE": str(cache), "PYTHONPATH": path} | (variables or {}))
 
 
 def intervals(folder: Path) -> list[Interval]:

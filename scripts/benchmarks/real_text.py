@@ -169,7 +169,7 @@ class Benchmark:
         from lit_seq.translation.text.lexicon import Lexicon
 
         pairs = [(row.source, row.targets[0]) for corpus in self.data.corpora("train") for row in corpus][:50_000]
-        lexicon, counts = Lexicon(pairs), Counter(word for source, _ in pairs for word in WORD.findall(source))
+        lexicon, counts = Lexicon.measure(pairs), Counter(word for source, _ in pairs for word in WORD.findall(source))
         output, present = [], []
         for source, reference, plain in zip(self.sources, self.references, self.output, strict=True):
             links = [(source[slice(*i)], reference[slice(*j)]) for i, j in lexicon.links(source, reference)]

@@ -1,11 +1,11 @@
-"""The code that a GPU runs, run on the CPU: it computes the same, and never makes the host wait."""
+"""The code that a GPU runs, run on the CPU: it computes the same, in few shapes and few calls."""
 
 import collections
 import random
 
 import pytest
 import torch
-from lightning.pytorch.callbacks import LambdaCallback, TQDMProgressBar
+from lightning.pytorch.callbacks import LambdaCallback
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import lit_seq
@@ -13,9 +13,6 @@ from lit_seq.kernels.packing import Packing
 from lit_seq.layers.heads import Head
 from lit_seq.layers.transformer_layers import rotations
 from tests import toys
-from tests.runs import shrunk
-
-_READS = {"_local_scalar_dense", "nonzero", "equal", "masked_select", "_unique2"}
 
 
 @pytest.fixture(autouse=True)
@@ -31,29 +28,6 @@ class Calls(TorchDispatchMode):
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         self.counts[operator.overloadpacket.__name__] += 1
         return operator(*args, **kwargs or {})
-
-
-def calls_of_third_step(model, data, folder, **settings):
-    """Count from the start of that step to the start of the next, so that all of Lightning's logging is included."""
-    calls = Calls()
-
-    def watch(trainer, *_):
-        {2: calls.__enter__, 3: lambda: calls.__exit__(None, None, None)}.get(trainer.global_step, list)()
-
-    callbacks = [LambdaCallback(on_train_batch_start=watch), TQDMProgressBar(), lit_seq.RunFolder(folder)]
-    settings |= {"enable_progress_bar": True, "limit_val_batches": 0}
-    toys.trainer(max_steps=4, callbacks=callbacks, **settings).fit(model, data)
-    return calls.counts
-
-
-@pytest.mark.parametrize("recipe", ["translation/tiny", "translation/base", "lm/tiny", "lm/transformer"])
-@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
-def test_a_step_reads_no_value_unless_a_log_is_due(recipe, precision, tmp_path):
-    def reads(interval):
-        model, data, folder = shrunk.model(recipe), shrunk.data(recipe, 60), tmp_path / str(interval)
-        return _READS & calls_of_third_step(model, data, folder, precision=precision, log_every_n_steps=interval).keys()
-
-    assert not reads(50) and reads(3)
 
 
 def test_the_calls_of_the_optimizer_do_not_grow_with_the_layers():

@@ -4,7 +4,9 @@ import functools
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from random import Random
+from typing import Any, Self
 
 from lit_seq.data.dataset import AUGMENTATION_MARGIN
 from lit_seq.tokenization.tokenizers import UNK, Tokenizer
@@ -48,25 +50,21 @@ class TextAugmenter:
 
     Args:
         vocabulary: The model's.
-        sample: Returns some training pairs, from which to learn which words translate each other, and their spelling.
+        measure: Given `Lexicon` or `NameMaker`, returns one that is measured on some training pairs.
     """
 
-    def __init__(self, vocabulary: Vocabulary, sample: Callable[[], Sequence[Pair]]) -> None:
+    def __init__(self, vocabulary: Vocabulary, measure: Callable[[Any], Any]) -> None:
         self._vocabulary = vocabulary
         self._stats = stats_of(vocabulary)
-        self._sample = sample
-
-    @functools.cached_property
-    def _pairs(self) -> Sequence[Pair]:
-        return self._sample()
+        self._measure = measure
 
     @functools.cached_property
     def _lexicon(self) -> Lexicon:
-        return Lexicon(self._pairs)
+        return self._measure(Lexicon)
 
     @functools.cached_property
     def _names(self) -> "NameMaker":
-        return NameMaker(self._pairs)
+        return self._measure(NameMaker)
 
     def __call__(self, source: list[int], target: list[int], seed: int) -> tuple[list[int], list[int]]:
         """Return the ids of another form of the pair."""
@@ -188,19 +186,26 @@ def _edited(text: str, edits: Sequence[Edit]) -> str:
     return text
 
 
+@dataclass
 class NameMaker:
     """Makes up names from scraps of a corpus's words, so that they are spelled in rare pieces, as real ones are.
 
     Attributes:
         words: The distinct words of both sides. There are none if the sides' scripts differ, since a name is then
             transliterated, and not copied.
+        is_cased: Whether both sides have capitals.
     """
 
-    def __init__(self, pairs: Sequence[Pair]) -> None:
-        self._is_cased = sum(all(text != text.lower() for text in pair) for pair in pairs) > len(pairs) / 20
+    words: list[str]
+    is_cased: bool
+
+    @classmethod
+    def measure(cls, pairs: Sequence[Pair]) -> Self:
+        """Collect the words of `pairs`."""
+        is_cased = sum(all(text != text.lower() for text in pair) for pair in pairs) > len(pairs) / 20
         source, target = (" ".join(side).lower() for side in zip(*pairs, strict=True))
         words = _SPELLED_WORD.findall(" ".join({*source.split(), *target.split()}))
-        self.words = sorted(set(words)) if _letter_overlap(source, target) >= _SAME_SCRIPT else []
+        return cls(sorted(set(words)) if _letter_overlap(source, target) >= _SAME_SCRIPT else [], is_cased)
 
     def make(self, random: Random) -> str:
         """Return a name of one word or two."""
@@ -217,7 +222,7 @@ class NameMaker:
             accented = [unicodedata.normalize("NFC", letters[place] + accent) for accent in _ACCENTS]
             letters[place] = random.choice([letter for letter in accented if len(letter) == 1] or [letters[place]])
         word = "".join(letters)
-        return word.capitalize() if self._is_cased else word
+        return word.capitalize() if self.is_cased else word
 
 
 def _letter_overlap(source: str, target: str) -> float:

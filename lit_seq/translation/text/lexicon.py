@@ -3,6 +3,8 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import regex
@@ -18,10 +20,15 @@ _NEIGHBOURS = 0.1  # the same, for the words before two that are linked
 _RELATED = 0.05
 
 
+@dataclass
 class Lexicon:
     """Which words of a pair translate each other, by their Dice coefficients in a sample of pairs."""
 
-    def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
+    dice: dict[str, dict[str, float]]
+
+    @classmethod
+    def measure(cls, pairs: Sequence[tuple[str, str]]) -> Self:
+        """Count the words of `pairs`."""
         (sources, source_lines), (targets, target_lines) = (_numbered(side) for side in zip(*pairs, strict=True))
         counts = [np.bincount(np.concatenate(lines)) for lines in (source_lines, target_lines)]
         lines = zip(source_lines, target_lines, strict=True)
@@ -30,9 +37,10 @@ class Lexicon:
         rows, columns = np.divmod(met, max(len(targets), 1))
         dice = 2 * together / (counts[0][rows] + counts[1][columns])
         kept = (together > 1) & (dice > _RELATED)
-        self._dice = defaultdict[str, dict[str, float]](dict)
+        by_word = defaultdict[str, dict[str, float]](dict)
         for row, column, value in zip(rows[kept].tolist(), columns[kept].tolist(), dice[kept].tolist(), strict=True):
-            self._dice[sources[row]][targets[column]] = value
+            by_word[sources[row]][targets[column]] = value
+        return cls(dict(by_word))
 
     def links(self, source: str, target: str) -> list[Link]:
         """Return the stretches of a pair that surely translate each other. None overlaps another.
@@ -43,7 +51,7 @@ class Lexicon:
         if not (sources and targets):
             return []
         words, spellings = ([word[0].lower() for word in side] for side in (sources, targets))
-        dice = [list(map(self._dice.get(word, {}).get, spellings, itertools.repeat(0.0))) for word in words]
+        dice = [list(map(self.dice.get(word, {}).get, spellings, itertools.repeat(0.0))) for word in words]
         of_source = _best_matches(dice)
         of_target = _best_matches(zip(*dice, strict=True))
         links = []
@@ -59,7 +67,7 @@ class Lexicon:
             (source_start, source_end), (target_start, target_end) = link
             word = _WORD_BEFORE.match(source, 0, source_start)
             other = _WORD_BEFORE.match(target, 0, target_start)
-            if word and other and self._dice.get(word[1].lower(), {}).get(other[1].lower(), 0) > _NEIGHBOURS:
+            if word and other and self.dice.get(word[1].lower(), {}).get(other[1].lower(), 0) > _NEIGHBOURS:
                 link = (word.start(), source_end), (other.start(), target_end)
         return link
 

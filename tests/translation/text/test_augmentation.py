@@ -1,5 +1,6 @@
 """Made-up names: the same on both sides, spelled as the corpus is, and only where copying is right."""
 
+import operator
 import pickle
 import unicodedata
 from random import Random
@@ -30,7 +31,9 @@ def corpus(source, target, case=str.capitalize, count=200):
 def rewrites(pairs, tokenizer):
     """Return a rewrite of each pair by an augmenter whose only change is names."""
     tokenizer.fit([text for pair in pairs for text in pair])
-    augmenter = TextAugmenter(lit_seq.Vocabulary([tokenizer], [1] * len(tokenizer), 50), pairs.copy)
+    augmenter = TextAugmenter(
+        lit_seq.Vocabulary([tokenizer], [1] * len(tokenizer), 50), operator.methodcaller("measure", pairs)
+    )
     found = []
     for seed, pair in enumerate(pairs):
         ids = tokenizer.encode(pair)
@@ -83,13 +86,13 @@ def test_a_corpus_of_one_pair_stays_as_it_is(pair):
     ],
 )
 def test_names_have_the_script_and_the_case_of_the_corpus(languages, case, script):
-    maker = NameMaker(corpus(*languages, case))
+    maker = NameMaker.measure(corpus(*languages, case))
     words = [word for seed in range(200) for word in maker.make(Random(seed)).split()]
     assert len(set(words)) > 150 and all(word == case(word) and word[0].isalpha() for word in words)
     assert all(unicodedata.name(letter).startswith(script) for word in words for letter in word)
 
 
 def test_a_link_takes_in_only_the_words_before_it_that_translate_each_other():
-    lexicon = Lexicon(corpus(GERMAN, ENGLISH))
+    lexicon = Lexicon.measure(corpus(GERMAN, ENGLISH))
     assert lexicon.widened("nur das haus", "only the house", ((8, 12), (9, 14)), 2) == ((4, 12), (5, 14))
     assert lexicon.widened("das, haus", "the, house", ((5, 9), (5, 10)), 2) == ((5, 9), (5, 10))
