@@ -24,6 +24,7 @@ model:
       class_path: lit_seq.Softmax
       init_args:
         tied: true
+        samples: 1000
     optimizer:
       class_path: lit_seq.Muon
       init_args:

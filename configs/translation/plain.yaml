@@ -36,7 +36,7 @@ data:
     tokenizer:
       class_path: lit_seq.SentencePiece
       init_args:
-        size: null  # 4,000 pieces, and more for a large alphabet
+        size: null  # 4,000 pieces, or 8,000 for a large corpus
     batch_tokens: 2048
     augment: 0.0
 trainer:

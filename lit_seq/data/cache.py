@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from lit_seq.errors import UserError
 
-_LAYOUT = 4  # raise it when the same inputs would be read or prepared differently
+_LAYOUT = 5  # raise it when the same inputs would be read or prepared differently
 _SIZES = "sizes.json"
 
 

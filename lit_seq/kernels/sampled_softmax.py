@@ -1,26 +1,48 @@
-"""Choosing the tokens of a sampled softmax (Jean et al. 2015), by priority sampling (Duffield et al. 2007)."""
+"""The sampled softmax (Jean et al. 2015): a cheap estimate of `Head.loss`, from some of the vocabulary's tokens."""
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from lit_seq.kernels.cross_entropy import cross_entropy
 from lit_seq.kernels.packing import rounded_up
 
 _FLATTENING = 0.75  # the power of the counts by which tokens are drawn
+_MAX_SHARE = 0.4  # of the vocabulary. Sampling more saves too little time to pay for its noise
 
 
-def sample_tokens(counts: np.ndarray, targets: Tensor, samples: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Choose every token of `targets` (N,), and about `samples` others at random, the more often the commoner.
+def sample_tokens(counts: np.ndarray, certain: Tensor, samples: int) -> tuple[Tensor, Tensor] | None:
+    """Choose the ids `certain`, and about `samples` others by priority sampling (Duffield et al. 2007).
 
     Returns:
-        The chosen ids (C,); the log of each one's weight (C,), which is 0 for a target; and each target's place (N,)
-        among them. With these weights, a sum over the chosen tokens is an unbiased estimate of that over all.
+        The chosen ids (C,) in order, and the log of each one's weight (C,), with which a sum over them is an unbiased
+        estimate of that over all tokens. None if they would be a large part of the vocabulary.
     """
-    sizes = torch.from_numpy((counts + 1.0) ** _FLATTENING).index_fill(0, targets, torch.inf)
+    sizes = torch.from_numpy((counts + 1.0) ** _FLATTENING).index_fill(0, certain, torch.inf)
     count = rounded_up(int(sizes.isinf().sum()) + samples)
-    if count >= len(sizes):
-        return torch.arange(len(sizes)), torch.zeros(len(sizes)), targets
+    if count > _MAX_SHARE * len(sizes):
+        return None
     priorities, ids = (sizes / torch.rand_like(sizes)).topk(count + 1)
     ids = ids[:-1].sort().values
-    log_weights = (priorities[-1] / sizes[ids]).clamp(min=1).log()
-    return ids, log_weights.float(), torch.searchsorted(ids, targets)
+    return ids, (priorities[-1] / sizes[ids]).clamp(min=1).log().float()
+
+
+def sampled_cross_entropy(
+    weight: Tensor,
+    bias: Tensor,
+    ids: Tensor,
+    log_weights: Tensor,
+    hidden: Tensor,
+    targets: Tensor,
+    weights: Tensor,
+    smoothing: float,
+) -> tuple[Tensor, Tensor]:
+    """Estimate `cross_entropy`'s loss and NLL from what `sample_tokens` has chosen. The targets must be certain."""
+    table = F.embedding(ids, weight)
+    places = torch.searchsorted(ids, targets)
+    loss, nll, _ = cross_entropy(hidden, table, bias[ids] + log_weights, places, weights)
+    if smoothing:  # its term is exact, since it needs only each target's logit and the mean logit
+        gaps = (hidden * (F.embedding(places, table) - weight.mean(0))).sum(1) + bias[targets] - bias.mean()
+        loss = loss + smoothing * (weights * gaps).sum()
+    return loss, nll

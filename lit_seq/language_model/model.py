@@ -62,7 +62,7 @@ class LanguageModel(NextTokenTask):
         network: Backbone = default(LSTM),
         *,
         embeddings: Embeddings = default(Embeddings, scale=0.5),
-        head: Head = default(Softmax),
+        head: Head = default(Softmax, samples=1000),
         add_ons: Sequence[AddOn] = (),
         label_smoothing: Fraction = 0.0,
         optimizer: Optimizer = default(Muon),

@@ -8,9 +8,23 @@ from torch import Tensor, nn
 
 from lit_seq.layers.dropout import Dropout, LockedDropout
 from lit_seq.layers.interfaces import Backbone, Init, Output, State, initialize, map_state
+from lit_seq.layers.transformer_layers import FeedForward
 from lit_seq.part import Fraction, NonNegative, Positive, Range
 
 Depth = Annotated[int, Range(ge=1, le=100_000)]
+
+
+class _ResidualFeedForward(nn.Module):
+    """A Transformer's feed-forward sublayer. Its output is scaled down, to the size of a recurrent layer's."""
+
+    def __init__(self, dim: int, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(dim)
+        self.dropout = Dropout(0.2)
+        self.feed_forward = FeedForward(dim, width, "swiglu", dropout=0.2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + 0.2 * self.feed_forward(self.dropout(self.norm(x)))
 
 
 class Recurrent(Backbone):
@@ -24,6 +38,7 @@ class Recurrent(Backbone):
         dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
         norm: End with a layer norm.
         init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
+        feed_forward: The inner width of a residual SwiGLU layer after the last recurrent one, if there is to be one.
     """
 
     layer: type[nn.LSTM | nn.GRU | nn.RNN]
@@ -38,6 +53,7 @@ class Recurrent(Backbone):
         dropout_warmup: NonNegative[float] = 12,
         norm: bool = True,
         init: Init = "torch",
+        feed_forward: Positive[int] | None = None,
     ) -> None:
         super().__init__()
         self.dim = dim
@@ -47,6 +63,7 @@ class Recurrent(Backbone):
         self.dropout = self.output_dropout = Dropout(dropout)
         self.input_dropouts = nn.ModuleList([self.dropout] * layers)
         self.norm = nn.LayerNorm(dim) if norm else nn.Identity()
+        self.top = _ResidualFeedForward(dim, feed_forward) if feed_forward else nn.Identity()
         initialize(self, init)
 
     def make_layer(self, inputs: int, outputs: int, first: bool) -> nn.Module:
@@ -69,7 +86,7 @@ class Recurrent(Backbone):
         for number, (layer, dropout) in enumerate(zip(self.layers, self.input_dropouts, strict=True)):
             x, layer_state = self.run_layer(layer, dropout(x), state[number] if state else None)
             states.append(layer_state)
-        hidden = self.output_dropout(self.norm(x))
+        hidden = self.output_dropout(self.norm(self.top(x)))
         return Output(hidden, states, self.penalties(x, hidden))
 
 
@@ -107,6 +124,7 @@ class Regularized(Recurrent):
         dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
         norm: End with a layer norm.
         init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
+        feed_forward: The inner width of a residual SwiGLU layer after the last recurrent one, if there is to be one.
     """
 
     may_change_on_resume = ("input_dropout", "output_dropout", "weight_dropout")
@@ -126,8 +144,9 @@ class Regularized(Recurrent):
         dropout_warmup: NonNegative[float] = 0,
         norm: bool = False,
         init: Init = "torch",
+        feed_forward: Positive[int] | None = None,
     ) -> None:
-        super().__init__(dim, layers, hidden, dropout=0.0, dropout_warmup=dropout_warmup, norm=norm, init=init)
+        super().__init__(dim, layers, hidden, 0.0, dropout_warmup, norm, init, feed_forward)
         self.input_dropouts = nn.ModuleList(map(LockedDropout, [input_dropout, *[dropout] * (layers - 1)]))
         self.output_dropout = LockedDropout(output_dropout)
         self.weight_dropout = Dropout(weight_dropout)

@@ -3,7 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from lit_seq.errors import require
 from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, logits_of, precise, row_chunks
 from lit_seq.kernels.packing import rounded_up
 from lit_seq.kernels.paths import compiled, takes_cpu_path
-from lit_seq.kernels.sampled_softmax import sample_tokens
+from lit_seq.kernels.sampled_softmax import sample_tokens, sampled_cross_entropy
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.part import Part, Positive, check_setting
 
@@ -37,9 +37,11 @@ class Head(Part, nn.Module, ABC):
         smoothed = (1 - smoothing) * nll - smoothing * log_probs.mean(1)
         return (weights * smoothed).sum(), nll.detach()
 
-    def compiled_loss(self, hidden: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-        """`loss`, for a task that is compiled."""
-        return self.loss(hidden, *others)
+    def training_loss(
+        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, source: Tensor | None, compiles: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Return `loss`, or an estimate of it, for a training step whose batch has these `source` ids."""
+        return self.loss(hidden, targets, weights, smoothing)
 
     def paired_loss(
         self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, other: Tensor, kl_weight: float
@@ -60,8 +62,8 @@ class Softmax(Head):
     Args:
         tied: Use the target's input vectors as the output weights; or with `source`, the source's.
         frequency_bias: Start the bias at the tokens' log frequencies, and not at 0.
-        samples: Sampled softmax, for training on a CPU: a step scores only its batch's targets and about this many
-            other tokens, from which it estimates the sum over all. Evaluation, and a GPU, always score every token.
+        samples: Sampled softmax: a training step on a CPU scores the tokens of its batch and about this many others,
+            and estimates the sum over all from them. A small vocabulary, a GPU and evaluation score every token.
     """
 
     may_change_on_resume = ("samples",)
@@ -87,27 +89,29 @@ class Softmax(Head):
         log_counts = torch.tensor(counts, dtype=own.dtype).log1p()
         self.bias = nn.Parameter((log_counts - log_counts.mean()) * self.frequency_bias)
         self._counts = np.array(counts)
+        self._knows_source = getattr(embeddings, "one_vocabulary", False)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         return log_softmax_(logits_of(hidden, self.weight, self.bias))
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-        if self.samples and self.training and torch.is_grad_enabled() and takes_cpu_path(hidden.device):
-            ids, log_weights, places = sample_tokens(self._counts, targets, self.samples)
-            table, bias = F.embedding(ids, self.weight), self.bias[ids] + log_weights
-            loss, nll, _ = cross_entropy(hidden, table, bias, places, weights)
-            if smoothing:
-                gaps = (hidden * (table[places] - self.weight.mean(0))).sum(1) + bias[places] - self.bias.mean()
-                loss = loss + smoothing * (weights * gaps).sum()
-            return loss, nll
         loss, nll, _ = cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)
         return loss, nll
 
-    def compiled_loss(self, hidden: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-        """A GPU that can hold all the logits takes the formula, which compiles into a few calls."""
-        fits = not takes_cpu_path(hidden.device) and len(list(row_chunks(hidden, len(self.bias)))) == 1
-        overrides_loss = type(self).loss is not Softmax.loss
-        return compiled(Head.loss)(self, hidden, *others) if fits and not overrides_loss else self.loss(hidden, *others)
+    def training_loss(
+        self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, source: Tensor | None, compiles: bool
+    ) -> tuple[Tensor, Tensor]:
+        arguments = hidden, targets, weights, smoothing
+        if type(self).loss is not Softmax.loss:  # the shortcuts below would skip a subclass's own loss
+            return self.loss(*arguments)
+        if takes_cpu_path(hidden.device):
+            # With one vocabulary, the commonest wrong prediction is a token of the source, so those are always scored.
+            certain = targets if source is None or not self._knows_source else torch.cat([targets, source.flatten()])
+            if self.samples and (chosen := sample_tokens(self._counts, certain, self.samples)):
+                return sampled_cross_entropy(self.weight, self.bias, *chosen, *arguments)
+        elif compiles and len(list(row_chunks(hidden, len(self.bias)))) == 1:
+            return compiled(Head.loss)(self, *arguments)  # the GPU can hold all the logits, and the formula fuses
+        return self.loss(*arguments)
 
     def paired_loss(
         self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, other: Tensor, kl_weight: float

@@ -14,19 +14,41 @@ from torch.optim.adamw import adamw
 
 from lit_seq.kernels.matmul import fast_matmul, has_fast_bfloat16
 
+_STEPS = 5
+
 
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Push the singular values of each matrix in (count, rows, columns) towards 1. Rows must not exceed columns."""
-    a, b, c = 3.4445, -4.7750, 2.0315  # of the quintic Newton-Schulz iteration
     x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-7)
     if x.dtype == torch.float32 and has_fast_bfloat16(x.device):
         x = x.bfloat16()
-    for _ in range(5):
-        gram = x @ x.mT
-        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        factor.diagonal(dim1=1, dim2=2).add_(a)
-        x = factor @ x
-    return x.to(matrices.dtype)
+    is_wide = x.shape[2] >= 2 * x.shape[1] and x.element_size() >= 4
+    return (gram_newton_schulz(x) if is_wide else newton_schulz(x)).to(matrices.dtype)
+
+
+def newton_schulz(x: Tensor) -> Tensor:
+    """The quintic Newton-Schulz iteration."""
+    for _ in range(_STEPS):
+        x = _polynomial(x @ x.mT) @ x
+    return x
+
+
+def gram_newton_schulz(x: Tensor) -> Tensor:
+    """`newton_schulz` on the small Gram matrix alone, which is faster for a wide `x`. It diverges in bfloat16."""
+    gram = x @ x.mT
+    product = factor = _polynomial(gram)
+    for _ in range(_STEPS - 1):
+        gram = factor @ gram @ factor
+        factor = _polynomial(gram)
+        product = factor @ product
+    return product @ x
+
+
+def _polynomial(gram: Tensor) -> Tensor:
+    """Return a + b G + c G^2."""
+    factor = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+    factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+    return factor
 
 
 class MuonWithAdamW(torch.optim.Optimizer):

@@ -107,13 +107,15 @@ class NextTokenTask(Task):
     def loss(self, step: Step, weights: Tensor) -> tuple[Tensor, int]:
         """Return the head's weighted, label-smoothed cross-entropy, unless an add-on replaces it.
 
-        `Head.loss` states the formula. `Softmax` computes the same in chunks, by `kernels/cross_entropy.py`.
+        `Head.loss` states the formula. `Softmax` computes it in chunks, or estimates it from `samples`.
         """
         batch, pack, weights = step.batch, step.packing.pack, step.packing.pack_weights(weights)
         if (loss := self.add_ons.loss(step, weights)) is None:
-            head_loss = self.head.compiled_loss if self._compiles else self.head.loss
-            hidden = pack(step.output.hidden)
-            loss, step.packed_nll = head_loss(hidden, pack(batch.targets), weights, self.label_smoothing)
+            arguments = pack(step.output.hidden), pack(batch.targets), weights, self.label_smoothing
+            if self.training:
+                loss, step.packed_nll = self.head.training_loss(*arguments, batch.source, self._compiles)
+            else:
+                loss, step.packed_nll = self.head.loss(*arguments)
         for side, depths in step.output.depths.items():
             mask = batch.mask if side == "target" or batch.source_mask is None else batch.source_mask
             step.logs[f"{side}_depth"] = (depths * mask).sum() / mask.sum().clamp(min=1)

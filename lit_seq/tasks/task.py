@@ -36,6 +36,8 @@ from lit_seq.training.interruptions import launcher_patch
 from lit_seq.training.loop import attached_trainer, epochs_before_step, has_saved_hyperparameters, log_loss, starts_step
 from lit_seq.training.progress import Sample
 
+_MIN_DROPOUT_FACTOR = 0.05  # less regularises nothing, and takes as long as any dropout
+
 
 class Task(Part, LightningModule, ABC):
     """The base of the LightningModules. A subclass writes `build`, `forward`, `loss` and `predict_lines`.
@@ -197,7 +199,8 @@ class Task(Part, LightningModule, ABC):
     def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
         """Call `forward` as training does: compiled if that is set, and with as much dropout as has warmed up."""
         warmup = 0 if full_dropout else getattr(self.network, "dropout_warmup", 0)
-        factor = self.dropout_scale * (min(1, self._epochs_done / warmup) if warmup else 1)
+        warmed = min(1, self._epochs_done / warmup) if warmup else 1
+        factor = self.dropout_scale * warmed if warmed >= _MIN_DROPOUT_FACTOR else 0
         with scaled_dropout(self.network, factor, self.device if self._compiles else None):
             return compiled(type(self).forward)(self, batch, state) if self._compiles else self.forward(batch, state)
 

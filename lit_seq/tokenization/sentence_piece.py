@@ -15,6 +15,7 @@ from lit_seq.tokenization.tokenizers import EOS, UNK, Tokenizer
 _SPACE = "\u2581"  # how SentencePiece writes a space
 _RESERVED = 2 + 256  # the end of line, the unknown piece, and a piece for each byte
 _DEFAULT_SIZE = 4000
+_LARGE_TEXT = 3_000_000  # characters, from which the default size is doubled
 _DEFAULT_ALPHABET = 500
 _MAX_LINE = 1000  # characters: longer lines are cut up, since the trainer would skip them
 
@@ -23,7 +24,8 @@ class SentencePiece(Tokenizer):
     """Subwords that lose nothing: any text decodes to itself, up to Unicode NFC.
 
     Args:
-        size: The most pieces. By default 4,000, and one more for each distinct character past 500.
+        size: The most pieces. By default 4,000, or 8,000 for a text of three million characters or more; and one more
+            for each distinct character past 500.
         algorithm: How pieces are learned.
         marker: The suffix of subwords, which are joined before reading. `@@` is found unaided.
         file: A SentencePiece `.model` file to load. It keeps its own normalisation.
@@ -53,7 +55,8 @@ class SentencePiece(Tokenizer):
 
     def _train(self, sample: list[str], threads: int) -> bytes:
         alphabet = len(set().union(*sample) | {" "})
-        size = self.size or _DEFAULT_SIZE + max(0, alphabet - _DEFAULT_ALPHABET)
+        default = _DEFAULT_SIZE * (2 if sum(map(len, sample)) >= _LARGE_TEXT else 1)
+        size = self.size or default + max(0, alphabet - _DEFAULT_ALPHABET)
         require(any(line.strip() for line in sample), "The training text is blank: there is nothing to learn from.")
         require(
             size >= _RESERVED + alphabet,

@@ -144,7 +144,7 @@ class SelfPacedTranslator(Translator):
         *,
         pacing: AddOn = default(ConfidencePacing),
         embeddings: Embeddings = default(Embeddings),
-        head: Head = default(Softmax),
+        head: Head = default(Softmax, samples=600),
         add_ons: Sequence[AddOn] = (),
         label_smoothing: Fraction = 0.1,
         optimizer: Optimizer = default(Muon),

@@ -81,7 +81,7 @@ class Translator(NextTokenTask):
         network: EncoderDecoder = default(Transformer),
         *,
         embeddings: Embeddings = default(Embeddings),
-        head: Head = default(Softmax),
+        head: Head = default(Softmax, samples=600),
         add_ons: Sequence[AddOn] = (),
         label_smoothing: Fraction = 0.1,
         optimizer: Optimizer = default(Muon),

@@ -1,4 +1,4 @@
-"""The default translator beside that of an earlier commit: its speed on idle and on busy cores, and its time to BLEU.
+"""The default translator beside that of an earlier commit: its speed on one, all and busy cores, and its time to BLEU.
 
     python scripts/benchmarks/beside_release.py --data data
 
@@ -16,36 +16,27 @@ from functools import partial
 from pathlib import Path
 
 import ours
-from corpus import find
-from harness import HERE, WORK, Measurement, Results, empty_folder, make_parser, run
+from harness import WORK, Measurement, Results, empty_folder, make_parser, run
 from progress import steady_state
 from report import OURS, print_machine, print_medians, print_table
 
-STEPS, WARM_UP_STEPS = 70, 20
-RELEASE_SECONDS = 120
-CORPORA = ("multi30k", "anki-deu")
+STEPS, WARM_UP_STEPS = 50, 10
+RELEASE_SECONDS = {"multi30k": 120, "sorbian": 300}
+LOADS = ("idle", "one core", "busy")
 
 
-def source_tree(version: str) -> Path:
-    """Return the folder of our code, or of a commit's."""
-    if version == OURS:
-        return HERE.parents[1]
-    if not (folder := WORK / "commits" / version).exists():
-        command = ["git", "archive", version, "lit_seq", "configs"]
-        archive = subprocess.run(command, cwd=HERE.parents[1], stdout=subprocess.PIPE, check=True).stdout
-        folder.mkdir(parents=True)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
-
-
-def fit(options: Namespace, version: str, corpus: str, flags: list[object], folder: Path) -> Measurement:
+def fit(
+    options: Namespace, version: str, corpus: str, flags: list[object], folder: Path, **variables: str
+) -> Measurement:
     """Train the default translator with a version's code."""
     if corpus == "multi30k":
         data = ours.translation(options.data / corpus)
     else:
-        data = ["--config", "translation/tiny", "--data.train", find(options.data / corpus, "deu.txt")]
+        data = ["--config", "translation/tiny", "--data.source", "hsb", "--data.target", "de"]
+        data += ["--data.train", options.data / corpus / "train.hsb-de"]
+        data += ["--data.valid", options.data / corpus / "devel.hsb-de"]
     command = [*ours.COMMAND, "fit", *data, *flags, "--trainer.accelerator", options.device, "--out", folder / "run"]
-    variables = {"PYTHONPATH": str(source_tree(version)), "PYTHONSAFEPATH": "1", "LIT_SEQ_CACHE": str(WORK / "cache")}
+    variables |= ours.using(version) | {"LIT_SEQ_CACHE": str(WORK / "cache")}
     return run([*command, "--trainer.devices", 1], folder / "log.txt", variables).usage()
 
 
@@ -64,7 +55,9 @@ def measure_speed(options: Namespace, version: str, load: str, seed: int) -> Mea
     folder = empty_folder(f"release-{version}-{load}")
     flags = [*ours.steps_only(STEPS), "--trainer.precision", options.precision, "--seed_everything", seed]
     with busy_process() if load == "busy" else contextlib.nullcontext():
-        usage = fit(options, version, "multi30k", flags, folder)
+        usage = fit(
+            options, version, "multi30k", flags, folder, **{"OMP_NUM_THREADS": "1"} if load == "one core" else {}
+        )
     return steady_state(ours.intervals(folder), WARM_UP_STEPS) | usage
 
 
@@ -79,21 +72,25 @@ def measure_bleu(options: Namespace, version: str, corpus: str, budget: int, see
 
 def main() -> None:
     """Take the missing measurements, and report."""
-    parser = make_parser(__doc__, "", ["speed", *CORPORA])
-    parser.add_argument("--release", default="543df7b", help="the commit to compare with (default: release 0.1.0)")
-    parser.add_argument("--budgets", type=int, nargs="+", default=[48, 80], help="lit_seq's, in seconds")
+    parser = make_parser(__doc__, "", ["speed", *RELEASE_SECONDS])
+    parser.add_argument(
+        "--release", default=ours.RELEASE, help="the commit to compare with (default: the latest release)"
+    )
+    parser.add_argument(
+        "--shares", type=float, nargs="+", default=[0.5, 0.8], help="of the release's time, for lit_seq"
+    )
     options = parser.parse_args()
     results = Results("beside_release", options.release, options.device, options.precision)
     speeds = {
         f"speed, {load}, {version}": partial(measure_speed, options, version, load)
-        for load in ("idle", "busy")
+        for load in LOADS
         for version in (options.release, OURS)
     }
-    budgets = [(options.release, RELEASE_SECONDS), *((OURS, budget) for budget in options.budgets)]
+    shares = [(options.release, 1.0), *((OURS, share) for share in options.shares)]
     runs = {
         f"{corpus}, {version}, {budget} s": partial(measure_bleu, options, version, corpus, budget)
-        for corpus in CORPORA
-        for version, budget in budgets
+        for corpus, seconds in RELEASE_SECONDS.items()
+        for version, budget in ((version, round(share * seconds)) for version, share in shares)
     }
     chosen = {name: measure for name, measure in (speeds | runs).items() if name.partition(",")[0] in options.only}
     results.fill(chosen, options.repeats, options.again)

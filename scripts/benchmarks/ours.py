@@ -3,19 +3,39 @@
 import csv
 import os
 import re
+import subprocess
 import sys
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from corpus import SOURCE, TARGET, TEST, TRAIN, VALID, find, read_lines
-from harness import WORK, WORKERS, Process, run
+from harness import HERE, WORK, WORKERS, Process, run
 from progress import Interval
+from report import OURS
 from shapes import BATCH_TOKENS, LABEL_SMOOTHING, LstmShape, Shape
 
+RELEASE = "ceae7c5"
 COMMAND = (sys.executable, "-m", "lit_seq")
 
 Settings = dict[str, Any]
+
+
+def source_tree(version: str) -> Path:
+    """Return the folder of our code, or of a commit's."""
+    if version == OURS:
+        return HERE.parents[1]
+    if not (folder := WORK / "commits" / version).exists():
+        command = ["git", "archive", version, "lit_seq", "configs"]
+        archive = subprocess.run(command, cwd=HERE.parents[1], stdout=subprocess.PIPE, check=True).stdout
+        folder.mkdir(parents=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
+
+
+def using(version: str) -> dict[str, str]:
+    """Return the environment in which `COMMAND` runs that version's code."""
+    return {"PYTHONPATH": os.pathsep.join([str(source_tree(version)), str(WORKERS)]), "PYTHONSAFEPATH": "1"}
 
 
 def translation(data: Path) -> list[object]:
@@ -86,11 +106,6 @@ def time_budget(seconds: int) -> list[object]:
     return ["--trainer.max_time", f"00:{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"]
 
 
-def exit_after_first_step() -> list[object]:
-    """Return the flags of a run that prints an empty JSON object after its first step, and exits at once."""
-    return ["--trainer.callbacks+=first_step.ExitAfterFirstStep"]
-
-
 def fit(
     flags: list[object],
     settings: Settings,
@@ -99,15 +114,25 @@ def fit(
     precision: str,
     seed: int,
     cache: Path = WORK / "cache",
-    cpu_clock: bool = False,
+    module: str = "lit_seq",
     ranks: int = 1,
     variables: dict[str, str] | None = None,
 ) -> Process:
-    """Train into `folder / "run"`. `settings` override the recipe that `flags` name."""
+    """Train into `folder / "run"`. `settings` override the recipe that `flags` name. A `module` of `workers` may wrap it."""
     flags = [*flags, *(f"--{name}={value}" for name, value in settings.items())]
     hardware = ["--trainer.accelerator", device, "--trainer.devices", ranks, "--trainer.precision", precision]
-    program = (sys.executable, "-m", "cpu_clock") if cpu_clock else COMMAND
-    command = [*program, "fit", *flags, *hardware, "--seed_everything", seed, "--out", folder / "run"]
+    command = [
+        sys.executable,
+        "-m",
+        module,
+        "fit",
+        *flags,
+        *hardware,
+        "--seed_everything",
+        seed,
+        "--out",
+        folder / "run",
+    ]
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(WORKERS)]))
     return run(command, folder / "log.txt", {"LIT_SEQ_CACHE": str(cache), "PYTHONPATH": path} | (variables or {}))
 

@@ -47,6 +47,11 @@ _1000_STEPS = (
     "--model.head=AdaptiveSoftmax",
     "--data.test_batch_size=16",
 )
+_HEADS = {
+    "full": "--model.head.samples=null",
+    "sampled": "--model.head=Softmax",
+    "adaptive": "--model.head=AdaptiveSoftmax",
+}
 _BPTT_5 = (*_SHORT_RUN, "--data.bptt=5", "--data.batch_size=128")
 
 CASES = {
@@ -71,7 +76,7 @@ CASES = {
     },
     **{
         f"wikitext-{name}": Case("lm/tiny", _WIKITEXT, [*time_budget(180), "--data.test_batch_size=16", head])
-        for name, head in {"full": "--model.head=Softmax", "adaptive": "--model.head=AdaptiveSoftmax"}.items()
+        for name, head in _HEADS.items()
     },
     "wikitext-words": Case("lm/tiny", _WIKITEXT, _1000_STEPS),
     "wikitext-composed": Case("lm/tiny", _WIKITEXT, [*_1000_STEPS, "--model.embeddings=ComposedEmbeddings"]),

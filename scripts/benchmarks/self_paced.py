@@ -112,7 +112,8 @@ def measure(options: Namespace, row: str) -> Measurement:
     flags = [*METHODS[method], *ours.time_budget(seconds), "--data.train", train]
     flags += ["--data.valid", options.data / corpus.folder / corpus.valid]
     flags += ["--data.source", corpus.source, "--data.target", corpus.target]
-    process = ours.fit(flags, {}, folder, options.device, options.precision, int(seed), cpu_clock=options.cpu_clock)
+    module = "cpu_clock" if options.cpu_clock else "lit_seq"
+    process = ours.fit(flags, {}, folder, options.device, options.precision, int(seed), module=module)
     with (folder / "run" / "metrics.csv").open() as file:
         last = [line for line in csv.DictReader(file) if line["val_bleu"]][-1]
     figures = {"steps": int(last["step"]), "seconds": seconds, "val_bleu": float(last["val_bleu"])}

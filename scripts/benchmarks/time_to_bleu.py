@@ -1,4 +1,4 @@
-"""How soon lit_seq reaches the BLEU that Marian has after 8 minutes: Multi30k de-en, the tiny shape.
+"""How soon lit_seq reaches the BLEU that Marian has after 8 minutes: Multi30k de-en, the tiny network.
 
     python scripts/benchmarks/time_to_bleu.py --data data/multi30k
 
@@ -101,11 +101,11 @@ def measure_marian(options: Namespace, seed: int) -> Measurement:
     return figures | recipe._asdict() | {"length_penalty": penalty} | process.usage()
 
 
-def measure_ours(options: Namespace, budget: int, seed: int) -> Measurement:
-    """Train lit_seq for `budget` seconds, then score it."""
-    folder = empty_folder(f"bleu-lit_seq-{budget}")
+def measure_ours(options: Namespace, version: str, budget: int, seed: int) -> Measurement:
+    """Train a version's default translator for `budget` seconds, then score it."""
+    folder = empty_folder(f"bleu-{version}-{budget}")
     flags = ours.translation(options.data) + ours.time_budget(budget)
-    process = ours.fit(flags, ours.size_settings(TINY), folder, options.device, options.precision, seed)
+    process = ours.fit(flags, {}, folder, options.device, options.precision, seed, variables=ours.using(version))
     seconds = sum(interval.seconds for interval in ours.intervals(folder))
     return {
         "bleu": bleu(ours.translate_test_set(folder, options.data), options.data),
@@ -160,9 +160,11 @@ def main() -> None:
     parser.add_argument("--marian-seconds", type=int, default=480, help="Marian's training time (default 480)")
     parser.add_argument("--budgets", type=int, nargs="+", default=[40, 80, 130], help="lit_seq's, in seconds")
     parser.add_argument("--plot", type=Path, help="the SVG file to write (default: beside the measurements)")
+    parser.add_argument("--version", default=OURS, help="a commit to measure in the place of this code")
     options = parser.parse_args()
     results = Results("time_to_bleu", options.marian_seconds, options.device, options.precision)
-    runs = {f"{OURS}, {budget} s": partial(measure_ours, options, budget) for budget in sorted(options.budgets)}
+    measure = partial(measure_ours, options, options.version)
+    runs = {f"{options.version}, {budget} s": partial(measure, budget) for budget in sorted(options.budgets)}
     contestants = {"marian": partial(measure_marian, options)} if "marian" in options.only else {}
     results.fill(contestants | (runs if OURS in options.only else {}), options.repeats, options.again)
     report(results, list(runs), options.plot or results.path.with_suffix(".svg"))

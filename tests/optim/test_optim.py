@@ -3,7 +3,7 @@ import torch
 from lightning.pytorch.callbacks import BaseFinetuning
 
 import lit_seq
-from lit_seq.optim.muon import MuonWithAdamW, orthogonalize
+from lit_seq.optim.muon import MuonWithAdamW, gram_newton_schulz, newton_schulz, orthogonalize
 from tests import toys
 
 
@@ -14,6 +14,14 @@ def test_orthogonalizing_keeps_the_directions_and_evens_out_their_sizes():
     sizes = core.diagonal(dim1=1, dim2=2)
     torch.testing.assert_close(core, torch.diag_embed(sizes))
     assert 0.6 < sizes.min() <= sizes.max() < 1.25
+
+
+@pytest.mark.parametrize("rank", [1, 64])
+def test_the_iteration_on_the_gram_matrix_equals_the_plain_one_in_float32(rank):
+    x = torch.randn(2, 64, rank) @ torch.randn(2, rank, 256)
+    x /= x.norm(dim=(1, 2), keepdim=True)
+    exact = newton_schulz(x.double())
+    assert (gram_newton_schulz(x) - exact).norm() < 2e-3 * exact.norm()
 
 
 def test_updates_equal_those_of_torchs_muon_and_adamw():

@@ -1,14 +1,22 @@
-"""A callback that marks the end of start-up."""
+"""Run `lit-seq fit` until its first training step begins, and print the seconds that each part of the start took."""
 
+import importlib
+import json
 import os
+import runpy
+import time
 
-from lightning import Callback
+started = time.perf_counter()
+lightning = importlib.import_module("lightning")
+imported = time.perf_counter()
 
 
-class ExitAfterFirstStep(Callback):
-    """Print a JSON object once the first step is done, and exit without validating or saving."""
+def report(*_: object) -> None:
+    """Print and exit. Lightning calls this when it has the first batch."""
+    seconds = {"lightning_seconds": imported - started, "own_seconds": time.perf_counter() - imported}
+    print(f"\n{json.dumps(seconds)}", flush=True)
+    os._exit(0)
 
-    def on_train_batch_end(self, *_: object) -> None:
-        """Print and exit."""
-        print("\n{}", flush=True)
-        os._exit(0)
+
+lightning.LightningModule.on_train_batch_start = report
+runpy.run_module("lit_seq", run_name="__main__")
