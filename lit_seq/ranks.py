@@ -1,6 +1,7 @@
 """Collectives on numbers and objects that live on the host. With one process, none of them communicates."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
@@ -49,6 +50,25 @@ def _all_reduce(value: Any, operation: str) -> Any:
     total = torch.tensor(value, dtype=torch.float64, device="cpu")
     dist.all_reduce(total, getattr(dist.ReduceOp, operation), group=host_group())
     return total.tolist()
+
+
+def map_across_ranks(
+    function: Callable[[torch.Tensor], torch.Tensor], stacks: list[torch.Tensor]
+) -> list[torch.Tensor]:
+    """Return `function` of each stack (count, ...). All ranks hold the same stacks, and divide the items.
+
+    The function must treat the items apart, and keep their shape.
+    """
+    flat = stacks[0].new_zeros(sum(stack.numel() for stack in stacks))
+    results = list(map(torch.Tensor.view_as, flat.split([stack.numel() for stack in stacks]), stacks))
+    dealt = 0
+    for stack, result in zip(stacks, results, strict=True):
+        ours = slice((dist.get_rank() - dealt) % world_size(), None, world_size())
+        if len(stack[ours]):
+            result[ours] = function(stack[ours])
+        dealt += len(stack)
+    dist.all_reduce(flat, group=host_group())
+    return results
 
 
 class AsyncAllGather:

@@ -13,12 +13,15 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from lit_seq.kernels.matmul import fast_matmul, has_fast_bfloat16
+from lit_seq.ranks import map_across_ranks
 
 _STEPS = 5
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
-    """Push the singular values of each matrix in (count, rows, columns) towards 1. Rows must not exceed columns."""
+    """Push the singular values of each matrix in (count, rows, columns) towards 1."""
+    if matrices.shape[1] > matrices.shape[2]:  # the Gram matrix of the shorter side is cheaper
+        return orthogonalize(matrices.mT).mT.contiguous()
     x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-7)
     if x.dtype == torch.float32 and has_fast_bfloat16(x.device):
         x = x.bfloat16()
@@ -55,7 +58,12 @@ class MuonWithAdamW(torch.optim.Optimizer):
     """Updates the groups marked `orthogonal` by Muon (Jordan et al. 2024), and the others by fused AdamW.
 
     Muon's update is scaled by 0.2 * sqrt(max(rows, columns)) (Liu et al. 2025), so that one rate suits both.
+
+    Attributes:
+        shares_work: Whether each rank orthogonalises only some of the matrices. All must have the same gradients.
     """
+
+    shares_work = False
 
     def __init__(self, groups: list[dict[str, Any]], lr: float, momentum: float, betas: tuple[float, float]) -> None:
         defaults = {"lr": lr, "momentum": momentum, "betas": betas, "weight_decay": 0.0, "orthogonal": False}
@@ -80,15 +88,17 @@ class MuonWithAdamW(torch.optim.Optimizer):
         gradients = [parameter.grad for parameter in parameters]
         velocities = self._state(parameters, "velocity")
         torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
-        by_shape = defaultdict(list)
-        for pair in zip(parameters, torch._foreach_lerp(gradients, velocities, group["momentum"]), strict=True):
-            by_shape[pair[0].shape].append(pair)
+        matrices, nesterov = defaultdict(list), defaultdict(list)  # by shape
+        for matrix, update in zip(
+            parameters, torch._foreach_lerp(gradients, velocities, group["momentum"]), strict=True
+        ):
+            matrices[matrix.shape].append(matrix)
+            nesterov[matrix.shape].append(update)
+        stacks = [torch.stack(updates) for updates in nesterov.values()]
+        orthogonal = map_across_ranks(orthogonalize, stacks) if self.shares_work else map(orthogonalize, stacks)
         torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
-        for (rows, columns), pairs in by_shape.items():
-            matrices, nesterov = zip(*pairs, strict=True)
-            stacked = torch.stack(nesterov)
-            updates = orthogonalize(stacked.mT).mT.contiguous() if rows > columns else orthogonalize(stacked)
-            torch._foreach_add_(matrices, updates.unbind(), alpha=-group["lr"] * 0.2 * max(rows, columns) ** 0.5)
+        for shape, updates in zip(matrices, orthogonal, strict=True):
+            torch._foreach_add_(matrices[shape], updates.unbind(), alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
 
     def _adamw(self, parameters: list[Any], group: dict[str, Any]) -> None:
         adamw(

@@ -18,6 +18,7 @@ from lit_seq.kernels.paths import compiled
 from lit_seq.layers.dropout import scaled_dropout
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.interfaces import Output, State
+from lit_seq.optim.muon import MuonWithAdamW
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
 from lit_seq.part import Description, Part, build
@@ -170,6 +171,8 @@ class Task(Part, LightningModule, ABC):
         require(any(each.requires_grad for each in self.parameters()), "All the weights are frozen: nothing can learn.")
         # A fused optimizer takes over the unscaling of float16 gradients, so they could not be clipped.
         optimizer = self.optimizer.build(self, self.network, fused=scaler_of(self) is None)
+        if isinstance(optimizer, MuonWithAdamW):  # on a CPU, its products take longer than exchanging their results
+            optimizer.shares_work = self.trainer.world_size > 1 and self.trainer.strategy.root_device.type == "cpu"
         scheduler = {"scheduler": BudgetScheduler(optimizer, self), "interval": "step"}
         return {"optimizer": optimizer, "lr_scheduler": scheduler}
 

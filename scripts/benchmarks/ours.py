@@ -118,7 +118,7 @@ def fit(
     ranks: int = 1,
     variables: dict[str, str] | None = None,
 ) -> Process:
-    """Train into `folder / "run"`. `settings` override the recipe that `flags` name. A `module` of `workers` may wrap it."""
+    """Train into `folder / "run"`. `settings` override the recipe that `flags` name. `module` may be a worker."""
     flags = [*flags, *(f"--{name}={value}" for name, value in settings.items())]
     hardware = ["--trainer.accelerator", device, "--trainer.devices", ranks, "--trainer.precision", precision]
     command = [
