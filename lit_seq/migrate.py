@@ -3,6 +3,7 @@
 Releases 0.1.0 and 0.2.0 both stamp their files as version 0.1.0 and format 1, so only the entries tell them apart.
 """
 
+import copy
 import itertools
 import json
 from collections import defaultdict
@@ -43,9 +44,23 @@ def migrate_checkpoint(checkpoint: dict[str, Any]) -> None:
 
 
 def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
-    """Return a run's `config.yaml` as it must be today. The releases ignored `augment` for several source columns."""
+    """Return a run's `config.yaml` as it must be today to mean the same."""
     if "save_every" not in config:  # a person wrote it
         return config
+    return _without_ignored_augment(_with_full_softmax(config))
+
+
+def _with_full_softmax(config: dict[str, Any]) -> dict[str, Any]:
+    """The releases had no `samples`, and the parser would fill in today's default."""
+    config = copy.deepcopy(config)
+    match config:
+        case {"model": {"init_args": {"head": {"class_path": "lit_seq.Softmax", "init_args": dict(settings)}}}}:
+            settings.setdefault("samples", None)
+    return config
+
+
+def _without_ignored_augment(config: dict[str, Any]) -> dict[str, Any]:
+    """The releases ignored `augment` for several source columns."""
     data = config.get("data")
     settings = data.get("init_args") if isinstance(data, dict) else None
     if not (isinstance(settings, dict) and settings.get("augment")):

@@ -67,6 +67,12 @@ def test_a_run_on_several_columns_no_longer_asks_for_the_augmentation_that_it_ig
         assert yaml.safe_load(capsys.readouterr().out)["data"]["init_args"]["augment"] == 0
 
 
+@pytest.mark.parametrize(("saved", "samples"), [({}, None), ({"samples": 600}, 600)])
+def test_a_releases_config_keeps_its_full_softmax(saved, samples):
+    config = {"save_every": 60, "model": {"init_args": {"head": {"class_path": "lit_seq.Softmax", "init_args": saved}}}}
+    assert migrate_config(config)["model"]["init_args"]["head"]["init_args"] == {"samples": samples}
+
+
 def test_a_config_for_one_column_or_that_a_person_wrote_is_left_alone():
     for source, others in ((["de"], {"save_every": 60}), (["de", "tags"], {})):
         config = {"data": {"init_args": {"source": source, "augment": 0.15}}} | others

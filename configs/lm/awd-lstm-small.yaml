@@ -7,6 +7,7 @@ model:
       init_args:
         dim: 320
         layers: 1
+        feed_forward: 384
         input_dropout: 0.4
         output_dropout: 0.4
         weight_dropout: 0.3
@@ -17,7 +18,7 @@ model:
     embeddings:
       class_path: lit_seq.Embeddings
       init_args:
-        scale: 0.5
+        scale: 0.35
         word_dropout: 0.05
     head:
       class_path: lit_seq.Softmax
@@ -27,8 +28,8 @@ model:
     optimizer:
       class_path: lit_seq.Muon
       init_args:
-        lr: 0.012
-        weight_decay: 0.1
+        lr: 0.018
+        weight_decay: 0.07
         clip: 1.0
     schedule:
       class_path: lit_seq.Linear

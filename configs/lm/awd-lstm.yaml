@@ -26,6 +26,7 @@ model:
       init_args:
         tied: true
         frequency_bias: false
+        samples: null
     optimizer:
       class_path: lit_seq.SGD
       init_args:

@@ -17,6 +17,7 @@ model:
       class_path: lit_seq.Softmax
       init_args:
         tied: true
+        samples: null
     optimizer:
       class_path: lit_seq.Muon
       init_args:

@@ -18,6 +18,7 @@ model:
       class_path: lit_seq.Softmax
       init_args:
         frequency_bias: false
+        samples: null
     head_start: false
     label_smoothing: 0.1
     optimizer:

@@ -1,6 +1,7 @@
 """The `lit-seq` program: run the chosen command, and turn what goes wrong into a message and an exit status."""
 
 import argparse
+import gc
 import io
 import logging
 import os
@@ -92,11 +93,13 @@ _IGNORED_WARNINGS = (
 # Named one by one, since Lightning resets the level of its top loggers as it is imported.
 _QUIET_LOGGERS = ("fabric.utilities", "pytorch.accelerators", "pytorch.trainer", "pytorch.utilities")
 _SECONDS_FOR_FIRST_RANK = 2
+_COLLECTION_THRESHOLDS = (2000, 10, 1000)  # Python 3.13's, but with far rarer passes over the oldest objects
 
 
 def main() -> None:
     """Run the process's command line, and exit with 2 after a user's mistake and 1 after a failed run."""
     quieten()
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)  # or else the start would scan all that it has imported many times
     # Ranks and workers start as `python -m` or `python -c`, which would put the working folder on their path.
     if not {"", str(Path.cwd())} & set(sys.path):  # or else lit_seq itself may be found only there
         os.environ["PYTHONSAFEPATH"] = "1"

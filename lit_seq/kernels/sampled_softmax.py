@@ -31,14 +31,14 @@ def sample_tokens(counts: np.ndarray, certain: Tensor, samples: int) -> tuple[Te
 def sampled_cross_entropy(
     weight: Tensor,
     bias: Tensor,
-    ids: Tensor,
-    log_weights: Tensor,
+    chosen: tuple[Tensor, Tensor],
     hidden: Tensor,
     targets: Tensor,
     weights: Tensor,
     smoothing: float,
 ) -> tuple[Tensor, Tensor]:
     """Estimate `cross_entropy`'s loss and NLL from what `sample_tokens` has chosen. The targets must be certain."""
+    ids, log_weights = chosen
     table = F.embedding(ids, weight)
     places = torch.searchsorted(ids, targets)
     loss, nll, _ = cross_entropy(hidden, table, bias[ids] + log_weights, places, weights)

@@ -22,6 +22,7 @@ class _ResidualFeedForward(nn.Module):
         self.norm = nn.LayerNorm(dim)
         self.dropout = Dropout(0.2)
         self.feed_forward = FeedForward(dim, width, "swiglu", dropout=0.2)
+        nn.init.zeros_(self.feed_forward.output.weight)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + 0.2 * self.feed_forward(self.dropout(self.norm(x)))

@@ -108,7 +108,7 @@ class Softmax(Head):
             # With one vocabulary, the commonest wrong prediction is a token of the source, so those are always scored.
             certain = targets if source is None or not self._knows_source else torch.cat([targets, source.flatten()])
             if self.samples and (chosen := sample_tokens(self._counts, certain, self.samples)):
-                return sampled_cross_entropy(self.weight, self.bias, *chosen, *arguments)
+                return sampled_cross_entropy(self.weight, self.bias, chosen, *arguments)
         elif compiles and len(list(row_chunks(hidden, len(self.bias)))) == 1:
             return compiled(Head.loss)(self, *arguments)  # the GPU can hold all the logits, and the formula fuses
         return self.loss(*arguments)

@@ -16,6 +16,7 @@ from lit_seq.data.cache import cached, code_version
 from lit_seq.data.dataset import TokenStore
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.transformer_layers import rotate, rotations
+from lit_seq.seeds import own_randomness
 from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.translation.transformer import Transformer
 
@@ -67,8 +68,13 @@ def give_head_start(
 
 def _set_embeddings(embeddings: Embeddings, sources: TokenStore, targets: TokenStore, rows: np.ndarray) -> None:
     table = embeddings.target.weight
-    information, translations = _cached_counts(sources, targets, _first(rows, targets.lengths[rows], _MAX_TOKENS))
-    by_neighbours = neighbour_vectors(information, table.shape[1])
+    dim = table.shape[1]
+    by_neighbours, translations = _cached_counts(
+        sources, targets, _first(rows, targets.lengths[rows], _MAX_TOKENS), dim
+    )
+    by_neighbours = by_neighbours.float() @ nn.init.orthogonal_(
+        torch.empty(by_neighbours.shape[1], dim, dtype=torch.float32)
+    )
     target_vectors = normalize(normalize(table.cpu().float()).lerp(by_neighbours, _NEIGHBOURS_SHARE))
     source_vectors = normalize(translations @ target_vectors)
     if embeddings.source is None:
@@ -80,15 +86,17 @@ def _set_embeddings(embeddings: Embeddings, sources: TokenStore, targets: TokenS
     table.copy_(embeddings.scale * target_vectors)
 
 
-def _cached_counts(sources: TokenStore, targets: TokenStore, rows: np.ndarray) -> list[Tensor]:
-    """Return the `mutual_information` and the `translation_table` of some pairs, which no seed or size affects."""
+def _cached_counts(sources: TokenStore, targets: TokenStore, rows: np.ndarray, dim: int) -> list[Tensor]:
+    """Return the `neighbour_vectors` and the `translation_table` of some pairs. The run's seed affects neither."""
 
     def write(folder: Path) -> None:
-        tables = [mutual_information(targets, rows), translation_table(sources, targets, rows)]
+        vectors = neighbour_vectors(targets, rows, dim).half()  # which hides how the threads have rounded their sums
+        tables = [vectors, translation_table(sources, targets, rows)]
         torch.save(tables, content := io.BytesIO())  # on a file, it would report a full disk without the cause
         (folder / "tables.pt").write_bytes(content.getbuffer())
 
-    inputs = [code_version(Path(__file__)), *([store.digest(rows), len(store.counts)] for store in (sources, targets))]
+    sides = [[store.digest(rows), len(store.counts)] for store in (sources, targets)]
+    inputs = [code_version(Path(__file__)), sides, dim]
     return torch.load(cached("head-start", inputs, write) / "tables.pt", weights_only=True)
 
 
@@ -143,8 +151,11 @@ def _orthogonal(like: Tensor) -> Tensor:
     return nn.init.orthogonal_(torch.empty(len(like), len(like), dtype=torch.float32)).to(like)
 
 
-def mutual_information(store: TokenStore, rows: np.ndarray) -> Tensor:
-    """Return (V, 2 V), sparse: each token's positive mutual information with the tokens after it and before it."""
+def neighbour_vectors(store: TokenStore, rows: np.ndarray, dim: int) -> Tensor:
+    """Return (V, dim at most): the SVD of each token's positive mutual information with the tokens before and after it.
+
+    The method is that of Levy, Goldberg and Dagan (2015). A token that the lines lack gets zeros.
+    """
     size = len(store.counts)
     ids = store.joined(rows).astype(np.int64)
     tokens = np.concatenate([ids[:-1], ids[1:]])
@@ -153,14 +164,11 @@ def mutual_information(store: TokenStore, rows: np.ndarray) -> Tensor:
     tokens, contexts = np.divmod(cells, 2 * size)
     smoothed = np.bincount(contexts, together) ** 0.75
     ratio = together / np.bincount(tokens, together)[tokens] / (smoothed / smoothed.sum())[contexts]
-    return _sparse(tokens, contexts, np.log(ratio.clip(min=1)), (size, 2 * size))
-
-
-def neighbour_vectors(information: Tensor, dim: int) -> Tensor:
-    """Return (V, dim): the SVD of `mutual_information` (Levy, Goldberg and Dagan 2015). An unseen token gets zeros."""
-    left, _, _ = torch.svd_lowrank(information, min(dim, len(information)))
-    vectors = normalize(left @ nn.init.orthogonal_(left.new_empty(left.shape[1], dim)))
-    is_seen = information.indices()[0].bincount(minlength=len(information)) > 0
+    information = _sparse(tokens, contexts, np.log(ratio.clip(min=1)), (size, 2 * size))
+    with own_randomness():
+        torch.default_generator.manual_seed(0)
+        vectors = normalize(torch.svd_lowrank(information.double(), min(dim, size))[0])
+    is_seen = torch.from_numpy(np.bincount(ids, minlength=size) > 0)
     return (vectors - vectors[is_seen].mean(0)) * is_seen[:, None]
 
 

@@ -30,7 +30,7 @@ def _model(**settings):
         (lambda model: setattr(model.schedule, "warmup", 0.5), lambda: {"schedule": lit_seq.Linear(0.5)}),
         (lambda model: setattr(model, "label_smoothing", 0.3), lambda: {"label_smoothing": 0.3}),
         (lambda model: setattr(model.network, "dropout_warmup", 0), lambda: {"warmup": 0}),
-        (lambda model: setattr(model.head, "tied", False), lambda: {"head": lit_seq.Softmax(False)}),
+        (lambda model: setattr(model.head, "tied", False), lambda: {"head": lit_seq.Softmax(False, samples=1000)}),
         (lambda model: model.add_ons.append(lit_seq.WeightPenalty(1)), lambda: {"add_ons": [lit_seq.WeightPenalty(1)]}),
     ],
 )

@@ -6,7 +6,7 @@ import torch
 
 import lit_seq
 from lit_seq.data.dataset import TokenStore
-from lit_seq.translation.head_start import mutual_information, neighbour_vectors, translation_table
+from lit_seq.translation.head_start import neighbour_vectors, translation_table
 from tests import toys
 
 
@@ -32,7 +32,7 @@ def test_the_table_finds_translations_whatever_their_order():
 
 def test_tokens_with_the_same_neighbours_get_the_same_vector():
     lines = [[first, middle, first + 1] for first, middles in ((2, (6, 7)), (4, (8, 9))) for middle in middles]
-    vectors = neighbour_vectors(mutual_information(TokenStore.of(lines * 5, 12), np.arange(20)), 4)
+    vectors = neighbour_vectors(TokenStore.of(lines * 5, 12), np.arange(20), 4)
     assert (vectors[6] - vectors[7]).norm() < 1e-4 and (vectors[6] - vectors[8]).norm() > 0.5
     assert not vectors[10:].any()
 
