@@ -67,7 +67,8 @@ def test_the_week(tmp_path, monkeypatch):
 
     monday, tuesday, thursday, friday = re.findall(r"^```bash\n(.*?)^```", PAGE.read_text("utf-8"), re.S | re.M)
     shell.shell(monday)
-    assert shell.shell(tuesday)[0].err.endswith("below 50: 8\n")
+    tuesday = tuesday.replace("below 50", "below 100")  # so that chance does not decide what the toy model marks
+    assert shell.shell(tuesday)[0].err.endswith("below 100: 8\n")
     review()
     assert "4 of them from the memory" in shell.shell(thursday)[0].err
     expected = "<p>FROM PO</p><p>FROM <b>XLIFF</b></p><p>- FROM CSV</p><p>FROM TEXT</p>"

@@ -88,13 +88,11 @@ class MuonWithAdamW(torch.optim.Optimizer):
         gradients = [parameter.grad for parameter in parameters]
         velocities = self._state(parameters, "velocity")
         torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
-        matrices, nesterov = defaultdict(list), defaultdict(list)  # by shape
-        for matrix, update in zip(
-            parameters, torch._foreach_lerp(gradients, velocities, group["momentum"]), strict=True
-        ):
+        nesterov = dict(zip(parameters, torch._foreach_lerp(gradients, velocities, group["momentum"]), strict=True))
+        matrices = defaultdict(list)  # by shape
+        for matrix in parameters:
             matrices[matrix.shape].append(matrix)
-            nesterov[matrix.shape].append(update)
-        stacks = [torch.stack(updates) for updates in nesterov.values()]
+        stacks = [torch.stack([nesterov[matrix] for matrix in alike]) for alike in matrices.values()]
         orthogonal = map_across_ranks(orthogonalize, stacks) if self.shares_work else map(orthogonalize, stacks)
         torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
         for shape, updates in zip(matrices, orthogonal, strict=True):

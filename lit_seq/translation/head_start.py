@@ -69,12 +69,10 @@ def give_head_start(
 def _set_embeddings(embeddings: Embeddings, sources: TokenStore, targets: TokenStore, rows: np.ndarray) -> None:
     table = embeddings.target.weight
     dim = table.shape[1]
-    by_neighbours, translations = _cached_counts(
-        sources, targets, _first(rows, targets.lengths[rows], _MAX_TOKENS), dim
-    )
-    by_neighbours = by_neighbours.float() @ nn.init.orthogonal_(
-        torch.empty(by_neighbours.shape[1], dim, dtype=torch.float32)
-    )
+    rows = _first(rows, targets.lengths[rows], _MAX_TOKENS)
+    by_neighbours, translations = _cached_counts(sources, targets, rows, dim)
+    rotation = nn.init.orthogonal_(torch.empty(by_neighbours.shape[1], dim, dtype=torch.float32))
+    by_neighbours = by_neighbours.float() @ rotation
     target_vectors = normalize(normalize(table.cpu().float()).lerp(by_neighbours, _NEIGHBOURS_SHARE))
     source_vectors = normalize(translations @ target_vectors)
     if embeddings.source is None:

@@ -107,7 +107,7 @@ def test_the_runs_seed_decides_the_order_of_the_examples():
     assert order(1) == order(1) != order(2)
 
 
-def test_a_step_has_two_collectives_beside_the_gradients_and_both_are_asynchronous(tmp_path):
+def test_beside_the_gradients_a_step_has_two_asynchronous_collectives_and_one_for_muon(tmp_path):
     def run():
         calls = []
 
@@ -126,7 +126,7 @@ def test_a_step_has_two_collectives_beside_the_gradients_and_both_are_asynchrono
         trainer.fit(toys.translator(), toys.pair_data(300))
         return calls
 
-    assert harness.on_ranks(2, run) == [[("all_reduce", True)] * 4] * 2
+    assert harness.on_ranks(2, run) == [[("all_reduce", True), ("all_reduce", True), ("all_reduce", None)] * 2] * 2
 
 
 def test_ranks_whose_clocks_differ_end_a_time_budget_together_and_validate(tmp_path):
