@@ -15,6 +15,8 @@ from lit_seq.tokenization.tokenizers import EOS, Words
 from lit_seq.tokenization.vocabulary import unpack_tokenizers
 
 _ADDED_IN_0_2_0: dict[str, Any] = {"optimization": {}, "varied": [], "fine_tuning_lr": None, "add_ons": []}
+_RECURRENT = [f"lit_seq.{name}" for name in ("LSTM", "GRU", "Elman", "AWDLSTM", "QRNN")]
+_NEW_SETTINGS = {"lit_seq.Softmax": "samples"} | dict.fromkeys(_RECURRENT, "feed_forward")
 _NO_TRANSLATORS = ("lit_seq.LanguageModel", "lit_seq.SentenceEmbedder")
 _ENDINGS = str.maketrans("。．।۔։።။។！？؟", "........!??")
 _QUOTES = "\"'“”‘’«»)]）」』"
@@ -30,6 +32,7 @@ def migrate_checkpoint(checkpoint: dict[str, Any]) -> None:
     run = checkpoint.get("callbacks", {}).get("RunFolder", {})
     if "config" in run:
         run["config"] = migrate_config(run["config"])
+    _add_new_settings(section["model"])
     if "provenance" not in section:
         section["provenance"] = _provenance(run, checkpoint.get("global_step"))
     sides = section["provenance"].pop("sides", None)
@@ -47,16 +50,19 @@ def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
     """Return a run's `config.yaml` as it must be today to mean the same."""
     if "save_every" not in config:  # a person wrote it
         return config
-    return _without_ignored_augment(_with_full_softmax(config))
-
-
-def _with_full_softmax(config: dict[str, Any]) -> dict[str, Any]:
-    """The releases had no `samples`, and the parser would fill in today's default."""
     config = copy.deepcopy(config)
-    match config:
-        case {"model": {"init_args": {"head": {"class_path": "lit_seq.Softmax", "init_args": dict(settings)}}}}:
-            settings.setdefault("samples", None)
-    return config
+    _add_new_settings(config.get("model"))
+    return _without_ignored_augment(config)
+
+
+def _add_new_settings(model: Any) -> None:
+    """Give a model's description the settings that the releases lacked, which would otherwise get today's defaults."""
+    match model:
+        case {"class_path": str(name), "init_args": dict(settings)}:
+            if name in _NEW_SETTINGS:
+                settings.setdefault(_NEW_SETTINGS[name], None)
+            for part in settings.values():
+                _add_new_settings(part)
 
 
 def _without_ignored_augment(config: dict[str, Any]) -> dict[str, Any]:

@@ -69,8 +69,16 @@ def test_a_run_on_several_columns_no_longer_asks_for_the_augmentation_that_it_ig
 
 @pytest.mark.parametrize(("saved", "samples"), [({}, None), ({"samples": 600}, 600)])
 def test_a_releases_config_keeps_its_full_softmax(saved, samples):
-    config = {"save_every": 60, "model": {"init_args": {"head": {"class_path": "lit_seq.Softmax", "init_args": saved}}}}
+    head = {"class_path": "lit_seq.Softmax", "init_args": saved}
+    config = {"save_every": 60, "model": {"class_path": "lit_seq.Translator", "init_args": {"head": head}}}
     assert migrate_config(config)["model"]["init_args"]["head"]["init_args"] == {"samples": samples}
+
+
+def test_a_setting_that_a_release_lacked_counts_as_a_change(tmp_path):
+    (text := tmp_path / "text").write_text("\n".join(toys.lines(100)))
+    start = [f"--init_from={PROMISES / 'format-1/language-model'}", f"--data.train={text}", f"--out={tmp_path / 'run'}"]
+    with pytest.raises(lit_seq.UserError, match="feed_forward was None and is now 8"):
+        run(["fit", *start, "--model.network.feed_forward=8"])
 
 
 def test_a_config_for_one_column_or_that_a_person_wrote_is_left_alone():

@@ -9,6 +9,7 @@ model:
         layers: 1
         feed_forward: 384
         input_dropout: 0.4
+        dropout: 0.2
         output_dropout: 0.4
         weight_dropout: 0.3
         activation_penalty: 0.0

@@ -17,11 +17,12 @@ Depth = Annotated[int, Range(ge=1, le=100_000)]
 class _ResidualFeedForward(nn.Module):
     """A Transformer's feed-forward sublayer. Its output is scaled down, to the size of a recurrent layer's."""
 
-    def __init__(self, dim: int, width: int) -> None:
+    def __init__(self, dim: int, width: int, dropout: float, init: Init) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(dim)
-        self.dropout = Dropout(0.2)
-        self.feed_forward = FeedForward(dim, width, "swiglu", dropout=0.2)
+        self.dropout = Dropout(dropout)
+        self.feed_forward = FeedForward(dim, width, "swiglu", dropout)
+        initialize(self, init)
         nn.init.zeros_(self.feed_forward.output.weight)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -39,7 +40,7 @@ class Recurrent(Backbone):
         dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
         norm: End with a layer norm.
         init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
-        feed_forward: The inner width of a residual SwiGLU layer after the last recurrent one, if there is to be one.
+        feed_forward: The inner width of a residual SwiGLU layer after the last recurrent one, if any.
     """
 
     layer: type[nn.LSTM | nn.GRU | nn.RNN]
@@ -64,8 +65,8 @@ class Recurrent(Backbone):
         self.dropout = self.output_dropout = Dropout(dropout)
         self.input_dropouts = nn.ModuleList([self.dropout] * layers)
         self.norm = nn.LayerNorm(dim) if norm else nn.Identity()
-        self.top = _ResidualFeedForward(dim, feed_forward) if feed_forward else nn.Identity()
         initialize(self, init)
+        self.top = _ResidualFeedForward(dim, feed_forward, dropout, init) if feed_forward else nn.Identity()
 
     def make_layer(self, inputs: int, outputs: int, first: bool) -> nn.Module:
         """Return one layer."""
@@ -117,7 +118,7 @@ class Regularized(Recurrent):
         layers: How many layers.
         hidden: The width of the other layers; by default `dim`.
         input_dropout: The fraction dropped from the embeddings, with one mask for a whole chunk.
-        dropout: The same, between layers.
+        dropout: The same, between layers. A `feed_forward` layer has this rate too, with a mask for each token.
         output_dropout: The same, after the last.
         weight_dropout: The fraction of recurrent weights dropped.
         activation_penalty: Multiplies the mean square of the dropped output (AR).
@@ -125,7 +126,7 @@ class Regularized(Recurrent):
         dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
         norm: End with a layer norm.
         init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
-        feed_forward: The inner width of a residual SwiGLU layer after the last recurrent one, if there is to be one.
+        feed_forward: The inner width of a residual SwiGLU layer after the last recurrent one, if any.
     """
 
     may_change_on_resume = ("input_dropout", "output_dropout", "weight_dropout")
@@ -147,7 +148,9 @@ class Regularized(Recurrent):
         init: Init = "torch",
         feed_forward: Positive[int] | None = None,
     ) -> None:
-        super().__init__(dim, layers, hidden, 0.0, dropout_warmup, norm, init, feed_forward)
+        super().__init__(dim, layers, hidden, 0.0, dropout_warmup, norm, init)
+        if feed_forward:
+            self.top = _ResidualFeedForward(dim, feed_forward, dropout, init)
         self.input_dropouts = nn.ModuleList(map(LockedDropout, [input_dropout, *[dropout] * (layers - 1)]))
         self.output_dropout = LockedDropout(output_dropout)
         self.weight_dropout = Dropout(weight_dropout)

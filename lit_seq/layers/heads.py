@@ -69,6 +69,7 @@ class Softmax(Head):
     may_change_on_resume = ("samples",)
     only_for_new_weights = ("frequency_bias",)
     _fixed = ("tied", "frequency_bias")
+    _counts: np.ndarray | None = None  # a subclass with its own `build` has none, and so does not sample
 
     def __init__(
         self, tied: bool | Literal["source"] = True, frequency_bias: bool = True, samples: Positive[int] | None = None
@@ -104,12 +105,13 @@ class Softmax(Head):
         arguments = hidden, targets, weights, smoothing
         if type(self).loss is not Softmax.loss:  # the shortcuts below would skip a subclass's own loss
             return self.loss(*arguments)
-        if takes_cpu_path(hidden.device):
-            # With one vocabulary, the commonest wrong prediction is a token of the source, so those are always scored.
+        on_cpu = takes_cpu_path(hidden.device)
+        if on_cpu and self.samples and self._counts is not None:
+            # With one vocabulary, a token of the source is a likely wrong prediction, so those are always scored.
             certain = targets if source is None or not self._knows_source else torch.cat([targets, source.flatten()])
-            if self.samples and (chosen := sample_tokens(self._counts, certain, self.samples)):
+            if chosen := sample_tokens(self._counts, certain, self.samples):
                 return sampled_cross_entropy(self.weight, self.bias, chosen, *arguments)
-        elif compiles and len(list(row_chunks(hidden, len(self.bias)))) == 1:
+        if compiles and not on_cpu and len(list(row_chunks(hidden, len(self.bias)))) == 1:
             return compiled(Head.loss)(self, *arguments)  # the GPU can hold all the logits, and the formula fuses
         return self.loss(*arguments)
 

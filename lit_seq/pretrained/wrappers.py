@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from lit_seq.errors import require, say, warn
 from lit_seq.kernels.attention import without_cudnn
 from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, logits_of
+from lit_seq.kernels.paths import takes_cpu_path
 from lit_seq.layers.dropout import Dropout
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head, Softmax
@@ -243,7 +244,14 @@ def _from_cache(cache: Any) -> KeysValues:
 
 def _register_attention() -> None:
     extra().AttentionInterface.register(_ATTENTION, _attend)
-    extra().AttentionMaskInterface.register(_ATTENTION, extra("transformers.masking_utils").sdpa_mask)
+    extra().AttentionMaskInterface.register(_ATTENTION, _attention_mask)
+
+
+def _attention_mask(*arguments: Any, **settings: Any) -> Tensor | None:
+    """The library's mask. To learn whether it could leave one out, it would make the host wait for a GPU."""
+    if not takes_cpu_path(torch.device(settings.get("device", "cpu"))):
+        settings |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
+    return extra("transformers.masking_utils").sdpa_mask(*arguments, **settings)
 
 
 def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **settings: Any) -> Any:

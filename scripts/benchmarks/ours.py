@@ -64,7 +64,7 @@ def size_settings(shape: Shape) -> Settings:
 
 
 def adam_settings(shape: Shape) -> Settings:
-    """Return the settings under which a step does the same work as the peers'."""
+    """Return the settings of the peers' network and optimizer. The recipe's sampled softmax stays."""
     return size_settings(shape) | {
         "model.network.feed_forward": shape.feed_forward_dim,
         "model.network.activation": "relu",

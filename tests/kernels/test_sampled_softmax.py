@@ -78,3 +78,13 @@ def test_a_subclass_keeps_its_own_loss():
 
     head, inputs = make_head(10, Doubled), (*batch(), 0.0)
     torch.testing.assert_close(training_loss(head, *inputs)[0], 2 * Head.loss(head, *inputs)[0])
+
+
+def test_a_subclass_that_builds_its_own_weights_gets_the_exact_loss():
+    class Own(lit_seq.Softmax):
+        def build(self, embeddings, counts):
+            self.weight = embeddings.target.weight
+            self.bias = torch.nn.Parameter(torch.zeros(len(counts)))
+
+    head, inputs = make_head(10, Own), (*batch(), 0.0)
+    torch.testing.assert_close(training_loss(head, *inputs, source=inputs[1]), Head.loss(head, *inputs))

@@ -17,6 +17,7 @@ BACKBONES = {
     "lstm": lambda: lit_seq.LSTM(16, 2, 6, dropout=0.1),
     "gru": lambda: lit_seq.GRU(16, dropout=0.1),
     "elman": lambda: lit_seq.Elman(16, dropout=0.1),
+    "lstm with feed-forward": lambda: lit_seq.LSTM(16, dropout=0.1, feed_forward=8),
     "awd-lstm": lambda: lit_seq.AWDLSTM(16, 2, 12, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1),
     "qrnn": lambda: lit_seq.QRNN(16, 2, 12, 0.1, 0.1, 0.1, 0.1, norm=True),
     "relational": lambda: lit_seq.RelationalMemory(16, slots=2, heads=2, head_dim=8, key_dim=4, blocks=2, dropout=0.1),
@@ -160,3 +161,12 @@ def test_samples_come_from_the_averaged_weights_that_are_saved(tmp_path):
     settings = {"max_steps": 30, "val_check_interval": 30, "samples": True}
     model = harness.fit(tmp_path, harness.toy_language, lit_seq.MovingAverage(), **settings)
     assert json.loads((tmp_path / "samples.json").read_text())["samples"] == model.samples()
+
+
+@pytest.mark.parametrize("kind", [lit_seq.LSTM, lit_seq.AWDLSTM])
+def test_a_feed_forward_layer_starts_silent_and_has_the_networks_dropout(kind):
+    top = kind(8, 1, dropout=0.0, feed_forward=4, init="orthogonal").top
+    x = torch.randn(2, 3, 8)
+    assert top(x).equal(x)
+    torch.nn.init.normal_(top.feed_forward.output.weight)
+    assert top(x).equal(top(x)) and not top(x).equal(x)

@@ -197,3 +197,15 @@ def test_a_column_is_lines_and_a_path_is_not():
     assert as_lines(pandas.Series(["a cat", "a dog"], index=["columns", "b"])) == ["a cat", "a dog"]
     with pytest.raises(UserError, match="list of strings"):
         as_lines(Path("lines.txt"))
+
+
+def test_a_large_text_gets_twice_the_default_pieces(monkeypatch):
+    monkeypatch.setattr("lit_seq.tokenization.sentence_piece._DEFAULT_SIZE", 300)
+    monkeypatch.setattr("lit_seq.tokenization.sentence_piece._LARGE_TEXT", 5000)
+    lines = [
+        f"{number * 7919:x}"[-4:].translate(str.maketrans("0123456789", "ghijklmnop")) * 2 for number in range(1, 701)
+    ]
+    small, large = SentencePiece(), SentencePiece()
+    small.fit(lines[:600])
+    large.fit(lines)
+    assert (len(small), len(large)) == (300, 600)

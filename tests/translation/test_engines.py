@@ -41,13 +41,14 @@ def drafts(monkeypatch):
 
 
 def assert_engines_agree(model, **options):
-    """CTranslate2's beam may give a place to a hypothesis that torch forbids, so one n-best list may differ."""
+    """CTranslate2's beam may give a place to a hypothesis that torch forbids, so a few n-best lists end otherwise."""
     differing = 0
     for pair in zip(*(model.search(LINES, engine=engine, **options) for engine in ("torch", "auto")), strict=True):
         ours, theirs = ({line["text"]: line["log_prob"] for line in best.get("nbest", [best])} for best in pair)
+        assert pair[0]["text"] == pair[1]["text"]
         differing += list(ours) != list(theirs)
         assert all(theirs[text] == pytest.approx(ours[text], abs=1e-4) for text in ours.keys() & theirs.keys())
-    assert differing <= ("nbest" in options)
+    assert differing <= len(LINES) / 5
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,25 @@ def test_weights_that_the_user_has_chosen_are_kept():
     assert is_silent(started(toys.translator()))
 
 
+def test_the_cache_changes_nothing_and_holds_each_corpus_apart(monkeypatch, tmp_path):
+    def vectors(**data):
+        torch.manual_seed(1)
+        return started(toys.translator(), **data).embeddings.target.weight
+
+    monkeypatch.setenv("LIT_SEQ_CACHE", str(tmp_path))
+    assert vectors().equal(vectors())
+    vectors(train=toys.pairs(300, seed=2))
+    assert len([entry for entry in tmp_path.glob("head-start-*") if entry.is_dir()]) == 2
+
+
+def test_the_table_of_long_lines_finds_translations_near_the_diagonal():
+    rng = random.Random(0)
+    lines = [rng.choices(range(2, 50), k=90) for _ in range(60)]
+    shortened = [[token + 50 for token in line[::2]] for line in lines]
+    table = translation_table(TokenStore.of(lines, 100), TokenStore.of(shortened, 100), np.arange(60)).to_dense()
+    assert table[2:50].argmax(1).tolist() == list(range(52, 100))
+
+
 def test_the_start_follows_from_the_seed():
     def vectors(seed):
         torch.manual_seed(seed)
