@@ -96,10 +96,13 @@ def test_a_language_model_with_add_ons_and_other_layers_has_no_wait(waits_of_thi
     assert not waits_of_third_step(lit_seq.LanguageModel(lit_seq.LSTM(8), add_ons=add_ons, **layers), toys.text_data())
 
 
-@pytest.mark.parametrize("family", ["marian", "t5"])
-def test_a_pretrained_translator_has_no_wait_and_scores_as_on_the_cpu(family, waits_of_third_step, tmp_path):
-    families.make(family, tmp_path / family)
-    model = lit_seq.load(f"hf:{tmp_path / family}")
+@pytest.fixture(params=["marian", "t5"])
+def model(request, tmp_path):
+    families.make(request.param, tmp_path / "model")
+    return lit_seq.load(f"hf:{tmp_path / 'model'}")
+
+
+def test_a_pretrained_translator_has_no_wait_and_scores_as_on_the_cpu(model, waits_of_third_step):
     assert not waits_of_third_step(model, lit_seq.ParallelDataModule(toys.pairs(60), toys.pairs(3, 1), batch_tokens=99))
     on_gpu, on_cpu = (model.to(device).score(["ant", "a cat"], ["A CAT", "ANT"]) for device in (cuda.GPU, "cpu"))
     assert [line["log_prob"] for line in on_gpu] == pytest.approx([line["log_prob"] for line in on_cpu], abs=1e-4)
