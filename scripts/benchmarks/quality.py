@@ -66,6 +66,7 @@ CASES = {
     "mafand-10-minutes": Case("translation/tiny", _MAFAND, time_budget(600)),
     "mafand-1-hour": Case("translation/tiny", _MAFAND, time_budget(3600)),
     "ptb": Case("lm/tiny", _PTB, time_budget(300)),
+    "ptb-awd-small": Case("lm/awd-lstm-small", _PTB, time_budget(300)),
     "ptb-30-minutes": Case("lm/tiny", _PTB, time_budget(1800)),
     "ptb-30-minutes-small": Case("lm/small", _PTB, time_budget(1800)),
     "ptb-30-minutes-awd": Case("lm/awd-lstm-small", _PTB, time_budget(1800)),
