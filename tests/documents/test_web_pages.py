@@ -1,4 +1,4 @@
-import time
+import cProfile
 
 import pytest
 from hypothesis import given
@@ -103,14 +103,14 @@ def test_a_page_keeps_its_declared_encoding():
     assert written == page.replace("café", "thé &#33590;").encode("cp1252")
 
 
-@pytest.mark.parametrize("unit", ["{ a\n", "{a}\n{", "<b>a ", "</b>a ", "<br> ", "a\n"])
-def test_time_is_linear(unit):
-    def seconds(count):
-        start = time.process_time()
-        page_from(f"a {unit * count} a", lambda line: f"{line}!")
-        return time.process_time() - start
+@pytest.mark.parametrize("unit", ["{ a\n", "{a}\n{", "{a\nb} ", "<b>a ", "</b>a ", "<br> ", "a\n"])
+def test_the_number_of_function_calls_is_linear_in_a_paragraphs_length(unit):
+    def count_calls(repeats):
+        with cProfile.Profile() as profile:
+            page_from(f"a {unit * repeats} a", lambda line: f"{line}!")
+        return sum(function.callcount for function in profile.getstats())
 
-    assert seconds(4000) < 30 * max(seconds(400), 0.003)
+    assert count_calls(4000) < 8 * count_calls(1000)  # a ratio of 4 is linear, and 16 quadratic
 
 
 def test_the_links_of_a_menu_are_translated_apart():

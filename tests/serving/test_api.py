@@ -3,7 +3,6 @@
 import asyncio
 import json
 import socket
-import time
 
 import pytest
 import requests
@@ -11,6 +10,7 @@ import uvicorn
 from libretranslatepy import LibreTranslateAPI
 
 import lit_seq
+from lit_seq.documents.job import LONGEST_LINE
 from lit_seq.serving import app
 from lit_seq.serving.api import Api
 from lit_seq.serving.downloads import Downloads
@@ -157,13 +157,11 @@ def test_a_file_takes_a_part_of_the_queue_and_only_so_many_are_at_work(copying):
     assert max(map(len, queue.blocks)) < 1000
 
 
-def test_a_long_page_with_line_breaks_in_braces_takes_linear_time(copying):
-    def seconds(repeats):
-        start = time.process_time()
-        asyncio.run(copying[0].translate(DIRECTION | {"q": "<p>" + "{a\nb} " * repeats, "format": "html"}))
-        return time.process_time() - start
-
-    assert seconds(2700) < 30 * seconds(270)
+def test_a_long_page_with_line_breaks_in_braces_is_queued_in_short_lines_and_keeps_its_breaks(copying):
+    api, queue = copying
+    page = "<p>" + "{a\nb} " * 2700
+    assert asyncio.run(api.translate(DIRECTION | {"q": page, "format": "html"})) == {"translatedText": page}
+    assert max(map(len, queue.blocks[0])) <= LONGEST_LINE
 
 
 def test_a_connection_that_sends_no_whole_header_is_closed_but_a_slow_answer_is_awaited(monkeypatch):
@@ -172,20 +170,26 @@ def test_a_connection_that_sends_no_whole_header_is_closed_but_a_slow_answer_is_
         await send({"type": "http.response.start", "status": 204})
         await send({"type": "http.response.body"})
 
-    async def reply(address, request):
-        reader, writer = await asyncio.open_connection(*address)
-        writer.write(request)
+    def send(address, request):
+        client = socket.create_connection(address)
+        client.sendall(request)
+        return client
+
+    async def reply(client):
+        reader, writer = await asyncio.open_connection(sock=client)
         try:
-            return (await asyncio.wait_for(reader.read(), 3))[:12]
+            return (await asyncio.wait_for(reader.read(), 60))[:12]
         finally:
             writer.close()
 
     async def main():
         config = uvicorn.Config(slow, http=app.IdleClosingProtocol, lifespan="off", log_config=None, ws="none")
         server, listener = uvicorn.Server(config), socket.create_server(("127.0.0.1", 0))
-        serving = asyncio.create_task(server.serve([listener]))
         start = b"GET / HTTP/1.1\r\nHost: x\r\n"
-        found = await asyncio.gather(*(reply(listener.getsockname(), sent) for sent in (b"", start, start + b"\r\n")))
+        # All is sent before the server starts, so that a whole header cannot lose a race with the idle timer.
+        clients = [send(listener.getsockname(), request) for request in (b"", start, start + b"\r\n")]
+        serving = asyncio.create_task(server.serve([listener]))
+        found = await asyncio.gather(*map(reply, clients))
         server.should_exit = True
         await serving
         return found
