@@ -3,9 +3,12 @@
 import functools
 import gzip
 import hashlib
+import io
+import json
 import os
 import shlex
 import sys
+import tarfile
 import tomllib
 import zlib
 from pathlib import Path
@@ -36,7 +39,8 @@ def download(name: str, out: str | Path | None = None, timeout: Positive[float] 
     `LIT_SEQ_MIRROR` replaces `https://raw.githubusercontent.com` in every address.
 
     Args:
-        name: `multi30k`, `multi30k-tok`, `ptb`, `wikitext-2` or `tinyshakespeare`.
+        name: For translation, `multi30k`, `multi30k-tok`, `sorbian`, `americasnlp` or `mafand-en-yor`. For
+            pronunciation, `sigmorphon-g2p`. For language models, `ptb`, `wikitext-2` or `tinyshakespeare`.
         out: The folder for its files. By default, `data/NAME`.
         timeout: Seconds to wait for a silent server.
     """
@@ -48,11 +52,18 @@ def download(name: str, out: str | Path | None = None, timeout: Positive[float] 
     )
     corpus = catalogue()[name]
     folder = Path("data", name) if out is None else local_path(out)
+    fetch = functools.cache(_fetch)  # several files may come from one address
     try:
         missing = [file for file in corpus["files"] if not _is_present(folder / file["name"], file["sha256"])]
-        folder.mkdir(parents=True, exist_ok=True)
         for file in missing:
-            content = _fetch(f"{origin}/{corpus['location']}/{file['remote']}", file["sha256"], timeout)
+            (folder / file["name"]).parent.mkdir(parents=True, exist_ok=True)
+            url = f"{origin}/{corpus['location']}/{file['remote']}"
+            content = fetch(url, timeout).get(file.get("member"), b"")
+            require(
+                hashlib.sha256(content).hexdigest() == file["sha256"],
+                f"{url} does not match its SHA-256 hash, and {file['name']} was not saved. "
+                "The transfer broke off, or a proxy or mirror sent something else. Try again.",
+            )
             with replacing(folder / file["name"], shared=True) as stream:
                 stream.write(content)
     except (OSError, RunError) as error:
@@ -60,10 +71,8 @@ def download(name: str, out: str | Path | None = None, timeout: Positive[float] 
         raise UserError(f"Cannot write to {folder}: {cause}. Choose another with --out.") from None
 
     command = ["lit-seq", "fit", "--config", corpus["recipe"]]
-    for split, path in corpus["splits"].items():
-        command += [f"--data.{split}", str(folder / path)]
-    for side, language in corpus.get("languages", {}).items():
-        command += [f"--data.{side}", language]
+    for flag, value in _in_folder(corpus["data"], folder).items():
+        command += [f"--data.{flag}", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
     summary = (
         f"{corpus['description']}\n"
         f"In {folder}: {len(missing)} downloaded, {len(corpus['files']) - len(missing)} already there, all checked.\n"
@@ -73,6 +82,13 @@ def download(name: str, out: str | Path | None = None, timeout: Positive[float] 
     )
     print(printable(summary), file=sys.stderr)
     return folder
+
+
+def _in_folder(flags: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Return a corpus's --data flags, with the folder before each path."""
+    if "pairs" in flags:
+        return flags | {"pairs": [_in_folder(pair, folder) for pair in flags["pairs"]]}
+    return flags | {split: str(folder / flags[split]) for split in ("train", "valid", "test") if split in flags}
 
 
 def _is_present(path: Path, sha256: str) -> bool:
@@ -86,24 +102,23 @@ def _is_present(path: Path, sha256: str) -> bool:
     return True
 
 
-def _fetch(url: str, sha256: str, timeout: float) -> bytes:
-    """Return a file's content, decompressed and checked. The corpora are small enough to hold in memory."""
+def _fetch(url: str, timeout: float) -> dict[str | None, bytes]:
+    """Return a tar archive's files by base name, or another file's content under `None`. All is held in memory."""
     try:
         with requests.get(url, timeout=timeout, stream=True) as response:
             response.raise_for_status()
             content = b"".join(tqdm(response.iter_content(1000), desc=url.rpartition("/")[2], unit="kB"))
-        if url.endswith(".gz"):
+        if url.endswith((".gz", ".tgz")):
             content = gzip.decompress(content)
-    except (requests.RequestException, gzip.BadGzipFile, EOFError, zlib.error) as error:
+        if not url.endswith((".tar.gz", ".tgz")):
+            return {None: content}
+        with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
+            streams = {Path(member.name).name: archive.extractfile(member) for member in archive if member.isfile()}
+            return {name: stream.read() for name, stream in streams.items() if stream}
+    except (requests.RequestException, gzip.BadGzipFile, EOFError, zlib.error, tarfile.TarError) as error:
         *_, first = causes(error)
         cause = f"no answer for {timeout:g} seconds" if isinstance(first, TimeoutError) else first
         raise UserError(
             f"Cannot download {url}: {cause}. "
             f"Check the connection and try again, or set {MIRROR_VARIABLE} to a mirror of {ORIGIN}."
         ) from error
-    require(
-        hashlib.sha256(content).hexdigest() == sha256,
-        f"{url} does not match its SHA-256 hash, and was not saved. "
-        "The transfer broke off, or a proxy or mirror sent something else. Try again.",
-    )
-    return content

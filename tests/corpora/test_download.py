@@ -2,15 +2,18 @@
 
 import gzip
 import hashlib
+import io
 import os
 import re
 import shlex
+import tarfile
 import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+import yaml
 
 from lit_seq.corpora.download import MIRROR_VARIABLE, catalogue, download
 from lit_seq.errors import UserError
@@ -61,7 +64,8 @@ def contents(folder: Path) -> dict[str, bytes]:
 def server(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Iterator[Server]:
     """Send every download to a local server, which has the corpus `toy`."""
     files = (describe("train.de", "de.gz", GERMAN), describe("train.en", "en", ENGLISH))
-    toy = catalogue()["multi30k"] | {"location": "toy", "files": files, "splits": {"train": "train"}}
+    flags = {"train": "train", "source": "de", "target": "en"}
+    toy = catalogue()["multi30k"] | {"location": "toy", "files": files, "data": flags}
     with Server() as server:
         monkeypatch.setitem(catalogue(), "toy", toy)
         monkeypatch.setenv(MIRROR_VARIABLE, f"http://127.0.0.1:{server.server_port}/")
@@ -90,9 +94,50 @@ def test_prints_licence_credit_and_a_command_that_a_shell_splits_rightly(capsys:
     assert catalogue()["toy"]["licence"] in printed.err
     assert catalogue()["toy"]["credit"] in printed.err
     assert shlex.split(printed.err.splitlines()[-1]) == [
-        *("lit-seq", "fit", "--config", "translation/tiny", "--data.train", str(Path("my corpus/train"))),
+        *("lit-seq", "fit", "--config", "translation/auto", "--data.train", str(Path("my corpus/train"))),
         *("--data.source", "de", "--data.target", "en", "--out", "runs/toy"),
     ]
+
+
+def test_language_pairs_are_printed_as_one_argument_with_their_folder(capsys: pytest.CaptureFixture[str]) -> None:
+    catalogue()["toy"]["data"] = {"pairs": [{"source": "de", "target": "no", "train": "de/train"}]}
+    folder = download("toy", "Zoë's {corpus}, 1")
+    flag, pairs = shlex.split(capsys.readouterr().err.splitlines()[-1])[4:-2]
+    assert flag == "--data.pairs"
+    assert yaml.safe_load(pairs) == [{"source": "de", "target": "no", "train": str(folder / "de/train")}]
+
+
+def serve_archive(server: Server, remote: str, members: dict[str, bytes]) -> None:
+    """Make `toy` the members `de` and `en` of an archive, to be saved in a subfolder."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    server.files[f"/toy/{remote}"] = packed.getvalue()
+    catalogue()["toy"]["files"] = [
+        describe("dev/a.de", remote, GERMAN) | {"member": "de"},
+        describe("dev/a.en", remote, ENGLISH) | {"member": "en"},
+    ]
+
+
+@pytest.mark.parametrize("remote", ["all.tar.gz", "all.tgz"])
+def test_an_archive_is_fetched_once_and_only_the_catalogues_names_are_written(server: Server, remote: str) -> None:
+    serve_archive(server, remote, {"./de": GERMAN, "inner/en": ENGLISH, "../other": b"unused"})
+    download("toy", "out")
+    assert {path.as_posix() for path in Path().rglob("*")} == {"out", "out/dev", "out/dev/a.de", "out/dev/a.en"}
+    assert contents(Path("out/dev")) == {"a.de": GERMAN, "a.en": ENGLISH}
+    assert server.requests == [f"/toy/{remote}"]
+
+
+def test_a_missing_member_and_a_damaged_archive_are_reported(server: Server) -> None:
+    serve_archive(server, "all.tgz", {"de": GERMAN})
+    with pytest.raises(UserError, match=r"all\.tgz does not match.*dev/a\.en was not saved"):
+        download("toy")
+    server.files["/toy/all.tgz"] = gzip.compress(ENGLISH)
+    with pytest.raises(UserError, match=r"Cannot download .*all\.tgz"):
+        download("toy")
 
 
 def test_escape_codes_in_the_folders_name_are_not_printed(capsys) -> None:
@@ -156,7 +201,7 @@ def test_a_full_disk_leaves_nothing(monkeypatch: pytest.MonkeyPatch, tmp_path: P
 
 
 def test_bad_settings_are_named(monkeypatch: pytest.MonkeyPatch) -> None:
-    with pytest.raises(UserError, match=r"'wmt'.*multi30k, multi30k-tok, ptb"):
+    with pytest.raises(UserError, match=r"'wmt'.*multi30k, multi30k-tok, sorbian"):
         download("wmt")
     with pytest.raises(UserError, match="timeout"):
         download("toy", timeout=0)
@@ -169,10 +214,13 @@ def test_bad_settings_are_named(monkeypatch: pytest.MonkeyPatch) -> None:
 
 
 @pytest.mark.parametrize("name", list(catalogue()))
-def test_each_corpus_is_pinned_and_its_splits_name_its_files(name: str) -> None:
+def test_each_corpus_is_pinned_is_in_the_help_and_its_flags_name_its_files(name: str) -> None:
     corpus = catalogue()[name]
-    endings = [f".{language}" for language in corpus["languages"].values()] if "languages" in corpus else [""]
-    named = {path + ending for path in corpus["splits"].values() for ending in endings}
-    assert named == {file["name"] for file in corpus["files"]}
-    assert re.search("/[0-9a-f]{40}/", corpus["location"])
+    names = {file["name"] for file in corpus["files"]}
+    for flags in corpus["data"].get("pairs", [corpus["data"]]):
+        for split in flags.keys() - {"source", "target"}:
+            path = flags[split]
+            assert path in names or {f"{path}.{flags['source']}", f"{path}.{flags['target']}"} <= names
+    assert f"`{name}`" in download.__doc__
+    assert re.search("/[0-9a-f]{40}(/|$)", corpus["location"])
     assert all(re.fullmatch("[0-9a-f]{64}", file["sha256"]) for file in corpus["files"])
