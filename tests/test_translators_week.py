@@ -10,7 +10,7 @@ import lit_seq
 from tests import toys
 from tests.promises.manual import shell
 
-PAGE = Path(__file__).parents[1] / "docs" / "translators-week.md"
+PAGE = Path(__file__).parents[1] / "docs" / "how-to" / "translators-week.md"
 OLD = list(dict.fromkeys(toys.pairs(60)))
 NEW = [f"{word} and {word}" for word in toys.WORDS]
 

@@ -131,7 +131,7 @@ def test_a_missing_library_is_named(scripted, monkeypatch):
 
 
 def test_the_manuals_own_format_works(scripted, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "documents.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "how-to" / "documents.md").read_text("utf-8")
     monkeypatch.setitem(lit_seq.DOCUMENT_FORMATS, ".strings", None)  # so that it is taken out again
     exec(manual.rpartition("```python")[2].partition("```")[0], {})
     lit_seq.translate_file(scripted, saved("a.strings", '/* ant */\n"key" = "bee \\"cat\\"";\n'), "b.strings")
