@@ -4,13 +4,16 @@ BIN := .venv/bin
 LOWEST ?= .venv/lowest
 TORCH ?= $(shell grep '^torch==' constraints.txt)
 
-.PHONY: demo check-machine test test-lowest
+.PHONY: demo check-machine docs test test-lowest
 
 demo: .venv/.package
 	$(BIN)/lit-seq demo
 
 check-machine: .venv/.package
 	$(BIN)/python scripts/benchmarks/machine.py
+
+docs: .venv/.development
+	$(BIN)/mkdocs build --strict
 
 test: .venv/.development
 	$(BIN)/ruff check .

@@ -1,15 +1,18 @@
-"""The README, the guide to extending and the notebooks run as written, at a small budget and on toy text.
+"""The manual builds, and its README, tutorials, guide to extending and notebooks run as written, at toy size.
 
 Examples that are as release 0.2.0 showed them are left to `promises/test_manual.py`.
 """
 
 import ast
 import html
+import pkgutil
 import re
 from pathlib import Path
 
 import nbformat
 import pytest
+from mkdocs.commands.build import build
+from mkdocs.config import load_config
 from nbclient import NotebookClient
 
 import lit_seq
@@ -18,7 +21,9 @@ from tests import toys
 from tests.promises.manual import frozen, shell
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+FOLLOWED = [ROOT / "README.md", DOCS / "how-to" / "extending.md", *sorted(DOCS.glob("tutorials/*.md"))]
 SMALL = ["--trainer.max_steps=2", "--trainer.val_check_interval=2", "--trainer.devices=1"]
 
 
@@ -32,6 +37,7 @@ def corpora(tmp_path, monkeypatch):
             *toys.pairs(count, count), strict=True
         )
     files["labels.tsv"] = [f"{line}\t{'yes' if 'cat' in line else 'no'}" for line in toys.lines(200)]
+    files["pairs.tsv"] = ["en\tyo", *map("\t".join, toys.pairs(60))]
     for name, lines in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text("\n".join(lines) + "\n")
@@ -53,14 +59,26 @@ def run_block(language, block):
     elif language == "python":
         exec(re.sub(r"max_epochs=\d+", "max_steps=2", block), {})
     elif language == "bash":
-        for words in shell.command_lines(block):
-            if words[:2] == ["python", "-c"] or (words[0] == "lit-seq" and words[1] != "download"):
+        for words in shell.command_lines(unrolled(block)):
+            is_ours = words[0] in ("lit-seq", "echo") and words[1] not in ("download", "serve")
+            if is_ours or words[:2] == ["python", "-c"]:
                 shell.run_line(words)
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs" / "extending.md"], ids=lambda page: page.name)
+def unrolled(block):
+    """Replace each of the shell's `for` loops by a copy of its body for each value."""
+
+    def copies(loop):
+        variable, values, body = loop.groups()
+        return "".join(body.replace(f"${variable}", value) for value in values.split())
+
+    return re.sub(r"^for (\w+) in ([\w ]+); do\n(.*?)^done\n", copies, block, flags=re.S | re.M)
+
+
+@pytest.mark.parametrize("page", FOLLOWED, ids=lambda page: page.name)
 def test_new_and_changed_examples_run(corpora, page):
-    follow(page.read_text("utf-8"), frozen.PAGES[page.stem]["examples"].values())
+    released = frozen.PAGES[page.stem]["examples"] if page.stem in frozen.PAGES else {}
+    follow(page.read_text("utf-8"), released.values())
 
 
 def test_a_changed_example_is_run_with_the_rest_of_its_section(corpora):
@@ -128,8 +146,25 @@ def test_tensorboard_gets_scores_and_samples(corpora):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
         target = page.parent / name if name else page
         assert target.exists(), name
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_walks_through_the_code_name_real_files_and_functions():
+    steps = re.findall(r"^\|.*\| `([\w/]+)\.py` \| (.*) \|$", (DOCS / "architecture.md").read_text("utf-8"), re.M)
+    assert steps
+    for file, functions in steps:
+        for function in re.findall("`(.*?)`", functions):
+            pkgutil.resolve_name(f"lit_seq.{file.replace('/', '.')}:{function}")
+
+
+def test_the_site_builds_without_a_warning_and_loads_nothing_from_the_network(tmp_path):
+    build(load_config(str(ROOT / "mkdocs.yml"), site_dir=str(tmp_path), strict=True))
+    for page in tmp_path.rglob("*.html"):
+        assert not re.findall(r'<(?:script|link|img)[^>]*="(?:https?:)?//.*', page.read_text("utf-8")), page
+    commands, api = ((tmp_path / "reference" / f"{name}.html").read_text("utf-8") for name in ("commands", "python"))
+    assert "--length-penalty" in commands and "translation/plain" in commands
+    assert 'id="translatorsearch"' in api and "dropout_warmup" in api
