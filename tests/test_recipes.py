@@ -38,7 +38,7 @@ def parsed(capsys, *flags):
 def test_the_command_builds_a_recipe_as_python_does(recipe, capsys):
     found, written = parsed(capsys, recipe), read(recipe)
     assert build(found["model"]).describe() == build(written["model"]).describe()
-    for name, value in written["data"]["init_args"].items():
+    for name, value in written["data"].get("init_args", {}).items():
         assert plain(build(found["data"]["init_args"][name]), name) == plain(build(value), name)
 
 

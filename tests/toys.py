@@ -18,6 +18,14 @@ def pairs(count, seed=0):
     return [(line, line.upper()) for line in lines(count, seed)]
 
 
+def tables(folder, *corpora):
+    """Write each list of pairs as a TSV file, and return the paths."""
+    paths = [folder / f"{number}.tsv" for number in range(len(corpora))]
+    for path, rows in zip(paths, corpora, strict=True):
+        path.write_text("".join(f"{source}\t{target}\n" for source, target in rows), "utf-8")
+    return paths
+
+
 def pair_data(count=60, **settings):
     usual = {"train": pairs(count), "valid": pairs(7, seed=1), "tokenizer": lit_seq.Words(), "batch_tokens": 60}
     return lit_seq.ParallelDataModule(**usual | settings)

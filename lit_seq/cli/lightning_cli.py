@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import datetime
 import inspect
 import json
 import multiprocessing
@@ -17,15 +16,16 @@ import yaml
 from jsonargparse import _typehints
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.accelerators import CUDAAccelerator
-from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.callbacks import ProgressBar, Timer
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import lit_seq
 from lit_seq.cli.imports import own_modules
 from lit_seq.cli.predictions import PredictionWriter
-from lit_seq.cli.settings import Sources, as_list, recorded_config, with_tokenizers_of
+from lit_seq.cli.settings import Sources, as_flag, as_list, recorded_config, with_tokenizers_of
 from lit_seq.data.datamodule import TextDataModule
+from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import UserError, causes, require
 from lit_seq.kernels.matmul import has_fast_bfloat16
 from lit_seq.part import Part, is_public
@@ -36,17 +36,18 @@ from lit_seq.training.progress import Progress
 from lit_seq.training.run_folder import RunFolder
 from lit_seq.training.trainer_settings import (
     ScriptLauncher,
+    as_duration,
     check_strategy,
     check_trainer,
     fastest_precision,
     gains_from_bfloat16,
     unpickle_first,
 )
+from lit_seq.translation.auto import announced, as_config, machine_speed, measure
+from lit_seq.translation.auto_rule import Limits, choose
 
 _NO_RECIPE = "Both a model and a DataModule are needed. Start from a recipe with --config."
 _COUNT_OR_SHARE = re.compile(r"trainer\.(limit_\w+|overfit)_batches")
-_UNITS = {"days": "d|days?", "hours": "h|hours?|hrs?", "minutes": "m|minutes?|mins?", "seconds": "s|seconds?|secs?"}
-_DURATION = re.compile("".join(rf"(?:(?P<{unit}>\d{{1,8}}(?:\.\d+)?)(?:{marks}))?" for unit, marks in _UNITS.items()))
 _NOISE = ("Does not validate", "Errors:", "Expected a <class 'NoneType'>", "Given value", "Problem with", "Subtypes:")
 _LONGEST_MESSAGE = 300
 
@@ -104,17 +105,36 @@ class Cli(LightningCLI):
         self._command_parser = parser
 
     def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
-        super().parse_arguments(parser, args)
+        arguments = self._sources.arguments
+        if self._sources.auto_at is not None:
+            super().parse_arguments(parser, [flag for flag in arguments if not flag.startswith("--print_config")])
+            arguments.insert(self._sources.auto_at, as_flag(self._auto_config(self.config.fit)))
+        super().parse_arguments(parser, arguments)
         settings = self._settings = self.config[self._options.command]
         settings.ckpt_path = None  # it is in `_sources`; Lightning would let its hyperparameters override the flags
         seed = settings.seed_everything
         require(0 <= seed < 2**32, f"seed_everything must be from 0 to {2**32 - 1}, but is {seed}.")
         require(settings.get("model") and settings.get("data"), _NO_RECIPE)
 
+    def _auto_config(self, settings: Any) -> dict[str, Any]:
+        """Return what `translation/auto` chooses, given the `settings` that the command has without it."""
+        data = self._command_parser.instantiate(jsonargparse.Namespace(data=settings.data)).data
+        require(isinstance(data, ParallelDataModule), "translation/auto needs a ParallelDataModule.")
+        if not data.has("train"):  # which is refused later, unless the settings are only printed
+            return {}
+        trainer = settings.trainer
+        device = _device_of(trainer.accelerator)
+        precision = trainer.precision or ("bf16-mixed" if device.type == "cpu" and has_fast_bfloat16(device) else "")
+        gpus = _gpus_of(trainer) if device.type == "cuda" else []
+        speed = machine_speed(device, len(gpus), trainer.num_nodes, str(precision))
+        seconds = Timer(as_duration("--trainer.max_time", trainer.max_time)).time_remaining()
+        limits = Limits(speed, seconds, max(trainer.max_steps, 0), max(trainer.max_epochs or 0, 0))
+        return as_config(announced(choose(measure(data), limits), dict(self._sources.chosen)))
+
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = self.config_init[self._options.command].trainer
         for name in ("max_time", "val_check_interval"):
-            settings[name] = _as_duration(f"--trainer.{name}", settings[name])
+            settings[name] = as_duration(f"--trainer.{name}", settings[name])
         callbacks: list[Callback] = []
         has_bar = any(isinstance(callback, ProgressBar) for callback in as_list(settings.callbacks))
         if settings.enable_progress_bar is not False and not has_bar:
@@ -207,8 +227,7 @@ def _fastest_precision(task: Task, settings: Any) -> str:
     device = _device_of(settings.accelerator)
     if device.type != "cuda":
         return fastest_precision(task, device)
-    chosen = CUDAAccelerator.parse_devices(-1 if settings.devices == "auto" else settings.devices) or ()
-    gpus = [torch.device("cuda", index) for index in chosen]
+    gpus = _gpus_of(settings)
     if re.search("fork|notebook", str(getattr(settings.strategy, "_start_method", settings.strategy))):
         # Asking a GPU starts CUDA, after which this process could not fork its ranks.
         with multiprocessing.get_context("fork").Pool(1) as pool:
@@ -218,21 +237,17 @@ def _fastest_precision(task: Task, settings: Any) -> str:
     return "bf16-mixed" if all(has_bfloat16) and gains_from_bfloat16(task) else "32-true"
 
 
+def _gpus_of(settings: Any) -> list[torch.device]:
+    """Return the GPUs that the Trainer's `settings` choose."""
+    chosen = CUDAAccelerator.parse_devices(-1 if settings.devices == "auto" else settings.devices) or ()
+    return [torch.device("cuda", index) for index in chosen]
+
+
 def _device_of(accelerator: Any) -> torch.device:
     """Return the kind of device that a Trainer's `accelerator` will mean, as far as its name tells."""
     if accelerator in ("auto", "gpu", "cuda"):
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     return torch.device("cpu" if accelerator == "cpu" else "meta")
-
-
-def _as_duration(flag: str, value: Any) -> Any:
-    """Read `90s`, `30m` or `1h30m` as a time. Lightning's own `DD:HH:MM:SS`, and any other type, pass as they are."""
-    if not isinstance(value, str) or re.fullmatch(r"\d+(:\d\d){3}", value.strip()):
-        return value
-    found = _DURATION.fullmatch(value.replace(" ", "").lower())
-    amounts = {unit: float(amount) for unit, amount in found.groupdict().items() if amount} if found else {}
-    require(amounts, f"{flag} {value} is no time. Give one such as 90s, 30m, 2h, 1h30m or 1d, or DD:HH:MM:SS.")
-    return datetime.timedelta(**amounts)
 
 
 @contextlib.contextmanager

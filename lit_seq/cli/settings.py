@@ -45,7 +45,7 @@ _OF_THE_TRAINER = (
     *("val_check_interval", "check_val_every_n_epoch", "limit_train_batches", "limit_val_batches"),
 )
 _RESTORED_CALLBACKS = (  # they change a run's weights, metrics or end, take plain values, and write no file
-    *("lit_seq.MovingAverage", "lit_seq.AveragedSGD", "lit_seq.GradientNorms"),
+    *("lit_seq.MovingAverage", "lit_seq.AveragedSGD", "lit_seq.GradientNorms", "lit_seq.Advice"),
     "lightning.pytorch.callbacks.EarlyStopping",
 )
 
@@ -60,6 +60,7 @@ class Sources:
         inputs: That checkpoint's path, and the files of settings.
         chosen: The settings that come from the user, and not from a recipe or the checkpoint.
         arguments: The command line for LightningCLI, with each source of settings in its turn.
+        auto_at: Where in `arguments` the choices of `translation/auto` belong, if a new run asks for them.
     """
 
     def __init__(self, options: argparse.Namespace) -> None:
@@ -94,7 +95,17 @@ class Sources:
         self.arguments = [options.command]
         if self.checkpoint:
             with refusing_damage():
-                self.arguments.append(_as_flag(self._stored(self.checkpoint, options.command)))
+                self.arguments.append(as_flag(self._stored(self.checkpoint, options.command)))
+        self.auto_at: int | None = None
+        if (auto := f"--config={recipe_files().get('translation/auto')}") in file_flags:
+            require(
+                self.resume or not start or options.command != "fit",
+                "translation/auto chooses a new network, but --init_from brings its own. Leave out --config.",
+            )
+            if start:  # the checkpoint holds what was chosen
+                file_flags.remove(auto)
+            else:
+                self.auto_at = 2 + file_flags.index(auto)
         self.arguments += file_flags
         self.arguments += [f"--{name}={places[name]}" for name in ("out", "init_from") if name in places]
         self.arguments += [*_budget_reset(flags), *_for_parser(options.others)]
@@ -245,7 +256,7 @@ def _flattened(value: Any, name: str) -> Iterator[Setting]:
 def _budget_reset(settings: list[Setting]) -> list[str]:
     """Return the flag to put before settings that hold a budget, since that replaces every limit of an earlier one."""
     has_budget = any(name in _NO_BUDGET and value != _NO_BUDGET[name] for name, value in settings)
-    return [_as_flag(_NO_BUDGET)] if has_budget else []
+    return [as_flag(_NO_BUDGET)] if has_budget else []
 
 
 def _for_parser(flags: Sequence[str]) -> Iterator[str]:
@@ -255,12 +266,13 @@ def _for_parser(flags: Sequence[str]) -> Iterator[str]:
         if found := _TOKEN_FLAG.fullmatch(flag):
             tokenizer, name, value = found.groups()
             token = {name: next(rest, "") if value is None else value}
-            yield _as_flag({"data": {"init_args": {tokenizer: {"init_args": token}}}})
+            yield as_flag({"data": {"init_args": {tokenizer: {"init_args": token}}}})
         else:
             yield "--help" if flag == "--help-all" else flag
 
 
-def _as_flag(config: dict[str, Any]) -> str:
+def as_flag(config: dict[str, Any]) -> str:
+    """Return the `--config` flag that holds these settings."""
     return "--config=" + re.sub(r'(?<!\\)": Infinity', '": .inf', json.dumps(config))  # it is read as YAML
 
 
@@ -268,7 +280,7 @@ def _file_flag(file: Path, config: dict[str, Any]) -> str:
     """Give the parser a file's path where it can read that, since the file may name others beside it."""
     migrated = migrate_config(config)
     is_readable = file.is_file() and (sys.platform != "win32" or file.read_bytes().isascii())  # or else by code page
-    return f"--config={file}" if is_readable and migrated == config else _as_flag(migrated)
+    return f"--config={file}" if is_readable and migrated == config else as_flag(migrated)
 
 
 def _read_yaml(file: Path) -> dict[str, Any]:

@@ -104,6 +104,16 @@ class BucketedDataModule(TextDataModule):
         """Which training examples are used."""
         return self.cached(("selection", *self.train_stores), self._select)
 
+    @property
+    def sentence_indices(self) -> np.ndarray:
+        """The selected examples that show what the text is like: all but those of word lists, if any are left."""
+        return self.selection.indices if self.is_entry.all() else self.selection.indices[~self.is_entry]
+
+    @property
+    def is_entry(self) -> np.ndarray:
+        """Whether each selected example is from a word list that stands beside sentences."""
+        return self.training_text.trained(self.training_text.entries)[self.selection.indices]
+
     def _select(self) -> Selection:
         text, stores = self.training_text, self.train_stores
         lengths = [self._trained_lengths(store) - 1 for store in (stores[0], stores[-1])]
@@ -138,7 +148,7 @@ class BucketedDataModule(TextDataModule):
         return store.lengths.clip(max=self._longest) if self.truncate else store.lengths
 
     def measure(self, stores: list[TokenStore]) -> dict[str, Any]:
-        indices = self.selection.indices
+        indices = self.sentence_indices
         source, target = (self._trained_lengths(store)[indices] for store in (stores[0], stores[-1]))
         return {"longest": int(source.max()) - 1, "length_ratio": float(target.mean() / source.mean())}
 

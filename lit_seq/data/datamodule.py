@@ -262,7 +262,8 @@ class TextDataModule(LightningDataModule, ABC):
     def training_text(self) -> TrainingText:
         """The training corpora, and which part of them is held out."""
         sections, hold_out = self.sections("train"), not self.has("valid")
-        return self.cached("text", lambda: TrainingText(sections, hold_out, self.running, self.seed, self.threads))
+        settings = self.running, self.seed, self.threads, getattr(self, "detect_word_lists", False)
+        return self.cached("text", lambda: TrainingText(sections, hold_out, *settings))
 
     @property
     def tokenizers(self) -> Sequence[Tokenizer]:
@@ -328,7 +329,10 @@ class TextDataModule(LightningDataModule, ABC):
     def vocabulary(self) -> Vocabulary:
         """The tokenizers, with facts about this training text."""
         stores = self.train_stores
-        return Vocabulary(self.tokenizers, stores[-1].counts.tolist(), running=self.running, **self.measure(stores))
+        counts, text = stores[-1].counts, self.training_text
+        if len(entries := np.flatnonzero(text.trained(text.entries))):  # or a dictionary's capitals would decide case
+            counts = counts - np.bincount(stores[-1].joined(entries), minlength=len(counts))
+        return Vocabulary(self.tokenizers, counts.tolist(), running=self.running, **self.measure(stores))
 
     def training_size(self) -> tuple[int, int]:
         """Return the number of examples trained on, and that of their target tokens."""

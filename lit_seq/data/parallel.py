@@ -17,6 +17,7 @@ from lit_seq.data.dataset import Dataset, Transform, augmentation
 from lit_seq.data.monolingual import MonolingualText
 from lit_seq.data.prepare import UNAPPROVED, Corpus, Section, Texts, find_unapproved, is_named, parts_of
 from lit_seq.data.samplers import Batching, Competence, LastBatch
+from lit_seq.data.splicing import splicing
 from lit_seq.errors import UserError, counted, require
 from lit_seq.part import Fraction, NonNegative, Positive, Range, default
 from lit_seq.readers.corpus import (
@@ -39,6 +40,7 @@ from lit_seq.tokenization.tokenizers import Direction, Frame, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 
 _USUAL_AUGMENT = 0.25
+_WORD_LIST_SHARE = 0.1  # the most tokens of word lists in an epoch, for each token of sentences
 _LONGEST_HELD_OUT = 20_000  # characters
 _PAIR_KEYS = ("source", "target", "train", "valid", "test", "columns")
 _EXTEND = "To add one, fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
@@ -75,6 +77,11 @@ class ParallelDataModule(BucketedDataModule):
         augment: The share of pairs that a `Translator` rewrites in each epoch, to learn careless case and punctuation,
             names and placeholders to copy, and terms given inline. 0 trains on the text as it is. By default 0.25, or
             0 for a source of several columns.
+        splice: For a word list whose sides align letter by letter, the share of pairs that each epoch replaces by the
+            start of one word joined to the end of another.
+        detect_word_lists: Whether a file of `train` that holds single words, beside others of sentences, is taken for
+            a dictionary. The model then keeps its rare words to look up, and it affects neither the subwords nor how
+            text is split and cased.
         bleu_tokenizer: sacreBLEU's tokenizer, such as `13a`, `none` or `zh`. By default it suits the target's script.
     """
 
@@ -82,6 +89,7 @@ class ParallelDataModule(BucketedDataModule):
     default_tokenizer = SentencePiece
     target: str | int | None
     temperature: float
+    splice: float
     monolingual_ratio: float
     source_prefix: str | None
     bleu_tokenizer: str | None
@@ -119,6 +127,8 @@ class ParallelDataModule(BucketedDataModule):
         curriculum: Competence | None = None,
         subword_dropout: Fraction = 0.0,
         augment: Fraction | None = None,
+        splice: Fraction = 0.0,
+        detect_word_lists: bool = True,
         bleu_tokenizer: str | None = None,
         encoding: str | None = None,
         seed: NonNegative[int] = 0,
@@ -153,12 +163,13 @@ class ParallelDataModule(BucketedDataModule):
             require(
                 not self.augment, f"augment is {augment}, but a source of several columns is never rewritten. Set 0."
             )
+            require(not splice, "splice needs a source of one column. Set 0.")
         require(monolingual is None or not fields, "Monolingual lines have no fields. Leave out one of the two.")
         if bleu_tokenizer is not None:
             make_bleu(bleu_tokenizer)
 
     def settings(self) -> dict[str, Any]:
-        names = ("both_ways", "temperature", "monolingual_ratio", "source_prefix", "augment")
+        names = ("both_ways", "temperature", "monolingual_ratio", "source_prefix", "augment", "splice")
         return super().settings() | {name: getattr(self, name) for name in names}
 
     def _identity(self) -> dict[str, Any]:
@@ -390,6 +401,8 @@ class ParallelDataModule(BucketedDataModule):
     def _repeats(self) -> np.ndarray | None:
         """Give a direction a share that follows its size to the power 1 / `temperature` (Arivazhagan et al. 2019)."""
         repeats = super()._repeats()
+        if repeats is None and 0 < self.is_entry.mean() < 1:
+            repeats = self._word_list_repeats()
         if len(self._pairs) < 2:
             return repeats
         languages = [(section.source, section.target) for section in self.sections("train")]
@@ -398,8 +411,16 @@ class ParallelDataModule(BucketedDataModule):
         balanced = np.bincount(direction)[direction] ** (1 / self.temperature - 1)
         return balanced / balanced.mean() * (1 if repeats is None else repeats)
 
+    def _word_list_repeats(self) -> np.ndarray:
+        """Draw only a part of a long word list in each epoch. Sentences teach a model more in the same time."""
+        lengths = self.train_stores[-1].lengths[self.selection.indices]
+        repeats = _WORD_LIST_SHARE * lengths[~self.is_entry].sum() / lengths[self.is_entry].sum()
+        return np.where(self.is_entry, min(repeats, 1.0), 1.0)
+
     def transforms(self) -> list[Transform]:
         transforms = super().transforms()
+        if self.splice:
+            transforms.insert(0, splicing(self.dataset("train"), self.splice))
         if self.has("monolingual"):
             count, first_row = self._generated_in_epoch, self.training_text.row_count
             transforms.insert(0, functools.partial(self.monolingual_text.add_sample, count=count, first_row=first_row))
@@ -430,9 +451,11 @@ class ParallelDataModule(BucketedDataModule):
         require(longest - 1 <= room, f"This model reads at most {limit:,} tokens. Set --data.max_length {room}.")
 
     def describe_training(self) -> str:
-        sections = self.sections("train")
+        sections, description = self.sections("train"), super().describe_training()
+        if entries := (self.training_text.entries.sum() // (1 + self.both_ways)):
+            description += f"; {entries:,} pairs are from word lists"
         if len(sections) == 1:
-            return super().describe_training()
+            return description
         numbers = self.section_numbers("train")[self.selection.indices]
         sizes, shares = (np.bincount(numbers, weights, len(sections)) for weights in (None, self._repeats()))
         parts = []
@@ -442,7 +465,7 @@ class ParallelDataModule(BucketedDataModule):
         if self.has("monolingual"):
             usable = f"{counted(len(self.monolingual_text), 'usable line')} of {self.monolingual_text.name}"
             parts.append(f"and in each epoch {self._generated_in_epoch:,} of the {usable}")
-        return f"{', '.join(parts)}\n{'':12}{super().describe_training()}"
+        return f"{', '.join(parts)}\n{'':12}{description}"
 
 
 def _check_pairs(pairs: Any) -> None:

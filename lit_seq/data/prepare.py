@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 import hashlib
 import itertools
 import multiprocessing
@@ -21,8 +22,10 @@ from tqdm import tqdm
 
 from lit_seq.data.cache import cached, cached_array, cached_json, hash_of
 from lit_seq.data.dataset import TokenStore
+from lit_seq.data.word_lists import find_entries
 from lit_seq.errors import counted, is_watched, require, say
 from lit_seq.readers.corpus import PairCorpus, TextCorpus
+from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Tokenizer, is_blank
 from lit_seq.tokenization.vocabulary import fingerprint, pack_tokenizers, unpack_tokenizers
 
@@ -84,6 +87,7 @@ class TrainingText:
         contiguous: Whether the text is one stream. The part is then one run of lines, and otherwise whole sources.
         seed: Chooses the part.
         threads: How many cores to use.
+        detect_word_lists: Whether to look for `entries`.
 
     Attributes:
         sizes: The number of examples in each corpus. The arrays below have an entry for each of these examples.
@@ -92,11 +96,20 @@ class TrainingText:
         hashes: The hash of its source, or `BLANK`.
         target_hashes: The hash of its target, if there are several sections.
         unapproved: Whether it is a gettext or XLIFF message without an approved translation.
+        entries: Whether it is in a word list that stands beside sentences. These are never validated on.
         validated: Whether it is in the validation set.
         held_out: Whether it is kept from training.
     """
 
-    def __init__(self, sections: Sequence[Section], hold_out: bool, contiguous: bool, seed: int, threads: int) -> None:
+    def __init__(
+        self,
+        sections: Sequence[Section],
+        hold_out: bool,
+        contiguous: bool,
+        seed: int,
+        threads: int,
+        detect_word_lists: bool = False,
+    ) -> None:
         self.contiguous, self.seed, self.threads = contiguous, seed, threads
         self.corpora = [corpus for section in sections for corpus in section.corpora]
         self.name = ", ".join(corpus.name for part in sections if not part.is_reverse for corpus in part.corpora)
@@ -118,17 +131,25 @@ class TrainingText:
         self.section_numbers = np.repeat(np.array(of_corpus, np.int16), self.sizes)
         self.rows = np.empty(len(self.hashes), np.int32)
         self.validated = np.zeros(len(self.hashes), bool)
+        self.entries = np.zeros(len(self.hashes), bool)
         self.row_count = 0
         for number, section in enumerate(sections):
             within = self.section_numbers == number
             if section.is_reverse:
                 self.rows[within] = self.rows[self.section_numbers == number - 1]
                 self.validated[within] = self.validated[self.section_numbers == number - 1]
+                self.entries[within] = self.entries[self.section_numbers == number - 1]
                 continue
             self.rows[within] = np.arange(self.row_count, self.row_count + within.sum(), dtype=np.int32)
             self.row_count += int(within.sum())
+            if detect_word_lists and len(parts := parts_of(section.corpora)) > 1:
+                entries = cached_array("entries", [self.digest, layout, number], functools.partial(find_entries, parts))
+                if len(entries):
+                    self.entries[within] = entries
+                    self.key.append("word lists")
             if hold_out:
-                self.validated[within] = self._choose_validation(self.hashes[within])
+                candidates = within & ~self.entries
+                self.validated[candidates] = self._choose_validation(self.hashes[candidates])
 
         self.held_out = self.validated
         self.target_hashes: np.ndarray | None = None
@@ -191,10 +212,13 @@ class TrainingText:
     def _examples(self, chosen: np.ndarray, doing: str) -> Iterable[Texts]:
         return with_progress(itertools.compress(read_texts(self.corpora), chosen.tobytes()), doing, int(chosen.sum()))
 
-    def lines(self, side: int, tokenizers: int, doing: str = "Fitting the tokenizer") -> Iterator[str]:
+    def lines(
+        self, side: int, tokenizers: int, doing: str = "Fitting the tokenizer", entries: bool = True
+    ) -> Iterator[str]:
         """Yield the text from which the tokenizer of a side learns: that of all sides, if there is only one."""
         sides = slice(side, side + 1 if tokenizers > 1 else self.sides)
-        return (line for texts in self._examples(~self.held_out, doing) for line in texts[sides])
+        left_out = self.held_out if entries else self.held_out | self.entries
+        return (line for texts in self._examples(~left_out, doing) for line in texts[sides])
 
     def fit(self, tokenizers: Sequence[Tokenizer]) -> list[Tokenizer]:
         """Return fitted copies of one tokenizer for all sides, or of one for each."""
@@ -202,7 +226,8 @@ class TrainingText:
         def compute() -> list[dict[str, Any]]:
             fitted = copy.deepcopy(tokenizers)
             for side, tokenizer in enumerate(fitted):
-                tokenizer.fit(self.lines(side, len(fitted)), self.threads)
+                spells_any_word = isinstance(tokenizer, SentencePiece)
+                tokenizer.fit(self.lines(side, len(fitted), entries=not spells_any_word), self.threads)
             return pack_tokenizers(fitted)
 
         settings = [[kind.describe(), _file_digest(kind.file), *kind.fitting_settings()] for kind in tokenizers]

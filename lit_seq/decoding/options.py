@@ -1,9 +1,9 @@
 """What a search is given and what it returns. This imports no torch, so that an export searches without it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -56,7 +56,8 @@ class Search:
         no_repeat: No n-gram of this many tokens occurs twice.
         prefix: The text with which every translation starts, or one for each line.
         sample: Draw translations at random in the place of a beam search.
-        mbr: Draw this many, and choose the one, among them and the beam's, with the best mean chrF against them.
+        mbr: Minimum Bayes risk decoding: draw this many translations, and choose among them and the beam's the one
+            with the best mean chrF against them. 0 turns it off, in a model that has it as a default.
         temperature: When drawing, below 1 the text is more predictable.
         top_k: Draw among this many of the likeliest tokens.
         top_p: Draw among the fewest likeliest tokens that together have this probability.
@@ -77,7 +78,7 @@ class Search:
     no_repeat: Positive[int] | None = None
     prefix: str | Sequence[str] = ""
     sample: bool = False
-    mbr: Annotated[int, Range(ge=1, le=MAX_WIDTH)] | None = None
+    mbr: Annotated[int, Range(ge=0, le=MAX_WIDTH)] | None = None
     temperature: NonNegative[float] = 1.0
     top_k: Positive[int] | None = None
     top_p: Annotated[float, Range(gt=0, le=1)] = 1.0
@@ -103,6 +104,15 @@ class Search:
             self.sample or (self.nbest or 1) <= self.beam,
             f"nbest is {self.nbest}, but a beam of {self.beam} finds only {self.beam}. Raise the beam.",
         )
+
+    @classmethod
+    def with_defaults(cls, defaults: Mapping[str, Any] | None, beam: int = 5, **options: Any) -> Self:
+        """Return the search of a model that has its own `defaults`. Its MBR gives way to any other kind of search."""
+        defaults = dict(defaults or {})
+        is_other = beam == 1 or options.get("sample") or options.get("engine") == "ctranslate2"
+        if not options.get("mbr", not is_other):
+            defaults = {name: value for name, value in defaults.items() if name not in ("mbr", "top_k")}
+        return cls(beam, **defaults | options)
 
     @property
     def width(self) -> int:

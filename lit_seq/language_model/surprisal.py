@@ -147,7 +147,7 @@ def _starts_with_space(tokenizer: Tokenizer) -> Tensor:
     return torch.tensor([True, *(text[:1].isspace() for text in texts)])
 
 
-# Surprisal. `docs/surprisal.md` defines the columns.
+# Surprisal. `docs/how-to/surprisal.md` defines the columns.
 
 
 @checked

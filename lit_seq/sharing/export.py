@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from lit_seq.errors import UserError, require, say
+from lit_seq.errors import UserError, require, say, warn
 from lit_seq.files import local_path
 from lit_seq.loading import load
 from lit_seq.part import checked
@@ -75,6 +75,8 @@ def export(
             folder.replace(out)
     except OSError as error:
         raise UserError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
+    if to == "ctranslate2" and (vocabulary.search_defaults or {}).get("mbr"):
+        warn("The model's own search is MBR, which CTranslate2 lacks. The export uses beam search, with a lower chrF.")
     say(f"Wrote {', '.join(sorted(file.name for file in out.iterdir()))} to {out}")
     return out
 

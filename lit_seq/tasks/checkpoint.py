@@ -1,6 +1,6 @@
 """Reading a checkpoint that may be damaged or a stranger's. It is Lightning's, with one more entry, `lit_seq`.
 
-The format is documented in `docs/checkpoints.md`. Files are only ever loaded with `weights_only=True`.
+The format is documented in `docs/reference/checkpoints.md`. Files are only ever loaded with `weights_only=True`.
 """
 
 import contextlib

@@ -1,5 +1,7 @@
 """Choosing a Trainer's precision and ranks, and refusing settings that Lightning accepts and then fails on."""
 
+import datetime
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +17,18 @@ from lit_seq.training.loop import Trainable, allowed_seconds, batch_interval, ca
 from lit_seq.training.run_folder import RunFolder
 
 ScriptLauncher = _SubprocessScriptLauncher  # starts the ranks of `ddp`, by running the command again
+_UNITS = {"days": "d|days?", "hours": "h|hours?|hrs?", "minutes": "m|minutes?|mins?", "seconds": "s|seconds?|secs?"}
+_DURATION = re.compile("".join(rf"(?:(?P<{unit}>\d{{1,8}}(?:\.\d+)?)(?:{marks}))?" for unit, marks in _UNITS.items()))
+
+
+def as_duration(flag: str, value: Any) -> Any:
+    """Read `90s`, `30m` or `1h30m` as a time. Lightning's own `DD:HH:MM:SS`, and any other type, pass as they are."""
+    if not isinstance(value, str) or re.fullmatch(r"\d+(:\d\d){3}", value.strip()):
+        return value
+    found = _DURATION.fullmatch(value.replace(" ", "").lower())
+    amounts = {unit: float(amount) for unit, amount in found.groupdict().items() if amount} if found else {}
+    require(amounts, f"{flag} {value} is no time. Give one such as 90s, 30m, 2h, 1h30m or 1d, or DD:HH:MM:SS.")
+    return datetime.timedelta(**amounts)
 
 
 def fastest_precision(task: Trainable, device: torch.device) -> str:

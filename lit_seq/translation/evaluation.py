@@ -17,7 +17,7 @@ from lit_seq.batch import Example
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.prepare import Section
 from lit_seq.errors import require
-from lit_seq.part import Positive
+from lit_seq.part import NonNegative, Positive
 from lit_seq.ranks import gather
 from lit_seq.scoring.calibration import MIN_LINES, Calibration, features_of, fit_calibration
 from lit_seq.scoring.corpus_metrics import (
@@ -40,10 +40,11 @@ _TRANSLATED_AT_ONCE = 512
 _JUDGED = 1000
 _LENGTH_PENALTIES = (1.0, 1.2, 1.4, 1.6, 2.0)
 _LEAST_GAIN = 0.1
+_MBR_TOP_K = 20
 
 
 def score_prefixes(sections: Sequence[Section]) -> list[str]:
-    """Return how section section's own scores are told from the others', such as `news`, `de-en` or `news_de-en`."""
+    """Return how each section's own scores are told from the others', such as `news`, `de-en` or `news_de-en`."""
     directions = [re.sub(r"[^\w.-]", "_", f"{section.source}-{section.target}") for section in sections]
     shown = directions if len(set(directions)) > 1 else [""] * len(sections)
     return ["_".join(filter(None, (section.name, name))) for section, name in zip(sections, shown, strict=True)]
@@ -144,18 +145,30 @@ class Evaluation:
 
 
 class SearchTuning(AddOn):
-    """Gives a translator defaults for `no_repeat` and `length_penalty`, since a weak one loops and stops early.
+    """Gives a translator its own defaults for the search, since a weak model repeats itself and stops early.
 
     Each validation raises the penalty from 1 for as long as that raises the mean of BLEU and chrF.
 
     Args:
         no_repeat: No run of this many tokens occurs twice. Raise it, or pass None, if the tokens are characters.
         lines: The most validation lines that choose the penalty.
+        mbr: While BLEU on those lines is below `mbr_below`, the default is minimum Bayes risk decoding with this many
+            samples. It is slower than beam search, and gives a weak model a far better chrF.
+        mbr_below: That BLEU.
     """
 
-    def __init__(self, no_repeat: Positive[int] | None = 4, lines: Positive[int] = 200) -> None:
+    def __init__(
+        self,
+        no_repeat: Positive[int] | None = 4,
+        lines: Positive[int] = 200,
+        mbr: Positive[int] | None = None,
+        mbr_below: NonNegative[float] = 5.0,
+    ) -> None:
         super().__init__()
-        self.no_repeat, self.lines = no_repeat, lines
+        self.no_repeat = no_repeat
+        self.lines = lines
+        self.mbr = mbr
+        self.mbr_below = mbr_below
 
     def check(self, task: Any) -> None:
         require(hasattr(task, "translate"), "SearchTuning needs a Translator.")
@@ -170,20 +183,23 @@ class SearchTuning(AddOn):
         rows = [row for row, number in enumerate(data.section_numbers(split)) if not sections[number].is_reverse]
         rows, texts = rows[:: -(-len(rows) // self.lines)], data.examples(split)
         own = [Example(row, texts[row][0], texts[row][1:]) for row in rows[trainer.global_rank :: trainer.world_size]]
-        best, chosen = -_LEAST_GAIN, _LENGTH_PENALTIES[0]
+        best, chosen, bleu = -_LEAST_GAIN, _LENGTH_PENALTIES[0], 0.0
         for penalty in _LENGTH_PENALTIES:
             (evaluation := Evaluation(data, split, functools.partial(_translate, task, penalty))).add(own)
             scores, _ = evaluation.finish()
             if (score := (scores["bleu"] + scores["chrf"]) / 2) < best + _LEAST_GAIN:
                 break
-            best, chosen = score, penalty
+            best, chosen, bleu = score, penalty, scores["bleu"]
         _set_defaults(task, length_penalty=chosen)
+        if self.mbr:
+            is_weak = bleu < self.mbr_below
+            _set_defaults(task, mbr=self.mbr if is_weak else None, top_k=_MBR_TOP_K if is_weak else None)
         return {"length_penalty": chosen}
 
 
 def _translate(task: Any, penalty: float, lines: list[str], direction: Direction) -> list[str]:
     with warnings.catch_warnings(action="ignore"), torch.autocast(task.device.type, enabled=False):
-        return task.translate(lines, task.test_beam, length_penalty=penalty, **direction.given())
+        return task.translate(lines, task.test_beam, length_penalty=penalty, mbr=0, **direction.given())
 
 
 def _set_defaults(task: Any, **options: Any) -> None:

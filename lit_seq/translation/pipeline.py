@@ -28,7 +28,7 @@ from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.memory import Entries, Memory
 from lit_seq.translation.text.alignment import Link, Parallel, align_words, pair_sentences, word_weights
 from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting, stats_of, with_settings
-from lit_seq.translation.text.glossary import Glossary, read_terms
+from lit_seq.translation.text.glossary import Glossary, own_glossary, read_terms
 from lit_seq.translation.text.masking import (
     LIST_MARKS,
     REMOVED,
@@ -191,7 +191,9 @@ class Pipeline:
         """
         as_validated = segments
         if search.beam != calibration["beam"]:
-            usual = Search(calibration["beam"], **self._vocabulary.search_defaults or {}, engine=search.engine)
+            usual = Search.with_defaults(
+                self._vocabulary.search_defaults, calibration["beam"], engine=search.engine, mbr=0
+            )
             as_validated = self._translate_lines(lines, usual)[0]
         for translations, own, other in zip(nbest, segments, as_validated, strict=True):
             for rank, translation in enumerate(translations):
@@ -270,12 +272,18 @@ class Pipeline:
         return localizer(self._stats.language, self._stats.target_language)
 
     def _protected(self, line: str) -> list[Span]:
-        """Return the markup, what the user's patterns match, and the glossary's terms, in order."""
+        """Return the markup, what the user's patterns match, the glossary's terms and the model's own, in order."""
         spans = find_protected(line, self._keeps_markup, self._patterns)
         spans = [span for span in spans if not self._localizer.source.is_percentage(span.text)]
         if terms := self._glossary.find(line, spans):
             covered = mask(line, terms)
             spans = sorted(terms + [span for span in spans if covered[span.start] == line[span.start]])
+        if self._options.protect and self._vocabulary.terms:
+            masked = mask(line, spans)
+            terms = own_glossary(self._vocabulary).find(line, spans)
+            spans = sorted(
+                spans + [term for term in terms if masked.startswith(line[term.start : term.end], term.start)]
+            )
         return spans
 
     def _start(self, line: str, spans: list[Span]) -> int:
@@ -421,7 +429,7 @@ class Pipeline:
         """Move the `confidence` of each line's translations halfway to their mean chrF against sampled ones."""
         from lit_seq.decoding.mbr import pairwise_chrf  # sacreBLEU would slow the start of an export
 
-        search = Search(**self._vocabulary.search_defaults or {}, sample=True, nbest=_SAMPLES, seed=seed or 0)
+        search = Search.with_defaults(self._vocabulary.search_defaults, sample=True, nbest=_SAMPLES, seed=seed or 0)
         tokenizer = self._vocabulary.target
         for joined, translations in zip(self._translate_lines(lines, search)[1], results, strict=True):
             samples = [text for _, text, _ in joined]
@@ -507,7 +515,9 @@ class TextTranslator:
         text = {
             field.name: options.pop(field.name) for field in dataclasses.fields(TextOptions) if field.name in options
         }
-        search = Search(beam, **{**(self.vocabulary.search_defaults or {}), **options})
+        if not self.engine.can_sample:
+            options.setdefault("mbr", 0)
+        search = Search.with_defaults(self.vocabulary.search_defaults, beam, **options)
         return Pipeline(self.engine, self.vocabulary, TextOptions(**text)).translate(lines, search)
 
     def align(

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from lit_seq.tokenization.vocabulary import Vocabulary, fingerprint
 from lit_seq.translation.language_pairs import for_direction, locale_of
 from lit_seq.translation.text.augmentation import TextAugmenter
 from lit_seq.translation.text.corpus_stats import CorpusStats, has_sentences, stats_of
+from lit_seq.translation.text.glossary import rare_terms
 
 _SAMPLED_PAIRS = 5000  # among which to find sentences
 _LEXICON_PAIRS = 15_000
@@ -39,23 +40,28 @@ def with_corpus_stats(vocabulary: Vocabulary, data: ParallelDataModule, is_train
             vocabulary = dataclasses.replace(vocabulary, length_ratio=ratio)
         if (section := data.sections("train")[0]).names_language:
             vocabulary = dataclasses.replace(vocabulary, languages={section.target: {"sources": _sources(data, None)}})
-        return dataclasses.replace(vocabulary, habits=_stats(vocabulary, data, None, is_trained))
+        stats = _stats(vocabulary, data, None, is_trained)
+        return dataclasses.replace(vocabulary, habits=stats, terms=_terms(data, None, vocabulary.terms))
     known = dict(vocabulary.languages or {})
     for language in dict.fromkeys(map(str, languages)):
         sources = [*known.get(language, {}).get("sources", ()), *_sources(data, language)]
+        terms = _terms(data, language, known.get(language, {}).get("terms"))
         known[language] = {
             "sources": list(dict.fromkeys(sources)),
             **_token_counts(vocabulary, data, language),
             "habits": _stats(vocabulary, data, language, is_trained),
+            **({"terms": terms} if terms else {}),
         }
-    return dataclasses.replace(vocabulary, languages=known, sides=data.sides_of_run())
+    return dataclasses.replace(vocabulary, languages=known, sides=data.sides_of_run(), terms=None)
 
 
 def say_text_handling(vocabulary: Vocabulary, data: ParallelDataModule) -> None:
     """Tell the user how the model's input will be preprocessed, for each target language if they differ."""
     languages = defaultdict[str, list[str]](list)
     for language in dict.fromkeys(data.languages("train")):
-        languages[stats_of(_into(vocabulary, data, language)).summary()].append(str(language))
+        into_language = _into(vocabulary, data, language)
+        terms = f"; {len(into_language.terms):,} rare words are looked up" if into_language.terms else ""
+        languages[stats_of(into_language).summary() + terms].append(str(language))
     for summary, names in languages.items():
         into = f"into {', '.join(names)}: " if len(languages) > 1 else ""
         say(f"Text        {into}{summary}")
@@ -103,6 +109,15 @@ def _stats(vocabulary: Vocabulary, data: ParallelDataModule, language: str | Non
     return dataclasses.asdict(stats)
 
 
+def _terms(data: ParallelDataModule, language: str | None, earlier: Mapping[str, str] | None) -> dict[str, str] | None:
+    """Return the word lists' entries into a language that a model is to look up, with any that it had `earlier`."""
+    entries = _decoded(data, _into_language(data, language, data.selection.indices[data.is_entry]))
+    if not (entries or earlier):
+        return None
+    sentences = (source for source, _ in _sample(data, language, _COUNTED_PAIRS))
+    return rare_terms(entries, sentences, earlier or {}) or None
+
+
 def _sources(data: ParallelDataModule, language: str | None) -> list[str]:
     sections = zip(data.sections("train"), data.languages("train"), strict=True)
     return list(dict.fromkeys(section.source for section, target in sections if target == language))
@@ -110,21 +125,24 @@ def _sources(data: ParallelDataModule, language: str | None) -> list[str]:
 
 def _rows(data: ParallelDataModule, language: str | None, size: int) -> list[int]:
     """Draw the rows of some training pairs into a language."""
-    rows = data.selection.indices
-    is_into = np.array([target == language for target in data.languages("train")])
-    if not is_into.all():
-        rows = rows[is_into[data.section_numbers("train")[rows]]]
+    rows = _into_language(data, language, data.sentence_indices)
     return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False).tolist()
+
+
+def _into_language(data: ParallelDataModule, language: str | None, rows: np.ndarray) -> np.ndarray:
+    is_into = np.array([target == language for target in data.languages("train")])
+    return rows if is_into.all() else rows[is_into[data.section_numbers("train")[rows]]]
 
 
 def _sample(data: ParallelDataModule, language: str | None, size: int) -> list[tuple[str, str]]:
     """Return training pairs into a language, as the model sees them."""
+    return _decoded(data, _rows(data, language, size))
+
+
+def _decoded(data: ParallelDataModule, rows: Iterable[int]) -> list[tuple[str, str]]:
     sources, targets = data.train_stores
     tokenizers = data.tokenizers
-    return [
-        (tokenizers[0].decode(sources.line(row)), tokenizers[-1].decode(targets.line(row)))
-        for row in _rows(data, language, size)
-    ]
+    return [(tokenizers[0].decode(sources.line(row)), tokenizers[-1].decode(targets.line(row))) for row in rows]
 
 
 def _measured(data: ParallelDataModule, language: str | None, size: int, kind: Any, *arguments: str) -> Any:

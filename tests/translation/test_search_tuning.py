@@ -1,3 +1,5 @@
+import pytest
+
 import lit_seq
 from tests import toys
 
@@ -22,3 +24,21 @@ def test_the_penalty_rises_while_it_helps_and_stays_with_the_model_until_another
     del model.add_ons[0]
     toys.trainer(max_steps=1, limit_val_batches=0).fit(model, toys.pair_data(both_ways=True))
     assert model.vocabulary.search_defaults is None
+
+
+def test_mbr_is_the_default_of_a_weak_model_and_gives_way_to_any_other_search(tmp_path):
+    def trained(below):
+        model = lit_seq.Translator(toys.transformer(), add_ons=[lit_seq.SearchTuning(mbr=8, mbr_below=below)])
+        toys.trainer(max_steps=1).fit(model, toys.pair_data())
+        return model
+
+    assert trained(0).vocabulary.search_defaults["mbr"] is None
+    model, lines = trained(101), toys.lines(6)
+    by_beam = model.translate(lines, mbr=0)
+    assert model.translate(lines) == model.translate(lines, mbr=8, top_k=20) != by_beam
+    assert model.translate(lines, 1) == model.translate(lines, 1, mbr=0)
+    assert model.translate(lines, sample=True, seed=1) == model.translate(lines, sample=True, seed=1, top_k=None)
+    assert model.translate(lines, engine="ctranslate2") == model.translate(lines, engine="ctranslate2", mbr=0)
+    with pytest.warns(UserWarning, match="uses beam search"):
+        export = lit_seq.load(lit_seq.export(model, tmp_path / "export"))
+    assert export.translate(lines) == export.translate(lines, mbr=0)

@@ -1,9 +1,11 @@
 """Terms that a translation must use."""
 
+import functools
 import itertools
 import os
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import regex
 
@@ -11,11 +13,14 @@ from lit_seq.errors import require
 from lit_seq.readers.table_columns import find_pair
 from lit_seq.readers.tables import cell_text, read_table
 from lit_seq.tokenization.tokenizers import one_line
+from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.quotes import find_quotes
 from lit_seq.translation.text.spans import LETTER, Kind, Span, find_markup, pattern
 
 MAX_TERM_WORDS = 50
 _UNIT = pattern(rf"{LETTER}+|\S\p{{M}}*")
+_PLAIN_TERM = pattern(r"\p{L}[\p{L}\p{M}'’-]*(?: [\p{L}\p{M}'’-]+){0,2}")
+_LEARNED_COUNT = 10  # a word that occurs this often is left to the model, which can inflect it
 _APOSTROPHE = pattern(rf"(?<={LETTER})(?<!s)['’](?!s\b)")  # other than that of an English possessive
 
 
@@ -61,6 +66,32 @@ class Glossary:
                 spans.append(Span(start, end, Kind.PLACEHOLDER if has_markup else Kind.TERM, target))
             first += longest or 1
         return spans
+
+
+@functools.lru_cache(maxsize=16)
+def own_glossary(vocabulary: Vocabulary) -> Glossary:
+    """Return the terms that a model has kept from the word lists of its training data."""
+    return Glossary(vocabulary.terms or {})
+
+
+def rare_terms(
+    entries: Iterable[tuple[str, str]], sources: Iterable[str], earlier: Mapping[str, str]
+) -> dict[str, str]:
+    """Return those of a word list's `entries` that the sentences `sources` have too seldom for a model to learn them.
+
+    An entry with several translations or with a remark is left out, since no one of them can be put into every text.
+    """
+    translations = defaultdict(set)
+    for source, target in entries:
+        translations[source].add(target)
+    terms = dict(earlier) | {source: min(targets) for source, targets in translations.items() if len(targets) == 1}
+    plain = {source: target for source, target in terms.items() if all(map(_PLAIN_TERM.fullmatch, (source, target)))}
+    counts = Counter(_folded(unit[0]) for source in sources for unit in _UNIT.finditer(source))
+    return {
+        source: target
+        for source, target in plain.items()
+        if min(counts[_folded(unit[0])] for unit in _UNIT.finditer(source)) < _LEARNED_COUNT
+    }
 
 
 def read_terms(

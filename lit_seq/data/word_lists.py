@@ -1,0 +1,34 @@
+"""Telling a word list, such as a dictionary, from a corpus of sentences."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from lit_seq.readers.corpus import PairCorpus
+from lit_seq.tokenization.words import WORD
+
+_MAX_WORDS = 2  # in a headword
+_MAX_CHARACTERS = 30  # likewise, since a script may have no spaces
+_MIN_ENTRIES = 0.8  # the share of a word list's pairs that have a headword
+_FIRST_PAIRS = 200
+
+
+def is_word_list(pairs: Iterable[Sequence[str]]) -> bool:
+    """Whether nearly all pairs have a headword, of one or two words, on some side. Blank pairs do not count."""
+    entries = total = 0
+    for pair in filter(all, pairs):
+        entries += any(len(text) <= _MAX_CHARACTERS and len(WORD.findall(text)) <= _MAX_WORDS for text in pair)
+        total += 1
+        if total == _FIRST_PAIRS and entries < total / 2:  # so that a large corpus is not read for this
+            return False
+    return entries >= _MIN_ENTRIES * total > 0
+
+
+def find_entries(corpora: Sequence[PairCorpus]) -> np.ndarray:
+    """Return whether each pair is in a word list that stands beside sentences. It is empty if none does."""
+    are_lists = [is_word_list((row.source, row.targets[0]) for row in corpus) for corpus in corpora]
+    others = itertools.compress(corpora, np.logical_not(are_lists))
+    if not any(are_lists) or not any(row.source and row.targets[0] for corpus in others for row in corpus):
+        return np.zeros(0, bool)
+    return np.repeat(are_lists, [sum(1 for _ in corpus) for corpus in corpora])
