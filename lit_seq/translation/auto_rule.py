@@ -142,7 +142,7 @@ def _for_sentences(corpus: CorpusFacts, size: Size, epochs: float) -> list[Choic
     }
     choices.append(Choice(regularization, "the smaller the corpus is beside the network, the more it is regularised"))
     choices.append(Choice({"monitor": "val_chrf"}, "chrF is steadier than BLEU, above all where BLEU is low"))
-    tuning = {"class_path": "lit_seq.SearchTuning", "init_args": {"mbr": 32}}
+    tuning = {"class_path": "lit_seq.SearchTuning", "init_args": {"mbr": 16}}
     return [*choices, Choice({"model.add_ons": [tuning]}, "the validation data chooses the search")]
 
 
