@@ -25,6 +25,7 @@ nav:
       - how-to/data.md
       - how-to/cleaning.md
   - Train a translator:
+      - how-to/auto.md
       - how-to/translation.md
       - how-to/few-pairs.md
       - how-to/self-paced.md

@@ -53,8 +53,8 @@ def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
     config = copy.deepcopy(config)
     _add_new_settings(config.get("model"))
     match config.get("data"):
-        case {"class_path": "lit_seq.ParallelDataModule", "init_args": {"valid": None} as settings}:
-            settings.setdefault("detect_word_lists", False)  # or another part would be held out
+        case {"class_path": "lit_seq.ParallelDataModule", "init_args": dict(settings)}:
+            settings.setdefault("detect_word_lists", False)
     return _without_ignored_augment(config)
 
 

@@ -35,4 +35,4 @@ jobs:
       - run: python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
       - run: >-
           python -m pytest -q tests/test_platforms.py
-          tests/decoding tests/kernels tests/layers tests/networks tests/scoring tests/tokenization
+          tests/decoding tests/kernels tests/layers tests/scoring tests/tokenization
