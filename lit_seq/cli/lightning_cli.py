@@ -128,7 +128,10 @@ class Cli(LightningCLI):
         gpus = _gpus_of(trainer) if device.type == "cuda" else []
         speed = machine_speed(device, len(gpus), trainer.num_nodes, str(precision))
         seconds = Timer(as_duration("--trainer.max_time", trainer.max_time)).time_remaining()
-        limits = Limits(speed, seconds, max(trainer.max_steps, 0), max(trainer.max_epochs or 0, 0))
+        ranks = trainer.num_nodes * (len(gpus) or (int(trainer.devices) if str(trainer.devices).isdecimal() else 1))
+        batches = max(trainer.max_steps, 0) * ranks * trainer.accumulate_grad_batches
+        batch_tokens = data.batch_tokens if self._sources.names("data.batch_tokens") else None
+        limits = Limits(speed, seconds, batches, max(trainer.max_epochs or 0, 0), batch_tokens)
         return as_config(announced(choose(measure(data), limits), dict(self._sources.chosen)))
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:

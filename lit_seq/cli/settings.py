@@ -98,13 +98,16 @@ class Sources:
                 self.arguments.append(as_flag(self._stored(self.checkpoint, options.command)))
         self.auto_at: int | None = None
         if (auto := f"--config={recipe_files().get('translation/auto')}") in file_flags:
+            recipes = [file for file in files if file in recipe_files().values()]
+            require(len(recipes) == 1, "translation/auto takes the place of another recipe. Give only one of them.")
             require(
                 self.resume or not start or options.command != "fit",
                 "translation/auto chooses a new network, but --init_from brings its own. Leave out --config.",
             )
-            if start:  # the checkpoint holds what was chosen
-                file_flags.remove(auto)
-            else:
+            if start:  # the checkpoint holds what was chosen. Only a list that a flag extends must start again
+                again = {"trainer.callbacks": ["lit_seq.Advice"]} if "trainer.callbacks+" in dict(self.chosen) else {}
+                file_flags[file_flags.index(auto)] = as_flag(again)
+            elif options.command == "fit":
                 self.auto_at = 2 + file_flags.index(auto)
         self.arguments += file_flags
         self.arguments += [f"--{name}={places[name]}" for name in ("out", "init_from") if name in places]
@@ -233,12 +236,12 @@ def as_list(value: Any) -> list[Any]:
 
 
 def _flag_settings(flags: Sequence[str]) -> Iterator[Setting]:
-    """Yield the flags' settings, with those inside a mapping or a file that is given for the model or its optimizer."""
+    """Yield the flags' settings, with those inside a mapping or a file that is given for a main part."""
     words: list[Any] = []
     for flag in flags:
         words += flag.split("=", 1) if flag.startswith("--") else [flag]
     for flag, value in itertools.pairwise([*words, ""]):
-        if flag.replace(".init_args", "") in ("--model", "--model.optimizer"):
+        if flag.replace(".init_args", "") in ("--model", "--model.optimizer", "--model.network", "--data"):
             with contextlib.suppress(yaml.YAMLError):  # the parser will name it
                 value = _read_yaml(Path(value)) if value.endswith((".yaml", ".yml", ".json")) else yaml.safe_load(value)
         if flag.startswith("--"):

@@ -90,6 +90,7 @@ class ParallelDataModule(BucketedDataModule):
     target: str | int | None
     temperature: float
     splice: float
+    detect_word_lists: bool
     monolingual_ratio: float
     source_prefix: str | None
     bleu_tokenizer: str | None
@@ -164,6 +165,7 @@ class ParallelDataModule(BucketedDataModule):
                 not self.augment, f"augment is {augment}, but a source of several columns is never rewritten. Set 0."
             )
             require(not splice, "splice needs a source of one column. Set 0.")
+        require(not (splice and fields), "A spliced pair has no fields. Leave out splice or fields.")
         require(monolingual is None or not fields, "Monolingual lines have no fields. Leave out one of the two.")
         if bleu_tokenizer is not None:
             make_bleu(bleu_tokenizer)

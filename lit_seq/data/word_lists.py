@@ -1,6 +1,7 @@
 """Telling a word list, such as a dictionary, from a corpus of sentences."""
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,16 +10,21 @@ from lit_seq.readers.corpus import PairCorpus
 from lit_seq.tokenization.words import WORD
 
 _MAX_WORDS = 2  # in a headword
-_MAX_CHARACTERS = 30  # likewise, since a script may have no spaces
 _MIN_ENTRIES = 0.8  # the share of a word list's pairs that have a headword
 _FIRST_PAIRS = 200
+_UNSPACED_WORD = re.compile(r"[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]{6}")  # Thai, Lao, Tibetan, Burmese and Khmer
+
+
+def count_words(text: str) -> int:
+    """Return the number of words, or an estimate of it in a script that has no spaces."""
+    return max(len(WORD.findall(text)), len(_UNSPACED_WORD.findall(text)))
 
 
 def is_word_list(pairs: Iterable[Sequence[str]]) -> bool:
     """Whether nearly all pairs have a headword, of one or two words, on some side. Blank pairs do not count."""
     entries = total = 0
     for pair in filter(all, pairs):
-        entries += any(len(text) <= _MAX_CHARACTERS and len(WORD.findall(text)) <= _MAX_WORDS for text in pair)
+        entries += min(map(count_words, pair)) <= _MAX_WORDS
         total += 1
         if total == _FIRST_PAIRS and entries < total / 2:  # so that a large corpus is not read for this
             return False

@@ -30,7 +30,7 @@ class Vocabulary:
         architecture: For a pretrained network, its configuration, as values that JSON can hold.
         frame: The prefix and suffix tokens of each source, once a direction is chosen.
         search_defaults: The model's own defaults for the arguments of `Search`.
-        terms: The entries of the training data's word lists whose source is rare in its sentences.
+        terms: The dictionary entries that are looked up, by their target language and then their source language.
         calibration: What gives a line's expected chrF, by `direction_key`. None unless these weights were validated.
     """
 
@@ -47,7 +47,7 @@ class Vocabulary:
     frame: Frame | None = None
     search_defaults: Mapping[str, Any] | None = None
     calibration: Mapping[str, Any] | None = None
-    terms: Mapping[str, str] | None = None
+    terms: Mapping[str, Mapping[str, Mapping[str, str]]] | None = None
 
     @property
     def source(self) -> Tokenizer:

@@ -7,7 +7,7 @@ from lightning.pytorch import Callback, Trainer
 
 from lit_seq.errors import say
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER
-from lit_seq.training.loop import Trainable, callbacks_of
+from lit_seq.training.loop import Trainable, allowed_seconds, callbacks_of
 from lit_seq.training.run_folder import RunFolder
 
 _EARLY_SHARE = 0.7  # of a run's steps
@@ -33,6 +33,8 @@ class Advice(Callback):
             epochs = trainer.global_step * trainer.accumulate_grad_batches / trainer.num_training_batches
             accuracy = float(trainer.callback_metrics.get("val_accuracy", 0))
             say(f"Advice      {advice(self._scores, _monitor(trainer, task), epochs, accuracy)}")
+            if allowed_seconds(trainer) and trainer.global_step >= trainer.max_steps > 0:
+                say(f"{'':12}Its limit in steps came before its time. To train longer, raise --model.schedule.passes.")
 
     def state_dict(self) -> dict[str, Any]:
         return {"scores": list(self._scores)}

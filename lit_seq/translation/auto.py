@@ -1,10 +1,13 @@
 """`translation/auto`: measure the corpus and the machine, and turn the choices of `auto_rule` into a model and data."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from joblib import cpu_count as usable_cores
 from lightning.pytorch import Trainer
@@ -12,9 +15,9 @@ from lightning.pytorch.callbacks import Timer
 
 from lit_seq.data.cache import cached_json, code_version
 from lit_seq.data.parallel import ParallelDataModule
-from lit_seq.data.prepare import Texts, read_texts, with_progress
+from lit_seq.data.prepare import BLANK, Texts, read_texts, with_progress
 from lit_seq.data.splicing import regularity
-from lit_seq.data.word_lists import is_word_list
+from lit_seq.data.word_lists import count_words
 from lit_seq.errors import require, say
 from lit_seq.part import build
 from lit_seq.training.advice import Advice
@@ -24,8 +27,10 @@ from lit_seq.translation.auto_rule import Choice, CorpusFacts, Limits, choose
 from lit_seq.translation.translator import Translator
 
 _CLASSES = {"network": "Transformer", "optimizer": "Muon", "schedule": "Linear", "tokenizer": "SentencePiece"}
-_SAMPLED_PAIRS = 500
-_BYTES_PER_SUBWORD = 4.5
+_SAMPLED = 20_000  # pairs, at most
+_ALIGNED = 500  # of those
+_LETTERS_PER_SUBWORD = 4.7
+_MAX_SYMBOLS = 300
 _MIN_REGULARITY = 0.5  # pronunciations have over 0.7; sums, sorted letters and translated words have under 0.15
 _GPU_SPEED = 50  # an estimate: no GPU has been timed
 _MAX_CORES = 16
@@ -47,7 +52,8 @@ def auto(
     given = {"model": dict(model or {}), "data": data}
     dotted = {f"{part}.{name}": given[part][name] for part in given for name in given[part]}
     speed = machine_speed(trainer.strategy.root_device, trainer.num_devices, trainer.num_nodes, trainer.precision)
-    limits = Limits(speed, allowed_seconds(trainer), max(trainer.max_steps, 0), max(trainer.max_epochs or 0, 0))
+    batches = max(trainer.max_steps, 0) * trainer.world_size * trainer.accumulate_grad_batches
+    limits = Limits(speed, allowed_seconds(trainer), batches, max(trainer.max_epochs or 0, 0), data.get("batch_tokens"))
     config = as_config(announced(choose(measure(ParallelDataModule(**data)), limits), dotted))
     arguments = {part: build(config.get(part, {}).get("init_args", {})) | given[part] for part in given}
 
@@ -69,78 +75,76 @@ def machine_speed(device: torch.device, devices: int, nodes: int, precision: str
 
 
 def measure(data: ParallelDataModule) -> CorpusFacts:
-    """Survey the training pairs, in one pass that is cached."""
-    sections = [section for section in data.sections("train") if not section.is_reverse]
-    text = data.training_text
-    is_forward = [not section.is_reverse for section in data.sections("train")]
-    in_list = text.entries[[is_forward[number] for number in text.section_numbers.tolist()]].tolist()
+    """Survey the training pairs, in one pass that is cached. A dictionary beside sentences does not count."""
+    sections, text = data.sections("train"), data.training_text
+    forward = [section for section in sections if not section.is_reverse]
+    is_forward = np.array([not section.is_reverse for section in sections])[text.section_numbers]
+    is_counted = ~text.entries[is_forward] & (text.hashes[is_forward] != BLANK)
+    pairs = int(is_counted.sum())
 
     def survey() -> dict[str, Any]:
-        stride = 1 + in_list.count(False) // _SAMPLED_PAIRS
-        sample, alphabet, size, sentences = [], set[str](), 0, itertools.count()
-        pairs = with_progress(read_texts([corpus for section in sections for corpus in section.corpora]), "Measuring")
-        for (source, target, *_), is_entry in zip(pairs, in_list, strict=True):
-            alphabet.update(source, target)
-            size += len(target.encode(errors="replace")) + 1
-            if not is_entry and next(sentences) % stride == 0 and source and target:
-                sample.append((source, target))
-        facts = {"pairs": len(in_list), "tokens": size / _BYTES_PER_SUBWORD, "alphabet": len(alphabet)}
-        return facts | (_of_words(sample, len(in_list)) if is_word_list(sample) else {})
+        examples = with_progress(read_texts([corpus for section in forward for corpus in section.corpora]), "Measuring")
+        sample = itertools.islice(itertools.compress(examples, is_counted.tobytes()), 0, None, 1 + pairs // _SAMPLED)
+        return _facts_of([texts[:2] for texts in sample], pairs)
 
-    facts = cached_json("auto", [code_version(Path(__file__)), text.key], survey)
-    has_target_tokenizer = data.hparams["target_tokenizer"] is not None
-    return CorpusFacts(**facts)._replace(
-        tokens=max(1, int(float(f"{facts['tokens']:.2g}"))),
-        is_reversible=not (data.columns or has_target_tokenizer),
-        is_monotonic=facts.get("is_monotonic", False) and not data.columns,
-        has_monolingual=data.has("monolingual"),
+    facts = CorpusFacts(**cached_json("auto", [code_version(Path(__file__)), text.key], survey))
+    is_one_way = data.columns or data.hparams["target_tokenizer"] or len(forward) > 1
+    return facts._replace(
+        is_monotonic=facts.is_monotonic and not (data.columns or data.fields),
+        has_subwords=data.hparams["tokenizer"]["class_path"] == "lit_seq.SentencePiece",
+        both_ways=True if data.both_ways else False if is_one_way else None,
     )
 
 
-def _of_words(sample: Sequence[Texts], pairs: int) -> dict[str, Any]:
-    """Return the facts of a word list that has this many `pairs`."""
-    spaced = [_is_spaced(side) for side in zip(*sample, strict=True)]
-    splits: list[Callable[[str], Iterable[str]]] = [str.split if is_spaced else list for is_spaced in spaced]
-    symbols = [(tuple(splits[0](source)), tuple(splits[1](target))) for source, target in sample]
-    return {
-        "is_word_list": True,
-        "tokens": pairs * sum(len(target) + 1 for _, target in symbols) / len(symbols),
-        "spaced": spaced,
-        "is_monotonic": regularity(symbols) >= _MIN_REGULARITY,
-    }
+def _facts_of(sample: Sequence[Texts], pairs: int) -> dict[str, Any]:
+    """Return the facts of a corpus that has this many `pairs`, from a sample of them."""
+    sides = list(zip(*sample, strict=True))
+    spaced = list(map(_is_spaced, sides))
+    are_words = [is_spaced or fmean(map(count_words, side)) <= 3 for is_spaced, side in zip(spaced, sides, strict=True)]
+    facts: dict[str, Any] = {"pairs": pairs, "alphabet": len(set().union(*sides[0], *sides[1]))}
+    if all(are_words):
+        symbols = [[tuple(text.split() if spaced[side] else text) for text in sides[side]] for side in (0, 1)]
+        is_monotonic = regularity(list(zip(*symbols, strict=True))[:: 1 + len(sample) // _ALIGNED]) >= _MIN_REGULARITY
+        facts |= {"is_word_list": True, "spaced": spaced, "is_monotonic": is_monotonic}
+        length = fmean(map(len, symbols[1]))
+    else:  # a wide character, as of Chinese, says about as much as three letters
+        letters = sum(3 if unicodedata.east_asian_width(character) == "W" else 1 for character in "".join(sides[1]))
+        length = letters / len(sample) / _LETTERS_PER_SUBWORD
+    return facts | {"tokens": int(float(f"{pairs * (length + 1):.2g}"))}
 
 
 def _is_spaced(texts: Sequence[str]) -> bool:
-    """Whether the texts are symbols of about one character, with a space between any two."""
+    """Whether the texts are made of a few short symbols, such as phonemes, with a space between any two."""
     symbols = [symbol for text in texts for symbol in text.split()]
-    return len(symbols) > 2 * len(texts) and sum(map(len, symbols)) < 2 * len(symbols)
+    return len(symbols) > 2 * len(texts) and fmean(map(len, symbols)) < 2 and len(set(symbols)) <= _MAX_SYMBOLS
 
 
 def announced(choices: Sequence[Choice], given: Mapping[str, Any]) -> dict[str, Any]:
     """Print each choice with its reason, and return the settings, less those that the user has `given`."""
     usual = {*_CLASSES.values(), *(f"lit_seq.{name}" for name in _CLASSES.values())}
-    names = {name for name, value in given.items() if str(value) not in usual} - {"model", "data"}
-    if names & {"data.tokenizer", "data.target_tokenizer", "data.both_ways", "data.monolingual"}:
-        names.add("data.target_tokenizer")
-    if "data.tokenizer" in names:  # perhaps it has no subwords
-        names.add("data.subword_dropout")
+    replaced = {name for name, value in given.items() if str(value) not in usual} - {"model", "data"}
+    names = {*given, "data.target_tokenizer"} if "data.tokenizer" in given else set(given)
     chosen: dict[str, Any] = {}
     overridden = []
     for settings, reason in choices:
-        kept = {name: value for name, value in settings.items() if not {name, name.rpartition(".")[0]} & names}
+        kept = {
+            name: value
+            for name, value in settings.items()
+            if name not in names and name.rpartition(".")[0] not in replaced
+        }
         overridden += [name for name in settings if name not in kept]
         if kept:
-            say(f"Auto        {', '.join(map(_shown, kept, kept.values()))}: {reason}")
+            say(f"Auto        {reason}:\n{'':14}{' '.join(map(_as_flag, kept, kept.values()))}")
         chosen |= kept
     if overridden:
         say(f"Auto        left to your settings: {', '.join(overridden)}")
     return chosen
 
 
-def _shown(name: str, value: Any) -> str:
+def _as_flag(name: str, value: Any) -> str:
     values = value if isinstance(value, list) else [value]
     words = [item["class_path"].removeprefix("lit_seq.") if isinstance(item, dict) else str(item) for item in values]
-    return f"{name.rpartition('.')[2] if name != 'data.tokenizer.size' else 'tokenizer.size'} {' '.join(words)}"
+    return f"--{name} {' '.join(words)}"
 
 
 def as_config(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,8 +17,8 @@ class CorpusFacts(NamedTuple):
         is_word_list: Whether they are words, and not sentences.
         spaced: Whether the sources, and whether the targets, are symbols with spaces between them, as phonemes are.
         is_monotonic: Whether each letter of a source word stands for the next few symbols of its target.
-        is_reversible: Whether both sides can share a tokenizer, and so be trained in both directions.
-        has_monolingual: Whether there is text to back-translate.
+        has_subwords: Whether the tokenizer of sentences is SentencePiece, as it is unless the user gives another.
+        both_ways: Whether the reversed pairs are trained on too, if other settings decide that.
     """
 
     pairs: int
@@ -27,17 +27,18 @@ class CorpusFacts(NamedTuple):
     is_word_list: bool = False
     spaced: tuple[bool, bool] = (False, False)
     is_monotonic: bool = False
-    is_reversible: bool = True
-    has_monolingual: bool = False
+    has_subwords: bool = True
+    both_ways: bool | None = None
 
 
 class Limits(NamedTuple):
-    """A run's budget, which may be missing, and the machine's speed, in units of one Zen 3 core."""
+    """The machine's speed, in units of one Zen 3 core, the run's budget if it has one, and any given batch size."""
 
     speed: float
     seconds: float | None = None
-    steps: int | None = None
+    batches: int | None = None
     epochs: int | None = None
+    batch_tokens: int | None = None
 
 
 class Choice(NamedTuple):
@@ -74,9 +75,9 @@ _WORD_SIZES = (
 )
 _VOCABULARIES = (2000, 4000, 8000, 16_000, 32_000)
 _MINUTES = (1, 2, 5, 10, 20, 30, 60, 120)  # the budgets that are chosen from
-_FEW_EPOCHS = 5
 _REPEATED_EPOCHS = 15
 _MANY_EPOCHS = 40
+_MAX_EPOCHS = 100
 _MEMORIZED_TOKENS = 130_000  # a corpus that the smallest network learns by heart, unless it has the full dropout
 _EPOCHS_OF_DECAY = 4  # in which weight decay alone would shrink a weight to 1/e, at the peak learning rate
 _MAX_SPLICED_PAIRS = 5000
@@ -87,7 +88,7 @@ def choose(corpus: CorpusFacts, limits: Limits) -> list[Choice]:
     all_sizes = _WORD_SIZES if corpus.is_word_list else _SENTENCE_SIZES
     sizes = [size for size in all_sizes if corpus.tokens >= size.min_corpus]
     choices = []
-    if not (limits.seconds or limits.steps or limits.epochs):
+    if not (limits.seconds or limits.batches or limits.epochs):
         useful_epochs = _MANY_EPOCHS * (3 if corpus.is_word_list else 1)
         needed = useful_epochs * corpus.tokens / (sizes[-1].tokens_per_second * limits.speed) / 60
         minutes = next((minutes for minutes in _MINUTES if minutes >= needed), _MINUTES[-1])
@@ -95,7 +96,7 @@ def choose(corpus: CorpusFacts, limits: Limits) -> list[Choice]:
         choices.append(Choice({"trainer.max_time": f"{minutes}m"}, "no budget was given, and this suits the corpus"))
 
     size = [size for size in sizes if _trained_tokens(corpus, limits, size) >= size.min_trained][-1]
-    epochs = _trained_tokens(corpus, limits, size) / corpus.tokens
+    epochs = min(_trained_tokens(corpus, limits, size) / corpus.tokens, _MAX_EPOCHS)
     shape = {name: getattr(size, name) for name in ("dim", "encoder_layers", "decoder_layers", "feed_forward")}
     reason = f"the largest network that about {corpus.tokens:,} target tokens and the budget can train"
     choices.append(Choice({f"model.network.{name}": value for name, value in shape.items()}, reason))
@@ -108,41 +109,41 @@ def _trained_tokens(corpus: CorpusFacts, limits: Limits, size: Size) -> float:
     """Return the target tokens that a network trains on before the budget ends."""
     return min(
         (limits.seconds or math.inf) * limits.speed * size.tokens_per_second,
-        (limits.steps or math.inf) * size.batch_tokens,
+        (limits.batches or math.inf) * (limits.batch_tokens or size.batch_tokens),
         (limits.epochs or math.inf) * corpus.tokens,
     )
 
 
 def _for_sentences(corpus: CorpusFacts, size: Size, epochs: float) -> list[Choice]:
-    allowed = f"the budget allows about {epochs:.0f} epochs" if epochs >= 2 else "the budget allows under 2 epochs"
-    wanted = 20 * math.sqrt(corpus.tokens) * (2 if epochs < _FEW_EPOCHS else 1)
+    wanted = 62 * corpus.tokens**0.4
     pieces = min(_VOCABULARIES, key=lambda pieces: abs(math.log(pieces / wanted)))
     pieces += max(0, corpus.alphabet - 500)  # a script such as Chinese needs a piece for each character
-    reason = f"a larger corpus and a shorter run want more subwords, and {allowed}"
-    choices = [Choice({"data.tokenizer.size": pieces}, reason)]
-    if corpus.is_reversible and epochs >= _REPEATED_EPOCHS:
+    reason = "the larger the corpus, the more subwords"
+    choices = [Choice({"data.tokenizer.size": pieces}, reason)] if corpus.has_subwords else []
+    if corpus.has_subwords and epochs >= _REPEATED_EPOCHS:
         choices.append(Choice({"data.subword_dropout": 0.1}, "pairs are seen often, so their subwords are varied"))
 
-    tokens = corpus.tokens
-    if corpus.has_monolingual:  # which implies both directions
-        tokens *= 2
-    elif corpus.is_reversible and epochs >= _MANY_EPOCHS:
-        tokens *= 2
-        choices.append(Choice({"data.both_ways": True}, "there is time to learn from the reversed pairs too"))
-    else:
-        choices.append(Choice({"data.both_ways": False}, "reversed pairs pay only in a long run"))
+    both_ways = corpus.both_ways
+    if both_ways is None:
+        both_ways = epochs >= _MANY_EPOCHS
+        reason = f"reversed pairs are for runs of {_MANY_EPOCHS} epochs or more, and this has about {math.ceil(epochs)}"
+        choices.append(Choice({"data.both_ways": both_ways}, reason))
 
+    tokens = corpus.tokens * (2 if both_ways else 1)
     dropout = 0.3 * math.sqrt(_MEMORIZED_TOKENS / tokens) * size.dim / 128
     weight_decay = size.batch_tokens / (tokens * size.lr * _EPOCHS_OF_DECAY)
     regularization = {
         "model.network.dropout": round(_clip(dropout, 0.1, 0.3), 2),
         "model.network.dropout_warmup": round(_clip(tokens / 40_000, 3, 20)),
         "model.optimizer.weight_decay": round(_clip(weight_decay, 0.01, 0.3), 2),
-        "model.schedule.passes": 100,
+        "model.schedule.passes": _MAX_EPOCHS,
     }
     choices.append(Choice(regularization, "the smaller the corpus is beside the network, the more it is regularised"))
     choices.append(Choice({"monitor": "val_chrf"}, "chrF is steadier than BLEU, above all where BLEU is low"))
-    tuning = {"class_path": "lit_seq.SearchTuning", "init_args": {"mbr": 16}}
+    tuning = {
+        "class_path": "lit_seq.SearchTuning",
+        "init_args": {"mbr": 16, "no_repeat": 4 if corpus.has_subwords else None},
+    }
     return [*choices, Choice({"model.add_ons": [tuning]}, "the validation data chooses the search")]
 
 
@@ -153,10 +154,14 @@ def _clip(value: float, least: float, most: float) -> float:
 def _for_words(corpus: CorpusFacts) -> list[Choice]:
     source, target = ({"class_path": f"lit_seq.{'Words' if spaced else 'Characters'}"} for spaced in corpus.spaced)
     tokenizers = {"data.tokenizer": source}
-    if source != target and corpus.is_reversible:
+    if source != target and not corpus.both_ways:
         tokenizers["data.target_tokenizer"] = target
     as_written = {"model.sentences": "keep", "model.case": "keep", "data.augment": 0.0}
-    regularization = {"model.network.dropout": 0.1, "model.optimizer.weight_decay": 0.1, "model.schedule.passes": 400}
+    regularization = {
+        "model.network.dropout": 0.1,
+        "model.optimizer.weight_decay": 0.1,
+        "model.schedule.passes": 4 * _MAX_EPOCHS,
+    }
     choices = [
         Choice(tokenizers | as_written, "the pairs are words, which are read symbol by symbol"),
         Choice(regularization, "these suit a word list"),

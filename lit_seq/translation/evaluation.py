@@ -16,7 +16,7 @@ import torch
 from lit_seq.batch import Example
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.prepare import Section
-from lit_seq.errors import require
+from lit_seq.errors import require, say
 from lit_seq.part import NonNegative, Positive
 from lit_seq.ranks import gather
 from lit_seq.scoring.calibration import MIN_LINES, Calibration, features_of, fit_calibration
@@ -193,6 +193,9 @@ class SearchTuning(AddOn):
         _set_defaults(task, length_penalty=chosen)
         if self.mbr:
             is_weak = bleu < self.mbr_below
+            if is_weak != bool(task.vocabulary.search_defaults.get("mbr")):
+                kind = "minimum Bayes risk decoding (slower; --mbr 0 turns it off)" if is_weak else "beam search"
+                say(f"Search      at a BLEU of {bleu:.1f}, the default is {kind}")
             _set_defaults(task, mbr=self.mbr if is_weak else None, top_k=_MBR_TOP_K if is_weak else None)
         return {"length_penalty": chosen}
 

@@ -37,7 +37,10 @@ def for_direction(vocabulary: Vocabulary, direction: Direction) -> Vocabulary:
     locales = set(map(locale_of, sources or [stats.language]))
     language = locales.pop() if len(locales) == 1 else ""
     stats = dataclasses.replace(stats, language=language, target_language=locale_of(target))
-    return dataclasses.replace(vocabulary, habits=dataclasses.asdict(stats))
+    by_source = (vocabulary.terms or {}).get(to or next(iter(trained), ""), {})
+    name = find_language(sources[0], list(by_source)) if len(sources) == 1 else None
+    terms = {name: by_source[name]} if name else by_source if not sources else {}  # none, if the source is in doubt
+    return dataclasses.replace(vocabulary, habits=dataclasses.asdict(stats), terms={target: terms} if terms else None)
 
 
 def locale_of(name: str) -> str:

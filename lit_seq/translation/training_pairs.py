@@ -40,31 +40,28 @@ def with_corpus_stats(vocabulary: Vocabulary, data: ParallelDataModule, is_train
             vocabulary = dataclasses.replace(vocabulary, length_ratio=ratio)
         if (section := data.sections("train")[0]).names_language:
             vocabulary = dataclasses.replace(vocabulary, languages={section.target: {"sources": _sources(data, None)}})
-        stats = _stats(vocabulary, data, None, is_trained)
-        return dataclasses.replace(vocabulary, habits=stats, terms=_terms(data, None, vocabulary.terms))
+        return _with_terms(dataclasses.replace(vocabulary, habits=_stats(vocabulary, data, None, is_trained)), data)
     known = dict(vocabulary.languages or {})
     for language in dict.fromkeys(map(str, languages)):
         sources = [*known.get(language, {}).get("sources", ()), *_sources(data, language)]
-        terms = _terms(data, language, known.get(language, {}).get("terms"))
         known[language] = {
             "sources": list(dict.fromkeys(sources)),
             **_token_counts(vocabulary, data, language),
             "habits": _stats(vocabulary, data, language, is_trained),
-            **({"terms": terms} if terms else {}),
         }
-    return dataclasses.replace(vocabulary, languages=known, sides=data.sides_of_run(), terms=None)
+    return _with_terms(dataclasses.replace(vocabulary, languages=known, sides=data.sides_of_run()), data)
 
 
 def say_text_handling(vocabulary: Vocabulary, data: ParallelDataModule) -> None:
     """Tell the user how the model's input will be preprocessed, for each target language if they differ."""
     languages = defaultdict[str, list[str]](list)
     for language in dict.fromkeys(data.languages("train")):
-        into_language = _into(vocabulary, data, language)
-        terms = f"; {len(into_language.terms):,} rare words are looked up" if into_language.terms else ""
-        languages[stats_of(into_language).summary() + terms].append(str(language))
+        languages[stats_of(_into(vocabulary, data, language)).summary()].append(str(language))
     for summary, names in languages.items():
         into = f"into {', '.join(names)}: " if len(languages) > 1 else ""
         say(f"Text        {into}{summary}")
+    if count := sum(len(terms) for by_source in (vocabulary.terms or {}).values() for terms in by_source.values()):
+        say(f"Dictionary  the model keeps {count:,} entries of rare words, and looks them up as it translates")
 
 
 def augmenter_for(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> Augmenter | None:
@@ -109,13 +106,24 @@ def _stats(vocabulary: Vocabulary, data: ParallelDataModule, language: str | Non
     return dataclasses.asdict(stats)
 
 
-def _terms(data: ParallelDataModule, language: str | None, earlier: Mapping[str, str] | None) -> dict[str, str] | None:
-    """Return the word lists' entries into a language that a model is to look up, with any that it had `earlier`."""
-    entries = _decoded(data, _into_language(data, language, data.selection.indices[data.is_entry]))
-    if not (entries or earlier):
-        return None
-    sentences = (source for source, _ in _sample(data, language, _COUNTED_PAIRS))
-    return rare_terms(entries, sentences, earlier or {}) or None
+def _with_terms(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
+    """Give the vocabulary the dictionary entries to look up. A trained model keeps its own, if their languages stay."""
+    languages = vocabulary.languages or {}
+    terms = defaultdict[str, dict[str, Mapping[str, str]]](dict)
+    for target, by_source in (vocabulary.terms or {}).items():
+        for source in by_source.keys() & languages.get(target, {}).get("sources", ()):
+            terms[target][source] = by_source[source]
+    if not data.detect_word_lists or not (terms or data.is_entry.any()):
+        return dataclasses.replace(vocabulary, terms=None)
+    indices = data.selection.indices
+    numbers = data.section_numbers("train")[indices]
+    for number, (section, language) in enumerate(zip(data.sections("train"), data.languages("train"), strict=True)):
+        by_source = terms[language or next(iter(languages), "")]
+        entries = _decoded(data, indices[(numbers == number) & data.is_entry])
+        sentences = _decoded(data, indices[(numbers == number) & ~data.is_entry][:_COUNTED_PAIRS])
+        sources = (source for source, _ in sentences)
+        by_source[section.source] = rare_terms(entries, sources, by_source.get(section.source, {}))
+    return dataclasses.replace(vocabulary, terms=dict(terms))
 
 
 def _sources(data: ParallelDataModule, language: str | None) -> list[str]:
@@ -125,13 +133,11 @@ def _sources(data: ParallelDataModule, language: str | None) -> list[str]:
 
 def _rows(data: ParallelDataModule, language: str | None, size: int) -> list[int]:
     """Draw the rows of some training pairs into a language."""
-    rows = _into_language(data, language, data.sentence_indices)
-    return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False).tolist()
-
-
-def _into_language(data: ParallelDataModule, language: str | None, rows: np.ndarray) -> np.ndarray:
+    rows = data.sentence_indices
     is_into = np.array([target == language for target in data.languages("train")])
-    return rows if is_into.all() else rows[is_into[data.section_numbers("train")[rows]]]
+    if not is_into.all():
+        rows = rows[is_into[data.section_numbers("train")[rows]]]
+    return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False).tolist()
 
 
 def _sample(data: ParallelDataModule, language: str | None, size: int) -> list[tuple[str, str]]:

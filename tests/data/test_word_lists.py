@@ -1,5 +1,6 @@
 """A dictionary beside a corpus."""
 
+import copy
 import itertools
 
 import pytest
@@ -27,7 +28,7 @@ def test_a_dictionary_changes_neither_the_subwords_nor_the_style_nor_the_validat
     for name in ("fingerprint", "counts", "habits", "longest", "length_ratio"):
         assert getattr(beside.vocabulary, name) == getattr(alone.vocabulary, name)
     for language, facts in (alone.vocabulary.languages or {}).items():
-        assert facts.items() < beside.vocabulary.languages[language].items()
+        assert facts == beside.vocabulary.languages[language]
     assert data.examples("valid") == sentences.examples("valid")
     if both_ways:
         assert beside.translate(["gruntbovo"], to="source")[0].lower() == "yak"
@@ -35,13 +36,33 @@ def test_a_dictionary_changes_neither_the_subwords_nor_the_style_nor_the_validat
 
 def test_rare_words_are_looked_up_unless_the_users_glossary_has_them(tmp_path):
     model, _ = trained(toys.tables(tmp_path, SENTENCES, ENTRIES))
-    assert "runs" not in model.vocabulary.terms
+    assert "runs" not in model.vocabulary.terms[""]["source"]
     for translator in (model, lit_seq.load(lit_seq.export(model, tmp_path / "export"))):
         assert "gruntbovo" in translator.translate(["The yak runs."], 1)[0].lower()
     (text,) = model.translate(["The yak runs."], 1, glossary={"yak": "poefago"})
     assert "poefago" in text.lower() and "gruntbovo" not in text.lower()
     assert "gruntbovo" not in model.translate(["The yak runs."], 1, protect=False)[0].lower()
     assert "holds entries" in (tmp_path / "export/README.md").read_text()
+
+
+def test_a_dictionary_serves_only_its_own_language_pair_and_stays_only_with_it(tmp_path):
+    def looks_up(model, **direction):
+        return "gruntbovo" in model.translate(["The yak runs."], 1, **direction)[0].lower()
+
+    def tuned(source, target, **settings):
+        model = copy.deepcopy(first)
+        data = lit_seq.ParallelDataModule(files[0], source=source, target=target, **settings)
+        toys.trainer(max_steps=1, limit_val_batches=0).fit(model, data)
+        return model
+
+    files = toys.tables(tmp_path, SENTENCES, ENTRIES)
+    first, _ = trained(files, source="en", target="eo")
+    assert looks_up(first) and looks_up(tuned("en", "eo"))
+    assert not any(map(looks_up, [tuned("fr", "eo"), tuned("en", "es"), tuned("en", "eo", detect_word_lists=False)]))
+    pairs = [{"source": "en", "target": "eo", "train": files}, {"source": "fr", "target": "eo", "train": files[0]}]
+    several, _ = trained(None, pairs=[pair | {"columns": [1, 2]} for pair in pairs])
+    assert looks_up(several, source_language="en")
+    assert not looks_up(several, source_language="fr") and not looks_up(several)
 
 
 def test_a_long_dictionary_takes_a_small_part_of_an_epoch_unless_weights_are_given(tmp_path):

@@ -60,19 +60,21 @@ def test_more_time_or_text_never_gives_a_smaller_network(corpus, seconds, speed)
     assert chosen(corpus._replace(tokens=10 * corpus.tokens), Limits(speed, seconds))["model.network.dim"] >= dim
 
 
-@given(corpora, st.sampled_from([Limits(1), Limits(1, 1), Limits(400, 10**5), Limits(2, steps=5), Limits(2, epochs=3)]))
+@given(
+    corpora, st.sampled_from([Limits(1), Limits(1, 1), Limits(400, 10**5), Limits(2, batches=5), Limits(2, epochs=3)])
+)
 def test_every_choice_is_a_valid_setting_and_a_budget_is_chosen_only_if_there_is_none(corpus, limits):
     config = as_config(chosen(corpus, limits))
     lit_seq.ParallelDataModule(**build(config["data"]["init_args"]))
-    del config["model"]["init_args"]["network"]["init_args"]["feed_forward"]  # to keep the largest quick to make
+    config["model"]["init_args"]["network"]["init_args"] |= {"dim": 8, "feed_forward": 8}  # to be quick
     lit_seq.Translator(**build(config["model"]["init_args"]))
     assert ("trainer" in config) == (limits == Limits(1))
 
 
 def test_a_faster_machine_or_a_larger_budget_of_any_kind_gets_a_larger_network():
     corpus = CorpusFacts(60_000, 1_100_000)
-    small = [Limits(1, 600), Limits(1, steps=500), Limits(1, epochs=1)]
-    large = [Limits(8, 600), Limits(1, steps=5000), Limits(1, epochs=10)]
+    small = [Limits(1, 600), Limits(1, batches=500), Limits(1, epochs=1)]
+    large = [Limits(8, 600), Limits(1, batches=5000), Limits(1, epochs=10)]
     assert [chosen(corpus, limits)["model.network.dim"] for limits in small + large] == [128] * 3 + [192] * 3
 
 
@@ -81,7 +83,14 @@ def test_words_are_told_from_sentences_and_only_aligned_ones_are_spliced(tmp_pat
         return measure(lit_seq.ParallelDataModule(pairs))
 
     assert not facts(sentences(100)).is_word_list
-    assert not facts(toys.tables(tmp_path, sentences(100), pronunciations(2000))).is_word_list
+    assert facts(toys.tables(tmp_path, sentences(100), pronunciations(2000))) == facts(sentences(100))
+    assert not facts([(source, "yes") for source, _ in sentences(100)]).is_word_list
+    assert facts([(" ".join(word), sounds) for word, sounds in pronunciations(100)]).is_word_list
+    cyrillic = {code: code + 0x3CF for code in range(ord("a"), ord("z") + 1)}
+    assert (
+        facts([(one, other.translate(cyrillic)) for one, other in sentences(100)]).tokens
+        == facts(sentences(100)).tokens
+    )
     assert not facts([(f"我今天很想吃{n}。", f"I want {n} today.") for n in range(100)]).is_word_list
     spoken, backwards = facts(pronunciations(200)), facts([(word, word[::-1]) for word in words(200)])
     assert spoken.is_word_list and spoken.is_monotonic and list(spoken.spaced) == [False, True]
@@ -92,14 +101,14 @@ def test_the_run_records_plain_values_and_is_resumed_and_repeated_with_them(fold
     quick = ["--model.add_ons=[]", "--trainer.val_check_interval=100"]
     run([*FIT, *quick, "--out=run", "--trainer.max_steps=1"])
     said = capsys.readouterr().err
-    assert "Auto        monitor val_chrf: " in said and "Advice      " in said
+    assert "--monitor val_chrf" in said and "Advice      " in said
     first = yaml.safe_load((folder / "run/config.yaml").read_text())
     assert first["monitor"] == "val_chrf" and first["data"]["init_args"]["tokenizer"]["init_args"]["size"] == 2000
 
     monkeypatch.setattr("lit_seq.cli.lightning_cli.choose", None)
     run(["fit", "--config=run/config.yaml", "--out=again"])
     assert (lit_seq.load("again").embeddings.target.weight == lit_seq.load("run").embeddings.target.weight).all()
-    run([*FIT, *quick, "--out=run", "--trainer.max_steps=2", "--ckpt_path=last"])
+    run([*FIT, *quick, "--out=run", "--trainer.max_steps=2", "--ckpt_path=last", "--trainer.callbacks+=GradientNorms"])
     resumed = yaml.safe_load((folder / "run/config.yaml").read_text())
     assert all(resumed[part] == first[part] for part in ("model", "data", "monitor"))
     assert "Advice      " in capsys.readouterr().err.partition("Next ")[2]
@@ -117,7 +126,9 @@ def test_a_flag_or_a_file_wins_and_leaves_the_other_choices(folder, capsys):
     assert network == usual_network | {"dim": 32} and own["monitor"] == "val_loss"
     assert own["model"]["init_args"]["optimizer"] == lit_seq.SGD().describe()
     assert own["data"]["init_args"]["subword_dropout"] == 0 < usual["data"]["init_args"]["subword_dropout"]
-    assert not printed(capsys, "--data.target_tokenizer=Words")["data"]["init_args"]["both_ways"]
+    assert own["model"]["init_args"]["add_ons"][0]["init_args"]["no_repeat"] is None
+    small_batches = printed(capsys, "--data.batch_tokens=20", "--trainer.max_steps=100")
+    assert not small_batches["data"]["init_args"]["both_ways"]
 
 
 def test_python_gets_the_same_model_as_the_command(folder, capsys):

@@ -70,8 +70,9 @@ class Glossary:
 
 @functools.lru_cache(maxsize=16)
 def own_glossary(vocabulary: Vocabulary) -> Glossary:
-    """Return the terms that a model has kept from the word lists of its training data."""
-    return Glossary(vocabulary.terms or {})
+    """Return the dictionary entries that a model looks up, given its vocabulary for one direction."""
+    dictionaries = (terms for by_source in (vocabulary.terms or {}).values() for terms in by_source.values())
+    return Glossary(next(dictionaries, {}))
 
 
 def rare_terms(
