@@ -1,1 +1,1 @@
-"""Search and sampling, over anything that can take a step."""
+"""Beam search, sampling and minimum Bayes risk decoding, for any model that decodes step by step."""

@@ -1,4 +1,4 @@
-"""Beam search, for any model that can take a step."""
+"""Batched beam search, for any model that implements `Stepper`."""
 
 from typing import Protocol
 
@@ -12,28 +12,29 @@ from lit_seq.tokenization.tokenizers import EOS
 
 
 class Stepper(Protocol):
-    """A model in the middle of writing K hypotheses for each of B sentences. It starts with K = 1."""
+    """An incremental decoder that holds K hypotheses for each of B sentences. It starts with K = 1."""
 
     def step(self, tokens: Tensor) -> Tensor:
         """Read each hypothesis's latest token (B * K,), and return the log-probabilities (B * K, V) of the next."""
 
     def select(self, rows: Tensor) -> None:
-        """Go on with these rows (B', K') of the last step. A line of `rows` comes from one sentence, in order."""
+        """Reorder the decoder state, keeping `rows` (B', K') of the last step. Sentences stay apart and in order."""
 
 
 def beam_search(stepper: Stepper, constraints: Constraints, search: Search) -> list[list[Hypothesis]]:
     """Return each sentence's finished hypotheses, best first. No sentence affects another.
 
-    The rule is CTranslate2's. Of a step's `beam` best extensions, those that end the line are finished, and the next
-    best take their places. A sentence is done when `PATIENCE * beam` have finished; in greedy search, when one has.
+    The stopping rule is CTranslate2's. Of a step's `beam` best extensions, those that end in EOS are finished, and the
+    next best replace them. A sentence is done when `PATIENCE * beam` have finished; in greedy search, when one has.
     """
-    beam, device = search.beam, constraints.max_lengths.device
-    enough = PATIENCE * beam if beam > 1 else 1
+    beam = search.beam
+    device = constraints.max_lengths.device
+    needed = PATIENCE * beam if beam > 1 else 1
     count = len(constraints.max_lengths)
     finished: list[list[Hypothesis]] = [[] for _ in range(count)]
     unread: list[tuple[Tensor, Tensor, Tensor]] = []
-    sentences = torch.arange(count, device=device)  # (B,) those that are not known to be done
-    missing = torch.full((count,), enough, device=device)  # (B,) how many more hypotheses each must finish
+    sentences = torch.arange(count, device=device)  # (B,) the indices of the sentences still being searched
+    missing = torch.full((count,), needed, device=device)  # (B,) how many more hypotheses each must finish
     history = torch.full((count, 1, 1), EOS, device=device)  # (B, K, 1 + T), starting with the start token
     totals = torch.zeros(count, 1, device=device)  # (B, K) the log-probabilities so far
 
@@ -42,7 +43,7 @@ def beam_search(stepper: Stepper, constraints: Constraints, search: Search) -> l
         log_probs = stepper.step(history[:, :, -1].flatten()).unflatten(0, (batch, width))  # (B, K, V)
         constraints.apply(log_probs, history[:, :, 1:], sentences)
 
-        # Each hypothesis can end in one way, so among twice the beam there are always enough that go on.
+        # Each hypothesis has only one extension by EOS, so the best 2 * beam always include `beam` unfinished ones.
         extensions = log_probs.add_(totals[:, :, None]).flatten(1)  # (B, K * V)
         totals, chosen = extensions.topk(min(2 * beam, extensions.shape[1])) if beam > 1 else extensions.max(1, True)
         tokens = chosen % log_probs.shape[2]
@@ -68,7 +69,7 @@ def beam_search(stepper: Stepper, constraints: Constraints, search: Search) -> l
 
 
 def collect(finished: list[list[Hypothesis]], sentences: Tensor, unread: list[tuple[Tensor, Tensor, Tensor]]) -> None:
-    """Move what has ended into the sentences' lists. `unread` has each step's `has_ended`, `history` and `totals`."""
+    """Move finished hypotheses to the host, into `finished`. `unread` has each step's `has_ended, history, totals`."""
     has_ended, histories, totals = zip(*unread, strict=True)
     unread.clear()
     length = histories[-1].shape[2]

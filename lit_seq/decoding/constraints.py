@@ -1,4 +1,4 @@
-"""Rules on what may be written next."""
+"""Decoding constraints: length limits, forced prefixes, banned tokens and n-gram blocking."""
 
 from collections.abc import Sequence
 
@@ -11,17 +11,19 @@ from lit_seq.tokenization.tokenizers import EOS
 
 
 class Constraints:
-    """The rules for a batch of requests.
+    """The decoding constraints for a batch of requests.
 
     Args:
-        requests: Each sentence's bounds on the length, and its prefix.
-        banned: The ids never to write, such as line breaks.
-        visible: (V,) Which ids show something. A line needs one of them. The rules are applied on its device.
-        no_repeat: No n-gram of this many tokens occurs twice.
+        requests: Each sentence's minimum and maximum length, and its forced prefix.
+        banned: The token ids never to generate, such as line breaks.
+        visible: (V,) Which token ids are not blank. A translation needs at least one. Its device is used throughout.
+        no_repeat: Block repeated n-grams of this many tokens.
     """
 
     def __init__(self, requests: Sequence[Request], banned: Tensor, visible: Tensor, no_repeat: int | None) -> None:
-        self._banned, self._visible, self._no_repeat = banned, visible, no_repeat
+        self._banned = banned
+        self._visible = visible
+        self._no_repeat = no_repeat
         self._min_lengths = torch.tensor([request.min_length for request in requests], device=visible.device)
         self.max_lengths = torch.tensor([request.max_length for request in requests], device=visible.device)
         self.longest = max(request.max_length for request in requests)
@@ -29,17 +31,17 @@ class Constraints:
         self._prefixes = pad([[*request.prefix, EOS] for request in requests])[0].to(visible.device)
 
     def apply(self, log_probs: Tensor, history: Tensor, sentences: Tensor) -> None:
-        """Set what is forbidden in `log_probs` (B, K, V) to minus infinity.
+        """Set the forbidden tokens in `log_probs` (B, K, V) to minus infinity, in place.
 
-        `history` (B, K, T) has the tokens so far, and `sentences` (B,) the numbers of their requests.
-        A forced token overrides all other rules: the next of a prefix, or the end of a line at its maximum length.
+        `history` (B, K, T) has the tokens so far, and `sentences` (B,) the indices of their requests.
+        A forced token overrides all other constraints: the next token of a prefix, or EOS at the maximum length.
         """
         length = history.shape[2]
         is_full = self.max_lengths[sentences] <= length
-        due = self._prefixes[sentences, min(length, self._prefixes.shape[1] - 1)].masked_fill(is_full, EOS)
-        is_forced = (is_full | (due != EOS))[:, None, None]
-        due = due[:, None, None].expand(-1, log_probs.shape[1], 1)
-        of_due = log_probs.gather(2, due).clamp(min=-1e9)
+        forced = self._prefixes[sentences, min(length, self._prefixes.shape[1] - 1)].masked_fill(is_full, EOS)
+        is_forced = (is_full | (forced != EOS))[:, None, None]
+        forced = forced[:, None, None].expand(-1, log_probs.shape[1], 1)
+        forced_log_probs = log_probs.gather(2, forced).clamp(min=-1e9)
 
         log_probs.index_fill_(2, self._banned, -torch.inf)
         is_blank = ~self._visible[history].any(2)  # (B, K)
@@ -48,10 +50,10 @@ class Constraints:
             log_probs.masked_fill_(is_blank[:, :, None] & ~self._visible, -torch.inf)
         if self._no_repeat and length >= self._no_repeat:
             ngrams = history.unfold(2, self._no_repeat, 1)  # (B, K, ngrams, n)
-            begun = history[:, :, None, length - self._no_repeat + 1 :]
-            bans = torch.where((ngrams[..., :-1] == begun).all(3), -torch.inf, 0.0)
+            context = history[:, :, None, length - self._no_repeat + 1 :]
+            bans = torch.where((ngrams[..., :-1] == context).all(3), -torch.inf, 0.0)
             log_probs.scatter_add_(2, ngrams[..., -1], bans.to(log_probs.dtype))
 
-        if length >= self._shortest or length < self._prefixes.shape[1] - 1:  # or else nothing can be forced
+        if length >= self._shortest or length < self._prefixes.shape[1] - 1:  # otherwise no token is forced
             log_probs.masked_fill_(is_forced, -torch.inf)
-            log_probs.scatter_(2, due, of_due.where(is_forced, log_probs.gather(2, due)))
+            log_probs.scatter_(2, forced, forced_log_probs.where(is_forced, log_probs.gather(2, forced)))

@@ -1,4 +1,4 @@
-"""Minimum Bayes risk with chrF: choosing the translation that is most like the others (Eikema and Aziz 2020)."""
+"""Minimum Bayes risk (MBR) decoding with chrF as the utility (Eikema and Aziz 2020)."""
 
 from collections.abc import Sequence
 
@@ -8,17 +8,19 @@ from sacrebleu.metrics.helpers import extract_all_char_ngrams
 
 
 def pairwise_chrf(lines: Sequence[str]) -> np.ndarray:
-    """Return sacreBLEU's chrF of each line (rows) against each (columns), which it would count pair by pair."""
+    """Return sacreBLEU's sentence chrF of each line (rows) against each (columns), by matrix products for speed."""
     precision, recall, orders = np.zeros((3, len(lines), len(lines)))
     for counts in zip(*(extract_all_char_ngrams(line, CHRF.CHAR_ORDER) for line in lines), strict=True):
-        columns: dict[tuple[str, int], int] = {}  # one for each occurrence, so that a product counts the matches
-        held = [
-            [columns.setdefault((gram, n), len(columns)) for gram in each for n in range(each[gram])] for each in counts
+        columns: dict[tuple[str, int], int] = {}  # one for each occurrence of an n-gram, so a product counts matches
+        columns_by_line = [
+            [columns.setdefault((gram, n), len(columns)) for gram in grams for n in range(grams[gram])]
+            for grams in counts
         ]
-        holds = np.zeros((len(lines), len(columns)), np.float32)
-        for row, places in enumerate(held):
-            holds[row, places] = 1
-        matches, sizes = holds @ holds.T, holds.sum(1)
+        occurs = np.zeros((len(lines), len(columns)), np.float32)
+        for row, line_columns in enumerate(columns_by_line):
+            occurs[row, line_columns] = 1
+        matches = occurs @ occurs.T
+        sizes = occurs.sum(1)
         precision += matches / sizes.clip(min=1)[:, None]
         recall += matches / sizes.clip(min=1)
         orders += np.outer(sizes, sizes) > 0

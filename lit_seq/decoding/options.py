@@ -1,4 +1,4 @@
-"""What a search is given and what it returns. This imports no torch, so that an export searches without it."""
+"""The options, inputs and results of a search. This imports no torch, so that an exported model runs without it."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,19 +11,19 @@ from lit_seq.errors import require
 from lit_seq.part import NonNegative, Positive, Range, checked
 
 MAX_WIDTH = 1000  # hypotheses for one sentence, which are decoded together
-MAX_LEADING_BLANKS = 8  # tokens that show nothing; fewer than the usual limit on any length
+MAX_LEADING_BLANKS = 8  # blank tokens before the first visible one; fewer than the default maximum length
 PATIENCE = 2
 """A beam search stops once this many times `beam` hypotheses have finished (Kasai et al. 2022)."""
 _MAX_LENGTH = 16_384
-_MAX_TOKENS = 131_072  # in all of those hypotheses, since the decoder keeps a state for each token
+_MAX_TOKENS = 131_072  # in all hypotheses of a sentence, since the decoder keeps a state for each token
 _SPARE_LENGTH = 10
 
 Pair = tuple[list[int], list[int]]
-"""The ids of a source as the model reads it, and those of a target without the end of line."""
+"""A source's token ids with its prefix and suffix tokens, and a target's token ids without EOS."""
 
 
 class Request(NamedTuple):
-    """One sentence to search for: its source as the model reads it, and its translation's bounds and forced start."""
+    """One sentence to decode: its source ids with prefix and suffix tokens, length limits and forced target prefix."""
 
     source: list[int]
     min_length: int
@@ -32,7 +32,7 @@ class Request(NamedTuple):
 
 
 class Hypothesis(NamedTuple):
-    """A finished line: its `ids` without the end of line, and their `log_prob` with it."""
+    """A finished hypothesis: its token `ids` without EOS, and its total `log_prob` including EOS."""
 
     ids: list[int]
     log_prob: float
@@ -41,29 +41,29 @@ class Hypothesis(NamedTuple):
 @checked
 @dataclass(frozen=True)
 class Search:
-    """The arguments of `translate` and `search`. Lengths count tokens, without the end of the line.
+    """The decoding options of `translate` and `search`. Lengths count tokens, without the end-of-line token.
 
     Attributes:
-        beam: The width of the search; 1 is greedy.
-        nbest: Also list this many of the best translations.
-        batch_size: The most sentences decoded at once. It changes results by rounding alone.
-        length_penalty: Translations are ranked by their log-probability over this power of their length.
-        length_offset: Is added to that length. 5 gives the penalty of Wu et al. (2016).
-        min_length: The minimum length.
-        max_length: The maximum length. By default, twice what the source leads one to expect, plus 10.
-        min_ratio: The minimum length, as a multiple of the source's.
-        max_ratio: The maximum length, as a multiple of the source's.
-        no_repeat: No n-gram of this many tokens occurs twice.
-        prefix: The text with which every translation starts, or one for each line.
-        sample: Draw translations at random in the place of a beam search.
-        mbr: Minimum Bayes risk decoding: draw this many translations, and choose among them and the beam's the one
-            with the best mean chrF against them. 0 turns it off, in a model that has it as a default.
-        temperature: When drawing, below 1 the text is more predictable.
-        top_k: Draw among this many of the likeliest tokens.
-        top_p: Draw among the fewest likeliest tokens that together have this probability.
-        seed: With it, a line always gets the same draws. `mbr` and `confidence` use 0 by default.
-        confidence: Add how sure the model is of each translation, and of each of its words.
-        engine: What runs the search. `auto` takes CTranslate2 wherever it gives torch's translations faster.
+        beam: The beam size; 1 is greedy search.
+        nbest: Also return an n-best list with this many translations.
+        batch_size: The maximum number of sentences decoded at once. It affects results only through rounding.
+        length_penalty: Hypotheses are ranked by their log-probability divided by their length to this power.
+        length_offset: A constant added to the length in the length penalty. 5 gives that of Wu et al. (2016).
+        min_length: The minimum length of a translation, in tokens.
+        max_length: The maximum length of a translation, in tokens. By default, twice the expected length plus 10.
+        min_ratio: The minimum length of a translation, as a multiple of the source length.
+        max_ratio: The maximum length of a translation, as a multiple of the source length.
+        no_repeat: Block repeated n-grams of this many tokens.
+        prefix: Text that every translation is forced to start with, or one such text for each line.
+        sample: Sample translations instead of running a beam search.
+        mbr: Minimum Bayes risk decoding: sample this many translations, and choose the sample or beam hypothesis with
+            the best mean chrF against the samples. 0 turns it off in a model that has it as a default.
+        temperature: The sampling temperature. Below 1, the text is more predictable.
+        top_k: Sample only among this many of the likeliest tokens.
+        top_p: Nucleus sampling: sample among the smallest set of tokens that has this total probability.
+        seed: The random seed, with which a line always gets the same samples. `mbr` and `confidence` use 0 by default.
+        confidence: Add the model's confidence in each translation and in each of its words.
+        engine: The inference engine. `auto` takes CTranslate2 wherever it gives the same translations as torch, faster.
     """
 
     beam: Annotated[int, Range(ge=1, le=MAX_WIDTH)] = 5
@@ -107,51 +107,51 @@ class Search:
 
     @classmethod
     def with_defaults(cls, defaults: Mapping[str, Any] | None, beam: int = 5, **options: Any) -> Self:
-        """Return the search of a model that has its own `defaults`. Its MBR gives way to any other kind of search."""
+        """Apply a model's `defaults`. Greedy search, sampling, CTranslate2 and `mbr=0` turn its default MBR off."""
         defaults = dict(defaults or {})
-        is_other = beam == 1 or options.get("sample") or options.get("engine") == "ctranslate2"
-        if not options.get("mbr", not is_other):
+        excludes_mbr = beam == 1 or options.get("sample") or options.get("engine") == "ctranslate2"
+        if not options.get("mbr", not excludes_mbr):
             defaults = {name: value for name, value in defaults.items() if name not in ("mbr", "top_k")}
         return cls(beam, **defaults | options)
 
     @property
     def width(self) -> int:
-        """The most hypotheses that a sentence has at once."""
+        """The maximum number of hypotheses that are decoded at once for one sentence."""
         return (self.nbest or 1) if self.sample else max(self.beam, self.mbr or 1)
 
     def score(self, log_prob: float, length: int) -> float:
-        """Return what translations are ranked by, given a length that counts the end of the line."""
+        """Return the length-normalised score by which hypotheses are ranked. `length` includes EOS."""
         return log_prob / ((self.length_offset + length) / (self.length_offset + 1)) ** self.length_penalty
 
     def ranked(self, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
         """Return hypotheses from the best score to the worst."""
-        return sorted(hypotheses, key=lambda found: -self.score(found.log_prob, len(found.ids) + 1))
+        return sorted(hypotheses, key=lambda hypothesis: -self.score(hypothesis.log_prob, len(hypothesis.ids) + 1))
 
     def request(self, source: list[int], length: int, length_ratio: float, prefix: list[int]) -> Request:
-        """Return the request for a source that has `length` tokens of its own, given the usual `length_ratio`."""
+        """Set the length limits for a source of `length` text tokens. `length_ratio` is the corpus's target/source."""
         min_length = max(self.min_length, math.ceil(self.min_ratio * length))
         limits = [int(self.max_length)] if self.max_length else []
         if self.max_ratio:
             limits.append(max(1, int(self.max_ratio * length)))
         if limits:
             return Request(source, min(min_length, *limits), max(min(limits), len(prefix)), prefix)
-        usual = math.ceil(2 * length_ratio * (length + 1)) + _SPARE_LENGTH
-        return Request(source, min_length, max(min_length, usual) + len(prefix), prefix)
+        default_limit = math.ceil(2 * length_ratio * (length + 1)) + _SPARE_LENGTH
+        return Request(source, min_length, max(min_length, default_limit) + len(prefix), prefix)
 
 
 class Engine(Protocol):
-    """What runs a model, on token ids. It forms its own batches. `can_sample` says whether it has `Search.sample`."""
+    """An inference backend that works on token ids and batches them itself. `can_sample` says whether it samples."""
 
     can_sample: bool
 
     def generate(self, requests: Iterable[Request], search: Search) -> list[list[Hypothesis]]:
         """Return each request's `nbest` hypotheses, best first.
 
-        The requests are prepared as they are read, so an engine with threads can search while it reads on.
+        `requests` may be lazy, so that a threaded engine can decode while later requests are being preprocessed.
         """
 
     def score(self, pairs: Sequence[Pair], dropout_seed: int | None = None) -> list[np.ndarray]:
-        """Return the log-probabilities (M, T + 1) of each target and its end, by forced decoding.
+        """Return the token log-probabilities (M, T + 1) of each target and its EOS, by forced decoding.
 
-        There is a row for each model; with `dropout_seed`, for each of its passes with dropout.
+        There is one row for each model of an ensemble; with `dropout_seed`, for each Monte Carlo dropout pass of each.
         """

@@ -1,4 +1,4 @@
-"""Drawing tokens, and whole lines, at random."""
+"""Sampling tokens and whole lines, with temperature, top-k and top-p."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ from lit_seq.tokenization.tokenizers import EOS
 @checked
 @dataclass
 class Sampler:
-    """Draws the next token.
+    """Samples the next token.
 
     Attributes:
-        temperature: Divides the log-probabilities. 0 always takes the likeliest token.
-        top_k: Draw among this many of the likeliest tokens.
-        top_p: Draw among the fewest likeliest tokens that together have this probability.
-        seed: Makes the draws repeatable. Without it they follow torch's global generator.
+        temperature: The sampling temperature, which divides the log-probabilities. 0 is greedy decoding.
+        top_k: Sample only among this many of the likeliest tokens.
+        top_p: Nucleus sampling: sample among the smallest set of tokens that has this total probability.
+        seed: The random seed, for repeatable samples. Without it, torch's global generator is used.
     """
 
     temperature: NonNegative[float] = 1.0
@@ -36,7 +36,7 @@ class Sampler:
         self._generator = None if self.seed is None else torch.Generator().manual_seed(self.seed % 2**64)
 
     def probabilities(self, log_probs: Tensor) -> Tensor:
-        """Return the distributions (N, V) that are drawn from, in float64."""
+        """Return the sampling distributions (N, V) after temperature, top-k and top-p, in float64."""
         if log_probs.device.type == "mps":  # which has no float64
             log_probs = log_probs.cpu()
         if self.temperature >= 1e-3 and self.top_k is None and self.top_p == 1:  # nothing needs ranking
@@ -60,7 +60,7 @@ class Sampler:
 def sample_lines(
     stepper: Stepper, constraints: Constraints, sampler: Sampler, seeds: Sequence[int], count: int
 ) -> list[list[Hypothesis]]:
-    """Draw `count` lines for each sentence. A sentence has its own seed, so that its batch does not matter."""
+    """Sample `count` hypotheses for each sentence. Each sentence has its own seed, so batching has no effect."""
     steps = constraints.longest + 1
     noise = torch.stack([torch.rand(steps, count, generator=torch.Generator().manual_seed(seed)) for seed in seeds])
     device = constraints.max_lengths.device
@@ -76,7 +76,7 @@ def sample_lines(
         batch, width, length = history.shape
         log_probs = stepper.step(history[:, :, -1].flatten()).unflatten(0, (batch, width))  # (B, K, V)
         constraints.apply(log_probs, history[:, :, 1:], sentences)
-        log_probs[:, :, EOS].masked_fill_(log_probs.amax(2).isinf(), -1e9)  # where all is forbidden, the line ends
+        log_probs[:, :, EOS].masked_fill_(log_probs.amax(2).isinf(), -1e9)  # if every token is forbidden, emit EOS
         cumulative = sampler.probabilities(log_probs.flatten(0, 1)).cumsum(1)
         draws = noise[sentences, length - 1].view(len(cumulative), -1).to(cumulative.device) * cumulative[:, -1:]
         tokens = torch.searchsorted(cumulative, draws, right=True).view(-1, count, 1).to(device)
