@@ -1,6 +1,6 @@
 """Predicting a translation's sentence chrF from its search, by a ridge regression on validation lines.
 
-silnlp regresses chrF on the tokens' mean probability alone. Two ratios of lengths are added here.
+silnlp regresses chrF on the mean token probability alone. Two length ratios are added here as features.
 """
 
 import math
@@ -10,19 +10,19 @@ from typing import TypedDict
 import numpy as np
 
 MIN_LINES = 10
-_RIDGE = 3.0  # on standardised features, so that a few lines predict little more than their mean
+_RIDGE = 3.0  # on standardised features, so that a fit to few lines predicts about their mean
 _DECIMALS = 3
 
 
 class Calibration(TypedDict):
-    """A regression, as values that JSON can hold.
+    """A fitted ridge regression, as JSON-serialisable values.
 
     Attributes:
-        intercept: Its constant.
-        weights: One for each of a line's features.
-        low: The least value of each feature in validation. Nothing is extrapolated beyond it.
-        high: Likewise the greatest.
-        beam: The width of the search that it was fitted to.
+        intercept: The regression's constant term.
+        weights: One coefficient for each feature of `features_of`.
+        low: The minimum of each feature in validation. Features are clipped to it, to avoid extrapolation.
+        high: The maximum of each feature in validation, to which features are clipped too.
+        beam: The beam size of the translations that the regression was fitted to.
     """
 
     intercept: float

@@ -15,7 +15,7 @@ DOUBTFUL = 0.5  # words with less confidence are highlighted
 
 
 class Word(TypedDict):
-    """A word, and the mean probability of its least likely token."""
+    """A word of a translation. Its confidence is its least likely token's probability, averaged over dropout passes."""
 
     text: str
     confidence: float
@@ -25,8 +25,8 @@ class Confidence(TypedDict):
     """A model's confidence in a line.
 
     Attributes:
-        confidence: The tokens' mean probability over the dropout passes.
-        variance: How much a token's probability varies between passes, on average.
+        confidence: The mean token probability, averaged over the Monte Carlo dropout passes.
+        variance: The variance of a token's probability between the passes, averaged over tokens.
         words: Each word's confidence.
     """
 
@@ -36,7 +36,7 @@ class Confidence(TypedDict):
 
 
 def summarize(tokenizer: Tokenizer, parts: Sequence[tuple[Sequence[int], ArrayLike]]) -> Confidence:
-    """Return a line's confidence, from the ids of each of its parts, and what `sample_log_probs` returned for them."""
+    """Return a line's confidence, given each segment's target ids and their log-probabilities (M, T) in M passes."""
     if not parts:
         return Confidence(confidence=1.0, variance=0.0, words=[])
     passes = [np.exp(np.asarray(log_probs)) for _, log_probs in parts]
@@ -51,14 +51,14 @@ def summarize(tokenizer: Tokenizer, parts: Sequence[tuple[Sequence[int], ArrayLi
 
 
 class Shaded(str):
-    """A line that also has a `confidence`, and its `words`, each with `text` and `confidence`."""
+    """A translated line as a `str` with a `confidence`, and `words` that each have a `text` and a `confidence`."""
 
     confidence: float
     words: Sequence[Mapping[str, Any]]
 
     @classmethod
     def of(cls, result: Mapping[str, Any]) -> Self:
-        """Take what a translator's `search` returns for a line."""
+        """Build the line from one result of a translator's `search`."""
         line = cls(result["text"])
         line.confidence = result["confidence"]
         line.words = result["words"]
@@ -75,15 +75,13 @@ class Shaded(str):
 
     def for_terminal(self) -> str:
         """Return the line with its doubtful words in yellow, and underlined."""
-        runs = ((printable(text), sure) for text, sure in self.runs())
-        return "".join(f"\x1b[4;33m{text}\x1b[0m" if sure < DOUBTFUL else text for text, sure in runs)
+        runs = ((printable(text), confidence) for text, confidence in self.runs())
+        return "".join(f"\x1b[4;33m{text}\x1b[0m" if confidence < DOUBTFUL else text for text, confidence in runs)
 
     def _repr_html_(self) -> str:
         mark = '<mark title="confidence {:.2f}" style="color:inherit;background:rgba(255,170,0,{:.2f})">{}</mark>'
-        return "".join(
-            mark.format(sure, 0.75 - sure, html.escape(text)) if sure < DOUBTFUL else html.escape(text)
-            for text, sure in self.runs()
-        )
+        runs = ((html.escape(text), confidence) for text, confidence in self.runs())
+        return "".join(mark.format(score, 0.75 - score, text) if score < DOUBTFUL else text for text, score in runs)
 
 
 class ShadedLines(list):

@@ -57,7 +57,7 @@ def make_bleu(tokenizer: str, lowercase: bool = False) -> BLEU:
 def score_translations(
     hypotheses: Sequence[str], references: Sequence[Sequence[str]], tokenizer: str | None, lowercase: bool
 ) -> TranslationScores:
-    """Score `hypotheses` with sacreBLEU, where `references[i]` holds those of `hypotheses[i]`."""
+    """Score `hypotheses` with sacreBLEU. `references[i]` lists the references of `hypotheses[i]`."""
     references = without_blanks(references)
     bleu, chrf = make_metrics(references, tokenizer, lowercase).values()
     chrf_counts = line_statistics(chrf, hypotheses, references)
@@ -76,7 +76,7 @@ def without_blanks(references: Iterable[Sequence[str]]) -> list[Sequence[str]]:
 
 
 def make_metrics(references: Sequence[Sequence[str]], tokenizer: str | None, lowercase: bool) -> dict[str, Metric]:
-    """Return `bleu` and `chrf`, for lines with these references."""
+    """Return sacreBLEU's metrics under the keys `bleu` and `chrf`, configured for these references."""
     firsts = [of_line[0] for of_line in references if of_line]
     metrics = {"bleu": make_bleu(tokenizer or bleu_tokenizer_for(firsts), lowercase), "chrf": CHRF(lowercase=lowercase)}
     counts = {len(of_line) for of_line in references if of_line}
@@ -90,7 +90,7 @@ def make_metrics(references: Sequence[Sequence[str]], tokenizer: str | None, low
 
 
 def line_statistics(metric: Metric, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
-    """Return the counts (N, C) of each line that has a reference. Their sum over lines decides a score."""
+    """Return the sufficient statistics (N, C) of each line that has a reference. A score is computed from their sum."""
     metric = copy.copy(metric)  # it would put the last line's number of references in the signature
     rows = []
     for hypothesis, of_line in zip(hypotheses, references, strict=True):
@@ -109,7 +109,7 @@ def score_of(metric: Metric, counts: np.ndarray) -> float:
 def string_statistics(hypotheses: Sequence[str], references: Sequence[Sequence[str]], lowercase: bool) -> np.ndarray:
     """Return (N, 4) for each line that has a reference: exact match, 1, edit distance, and the reference's length.
 
-    Of several references the nearest counts. Spaces at the ends and repeated ones do not.
+    Of several references, the closest is used. Leading, trailing and repeated whitespace is ignored.
     """
 
     def normalize(text: str) -> str:
@@ -124,7 +124,7 @@ def string_statistics(hypotheses: Sequence[str], references: Sequence[Sequence[s
 
 
 def string_score(name: str, counts: np.ndarray) -> float:
-    """Return one of `STRING_SCORES`, as a fraction, given the sum (4,) of lines' `string_statistics`."""
+    """Return the exact match rate or the character error rate, given the sum (4,) of lines' `string_statistics`."""
     part, whole = counts[:2] if name == "exact" else counts[2:]
     return float(part / max(whole, 1))
 
@@ -143,12 +143,12 @@ class Spread(NamedTuple):
 
 def spreads(groups: Sequence[Sequence[float]]) -> list[Spread]:
     """Summarise the scores of each group of runs, and test it against the first."""
-    found = []
+    summaries = []
     for number, group in enumerate(groups):
         deviation = statistics.stdev(group) if len(group) > 1 else None
         p_value = welch(groups[0], group) if number and min(len(group), len(groups[0])) > 1 else None
-        found.append(Spread(list(group), statistics.fmean(group), deviation, p_value))
-    return found
+        summaries.append(Spread(list(group), statistics.fmean(group), deviation, p_value))
+    return summaries
 
 
 def welch(first: Sequence[float], second: Sequence[float]) -> float:

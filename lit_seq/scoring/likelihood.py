@@ -17,12 +17,12 @@ from lit_seq.seeds import own_randomness, seed_device
 from lit_seq.tokenization.tokenizers import EOS
 
 _PASSES = 10
-_MAX_DROPOUT = 0.05  # more predicts quality worse, and a short run has never met its full rate
+_MAX_DROPOUT = 0.05  # a higher rate predicts quality worse, and a short run never reaches its full rate
 _TOKENS_AT_ONCE = 4096
 
 
 def perplexity_of(loss: float) -> float:
-    """Return e to the power of a mean NLL, which may be too great for a float."""
+    """Return the perplexity for a mean negative log-likelihood, or infinity if it would overflow a float."""
     return math.inf if loss > 700 else math.exp(loss)
 
 
@@ -33,7 +33,7 @@ class TokenTotals:
         self._totals = np.zeros(3)
 
     def update(self, nll: Tensor, correct: Tensor) -> None:
-        """Count real tokens, given each one's NLL (N,) and whether it was the model's first choice (N,)."""
+        """Add non-padding tokens, given each one's NLL (N,) and whether it was the model's top prediction (N,)."""
         self._totals += (nll.cpu().double().sum().item(), correct.sum().item(), len(nll))
 
     def compute(self) -> dict[str, float]:
@@ -44,9 +44,9 @@ class TokenTotals:
 
 
 def sample_log_probs(task: Any, target: Sequence[int], source: Sequence[int] | None, seed: int | None) -> Tensor:
-    """Return the log-probabilities (M, T) that a `NextTokenTask` gives `target` and its end, in M dropout passes.
+    """Return the log-probabilities (M, T + 1) of `target` and EOS in M Monte Carlo dropout passes of a `NextTokenTask`.
 
-    The method is that of Gal and Ghahramani (2016) and Fomicheva et al. (2020). Other lines play no part in it.
+    The method is that of Gal and Ghahramani (2016) and Fomicheva et al. (2020). The result depends on no other line.
     """
     with own_randomness(task.device), inference(task):
         if not (rate := greatest_dropout(task.network)):
