@@ -1,1 +1,1 @@
-"""Text as people write it: several sentences, any case, markup, numbers and terms. `pipeline.py` calls it in order."""
+"""Preprocessing and postprocessing: sentence splitting, truecasing, markup, numbers and terms. See `pipeline.py`."""

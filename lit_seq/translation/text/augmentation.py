@@ -1,4 +1,4 @@
-"""Data augmentation: training pairs rewritten as people type them, or as masking will hand them to the model."""
+"""Data augmentation: case and punctuation noise, and placeholders, names and inline terms for a model to copy."""
 
 import functools
 import unicodedata
@@ -44,13 +44,13 @@ _LETTER_WITH_MARKS = pattern(r"\P{M}\p{M}*")
 
 
 class TextAugmenter:
-    """Gives a pair noise in its case and punctuation, placeholder tokens or made-up names to copy, or terms inline.
+    """Augments a pair with case and punctuation noise, placeholder tokens or made-up names to copy, or inline terms.
 
-    Terms follow Dinu et al. (2019), with marks around a term in the place of their source factors.
+    Inline terms follow Dinu et al. (2019), with marker tokens around a term instead of their source factors.
 
     Args:
-        vocabulary: The model's.
-        measure: Given `Lexicon` or `NameMaker`, returns one that is measured on some training pairs.
+        vocabulary: The model's vocabulary for the direction of the pairs.
+        measure: A function that takes the class `Lexicon` or `NameMaker`, and returns one fitted to training pairs.
     """
 
     def __init__(self, vocabulary: Vocabulary, measure: Callable[[Any], Any]) -> None:
@@ -67,7 +67,7 @@ class TextAugmenter:
         return self._measure(NameMaker)
 
     def __call__(self, source: list[int], target: list[int], seed: int) -> tuple[list[int], list[int]]:
-        """Return the ids of another form of the pair."""
+        """Return the source and target ids of an augmented version of the pair."""
         random = Random(seed)
         tokenizers = self._vocabulary.source, self._vocabulary.target
         pair = tokenizers[0].decode(source), tokenizers[1].decode(target)
@@ -95,7 +95,7 @@ class TextAugmenter:
         return source, target
 
     def _with_placeholders(self, source: str, target: str, random: Random) -> Pair:
-        """Put placeholder tokens for some phrases, or else beside some words, where they must disturb nothing."""
+        """Replace aligned phrases by placeholder tokens on both sides, or insert such tokens beside aligned words."""
         is_beside = random.random() < _BESIDE
         edits: tuple[list[Edit], list[Edit]] = [], []
         if is_beside:
@@ -115,7 +115,7 @@ class TextAugmenter:
         return _edited(source, [(place, inline(target[start:end])) for place, (start, end) in links]), target
 
     def _with_names(self, source: str, target: str, random: Random) -> Pair:
-        """Put a made-up name for up to two phrases, or after them, on both sides, as far as the pair may grow."""
+        """Replace or follow up to two aligned phrases by a made-up name, within `AUGMENTATION_MARGIN` extra tokens."""
         if not self._names.words:
             return source, target
         tokenizers = self._vocabulary.source, self._vocabulary.target
@@ -137,7 +137,7 @@ class TextAugmenter:
         return _edited(source, edits[0]), _edited(target, edits[1])
 
     def _some_phrases(self, source: str, target: str, random: Random) -> list[Link]:
-        """Draw up to two linked words, often with those before them, since a name has no article or adjective."""
+        """Sample up to two aligned words, often with the words before them, as a name has no article or adjective."""
         links = self._lexicon.links(source, target)
         if not links:
             return []
@@ -153,14 +153,14 @@ class TextAugmenter:
         return [first] if overlap else [first, second]
 
     def _some_links(self, source: str, target: str, random: Random, limit: int, power: int) -> list[Link]:
-        """Draw words by a power of their length: the long ones are the names and terms, and the short ones grammar."""
+        """Sample up to `limit` aligned words, weighted by `length ** power`, since names and terms tend to be long."""
         links = self._lexicon.links(source, target)
         weights = [len(source[start:end].encode()) ** power for (start, end), _ in links]
         return list(dict.fromkeys(random.choices(links, weights, k=random.randint(1, limit)))) if links else []
 
 
 def _with_spans_masked(source: str, target: str, random: Random) -> Pair | None:
-    """Put placeholder tokens for the placeholders and the numbers that both sides have once, if there are any."""
+    """Mask the placeholders and numbers that occur once on each side. Return None if there are none."""
     sides = []
     for text in (source, target):
         markup = find_markup(text)
@@ -175,7 +175,7 @@ def _with_spans_masked(source: str, target: str, random: Random) -> Pair | None:
 
 
 def _is_spelled(name: str, tokenizer: Tokenizer) -> bool:
-    """Whether a name is read piece by piece. A word of the vocabulary is to be translated, and not copied."""
+    """Whether a name is split into known subwords. A whole word of the vocabulary should be translated, not copied."""
     (ids,) = tokenizer.encode([name])
     return UNK not in ids and len(ids) > len(name.split())
 
@@ -188,7 +188,7 @@ def _edited(text: str, edits: Sequence[Edit]) -> str:
 
 @dataclass
 class NameMaker:
-    """Makes up names from scraps of a corpus's words, so that they are spelled in rare pieces, as real ones are.
+    """Makes up names from fragments of a corpus's words, so that they split into rare subwords, as real names do.
 
     Attributes:
         words: The distinct words of both sides. There are none if the sides' scripts differ, since a name is then

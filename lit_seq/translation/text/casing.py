@@ -1,4 +1,4 @@
-"""Telling the case of a sentence, and truecasing it as the training text would be."""
+"""Detecting the case of a sentence, and truecasing it to match the training text."""
 
 import enum
 import functools
@@ -32,7 +32,7 @@ class Case(enum.Enum):
 
     @classmethod
     def of(cls, text: str) -> "Case":
-        """Tell the case of a sentence. An acronym in a script without capitals does not make one."""
+        """Detect the case of a sentence. One in a caseless script is `USUAL`, even if it holds an acronym."""
         if text.replace("ß", "").isupper() and sum(map(str.isupper, text)) > 1:
             case = cls.UPPER
         elif text.islower():
@@ -57,7 +57,7 @@ def capitalize(text: str) -> str:
 
 
 class Truecaser:
-    """Spells each word in the case whose tokens are likeliest, given how often each token occurs."""
+    """Spells each word in its likeliest case, under a unigram model of the token `counts`."""
 
     def __init__(self, tokenizer: Tokenizer, counts: np.ndarray) -> None:
         self._tokenizer = tokenizer
@@ -70,7 +70,7 @@ class Truecaser:
         return _WORD.sub(lambda word: self._likeliest(word[0]), text)
 
     def for_sentence(self, sentence: str) -> Callable[[str], str]:
-        """Return what truecases any part of this sentence. In mixed case, capitals may mark names and acronyms."""
+        """Return a function that truecases any part of this sentence. In mixed case, it spares names and acronyms."""
         case = Case.of(sentence)
         if case in (Case.UPPER, Case.LOWER):
             return self
@@ -116,10 +116,10 @@ class Truecaser:
 
 @functools.lru_cache(maxsize=16)
 def truecasers(vocabulary: Vocabulary) -> tuple[Truecaser, Truecaser]:
-    """Return the source's and the target's.
+    """Return the truecasers of the source language and of the target language.
 
-    A checkpoint counts only the targets' tokens. But a tokenizer lists its tokens from common to rare, and those of a
-    shared one that the targets seldom use must be the sources'.
+    A checkpoint has token counts only for the targets. Source counts are estimated from token ranks by Zipf's law,
+    since a tokenizer lists its tokens from common to rare. With a shared tokenizer, the target counts are subtracted.
     """
     counts = np.array(vocabulary.counts, float)
     is_byte = np.array([token.startswith("<0x") for token in vocabulary.source.tokens])

@@ -18,7 +18,7 @@ CaseSetting = Literal["auto", "truecase", "keep"]
 Pair = tuple[str, str]
 
 _WORD = pattern(rf"{LETTER}{{2,}}|[[{UNSPACED}]&&\p{{L}}]")
-_RARE = 0.003  # an ending that fewer lines have is not learned
+_RARE = 0.003  # final punctuation that a smaller share of lines has is not learned
 _MEASURED_PAIRS = 1000
 _ENOUGH_SENTENCES = 50
 _SETTINGS = ("several_sentences", "follows_case", "capitalizes")
@@ -26,23 +26,23 @@ _SETTINGS = ("several_sentences", "follows_case", "capitalizes")
 
 @dataclass(frozen=True)
 class CorpusStats:
-    """What a model was trained on. The defaults leave nearly everything to it.
+    """Properties of the training corpus that switch preprocessing steps on or off. The defaults preprocess little.
 
     Attributes:
         language: The source's locale, as in `de` or `pt_BR`, or "" if it is unknown. `for_direction` sets it.
-        target_language: The target's.
+        target_language: The target's locale, in the same form.
         several_sentences: Whether `sentences` is `keep`: by default, if many sources held several sentences or none.
-        translates: Whether it writes sentences of another language, rather than corrections or single words.
+        translates: Whether the targets were sentences of another language, rather than corrections or single words.
         follows_case: Whether `case` is `truecase`: by default, if the targets were cased as their sources were.
         capitalizes: Whether the sources started with a capital.
         follows_ending: Whether the targets had no final punctuation where their sources had none.
-        stop: What a source ended in, if nearly all had final punctuation.
-        endings: Which of `?` and `!` the model has learned.
-        keeps_markup: Whether the targets had their sources' markup.
-        keeps_numbers: Whether they had their sources' numbers.
-        needs_letters: Whether a line without any has nothing to translate, as it has for a model that reads digits.
-        augmented: Whether training varies the pairs.
-        copies_marks: Whether that teaches it to copy placeholder tokens, and terms given inline.
+        stop: The sources' usual full stop, if nearly all had final punctuation; otherwise "".
+        endings: Which of `?` and `!` ended enough sources for the model to learn them.
+        keeps_markup: Whether the targets preserved their sources' markup.
+        keeps_numbers: Whether the targets preserved their sources' numbers.
+        needs_letters: Whether a line without letters is copied untranslated. False for a model that reads digits.
+        augmented: Whether training uses data augmentation.
+        copies_marks: Whether the augmentation teaches the model to copy placeholder tokens and inline terms.
     """
 
     language: str = ""
@@ -62,7 +62,7 @@ class CorpusStats:
 
     @classmethod
     def measure(cls, pairs: Sequence[Pair], language: str) -> Self:
-        """Read them off a sample of the training pairs. A word list among these has no say in the sentences' style."""
+        """Compute the statistics from a sample of training pairs. Word-list entries do not count for sentence style."""
         if has_sentences(pairs):
             sentences = _sentences(pairs, _MEASURED_PAIRS)
         else:
@@ -97,7 +97,7 @@ class CorpusStats:
         numbers = [[{number_value(span.text) for span in find_numbers(text)} for text in pair] for pair in pairs]
         lost_markup = [not source & target for source, target in markup if source or target]
         lost_numbers = [not source <= target for source, target in numbers if source]
-        few = max(len(pairs) / 50, 2)  # fewer show nothing
+        few = max(len(pairs) / 50, 2)  # fewer examples are no evidence
         keeps_numbers = len(lost_numbers) <= few or _share(lost_numbers) < (0.75 if self.translates else 0.2)
         letterless = _share(not any(map(str.isalpha, source)) for source, _ in pairs)
         return dataclasses.replace(
@@ -108,9 +108,9 @@ class CorpusStats:
         )
 
     def inheriting(self, earlier: Mapping[str, Any], pairs: Sequence[Pair]) -> Self:
-        """Return those of a model that had the `earlier` ones, and is fine-tuned on the `pairs` that gave these.
+        """Merge these statistics, measured on the fine-tuning `pairs`, with the `earlier` ones of the trained model.
 
-        It keeps any sentence splitting and case handling of its own, and all of its style if the sentences are few.
+        The model keeps its sentence splitting and case handling, and all its style settings if few pairs are sentences.
         """
         known = CorpusStats.of(earlier)
         if has_sentences(pairs):
@@ -122,11 +122,11 @@ class CorpusStats:
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> Self:
-        """Read a checkpoint's `habits`."""
+        """Build the statistics from a checkpoint's `habits`, ignoring unknown keys."""
         return cls(**{name: value for name, value in stored.items() if name in cls.__dataclass_fields__})
 
     def settings(self) -> dict[str, str]:
-        """Return the values of `sentences` and `case` that they amount to."""
+        """Return the values of the options `sentences` and `case` that these statistics imply."""
         return {
             "sentences": "keep" if self.several_sentences else "split",
             "case": "truecase" if self.follows_case else "keep",
@@ -143,7 +143,7 @@ class CorpusStats:
 
 @functools.lru_cache(maxsize=16)
 def stats_of(vocabulary: Vocabulary) -> CorpusStats:
-    """Return the statistics that a model's checkpoint holds. One that has none is taken to translate sentences."""
+    """Return the corpus statistics stored in a vocabulary. Without any, the model is assumed to translate sentences."""
     return CorpusStats.of(vocabulary.habits or {"translates": True})
 
 
@@ -166,7 +166,7 @@ def with_settings(vocabulary: Vocabulary, sentences: SentenceSetting, case: Case
 
 
 def has_sentences(pairs: Sequence[Pair]) -> bool:
-    """Whether enough of the pairs are sentences to show a style."""
+    """Whether enough of the pairs are full sentences to measure case and punctuation style on."""
     return len(_sentences(pairs, _ENOUGH_SENTENCES)) == _ENOUGH_SENTENCES
 
 

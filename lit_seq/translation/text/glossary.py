@@ -1,4 +1,4 @@
-"""Terms that a translation must use."""
+"""Glossaries: finding the source terms whose translations are prescribed."""
 
 import functools
 import itertools
@@ -39,7 +39,7 @@ class Glossary:
             self._starts.update(key[:length] for length in range(1, len(key) + 1))
 
     def find(self, text: str, protected: Sequence[Span] = ()) -> list[Span]:
-        """Return the terms of `text`, each with its translation. A term may hold `protected` spans, but cuts none."""
+        """Return the terms of `text` with their translations. A term may contain `protected` spans, but cuts none."""
         if not self._terms:
             return []
         inside = {at for span in protected for at in range(span.start + 1, span.end)}
@@ -70,7 +70,7 @@ class Glossary:
 
 @functools.lru_cache(maxsize=16)
 def own_glossary(vocabulary: Vocabulary) -> Glossary:
-    """Return the dictionary entries that a model looks up, given its vocabulary for one direction."""
+    """Return the glossary of dictionary entries stored in a model, given its vocabulary for one direction."""
     dictionaries = (terms for by_source in (vocabulary.terms or {}).values() for terms in by_source.values())
     return Glossary(next(dictionaries, {}))
 
@@ -78,9 +78,9 @@ def own_glossary(vocabulary: Vocabulary) -> Glossary:
 def rare_terms(
     entries: Iterable[tuple[str, str]], sources: Iterable[str], earlier: Mapping[str, str]
 ) -> dict[str, str]:
-    """Return those of a word list's `entries` that the sentences `sources` have too seldom for a model to learn them.
+    """Return the dictionary `entries`, and `earlier` terms, that occur too rarely in `sources` for a model to learn.
 
-    An entry with several translations or with a remark is left out, since no one of them can be put into every text.
+    An entry with several translations or with a remark is left out, since no single translation fits every context.
     """
     translations = defaultdict(set)
     for source, target in entries:
@@ -114,7 +114,7 @@ def read_terms(
 
 
 def _units(text: str, spans: Sequence[Span]) -> list[regex.Match[str]]:
-    """Return the words and the other signs. None runs across the edge of a span, as the `nHund` of `\\nHund` would."""
+    """Return the words and symbols of a text, cut at span boundaries, so that `\\nHund` does not yield `nHund`."""
     edges = sorted({0, len(text), *(at for span in spans for at in (span.start, span.end))})
     return [unit for start, end in itertools.pairwise(edges) for unit in _UNIT.finditer(text, start, end)]
 

@@ -1,4 +1,4 @@
-"""A bilingual lexicon, learned from how often words occur in the same pair."""
+"""A bilingual lexicon, learned from word co-occurrence in sentence pairs."""
 
 import itertools
 from collections import defaultdict
@@ -16,25 +16,25 @@ _WORD = pattern(rf"{LETTER}+(?:-{LETTER}+)*|[[{UNSPACED}]&&\p{{L}}]\p{{M}}*")
 _WORD_BEFORE = pattern(rf"(?r)({LETTER}+(?:-{LETTER}+)*) ")
 _MAX_WORDS = 40  # in a sentence that is counted, since time grows with the square
 _LINKED = 0.3  # the Dice coefficient from which two words count as translations
-_NEIGHBOURS = 0.1  # the same, for the words before two that are linked
+_NEIGHBOURS = 0.1  # the Dice coefficient above which the words before a link may join it
 _RELATED = 0.05
 
 
 @dataclass
 class Lexicon:
-    """Which words of a pair translate each other, by their Dice coefficients in a sample of pairs."""
+    """A bilingual lexicon: the Dice coefficient `dice[source word][target word]` in a sample of sentence pairs."""
 
     dice: dict[str, dict[str, float]]
 
     @classmethod
     def measure(cls, pairs: Sequence[tuple[str, str]]) -> Self:
-        """Count the words of `pairs`."""
+        """Build the lexicon from the co-occurrence counts of the words in `pairs`."""
         (sources, source_lines), (targets, target_lines) = (_numbered(side) for side in zip(*pairs, strict=True))
         counts = [np.bincount(np.concatenate(lines)) for lines in (source_lines, target_lines)]
         lines = zip(source_lines, target_lines, strict=True)
-        met = np.concatenate([(rows[:, None] * len(targets) + columns).ravel() for rows, columns in lines])
-        met, together = np.unique(met, return_counts=True)
-        rows, columns = np.divmod(met, max(len(targets), 1))
+        cells = np.concatenate([(rows[:, None] * len(targets) + columns).ravel() for rows, columns in lines])
+        cells, together = np.unique(cells, return_counts=True)
+        rows, columns = np.divmod(cells, max(len(targets), 1))
         dice = 2 * together / (counts[0][rows] + counts[1][columns])
         kept = (together > 1) & (dice > _RELATED)
         by_word = defaultdict[str, dict[str, float]](dict)
@@ -43,9 +43,9 @@ class Lexicon:
         return cls(dict(by_word))
 
     def links(self, source: str, target: str) -> list[Link]:
-        """Return the stretches of a pair that surely translate each other. None overlaps another.
+        """Return the source and target character ranges that reliably translate each other. None overlaps another.
 
-        Two words are linked if each is the other's one best match. Their neighbours join them if they match best too.
+        Two words are linked if each occurs once and is the other's best match. Neighbours with that best match join in.
         """
         sources, targets = (list(_WORD.finditer(text))[:_MAX_WORDS] for text in (source, target))
         if not (sources and targets):
@@ -73,7 +73,7 @@ class Lexicon:
 
 
 def _numbered(lines: Sequence[str]) -> tuple[list[str], list[np.ndarray]]:
-    """Return all distinct words, and for each line the numbers of its own among them."""
+    """Return the distinct words of all lines, and for each line the indices of its words in that list."""
     numbers = defaultdict[str, int](itertools.count().__next__)
     words = (dict.fromkeys(_WORD.findall(line.lower())[:_MAX_WORDS]) for line in lines)
     numbered = [np.fromiter(map(numbers.__getitem__, line), np.int64) for line in words]
@@ -81,12 +81,12 @@ def _numbered(lines: Sequence[str]) -> tuple[list[str], list[np.ndarray]]:
 
 
 def _best_matches(dice: Iterable[Sequence[float]]) -> list[int]:
-    """Return the place of each row's greatest coefficient, or -1 if all are 0."""
+    """Return the index of each row's greatest coefficient, or -1 if all are 0."""
     return [row.index(best) if (best := max(row)) else -1 for row in dice]
 
 
 def _run(words: list[regex.Match[str]], matches: list[int], place: int) -> Range:
-    """Return the stretch of the words around `place` that have its best match."""
+    """Return the character range of the consecutive words around index `place` that share its best match."""
     first = last = place
     while first and matches[first - 1] == matches[place]:
         first -= 1

@@ -1,4 +1,4 @@
-"""Preprocessing: from a line as it was written to sentences like those that the model was trained on."""
+"""Preprocessing: masking spans, and normalising case and punctuation to match the training corpus."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -30,7 +30,7 @@ from lit_seq.translation.text.spans import (
 )
 
 SHOWN, REPLACED, REMOVED = range(3)
-"""How a model gets a span. Each time that it fails to carry the span over, it gets it in the next way."""
+"""How a span is presented to the model. Each failure to reproduce the span moves it to the next level."""
 
 _SPACE_ENTITY = r"&(?:nbsp|#0*160|#[xX]0*[aA]0|#8239);"
 _ODD_SPACE = pattern(rf"(?P<space>[\xa0\u2007\u202f]|{_SPACE_ENTITY})|\xad|&(?:shy|#0*173|#[xX]0*[aA][dD]);")
@@ -45,7 +45,7 @@ _MAX_LABEL_WORDS = 8
 
 
 class MaskedSpan(NamedTuple):
-    """A `span` of a sentence, the `replacement` that the model reads for it if any, and that one's `start`."""
+    """A `span` of a sentence, the `replacement` that the model reads instead ("" if none), and the latter's `start`."""
 
     span: Span
     replacement: str
@@ -58,7 +58,7 @@ class MaskedSpan(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A segment's finished `text`, and if the model wrote it, the ids that it read and what it wrote."""
+    """A translation of a segment: its `text` and, if the model produced it, the source ids and the hypothesis."""
 
     text: str
     source_ids: Sequence[int] = ()
@@ -67,23 +67,23 @@ class Candidate(NamedTuple):
 
 @dataclass
 class Segment:
-    """What of a line is translated at once, mostly a sentence. Each step of the pipeline fills in more of it.
+    """The unit of translation, usually one sentence of a line. Each step of the pipeline fills in more fields.
 
     Attributes:
-        range: Where it is in its line.
-        written: Its text there.
-        spans: Its protected spans, numbers and quotation marks, in order.
-        failures: How often the model has failed to carry each of them over.
-        counts_quotes: Whether its translation must have as many quotation marks as `source` has.
-        prefix: The tokens that its translation is forced to start with.
-        source: The text that the model reads.
-        masked: Its spans with their places there, without the quotation marks that the model reads.
-        length: How much of `source` stands for what was written. The rest is an added stop.
-        upper: Whether the translation is to be in capitals.
-        small: Whether it is to start without one.
-        ending: Its final punctuation, if the translation is to have the same.
-        ids: The tokens of `source`; none if there is nothing to translate.
-        translations: The results, best first.
+        range: The segment's character range in its line.
+        written: The original text in that range.
+        spans: The protected spans, numbers and quotation marks of `written`, in order.
+        failures: For each span, how often the model has failed to reproduce it.
+        counts_quotes: Whether the translation must have as many quotation marks as `source` has.
+        prefix: The token ids that the translation is forced to start with.
+        source: The preprocessed text that the model reads.
+        masked: The spans with their positions in `source`, except the quotation marks that the model reads.
+        length: The number of characters in `source` before final punctuation was added or changed.
+        upper: Whether the translation is to be in upper case.
+        small: Whether the translation is to start with a lower-case letter.
+        ending: The original final punctuation, if the translation is to have the same.
+        ids: The token ids of `source`; empty if there is nothing to translate.
+        translations: The postprocessed translations, best first.
     """
 
     range: Range
@@ -102,12 +102,12 @@ class Segment:
     translations: list[Candidate] = field(default_factory=list)
 
     def translation(self, rank: int) -> Candidate:
-        """Return the result of this rank, or the last if there are fewer."""
+        """Return the translation at this n-best rank, or the last one if there are fewer."""
         return self.translations[: rank + 1][-1]
 
 
 def plain_spaces(line: str) -> str:
-    """Return a line's words with plain spaces and no soft hyphens. Its edges and its markup keep theirs."""
+    """Replace no-break spaces by plain ones and drop soft hyphens, except in markup and at the ends of the line."""
     if not _ODD_SPACE.search(line):
         return line
     kept = find_markup(_ODD_SPACE.sub(lambda odd: " " * len(odd[0]), line))
@@ -120,7 +120,7 @@ def plain_spaces(line: str) -> str:
 
 
 class Accelerator(NamedTuple):
-    """The `mark` of a menu's shortcut, as in `Save _As` and `&Open`, the `letter` after it, and its place."""
+    """A menu's keyboard accelerator, as in `Save _As` or `&Open`: its `mark`, the `letter` after it, and its offset."""
 
     mark: str = ""
     letter: str = ""
@@ -128,14 +128,14 @@ class Accelerator(NamedTuple):
 
     @classmethod
     def of(cls, line: str) -> "Accelerator":
-        """Find a line's one mark. Before lower case, it must be in a short label, since `_init` may be a name."""
+        """Find a line's only accelerator. Before lower case it needs a short label, since `_init` may be a name."""
         if line.count("_") != 1 and line.count("&") != 1:
             return cls()
         masked = mask(line, [span for span in find_markup(line) if not is_identifier(span)])
-        found = list(_ACCELERATOR.finditer(masked))
-        if len(found) != 1 or masked.count(found[0]["mark"]) != 1:
+        matches = list(_ACCELERATOR.finditer(masked))
+        if len(matches) != 1 or masked.count(matches[0]["mark"]) != 1:
             return cls()
-        place = found[0].start("mark")
+        place = matches[0].start("mark")
         is_label = len(line.split()) <= _MAX_LABEL_WORDS and not _STOP.search(line)
         return cls(line[place], line[place + 1], place) if is_label or line[place + 1].isupper() else cls()
 
@@ -144,7 +144,7 @@ class Accelerator(NamedTuple):
         return line[: self.place] + line[self.place + len(self.mark) :]
 
     def put_back(self, translation: str, segment: Segment) -> str:
-        """Mark the same letter, best at a word's start, or else the first letter. A Chinese menu has it added."""
+        """Mark the same letter, preferably word-initial, or else the first letter. Chinese gets `(&O)` appended."""
         masked = mask(translation, find_markup(translation))
         letters = [at for at, char in enumerate(masked) if char.isalpha() and is_letter(char)]
         if translation == segment.written:
@@ -159,7 +159,7 @@ class Accelerator(NamedTuple):
 
 
 def encode(segment: Segment, vocabulary: Vocabulary) -> Segment:
-    """Mask a sentence's spans, give it the case and the final punctuation that the model knows, and encode it."""
+    """Mask a sentence's spans, normalise its case and final punctuation to the training corpus's, and tokenize it."""
     stats = stats_of(vocabulary)
     written = segment.written
     spans = sorted(set(segment.spans) - _shown_quotes(segment))
@@ -189,7 +189,7 @@ def encode(segment: Segment, vocabulary: Vocabulary) -> Segment:
 
 
 def _shown_quotes(segment: Segment) -> set[Span]:
-    """The model reads quotation marks until it has got them wrong, but no escaped one, nor a single one by itself."""
+    """Return the quotation marks left in the model's input: all but failed, escaped and unpaired single ones."""
     quotes = [span for span in segment.spans if is_quote(span) and not segment.failures[span] and "\\" not in span.text]
     singles = [quote for quote in quotes if segment.written[quote.start] in APOSTROPHES]
     are_paired = singles and singles[0].kind is Kind.OPENING and singles[-1].kind is Kind.CLOSING
@@ -203,24 +203,24 @@ def _replacements(
 
     A model that has no placeholder tokens gets stand-ins that are easy to copy: `X21`, or `21` for a number.
     """
-    is_taught = stats_of(vocabulary).copies_marks
+    copies_marks = stats_of(vocabulary).copies_marks
     tokens = iter(PLACEHOLDER_TOKENS)
     stand_ins = (str(number) for number in range(21, 100) if str(number) not in segment.written)
     for span in spans:
         written = segment.written[span.start : span.end]
-        way = segment.failures[span]
+        level = segment.failures[span]
         if span.kind is Kind.TERM:
-            term = recase(written)  # a word that the model knows well is better left to it
-            yield inline(span.text) if is_taught and len(vocabulary.source.encode([term])[0]) > 1 else term
+            term = recase(written)  # a single-token word is left to the model, which knows it well
+            yield inline(span.text) if copies_marks and len(vocabulary.source.encode([term])[0]) > 1 else term
         elif span.kind.value in SILENT:
             yield ""
-        elif span.kind is Kind.NUMBER and way == SHOWN:
+        elif span.kind is Kind.NUMBER and level == SHOWN:
             yield written
-        elif is_taught:
+        elif copies_marks:
             yield next(tokens, "")
-        elif way == SHOWN and UNK not in vocabulary.source.encode([written])[0]:
+        elif level == SHOWN and UNK not in vocabulary.source.encode([written])[0]:
             yield written
-        elif way < REMOVED and (stand_in := next(stand_ins, "")):
+        elif level < REMOVED and (stand_in := next(stand_ins, "")):
             yield stand_in if span.kind is Kind.NUMBER else f"X{stand_in}"
         else:
             yield ""
@@ -229,7 +229,7 @@ def _replacements(
 def _replace(
     written: str, spans: Sequence[Span], replacements: Iterator[str], recase: Callable[[str], str]
 ) -> tuple[str, list[MaskedSpan]]:
-    """Return the sentence with replacements for its spans, spaced as if it had been written so."""
+    """Return the sentence with its spans replaced and the spacing repaired, and where each replacement starts."""
     chars: list[str] = []
     masked = []
     at = 0

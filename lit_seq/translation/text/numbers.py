@@ -46,7 +46,7 @@ _NEAR = 25  # characters between a number and its unit, or an hour and its time 
 
 
 class Numeral(NamedTuple):
-    """One of a number's parts, such as the `30` of `10:30`, and all that it can be read as."""
+    """One part of a number, such as the `30` of `10:30`, with the set of values that it can be read as."""
 
     start: int
     end: int
@@ -65,7 +65,7 @@ class Number(NamedTuple):
 
 
 class NumberFormat:
-    """How a locale writes numbers, by Babel's copy of the CLDR. If `language` is "", every usual reading counts."""
+    """Parses a locale's numbers, by Babel's CLDR data. If `language` is "", the decimal mark may be `.` or `,`."""
 
     def __init__(self, language: str) -> None:
         self.locale = locale = babel.Locale.parse(language or "en")
@@ -87,7 +87,7 @@ class NumberFormat:
         self._scale = _any_of(self._scales)
 
     def value(self, numeral: str) -> set[Decimal]:
-        """Return the value of digits with separators: none if they are no valid number here."""
+        """Return the possible values of digits with separators: an empty set if they are invalid in this locale."""
         if numeral[0] == ".":
             numeral = "0" + numeral
         values = set()
@@ -116,7 +116,7 @@ class NumberFormat:
                 yield Number(start, end, [first, *others], [unit.strip() for unit in match.captures("unit")])
 
     def _numerals(self, text: str, place: Range, half: str | None) -> list[Numeral]:
-        """Return a valid number whole, and any other, or a time such as `8.30 pm`, as its runs of digits."""
+        """Return a valid number as one numeral. Split an invalid one, or a time like `8.30 pm`, into runs of digits."""
         start, end = place
         values = self.value(text[start:end])
         following = end + text.startswith(" ", end)
@@ -141,12 +141,12 @@ class NumberFormat:
             yield Numeral(run.start(), run.end(), {_ascii(run[0]), *self.value(run[0])})
 
     def scale_after(self, text: str, at: int) -> int:
-        """Return the value of a word such as `million` that follows this place, or else 1."""
+        """Return the multiplier of a word such as `million` at the offset `at`, or else 1."""
         scale = self._scale.match(text, at + text.startswith(" ", at))
         return self._scales.get(scale[0].casefold(), 1) if scale else 1
 
     def is_percentage(self, text: str) -> bool:
-        """Whether `text` is such as `%50`, in a locale that puts the sign first. Elsewhere that is a placeholder."""
+        """Whether `text` is a percentage like `%50`, in a locale that puts the sign first, and so not a placeholder."""
         return self.locale.percent_formats[None].pattern[0] == "%" and bool(regex.fullmatch(r"%\d\d", text))
 
     def has_unit(self, text: str, unit: str) -> bool:
@@ -166,7 +166,7 @@ class NumberFormat:
 
 
 class Localizer:
-    """Carries numbers from a source's locale to its translation's."""
+    """Converts numbers from the source locale's format to the target's, and finds them in a translation."""
 
     def __init__(self, source: str, target: str) -> None:
         self.source = NumberFormat(source)
@@ -174,7 +174,7 @@ class Localizer:
         self._reformats = bool(source and target) and source != target
 
     def find(self, text: str, start: int, end: int) -> list[Span]:
-        """Return the numbers of a source's sentence, each with the text that the target's locale has for it."""
+        """Return the numbers of the source sentence `text[start:end]`, each with its `text` in the target's format."""
         sentence = text[start:end]
         spans = []
         for number in self.source.read(sentence):
@@ -193,7 +193,7 @@ class Localizer:
         return bool(is_dotted and follows_name and not is_quantity)
 
     def _reformatted(self, numeral: str) -> str:
-        """Digits in spaced groups are read as one number anywhere, but may be a phone's if the locale has others."""
+        """Convert a numeral to the target's format. Spaced digits stay unless the source locale groups by spaces."""
         if not self.source.value(numeral) or (" " in numeral and not self.source.group.isspace()):
             return numeral
         whole, point, fraction = _ascii(numeral).replace("٫", self.source.decimal).partition(self.source.decimal)
@@ -202,15 +202,14 @@ class Localizer:
         return whole + self.target.decimal + fraction if point else whole
 
     def match(self, source: str, spans: Sequence[Span], translation: str) -> dict[Span, dict[Range, str]]:
-        """Map each of a source's numbers that has an equal in its translation to that one's places, and their texts.
+        """Map each source number that the translation preserves to its ranges there, and the text to write in each.
 
-        The texts are the translation's own, unless it copied a number in the source's format.
+        That text is the translation's own, unless the model copied the number in the source locale's format.
         """
         numbers = {(number.start, number.end): number for number in self.source.read(source)}
         free = [numeral for number in self.target.read(translation) for numeral in number.numerals]
-        free += [
-            Numeral(roman.start(), roman.end(), {_roman_value(roman[0])}) for roman in _ROMAN.finditer(translation)
-        ]
+        for roman in _ROMAN.finditer(translation):
+            free.append(Numeral(roman.start(), roman.end(), {_roman_value(roman[0])}))
         matches: dict[Span, dict[Range, str]] = {}
         for find, span in itertools.product((self._equals, _copies), spans):
             if span in matches or not (number := numbers.get((span.start, span.end))):
@@ -238,7 +237,7 @@ class Localizer:
     def _equals(
         self, number: Number, written: str, numerals: list[Numeral], translation: str
     ) -> Iterator[list[Numeral]]:
-        """Yield the runs of `numerals` that say what `number` does."""
+        """Yield the runs of `numerals` that have the value of `number`, allowing for other date and time formats."""
         readings = [numeral.readings for numeral in number.numerals]
         forms: list[Sequence[set[object]]] = [readings]
         if number.is_date:
@@ -261,7 +260,7 @@ localizer = functools.lru_cache(maxsize=16)(Localizer)
 
 
 def _copies(number: Number, written: str, numerals: list[Numeral], translation: str) -> Iterator[list[Numeral]]:
-    """Yield the runs of `numerals` that are `written` as the number is in its source."""
+    """Yield the runs of `numerals` that copy the source's text `written` verbatim."""
     for first, numeral in enumerate(numerals):
         if translation.startswith(written, numeral.start):
             run = [later for later in numerals[first:] if later.start < numeral.start + len(written)]
@@ -270,7 +269,7 @@ def _copies(number: Number, written: str, numerals: list[Numeral], translation: 
 
 
 def _clock_readings(hour: int, is_late: bool = False, has_half: bool = False) -> set[object]:
-    """Return an hour's 12- and 24-hour forms. Those that equal only another clock's are pairs."""
+    """Return an hour's 12- and 24-hour readings. A tuple `("hour", n)` matches only a time, not a plain number."""
     if is_late and hour <= 12:
         return {hour + 12, ("hour", hour % 12 + 12), ("hour", hour)}
     if has_half:

@@ -1,4 +1,4 @@
-"""Tag projection: where the spans that were taken out of a source go among the words of its translation.
+"""Tag projection: placing the spans that were removed from a source among the words of its translation.
 
 A translation of N words has 2N + 2 slots, in reading order: its start, the front and the back of each word, its end.
 """
@@ -12,11 +12,11 @@ import numpy as np
 
 from lit_seq.translation.text.spans import Kind, Range, Span, is_line_break, tag_name
 
-_INSIDE = 0.4  # a word belongs with some source words if it owes them more than this
+_INSIDE = 0.4  # the alignment weight above which a target word belongs to a range of source words
 
 
 class Placed(NamedTuple):
-    """A span, its slot, and whether it is a tag that hugs the words which it encloses."""
+    """A span, its slot in the translation, and whether it is a paired tag that `hugs` (touches) the words within."""
 
     span: Span
     slot: int
@@ -24,26 +24,28 @@ class Placed(NamedTuple):
 
 
 def best_run(weights: np.ndarray, threshold: float = _INSIDE) -> tuple[int, int]:
-    """Return the start and end of the run of words, one at least, whose `weights` most exceed the threshold."""
+    """Return the start and end of the non-empty run of words with the greatest sum of `weights - threshold`."""
     sums = np.concatenate([[0], np.cumsum(weights - threshold)])
     end = int(np.argmax(sums[1:] - np.minimum.accumulate(sums[:-1]))) + 1
     return int(np.argmin(sums[:end])), end
 
 
 class Placer:
-    """Places spans, given the `weights` (target words, source words) and which words of each side are punctuation."""
+    """Projects spans by the alignment `weights` (target words, source words). The `signs` flag punctuation."""
 
     def __init__(self, weights: np.ndarray, source_signs: Sequence[bool], target_signs: Sequence[bool]) -> None:
         self._weights = weights
-        self._source_signs, self._target_signs = source_signs, target_signs
+        self._source_signs = source_signs
+        self._target_signs = target_signs
         self._end = 2 * len(weights) + 1
 
     def place(self, spans: Sequence[Span], places: Sequence[int], words: Sequence[Range]) -> list[Placed]:
-        """Return the spans in their new order, given their `places` among the characters of the source's `words`.
+        """Return the spans in target order, given their character offsets `places` in the source, and its `words`.
 
-        Tags stay paired and nested. Where the words that they enclosed have crossed, the spans keep their order.
+        Tags stay paired and nested. If the projection would change their nesting, the spans keep their source order.
         """
-        starts, ends = [start for start, _ in words], [end for _, end in words]
+        starts = [start for start, _ in words]
+        ends = [end for _, end in words]
         partners = _pair_tags(spans)
         slots = [0] * len(spans)
         hugging = set()
@@ -68,7 +70,7 @@ class Placer:
             order = list(range(len(spans)))
             slots = _in_order(slots, spans, hugging, self._end)
         for number, place in enumerate(places):
-            if is_line_break(spans[number]) and words and words[0][0] < place < words[-1][1]:  # it stays within
+            if is_line_break(spans[number]) and words and words[0][0] < place < words[-1][1]:  # keep it between words
                 slots[number] = max(min(slots[number], self._end - 3), 2)
         return [Placed(spans[number], slots[number], number in hugging) for number in order]
 
@@ -88,7 +90,7 @@ class Placer:
         return 2 * start + 1, 2 * end
 
     def _between(self, following: int, kind: Kind) -> int:
-        """Return the slot for what stood before the source word `following`: by the surer of its two neighbours."""
+        """Return the slot for a span that preceded the source word `following`, by its better-aligned neighbour."""
         if following == 0 or not len(self._weights):
             return 0
         if following == len(self._source_signs):
@@ -100,7 +102,7 @@ class Placer:
 
 
 def _pair_tags(spans: Sequence[Span]) -> dict[int, int]:
-    """Map each opening tag or quotation mark to its closing one, unless it has none or they cross a pair."""
+    """Map the index of each opening tag or quotation mark to its closing one's. Unclosed or crossing ones get none."""
     partners = {}
     opened = []
     names = Counter[str]()
@@ -118,7 +120,7 @@ def _pair_tags(spans: Sequence[Span]) -> dict[int, int]:
 
 
 def _nesting(order: Sequence[int], spans: Sequence[Span], partners: dict[int, int]) -> dict[int, tuple[int, int]]:
-    """Map each tag to the pair that holds it in this order, and to how many tags without a partner precede it."""
+    """Map each tag, when arranged in `order`, to its enclosing tag and the number of unpaired tags before it."""
     closing = set(partners.values())
     nesting = {}
     opened = [-1]
@@ -136,7 +138,7 @@ def _nesting(order: Sequence[int], spans: Sequence[Span], partners: dict[int, in
 
 
 def _in_order(slots: Sequence[int], spans: Sequence[Span], hugging: set[int], end: int) -> list[int]:
-    """Deal the slots out in rising order. An opening tag moves to a word's front, and a closing one to its back."""
+    """Reassign the slots in ascending order. An opening tag moves to a word's front, and a closing one to its back."""
     dealt = sorted(slots)
     for number in hugging:
         if 0 < (slot := dealt[number]) < end:

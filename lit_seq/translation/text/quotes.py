@@ -43,7 +43,7 @@ def is_quote(span: Span) -> bool:
 def find_quotes(text: str, locale: str | None = None) -> list[Span]:
     """Return the quotation marks that open and close. A mark that may be an apostrophe counts only in a pair.
 
-    With a `locale`, each has that one's mark as its text, unless it is escaped or within another quotation.
+    With a `locale`, each span's `text` is that locale's mark. Escaped marks stay, and nested single ones become ‘ ’.
     """
     quotes = []
     opened: list[Span] = []
@@ -70,7 +70,7 @@ def find_quotes(text: str, locale: str | None = None) -> list[Span]:
 
 
 def _quote_kind(text: str, mark: regex.Match[str], is_single: bool, is_open: bool) -> Kind | None:
-    """Tell by its neighbours whether a mark opens or closes, since `“` and `»` do either, by the language."""
+    """Tell from its neighbours whether a mark opens or closes, since `“` and `»` do either, depending on language."""
     before = text[mark.start() - 1 : mark.start()]
     after = text[mark.end() : mark.end() + 1]
     starts_word = bool(_BEFORE_QUOTE.match(before))
@@ -101,9 +101,9 @@ def quotation_marks(locale: str) -> tuple[str, str]:
 
 
 def with_quotes(text: str, source: str, wanted: Sequence[Span]) -> str | None:
-    """Return a translation with the `wanted` marks of its source and no others, or None if one has no sure place.
+    """Repair a translation to have exactly the `wanted` quotation marks of its source, or return None if unsure.
 
-    The model's own marks are kept. One that it dropped goes where it stood: at an end, or beside the same punctuation.
+    The model's own marks are kept. A dropped one is reinserted as in the source: at an end, or by the same punctuation.
     """
     own = _quotes_in_prose(text)
     kinds = [quote.kind for quote in wanted]
@@ -128,7 +128,7 @@ def with_quotes(text: str, source: str, wanted: Sequence[Span]) -> str | None:
 
 
 def _places(text: str, source: str, quote: Span) -> list[int]:
-    """Return the places in a translation that are like that of a mark in its source."""
+    """Return the offsets in a translation where `quote` could go: at the same end, or by the same punctuation."""
     opens = quote.kind is Kind.OPENING
     before = _SIGN_BEFORE.match(source, 0, quote.start)
     after = _SIGN_AFTER.match(source, quote.end)
@@ -140,14 +140,14 @@ def _places(text: str, source: str, quote: Span) -> list[int]:
     if not sign:
         return []
     (forms,) = (forms for forms in _SIGNS if sign[1] in forms)
-    found = regex.finditer(rf"(\s?[{forms}])(?:\s+|(?<![ -~]))", mask(text, find_markup(text)))
+    matches = regex.finditer(rf"(\s?[{forms}])(?:\s+|(?<![ -~]))", mask(text, find_markup(text)))
     if opens:
-        return [match.end() for match in found]
-    return [match.start() if after or "," in forms else match.end(1) for match in found]
+        return [match.end() for match in matches]
+    return [match.start() if after or "," in forms else match.end(1) for match in matches]
 
 
 def matched(translations: Sequence[str], locale: str) -> list[str]:
-    """Give the locale's marks to each quotation in a line's translated sentences whose two ends are no pair."""
+    """Replace mismatched opening and closing quotation marks in a line's translated sentences by the locale's."""
     text = "\n".join(translations)
     opened = []
     edits = []
@@ -165,7 +165,7 @@ def _quotes_in_prose(text: str) -> list[Span]:
 
 
 def _with_inner_space(text: str, mark: Span) -> Span:
-    """Return a mark together with the space that French has within it."""
+    """Extend a quotation mark's span over the space on its inner side, as French has it."""
     if mark.kind is Kind.OPENING:
         return mark._replace(end=mark.end + text.startswith((" ", "\xa0"), mark.end))
     return mark._replace(start=mark.start - text.endswith((" ", "\xa0"), 0, mark.start))

@@ -1,4 +1,4 @@
-"""Where a line is cut into sentences, what stands between their translations, and their final punctuation."""
+"""Sentence splitting, the separators between translated sentences, and sentence-final punctuation."""
 
 import functools
 import itertools
@@ -68,7 +68,7 @@ _IN_ARABIC = pattern(r"\p{Arabic}")
 
 
 def split_sentences(line: str, spans: Sequence[Span], language: str, at_stops: bool = True) -> list[Range]:
-    """Return the sentences of a line. None ends within one of its `spans`, and none runs on across a block's tag."""
+    """Return the ranges of a line's sentences. None ends within one of `spans`, or crosses a block-level tag."""
     masked = mask(line, spans)
     cuts = {span.start if span.kind is Kind.OPENING else span.end for span in spans if _ends_sentence(span, masked)}
     if at_stops and _INNER_STOP.search(masked):
@@ -84,7 +84,7 @@ def split_sentences(line: str, spans: Sequence[Span], language: str, at_stops: b
 
 
 def _as_prose(masked: str, spans: Sequence[Span]) -> str:
-    """Return a text of the same length with words or spaces for spans, and spaces for quotation marks.
+    """Prepare a text for sentencex, keeping its length: spans become words or spaces, and quotation marks spaces.
 
     sentencex never cuts within a quotation, and lacks the stops of some scripts, which become `。`.
     """
@@ -126,7 +126,7 @@ def _has_dotted_ordinals(language: str) -> bool:
 
 
 def _ends_sentence(span: Span, masked: str) -> bool:
-    """A block's tag does, and so does a line break, unless it only wraps a sentence that goes on."""
+    """Whether a span is a sentence boundary: a block-level tag, or a line break that is not in mid-sentence."""
     return is_block(span) and not (is_line_break(span) and _GOES_ON.match(masked, span.end))
 
 
@@ -148,7 +148,7 @@ def _stripped(text: str, start: int, end: int) -> Range:
 
 
 def separator(line: str, first: Range, second: Range, translation: str) -> str:
-    """Return what follows the `translation` of the sentence `first`, before that of `second`."""
+    """Return the whitespace to put between the `translation` of the sentence `first` and that of `second`."""
     if _ends_unspaced(translation):
         return ""
     is_unspaced = _UNSPACED.search(line, first[1] - 1, first[1] + 1) or _ends_unspaced(line[slice(*first)])
@@ -168,7 +168,7 @@ class Punctuated(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> "Punctuated":
-        """Take a sentence apart."""
+        """Split a sentence into its body, its final punctuation and its closing quotes."""
         match = _ENDING.match(text)
         assert match is not None
         return cls(text[: match.start()], match[1], match[2]) if match[1].strip() else cls(text, "", "")
@@ -179,7 +179,7 @@ class Punctuated(NamedTuple):
         return _OTHER_STOP.sub(".", self.punctuation.strip().translate(_PLAIN))
 
     def with_ending(self, ending: str) -> str:
-        """Return the sentence with `ending`, in the sentence's own script, for its punctuation."""
+        """Return the sentence with its final punctuation replaced by `ending`, written in the sentence's own script."""
         if 4 * len(_IN_WIDE.findall(self.body)) > len(self.body):
             ending = ending.translate(_WIDE) if ".." not in ending else "……"
         elif 3 * len(_IN_ARABIC.findall(self.body)) > len(self.body):
@@ -189,6 +189,6 @@ class Punctuated(NamedTuple):
 
 
 def follow_ending(translation: str, ending: str) -> str:
-    """Give a translation the `ending` of its source, or none, unless the model chose something other than a stop."""
+    """Replace a translation's final full stop, or its lack of final punctuation, by the source's `ending`."""
     ended = Punctuated.of(translation)
     return ended.with_ending(ending) if ending != "." and ended.ending in (".", "") and ended.body else translation

@@ -1,4 +1,4 @@
-"""The words of a line in any script, and the spans that a model must not be left to translate."""
+"""Finding words in any script, and protected spans: placeholders, tags, addresses and other text to copy as it is."""
 
 import enum
 import unicodedata
@@ -11,21 +11,21 @@ CJK = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\u3001-\u303f\uff01-\uff60"
 """The characters of Chinese and Japanese, with their punctuation."""
 UNSPACED = rf"{CJK}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}"
 LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c]--[{UNSPACED}]]"
-"""A character that runs on into its like, to make a word."""
+"""A pattern for one letter, combining mark or digit of a script that has spaces between words."""
 CLINGING = ".,;:!?)"
 """Punctuation that follows a word without a space."""
 
 Range = tuple[int, int]
-"""Where something starts and ends."""
+"""The start and end offsets of a substring."""
 
 PLACEHOLDER_TOKENS = "\x01\x02\x03\x04\x05\x06"
-"""The tokens that a model is taught to copy. No text holds these, and SentencePiece has a piece for each."""
+"""The placeholder tokens that a model learns to copy: control characters, each with a SentencePiece piece."""
 _TERM_START, _TERM_END = "\x0e", "\x0f"
 RESERVED = PLACEHOLDER_TOKENS + _TERM_START + _TERM_END
 
 
 class Kind(enum.Enum):
-    """What a span does in its sentence. The value stands for each of its characters in a `mask`."""
+    """The type of a span. In `mask`, its value overwrites each of the span's characters."""
 
     OPENING = "\x11"
     CLOSING = "\x12"
@@ -36,11 +36,11 @@ class Kind(enum.Enum):
 
 
 SILENT = Kind.OPENING.value + Kind.CLOSING.value + Kind.STANDALONE.value
-"""The kinds that take the place of no word."""
+"""The mask characters of the spans that do not stand for a word: tags, quotation marks and emoji."""
 
 
 class Span(NamedTuple):
-    """A stretch of a line, and the `text` that its translation must hold."""
+    """A character range of a line, its kind, and the `text` that the translation must contain for it."""
 
     start: int
     end: int
@@ -120,7 +120,7 @@ def is_letter(char: str) -> bool:
 
 
 def find_words(text: str, whole: Iterable[Range] = ()) -> list[Range]:
-    """Return the words: each of `whole`, and between those, runs of letters and any other sign with its accents."""
+    """Return the ranges of words. Each range of `whole` is one word, as is a run of letters or any other symbol."""
     words = []
     at = 0
     for start, end in sorted(whole):
@@ -131,22 +131,23 @@ def find_words(text: str, whole: Iterable[Range] = ()) -> list[Range]:
 
 def find_markup(line: str) -> list[Span]:
     """Return the placeholders, tags, entities, addresses, identifiers and emoji."""
-    found = _SPAN.finditer(line) if _MAY_HOLD_SPAN.search(line) else ()  # which takes a tenth of the time
-    return [Span(match.start(), match.end(), Kind[match.lastgroup or ""], match[0]) for match in found]
+    if not _MAY_HOLD_SPAN.search(line):  # this prefilter takes a tenth of the full pattern's time
+        return []
+    return [Span(match.start(), match.end(), Kind[match.lastgroup or ""], match[0]) for match in _SPAN.finditer(line)]
 
 
 def find_protected(line: str, markup: bool, patterns: Sequence[regex.Pattern[str]]) -> list[Span]:
     """Return what `patterns` match and, if asked, the markup. Spans that overlap become one."""
     spans = find_markup(line) if markup else []
-    for own in patterns:
-        spans += [Span(hit.start(), hit.end(), Kind.PLACEHOLDER, hit[0]) for hit in own.finditer(line) if hit[0]]
-    ranges: list[Span] = []
+    for custom in patterns:
+        spans += [Span(hit.start(), hit.end(), Kind.PLACEHOLDER, hit[0]) for hit in custom.finditer(line) if hit[0]]
+    merged: list[Span] = []
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):
-        if not ranges or span.start >= ranges[-1].end:
-            ranges.append(span)
-        elif span.end > ranges[-1].end:
-            ranges[-1] = ranges[-1]._replace(end=span.end, kind=Kind.PLACEHOLDER)
-    return [span._replace(text=line[span.start : span.end]) for span in ranges]
+        if not merged or span.start >= merged[-1].end:
+            merged.append(span)
+        elif span.end > merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=span.end, kind=Kind.PLACEHOLDER)
+    return [span._replace(text=line[span.start : span.end]) for span in merged]
 
 
 def find_numbers(text: str) -> list[Span]:
@@ -155,13 +156,13 @@ def find_numbers(text: str) -> list[Span]:
 
 
 def number_value(number: str) -> str:
-    """Return the same for `1.000,5` as for `1,000.5`, whichever script's digits they have."""
+    """Return a canonical form of a number with ASCII digits, which is the same for `1.000,5` and `1,000.5`."""
     ungrouped = regex.sub(r"[.,](?=\d{3}(?!\d))", "", number).replace(",", ".")
     return "".join(str(unicodedata.digit(char, char)) for char in ungrouped)
 
 
 def mask(text: str, spans: Sequence[Span]) -> str:
-    """Return the text with each span overwritten by its kind, so that further patterns pass over it."""
+    """Overwrite each span's characters with its `Kind` value, so that later patterns skip it and offsets stay valid."""
     if not spans:
         return text
     chars = list(text)
@@ -181,7 +182,7 @@ def with_texts(text: str, spans: Iterable[Span]) -> str:
 
 
 def inline(term: str) -> str:
-    """Return what tells a model, in its source, to write `term` here."""
+    """Return the inline annotation that tells the model, within its source, to output the target term `term`."""
     return f"{_TERM_START} {term}{_TERM_END}"
 
 
@@ -201,10 +202,10 @@ def is_identifier(span: Span) -> bool:
 
 
 def tag_name(tag: Span) -> str:
-    """Return what an opening and its closing tag have in common. Quotation marks have no name."""
+    """Return a tag's lower-case name, which its opening and closing forms share; "" for a quotation mark."""
     return "".join(_TAG_NAME.findall(tag.text)).lower()
 
 
 def takes_next_argument(span: Span) -> bool:
-    """Whether a program fills this span by its turn, as `%s` and not `%1$s`, so that it must keep its turn."""
+    """Whether a span has an unnumbered format argument (`%s`, not `%1$s`), whose order the translation must keep."""
     return span.kind is not Kind.NUMBER and bool(_NEXT_ARGUMENT.search(span.text))

@@ -1,4 +1,4 @@
-"""Postprocessing: from what the model wrote to a translation with its source's spans, case and final punctuation."""
+"""Postprocessing: restoring the source's spans, case and final punctuation in the model's output."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ from lit_seq.translation.text.spans import (
     with_texts,
 )
 
-_TRANSLATES = 0.3  # a word that owes a term this much is the model's own translation of it
+_MIN_TERM_WEIGHT = 0.3  # the alignment weight from which a target word counts as the model's translation of a term
 
 
 @dataclass
@@ -47,23 +47,23 @@ class _Piece:
 
 
 class Unmasker:
-    """Finds a segment's spans in what the model wrote, and puts back those that it did not get, or dropped.
+    """Locates a segment's spans in the model's output, and reinserts those that were masked out or dropped.
 
     Args:
-        segment: The source.
-        text: The model's translation.
-        vocabulary: The model's, for this direction.
-        strict: Whether to remove the markup that the model made up.
+        segment: The preprocessed source segment.
+        text: The model's raw translation.
+        vocabulary: The model's vocabulary for this direction.
+        strict: Whether to remove markup that the model hallucinated.
 
     Attributes:
-        failed: The spans that the model read and got wrong. If there are any, it has to translate again.
+        failed: The spans that the model read but did not reproduce. If there are any, the segment is translated again.
     """
 
     def __init__(self, segment: Segment, text: str, vocabulary: Vocabulary, strict: bool) -> None:
         self._segment = segment
         self._stats = stats_of(vocabulary)
         self._prefix = text[: len(vocabulary.target.decode(segment.prefix))] if segment.prefix else ""
-        self._found: dict[Range, tuple[str, MaskedSpan | None]] = {}  # the text to write there, and what it stands for
+        self._found: dict[Range, tuple[str, MaskedSpan | None]] = {}  # by range of the output: its new text and span
         self._missing: list[MaskedSpan] = []
         self.failed: list[Span] = []
         has_terms = any(span.kind is Kind.TERM for span in segment.spans)
@@ -83,12 +83,12 @@ class Unmasker:
         self._find_replacements(strict)
         self._find_numbers()
         for masked in self._missing:
-            if masked.span.kind is not Kind.TERM and masked.replacement not in PLACEHOLDER_TOKENS:  # nor is it ""
+            if masked.span.kind is not Kind.TERM and masked.replacement not in PLACEHOLDER_TOKENS:  # also excludes ""
                 self.failed.append(masked.span)
 
     @property
     def needs_alignment(self) -> bool:
-        """Whether any span has yet to be placed. What stood at an end of the sentence goes to that end."""
+        """Whether a missing span needs word alignment to be placed. One at an end of the sentence stays at that end."""
         return any(masked.replacement or 0 < masked.start < self._segment.length for masked in self._missing)
 
     def passages(self) -> tuple[Passage, Passage]:
@@ -102,7 +102,7 @@ class Unmasker:
         return find_words(self._segment.source[: self._segment.length], whole)
 
     def _unclaimed(self) -> str:
-        """Return the translation, with what has been found in it masked."""
+        """Return the translation with the spans that were already located in it masked."""
         return mask(self._text, [Span(*place, Kind.TERM, "") for place in self._found])
 
     def _claim(self, masked: MaskedSpan, place: Range) -> None:
@@ -120,7 +120,7 @@ class Unmasker:
                 self._claim(masked, free.popleft())
 
     def _find_replacements(self, strict: bool) -> None:
-        """Find the placeholders and the stand-ins. What is written too often or is made up is to be removed."""
+        """Locate the placeholders and stand-ins in the output. Mark duplicates and hallucinated markup for removal."""
         markup = [span for span in find_markup(self._unclaimed()) if Kind.TERM.value not in span.text]
         wanted = [masked for masked in self._missing if masked.replacement and not self._is_translated(masked)]
         for masked in sorted(wanted, key=lambda masked: -len(masked.replacement)):
@@ -135,7 +135,7 @@ class Unmasker:
             self._escape_percent_signs()
 
     def _is_translated(self, masked: MaskedSpan) -> bool:
-        """Whether the model gets this span to translate it, and not to copy it."""
+        """Whether the model is to translate this span (a term, or an unmasked number) rather than copy it."""
         is_shown_number = masked.span.kind is Kind.NUMBER and self._segment.failures[masked.span] == SHOWN
         return is_shown_number or masked.span.kind is Kind.TERM
 
@@ -145,32 +145,28 @@ class Unmasker:
         places = [(span.start, span.end) for span in markup if text[span.start : span.end] == replacement]
         before = r"(?<![A-Za-z\d]|\d[.,])" if replacement[0].isalnum() else ""
         after = r"(?![A-Za-z\d])" if replacement[-1].isalpha() else r"(?![.,]?\d)"
-        found = regex.finditer(before + regex.escape(replacement) + after, mask(text, markup))
-        return sorted(places + [match.span() for match in found])
+        matches = regex.finditer(before + regex.escape(replacement) + after, mask(text, markup))
+        return sorted(places + [match.span() for match in matches])
 
     def _escape_percent_signs(self) -> None:
         """In a format string of printf, a percent sign that the model writes for a word must be doubled."""
-        if "%" not in mask(
-            self._segment.written, [span for span in self._segment.spans if span.kind is not Kind.NUMBER]
-        ):
+        non_numbers = [span for span in self._segment.spans if span.kind is not Kind.NUMBER]
+        if "%" not in mask(self._segment.written, non_numbers):
             self._found |= {sign.span(): ("%%", None) for sign in regex.finditer("%", self._unclaimed())}
 
     def _find_numbers(self) -> None:
         segment = self._segment
         numbers = {masked.span: masked for masked in self._missing if masked.span.kind is Kind.NUMBER}
         if shown := [span for span, masked in numbers.items() if self._is_translated(masked)]:
-            source = mask(
-                segment.written, [span for span in segment.spans if span.kind is not Kind.NUMBER and not is_quote(span)]
-            )
-            matches = localizer(self._stats.language, self._stats.target_language).match(
-                source, shown, self._unclaimed()
-            )
+            markup = [span for span in segment.spans if span.kind is not Kind.NUMBER and not is_quote(span)]
+            locales = localizer(self._stats.language, self._stats.target_language)
+            matches = locales.match(mask(segment.written, markup), shown, self._unclaimed())
             for span, places in matches.items():
                 self._found |= {place: (text, numbers[span]) for place, text in places.items()}
                 self._missing.remove(numbers[span])
 
     def _with_quotes(self, text: str) -> str:
-        """Return the translation with as many quotation marks as the model read, or else note them as failed."""
+        """Return the translation with as many quotation marks as the model read, or else add those to `failed`."""
         segment = self._segment
         hidden = [masked.span for masked in segment.masked]
         shown = [span for span in segment.spans if is_quote(span) and span not in hidden]
@@ -181,7 +177,7 @@ class Unmasker:
         return repaired[len(self._prefix) :]
 
     def finish(self, weights: np.ndarray | None = None) -> str:
-        """Return the translation. If it `needs_alignment`, `weights` are those of its `passages`."""
+        """Return the final translation. If `needs_alignment`, pass the `word_weights` of `passages()` as `weights`."""
         segment = self._segment
         if self._is_copy:
             return with_texts(segment.written, [masked.span for masked in segment.masked])
@@ -193,7 +189,7 @@ class Unmasker:
         if self._missing:
             weights = np.zeros((len(words), len(self._source_words()))) if weights is None else weights.copy()
             pieces = self._with_missing(pieces, words, weights)
-        _keep_turns(pieces)
+        _restore_argument_order(pieces)
         for piece in pieces:
             if segment.upper and (piece.span is None or piece.span.kind is Kind.TERM):
                 piece.text = piece.text.upper()
@@ -211,13 +207,13 @@ class Unmasker:
         return _Piece(piece.space if keeps_space else "", text, masked.span if masked else None)
 
     def _with_missing(self, pieces: list[_Piece], words: list[Range], weights: np.ndarray) -> list[_Piece]:
-        """Write terms over the model's words for them, and put the other spans between words."""
+        """Replace the model's own translations of missing terms, and insert the other missing spans between words."""
         source_words = self._source_words()
         columns = {word: column for column, word in enumerate(source_words)}
         missing = list(self._missing)
         for row, word in enumerate(words):
             if masked := self._found.get(word, ("", None))[1]:
-                if masked.span.kind is Kind.TERM:  # of those with this translation, it is the one that it owes most
+                if masked.span.kind is Kind.TERM:  # of the terms with this translation, take the best aligned
                     missing.append(masked)
                     alike = [other for other in missing if other.span[2:] == masked.span[2:]]
                     masked = alike[np.argmax([weights[row, columns[other.range]] for other in alike])]
@@ -229,14 +225,14 @@ class Unmasker:
                 between.append(masked)
         replacements = {masked.range for masked in self._segment.masked}
         source_signs = [
-            word not in replacements and _is_sign(self._segment.source[slice(*word)]) for word in source_words
+            word not in replacements and _is_punctuation(self._segment.source[slice(*word)]) for word in source_words
         ]
-        placer = Placer(weights, source_signs, [not piece.span and _is_sign(piece.text) for piece in pieces])
+        placer = Placer(weights, source_signs, [not piece.span and _is_punctuation(piece.text) for piece in pieces])
         placed = placer.place([masked.span for masked in between], [masked.start for masked in between], source_words)
         return list(self._interleave(pieces, placed))
 
     def _interleave(self, words: list[_Piece], placed: list[Placed]) -> Iterator[_Piece]:
-        """Yield words and spans in order. A span has the spaces that it had, and a tag hugs what it encloses."""
+        """Yield words and spans in order. A span keeps its source spacing, and a tag touches the words it encloses."""
         written = self._segment.written
         slots = defaultdict[int, list[_Piece]](list)
         for span, slot, hugs in placed:
@@ -246,7 +242,7 @@ class Unmasker:
                 after = ""
             elif is_quote(span):
                 before = ""
-            elif span.kind is Kind.NUMBER:  # which is now a word of its own, whatever it clung to
+            elif span.kind is Kind.NUMBER:  # it is now a separate word, even if it was attached to one
                 span = span._replace(kind=Kind.PLACEHOLDER)
             slots[slot] += [_Piece(_space_for(before, span), span.text, span), _Piece(_space_for(after, span), "")]
         for number, word in enumerate([*words, _Piece("", "")]):
@@ -260,9 +256,9 @@ class Unmasker:
 
 def _overwrite(pieces: list[_Piece], weights: np.ndarray, column: int, span: Span) -> bool:
     """Write a term over the words that translate the source word `column`, and return whether there were any."""
-    is_free = [not (piece.span or _is_sign(piece.text)) for piece in pieces]
+    is_free = [not (piece.span or _is_punctuation(piece.text)) for piece in pieces]
     owed = np.where(is_free, weights[:, column], -len(pieces))
-    if owed.max(initial=0) < _TRANSLATES:
+    if owed.max(initial=0) < _MIN_TERM_WEIGHT:
         return False
     start, end = best_run(owed, 0.5)
     pieces[start] = _term_for(pieces[start], span, start == 0)
@@ -276,12 +272,12 @@ def _term_for(piece: _Piece, span: Span, is_first: bool) -> _Piece:
     return _Piece(piece.space, capitalize(span.text) if starts_sentence else span.text, span)
 
 
-def _is_sign(word: str) -> bool:
+def _is_punctuation(word: str) -> bool:
     return not any(map(str.isalnum, word))
 
 
 def _not_in(prefix: str, spans: list[MaskedSpan]) -> Iterator[MaskedSpan]:
-    """Yield the spans that the user's prefix does not hold already."""
+    """Yield the spans that the user's forced prefix does not already contain."""
     for masked in spans:
         if masked.span.text in prefix:
             prefix = prefix.replace(masked.span.text, " ", 1)
@@ -289,8 +285,8 @@ def _not_in(prefix: str, spans: list[MaskedSpan]) -> Iterator[MaskedSpan]:
             yield masked
 
 
-def _keep_turns(pieces: list[_Piece]) -> None:
-    """Give the arguments of a format their order in the source. If a tag holds one, all markup takes that order."""
+def _restore_argument_order(pieces: list[_Piece]) -> None:
+    """Restore the source order of unnumbered format arguments. If a tag contains one, restore that of all markup."""
     moved = [piece for piece in pieces if piece.span and takes_next_argument(piece.span)]
     spans = [piece.span for piece in moved if piece.span]
     if spans != sorted(spans) and any(span.kind is not Kind.PLACEHOLDER for span in spans):
