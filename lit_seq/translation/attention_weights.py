@@ -1,4 +1,4 @@
-"""Reading a translator's attention to its source."""
+"""Extracting a translator's cross-attention weights."""
 
 import contextlib
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ MAX_TOKENS = 2048  # on one side, since the weights grow with the square
 
 
 class Attention(NamedTuple):
-    """The tokens of a pair, ends included, and the weights (layers, H, T, S) as each target token is predicted."""
+    """A pair's tokens, special ones included, and the cross-attention weights (layers, H, T, S) of each prediction."""
 
     source: list[str]
     target: list[str]
@@ -26,7 +26,7 @@ class Attention(NamedTuple):
 
 
 def attention_to_source(model: Any, source: str, target: str, to: str | None) -> Attention:
-    """See `Translator.attention`. The fast kernels keep no weights, so they are computed again beside them."""
+    """See `Translator.attention`. Fused attention kernels return no weights, so forward hooks recompute them."""
     modules = [module for module in model.network.modules() if isinstance(module, CrossAttention)]
     require(modules, f"The network {type(model.network).__name__} has no attention that lit_seq can read. Try `align`.")
     require(not model.vocabulary.source.factor_ids, "The attention of a model with factors cannot be read.")

@@ -1,6 +1,6 @@
-"""Back-translation (Sennrich et al. 2016) by the model in training, with its sources tagged (Caswell et al. 2019).
+"""Online back-translation (Sennrich et al. 2016) by the model in training, with source tags (Caswell et al. 2019).
 
-A source is written in the step that trains on it. So nothing is stored, and ranks and resumed runs need no care.
+A source is generated in the step that trains on it, so nothing is stored, or synchronised across ranks or resumes.
 """
 
 import dataclasses
@@ -22,7 +22,7 @@ from lit_seq.training.fine_tuning import is_trained
 from lit_seq.translation.engines import AutoEngine
 from lit_seq.translation.language_pairs import for_direction
 
-_LONGEST_SHARE = 1.5  # of the length that its target leads one to expect; a longer source is cut
+_LONGEST_SHARE = 1.5  # a generated source is cut at this multiple of its expected length
 
 
 def with_generated_sources(model: Any, data: ParallelDataModule, batch: Batch) -> Batch:
@@ -30,35 +30,39 @@ def with_generated_sources(model: Any, data: ParallelDataModule, batch: Batch) -
     if not (places := data.generated_places(batch)):
         return batch
     assert batch.source is not None and batch.source_mask is not None
-    sources, frame = unpad(batch.source, batch.source_mask), data.frames("train")[-1]
+    sources = unpad(batch.source, batch.source_mask)
+    frame = data.frames("train")[-1]
     backwards = for_direction(model.vocabulary, data.directions("train")[1])
     lines = [frame.within(sources[place]) for place in places]
-    most = [min(math.ceil(_LONGEST_SHARE * backwards.length_ratio * (len(ids) + 1)), data.max_length) for ids in lines]
-    requests = [Request(backwards.framed(ids), 0, limit, []) for ids, limit in zip(lines, most, strict=True)]
+    requests = []
+    for ids in lines:
+        limit = min(math.ceil(_LONGEST_SHARE * backwards.length_ratio * (len(ids) + 1)), data.max_length)
+        requests.append(Request(backwards.framed(ids), 0, limit, []))
     with inference(model), torch.autocast(model.device.type, enabled=False):
-        found = AutoEngine([model]).generate(requests, Search(beam=1))
-    for place, (best,) in zip(places, found, strict=True):
+        hypotheses = AutoEngine([model]).generate(requests, Search(beam=1))
+    for place, (best,) in zip(places, hypotheses, strict=True):
         sources[place] = frame.around(best.ids)
     source, mask = pad(sources)
     return dataclasses.replace(batch, source=source.to(model.device), source_mask=mask.to(model.device))
 
 
 class BackTranslationConfidence(AddOn):
-    """Weighs each back-translated pair by how sure the model is of the source that it wrote (Wang et al. 2019).
+    """Weights each back-translated pair by the model's confidence in the source that it generated (Wang et al. 2019).
 
-    A token's confidence is `(1 - variance / mean) ** exponent` of its probability in passes with dropout. Unlike the
-    paper, a pair's is the mean of its tokens', the weights average 1 in a batch, and attention is left as it is.
+    A token's confidence is `(1 - variance / mean) ** exponent` of its probability under Monte Carlo dropout. Unlike in
+    the paper, a pair's confidence is its tokens' mean, weights average 1 in a batch, and attention is not reweighted.
 
     Args:
-        samples: The passes with dropout.
-        exponent: The paper's beta. 0 weighs all pairs alike.
+        samples: The number of Monte Carlo dropout passes.
+        exponent: The exponent of a token's confidence, the paper's beta. 0 gives all pairs the same weight.
     """
 
     needs_dropout = True
 
     def __init__(self, samples: Annotated[int, Range(ge=2, le=1000)] = 3, exponent: NonNegative[float] = 2.0) -> None:
         super().__init__()
-        self.samples, self.exponent = samples, exponent
+        self.samples = samples
+        self.exponent = exponent
 
     def start_run(self, task: Any) -> None:
         came_with_weights = is_trained(task) or task.fine_tuning_lr
@@ -80,7 +84,8 @@ class BackTranslationConfidence(AddOn):
         backwards = Batch.of(written, read).to(model.device)
         again = Step.of(model, backwards, lambda full_dropout=True: model(backwards), step.passes)
         passes = [again.output, *(again.rerun() for _ in range(self.samples - 1))]
-        confidences = self.confidences(torch.stack([-again.nll(each.hidden) for each in passes]).exp(), backwards.mask)
+        probs = torch.stack([-again.nll(output.hidden) for output in passes]).exp()
+        confidences = self.confidences(probs, backwards.mask)
         weights = confidences.new_ones(len(batch.mask), 1)
         weights[places, 0] = confidences / confidences.mean()
         step.logs |= {"weight_min": weights.min(), "weight_max": weights.max(), "weight_sd": weights.std(correction=0)}

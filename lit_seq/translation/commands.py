@@ -39,8 +39,8 @@ def translate(
 
     Args:
         models: A checkpoint, a run folder, an export, or hf:NAME for a pretrained model. Several make an ensemble.
-        format: jsonl adds the scores. tsv and csv write a table back, with a column `output`.
-        column: Read this column of a table. By default, a model that has several reads its own.
+        format: The output format. jsonl adds the scores. tsv and csv write the input table with a column `output`.
+        column: Read the source from this column of a table. A multi-column model reads its own columns by default.
         status: Mark a table's rows as unreviewed, in a column `status`. --memory implies it.
         prefixes: A file with the text that starts each line's translation.
         prefix: Start every translation with this text.
@@ -117,7 +117,7 @@ def _as_text(translation: dict[str, Any], highlights: bool) -> str:
 
 
 def _added_columns(table: NamedColumns, status: bool, options: dict[str, Any], is_calibrated: bool) -> list[str]:
-    """Name the columns that follow a table's own. Readers find the source of a table for review before `output`."""
+    """Return the columns to append to a table. For review, the source must stand directly before `output`."""
     status = status or "memory" in options
     wanted = {
         "source": status and len(table.chosen) == 1 and table.chosen != table.header[-1:],

@@ -1,4 +1,4 @@
-"""The scores of several systems' outputs, whether they differ by more than chance, and the command `compare`."""
+"""Scoring several systems' outputs with significance tests, and the command `compare`."""
 
 import itertools
 import os
@@ -45,7 +45,7 @@ class Estimate(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """Each system's `bleu`, `chrf`, `exact` and `cer`, and for each a signature that says how it is computed."""
+    """Each system's `bleu`, `chrf`, `exact` and `cer`, and each metric's signature, which says how it was computed."""
 
     systems: dict[str, dict[str, Estimate]]
     signatures: dict[str, str]
@@ -102,8 +102,10 @@ def compare_groups(
 ) -> tuple[dict[str, dict[str, Spread]], dict[str, str]]:
     """Return each group's scores, tested against the first group's by Welch's t-test, and their signatures.
 
+    The arguments other than `groups` are those of `compare`.
+
     Args:
-        groups: Each group's name, and the outputs of runs that differ in their seed. The others are as in `compare`.
+        groups: Each group's name, and the outputs of its runs, which differ only in their seed.
     """
     require(
         isinstance(groups, Mapping) and all(isinstance(texts, list | tuple) and texts for texts in groups.values()),
@@ -134,7 +136,7 @@ def _metrics(references: list[Sequence[str]], bleu_tokenizer: str | None, lowerc
 def _paired_bootstrap(
     score: Callable[[np.ndarray], float], statistics: np.ndarray, samples: int, seed: int | None
 ) -> Iterator[Estimate]:
-    """Yield each system's estimate from `statistics` (systems, N, C), with sacreBLEU's draws, one set at a time."""
+    """Yield each system's estimate from `statistics` (systems, N, C), on the same resamples as sacreBLEU draws."""
     random = np.random.default_rng(seed)
     systems, lines, _ = statistics.shape
     resampled = np.empty((systems, samples))
@@ -145,9 +147,9 @@ def _paired_bootstrap(
     for system, value in enumerate(scores):
         differences = abs(resampled[system] - resampled[0])
         by_chance = int((differences - differences.mean() > abs(value - scores[0])).sum())
-        # A few lines hardly vary when resampled. Chance alone lets one system win them all this often.
+        # On very few lines the bootstrap is overconfident, so p is at least the chance that one system wins them all.
         p_value = max((by_chance + 1) / (samples + 1), 2.0 ** (1 - lines))
-        if value == scores[0]:  # sacreBLEU would call no difference a significant one
+        if value == scores[0]:  # sacreBLEU would report a difference of zero as significant
             p_value = 1.0
         yield Estimate(value, float(estimate_ci(resampled[system])[1]), p_value if system else None)
 
@@ -155,7 +157,7 @@ def _paired_bootstrap(
 def _read_aligned(
     systems: Mapping[str, Text], references: Sequence[Text], encoding: str | None
 ) -> tuple[list[list[str]], list[Sequence[str]]]:
-    """Return each system's lines, and each line's references. One text may outlast another only by blank lines."""
+    """Return each system's lines, and each line's references. Lengths may differ only by trailing blank lines."""
     require(not isinstance(references, str | os.PathLike), "references must be a list of files, or of lists of lines.")
     require(len(systems) and len(references), "There must be at least one system and one reference.")
     names = [str(text) if isinstance(text, str | os.PathLike) else "the reference" for text in references]
@@ -225,7 +227,7 @@ def command(
 
 
 def _table(rows: dict[str, Any], unit: str, left: str, right: str, decimals: int) -> list[str]:
-    """Return the lines of a table of two metrics, and an empty one."""
+    """Return the lines of a table of two metrics, followed by an empty line."""
     table = [(unit.title(), f"  {_TITLES[left]}", f"  {_TITLES[right]}")]
     for name, row in rows.items():
         table.append((printable(name).replace("\n", "\\n"), _cell(row[left], decimals), _cell(row[right], decimals)))

@@ -27,7 +27,7 @@ from lit_seq.translation.ctranslate2_engine import (
 from lit_seq.translation.transformer import Transformer
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "swiglu": "SWISH"}
-_TOLERANCE = 0.01  # in nats: far above rounding, and far below any fault
+_TOLERANCE = 0.01  # in nats: far above rounding error, and far below the effect of a wrong conversion
 _COMPUTING_METHODS = {
     Transformer: ("encode", "decode", "select"),
     Stack: ("forward",),
@@ -41,7 +41,7 @@ _COMPUTING_METHODS = {
 
 
 def converted(model: Any) -> CTranslate2Engine:
-    """Return an engine with a translator's present weights, or raise a `UserError` that says why there is none."""
+    """Convert a translator's current weights to a CTranslate2 engine, or raise a `UserError` that says why not."""
     is_plain = all(weight.dtype == torch.float32 and weight.is_cpu for weight in model.parameters())
     require(is_plain, "Without an export, CTranslate2 runs only a model in float32 on the CPU.")
     is_hooked = any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
@@ -64,9 +64,9 @@ def save_converted(model: Any, folder: Path, quantization: str = "float32") -> N
 
 
 def checked_engine(model: Any, folder: Path) -> Any:
-    """Open a float32 conversion, and refuse it if it scores a short or a long random line otherwise than `model`.
+    """Open a float32 conversion, and refuse it unless it scores a short and a long random line as `model` does.
 
-    That finds what no test of classes can, such as a layer that a fork has changed in its place.
+    This catches what class checks cannot, such as a layer whose code a fork has edited.
     """
     vocabulary = model.vocabulary
     longest = min(vocabulary.longest, MIN_POSITIONS - 1, getattr(model.network, "context", MIN_POSITIONS) - 1)
@@ -106,8 +106,9 @@ def _require_equal(condition: bool, model: Any, cause: str) -> None:
 
 
 def _require_standard(model: Any) -> None:
-    """Refuse the networks, heads and embeddings that CTranslate2 lacks, and classes that compute in their own way."""
-    network, head = model.network, model.head
+    """Refuse networks, heads and embeddings that CTranslate2 lacks, and subclasses that override the computation."""
+    network = model.network
+    head = model.head
     only = "Only a Transformer or a CausalTransformer, with a Softmax, can go to CTranslate2"
     is_causal = isinstance(getattr(network, "stack", None), Stack)  # a fork may have dropped the language models
     require(isinstance(network, Transformer) or is_causal, f"{only}, not the network {type(network).__name__}.")
@@ -122,16 +123,18 @@ def _require_standard(model: Any) -> None:
 
 
 def _spec_of(model: Any) -> Any:
-    """Return CTranslate2's description of a model, with its weights."""
+    """Return CTranslate2's model spec for a model, filled with its weights."""
     _require_standard(model)
-    network, head, vocabulary = model.network, model.head, model.vocabulary
+    network = model.network
+    head = model.head
+    vocabulary = model.vocabulary
     translates = isinstance(network, Transformer)
     specs = import_ctranslate2().specs
     stack = network.decoder if translates else network.stack
     settings = _settings(network.shape, stack)
     length = MIN_POSITIONS + math.ceil(2 * max(vocabulary.length_ratio, 1) * vocabulary.longest)
-    alone = {} if translates else {"with_encoder_attention": False, "sliding_window": network.context}
-    decoder = specs.TransformerDecoderSpec(len(stack.blocks), **settings, **alone)
+    decoder_only = {} if translates else {"with_encoder_attention": False, "sliding_window": network.context}
+    decoder = specs.TransformerDecoderSpec(len(stack.blocks), **settings, **decoder_only)
     decoder.embeddings.weight = _array(model.embeddings.target.weight)
     decoder.projection.weight, decoder.projection.bias = _array(head.weight), _array(head.bias)
     _copy_stack(decoder, stack, settings["pre_norm"], length)
@@ -147,13 +150,15 @@ def _spec_of(model: Any) -> Any:
     else:
         spec = specs.TransformerDecoderModelSpec(decoder)
         spec.register_vocabulary(distinct_tokens(vocabulary.target))
-    spec.config.bos_token, spec.config.layer_norm_epsilon = "</s>", nn.LayerNorm(1).eps
+    spec.config.bos_token = "</s>"
+    spec.config.layer_norm_epsilon = nn.LayerNorm(1).eps
     spec.validate()
     return spec
 
 
 def _settings(shape: Shape, stack: Stack) -> dict[str, Any]:
-    norms, pre_norm = shape.norms, shape.norms.before != "absent"
+    norms = shape.norms
+    pre_norm = norms.before != "absent"
     require(shape.activation in _ACTIVATIONS, f"CTranslate2 has no activation {shape.activation}.")
     require(
         (norms.after == "absent") == pre_norm == (norms.end != "absent"),
@@ -165,7 +170,7 @@ def _settings(shape: Shape, stack: Stack) -> dict[str, Any]:
         "layernorm_embedding": norms.start != "absent",
         "activation": getattr(import_ctranslate2().specs.Activation, _ACTIVATIONS[shape.activation]),
         "ffn_glu": shape.activation == "swiglu",
-        "rotary_dim": 0 if stack.positions == "rotary" else None,  # 0 turns the whole head
+        "rotary_dim": 0 if stack.positions == "rotary" else None,  # 0 rotates all dimensions of a head
     }
 
 

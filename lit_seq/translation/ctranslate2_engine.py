@@ -26,10 +26,10 @@ from lit_seq.translation.pipeline import TextTranslator
 
 VOCABULARY_FILE = "lit_seq.json"
 MIN_POSITIONS = 1024
-"""A converted model of ours has embeddings for at least this many positions."""
-_LACKING = ("length_offset", "min_length", "min_ratio", "prefix", "sample", "mbr")
+"""A Transformer converted from lit_seq has position embeddings for at least this many positions."""
+_UNSUPPORTED_OPTIONS = ("length_offset", "min_length", "min_ratio", "prefix", "sample", "mbr")
 _BATCH_SIZE = 32
-_BATCHES_SORTED_TOGETHER = 4  # for each thread: as many as CTranslate2 lets wait
+_BATCHES_SORTED_TOGETHER = 4  # for each thread: the length of CTranslate2's queue
 _BATCH_TOKENS = 16_384  # where a source counts once for each hypothesis
 
 
@@ -44,7 +44,7 @@ def import_ctranslate2() -> ModuleType:
 def open_model(kind: str, folder: Path, device: str = "cpu", **options: Any) -> Any:
     """Return a `Translator` or a `Generator` of CTranslate2.
 
-    It is made on a thread of its own, because it sets its maker's number of OpenMP threads, which torch shares.
+    It is created on a separate thread, because it sets the calling thread's OpenMP thread count, which torch shares.
     """
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(getattr(import_ctranslate2(), kind), str(folder), device, **options).result()
@@ -52,24 +52,24 @@ def open_model(kind: str, folder: Path, device: str = "cpu", **options: Any) -> 
 
 def require_options(search: Search, cure: str = "") -> None:
     """Refuse a search that CTranslate2 cannot run as torch does."""
-    lacking = [name for name in _LACKING if getattr(search, name)]
+    lacking = [name for name in _UNSUPPORTED_OPTIONS if getattr(search, name)]
     require(not lacking, f"CTranslate2 cannot search with {', '.join(lacking)}.{cure}")
 
 
 def distinct_tokens(tokenizer: Tokenizer) -> list[str]:
-    """Return the tokens as CTranslate2 knows them: by their spelling, so a word spelt `</s>` needs another."""
+    """Return unique token strings for CTranslate2. An ordinary token spelt `</s>` or `<unk>` gets a trailing space."""
     return ["</s>", "<unk>", *(f"{token} " if token in ("</s>", "<unk>") else token for token in tokenizer.tokens[2:])]
 
 
 @functools.lru_cache(maxsize=4)
 def token_rules(tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
-    """Return the ids that a translation must never hold, and for every id whether it shows anything."""
+    """Return the token ids that a translation must never contain, and a mask (V,) of the ids that are not blank."""
     banned, visible = writable_ids(tokenizer)
     return np.array(banned, np.int64), np.array(visible)
 
 
 class CTranslate2Engine:
-    """Searches with the CTranslate2 model in `folder`. It reads all of that at once, so the folder may go."""
+    """Decodes with the CTranslate2 model in `folder`. It loads the whole model, so the folder may then be deleted."""
 
     can_sample = False
 
@@ -82,7 +82,7 @@ class CTranslate2Engine:
         self._source_tokens = vocabulary.source.tokens if pretrained else distinct_tokens(vocabulary.source)
         self._target_tokens = vocabulary.target.tokens if pretrained else distinct_tokens(vocabulary.target)
         self._target_ids = {token: index for index, token in enumerate(self._target_tokens)}
-        self._prompt_length = pretrained["opening"] if pretrained else 0  # a source's first ids are the decoder's
+        self._prompt_length = pretrained["opening"] if pretrained else 0  # leading source ids: the decoder prompt
         self._positions = pretrained["config"].get("max_position_embeddings") if pretrained else None
         banned, self._visible = token_rules(vocabulary.target)
         (listed,) = [*folder.glob("target_vocabulary.json"), *folder.glob("shared_vocabulary.json")]
@@ -90,7 +90,7 @@ class CTranslate2Engine:
         self._banned = known - ({*self._target_tokens} - {self._target_tokens[index] for index in banned})
 
     def generate(self, requests: Iterable[Request], search: Search) -> list[list[Hypothesis]]:
-        """See `Engine`. Scores are a little above torch's: the probability of what is forbidden goes to the rest."""
+        """See `Engine`. Scores are slightly above torch's, since CTranslate2 renormalises after banning tokens."""
         require(search.engine != "torch", "An exported model runs on CTranslate2 alone. For torch, use its checkpoint.")
         require_options(search, " Use the export's checkpoint.")
         rules = {
@@ -106,33 +106,33 @@ class CTranslate2Engine:
         return [self._hypotheses(started[row].result(), search) for row in range(len(requests))]
 
     def draft(self, requests: Iterable[Request], search: Search) -> list[list[Hypothesis]]:
-        """Search with no rule, so that scores equal torch's. A request whose result breaks one gets no hypotheses."""
+        """Decode without constraints, so that scores equal torch's. A result that violates one becomes `[]`."""
         started: list[tuple[Request, Any]] = []
         unread = iter(requests)
         block_size = _BATCHES_SORTED_TOGETHER * _BATCH_SIZE * self._translator.num_translators
-        while block := list(itertools.islice(unread, block_size)):  # which is prepared while earlier ones are searched
+        while block := list(itertools.islice(unread, block_size)):  # preprocessed while earlier blocks are decoded
             pending = self._start_drafts(block, search)
             started += [(request, pending.get(row)) for row, request in enumerate(block)]
-        found = []
+        drafts = []
         for request, result in started:
             best = self._hypotheses(result.result(), search) if result else []
-            keeps_rules = all(self._keeps_rules(ids, request.max_length, search.no_repeat) for ids, _ in best)
-            found.append(best if keeps_rules else [])
-        return found
+            is_valid = all(self._is_valid(ids, request.max_length, search.no_repeat) for ids, _ in best)
+            drafts.append(best if is_valid else [])
+        return drafts
 
     def score(self, pairs: Sequence[Pair], dropout_seed: int | None = None) -> list[np.ndarray]:
         """See `Engine`."""
         if pairs and dropout_seed is not None:
             warn("An exported model has no dropout, so its confidence rests on plain probabilities alone.")
-        sources = [self._spell(source) for source, _ in pairs]
+        sources = [self._as_tokens(source) for source, _ in pairs]
         targets = [self._prompt(source) + [self._target_tokens[index] for index in target] for source, target in pairs]
-        found = self._translator.score_batch(
+        scored = self._translator.score_batch(
             sources, targets, max_batch_size=2048, batch_type="tokens", max_input_length=0
         )
-        return [np.array([line.log_probs[-len(target) - 1 :]]) for line, (_, target) in zip(found, pairs, strict=True)]
+        return [np.array([line.log_probs[-len(target) - 1 :]]) for line, (_, target) in zip(scored, pairs, strict=True)]
 
     def _start_drafts(self, requests: list[Request], search: Search) -> dict[int, Any]:
-        """Deal requests of similar length to the threads in turn, so that none is idle. Return pending results."""
+        """Distribute batches of similar length round-robin over the threads. Return the pending results by row."""
         if 2 * search.beam > len(self._target_tokens):  # CTranslate2 would fill the beam with impossible hypotheses
             return {}
         rows = [row for row, (source, _, limit, _) in enumerate(requests) if max(len(source), limit) < MIN_POSITIONS]
@@ -152,14 +152,14 @@ class CTranslate2Engine:
         prompts = [self._prompt(request.source) for request in batch]
         limit += len(prompts[0])
         return self._translator.translate_batch(
-            [self._spell(request.source) for request in batch],
+            [self._as_tokens(request.source) for request in batch],
             prompts if prompts[0] else None,
             max_batch_size=min(search.batch_size or _BATCH_SIZE, _BATCH_SIZE),
             asynchronous=True,
             beam_size=search.beam,
             patience=PATIENCE,
             num_hypotheses=search.nbest or 1,
-            length_penalty=search.length_penalty or 1e-9,  # at 0 it stops by another rule
+            length_penalty=search.length_penalty or 1e-9,  # at 0, CTranslate2 uses another stopping rule
             max_input_length=0,
             max_decoding_length=min(limit, self._positions or limit),
             return_scores=True,
@@ -168,15 +168,14 @@ class CTranslate2Engine:
         )
 
     def _hypotheses(self, result: Any, search: Search) -> list[Hypothesis]:
-        found = []
+        hypotheses = []
         for tokens, score in zip(result.hypotheses, result.scores, strict=True):
             ids = [self._target_ids[token] for token in tokens[max(self._prompt_length - 1, 0) :]]
-            found.append(
-                Hypothesis([index for index in ids if index != EOS], score * len(tokens) ** search.length_penalty)
-            )
-        return found
+            log_prob = score * len(tokens) ** search.length_penalty
+            hypotheses.append(Hypothesis([index for index in ids if index != EOS], log_prob))
+        return hypotheses
 
-    def _keeps_rules(self, ids: list[int], max_length: int, no_repeat: int | None) -> bool:
+    def _is_valid(self, ids: list[int], max_length: int, no_repeat: int | None) -> bool:
         if no_repeat:
             ngrams = [tuple(ids[start : start + no_repeat]) for start in range(len(ids) - no_repeat + 1)]
             if len(set(ngrams)) < len(ngrams):
@@ -184,16 +183,16 @@ class CTranslate2Engine:
         is_allowed = self._banned.isdisjoint(self._target_tokens[index] for index in ids)
         return is_allowed and len(ids) <= max_length and bool(self._visible[ids[: MAX_LEADING_BLANKS + 1]].any())
 
-    def _spell(self, source: list[int]) -> list[str]:
+    def _as_tokens(self, source: list[int]) -> list[str]:
         return [self._source_tokens[index] for index in source[self._prompt_length : -1 if self._adds_end else None]]
 
     def _prompt(self, source: list[int]) -> list[str]:
-        """Return what the decoder reads after its start token, such as a language's code."""
+        """Return the decoder prompt that follows the start token, such as a language code."""
         return [self._target_tokens[index] for index in source[1 : self._prompt_length]]
 
 
 def _cores() -> int:
-    """Return as many as torch would use, without importing it."""
+    """Return the number of CPU threads that torch would use, without importing torch."""
     if "torch" in sys.modules:
         return sys.modules["torch"].get_num_threads()
     given = os.environ.get("OMP_NUM_THREADS", "")
@@ -201,7 +200,7 @@ def _cores() -> int:
 
 
 def _on_gpu(folder: Path, device: str) -> Any:
-    """Return a translator that has run on the GPU, or None for the CPU. Only a first batch loads CUDA's libraries."""
+    """Return a GPU translator, or None to use the CPU. It runs a test batch, since only that loads CUDA's libraries."""
     kind, _, index = device.partition(":")
     gpus = 0 if kind == "cpu" else import_ctranslate2().get_cuda_device_count()
     if kind == "cpu" or (kind == "auto" and not gpus):

@@ -1,4 +1,4 @@
-"""The torch engine, and the rule by which a model in memory leaves a search to CTranslate2."""
+"""The torch inference engine, the automatic choice between it and CTranslate2, and ensembles."""
 
 import contextlib
 import dataclasses
@@ -29,17 +29,17 @@ from lit_seq.translation.ctranslate2_engine import MIN_POSITIONS, CTranslate2Eng
 from lit_seq.translation.pipeline import TextTranslator
 
 MIN_CONVERTED_TOKENS = 1000
-"""`auto` leaves a search with fewer source tokens to torch, which is done before a conversion would be."""
+"""With `engine="auto"`, torch decodes fewer source tokens than this, since converting the model would take longer."""
 SEARCH_TOKENS = 32_768  # in a batch, where a source counts once for each hypothesis
 _SEARCH_TOKENS_ON_CPU = 8192
-_MAX_LOGITS = 2**29  # those tokens, times the vocabulary
-_SOURCE_COST = 3  # the memory of a source, in that of a hypothesis
+_MAX_LOGITS = 2**29  # the limit on a batch's tokens times the vocabulary size
+_SOURCE_COST = 3  # the memory that a source takes, relative to one hypothesis
 _SCORED_TOKENS = 4096
 _kept_conversions: dict[Any, CTranslate2Engine] = {}
 
 
 class TorchEngine:
-    """Searches with the mean of the probabilities of one or more translators, with any network and any option."""
+    """Decodes in torch with one translator, or the mean probabilities of several, for any network and option."""
 
     can_sample = True
 
@@ -54,29 +54,28 @@ class TorchEngine:
         budget = _SEARCH_TOKENS_ON_CPU if takes_cpu_path(self._device) else SEARCH_TOKENS
         budget = min(budget, max(_SCORED_TOKENS, _MAX_LOGITS // len(self._tokenizer)))
         lengths = [max(len(request.source), request.min_length) for request in requests]
-        found: dict[int, list[Hypothesis]] = {}
+        hypotheses: dict[int, list[Hypothesis]] = {}
         with self._inference():
             for rows in length_batches(lengths, budget // (search.width + _SOURCE_COST), search.batch_size):
                 batch = [self._within_positions(requests[row]) for row in rows]
-                found.update(zip(rows, self._search(batch, search), strict=True))
-        return [found[row][: search.nbest or 1] for row in range(len(requests))]
+                hypotheses.update(zip(rows, self._search(batch, search), strict=True))
+        return [hypotheses[row][: search.nbest or 1] for row in range(len(requests))]
 
     def score(self, pairs: Sequence[Pair], dropout_seed: int | None = None) -> list[np.ndarray]:
         """See `Engine`."""
-        found: dict[int, Tensor] = {}
+        scores: dict[int, Tensor] = {}
         if dropout_seed is not None:
             for row, (source, target) in enumerate(pairs):
-                found[row] = torch.cat(
-                    [sample_log_probs(model, target, source, dropout_seed) for model in self._models]
-                )
+                passes = [sample_log_probs(model, target, source, dropout_seed) for model in self._models]
+                scores[row] = torch.cat(passes)
         else:
             for rows in length_batches([max(len(source), len(target) + 1) for source, target in pairs], _SCORED_TOKENS):
                 targets = [[*pairs[row][1], EOS] for row in rows]
                 batch = Batch.of(targets, [pairs[row][0] for row in rows]).to(self._device)
                 with self._inference():
                     log_probs = [model.token_log_probs(batch, model(batch).hidden)[0] for model in self._models]
-                found.update(zip(rows, torch.stack(log_probs).cpu().split(list(map(len, targets)), 1), strict=True))
-        return [found[row].numpy() for row in range(len(pairs))]
+                scores.update(zip(rows, torch.stack(log_probs).cpu().split(list(map(len, targets)), 1), strict=True))
+        return [scores[row].numpy() for row in range(len(pairs))]
 
     @contextlib.contextmanager
     def _inference(self) -> Iterator[None]:
@@ -102,11 +101,11 @@ class TorchEngine:
 
         if search.sample:
             return draw(search.nbest or 1, search.seed)
-        found = beam_search(_Stepper(self._models, source, mask), constraints, search)
+        beams = beam_search(_Stepper(self._models, source, mask), constraints, search)
         if not search.mbr:
-            return found
+            return beams
         drawn = draw(search.mbr, search.seed or 0)
-        return [self._by_risk(best[: search.beam], samples) for best, samples in zip(found, drawn, strict=True)]
+        return [self._by_risk(best[: search.beam], samples) for best, samples in zip(beams, drawn, strict=True)]
 
     def _by_risk(self, best: list[Hypothesis], samples: list[Hypothesis]) -> list[Hypothesis]:
         candidates = best + samples
@@ -144,9 +143,9 @@ class _Stepper:
 
 
 class AutoEngine(TorchEngine):
-    """The engine of models in memory. It follows `Search.engine`.
+    """The engine of models in memory: it decodes with CTranslate2 or torch, according to `Search.engine`.
 
-    Make one for each call: its conversion then cannot go stale, and a model holds nothing that a copy or a fork minds.
+    Make a new one for each call, so that its converted weights cannot go stale and the model is safe to copy or fork.
     """
 
     def __init__(self, models: Sequence[Any]) -> None:
@@ -154,16 +153,16 @@ class AutoEngine(TorchEngine):
         self._conversion = _kept_conversions.get(models[0]) if len(models) == 1 else None
 
     def generate(self, requests: Iterable[Request], search: Search) -> list[list[Hypothesis]]:
-        """Let CTranslate2 search if it can, and torch for the requests whose results break one of our rules."""
+        """Decode with CTranslate2 if possible. Torch redoes the requests whose results violate a constraint."""
         counted, drafted, requests = itertools.tee(requests, 3)
         totals = itertools.accumulate(len(request.source) for request in counted)
         fast = self._ctranslate2(search, is_large=any(total >= MIN_CONVERTED_TOKENS for total in totals))
         if not fast:
             return super().generate(requests, search)
-        found = fast.draft(drafted, search)
-        failed = [request for request, best in zip(requests, found, strict=True) if not best]
-        again = iter(super().generate(failed, search) if failed else ())
-        return [best or next(again) for best in found]
+        drafts = fast.draft(drafted, search)
+        failed = [request for request, best in zip(requests, drafts, strict=True) if not best]
+        redone = iter(super().generate(failed, search) if failed else ())
+        return [best or next(redone) for best in drafts]
 
     def score(self, pairs: Sequence[Pair], dropout_seed: int | None = None) -> list[np.ndarray]:
         """Let CTranslate2 score if the model is converted already, and no dropout is asked for."""
@@ -187,7 +186,7 @@ class AutoEngine(TorchEngine):
 
 @contextlib.contextmanager
 def kept_conversion(model: Any) -> Iterator[bool]:
-    """Convert a model once for all the searches of this block, and yield whether that worked. Do not train it there."""
+    """Convert a model to CTranslate2 once for a `with` block, and yield whether that worked. Do not train in it."""
     with contextlib.suppress(UserError):
         _kept_conversions[model] = converted(model)
     try:
@@ -200,7 +199,7 @@ class Ensemble(TextTranslator):
     """Translates with the mean of the probabilities of several translators.
 
     Args:
-        models: Trained translators on one device. Their networks may differ, and their tokenizers may not.
+        models: Trained translators on one device. Their networks may differ, but their tokenizers must be the same.
     """
 
     def __init__(self, models: Sequence[Any]) -> None:
@@ -221,5 +220,5 @@ class Ensemble(TextTranslator):
 
     @property
     def engine(self) -> AutoEngine:  # type: ignore[override]
-        """A new one for each call, since the models may be trained further."""
+        """A new engine for each call, since the models may be trained further between calls."""
         return AutoEngine(self.models)

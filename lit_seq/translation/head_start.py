@@ -1,7 +1,7 @@
-"""Lexical initialisation: first weights with which a new Transformer already translates word by word.
+"""Lexical initialisation: initial weights with which a new Transformer already translates word by word.
 
-Target tokens with the same neighbours get similar vectors, and a source token gets the mean vector of its translations.
-The network starts by finding the source token after the one that it has just translated, and passing its vector on.
+Target tokens with similar contexts get similar embeddings, and a source token gets the mean of its translations'.
+Cross-attention starts out attending to the source token after the one just translated, and copying its embedding.
 """
 
 import io
@@ -29,7 +29,7 @@ _DIAGONAL_TENSION = 2.0
 
 
 def head_start_obstacle(network: Transformer, embeddings: Embeddings) -> str | None:
-    """Return why these layers cannot take the head start, or None if they can."""
+    """Return why these layers cannot take lexical initialisation, or None if they can."""
     norms = network.shape.norms
     if (norms.before, norms.after, norms.end) != ("learned", "absent", "learned"):
         return "it needs the usual norms"
@@ -43,7 +43,7 @@ def head_start_obstacle(network: Transformer, embeddings: Embeddings) -> str | N
 
 
 def _has_usual_weights(network: Transformer) -> bool:
-    """Whether a subclass's own blocks still have the weights that are set here."""
+    """Whether the blocks, which a subclass may have replaced, have all the parameters that this module sets."""
     needed = ["encoder.blocks.0.before.0.bias"]
     needed += [f"encoder.blocks.0.attention.{name}.weight" for name in ("query_key_value", "output")]
     for number in range(len(network.decoder.blocks)):
@@ -55,10 +55,10 @@ def _has_usual_weights(network: Transformer) -> bool:
 def give_head_start(
     network: Transformer, embeddings: Embeddings, stores: list[TokenStore], rows: np.ndarray, tags: int = 0
 ) -> None:
-    """Set the weights from the pairs `rows`, with torch's generator. The source's last `tags` ids are language tags."""
+    """Initialise from the training pairs `rows`, with torch's RNG. The last `tags` source ids are language tags."""
     with torch.device("cpu"):  # Lightning has made its own device and precision the default
         _set_embeddings(embeddings, stores[0], stores[1], np.random.default_rng(0).permutation(rows))
-        if tags:  # each ends a source, and has a meaning of its own besides
+        if tags:  # a tag ends a source as EOS does, and also has a meaning of its own
             table = (embeddings.source or embeddings.target).weight
             table[-tags:] = (table[-tags:] + table[EOS]) / 2**0.5
         _pass_source_through(network)
@@ -88,9 +88,9 @@ def _cached_counts(sources: TokenStore, targets: TokenStore, rows: np.ndarray, d
     """Return the `neighbour_vectors` and the `translation_table` of some pairs. The run's seed affects neither."""
 
     def write(folder: Path) -> None:
-        vectors = neighbour_vectors(targets, rows, dim).half()  # which hides how the threads have rounded their sums
+        vectors = neighbour_vectors(targets, rows, dim).half()  # half precision hides rounding differences of threads
         tables = [vectors, translation_table(sources, targets, rows)]
-        torch.save(tables, content := io.BytesIO())  # on a file, it would report a full disk without the cause
+        torch.save(tables, content := io.BytesIO())  # saving to a file would obscure a full-disk error
         (folder / "tables.pt").write_bytes(content.getbuffer())
 
     sides = [[store.digest(rows), len(store.counts)] for store in (sources, targets)]
@@ -99,14 +99,14 @@ def _cached_counts(sources: TokenStore, targets: TokenStore, rows: np.ndarray, d
 
 
 def _blend(vectors: Tensor, others: Tensor, share: Tensor | float) -> Tensor:
-    """Move unit vectors towards those of `others` that are not zero."""
+    """Interpolate unit `vectors` towards `others` by `share`, and renormalise. Zero rows of `others` have no effect."""
     return normalize(vectors.lerp(others, share * others.any(1, keepdim=True)))
 
 
 def _pass_source_through(network: Transformer) -> None:
-    """Silence every sublayer but the attention to the source, which adds the vectors that it attends to.
+    """Zero the output of every sublayer except cross-attention, which is set to copy the vectors that it attends to.
 
-    The last norm turns half the features over, or tied weights would predict the token that has just been read.
+    The final norm negates half the features; otherwise tied embeddings would predict the token just read.
     """
     signs = network.get_parameter("decoder.end.weight")
     signs[::2] = -1
@@ -119,9 +119,9 @@ def _pass_source_through(network: Transformer) -> None:
 
 
 def _add_previous_token(network: Transformer) -> Tensor:
-    """Have the encoder's first attention add the previous token's vector, turned by the matrix that is returned.
+    """Make the first encoder self-attention add the previous token's vector, times the matrix that is returned.
 
-    A norm's output has a mean of zero, so a bias of ones gives queries and keys a part that only the position turns.
+    A norm's output has zero mean, so a bias of ones gives queries and keys a constant part for RoPE to rotate.
     """
     weight = network.encoder.blocks[0].get_parameter
     dim, heads = network.shape.dim, network.shape.heads
@@ -138,7 +138,7 @@ def _add_previous_token(network: Transformer) -> Tensor:
 
 
 def _attend_to_next(network: Transformer, previous: Tensor) -> None:
-    """Have the decoder look for the source token whose `previous` one is like the target token just read."""
+    """Make cross-attention attend to the source token whose predecessor resembles the target token just read."""
     for name, layer in network.named_modules():
         if name.endswith(".cross"):
             layer.query.weight.copy_(queries := _orthogonal(previous))
@@ -150,9 +150,9 @@ def _orthogonal(like: Tensor) -> Tensor:
 
 
 def neighbour_vectors(store: TokenStore, rows: np.ndarray, dim: int) -> Tensor:
-    """Return (V, dim at most): the SVD of each token's positive mutual information with the tokens before and after it.
+    """Return token embeddings (V, at most `dim`): the SVD of the PPMI matrix of tokens and their adjacent tokens.
 
-    The method is that of Levy, Goldberg and Dagan (2015). A token that the lines lack gets zeros.
+    The method is that of Levy, Goldberg and Dagan (2015). A token that does not occur in `rows` gets zeros.
     """
     size = len(store.counts)
     ids = store.joined(rows).astype(np.int64)
@@ -197,7 +197,7 @@ def translation_table(sources: TokenStore, targets: TokenStore, rows: np.ndarray
 
 
 def _first(rows: np.ndarray, costs: np.ndarray, limit: int) -> np.ndarray:
-    """Return the rows up to the one with which their `costs` reach `limit`."""
+    """Return the first rows, up to and including the one at which their cumulative `costs` reach `limit`."""
     return rows[: np.searchsorted(costs.cumsum(), limit) + 1]
 
 

@@ -13,7 +13,7 @@ from lit_seq.tokenization.tokenizers import Direction, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.corpus_stats import stats_of
 
-_TASK = re.compile(r"\s*[Tt]ranslate (\w[\w ]*) to (\w[\w ]*):?\s*")  # as T5 is told
+_TASK = re.compile(r"\s*[Tt]ranslate (\w[\w ]*) to (\w[\w ]*):?\s*")  # T5's task prefix
 
 
 @functools.lru_cache(maxsize=16)
@@ -38,8 +38,9 @@ def for_direction(vocabulary: Vocabulary, direction: Direction) -> Vocabulary:
     language = locales.pop() if len(locales) == 1 else ""
     stats = dataclasses.replace(stats, language=language, target_language=locale_of(target))
     by_source = (vocabulary.terms or {}).get(to or next(iter(trained), ""), {})
-    name = find_language(sources[0], list(by_source)) if len(sources) == 1 else None
-    terms = {name: by_source[name]} if name else by_source if not sources else {}  # none, if the source is in doubt
+    terms = {} if sources else by_source  # no terms, unless the source language is unnamed or identified below
+    if len(sources) == 1 and (name := find_language(sources[0], list(by_source))):
+        terms = {name: by_source[name]}
     return dataclasses.replace(vocabulary, habits=dataclasses.asdict(stats), terms={target: terms} if terms else None)
 
 
@@ -55,7 +56,7 @@ def locale_of(name: str) -> str:
 
 
 def offered_directions(vocabulary: Vocabulary, prefix: str | None = None) -> dict[tuple[str, str], Direction]:
-    """Return what the model must be told for each pair of languages. Unnamed ones are `source` and `target`."""
+    """Map each (source, target) language pair of a model to its `Direction`. Unnamed sides are `source`, `target`."""
     tokenizer = vocabulary.source
     trained = vocabulary.languages or {}
     pairs = [(source, target) for target, facts in trained.items() for source in facts["sources"]]
@@ -67,7 +68,7 @@ def offered_directions(vocabulary: Vocabulary, prefix: str | None = None) -> dic
         prefixes = [prefix]
     else:
         prefixes = [vocabulary.source_prefix] if vocabulary.source_prefix else list(tokenizer.prefixes)
-    tasks = {found.groups(): found[0] for text in prefixes if (found := _TASK.fullmatch(text))}
+    tasks = {match.groups(): match[0] for text in prefixes if (match := _TASK.fullmatch(text))}
     if tasks and not pairs:
         return {(source, target): Direction(source_prefix=text) for (source, target), text in tasks.items()}
     return dict.fromkeys(pairs or [("source", "target")], Direction(source_prefix=prefix))
@@ -86,7 +87,7 @@ def _target(vocabulary: Vocabulary, to: str | None) -> str | None:
 
 
 def _source(vocabulary: Vocabulary, to: str | None, given: str | None) -> str | None:
-    """Return the sources' language, if the model must be told: by default, the one that it last translated from."""
+    """Return the source language, if the model needs one. The default is that of its latest training run."""
     if not vocabulary.source.names_source:
         return None
     sides = vocabulary.sides or {}
@@ -102,7 +103,7 @@ def _source(vocabulary: Vocabulary, to: str | None, given: str | None) -> str | 
 def _named(tokenizer: Tokenizer, name: str | None, refusal: str) -> str:
     """Return the tokenizer's own name for a language."""
     name = "" if name is None else str(name)
-    (found,) = tokenizer.match_languages([name])
-    if found not in tokenizer.named_languages:
+    (language,) = tokenizer.match_languages([name])
+    if language not in tokenizer.named_languages:
         raise UserError(f"{refusal}: {offer_languages(name, tokenizer.named_languages)}.")
-    return found
+    return language

@@ -36,7 +36,7 @@ class Entries:
         self._by_template = defaultdict[str, list[tuple[tuple[str, ...], str]]](list)
 
     def add(self, source: str, target: str) -> None:
-        """Remember a translation. It wins over earlier ones."""
+        """Add a translation. It overrides earlier ones of the same source."""
         template, placeholders = _template(source)
         self._by_template[template].append((placeholders, target))
 
@@ -57,8 +57,8 @@ class Memory:
     """A translation memory, for the argument `memory` of `translate`. It reads its files once for each direction.
 
     Args:
-        corpora: Pairs in any form that `ParallelDataModule` trains on. Later entries win, and unreviewed ones are
-            skipped.
+        corpora: Pairs in any form that `ParallelDataModule` trains on. Later entries override earlier ones, and
+            unreviewed ones are skipped.
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
     """
 
@@ -69,7 +69,7 @@ class Memory:
         self.files: list[Path] = []
 
     def entries(self, vocabulary: Vocabulary, direction: Direction) -> Entries:
-        """Return the entries in the languages that a model translates between, when it is asked for `direction`."""
+        """Return the entries for the language pair that `direction` selects in the model with this `vocabulary`."""
         sources, target = key = _languages(vocabulary, direction)
         if key not in self._entries:
             entries = Entries()
@@ -101,7 +101,7 @@ class Memory:
         try:
             yield from self._columns(part, source, source, target)
         except NoSuchColumnsError as error:
-            # `pt` serves a model of `pt-BR`. And a catalog's originals need not be English, whatever it is read as.
+            # A `pt` column serves a `pt-BR` model. A .po catalog's source is read as English, but may be any language.
             first, second = (find_language(_bare(side), error.names) for side in (source, target))
             if second and extension(part.name) == ".po":
                 first, second = "source", "target"
@@ -116,7 +116,7 @@ class Memory:
                 raise UserError(f"{part.name}: cannot tell which two columns hold the memory. {cure}") from None
 
     def _columns(self, part: PairCorpus, source: str, first: str, second: str) -> Iterator[Pair]:
-        """Yield the pairs in two columns. A table that names no languages serves one target for a `source`."""
+        """Yield the pairs in the columns `first` and `second`. A table without language names serves one target."""
         is_second_target = any(source in sources for sources, _ in self._entries)
         for pairs, report in read_pairs(part.table, first or None, second or None, self._encoding, ()):
             require(
@@ -147,7 +147,7 @@ def _bare(name: str) -> str:
 
 
 def _parsed(name: Any) -> Any:
-    """Read `[a.de, a.en]` on a command line as `--data.train` does."""
+    """Parse a command-line value `[a.de, a.en]` into a list of files, as `--data.train` does."""
     if isinstance(name, str) and re.fullmatch(r"\[[^][]*,[^][]*\]", name) and not os.path.lexists(name):
         return [side.strip(" '\"") for side in name[1:-1].split(",")]
     return name
@@ -168,17 +168,17 @@ def _languages(vocabulary: Vocabulary, direction: Direction) -> tuple[tuple[str,
 
 
 def _template(text: str) -> tuple[str, tuple[str, ...]]:
-    """Return a text with its placeholders counted from 0, and these as they were written."""
+    """Return a lookup key in which the text's placeholders are renumbered from 0, and the original placeholders."""
     text = " ".join(unicodedata.normalize("NFC", text).split())
     if not _MAY_HOLD_PLACEHOLDER.search(text):
         return text, ()
     numbers: dict[str, int] = {}
 
-    def count(found: re.Match[str]) -> str:
-        return f"\0{found.lastgroup} {numbers.setdefault(found[0], len(numbers))}\0"
+    def count(match: re.Match[str]) -> str:
+        return f"\0{match.lastgroup} {numbers.setdefault(match[0], len(numbers))}\0"
 
     return _PLACEHOLDER.sub(count, text), tuple(numbers)
 
 
 def _renumbered(text: str, placeholders: dict[str, str]) -> str:
-    return _PLACEHOLDER.sub(lambda found: placeholders.get(found[0], found[0]), text)
+    return _PLACEHOLDER.sub(lambda match: placeholders.get(match[0], match[0]), text)

@@ -44,11 +44,11 @@ from lit_seq.translation.text.sentences import halve, separator, split_sentences
 from lit_seq.translation.text.spans import Kind, Span, find_markup, find_protected, mask, with_texts
 from lit_seq.translation.text.unmasking import Unmasker
 
-_MAX_WORD_TOKENS = 200  # a word with more, and more than any line trained on, is not translated
+_MAX_WORD_TOKENS = 200  # a word longer than this, and than any training source, is copied untranslated
 _MAX_ROW_TOKENS = 4096
 _MAX_SPANS = 200  # in a segment, since placing each takes a pass over the words
-_RUNAWAY = 1.8  # times the usual length: such a translation repeats itself, and is not worth aligning
-_SAMPLES = 10  # for confidence
+_RUNAWAY = 1.8  # times the expected length: a longer translation is stuck in a loop, and not worth aligning
+_SAMPLES = 10  # sampled translations for `confidence`
 _TERMS = regex.compile(f"{Kind.TERM.value}+")
 _DIGIT = regex.compile(r"\d")
 _NOT_CALIBRATED = (
@@ -61,17 +61,17 @@ _CELL = regex.compile(r"\S(?:[^\t]*\S)?")  # the text between two tabs
 @checked
 @dataclass(frozen=True)
 class TextOptions:
-    """The arguments of `translate` that concern text and not search. `Translator.search` explains them all.
+    """The text-processing options of `translate`. `Translator.search` describes them all.
 
     Attributes:
-        sentences: Translate a line's sentences one by one. auto follows the model's own setting.
-        case: truecase gives the model each word in its usual case, and the translation its source's case.
-        protect: Carry over placeholders, tags, addresses, emoji, numbers and quotation marks.
-        protect_pattern: A regular expression for more to carry over.
+        sentences: `split` translates a line sentence by sentence, `keep` as a whole. `auto` follows the model.
+        case: `truecase` normalises the source's case for the model, and restores it in the translation.
+        protect: Preserve placeholders, tags, addresses, emoji, numbers and quotation marks in the translation.
+        protect_pattern: A regular expression for further text to copy untranslated.
         glossary: A table of source terms and the target terms to use.
-        memory: Approved translations, in any form that --data.train takes. An exact match wins over the model.
-        expected_chrf: Add the chrF that each line is expected to have, at a fraction of the cost of --confidence.
-        alignment: With --format jsonl, add which words belong together.
+        memory: A translation memory, in any form that --data.train takes. An exact match replaces the model's output.
+        expected_chrf: Add each line's predicted chrF, a quality estimate that is far cheaper than --confidence.
+        alignment: With --format jsonl, add the word alignment.
     """
 
     sentences: SentenceSetting = "auto"
@@ -92,14 +92,14 @@ class Translation(TypedDict):
 
     Attributes:
         text: The translation, on one line.
-        score: What translations are ranked by: by default, `log_prob / tokens`.
-        log_prob: Its log-probability in nats, the end of the line included.
-        tokens: Its length, the end of the line included.
-        confidence: If asked for, how sure the model is, from 0 to 1; with `variance`, and the same for its `words`.
-        expected_chrf: If it or `confidence` is asked for, a calibrated model's estimate of the line's chrF.
-        origin: `memory`, if all of it comes from the translation memory.
-        alignment: If asked for, pairs of a source and a target word's index, counted from 0.
-        nbest: If asked for, the best few translations, best first.
+        score: The length-normalised score by which translations are ranked: by default, `log_prob / tokens`.
+        log_prob: The translation's log-probability in nats, including the end-of-line token.
+        tokens: The translation's length in tokens, including the end-of-line token.
+        confidence: If requested, the model's confidence from 0 to 1. `variance` and `words` come with it.
+        expected_chrf: A calibrated model's estimate of the line's chrF, if this or `confidence` is requested.
+        origin: `memory`, if the whole translation comes from the translation memory.
+        alignment: If requested, the word alignment as pairs of a source and a target word index, counted from 0.
+        nbest: If requested, the n-best list, best first.
     """
 
     text: str
@@ -120,7 +120,7 @@ class _Remembered(Segment):
 
 
 class Pipeline:
-    """Translates text with an `engine` that knows only the token ids of a model's `vocabulary`."""
+    """Wraps an `engine`, which works on the token ids of `vocabulary`, in preprocessing and postprocessing."""
 
     def __init__(self, engine: Engine, vocabulary: Vocabulary, options: TextOptions = TextOptions()) -> None:
         require(isinstance(options.protect, bool), f"protect must be True or False, but is {options.protect!r}.")
@@ -166,15 +166,14 @@ class Pipeline:
             for translation, links in zip(itertools.chain(*nbest), aligned, strict=True):
                 translation["alignment"] = links
         if search.confidence and self._engine.can_sample:
-            self.add_agreement(lines, [[(found["text"], found) for found in best] for best in nbest], search.seed)
+            results = [[(translation["text"], translation) for translation in ranked] for ranked in nbest]
+            self.add_agreement(lines, results, search.seed)
         if self._calibration and (search.confidence or self._options.expected_chrf):
             self._add_expected_chrf(lines, segments, nbest, search, self._calibration)
         if search.nbest:
             for best, *others in nbest:
-                best["nbest"] = [
-                    best.copy(),
-                    *(others if search.mbr else sorted(others, key=lambda other: -other["score"])),
-                ]
+                rest = others if search.mbr else sorted(others, key=lambda other: -other["score"])
+                best["nbest"] = [best.copy(), *rest]
         return [best for best, *_ in nbest]
 
     def _add_expected_chrf(
@@ -185,15 +184,14 @@ class Pipeline:
         search: Search,
         calibration: Calibration,
     ) -> None:
-        """Average the estimates for this search and for one like validation's, which is usually greedy.
+        """Set `expected_chrf` to the mean of two estimates: from this search, and from one with validation's beam size.
 
-        A wider beam raises probabilities more than it raises chrF, so the first is too high, and the second too low.
+        A wider beam raises probabilities more than chrF, so the first estimate is too high, and the second too low.
         """
         as_validated = segments
         if search.beam != calibration["beam"]:
-            usual = Search.with_defaults(
-                self._vocabulary.search_defaults, calibration["beam"], engine=search.engine, mbr=0
-            )
+            defaults = self._vocabulary.search_defaults
+            usual = Search.with_defaults(defaults, calibration["beam"], engine=search.engine, mbr=0)
             as_validated = self._translate_lines(lines, usual)[0]
         for translations, own, other in zip(nbest, segments, as_validated, strict=True):
             for rank, translation in enumerate(translations):
@@ -201,7 +199,7 @@ class Pipeline:
                 translation["expected_chrf"] = round(sum(estimates) / 2, 1)
 
     def _translate_lines(self, lines: list[str], search: Search) -> tuple[list[list[Segment]], list[list[Parallel]]]:
-        """Return each line's translated segments, and these joined, for each rank."""
+        """Return each line's translated segments, and its joined translation for each rank of the n-best list."""
         lines = [one_line(line.rstrip("\r\n")) for line in lines]
         remembered = list(map(self._memory.find, lines))
         accelerators = [Accelerator()] * len(lines)
@@ -244,7 +242,7 @@ class Pipeline:
         return segments
 
     def split(self, line: str) -> list[Segment]:
-        """Cut a line into segments, masked and encoded. None is longer than any in training, or holds its edges."""
+        """Split a line into masked, encoded segments within the training length, leaving out indent and list marks."""
         if is_blank(line):
             return []
         spans = self._protected(line)
@@ -272,7 +270,7 @@ class Pipeline:
         return localizer(self._stats.language, self._stats.target_language)
 
     def _protected(self, line: str) -> list[Span]:
-        """Return the markup, what the user's patterns match, the glossary's terms and the model's own, in order."""
+        """Return the protected spans in order: markup, `protect_pattern` matches, and glossary and dictionary terms."""
         spans = find_protected(line, self._keeps_markup, self._patterns)
         spans = [span for span in spans if not self._localizer.source.is_percentage(span.text)]
         if terms := self._glossary.find(line, spans):
@@ -281,13 +279,12 @@ class Pipeline:
         if self._options.protect and self._vocabulary.terms:
             masked = mask(line, spans)
             terms = own_glossary(self._vocabulary).find(line, spans)
-            spans = sorted(
-                spans + [term for term in terms if masked.startswith(line[term.start : term.end], term.start)]
-            )
+            unmasked = [term for term in terms if masked.startswith(line[term.start : term.end], term.start)]
+            spans = sorted(spans + unmasked)
         return spans
 
     def _start(self, line: str, spans: list[Span]) -> int:
-        """Return where a line's text starts, after its indent and list marks. The day of a date is no such mark."""
+        """Return the offset after a line's indent and list marks. The `3.` of `3. Mai` is not a list mark."""
         indent = len(line) - len(line.lstrip())
         start = LIST_MARKS.match(line).end() if self._edits_prose else indent
         if start in (indent, len(line)) or (spans and spans[0].start < start):
@@ -322,13 +319,13 @@ class Pipeline:
         yield Segment((start, end), line[start:end], translations=[Candidate(text)])
 
     def _has_words(self, masked: str) -> bool:
-        """Whether there is anything for the model to do. One term alone needs none, but two must be put in order."""
+        """Whether the sentence needs the model. A single glossary term does not, but two may need reordering."""
         if len(_TERMS.findall(masked)) > 1:
             return True
         return any(map(str.isalpha, masked)) if self._stats.needs_letters else not is_blank(masked)
 
     def _row(self, line: str) -> list[Segment]:
-        """A source of several columns goes to the model whole, and what that writes is left as it is."""
+        """Return a multi-column source as one segment. It is not split or masked, and its output not postprocessed."""
         (ids,) = self._vocabulary.source.encode([line])
         limit = max(_MAX_ROW_TOKENS, self._vocabulary.longest)
         require(len(ids) <= limit, f"The row that starts {line[:40]!r} has over {limit:,} tokens. Shorten it.")
@@ -355,7 +352,8 @@ class Pipeline:
         if retries:
             self._translate_segments(retries.values(), search)
 
-        unplaced = [one for one in itertools.chain(*unmaskers) if one.needs_alignment and not one.failed]
+        all_unmaskers = itertools.chain(*unmaskers)
+        unplaced = [unmasker for unmasker in all_unmaskers if unmasker.needs_alignment and not unmasker.failed]
         passages = [unmasker.passages() for unmasker in unplaced]
         aligned = word_weights(passages, vocabulary, self._engine, _RUNAWAY * vocabulary.length_ratio)
         weights = dict(zip(unplaced, aligned, strict=True))
@@ -367,7 +365,7 @@ class Pipeline:
                     segment.translations.append(candidate._replace(text=unmasker.finish(weights.get(unmasker))))
 
     def _decode(self, segments: Iterable[Segment], search: Search) -> Iterator[tuple[Segment, list[Candidate]]]:
-        """Yield each segment with what the model writes for it, best first."""
+        """Yield each segment with the model's raw translations of it, best first."""
         vocabulary = self._vocabulary
         segments, requested = itertools.tee(segments)
         requests = (
@@ -377,16 +375,17 @@ class Pipeline:
         for hypotheses, segment in zip(self._engine.generate(requests, search), segments, strict=True):
             if vocabulary.source.has_unknown and UNK in segment.ids:
                 warn("Some of the source is outside the vocabulary. The model reads it as one unknown token.")
-            texts = [one_line(vocabulary.target.decode(found.ids)) for found in hypotheses]
-            yield segment, [Candidate(text, segment.ids, found) for text, found in zip(texts, hypotheses, strict=True)]
+            texts = [one_line(vocabulary.target.decode(hypothesis.ids)) for hypothesis in hypotheses]
+            pairs = zip(texts, hypotheses, strict=True)
+            yield segment, [Candidate(text, segment.ids, hypothesis) for text, hypothesis in pairs]
 
     def _masked_further(self, segment: Segment, failed: list[Span]) -> Segment:
-        """Return a segment to translate again. After a second failure, the model is trusted with none of its spans."""
+        """Re-encode a segment with its `failed` spans masked. After a second failure, all spans count as `REMOVED`."""
         failures = Counter(dict.fromkeys(segment.spans, REMOVED)) if segment.failures else Counter(failed)
         return encode(dataclasses.replace(segment, failures=failures, translations=[]), self._vocabulary)
 
     def _join(self, line: str, segments: list[Segment], rank: int, accelerator: Accelerator) -> Parallel:
-        """Join the translations of this rank within the line's edges, spaced as the target's script calls for."""
+        """Join the segments' translations of this n-best rank, with the line's indent and the target's spacing."""
         if not segments:
             return line, "", []
         translations = [segment.translation(rank).text for segment in segments]
@@ -407,14 +406,13 @@ class Pipeline:
         return line, text, ranges
 
     def _scored(self, text: str, segments: list[Segment], rank: int, search: Search) -> Translation:
-        """Give a line the scores of what the model wrote for its segments."""
+        """Return a line's `Translation`, with the log-probabilities and token counts of its segments summed."""
         candidates = [segment.translation(rank) for segment in segments]
         chosen = [(ids, hypothesis) for _, ids, hypothesis in candidates if hypothesis]
         log_prob = sum((hypothesis.log_prob for _, hypothesis in chosen), 0.0)
         tokens = sum(len(hypothesis.ids) + 1 for _, hypothesis in chosen)
-        translation = Translation(
-            text=text, score=search.score(log_prob, tokens or 1), log_prob=log_prob, tokens=tokens
-        )
+        score = search.score(log_prob, tokens or 1)
+        translation = Translation(text=text, score=score, log_prob=log_prob, tokens=tokens)
         if _uses_memory(segments) and not chosen:
             translation["origin"] = "memory"
         if search.confidence:
@@ -426,7 +424,7 @@ class Pipeline:
         return translation
 
     def add_agreement(self, lines: list[str], results: Sequence[Sequence[tuple[str, Any]]], seed: int | None) -> None:
-        """Move the `confidence` of each line's translations halfway to their mean chrF against sampled ones."""
+        """Replace each translation's `confidence` by the average of itself and its mean chrF against samples."""
         from lit_seq.decoding.mbr import pairwise_chrf  # sacreBLEU would slow the start of an export
 
         search = Search.with_defaults(self._vocabulary.search_defaults, sample=True, nbest=_SAMPLES, seed=seed or 0)
@@ -439,7 +437,7 @@ class Pipeline:
                     result["confidence"] = (result["confidence"] + float(chrf) / 100) / 2
 
     def align(self, sources: Iterable[str], targets: Iterable[str]) -> list[list[Link]]:
-        """Return the links between the words of given pairs: by sentences, if both sides have as many."""
+        """Return the word alignment of each pair, sentence by sentence if both sides have equally many sentences."""
         require(not self._reads_columns, "A model that reads several columns cannot align words.")
         sources, targets = as_lines(sources, "sources"), as_lines(targets, "targets")
         require(len(sources) == len(targets), f"There are {len(sources):,} sources but {len(targets):,} targets.")
@@ -453,7 +451,7 @@ def _uses_memory(segments: list[Segment]) -> bool:
 
 
 def _expected_chrf(calibration: Calibration, segments: list[Segment], rank: int) -> float:
-    """Rate what the model wrote of a line. If that is nothing, there is nothing to review."""
+    """Return the expected chrF of the segments that the model translated, or 100 if there are none."""
     sources, texts, hypotheses = [], [], []
     for segment in segments:
         text, _, hypothesis = segment.translation(rank)
@@ -469,7 +467,7 @@ def _expected_chrf(calibration: Calibration, segments: list[Segment], rank: int)
 
 
 def _finished_words(text: str, written: list[Word]) -> list[Word]:
-    """Give each word of `text` the confidence of the word that the model wrote for it. What was carried over has 1."""
+    """Give each word of `text` the confidence of its match in the model's raw output. Restored spans get 1."""
 
     def letters(word: str) -> str:
         return "".join(filter(str.isalnum, mask(word, find_markup(word)))).casefold() or word
@@ -493,14 +491,14 @@ def _compiled(patterns: Any) -> list[regex.Pattern[str]]:
 
 
 def texts_of(translations: list[Translation]) -> list[str]:
-    """Return just the texts. If there is confidence, they carry it, and a notebook shades their doubtful words."""
+    """Return just the texts. With confidence they are `Shaded` strings, whose doubtful words a notebook highlights."""
     if translations and "confidence" in translations[0]:
         return ShadedLines(map(Shaded.of, translations))
     return [translation["text"] for translation in translations]
 
 
 class TextTranslator:
-    """The pipeline behind the methods that users call, which take all options as keywords."""
+    """`translate`, `search` and `align` over any engine. Each call builds a `Pipeline` from its keyword options."""
 
     def __init__(self, engine: Engine, vocabulary: Vocabulary) -> None:
         self.engine = engine
@@ -512,9 +510,8 @@ class TextTranslator:
 
     def search(self, lines: Iterable[str], beam: int = 5, **options: Any) -> list[Translation]:
         """See `Translator.search`."""
-        text = {
-            field.name: options.pop(field.name) for field in dataclasses.fields(TextOptions) if field.name in options
-        }
+        names = [field.name for field in dataclasses.fields(TextOptions)]
+        text = {name: options.pop(name) for name in names if name in options}
         if not self.engine.can_sample:
             options.setdefault("mbr", 0)
         search = Search.with_defaults(self.vocabulary.search_defaults, beam, **options)

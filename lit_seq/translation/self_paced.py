@@ -38,23 +38,23 @@ from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting
 from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.translator import Translator
 
-_WAITING, _NEVER = 2**31 - 2, 2**31 - 1  # in the place of the epoch at which a pair joins
+_WAITING, _NEVER = 2**31 - 2, 2**31 - 1  # sentinel values for the epoch at which a pair joins training
 _HOPELESS = 0.9  # a pair that beats a smaller share of random pairings is not reviewed
-_YARDSTICK_PAIRS = 512
-_YARDSTICK_QUANTILE = 0.25
+_REFERENCE_PAIRS = 512
+_REFERENCE_QUANTILE = 0.25
 _PAIRS_FOR_OVERFIT = 256
 
 
 class SelectivePacing(AddOn):
     """Filters out pairs that seem misaligned, readmits those that the model later scores well, and adds R-Drop.
 
-    The filter uses embedders trained on the corpus itself, as in `clean`. A corpus too small for that is kept whole.
+    The filter uses sentence embedders trained on the corpus itself, as in `clean`. Too small a corpus is not filtered.
 
     Args:
-        consistency: The penalty on the disagreement of two dropout passes, or none.
-        review: After this many epochs, and at each doubling of them, the model judges the doubtful pairs.
-        overfit: The penalty waits until validation pairs have this many more nats of loss per token than trusted
-            ones. A model that does not overfit only loses by it. With none, it waits just for its own `start`.
+        consistency: The R-Drop penalty on the disagreement of two dropout passes, or none.
+        review: After this many epochs, and at each doubling of them, the model rescores the filtered pairs.
+        overfit: Start the R-Drop penalty once validation loss exceeds training loss by this many nats per token, since
+            it only harms a model that does not overfit. With none, it begins at the `start` of `consistency`.
     """
 
     def __init__(
@@ -64,8 +64,11 @@ class SelectivePacing(AddOn):
         overfit: NonNegative[float] | None = 0.75,
     ) -> None:
         super().__init__()
-        self.consistency, self.review, self.needs_dropout = consistency, review, consistency is not None
-        self.overfit, self._penalizes = overfit, False
+        self.consistency = consistency
+        self.review = review
+        self.needs_dropout = consistency is not None
+        self.overfit = overfit
+        self._penalizes = False
         self._joined = np.zeros(0, np.int32)  # for each selected example, the epoch from which it is trained on
         self._trusted_share = 1.0
 
@@ -76,11 +79,12 @@ class SelectivePacing(AddOn):
         )
 
     def start_run(self, task: Translator) -> None:
-        self._joined, self._penalizes = np.zeros(0, np.int32), self.overfit is None
+        self._joined = np.zeros(0, np.int32)
+        self._penalizes = self.overfit is None
 
     def prepare(self, task: Translator) -> None:
         if not len(self._joined):
-            self._take_up(gather(_first_verdicts(task.data) if task.global_rank == 0 else None)[0])
+            self._set_joined(gather(_first_verdicts(task.data) if task.global_rank == 0 else None)[0])
         require(
             len(self._joined) == len(task.data.selection.indices),
             "This batch_tokens lets other pairs through than the run has judged. Resume it with the earlier value.",
@@ -91,20 +95,22 @@ class SelectivePacing(AddOn):
         weights[task.data.selection.rows[self._joined > task.current_epoch]] = 0
         return weights
 
-    def _take_up(self, joined: Any) -> None:
-        self._joined, self._trusted_share = joined, float(np.mean(joined < _WAITING))
+    def _set_joined(self, joined: Any) -> None:
+        self._joined = joined
+        self._trusted_share = float(np.mean(joined < _WAITING))
 
     def run_state(self) -> dict[str, Any]:
         return {"joined": torch.from_numpy(self._joined), "penalty": self._penalizes}
 
     def load_run_state(self, state: dict[str, Any] | None) -> None:
         if state and len(state["joined"]):
-            self._take_up(state["joined"].numpy())
+            self._set_joined(state["joined"].numpy())
             self._penalizes = state["penalty"]
 
     def start_epoch(self, task: Translator) -> None:
-        joined, epoch = self._joined, task.current_epoch
-        trusted = task.data.random(epoch).permutation(task.data.selection.indices[joined == 0])[:_YARDSTICK_PAIRS]
+        joined = self._joined
+        epoch = task.current_epoch
+        trusted = task.data.random(epoch).permutation(task.data.selection.indices[joined == 0])[:_REFERENCE_PAIRS]
         if self.review and epoch % self.review == 0 and (epoch // self.review).bit_count() == 1:
             self._review(task, joined, trusted)
         waits = self.consistency is not None and not self._penalizes and epoch >= self.consistency.start
@@ -113,14 +119,14 @@ class SelectivePacing(AddOn):
             self._penalizes = True
 
     def _review(self, task: Translator, joined: np.ndarray, trusted: np.ndarray) -> None:
-        """Admit the doubtful pairs whose source helps the model as much as that of a weak trusted pair does."""
+        """Readmit the filtered pairs whose source raises the target's likelihood as much as in a weak trusted pair."""
         doubtful = np.flatnonzero((task.current_epoch <= joined) & (joined <= _WAITING))
         if len(doubtful):
             rows = np.r_[trusted, task.data.selection.indices[doubtful]]
             gains = _scores(task, "train", rows)[:, -1]
-            admitted = gains[len(trusted) :] >= np.quantile(gains[: len(trusted)], _YARDSTICK_QUANTILE)
+            admitted = gains[len(trusted) :] >= np.quantile(gains[: len(trusted)], _REFERENCE_QUANTILE)
             joined[doubtful] = np.where(admitted, task.current_epoch, _WAITING)
-            self._take_up(joined)
+            self._set_joined(joined)
 
     def loss(self, step: Step, weights: Tensor) -> Tensor | None:
         share = self._trusted_share  # a pair's weight is how often it is drawn, relative to the mean
@@ -130,12 +136,12 @@ class SelectivePacing(AddOn):
 
 
 class SelfPacedTranslator(Translator):
-    """A `Translator` that lets its confidence decide what it learns from.
+    """A `Translator` with self-paced learning: the model's confidence decides what it learns from.
 
     Args:
         network: The encoder-decoder.
-        pacing: Our `ConfidencePacing` or `SelectivePacing`, or the published `SelfPacing`.
-        add_ons: Further methods that weigh or extend the loss.
+        pacing: The self-paced method: our `ConfidencePacing` or `SelectivePacing`, or the published `SelfPacing`.
+        add_ons: Further add-ons that reweight or extend the loss.
     """
 
     def __init__(
@@ -187,8 +193,10 @@ def _first_verdicts(data: ParallelDataModule) -> np.ndarray:
 
 
 def _alignment(data: ParallelDataModule) -> Alignment | None:
-    """Return how well each of `data.selection.indices` is aligned, or None if they are too few to tell."""
-    text, rows, (source, target) = data.training_text, data.selection.indices, data.train_stores
+    """Return the alignment scores of the pairs `data.selection.indices`, or None if there are too few to judge."""
+    text = data.training_text
+    rows = data.selection.indices
+    source, target = data.train_stores
     groups = text.trained(text.groups)[rows]
     if len(np.unique(groups)) < FEWEST_JUDGED:
         return None
@@ -208,13 +216,13 @@ def _in_one_vocabulary(source: TokenStore, target: TokenStore) -> list[TokenStor
 
 
 def _overfitting(task: Translator, trained_rows: np.ndarray) -> float:
-    """Return how much greater the loss is on some validation pairs than on these training pairs."""
+    """Return the generalisation gap: the loss on a sample of validation pairs minus that on these training pairs."""
     rows = task.data.random(task.current_epoch).permutation(len(task.data.examples("valid")))[:_PAIRS_FOR_OVERFIT]
     return float(_scores(task, "train", trained_rows)[:, 1].mean() - _scores(task, "valid", rows)[:, 1].mean())
 
 
 def _scores(task: Translator, split: str, indices: np.ndarray) -> np.ndarray:
-    """Return `all_scores` of some pairs, with their mean log-probability in the place of fluency."""
+    """Return `all_scores` of some pairs. With a zero unigram term, their fluency is their mean log-probability."""
     dataset = dataclasses.replace(task.data.dataset(split), max_length=task.data.max_length + 1)
     frames = [dataset.frames[section] for section in task.data.section_numbers(split)[indices]]
     no_unigram = torch.zeros(len(task.vocabulary.target), device=task.device)

@@ -26,7 +26,7 @@ _LEXICON_PAIRS = 15_000
 _COUNTED_PAIRS = 50_000
 _SWAP_PAIRS = 32
 _SWAP_CHARACTERS = 500
-_CLEARLY_LESS = 0.75
+_SWAP_LOSS_RATIO = 0.75
 
 
 def with_corpus_stats(vocabulary: Vocabulary, data: ParallelDataModule, is_trained: bool) -> Vocabulary:
@@ -65,7 +65,7 @@ def say_text_handling(vocabulary: Vocabulary, data: ParallelDataModule) -> None:
 
 
 def augmenter_for(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None) -> Augmenter | None:
-    """Return what varies the pairs into a language, if the run began with that."""
+    """Return the augmenter of the pairs into a target language, or None if the run began without augmentation."""
     vocabulary = _into(vocabulary, data, language)
     if not stats_of(vocabulary).augmented:
         return None
@@ -78,7 +78,7 @@ def _into(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None
 
 
 def _token_counts(vocabulary: Vocabulary, data: ParallelDataModule, language: str) -> dict[str, Any]:
-    """Measure for one of several languages what a `Vocabulary` holds for all text."""
+    """Return the `Vocabulary` fields `counts` and `length_ratio` for one of several target languages."""
     sources, targets = data.train_stores
     rows = _rows(data, language, _COUNTED_PAIRS)
     ids = [index for row in rows for index in (*targets.line(row), EOS)]
@@ -89,7 +89,7 @@ def _token_counts(vocabulary: Vocabulary, data: ParallelDataModule, language: st
 
 
 def _stats(vocabulary: Vocabulary, data: ParallelDataModule, language: str | None, is_trained: bool) -> dict[str, Any]:
-    """Return the statistics of the pairs into a language, with what a trained model inherits."""
+    """Return the corpus statistics of the pairs into a target language, merged with a trained model's earlier ones."""
     earlier = (vocabulary.languages or {}).get(language or "", {}).get("habits", vocabulary.habits)
     source = locale_of(_sources(data, language)[0]) or (earlier or {}).get("language", "")
     measured = _measured(data, language, _SAMPLED_PAIRS, CorpusStats, source)
@@ -107,7 +107,7 @@ def _stats(vocabulary: Vocabulary, data: ParallelDataModule, language: str | Non
 
 
 def _with_terms(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
-    """Give the vocabulary the dictionary entries to look up. A trained model keeps its own, if their languages stay."""
+    """Store rare dictionary entries in the vocabulary. A trained model keeps its own for the languages it retains."""
     languages = vocabulary.languages or {}
     terms = defaultdict[str, dict[str, Mapping[str, str]]](dict)
     for target, by_source in (vocabulary.terms or {}).items():
@@ -132,7 +132,7 @@ def _sources(data: ParallelDataModule, language: str | None) -> list[str]:
 
 
 def _rows(data: ParallelDataModule, language: str | None, size: int) -> list[int]:
-    """Draw the rows of some training pairs into a language."""
+    """Sample the row indices of up to `size` training pairs into a target language."""
     rows = data.sentence_indices
     is_into = np.array([target == language for target in data.languages("train")])
     if not is_into.all():
@@ -141,7 +141,7 @@ def _rows(data: ParallelDataModule, language: str | None, size: int) -> list[int
 
 
 def _sample(data: ParallelDataModule, language: str | None, size: int) -> list[tuple[str, str]]:
-    """Return training pairs into a language, as the model sees them."""
+    """Return a sample of training pairs into a target language, decoded from their token ids."""
     return _decoded(data, _rows(data, language, size))
 
 
@@ -172,7 +172,7 @@ def warn_if_swapped(data: ParallelDataModule, score: Callable[..., Sequence[Any]
     with warnings.catch_warnings(action="ignore"):
         given = loss(sources, targets)
         swapped = loss(targets, sources)
-    if swapped < _CLEARLY_LESS * given:
+    if swapped < _SWAP_LOSS_RATIO * given:
         warn(
             f"The source and the target look swapped: the model's loss is {given:.1f} as they are, and {swapped:.1f} "
             "the other way round. Unless it is to learn a new direction, exchange --data.source and --data.target."

@@ -14,21 +14,21 @@ class Transformer(EncoderDecoder, BlockFactory):
     """The Transformer (Vaswani et al. 2017): by default with pre-norm, rotary positions and SwiGLU, and no biases.
 
     Args:
-        dim: The width.
-        encoder_layers: The encoder's depth.
-        decoder_layers: The decoder's depth.
-        heads: Attention heads; they must divide `dim`.
+        dim: The model width.
+        encoder_layers: The number of encoder layers.
+        decoder_layers: The number of decoder layers.
+        heads: The number of attention heads, which must divide `dim`.
         feed_forward: The inner width of the feed-forward layers.
-        activation: Their activation.
-        positions: How word order is marked.
-        dropout: The fraction dropped from each sublayer's output.
-        embedding_dropout: The fraction dropped from the input vectors; by default `dropout`.
-        attention_dropout: The fraction of attention weights dropped.
-        feed_forward_dropout: The fraction dropped inside the feed-forward layers.
-        dropout_warmup: Training raises dropout from none to its full rate over this many epochs. Text that has hardly
-            been repeated is not yet overfitted, so one setting suits short runs and long ones.
+        activation: The activation function of the feed-forward layers.
+        positions: The kind of positional encoding.
+        dropout: The dropout rate on each sublayer's output.
+        embedding_dropout: The dropout rate on the input embeddings; by default `dropout`.
+        attention_dropout: The dropout rate on the attention weights.
+        feed_forward_dropout: The dropout rate inside the feed-forward layers.
+        dropout_warmup: Training raises dropout from zero to its full rate over this many epochs. A model does not
+            overfit in its first epochs, so one setting suits short runs and long ones.
         norms: Where the layer norms are; by default before each sublayer and at the end of each stack.
-        init: How the matrices start.
+        init: The initialisation scheme of the weight matrices.
     """
 
     runs_in_bfloat16 = True

@@ -56,14 +56,14 @@ class Translator(NextTokenTask):
 
     Args:
         network: The encoder-decoder.
-        label_smoothing: The share of each target that training spreads over the vocabulary.
-        valid_beam: The beam for validation BLEU.
-        test_beam: The beam for test BLEU and for `predict`.
-        head_start: Lexical initialisation: start a new pre-norm `Transformer` from counts of the training pairs,
-            unless you have chosen its `init`, its weights or `vectors`.
+        label_smoothing: The probability mass that label smoothing spreads over the vocabulary.
+        valid_beam: The beam size for validation BLEU.
+        test_beam: The beam size for test BLEU and for `predict`.
+        head_start: Lexical initialisation: initialise a new pre-norm `Transformer` from co-occurrence counts of the
+            training pairs, unless you have chosen its `init`, its weights or `vectors`.
         sentences: Whether `translate` by default splits a line into sentences, or keeps it whole. With `auto`, the
-            training pairs decide, and fine-tuning inherits it.
-        case: Likewise, whether it truecases a source and gives the translation its case, or keeps the case as it is.
+            training pairs decide, and fine-tuning inherits the setting.
+        case: Whether `translate` by default truecases a source and restores its case in the translation, or keeps it.
     """
 
     may_change_on_resume = ("test_beam", "head_start", "sentences", "case")
@@ -130,7 +130,7 @@ class Translator(NextTokenTask):
         if not self.head_start:
             return
         if not isinstance(self.network, Transformer):
-            self.head_start = False  # which the run records
+            self.head_start = False  # so that the run's config records it
             return
         is_fitting = (trainer := attached_trainer(self)) and trainer.state.status == "running"
         obstacle = head_start_obstacle(self.network, self.embeddings) if is_fitting else "the vocabulary was assigned"
@@ -177,38 +177,38 @@ class Translator(NextTokenTask):
         Args:
             lines: The sources. A blank one gives a blank translation; one longer than any in training is split.
                 For a model of several columns: a data frame, or dicts, tuples or strings with tabs.
-            beam: The width of the search; 1 is greedy.
+            beam: The beam size; 1 is greedy search.
             **options: Any others of `lit_seq.Search`, such as `nbest`, `engine` or `confidence`, and these:
 
                 - `to`: The target language, for a model that has several.
-                - `source_language`: The sources', for a pretrained model that must be told.
+                - `source_language`: The source language, for a pretrained model that needs it.
                 - `source_prefix`: Text to put before each source, as T5 needs. By default, that of training.
                 - `sentences`: `split` a line into sentences, `keep` it whole, or by default follow the model's setting.
-                - `case`: Likewise, `truecase` a source and give the translation its case, or `keep` it as written.
-                - `protect`: Carry over placeholders, tags, addresses, emoji, numbers and quotes. On by default.
-                - `protect_pattern`: A regular expression, or several, for more to carry over.
+                - `case`: `truecase` a source and restore its case in the translation, or `keep` it as written.
+                - `protect`: Preserve placeholders, tags, addresses, emoji, numbers and quotes. On by default.
+                - `protect_pattern`: A regular expression, or several, for further text to copy untranslated.
                 - `glossary`: Source terms and the translations to use, as a dict or the path of a table.
-                - `memory`: Approved translations, which win over the model: a path, several, or a `Memory`.
+                - `memory`: A translation memory, whose matches replace the model's: a path, several, or a `Memory`.
                 - `expected_chrf`: Add each line's expected chrF, as `confidence` does at a greater cost.
-                - `alignment`: Add which source word each target word comes from.
+                - `alignment`: Add the word alignment of source and translation.
         """
-        vocabulary = with_settings(self.vocabulary, self.sentences, self.case)  # they may have been assigned since
-        found = TextTranslator(AutoEngine([self]), vocabulary).search(lines, beam, **options)
+        vocabulary = with_settings(self.vocabulary, self.sentences, self.case)  # in case they were reassigned
+        translations = TextTranslator(AutoEngine([self]), vocabulary).search(lines, beam, **options)
         if self._evaluation:
-            self._evaluation.searched = found
-        return found
+            self._evaluation.searched = translations
+        return translations
 
     def align(
         self, sources: Iterable[str], targets: Iterable[str], to: str | None = None, **direction: str
     ) -> list[list[Link]]:
-        """Return for each pair which words belong together, as a source and a target word's index, counted from 0.
+        """Return each pair's word alignment, as pairs of a source and a target word index, counted from 0.
 
         Here and in `score`, `direction` may hold the `source_language` and the `source_prefix` of `search`.
         """
         return TextTranslator(AutoEngine([self]), self.vocabulary).align(sources, targets, to, **direction)
 
     def attention(self, source: str, target: str, to: str | None = None) -> Attention:
-        """Return the `source` and `target` tokens of a pair, and the decoder's `weights` (layers, H, T, S) on them."""
+        """Return the `source` and `target` tokens of a pair, and the cross-attention `weights` (layers, H, T, S)."""
         return attention_to_source(self, source, target, to)
 
     def score(
@@ -221,7 +221,7 @@ class Translator(NextTokenTask):
         to: str | None = None,
         **direction: str,
     ) -> list[Score]:
-        """Return how likely each target is, given its source; with `confidence`, also in passes with dropout."""
+        """Score each target given its source, by forced decoding. `confidence` adds Monte Carlo dropout estimates."""
         sources = source_lines(sources, self.vocabulary.source, "sources")
         targets = as_lines(targets, "targets")
         require(len(sources) == len(targets), f"There are {len(sources)} sources but {len(targets)} targets.")
@@ -237,8 +237,8 @@ class Translator(NextTokenTask):
         warn_of_unknown(vocabulary.target, _stripped(targets), target_ids)
         by_row: dict[int, Score] = {}
         for rows in length_batches(lengths, _SCORED_AT_ONCE):
-            found = self._score_batch([source_ids[row] for row in rows], [target_ids[row] for row in rows])
-            by_row.update(zip(rows, found, strict=True))
+            batch_scores = self._score_batch([source_ids[row] for row in rows], [target_ids[row] for row in rows])
+            by_row.update(zip(rows, batch_scores, strict=True))
         scores = [by_row[row] for row in range(len(lengths))]
         if confidence:
             for row, score in by_row.items():
@@ -279,7 +279,7 @@ class Translator(NextTokenTask):
         with warnings.catch_warnings(action="ignore"), torch.autocast(self.device.type, enabled=False):
             sources = [source for source, *_ in chosen]
             aligns = not self.vocabulary.source.columns
-            found = self.search(sources, self.valid_beam, confidence=True, alignment=aligns, **direction.given())
+            translations = self.search(sources, self.valid_beam, confidence=True, alignment=aligns, **direction.given())
         return [
             Sample(
                 source=source.replace(SEPARATOR, " | "),
@@ -289,7 +289,7 @@ class Translator(NextTokenTask):
                 words=translation["words"],
                 alignment=translation.get("alignment", []),
             )
-            for (source, reference, *_), translation in zip(chosen, found, strict=True)
+            for (source, reference, *_), translation in zip(chosen, translations, strict=True)
         ]
 
     def check_stage(self, stage: str) -> None:
@@ -312,14 +312,13 @@ class Translator(NextTokenTask):
         return asked or "val_cer"
 
     def shown_scores(self, monitor: str | None) -> tuple[str, ...]:
-        """Leave out what misleads: a word is right or wrong as a whole, and a sentence is hardly ever exact."""
+        """Return the metrics to display: exact match and CER for short strings, or else accuracy, BLEU and chrF."""
         if not self._has_text:
             return self.scores_on(self.data)
         is_of_strings = str(monitor).endswith(STRING_SCORES) or not can_bleu_move(self.data)
         hidden = ("accuracy", "bleu", "chrf") if is_of_strings else STRING_SCORES
-        return tuple(
-            name for name in self.scores_on(self.data) if not name.endswith(hidden) or f"val_{name}" == monitor
-        )
+        names = self.scores_on(self.data)
+        return tuple(name for name in names if not name.endswith(hidden) or f"val_{name}" == monitor)
 
     def start_evaluation(self) -> None:
         super().start_evaluation()
@@ -327,7 +326,7 @@ class Translator(NextTokenTask):
         beam = self.test_beam if self.trainer.testing else self.valid_beam
 
         def translate(lines: list[str], direction: Direction) -> list[str]:
-            with warnings.catch_warnings(action="ignore"):  # of long lines, which the user cannot shorten here
+            with warnings.catch_warnings(action="ignore"):  # about long lines, which the user cannot shorten here
                 return self._translate_as_command(lines, beam, direction)
 
         self._evaluation = Evaluation(self.data, split, translate) if self._has_text else None
@@ -340,7 +339,7 @@ class Translator(NextTokenTask):
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         super().validation_step(batch, batch_index)
         if self._evaluation and batch_index + 1 == sum(self.trainer.num_val_batches):
-            self._evaluation.translate_waiting()  # a callback may be about to take its averaged weights away
+            self._evaluation.translate_waiting()  # now, before a callback swaps the averaged weights out
 
     def finish_evaluation(self) -> dict[str, float]:
         if self._evaluation is None:
@@ -349,7 +348,7 @@ class Translator(NextTokenTask):
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
             calibration = self._evaluation.calibration(self.vocabulary, self.valid_beam)
             self.set_vocabulary(dataclasses.replace(self.vocabulary, calibration=calibration))
-        self._evaluation = None  # it holds the data, which a copy of the model must not
+        self._evaluation = None  # it references the data module, which must not be copied with the model
         if not self.trainer.sanity_checking:
             if signatures["bleu"] != self.signatures.get("bleu"):
                 say(f"BLEU        {signatures['bleu']}")

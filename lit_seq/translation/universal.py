@@ -12,7 +12,7 @@ from lit_seq.part import Fraction, NonNegative, Part, Positive, Range, default
 
 
 class Halting(Part):
-    """Adaptive computation time (Graves 2016). A position still running at the last step is made to halt there.
+    """Adaptive computation time (Graves 2016). A position still running at the last step is forced to halt there.
 
     Args:
         rule: The output is the weighted sum of the steps (`accumulated`), or moves towards each step by its weight
@@ -35,13 +35,13 @@ class Halting(Part):
 
 
 class Ponder:
-    """The halting of N positions, step by step.
+    """The state of adaptive computation time for N positions, updated step by step.
 
     Attributes:
         output: (N, D) The mixture of the steps so far.
         running: (N, 1) Which positions take the next step.
-        depth: (N, 1) The steps that each has taken.
-        remainder: (N, 1) The weight of its last step, once it has halted.
+        depth: (N, 1) The number of steps that each position has taken.
+        remainder: (N, 1) The weight of each position's last step, once it has halted.
     """
 
     def __init__(self, halting: Halting, like: Tensor) -> None:
@@ -62,7 +62,7 @@ class Ponder:
 
 
 class Memory(NamedTuple):
-    """The source as every decoder step reads it, its mask (B, S), its depths (B, S) and its mean ponder cost (B,)."""
+    """The encoder output as cross-attention keys and values, its mask and depths (B, S), and mean ponder cost (B,)."""
 
     source: KeysValues
     mask: Tensor
@@ -71,12 +71,12 @@ class Memory(NamedTuple):
 
 
 def coordinate_embeddings(start: int, length: int, step: int, like: Tensor) -> Tensor:
-    """Return the embeddings (T, D) of the positions after `start` at one step. Both are counted from 1."""
+    """Return position plus timestep embeddings (T, D) for the positions after `start`. Both are counted from 1."""
     return sinusoids(start + 1, length, like.shape[-1], like) + sinusoids(step, 1, like.shape[-1], like)
 
 
 class _Loop(nn.Module):
-    """One block, applied again and again."""
+    """One block applied recurrently with shared weights, for `steps` steps or until every position halts."""
 
     def __init__(self, shape: Shape, block: Block, steps: int, halting: Halting | None) -> None:
         super().__init__()
@@ -102,7 +102,7 @@ class _Loop(nn.Module):
         for step in range(self.steps):
             inputs = hidden + packing.pack(coordinate_embeddings(start, length, step + 1, x).expand(rows, -1, -1))
             cache = caches[step] if caches else None
-            if ponder and not self.training and not ponder.running.any():  # later tokens may still go this deep
+            if ponder and not self.training and not ponder.running.any():  # later tokens may need this step's KV
                 extended.append(self.block.attention.project(self.block.before[0](inputs), packing, cache=cache)[1])
                 continue
             output, cache = self.block(inputs, packing, None, cache, memory and memory[:2])
@@ -124,20 +124,20 @@ class UniversalTransformer(EncoderDecoder, BlockFactory):
     bears the mean cost of its own source.
 
     Args:
-        dim: The width.
-        encoder_depth: The encoder's steps; with `halting`, the most.
-        decoder_depth: The decoder's.
+        dim: The model width.
+        encoder_depth: The number of encoder steps; with `halting`, the maximum.
+        decoder_depth: The number of decoder steps; with `halting`, the maximum.
         halting: Adaptive computation time, or none for a fixed depth.
-        heads: Attention heads; they must divide `dim`.
+        heads: The number of attention heads, which must divide `dim`.
         feed_forward: The inner width of the feed-forward layers.
-        activation: Their activation.
-        dropout: The fraction dropped from each sublayer's output.
-        embedding_dropout: The fraction dropped from the input vectors; by default `dropout`.
-        attention_dropout: The fraction of attention weights dropped.
-        feed_forward_dropout: The fraction dropped inside the feed-forward layers.
-        dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
-        norms: Where the layer norms are. The paper has them only `after`.
-        init: How the matrices start.
+        activation: The activation function of the feed-forward layers.
+        dropout: The dropout rate on each sublayer's output.
+        embedding_dropout: The dropout rate on the input embeddings; by default `dropout`.
+        attention_dropout: The dropout rate on the attention weights.
+        feed_forward_dropout: The dropout rate inside the feed-forward layers.
+        dropout_warmup: Training raises dropout from zero to its full rate over this many epochs.
+        norms: Where the layer norms are. The paper has them only `after` each sublayer.
+        init: The initialisation scheme of the weight matrices.
     """
 
     _fixed = ("dim", "halting")
