@@ -1,1 +1,1 @@
-"""Token stores, batch plans, and the DataModules that the jobs share."""
+"""Token stores, batch samplers, and the DataModules that all tasks share."""

@@ -1,4 +1,4 @@
-"""The base of the DataModules of independent examples: filters, then a dataset, a sampler and a rank's batches."""
+"""The base class of DataModules with independent examples: length filters, batch sampling and sharding by rank."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ from lit_seq.part import plain
 from lit_seq.tokenization.features import untagged
 from lit_seq.tokenization.sentence_piece import SentencePiece
 
-_CHOOSE_EXAMPLES = (
+_SAMPLING_SETTINGS = (
     *("min_length", "max_length", "max_ratio", "truncate"),
     *("batching", "shuffle", "last_batch", "weights", "curriculum", "subword_dropout"),
 )
@@ -35,9 +35,9 @@ class Selection(NamedTuple):
     """The training examples that pass the filters.
 
     Attributes:
-        indices: Their places in `train_stores`.
-        rows: Their places in the files, as in `Batch.rows`.
-        dropped: How many others were dropped, and why, in words.
+        indices: The examples' indices in `train_stores`.
+        rows: The examples' row numbers in the training files, as in `Batch.rows`.
+        dropped: A message that counts the dropped examples by reason, or "" if none was dropped.
     """
 
     indices: np.ndarray
@@ -46,20 +46,20 @@ class Selection(NamedTuple):
 
 
 class BucketedDataModule(TextDataModule):
-    """Filters examples by length, and deals batches of similar lengths to the ranks.
+    """Filters examples by length, batches those of similar length, and shards the batches across the ranks.
 
     Args:
         batch_tokens: The most tokens on any one side of a rank's batch, padding included.
-        batch_size: The most examples in it.
+        batch_size: The most examples in a rank's batch.
         min_length: Training examples with fewer tokens on a side are dropped.
         max_length: Training examples with more tokens on a side are dropped.
-        truncate: Cut longer training examples to `max_length` tokens, and drop none for their length.
-        batching: How examples are grouped: `Buckets` or `Windows`. By default, by the length over the whole epoch.
-        shuffle: Without it, training follows the order of the files.
-        last_batch: With a `batch_size`, whether to `keep`, `drop` or `refuse` examples that do not fill a step.
+        truncate: Truncate training examples to `max_length` tokens instead of dropping the longer ones.
+        batching: How examples are batched: `Buckets` or `Windows`. By default, the whole epoch is sorted by length.
+        shuffle: Shuffle the training examples in each epoch. If false, training follows the order of the files.
+        last_batch: With a `batch_size`, whether to `keep`, `drop` or `refuse` an epoch's incomplete last step.
         weights: For each corpus of `train`, how often its examples are seen in an epoch, such as 0.5 or 2.
-        curriculum: Start with the easiest examples.
-        subword_dropout: The share of training subwords that are spelled in smaller ones, anew in each epoch.
+        curriculum: Curriculum learning: a `Competence` schedule, which starts training on the easiest examples.
+        subword_dropout: BPE-dropout: the probability of splitting a training subword, sampled anew in each epoch.
     """
 
     batch_setting = "batch_tokens"
@@ -90,7 +90,7 @@ class BucketedDataModule(TextDataModule):
         require(self.shuffle or not self.curriculum, "A curriculum draws examples at random, so it needs shuffle.")
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {name: plain(getattr(self, name), name) for name in _CHOOSE_EXAMPLES}
+        return super().settings() | {name: plain(getattr(self, name), name) for name in _SAMPLING_SETTINGS}
 
     def check(self, stage: str) -> None:
         super().check(stage)
@@ -101,17 +101,17 @@ class BucketedDataModule(TextDataModule):
 
     @property
     def selection(self) -> Selection:
-        """Which training examples are used."""
+        """The training examples that pass the filters."""
         return self.cached(("selection", *self.train_stores), self._select)
 
     @property
     def sentence_indices(self) -> np.ndarray:
-        """The selected examples that show what the text is like: all but those of word lists, if any are left."""
+        """The indices of the selected examples without word-list entries, or of all if there are only entries."""
         return self.selection.indices if self.is_entry.all() else self.selection.indices[~self.is_entry]
 
     @property
     def is_entry(self) -> np.ndarray:
-        """Whether each selected example is from a word list that stands beside sentences."""
+        """Whether each selected example is a dictionary entry, from a word list given beside sentence corpora."""
         return self.training_text.trained(self.training_text.entries)[self.selection.indices]
 
     def _select(self) -> Selection:
@@ -127,7 +127,8 @@ class BucketedDataModule(TextDataModule):
         }
         if self.max_ratio:
             faults[f"with sides more unequal than max_ratio {self.max_ratio}"] = longer > self.max_ratio * shorter
-        kept, reasons = np.ones(len(longer), bool), []
+        kept = np.ones(len(longer), bool)
+        reasons = []
         for reason, fault in faults.items():
             if count := (kept & fault).sum():
                 reasons.append(f"{count:,} {reason}")
@@ -141,7 +142,7 @@ class BucketedDataModule(TextDataModule):
 
     @property
     def _longest(self) -> int:
-        """The most tokens of a training line, its end included. Subword sampling may lengthen one."""
+        """The maximum length of a training line, `EOS` included. Subword dropout may lengthen a line up to it."""
         return min(self.max_length + 1, self.batch_tokens) if self.truncate else self.batch_tokens
 
     def _trained_lengths(self, store: TokenStore) -> np.ndarray:
@@ -153,7 +154,8 @@ class BucketedDataModule(TextDataModule):
         return {"longest": int(source.max()) - 1, "length_ratio": float(target.mean() / source.mean())}
 
     def training_size(self) -> tuple[int, int]:
-        lengths, directions = self.train_stores[-1].lengths[self.selection.indices], 1 + self.both_ways
+        lengths = self.train_stores[-1].lengths[self.selection.indices]
+        directions = 2 if self.both_ways else 1
         return len(lengths) // directions, int(lengths.sum()) // directions
 
     def describe_training(self) -> str:
@@ -173,7 +175,7 @@ class BucketedDataModule(TextDataModule):
         return self.training_text.row_count
 
     def dataset(self, name: str) -> Dataset:
-        """Return `train`, before any transform, or `valid` or `test`."""
+        """Return the dataset of the split `train` (before any transform), `valid` or `test`."""
         if name != "train":
             stores = self.split(name).stores
             return Dataset(stores, np.arange(len(stores[0])), np.arange(len(stores[0])))
@@ -183,7 +185,7 @@ class BucketedDataModule(TextDataModule):
         )
 
     def _repeats(self) -> np.ndarray | None:
-        """Return how often each selected example is seen in an epoch, unless that is once."""
+        """Return how often each selected example is seen in an epoch, or None if every example is seen once."""
         if self.weights is None:
             return None
         text, sections = self.training_text, self.sections("train")
@@ -193,11 +195,11 @@ class BucketedDataModule(TextDataModule):
             f"weights needs one number for each corpus of train, which has {count}: {text.name}.",
         )
         is_reverse = [section.is_reverse for section in sections for _ in section.corpora]
-        of_rows = np.repeat(np.array(self.weights), np.array(text.sizes)[np.logical_not(is_reverse)])
-        return of_rows[self.selection.rows]
+        row_weights = np.repeat(np.array(self.weights), np.array(text.sizes)[np.logical_not(is_reverse)])
+        return row_weights[self.selection.rows]
 
     def transforms(self) -> list[Transform]:
-        """Return what varies the training set in each epoch, in the order in which it is applied."""
+        """Return the transforms that are applied to the training set in each epoch, in order."""
         if not self.subword_dropout:
             return []
         sides = [self.tokenizers[0], self.tokenizers[-1]][: len(self.train_stores)]
@@ -209,14 +211,14 @@ class BucketedDataModule(TextDataModule):
 
     def _sampler(self, multiple: int) -> TokenBatchSampler:
         dataset = self.dataset("train")
-        fixed_shapes = self.needs.fixed_shapes and not dataset.fields  # a row that fills a batch has no fields
+        fixed_shapes = self.needs.fixed_shapes and not dataset.fields  # padding rows have no fields
         limits = BatchLimits(self.batch_tokens, self.batch_size, fixed_shapes)
         batching = self.batching or (None if self.shuffle else Windows(1))
         return TokenBatchSampler(dataset, self.transforms(), limits, multiple, batching, self.shuffle, self.last_batch)
 
     def train_batches(self, shard: Shard) -> tuple[int, Callable[[int], MakeBatch]]:
         multiple = shard.ranks * shard.accumulate
-        if self._needs:  # a run is under way, and its settings stay as they are
+        if self._needs:  # the settings cannot change during a run, so the sampler can be cached
             sampler = self.cached(("sampler", multiple, *self.tokenizers), lambda: self._sampler(multiple))
         else:
             sampler = self._sampler(multiple)
@@ -238,28 +240,28 @@ class BucketedDataModule(TextDataModule):
 
 
 class _Epoch:
-    """One rank's batches of an epoch. The rest of the epoch is drawn again whenever its sampling weights change."""
+    """One rank's batches of an epoch. The rest of the epoch is resampled whenever the sampling weights change."""
 
     def __init__(self, data: BucketedDataModule, sampler: TokenBatchSampler, shard: Shard, number: int) -> None:
         self._data, self._sampler, self._shard, self._number = data, sampler, shard, number
         self._dataset, self._unweighted = sampler.epoch(data.random(number))
         self._batches = self._unweighted
         self._drawn_with: tuple[RowWeights, float] = RowWeights(), 1.0
-        self._made: dict[int, list[Batch]] = {}
+        self._collated: dict[int, list[Batch]] = {}
 
     def batch(self, number: int) -> Batch:
-        """Return a batch. Those of a step are made together, since their size is known only after augmentation."""
-        step, place = divmod(number, self._shard.accumulate)
-        if step not in self._made:
-            self._follow_weights(step)
+        """Return batch `number`. A step's batches are collated together, to count its tokens after augmentation."""
+        step, micro_batch = divmod(number, self._shard.accumulate)
+        if step not in self._collated:
+            self._resample_if_weights_changed(step)
             multiple = self._sampler.multiple
             ours = self._batches[step * multiple : (step + 1) * multiple][self._shard.rank :: self._shard.ranks]
-            made = [self._filled(self._dataset.collate(indices)) for indices in ours]
-            size = StepSize(sum(batch.tokens for batch in made), sum(map(len, ours)))
-            self._made = {step: [dataclasses.replace(batch, step_size=size) for batch in made]}
-        return dataclasses.replace(self._made[step][place])
+            collated = [self._filled(self._dataset.collate(indices)) for indices in ours]
+            size = StepSize(sum(batch.tokens for batch in collated), sum(map(len, ours)))
+            self._collated = {step: [dataclasses.replace(batch, step_size=size) for batch in collated]}
+        return dataclasses.replace(self._collated[step][micro_batch])
 
-    def _follow_weights(self, step: int) -> None:
+    def _resample_if_weights_changed(self, step: int) -> None:
         curriculum = self._data.curriculum
         weigh = self._data.needs.sampling_weights
         weights = weigh(self._number, step) if weigh else self._drawn_with[0]
@@ -269,27 +271,27 @@ class _Epoch:
             self._drawn_with = weights, share
             self._batches = self._draw(weights, share, step)
 
-    def _draw(self, of_rows: RowWeights, share: float, step: int) -> list[np.ndarray]:
-        """Return the epoch's batches. Those before `of_rows.step` may be empty."""
+    def _draw(self, row_weights: RowWeights, share: float, step: int) -> list[np.ndarray]:
+        """Sample the epoch's batches with these weights. The batches before step `row_weights.step` may be empty."""
         dataset = self._dataset
-        taken = min(of_rows.step, step) * self._sampler.multiple
-        if of_rows.earlier:
-            drawn = np.concatenate([dataset.indices[:0], *self._draw(of_rows.earlier, share, step)[:taken]])
+        taken = min(row_weights.step, step) * self._sampler.multiple
+        if row_weights.earlier:
+            drawn = np.concatenate([dataset.indices[:0], *self._draw(row_weights.earlier, share, step)[:taken]])
             counts = np.bincount(drawn, minlength=len(dataset.rows))[dataset.indices]
-            of_rows.seen = of_rows.earlier.seen + counts.astype(np.int32)
-            of_rows.earlier = None
+            row_weights.seen = row_weights.earlier.seen + counts.astype(np.int32)
+            row_weights.earlier = None
         weights = np.ones(len(dataset.indices))
-        if of_rows.values is not None:
-            weights = of_rows.values[dataset.rows[dataset.indices]]
+        if row_weights.values is not None:
+            weights = row_weights.values[dataset.rows[dataset.indices]]
         if self._data.curriculum and share < 1:
             weights = self._data.curriculum.restrict(weights, dataset, share)
         if weights.min() == weights.max() > 0 and not taken:
             return self._unweighted
         (random,) = self._data.random(self._number).spawn(1)
-        return self._sampler.weighted(dataset, weights, random, taken, of_rows.seen)
+        return self._sampler.weighted(dataset, weights, random, taken, row_weights.seen)
 
     def _filled(self, batch: Batch) -> Batch:
-        """Pad a batch to its fixed shape, if it is to have one. The sources' frames come on top."""
+        """Pad a batch to its fixed shape, if shapes are fixed. Sources get extra width for their prefix and suffix."""
         limits = self._sampler.limits
         if not limits.fixed_shapes:
             return batch

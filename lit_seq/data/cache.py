@@ -1,4 +1,4 @@
-"""The folder of prepared data. An entry is named by a hash of all that went into it, so it is never stale."""
+"""The on-disk cache of prepared data. An entry is named by a hash of all its inputs, so it is never stale."""
 
 import functools
 import hashlib
@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from lit_seq.errors import UserError
 
-_LAYOUT = 5  # raise it when the same inputs would be read or prepared differently
+_LAYOUT = 5  # the cache's format version: raise it when the same inputs would be read or prepared differently
 _SIZES = "sizes.json"
 
 
@@ -27,21 +27,21 @@ def cache_folder() -> Path:
 
 
 def hash_of(inputs: object) -> str:
-    """Hash plain values. Checkpoints hold such hashes of their data, so the result must never change."""
+    """Hash JSON-serialisable values. Checkpoints hold such hashes of their data, so the result must never change."""
     return hashlib.sha256(json.dumps([1, inputs], sort_keys=True).encode()).hexdigest()[:24]
 
 
 @functools.cache
 def code_version(path: Path) -> str:
-    """Hash a source file, or those of a folder. As an input of an entry, it lets an edit of that code take effect."""
+    """Hash a Python file, or a folder of them. Put the hash in a cache key, so that editing the code invalidates it."""
     files = sorted(path.rglob("*.py")) if path.is_dir() else [path]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def cached(kind: str, inputs: object, write: Callable[[Path], object]) -> Path:
-    """Return the folder for `inputs`, first calling `write` to fill it if it is not there.
+    """Return the cache folder for `inputs`. On a cache miss, first call `write` to fill it.
 
-    The folder appears whole or not at all, so that processes on one or many hosts can ask for it at once.
+    The folder is created atomically, so that processes on one or many hosts can ask for it at once.
     """
     entry = cache_folder() / f"{kind}-{hash_of([_LAYOUT, inputs])}"
     if _is_whole(entry):
@@ -68,13 +68,13 @@ def cached_array(kind: str, inputs: object, compute: Callable[[], np.ndarray]) -
 
 
 def cached_json(kind: str, inputs: object, compute: Callable[[], Any]) -> Any:
-    """Return the plain values that `compute` returns, from the cache."""
+    """Return the JSON-serialisable result of `compute`, from the cache."""
     folder = cached(kind, inputs, lambda folder: (folder / "values.json").write_text(json.dumps(compute())))
     return json.loads((folder / "values.json").read_text())
 
 
 def save_array(path: Path, array: np.ndarray) -> None:
-    """`np.save`, which on its own reports a full disk without the system's cause."""
+    """Save an array as `np.save` does, but let a full disk raise an `OSError` that names the cause."""
     np.save(content := io.BytesIO(), array)
     path.write_bytes(content.getbuffer())
 
@@ -85,7 +85,7 @@ def _sizes(entry: Path) -> dict[str, int]:
 
 
 def _is_whole(entry: Path) -> bool:
-    """A cluster's cleaning of old files, or a power cut, leaves the folder and takes some of its content."""
+    """Whether an entry has all its files at full size. A cluster's scratch purge or a power cut may remove some."""
     try:
         return json.loads((entry / _SIZES).read_text()).items() <= _sizes(entry).items()
     except (OSError, ValueError):

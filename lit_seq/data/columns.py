@@ -18,12 +18,12 @@ Names = str | int | list[str | int] | None
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _INTEGER = re.compile(r"[+-]?\d{1,18}")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?")
-_NO_GROUPING = re.compile(r",(?!\d{3}$)|^[+-]?0,")  # unlike the comma of 1,000
-_NUMERIC_SHARE = 0.9  # of a field's cells. Any others are then mistakes
+_NO_GROUPING = re.compile(r",(?!\d{3}$)|^[+-]?0,")  # a comma that cannot be a thousands separator
+_NUMERIC_SHARE = 0.9  # a field with a larger share of numbers is numeric, and its other cells are errors
 
 
 class SourceColumns(NamedTuple):
-    """The names of the source's columns with the factors last, how many those are, and which hold tags."""
+    """A multi-column source: its column `names` (factors last), the number of `factors`, and the columns of `tags`."""
 
     names: list[str]
     factors: int
@@ -31,7 +31,7 @@ class SourceColumns(NamedTuple):
 
     @classmethod
     def of(cls, source: Names, factors: Names, tags: Names, target: str | int | None) -> "SourceColumns | None":
-        """Check the settings. A source of one plain column gives None."""
+        """Validate and combine the column settings. Return None for a source of one plain column."""
         texts, labels, tagged = map(listed, (source, factors, tags))
         names = [*texts, *labels]
         require(texts or not labels, "factors label the words of a source. Name that with `source`.")
@@ -44,22 +44,23 @@ class SourceColumns(NamedTuple):
         return cls(names, len(labels), None if tags is None else tagged)
 
     def around(self, tokenizer: Tokenizer) -> Columns:
-        """Return the source's tokenizer, yet to be fitted."""
+        """Wrap `tokenizer` in an unfitted `Columns` tokenizer for these columns."""
         return Columns(tokenizer, *self)
 
 
 def require_same_columns(given: SourceColumns | None, tokenizer: Tokenizer) -> None:
-    """Refuse data whose columns are not those that a model reads. Their names may differ, but not their order."""
+    """Raise a `UserError` unless the source columns match the model's. They may be renamed, but not reordered."""
     known = SourceColumns(list(tokenizer.columns), tokenizer.factors, None) if isinstance(tokenizer, Columns) else None
     shapes = [columns and (len(columns.names), columns.factors) for columns in (given, known)]
     is_shuffled = given and known and given.names != known.names and sorted(given.names) == sorted(known.names)
     require(
         shapes[0] == shapes[1] and not (is_shuffled and not "".join(tokenizer.columns).isdecimal()),
-        f"This model reads {_worded(known)}, and the data has {_worded(given)}. Set --data.source as in its training.",
+        f"This model reads {_describe_columns(known)}, and the data has {_describe_columns(given)}. "
+        "Set --data.source as in its training.",
     )
 
 
-def _worded(columns: SourceColumns | None) -> str:
+def _describe_columns(columns: SourceColumns | None) -> str:
     if columns is None:
         return "one source column"
     factors = f", with the last {columns.factors} as --data.factors" if columns.factors else ""

@@ -31,7 +31,7 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.loop import batches_begun, training_loader
 
 MakeBatch = Callable[[int], Batch]
-"""Makes the batch of a given number."""
+"""A function that returns the batch with a given index."""
 
 _TOKENIZERS = ("tokenizer", "target_tokenizer")
 TEXT_SETTINGS = ("train", "valid", "test", "predict", "outliers", "lexicon", "pairs", "monolingual")
@@ -41,14 +41,14 @@ _SPLIT_WORD = re.compile(rf"[^\s@]{_USUAL_MARKER} \S")  # unlike the `@@ -1 +1 @
 
 
 class Split(NamedTuple):
-    """A validation or test set: its text, and a store for each side."""
+    """A validation or test set: its text, and a token store for each side."""
 
     examples: list[Texts]
     stores: list[TokenStore]
 
 
 class Shard(NamedTuple):
-    """How one optimizer step is divided: among `ranks`, of which this is `rank`, and over `accumulate` batches."""
+    """The division of an optimizer step: this process is `rank` of `ranks`, and each takes `accumulate` batches."""
 
     rank: int = 0
     ranks: int = 1
@@ -60,11 +60,12 @@ class ModelNeeds:
     """All that a DataModule knows of the model, beside its vocabulary. The defaults suit a plain LightningModule.
 
     Attributes:
-        tokenizer: What to fit in the place of a `SentencePiece` with no setting changed.
-        fixed_shapes: Whether to pad training batches to a few shapes, with rows in which nothing counts.
-        takes_fillers: Whether ranks may evaluate unequal numbers of batches, or a batch in which nothing counts.
-        augmenter: Returns what rewrites the pairs into a target language.
-        sampling_weights: Given an epoch and a step in it, returns the weights. A new object redraws the epoch's rest.
+        tokenizer: The model's preferred tokenizer. It replaces a `SentencePiece` that has only default settings.
+        fixed_shapes: Whether to pad training batches to a few static shapes, adding fully masked rows.
+        takes_fillers: Whether ranks may evaluate unequal numbers of batches, or a fully masked dummy batch.
+        augmenter: Given a target language, returns the data augmentation for the pairs into that language, if any.
+        sampling_weights: Given an epoch and a step in it, returns the rows' sampling weights. Returning a new object
+            resamples the rest of the epoch.
     """
 
     tokenizer: Tokenizer | None = None
@@ -77,13 +78,13 @@ class ModelNeeds:
 class Loader:
     """One rank's batches, as a pure function of the epoch and the batch's number.
 
-    It is no `DataLoader`, because Lightning would shard and shuffle one of those again.
+    It is not a `DataLoader`, because Lightning would shard and shuffle a `DataLoader` a second time.
 
     Args:
-        length: The batches in an epoch.
+        length: The number of batches in an epoch.
         epoch: Given an epoch's number, returns the function that makes its batches.
-        ranks: The number of ranks among which the batches were shared out.
-        position: Tells the epoch and the batch at which an iteration starts. By default, the next epoch's first.
+        ranks: The number of ranks across which the batches were sharded.
+        position: Returns the epoch and the batch at which an iteration starts. By default, the next epoch's first.
     """
 
     def __init__(
@@ -103,11 +104,11 @@ class Loader:
         return self._length
 
     def state_dict(self) -> dict[str, Any]:
-        """Tell Lightning that this resumes. The position is the loop's own, so there is nothing more to save."""
+        """Mark the loader as resumable for Lightning. The training loop saves the position, so the state is empty."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """See `state_dict`."""
+        """Do nothing: the loader has no state, since the training loop restores the position."""
 
     def __iter__(self) -> Iterator[Batch]:
         is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
@@ -116,23 +117,23 @@ class Loader:
             "This loader was made for one rank, so all ranks would get the same batches. "
             "Give the Trainer the DataModule itself: fit(model, data).",
         )
-        # As a generator, this asks for the position at the first draw, when Lightning has restored it.
+        # As a generator, this asks for the position at the first batch, when Lightning has restored it.
         epoch, start = self._position() if self._position else (self._iterations, 0)
         self._iterations += 1
         yield from map(self.epoch(epoch), range(start, self._length))
 
 
 class TextDataModule(LightningDataModule, ABC):
-    """The base of the DataModules. Everything is prepared on first use and cached by content.
+    """The base class of the DataModules. Data is prepared on first use, and cached by a hash of its content.
 
     Args:
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
-        seed: Chooses the held-out part.
-        threads: The cores that preparation uses; by default all.
+        seed: The random seed that chooses the validation data held out from `train`.
+        threads: The number of CPU cores for data preparation; by default all.
 
     Attributes:
-        order_seed: Decides the order of the batches. A task sets it to its run's seed. Without one, the seed of
-            `seed_everything` decides, or else `seed`.
+        order_seed: The seed of the batch order. A task sets it to its run's seed. If unset, the seed of
+            `seed_everything` is used, or else `seed`.
         given: The vocabulary of a trained model, whose tokenizers are used in the place of new ones.
     """
 
@@ -154,7 +155,9 @@ class TextDataModule(LightningDataModule, ABC):
         super().__init__()
         self._specs: dict[str, Any] = splits | {"predict": predict}
         self._chosen = build(list(tokenizers))
-        self.encoding, self.seed, self.threads = encoding, seed, threads or usable_cores()
+        self.encoding = encoding
+        self.seed = seed
+        self.threads = threads or usable_cores()
         self.order_seed: int | None = None
         self.given: Vocabulary | None = None
         self._needs: ModelNeeds | None = None
@@ -175,7 +178,7 @@ class TextDataModule(LightningDataModule, ABC):
                 setattr(self, name, value)
                 self._memo_settings[name] = value
 
-    # What a subclass writes
+    # What a subclass implements
 
     @abstractmethod
     def open(self, spec: Any) -> Sequence[Corpus]:
@@ -183,28 +186,28 @@ class TextDataModule(LightningDataModule, ABC):
 
     @abstractmethod
     def measure(self, stores: list[TokenStore]) -> dict[str, Any]:
-        """Return the facts of a `Vocabulary` that depend on which training lines are used."""
+        """Return the `Vocabulary` fields, such as `longest`, that depend on which training lines are used."""
 
     @abstractmethod
     def describe_training(self) -> str:
-        """Say what will be trained on, of all that is not held out."""
+        """Describe the training examples for the run's summary. Held-out examples are not counted."""
 
     @abstractmethod
     def train_batches(self, shard: Shard) -> tuple[int, Callable[[int], MakeBatch]]:
-        """Return a rank's number of batches, and the function that lays out the epoch of a given number."""
+        """Return a rank's number of batches, and a function that maps an epoch's number to its `MakeBatch`."""
 
     @abstractmethod
     def evaluation_batches(self, name: str, shard: Shard) -> tuple[int, MakeBatch]:
         """Return a rank's number of batches of a split, at least one, and the function that makes them."""
 
     def settings(self) -> dict[str, Any]:
-        """Return what decides the examples trained on. A resumed run must not change it."""
+        """Return the settings that determine the training examples. A resumed run must not change them."""
         return {"seed": self.seed} | dict(zip(_TOKENIZERS, plain(self._unfitted, "tokenizer"), strict=False))
 
-    # What the model tells it
+    # The connection to the model
 
     def connect(self, needs: ModelNeeds) -> None:
-        """Serve a model until the Trainer is done. A task calls this, and `use`, as it is given to a Trainer."""
+        """Store the model's `needs` until teardown. A task calls this, and `use`, when it is given to a Trainer."""
         self._needs = needs
         for name in (*self._specs, *_TOKENIZERS):
             value = vars(self).get(name)
@@ -220,13 +223,13 @@ class TextDataModule(LightningDataModule, ABC):
 
     @property
     def needs(self) -> ModelNeeds:
-        """What `connect` was given."""
+        """The connected model's `ModelNeeds`, or the defaults if no model is connected."""
         return self._needs or ModelNeeds()
 
     # From the files to token stores
 
     def cached(self, key: Any, make: Callable[[], Any]) -> Any:
-        """Return `make()`, remembered under `key` until the Trainer is done or a setting is assigned."""
+        """Return `make()`, memoised under `key` until teardown or until a setting changes."""
         settings = {
             name: value for name, value in vars(self).items() if name in self.hparams and name not in TEXT_SETTINGS
         }
@@ -245,7 +248,7 @@ class TextDataModule(LightningDataModule, ABC):
         return self._specs.get(name) is not None
 
     def sections(self, name: str) -> list[Section]:
-        """Return what a split is read from. A held-out validation set has the training text's sections."""
+        """Return a split's corpora, grouped by direction or named set. A held-out `valid` has those of `train`."""
         if name == "valid" and not self.has(name) and self.has("train"):
             name = "train"
         require(self.has(name), f"There is no {name} data. Give --data.{name} (in Python, `{name}=`).")
@@ -255,7 +258,7 @@ class TextDataModule(LightningDataModule, ABC):
         return [Section(self.open(self._specs[name]))]
 
     def corpora(self, name: str) -> Sequence[Corpus]:
-        """Return the corpora of all `sections`."""
+        """Return all corpora of the split `name`."""
         return [corpus for section in self.sections(name) for corpus in section.corpora]
 
     @property
@@ -281,7 +284,7 @@ class TextDataModule(LightningDataModule, ABC):
         return [self.needs.tokenizer if chosen.describe() == untouched else chosen for chosen in self._chosen]
 
     def _with_markers(self, tokenizers: list[Tokenizer]) -> list[Tokenizer]:
-        """Give the usual subword marker to any tokenizer that has none set, and meets text that is split by it."""
+        """Set the BPE marker `@@` on each tokenizer that has no `marker` and whose training text is split by `@@`."""
 
         def find_split_sides() -> list[bool]:
             sample = list(itertools.islice(read_texts(self.corpora("train")), 1000))
@@ -300,11 +303,11 @@ class TextDataModule(LightningDataModule, ABC):
         return self.training_text.fit(tokenizers)
 
     def with_tags(self, tokenizers: Sequence[Tokenizer], known: Vocabulary | None = None) -> Sequence[Tokenizer]:
-        """Return fitted tokenizers with any language tags that this data needs, after those of a `known` model."""
+        """Return the tokenizers with the language tags that this data needs. A `known` model's tags keep their ids."""
         return tokenizers
 
     def refuse_other_tokenizers(self) -> None:
-        """Refuse tokenizer settings that would be ignored, since the model has brought its own."""
+        """Raise a `UserError` for tokenizer settings that would be ignored, since a trained model keeps its own."""
         changes = self._ignored_tokenizer_settings()
         require(
             not changes,
@@ -321,21 +324,22 @@ class TextDataModule(LightningDataModule, ABC):
 
     @property
     def train_stores(self) -> list[TokenStore]:
-        """The training text's ids, a store for each side."""
+        """The encoded training text: a token store for each side."""
         tokenizers = self.tokenizers
         return self.cached(("train", *tokenizers), lambda: self.training_text.encode(tokenizers))
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """The tokenizers, with facts about this training text."""
+        """The tokenizers, with the statistics of this training text."""
         stores = self.train_stores
-        counts, text = stores[-1].counts, self.training_text
-        if len(entries := np.flatnonzero(text.trained(text.entries))):  # or a dictionary's capitals would decide case
+        counts = stores[-1].counts
+        text = self.training_text
+        if len(entries := np.flatnonzero(text.trained(text.entries))):  # word lists would skew the case statistics
             counts = counts - np.bincount(stores[-1].joined(entries), minlength=len(counts))
         return Vocabulary(self.tokenizers, counts.tolist(), running=self.running, **self.measure(stores))
 
     def training_size(self) -> tuple[int, int]:
-        """Return the number of examples trained on, and that of their target tokens."""
+        """Return the number of training examples, and the number of their target tokens."""
         return len(self.train_stores[-1]), len(self.train_stores[-1].ids)
 
     def all_examples(self, name: str) -> list[Texts]:
@@ -347,7 +351,7 @@ class TextDataModule(LightningDataModule, ABC):
         return examples
 
     def examples(self, name: str) -> list[Texts]:
-        """Return those of `all_examples` that are scored. No filter of training touches them."""
+        """Return the examples of `valid` or `test` that are scored. The training filters do not apply to them."""
         return self.all_examples(name)
 
     def split(self, name: str) -> Split:
@@ -393,7 +397,7 @@ class TextDataModule(LightningDataModule, ABC):
         return Shard(trainer.global_rank, trainer.world_size, trainer.accumulate_grad_batches) if trainer else Shard()
 
     def random(self, epoch: int) -> np.random.Generator:
-        """Return an epoch's randomness, which is the same on every rank."""
+        """Return an epoch's random number generator, which is seeded identically on every rank."""
         is_given = self._needs and self.order_seed is not None
         seed = self.order_seed if is_given else int(os.environ.get("PL_GLOBAL_SEED", self.seed))
         return np.random.default_rng([seed or 0, epoch])
@@ -404,20 +408,20 @@ class TextDataModule(LightningDataModule, ABC):
 
     def train_dataloader(self) -> Loader:
         trainer: Any = self.trainer
-        length, lay_out = self.train_batches(self.shard)
+        length, epoch_batches = self.train_batches(self.shard)
         if trainer is None:
-            return Loader(length, lay_out, ranks=1)
+            return Loader(length, epoch_batches, ranks=1)
         return Loader(
             length,
-            (lambda epoch: lay_out(0)) if trainer.overfit_batches else lay_out,
+            (lambda epoch: epoch_batches(0)) if trainer.overfit_batches else epoch_batches,
             trainer.world_size,
             self._position if trainer.state.fn == "fit" and not trainer.state.stopped else None,
         )
 
     def some_training_batches(self) -> Iterator[Batch]:
-        """Yield an epoch's batches as one rank alone would have them."""
-        length, lay_out = self.train_batches(Shard())
-        return map(lay_out(0), range(length))
+        """Yield the first epoch's training batches, unsharded, as on a single rank."""
+        length, epoch_batches = self.train_batches(Shard())
+        return map(epoch_batches(0), range(length))
 
     def _evaluation_loader(self, name: str) -> Loader:
         length, make = self.evaluation_batches(name, self.shard)
@@ -439,13 +443,13 @@ class TextDataModule(LightningDataModule, ABC):
         return open_text(self._specs["predict"], self.encoding) if self.has("predict") else self.corpora("test")
 
     def predict_dataloader(self) -> Loader:
-        """Deal out runs of the `predict` file's lines, or else of the test set's sources."""
+        """Shard the lines of `predict`, or else the test set's sources, across the ranks in contiguous chunks."""
         examples = [Example(number, line) for number, (line, *_) in enumerate(read_texts(self._predicted()))]
         rank, ranks, _ = self.shard
         size = min(_PREDICTED_AT_ONCE, -(-len(examples) // ranks))
-        runs = [examples[start : start + size] for start in range(0, len(examples), size)][rank::ranks] or [[]]
+        chunks = [examples[start : start + size] for start in range(0, len(examples), size)][rank::ranks] or [[]]
         filler = Batch.filler(paired=False)
-        return Loader(len(runs), lambda epoch: lambda n: dataclasses.replace(filler, examples=runs[n]), ranks)
+        return Loader(len(chunks), lambda epoch: lambda n: dataclasses.replace(filler, examples=chunks[n]), ranks)
 
     def state_dict(self) -> dict[str, Any]:
         if not self.trainer or self.trainer.state.fn != "fit":
@@ -468,7 +472,7 @@ class TextDataModule(LightningDataModule, ABC):
 
 
 class OtherLoaders:
-    """Stands for the DataModule when a task's batches come from the user's own loaders."""
+    """A substitute for the DataModule, used when a task's batches come from the user's own loaders."""
 
     running = False
     order_seed: int | None = None
@@ -477,18 +481,18 @@ class OtherLoaders:
         self.trainer = trainer
 
     def has(self, name: str) -> bool:
-        """It has no text of any split."""
+        """Return False: the text of no split is available."""
         return False
 
     def use(self, vocabulary: Vocabulary | None) -> None:
-        """The batches are already encoded."""
+        """Do nothing: the user's batches are already encoded."""
 
     def state_dict(self) -> dict[str, Any]:
-        """Nothing is known by which a resumed run could tell that its data has changed."""
+        """Return no state, so a resumed run cannot check whether its data has changed."""
         return {}
 
     def train_dataloader(self) -> Sized:
-        """Return the Trainer's loader."""
+        """Return the Trainer's training loader, which must have a length."""
         loader = training_loader(self.trainer)
         require(sized_len(loader), "The schedule needs the length of an epoch. Give the training loader a `__len__`.")
         return loader

@@ -18,7 +18,7 @@ from lit_seq.data.cache import save_array
 from lit_seq.tokenization.tokenizers import EOS, Frame, Tokenizer
 
 Augmenter = Callable[[list[int], list[int], int], tuple[list[int], list[int]]]
-"""Given a source, a target and a seed, returns another form of the pair. Neither line has its `EOS`."""
+"""Given source ids, target ids and a seed, returns an augmented pair. Neither side includes `EOS`."""
 
 BYTE = re.compile(r"<0x[0-9A-F]{2}>")
 _SPLITTING_ROUNDS = 3
@@ -29,25 +29,26 @@ class TokenStore:
     """Lines of ids, each ending in `EOS`. On disk the ids are memory-mapped, so ranks share one copy.
 
     Attributes:
-        ids: All lines, one after another.
+        ids: The token ids of all lines, concatenated.
         lengths: Each line's length, its `EOS` included.
         counts: How often each id occurs.
     """
 
     def __init__(self, ids: np.ndarray, lengths: np.ndarray, counts: np.ndarray, folder: Path | None = None) -> None:
-        self.ids, self.lengths, self.counts, self._folder = ids, lengths, counts, folder
+        self.ids, self.lengths, self.counts = ids, lengths, counts
+        self._folder = folder
         self._ends = np.cumsum(lengths, dtype=np.int64)
 
     @classmethod
     def of(cls, lines: Sequence[Sequence[int]], vocabulary: int) -> Self:
-        """Hold encoded lines in memory, adding their `EOS`."""
+        """Build an in-memory store from encoded lines, appending `EOS` to each."""
         sizes = np.fromiter(map(len, lines), np.int32, len(lines))
         ids = np.insert(np.fromiter(itertools.chain.from_iterable(lines), id_type(vocabulary)), sizes.cumsum(), EOS)
         return cls(ids, sizes + 1, np.bincount(ids, minlength=vocabulary))
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        """Map what `append_to` wrote."""
+        """Memory-map the store that `append_to` wrote in `folder`."""
         counts = np.load(folder / "counts.npy")
         ids = np.memmap(folder / "ids", id_type(len(counts)), mode="r")
         return cls(np.asarray(ids), np.fromfile(folder / "lengths", np.int32), counts, folder)
@@ -69,7 +70,7 @@ class TokenStore:
         return TokenStore(ids, lengths, self.counts + other.counts)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Let a spawned rank map the file itself, rather than receive a copy."""
+        """Pickle an on-disk store as its path, so that a spawned rank memory-maps it instead of receiving a copy."""
         return (self.open, (self._folder,)) if self._folder else (type(self), (self.ids, self.lengths, self.counts))
 
     def line(self, row: int) -> list[int]:
@@ -81,7 +82,7 @@ class TokenStore:
         return self._ends[rows] - self.lengths[rows]
 
     def joined(self, rows: np.ndarray) -> np.ndarray:
-        """Return the ids of the lines `rows`, one after another."""
+        """Return the ids of the lines `rows`, concatenated."""
         lengths = self.lengths[rows].astype(np.int64)
         return self.ids[np.repeat(self._ends[rows] - lengths.cumsum(), lengths) + np.arange(lengths.sum())]
 
@@ -90,7 +91,7 @@ class TokenStore:
         return hashlib.sha256(self.joined(rows).tobytes()).hexdigest()
 
     def places(self, rows: np.ndarray, width: int) -> np.ndarray:
-        """Return where in `ids` the first `width` tokens (B, T) of the lines `rows` are. Padding repeats the `EOS`."""
+        """Return the indices (B, T) in `ids` of the first `width` tokens of the lines `rows`. Padding repeats `EOS`."""
         ends = self._ends[rows, None]
         return np.minimum(ends - self.lengths[rows, None] + np.arange(width), ends - 1)
 
@@ -108,20 +109,20 @@ def id_type(vocabulary: int) -> type[np.unsignedinteger]:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Lines or pairs. An example's *index* is its place in the stores, and its *row* is its place in the files.
+    """Encoded lines or pairs. An example's *index* is its position in the stores, and its *row* that in the files.
 
     Attributes:
         stores: The ids of the lines, or of the sources and the targets.
         indices: The examples that are trained on or scored.
-        rows: Each example's row. A reversed pair has its original's.
+        rows: Each example's row. A reversed pair has the row of the original pair.
         max_length: Longer lines are cut to this many tokens, `EOS` included.
-        repeats: How often each of `indices` is seen in an epoch, unless that is once.
-        sections: Each pair's number in `frames` and `augmenters`.
+        repeats: How often each of `indices` is seen in an epoch, or None if each is seen once.
+        sections: Each pair's section (direction or named set), as an index into `frames` and `augmenters`.
         frames: The prefix and suffix tokens of each section's sources, which tell a model the direction.
         fields: Further columns, with a number or a text for each example.
-        augmenters: What rewrites each section's pairs.
-        augmented: Whether each pair is rewritten in this epoch.
-        augment_seed: Seeds those rewrites.
+        augmenters: The augmentation function of each section, or None.
+        augmented: Whether each pair is augmented in this epoch.
+        augment_seed: The random seed of this epoch's augmentation.
     """
 
     stores: Sequence[TokenStore]
@@ -137,12 +138,12 @@ class Dataset:
     augment_seed: int = 0
 
     def lengths(self, indices: np.ndarray) -> list[np.ndarray]:
-        """Return the most tokens that each side of these examples can have."""
+        """Return, for each side, an upper bound on these examples' lengths after augmentation."""
         margin = 0 if self.augmented is None else np.int32(AUGMENTATION_MARGIN) * self.augmented[indices]
         return [(store.lengths[indices] + margin).clip(max=self.max_length) for store in self.stores]
 
     def __getitem__(self, index: int) -> Sequence[list[int]]:
-        """Return each side's ids, without `EOS`. A rewrite that would outgrow its batch is not made."""
+        """Return each side's ids, without `EOS`. An augmentation that would outgrow its batch is skipped."""
         sides = [store.line(index)[: self.max_length - 1] for store in self.stores]
         if self.augmented is None or self.sections is None or not self.augmented[index]:
             return sides
@@ -152,7 +153,7 @@ class Dataset:
         return rewritten if all(0 < len(ids) <= limit for ids in rewritten) else sides
 
     def collate(self, indices: np.ndarray) -> Batch:
-        """Make a batch of these examples. Without any, it is one that only keeps the ranks in step."""
+        """Collate the examples into a batch. No indices give a dummy batch, which keeps the ranks synchronised."""
         if not len(indices):
             return dataclasses.replace(Batch.filler(len(self.stores) > 1), fields=self._fields(self.indices[:1]))
         examples = [self[index] for index in indices.tolist()]
@@ -174,11 +175,11 @@ class Dataset:
 
 
 Transform = Callable[[Dataset, np.random.Generator], Dataset]
-"""Returns a dataset as one epoch has it, given that epoch's randomness."""
+"""Given a dataset and an epoch's random number generator, returns the dataset for that epoch."""
 
 
 def augmentation(augmenters: Sequence[Augmenter | None], share: float) -> Transform:
-    """Return the transform that marks a share of the pairs, to be rewritten when their batch is made."""
+    """Return a transform that marks a random `share` of the pairs, to be augmented when they are collated."""
 
     def transform(dataset: Dataset, random: np.random.Generator) -> Dataset:
         chosen = random.random(len(dataset.stores[0]), np.float32) < share
@@ -189,7 +190,7 @@ def augmentation(augmenters: Sequence[Augmenter | None], share: float) -> Transf
 
 
 def subword_dropout(tokenizers: Sequence[Tokenizer | None], share: float) -> Transform:
-    """Return the transform that spells a share of the pieces in smaller ones, on each side that has a tokenizer.
+    """Return a transform that splits a random `share` of the subwords, on each side whose tokenizer is not None.
 
     This follows BPE-dropout (Provilkov et al. 2020), but works on ids. SentencePiece's own sampling needs the text
     again, and cannot be seeded for each epoch.
@@ -207,7 +208,7 @@ def subword_dropout(tokenizers: Sequence[Tokenizer | None], share: float) -> Tra
 
 
 def _halves(tokenizer: Tokenizer) -> np.ndarray:
-    """Return the two commonest pieces (V, 2) that spell each piece, or -1 where there are none."""
+    """Return the ids (V, 2) of the two commonest subwords into which each subword splits, or -1 if there are none."""
     ids = {token: index for index, token in enumerate(tokenizer.tokens) if index > 1 and not BYTE.fullmatch(token)}
     halves = np.full((len(tokenizer), 2), -1)
     for token, index in ids.items():
@@ -217,15 +218,17 @@ def _halves(tokenizer: Tokenizer) -> np.ndarray:
 
 
 def _split_pieces(store: TokenStore, halves: np.ndarray, share: float, random: np.random.Generator) -> TokenStore:
-    """Return the same text with `share` of its pieces split, and that share of the new halves again."""
-    ids, ends = store.ids, store.lengths.cumsum() - 1
+    """Return the store with `share` of its subwords split in two. The halves may split again in later rounds."""
+    ids = store.ids
+    ends = store.lengths.cumsum() - 1
     divisible = halves[:, 0] > 0
-    fresh = np.arange(len(ids))
+    candidates = np.arange(len(ids))
     for _ in range(_SPLITTING_ROUNDS):
-        chosen = fresh[divisible[ids[fresh]] & (random.random(len(fresh), np.float32) < share)]
+        chosen = candidates[divisible[ids[candidates]] & (random.random(len(candidates), np.float32) < share)]
         first, second = halves[ids[chosen]].T
-        ids, ends = np.insert(ids, chosen, first), ends + np.searchsorted(chosen, ends)
+        ids = np.insert(ids, chosen, first)
+        ends = ends + np.searchsorted(chosen, ends)
         moved = chosen + np.arange(len(chosen))
         ids[moved + 1] = second
-        fresh = np.stack([moved, moved + 1], 1).ravel()
+        candidates = np.stack([moved, moved + 1], 1).ravel()
     return TokenStore(ids, np.diff(ends, prepend=-1).astype(np.int32), store.counts)

@@ -1,4 +1,4 @@
-"""Text in the target language alone, of which each epoch takes a sample. It stays on disk."""
+"""Monolingual target-language text for back-translation. It stays on disk, and each epoch takes a sample."""
 
 import dataclasses
 import itertools
@@ -21,13 +21,13 @@ _SAME_LANGUAGE_OVERLAP = 0.85  # of the sides' token frequencies, as in grammati
 
 
 class MonolingualText:
-    """The usable lines of some corpora, as ids.
+    """The lines of monolingual corpora that can be back-translated, encoded as token ids.
 
     Args:
-        corpora: What to read.
-        tokenizer: The target's.
-        lengths: The fewest and the most tokens of a usable line.
-        references: Those of the validation and test sets. A line that is among them is left out.
+        corpora: The monolingual corpora.
+        tokenizer: The target tokenizer.
+        lengths: The minimum and maximum number of tokens in a usable line.
+        references: The sentences of the validation and test sets. A line that is among them is left out.
         threads: How many cores to use.
     """
 
@@ -39,7 +39,8 @@ class MonolingualText:
         references: Sequence[str],
         threads: int,
     ) -> None:
-        self.name, self._size = ", ".join(corpus.name for corpus in corpora), len(tokenizer)
+        self.name = ", ".join(corpus.name for corpus in corpora)
+        self._vocabulary_size = len(tokenizer)
         self.digest = hash_of([corpus.digest() for corpus in corpora])
         refused = np.union1d(source_hashes(zip(references), 0), np.array([BLANK], np.uint64))
 
@@ -47,7 +48,7 @@ class MonolingualText:
             encoded = tokenizer.encode([line.strip() for (line,) in block], threads)
             sizes = np.array(list(map(len, encoded)))
             usable = (lengths[0] <= sizes) & (sizes <= lengths[1]) & ~np.isin(source_hashes(block, 0), refused)
-            return TokenStore.of(list(itertools.compress(encoded, usable)), self._size), usable
+            return TokenStore.of(list(itertools.compress(encoded, usable)), self._vocabulary_size), usable
 
         def write(folder: Path) -> None:
             read = total = 0
@@ -76,12 +77,12 @@ class MonolingualText:
         """Return the share of lines that a unigram model of the sources fits clearly better than one of the targets.
 
         Args:
-            stores: The training sources and targets.
-            rows: Their pairs that go from the source language to the target language.
+            stores: The token stores of the training sources and targets.
+            rows: The indices in `stores` of the pairs that go from the source language to the target language.
         """
         sample = rows[:: -(-len(rows) // _LINES_JUDGED)]
         tokens = ([token for row in sample for token in store.line(row)] for store in stores)
-        source, target = (np.bincount(ids, minlength=self._size) for ids in tokens)
+        source, target = (np.bincount(ids, minlength=self._vocabulary_size) for ids in tokens)
         if np.minimum(source / source.sum(), target / target.sum()).sum() > _SAME_LANGUAGE_OVERLAP:
             return 0.0
         log_odds = np.log((source + 1) / (target + 1) * target.sum() / source.sum()) * (source + target > 0)
@@ -89,15 +90,16 @@ class MonolingualText:
         return float(np.mean([log_odds[lines.line(row)].mean() > _MIN_LOG_ODDS for row in range(len(lines))]))
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[TokenStore, np.ndarray]:
-        """Return `count` different lines, and their rows. The files are mapped only meanwhile, to bound the memory."""
+        """Sample `count` lines without replacement, with their rows. The files are unmapped after, to bound memory."""
         lines = np.memmap(self._folder / "lines", np.int64, mode="r").reshape(-1, 3)
-        ids = np.memmap(self._folder / "ids", id_type(self._size), mode="r")
+        ids = np.memmap(self._folder / "ids", id_type(self._vocabulary_size), mode="r")
         rows, starts, lengths = np.asarray(lines[np.sort(random.choice(len(self), count, replace=False))]).T
         drawn = np.asarray(ids[np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)])
-        return TokenStore(drawn, lengths.astype(np.int32), np.bincount(drawn, minlength=self._size)), rows
+        counts = np.bincount(drawn, minlength=self._vocabulary_size)
+        return TokenStore(drawn, lengths.astype(np.int32), counts), rows
 
     def add_sample(self, dataset: Dataset, random: np.random.Generator, count: int, first_row: int) -> Dataset:
-        """Return the pairs followed by `count` lines, in the last section, each with a copy of itself as its source."""
+        """Append `count` sampled lines to `dataset` as its last section, each with a copy of itself as its source."""
         assert dataset.sections is not None
         lines, rows = self.draw(count, random)
         return dataclasses.replace(

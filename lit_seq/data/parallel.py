@@ -40,48 +40,48 @@ from lit_seq.tokenization.tokenizers import Direction, Frame, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 
 _USUAL_AUGMENT = 0.25
-_WORD_LIST_SHARE = 0.1  # the most tokens of word lists in an epoch, for each token of sentences
+_WORD_LIST_SHARE = 0.1  # the highest ratio of word-list tokens to sentence tokens in an epoch
 _LONGEST_HELD_OUT = 20_000  # characters
 _PAIR_KEYS = ("source", "target", "train", "valid", "test", "columns")
 _EXTEND = "To add one, fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
 
 
 class ParallelDataModule(BucketedDataModule):
-    """Sentence pairs. `BucketedDataModule` has the settings of filters and batches.
+    """A parallel corpus of sentence pairs. `BucketedDataModule` documents the settings of filters and batches.
 
     Args:
-        train: A prefix (`corpus/train` finds `train.de` and `train.en`), `[source_file, target_file]`, a table
-            (TSV, CSV, JSON Lines, Parquet, a spreadsheet, TMX, XLIFF, gettext, a zip from OPUS), a folder or a
-            glob pattern, a list of such corpora, or in Python a list of pairs or of dicts, a data frame or a Hugging
-            Face dataset. Of several references, the first is trained on.
-        valid: Likewise, with any number of references; or several sets by name, each with its own scores, as in
-            `{news: news/valid, chat: chat.tsv}`. Without it, a part of `train` is held out.
-        test: Likewise.
-        source: The source's extension, column, key or language; or several, as in `[lemma, tags]`.
-        target: The target's.
-        tags: Those of several source columns that hold tags, such as `V;PST;3`. By default their content tells.
-        factors: Columns or extensions that give each word of the source a label, such as its part of speech.
+        train: The training corpus: a prefix (`corpus/train` finds `train.de` and `train.en`), `[source_file,
+            target_file]`, a table (TSV, CSV, JSON Lines, Parquet, a spreadsheet, TMX, XLIFF, gettext, a zip from OPUS),
+            a folder or a glob pattern, a list of such corpora, or in Python a list of pairs or of dicts, a data frame
+            or a Hugging Face dataset. Of several references, the first is trained on.
+        valid: The validation set, in any form that `train` takes, with any number of references; or named sets that are
+            scored apart, as in `{news: news/valid, chat: chat.tsv}`. By default, a part of `train` is held out.
+        test: The test set, in any form that `valid` takes.
+        source: The source's file extension, column, key or language; or several columns, as in `[lemma, tags]`.
+        target: The target's file extension, column, key or language.
+        tags: Which of several `source` columns hold tags, such as `V;PST;3`. By default they are detected.
+        factors: Source factors: columns or extensions that give each source word a label, such as its part of speech.
         fields: Further columns or extensions, for `batch.fields`: a tensor if they hold numbers, and otherwise a list.
         pairs: Several language pairs, in the place of `train`: entries of `source`, `target`, `train` and optionally
             `valid`, `test` and, where a table does not name the languages, `columns`.
         both_ways: Also learn to translate from the target to the source.
-        temperature: With `pairs`, 1 gives each direction its own share of an epoch, and more evens the shares out.
-        monolingual: Text in the target language, which is back-translated as the run goes. It implies `both_ways`.
-        monolingual_ratio: Its lines in an epoch, for each pair of `train`.
+        temperature: The sampling temperature of `pairs`: 1 samples each direction by its size, and higher more evenly.
+        monolingual: Target-language text, which is back-translated during training. It implies `both_ways`.
+        monolingual_ratio: The number of `monolingual` lines sampled in an epoch, per pair of `train`.
         source_prefix: Text to put before each source, as T5 needs. The model remembers it.
         predict: The lines for `predict` to translate; by default the sources of `test`.
-        tokenizer: For both sides, or for the source if there is a `target_tokenizer`. Left as it is, a
-            `SentenceEmbedder` makes it larger and lower-cased.
-        target_tokenizer: For the target alone.
+        tokenizer: The tokenizer of both sides, or of the source if there is a `target_tokenizer`. If it is left at its
+            default, a `SentenceEmbedder` uses a larger, lower-cased vocabulary.
+        target_tokenizer: A separate tokenizer for the target. By default, both sides share `tokenizer`.
         max_ratio: Training pairs with one side more than this many times as long as the other are dropped.
-        augment: The share of pairs that a `Translator` rewrites in each epoch, to learn careless case and punctuation,
-            names and placeholders to copy, and terms given inline. 0 trains on the text as it is. By default 0.25, or
-            0 for a source of several columns.
-        splice: For a word list whose sides align letter by letter, the share of pairs that each epoch replaces by the
-            start of one word joined to the end of another.
-        detect_word_lists: Whether a file of `train` that holds single words, beside others of sentences, is taken for
-            a dictionary. The model then keeps its rare words to look up, and it affects neither the subwords nor how
-            text is split and cased.
+        augment: Data augmentation: the share of pairs that a `Translator` rewrites in each epoch, to learn noisy case
+            and punctuation, copying of names and placeholders, and inline terminology. 0 turns it off. By default 0.25,
+            or 0 for a source of several columns.
+        splice: Data augmentation for a word list whose sides align letter by letter: the share of pairs that each epoch
+            replaces by the start of one pair joined to the end of another.
+        detect_word_lists: Treat a `train` file of single words, beside files of sentences, as a bilingual dictionary.
+            The model stores the dictionary's rare words for look-up. The dictionary affects neither the subword
+            vocabulary nor how text is split and cased.
         bleu_tokenizer: sacreBLEU's tokenizer, such as `13a`, `none` or `zh`. By default it suits the target's script.
     """
 
@@ -233,7 +233,7 @@ class ParallelDataModule(BucketedDataModule):
         return list(itertools.compress(self.all_examples(name), self._scored(name)))
 
     def _scored(self, name: str) -> np.ndarray:
-        """Return which pairs of `valid` or `test` are scored: no unapproved one, and no held-out one of huge length."""
+        """Return a mask of the scored pairs of `valid` or `test`: all but unapproved and very long held-out ones."""
         if self.has(name):
             scored = self.cached(("scored", name), lambda: ~find_unapproved(self.corpora(name)))
             require(scored.any(), f"All pairs of the {name} data are {UNAPPROVED}. Approve some, or give other data.")
@@ -243,13 +243,13 @@ class ParallelDataModule(BucketedDataModule):
         return scored
 
     def _in_split(self, name: str, values: np.ndarray) -> np.ndarray:
-        """Given a value for each pair of a split's `sections`, return those of its `dataset`."""
+        """Given a value for each pair read for a split, keep the values of the pairs in the split's `dataset`."""
         if name == "train":
             return self.training_text.trained(values)
         return (values if self.has(name) else values[self.training_text.validated])[self._scored(name)]
 
     def section_numbers(self, name: str) -> np.ndarray:
-        """Return the section of each example of a split's `dataset`."""
+        """Return, for each example of a split's `dataset`, the index of its section in `sections`."""
 
         def count() -> np.ndarray:
             if name == "train" or not self.has(name):
@@ -273,12 +273,12 @@ class ParallelDataModule(BucketedDataModule):
                 return None
             return self._in_split(name, read_field(corpora, field))
 
-        found = {field: self.cached(("field", name, field), functools.partial(read, field)) for field in self.fields}
-        return {field: values for field, values in found.items() if values is not None}
+        by_field = {field: self.cached(("field", name, field), functools.partial(read, field)) for field in self.fields}
+        return {field: values for field, values in by_field.items() if values is not None}
 
     @property
     def monolingual_text(self) -> MonolingualText:
-        """The usable lines of `monolingual`."""
+        """The lines of `monolingual` that can be back-translated, encoded."""
 
         def read() -> MonolingualText:
             sets = map(self.all_examples, ["valid", *filter(self.has, ["test"])])
@@ -290,7 +290,7 @@ class ParallelDataModule(BucketedDataModule):
         return self.cached(("monolingual", *self.tokenizers), read)
 
     @property
-    def _generated_in_epoch(self) -> int:
+    def _monolingual_per_epoch(self) -> int:
         return min(len(self.monolingual_text), max(1, round(self.monolingual_ratio * len(self.selection.indices) / 2)))
 
     @property
@@ -298,10 +298,10 @@ class ParallelDataModule(BucketedDataModule):
         return super().row_count + (self.monolingual_text.row_count if self.has("monolingual") else 0)
 
     def generated_places(self, batch: Batch) -> list[int]:
-        """Return which of a training batch's examples are monolingual lines."""
+        """Return the positions in a training batch of the monolingual lines, whose sources are back-translated."""
         return [place for place, row in enumerate(batch.rows) if row >= self.training_text.row_count]
 
-    # Directions, and how a model is told them
+    # Translation directions and language tags
 
     def with_tags(self, tokenizers: Sequence[Tokenizer], known: Vocabulary | None = None) -> Sequence[Tokenizer]:
         old = known.source.named_languages if known else []
@@ -312,7 +312,7 @@ class ParallelDataModule(BucketedDataModule):
         return tokenizers if len(languages) == 1 else [Tagged(tokenizers[0], languages), *tokenizers[1:]]
 
     def directions(self, name: str) -> list[Direction]:
-        """Return each section's direction. Languages are named as the model does, or None if it needs no telling."""
+        """Return each section's direction, in the model's names for the languages; None for a side with no tag."""
         sections, tokenizer = self.sections(name), self.tokenizers[0]
         prefix = self.given.source_prefix if self.given and self.source_prefix is None else self.source_prefix
         if not tokenizer.named_languages:
@@ -324,29 +324,31 @@ class ParallelDataModule(BucketedDataModule):
         return [Direction(target, source, prefix) for target, source in zip(targets, sources, strict=True)]
 
     def _languages_of(self, sections: Sequence[Section], side: str) -> list[str]:
-        """Return the model's name for one side of each section. An unnamed side is that of the model's last run."""
-        known, last_run = self.tokenizers[0].named_languages, (self.given and self.given.sides) or {}
+        """Return the model's language name for one side of each section. An unnamed side defaults to the last run's."""
+        known = self.tokenizers[0].named_languages
+        last_run = (self.given and self.given.sides) or {}
         other, preposition = ("source", "into") if side == "target" else ("target", "from")
         names = []
         for section in sections:
             name = getattr(section, side)
             names.append(name if is_named(name) else last_run.get(other if section.is_reverse else side, name))
-        found = self.tokenizers[0].match_languages(names)
-        for name in found:
+        matched = self.tokenizers[0].match_languages(names)
+        for name in matched:
             require(
                 name in known,
                 f"This model translates {preposition} {offer_languages(name, known)}, and not {preposition} {name!r}. "
                 f"Name the language with --data.{side}. {_EXTEND}",
             )
-        return found
+        return matched
 
     def languages(self, name: str) -> list[str | None]:
-        """Return the target language of each of the `directions`."""
+        """Return the target language of each section of a split, or None where the model has no language tags."""
         return [direction.to for direction in self.directions(name)]
 
     def sides_of_run(self) -> dict[str, str] | None:
-        """Return the languages that `source` and `target` stand for, unless there are several language pairs."""
-        tokenizer, (target, *others) = self.tokenizers[0], self.languages("train")
+        """Return the languages of `source` and `target`; None with several language pairs or no language tags."""
+        tokenizer = self.tokenizers[0]
+        target, *others = self.languages("train")
         if len(self._pairs) > 1 or not tokenizer.named_languages:
             return None
         if not (section := self.sections("train")[0]).names_language and self.given and self.given.sides:
@@ -357,15 +359,16 @@ class ParallelDataModule(BucketedDataModule):
 
     @property
     def predicted_direction(self) -> Direction:
-        """What `predict` tells the model."""
-        tokenizer, sides = self.tokenizers[0], (self.given and self.given.sides) or {}
+        """The languages and the source prefix with which `predict` translates."""
+        tokenizer = self.tokenizers[0]
+        sides = (self.given and self.given.sides) or {}
 
         def language(side: str) -> str:
             name = side if getattr(self, side) is None else str(getattr(self, side))
-            found = tokenizer.match_languages([name])[0] if is_named(name) else sides.get(side, "")
+            matched = tokenizer.match_languages([name])[0] if is_named(name) else sides.get(side, "")
             offered = offer_languages(name, tokenizer.named_languages)
-            require(found in tokenizer.named_languages, f"Name the language with --data.{side}: {offered}.")
-            return found
+            require(matched in tokenizer.named_languages, f"Name the language with --data.{side}: {offered}.")
+            return matched
 
         return Direction(
             language("target") if tokenizer.named_languages else None,
@@ -374,14 +377,16 @@ class ParallelDataModule(BucketedDataModule):
         )
 
     def _predicted(self) -> Sequence[Corpus]:
-        spec, columns = self._specs["predict"], self.tokenizers[0].columns
+        spec = self._specs["predict"]
+        columns = self.tokenizers[0].columns
         if columns and isinstance(spec, str | Path):
             table = open_columns(spec, columns, self.encoding, bare=True)
             lines = [join_cells(table.texts(row)) for row in table.rows]
             return [TextCorpus(str(spec), (Path(spec),), lines.__iter__)]
         if spec is not None or not self.has("test"):
             return super()._predicted()
-        wanted, chosen = self.predicted_direction, list[Corpus]()
+        wanted = self.predicted_direction
+        chosen: list[Corpus] = []
         for section, direction in zip(self.sections("test"), self.directions("test"), strict=True):
             if (direction.to, direction.source_language) == (wanted.to, wanted.source_language):
                 chosen += section.corpora
@@ -389,7 +394,7 @@ class ParallelDataModule(BucketedDataModule):
         return chosen
 
     def frames(self, name: str) -> list[Frame]:
-        """Return the frame of each section's sources, and then that of generated ones."""
+        """Return the source prefix and suffix tokens of each section, and last those of back-translated sources."""
         tokenizer = self.tokenizers[0]
         frames = [tokenizer.frame(direction) for direction in self.directions(name)]
         return [*frames, frames[0]._replace(end=(tokenizer.generated,)) if isinstance(tokenizer, Tagged) else frames[0]]
@@ -401,7 +406,7 @@ class ParallelDataModule(BucketedDataModule):
         return dataclasses.replace(super().dataset(name), sections=sections, frames=frames, fields=fields)
 
     def _repeats(self) -> np.ndarray | None:
-        """Give a direction a share that follows its size to the power 1 / `temperature` (Arivazhagan et al. 2019)."""
+        """Apply temperature sampling: a direction's share is size ** (1 / temperature) (Arivazhagan et al. 2019)."""
         repeats = super()._repeats()
         if repeats is None and 0 < self.is_entry.mean() < 1:
             repeats = self._word_list_repeats()
@@ -414,7 +419,7 @@ class ParallelDataModule(BucketedDataModule):
         return balanced / balanced.mean() * (1 if repeats is None else repeats)
 
     def _word_list_repeats(self) -> np.ndarray:
-        """Draw only a part of a long word list in each epoch. Sentences teach a model more in the same time."""
+        """Downsample a long word list in each epoch, since sentences teach a model more in the same time."""
         lengths = self.train_stores[-1].lengths[self.selection.indices]
         repeats = _WORD_LIST_SHARE * lengths[~self.is_entry].sum() / lengths[self.is_entry].sum()
         return np.where(self.is_entry, min(repeats, 1.0), 1.0)
@@ -424,7 +429,8 @@ class ParallelDataModule(BucketedDataModule):
         if self.splice:
             transforms.insert(0, splicing(self.dataset("train"), self.splice))
         if self.has("monolingual"):
-            count, first_row = self._generated_in_epoch, self.training_text.row_count
+            count = self._monolingual_per_epoch
+            first_row = self.training_text.row_count
             transforms.insert(0, functools.partial(self.monolingual_text.add_sample, count=count, first_row=first_row))
         languages = self.languages("train")
         make = self.needs.augmenter
@@ -436,7 +442,7 @@ class ParallelDataModule(BucketedDataModule):
     # Limits and the summary
 
     def refuse_long_pairs(self, name: str, limit: int) -> None:
-        """Refuse the given `valid` or `test` set if a side of some pair has over `limit` tokens."""
+        """Raise a `UserError` if a pair of the `valid` or `test` set has over `limit` tokens on a side."""
         lengths = np.maximum(*(store.lengths for store in self.split(name).stores))
         if lengths.max() > limit:
             places = [(corpus.name, row.line) for corpus in parts_of(self.corpora(name)) for row in corpus]
@@ -447,13 +453,16 @@ class ParallelDataModule(BucketedDataModule):
             )
 
     def refuse_long_training(self, limit: int) -> None:
-        """Refuse filters that let a training pair through with over `limit` tokens on a side."""
+        """Raise a `UserError` if a selected training pair, with its prefix and suffix, has over `limit` tokens."""
         longest = max(self._trained_lengths(store)[self.selection.indices].max() for store in self.train_stores)
-        room = limit - max(frame.size for frame in self.frames("train"))
-        require(longest - 1 <= room, f"This model reads at most {limit:,} tokens. Set --data.max_length {room}.")
+        max_length = limit - max(frame.size for frame in self.frames("train"))
+        require(
+            longest - 1 <= max_length, f"This model reads at most {limit:,} tokens. Set --data.max_length {max_length}."
+        )
 
     def describe_training(self) -> str:
-        sections, description = self.sections("train"), super().describe_training()
+        sections = self.sections("train")
+        description = super().describe_training()
         if entries := (self.training_text.entries.sum() // (1 + self.both_ways)):
             description += f"; {entries:,} pairs are from word lists"
         if len(sections) == 1:
@@ -466,7 +475,7 @@ class ParallelDataModule(BucketedDataModule):
             parts.append(f"{section.source} → {section.target} {size:,}{of_epoch}")
         if self.has("monolingual"):
             usable = f"{counted(len(self.monolingual_text), 'usable line')} of {self.monolingual_text.name}"
-            parts.append(f"and in each epoch {self._generated_in_epoch:,} of the {usable}")
+            parts.append(f"and in each epoch {self._monolingual_per_epoch:,} of the {usable}")
         return f"{', '.join(parts)}\n{'':12}{description}"
 
 

@@ -1,4 +1,4 @@
-"""From corpora to token stores: survey, hold out, fit the tokenizers, encode. Each pass streams, and is cached."""
+"""From corpora to token stores: hash, hold out, fit the tokenizers, encode. Each pass streams, and is cached."""
 
 import collections
 import copy
@@ -41,7 +41,7 @@ _HELD_OUT_SHARE = 0.05
 _MAX_HELD_OUT_SOURCES = 1000
 _MAX_HELD_OUT_CONTIGUOUS_LINES = 5000
 _BLOCK_CHARACTERS = 2_000_000
-_BLOCKS_BEFORE_WORKERS = 4  # a short pass is over before they would have started
+_BLOCKS_BEFORE_WORKERS = 4  # a short pass ends before worker processes would have started
 _MAX_WORKERS = 16  # one process reads the files, and cannot feed more
 _SECONDS_BETWEEN_REPORTS = 30
 
@@ -50,11 +50,11 @@ class Section(NamedTuple):
     """Corpora that are translated in one direction: a language pair, its reverse, or a named evaluation set.
 
     Attributes:
-        corpora: What is read.
+        corpora: The section's corpora.
         source: The sources' language, as the user named it.
         target: The targets' language.
         name: The user's name for a validation or test set.
-        is_reverse: Whether it is the section before it, read backwards.
+        is_reverse: Whether this is the previous section with source and target swapped.
     """
 
     corpora: Sequence[Any]
@@ -79,26 +79,26 @@ def is_named(side: str) -> bool:
 
 
 class TrainingText:
-    """The training corpora, surveyed and split into the examples to train on and those held out for validation.
+    """The training corpora, hashed and split into the examples to train on and those held out for validation.
 
     Args:
-        sections: What to read. With several, no held-out sentence is trained on, on any side of any pair.
-        hold_out: Whether to hold a part out.
-        contiguous: Whether the text is one stream. The part is then one run of lines, and otherwise whole sources.
-        seed: Chooses the part.
+        sections: The corpora, by direction. With several, no held-out sentence is trained on, on any side of any pair.
+        hold_out: Whether to hold out a validation set.
+        contiguous: Whether the text is one stream. If so, consecutive lines are held out; if not, random sources.
+        seed: The random seed that chooses the validation set.
         threads: How many cores to use.
-        detect_word_lists: Whether to look for `entries`.
+        detect_word_lists: Whether to detect word lists, and mark their pairs in `entries`.
 
     Attributes:
         sizes: The number of examples in each corpus. The arrays below have an entry for each of these examples.
-        section_numbers: Its section.
-        rows: Its place in the files. A reversed pair has its original's.
-        hashes: The hash of its source, or `BLANK`.
-        target_hashes: The hash of its target, if there are several sections.
-        unapproved: Whether it is a gettext or XLIFF message without an approved translation.
-        entries: Whether it is in a word list that stands beside sentences. These are never validated on.
-        validated: Whether it is in the validation set.
-        held_out: Whether it is kept from training.
+        section_numbers: The index of each example's section.
+        rows: Each example's row in the files. A reversed pair has the row of the original pair.
+        hashes: The hash of each example's source, or `BLANK` if a side is blank.
+        target_hashes: The hash of each example's target, or None if there is only one section.
+        unapproved: Whether each example is a gettext or XLIFF message without an approved translation.
+        entries: Whether each example is from a word list given beside sentences. These are never validated on.
+        validated: Whether each example is in the validation set.
+        held_out: Whether each example is excluded from training: the validation set, and pairs that overlap with it.
     """
 
     def __init__(
@@ -110,7 +110,9 @@ class TrainingText:
         threads: int,
         detect_word_lists: bool = False,
     ) -> None:
-        self.contiguous, self.seed, self.threads = contiguous, seed, threads
+        self.contiguous = contiguous
+        self.seed = seed
+        self.threads = threads
         self.corpora = [corpus for section in sections for corpus in section.corpora]
         self.name = ", ".join(corpus.name for part in sections if not part.is_reverse for corpus in part.corpora)
         self.sides = 2 if isinstance(self.corpora[0], PairCorpus) else 1
@@ -215,7 +217,7 @@ class TrainingText:
     def lines(
         self, side: int, tokenizers: int, doing: str = "Fitting the tokenizer", entries: bool = True
     ) -> Iterator[str]:
-        """Yield the text from which the tokenizer of a side learns: that of all sides, if there is only one."""
+        """Yield the lines on which a side's tokenizer is fitted: those of all sides, if `tokenizers` is 1."""
         sides = slice(side, side + 1 if tokenizers > 1 else self.sides)
         left_out = self.held_out if entries else self.held_out | self.entries
         return (line for texts in self._examples(~left_out, doing) for line in texts[sides])
@@ -234,7 +236,7 @@ class TrainingText:
         return unpack_tokenizers(cached_json("tokenizers", [self.key, settings], compute))
 
     def encode(self, tokenizers: Sequence[Tokenizer]) -> list[TokenStore]:
-        """Return a store for each side, of all examples that are not held out."""
+        """Encode all examples that are not held out, and return a token store for each side."""
 
         def encode(block: list[Texts], threads: int) -> list[TokenStore]:
             return encode_sides(block, tokenizers, self.sides, threads)
@@ -258,7 +260,7 @@ def read_texts(corpora: Sequence[Corpus]) -> Iterator[Texts]:
 
 
 def parts_of(corpora: Sequence[Corpus]) -> list[PairCorpus]:
-    """Return the corpora of pairs, with each folder replaced by those in it."""
+    """Return the parallel corpora, with each folder or glob pattern expanded into the corpora that it holds."""
     return [part for corpus in corpora if isinstance(corpus, PairCorpus) for part in corpus.parts or [corpus]]
 
 
@@ -269,23 +271,23 @@ def find_unapproved(corpora: Sequence[Corpus]) -> np.ndarray:
 
 
 def source_hashes(examples: Iterable[Texts], seed: int) -> np.ndarray:
-    """Return a number for each example that is equal for equal sources, and otherwise random."""
+    """Return a seeded 64-bit hash of each example's source, or `BLANK` if its source or first target is blank."""
     salted = hashlib.blake2b(f"{seed} ".encode(), digest_size=8)
 
-    def one(texts: Texts) -> int:
+    def hash_source(texts: Texts) -> int:
         if is_blank(texts[0]) or (len(texts) > 1 and is_blank(texts[1])):
             return BLANK
         digest = salted.copy()
         digest.update(unicodedata.normalize("NFC", texts[0]).strip().encode(errors="replace"))
         return int.from_bytes(digest.digest())
 
-    return np.fromiter(map(one, examples), np.uint64)
+    return np.fromiter(map(hash_source, examples), np.uint64)
 
 
 def encode_sides(
     examples: Sequence[Texts], tokenizers: Sequence[Tokenizer], sides: int, threads: int = 1
 ) -> list[TokenStore]:
-    """Return a store in memory for each of the first `sides` texts of the examples."""
+    """Encode the first `sides` texts of each example, and return an in-memory token store for each side."""
     return [
         TokenStore.of(tokenizer.encode([texts[side] for texts in examples], threads), len(tokenizer))
         for side, tokenizer in enumerate([tokenizers[0], tokenizers[-1]][:sides])
@@ -303,7 +305,7 @@ def _file_digest(file: Path | None) -> str | None:
 
 
 def with_progress(examples: Iterable[Texts], doing: str, total: int | None = None) -> Iterable[Texts]:
-    """Show a bar if the pass takes more than a moment; in a log file, a line every half minute."""
+    """Iterate with a progress bar if the pass takes over two seconds; in a log file, with a line every half minute."""
     if is_watched():
         return tqdm(examples, doing, total, unit=" lines", unit_scale=True, leave=False, delay=2)
     return _logged(examples, doing, total)
@@ -321,7 +323,7 @@ def _logged(examples: Iterable[Texts], doing: str, total: int | None) -> Iterato
 def map_blocks(job: Callable[[list[Texts], int], T], examples: Iterable[Texts], cores: int) -> Iterator[T]:
     """Yield `job(block, threads)` for each block of examples in order, with only a few in memory at a time.
 
-    Workers are forked, so `job` may be any function. Where forking is unsafe, it is given the cores as threads.
+    Workers are forked, so `job` need not be picklable. Where forking is unsafe, `job` gets `cores` threads instead.
     """
     blocks = _in_blocks(examples)
     forks = cores > 1 and sys.platform == "linux" and not multiprocessing.current_process().daemon
@@ -346,7 +348,8 @@ def _in_blocks(examples: Iterable[Texts]) -> Iterator[list[Texts]]:
         block.append(texts)
         if (characters := characters + len(texts[0]) + len(texts[-1]) + 1) >= _BLOCK_CHARACTERS:
             yield block
-            block, characters = [], 0
+            block = []
+            characters = 0
     if block:
         yield block
 
@@ -356,14 +359,14 @@ _job: Callable[[list[Texts], int], Any]  # set in each worker
 
 def _start_worker(job: Callable[[list[Texts], int], Any]) -> None:
     def end_with_parent() -> None:
-        """Do not outlive a killed run: a worker shares its locks."""
+        """Exit when the parent process dies, since an orphaned worker would keep holding its file locks."""
         if parent := multiprocessing.parent_process():
             parent.join()
         os._exit(1)
 
     global _job
     _job = job
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent process handles Ctrl-C
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 

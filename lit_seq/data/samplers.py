@@ -1,4 +1,4 @@
-"""Which examples an epoch holds, and in which batches. Only their lengths and weights count here."""
+"""Batch samplers: they choose an epoch's examples and group them into batches, by length and sampling weight."""
 
 import heapq
 import math
@@ -36,9 +36,9 @@ def batch_by_length(
 
     Args:
         lengths: Each example's length; for a pair, that of its longer side.
-        max_tokens: The most that rows times the longest length may be. A longer example has a batch to itself.
+        max_tokens: The most tokens in a batch, padding included. A longer example has a batch to itself.
         max_rows: The most examples in a batch.
-        multiple: The number of batches is made a multiple of this by splitting the largest, or else by empty ones.
+        multiple: The number of batches is made a multiple of this, by splitting the largest or adding empty ones.
         random: Shuffles the batches, and the examples of equal length. Without it, batches go from short to long.
     """
     lengths = lengths.astype(np.min_scalar_type(lengths.max()))  # narrow integers sort by radix
@@ -61,7 +61,7 @@ def batch_by_length(
 
 
 def length_batches(lengths: list[int], max_tokens: int, max_rows: int | None = None) -> Iterator[list[int]]:
-    """`batch_by_length`, for lists."""
+    """Yield the indices of each batch of similar lengths, as `batch_by_length` does, but from and to lists."""
     if lengths:
         yield from (batch.tolist() for batch in batch_by_length(np.array(lengths), max_tokens, max_rows))
 
@@ -89,32 +89,33 @@ class BatchLimits(NamedTuple):
         return (lengths + -lengths % step).clip(max=self.tokens)
 
     def fitting(self, lengths: np.ndarray, taken: int = 0, longest: int = 0) -> int:
-        """Count the leading `lengths` that fit beside `taken` examples. An empty batch takes at least one."""
+        """Count the leading `lengths` that fit in a batch of `taken` examples. An empty batch takes at least one."""
         lengths = lengths[: (self.rows or self.tokens) - taken]
         sizes = np.maximum.accumulate(lengths.clip(min=longest)) * (taken + np.arange(1, len(lengths) + 1))
         return max(int((sizes <= self.tokens).sum()), int(taken == 0))
 
 
 class Batching(Part, ABC):
-    """A way to group examples."""
+    """The base class of strategies that group examples into batches."""
 
     @abstractmethod
     def cut(self, lengths: np.ndarray, limits: BatchLimits, random: np.random.Generator | None) -> list[np.ndarray]:
-        """Return each batch's indices into `lengths` (N, sides), whose order is already that of the epoch."""
+        """Return each batch's indices into `lengths` (N, sides). The examples are already in the epoch's order."""
 
 
 class Windows(Batching):
     """Sorts by target length within a window of a few batches, as in Bahdanau et al. (2015).
 
     Args:
-        batches: The size of a window. With 1, nothing is sorted.
+        batches: The number of batches in a sorting window. With 1, nothing is sorted.
     """
 
     def __init__(self, batches: Positive[int] = 12) -> None:
         self.batches = batches
 
     def cut(self, lengths: np.ndarray, limits: BatchLimits, random: np.random.Generator | None) -> list[np.ndarray]:
-        longer, rows = lengths.max(1), np.arange(len(lengths))
+        longer = lengths.max(1)
+        rows = np.arange(len(lengths))
         if self.batches == 1:
             return _in_order(rows, longer, limits)
         size = self.batches * (limits.rows or max(1, int(limits.tokens / longer.mean())))
@@ -136,11 +137,11 @@ def _in_order(rows: np.ndarray, lengths: np.ndarray, limits: BatchLimits) -> lis
 class Buckets(Batching):
     """Buckets both sides' lengths on a floating-point scale, as Wan et al. (2020) do.
 
-    A batch starts in a bucket drawn by its size, and is filled from the nearest ones. Unlike their code, this
-    budgets with true lengths, so that a batch never exceeds `batch_tokens`.
+    A batch starts in a bucket sampled in proportion to its size, and is filled from the nearest buckets. Unlike the
+    authors' code, this counts tokens by the true lengths, so that a batch never exceeds `batch_tokens`.
 
     Args:
-        mantissa_bits: Each doubling of length has 2 to this power buckets.
+        mantissa_bits: The bucket resolution: each doubling of length is divided into `2 ** mantissa_bits` buckets.
     """
 
     def __init__(self, mantissa_bits: NonNegative[int] = 2) -> None:
@@ -152,31 +153,35 @@ class Buckets(Batching):
         return lengths >> dropped << dropped
 
     def cut(self, lengths: np.ndarray, limits: BatchLimits, random: np.random.Generator | None) -> list[np.ndarray]:
-        bounds, bucket, left = np.unique(self.round_down(lengths), axis=0, return_inverse=True, return_counts=True)
-        order, ends, longer = np.argsort(bucket, kind="stable"), left.cumsum(), lengths.max(1)
+        bounds, bucket, unused = np.unique(self.round_down(lengths), axis=0, return_inverse=True, return_counts=True)
+        order = np.argsort(bucket, kind="stable")
+        ends = unused.cumsum()
+        longer = lengths.max(1)
         batches = []
-        while left.any():
-            at = left.argmax() if random is None else random.choice(len(left), p=left / left.sum())
-            batch, corner = order[:0], bounds[at]
-            while left[at]:
-                waiting = order[ends[at] - left[at] : ends[at]][: limits.tokens]
+        while unused.any():
+            current = unused.argmax() if random is None else random.choice(len(unused), p=unused / unused.sum())
+            batch = order[:0]
+            corner = bounds[current]
+            while unused[current]:
+                waiting = order[ends[current] - unused[current] : ends[current]][: limits.tokens]
                 count = limits.fitting(longer[waiting], len(batch), longer[batch].max(initial=0))
-                batch, corner = np.r_[batch, waiting[:count]], np.maximum(corner, bounds[at])
-                left[at] -= count
-                if left[at]:
+                batch = np.r_[batch, waiting[:count]]
+                corner = np.maximum(corner, bounds[current])
+                unused[current] -= count
+                if unused[current]:
                     break
-                at = np.where(left > 0, abs(bounds - corner).sum(1), np.inf).argmin()
+                current = np.where(unused > 0, abs(bounds - corner).sum(1), np.inf).argmin()
             batches.append(batch)
         return _shuffled(batches, random)
 
 
 class Competence(Part):
-    """The competence curriculum (Platanios et al. 2019): train on the easiest examples, and on a growing share.
+    """Competence-based curriculum learning (Platanios et al. 2019): train on a growing share of the easiest examples.
 
     Args:
-        difficulty: A source's `length`, or its `rarity`: the sum of its tokens' negative log frequencies.
-        steps: The step from which all examples take part.
-        start: The share that takes part in the first step.
+        difficulty: How examples are ranked: by source `length`, or `rarity` (summed negative log token frequencies).
+        steps: The length of the curriculum in steps. After it, all examples are sampled.
+        start: The initial competence: the share of the examples that can be sampled in the first step.
     """
 
     def __init__(
@@ -188,14 +193,14 @@ class Competence(Part):
         self.difficulty, self.steps, self.start = difficulty, steps, start
 
     def share(self, step: int) -> float:
-        """Return the share of the examples that may be drawn after `step` steps. It grows in a hundred stages."""
+        """Return the competence: the share of examples that can be sampled after `step` steps. It has 100 stages."""
         if step >= self.steps:
             return 1.0
         step -= step % max(1, self.steps // _COMPETENCE_UPDATES)
         return math.sqrt(step * (1 - self.start**2) / self.steps + self.start**2)
 
     def difficulties(self, store: "TokenStore") -> np.ndarray:
-        """Return a number for each line, greater for a harder one."""
+        """Return each line's difficulty score. Higher is harder."""
         if self.difficulty == "length":
             return store.lengths
         surprisal = -np.log(store.counts.clip(min=1) / len(store.ids)).astype(np.float32)
@@ -213,13 +218,13 @@ class Competence(Part):
 
 @dataclass(eq=False)
 class RowWeights:
-    """The sampling weights that hold from a `step` of an epoch on.
+    """The rows' sampling weights, in effect from a given `step` of an epoch onwards.
 
     Attributes:
         values: A weight for each row, or None if all weigh the same.
-        step: The steps of the epoch that came before.
-        earlier: The weights of those steps, until `seen` has been counted from them.
-        seen: How often each example was drawn in those steps.
+        step: The number of steps of the epoch before these weights take effect.
+        earlier: The weights in effect before `step`. They are dropped once `seen` has been computed from them.
+        seen: How often each example was sampled before `step`.
     """
 
     values: np.ndarray | None = None
@@ -232,17 +237,17 @@ class RowWeights:
 class TokenBatchSampler:
     """Cuts every epoch of a dataset into the same number of batches, as Lightning requires.
 
-    Where chance decides how many batches the examples make, the number is the greatest of a few trials. An epoch
-    with fewer has its largest batches split, and one with more is drawn again.
+    If the number of batches is random, it is fixed at the maximum of a few trial epochs. An epoch with fewer batches
+    has its largest ones split, and an epoch with more is resampled.
 
     Attributes:
         dataset: The training examples.
-        transforms: What varies them in each epoch.
-        limits: What a batch may hold.
-        multiple: The batches in one optimizer step, over all ranks.
+        transforms: The transforms that are applied to the dataset in each epoch.
+        limits: The most tokens and rows in a batch.
+        multiple: The number of batches in one optimizer step, over all ranks.
         batching: How examples are grouped, if not by `batch_by_length`.
         shuffle: Whether the order is random, or that of the files.
-        last_batch: What becomes of examples that do not fill a step.
+        last_batch: Whether to `keep`, `drop` or `refuse` an epoch's incomplete last step.
     """
 
     dataset: "Dataset"
@@ -255,7 +260,7 @@ class TokenBatchSampler:
 
     @cached_property
     def length(self) -> int:
-        """The batches of all ranks in an epoch."""
+        """The number of batches in an epoch, summed over all ranks."""
         varies = self.batching or self.transforms or self.dataset.repeats is not None or self.last_batch == "drop"
         count = max(len(self._draw(np.random.default_rng(trial))[1]) for trial in range(_TRIALS if varies else 1))
         return count + -count % self.multiple
@@ -274,7 +279,7 @@ class TokenBatchSampler:
         """Fill an epoch with examples that are drawn in proportion to `weights`, one for each of `dataset.indices`.
 
         The examples with the greatest weight are seen at least as often as in an epoch without weights.
-        If `taken` batches are over, in which each example was `seen` so often, the rest makes up what is missing.
+        Mid-epoch, after `taken` batches in which each example was drawn `seen` times, the rest makes up the shortfall.
         """
         usual = np.ones(len(weights)) if dataset.repeats is None else dataset.repeats
         require((usual * weights).any(), "The sampling weights leave nothing to train on. Give some row more than 0.")

@@ -1,7 +1,7 @@
 """Data augmentation for word lists: new pairs made of the start of one pair and the end of another.
 
 The method follows Ryan and Hulden (2020), who join aligned pieces of words. Here the two words are cut at a letter
-that both have, with the same translation, so that every letter keeps a neighbour that it really had.
+that both have, with the same translation, so that every pair of adjacent letters also occurs in the real data.
 """
 
 import dataclasses
@@ -15,33 +15,33 @@ from lit_seq.data.dataset import Dataset, TokenStore, Transform
 
 Pair = tuple[tuple[Any, ...], tuple[Any, ...]]
 Link = tuple[Any, tuple[Any, ...]]
-"""A source token, and the target tokens that it stands for."""
+"""An alignment link: a source token, and the target tokens that are aligned to it."""
 
-_MAX_PAIRS = 5000  # that are aligned
-_MAX_TOKENS = 40  # on a side of these
+_MAX_PAIRS = 5000  # the most pairs that are aligned
+_MAX_TOKENS = 40  # pairs with a longer side are not aligned
 _EM_ITERATIONS = 4
 
 
 def splicing(dataset: Dataset, share: float) -> Transform:
-    """Return the transform that replaces `share` of a dataset's pairs by spliced ones."""
+    """Return a transform that replaces `share` of the pairs by spliced ones, among at most 5,000 short pairs."""
     sources, targets = dataset.stores
     indices = dataset.indices[np.maximum(*dataset.lengths(dataset.indices)) <= _MAX_TOKENS]
     indices = np.random.default_rng(0).permutation(indices)[:_MAX_PAIRS].tolist()
     aligned = align([(tuple(sources.line(index)), tuple(targets.line(index))) for index in indices])
     alignments = {index: links for index, links in zip(indices, aligned, strict=True) if links}
     sections = np.zeros(len(sources), int) if dataset.sections is None else dataset.sections
-    endings = defaultdict(list)  # by a direction and a link, all that has followed it
+    endings = defaultdict(list)  # for each direction and link, the alignment suffixes that start with that link
     for index, links in alignments.items():
-        for place, link in enumerate(links):
-            endings[sections[index], link].append(links[place:])
+        for position, link in enumerate(links):
+            endings[sections[index], link].append(links[position:])
 
     def transform(dataset: Dataset, random: np.random.Generator) -> Dataset:
         sides = [[store.line(index) for index in range(len(store))] for store in dataset.stores]
         for index, links in alignments.items():
             if random.random() < share:
-                place = random.integers(len(links))
-                choices = endings[sections[index], links[place]]
-                spliced = links[:place] + choices[random.integers(len(choices))]
+                position = random.integers(len(links))
+                choices = endings[sections[index], links[position]]
+                spliced = links[:position] + choices[random.integers(len(choices))]
                 sides[0][index] = [source for source, _ in spliced]
                 sides[1][index] = [token for _, target in spliced for token in target]
         stores = [TokenStore.of(lines, len(store.counts)) for lines, store in zip(sides, dataset.stores, strict=True)]
@@ -91,7 +91,7 @@ def align(pairs: Sequence[Pair]) -> list[list[Link]]:
 
 
 def _edges(pair: Pair, widest: int) -> Iterator[tuple[tuple[int, int], tuple[int, int], Link]]:
-    """Yield the steps of all complete alignments, in order: the positions before and after each, and its link."""
+    """Yield the alignment lattice's edges in topological order: start and end (source, target) positions, and link."""
     source, target = pair
     for i, token in enumerate(source):
         for j in range(min(i * widest, len(target)) + 1):

@@ -1,4 +1,4 @@
-"""The account of its data with which a run opens."""
+"""The summary of the data that is printed at the start of a run, and its warnings."""
 
 import itertools
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ _EXTEND = "Fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vo
 def summarize(data: TextDataModule) -> None:
     """Tell the user what was read, and warn of what looks wrong."""
     say(f"Read        {counted(data.training_text.row_count, data.unit)} from {data.training_text.name}")
-    say_columns(_accounts(data))
+    say_columns(_column_reports(data))
     if len(data.train_stores) > 1:  # so that wrong columns or swapped sides are seen at once
         sides = zip(data.train_stores, (data.tokenizers[0], data.tokenizers[-1]), strict=True)
         say(f"Example     {' → '.join(_describe_first_line(*side) for side in sides)}")
@@ -54,12 +54,12 @@ def say_columns(accounts: Iterable[ColumnReport]) -> None:
             warn(f"{doubt} If it is the wrong one, set `source` and `target` to others.")
 
 
-def _accounts(data: TextDataModule) -> list[ColumnReport]:
-    """Return the accounts of all tables. Those of the training data are cached, since one may take a whole pass."""
+def _column_reports(data: TextDataModule) -> list[ColumnReport]:
+    """Return the column reports of all tables. Those of `train` are cached, since one may need a full pass."""
 
     def of(split: str) -> list[ColumnReport]:
         corpora = data.corpora(split) if data.has(split) else ()
-        return [account for corpus in corpora if isinstance(corpus, PairCorpus) for account in corpus.accounts()]
+        return [report for corpus in corpora if isinstance(corpus, PairCorpus) for report in corpus.accounts()]
 
     key = [data.training_text.digest, data.training_text.name]
     training = map(ColumnReport._make, cached_json("columns", key, lambda: of("train")))
@@ -68,7 +68,8 @@ def _accounts(data: TextDataModule) -> list[ColumnReport]:
 
 def _describe_validation(data: TextDataModule) -> str:
     examples = data.examples("valid")
-    size, references = counted(len(examples), data.unit), max(map(len, examples)) - 1
+    size = counted(len(examples), data.unit)
+    references = max(map(len, examples)) - 1
     size += f" with {references} references" if references > 1 else ""
     if not data.has("valid"):
         return f"{size} held out, since no validation data was given"
@@ -78,7 +79,7 @@ def _describe_validation(data: TextDataModule) -> str:
 
 
 def _warn_of_spelling(data: TextDataModule) -> None:
-    """A model's tokenizer may lack a text's characters. It then spells them in bytes, or as unknown."""
+    """Warn if many training characters are missing from the tokenizer, and become byte-fallback or unknown tokens."""
     shares = []
     for store, tokenizer in zip(data.train_stores, (data.tokenizers[0], data.tokenizers[-1]), strict=False):
         is_byte = np.array([bool(BYTE.fullmatch(token)) for token in tokenizer.tokens])
@@ -87,8 +88,8 @@ def _warn_of_spelling(data: TextDataModule) -> None:
         warn(
             f"{_percentages(shares)} of the training tokens are bytes of characters that the tokenizer lacks. {_EXTEND}"
         )
-    spells = not any(isinstance(untagged(each), Words) or each.file for each in data.tokenizers)
-    if spells and max(shares := _unknown_shares(data, data.train_stores)) >= _MANY_UNSPELLED and data.given:
+    uses_characters = not any(isinstance(untagged(side), Words) or side.file for side in data.tokenizers)
+    if uses_characters and max(shares := _unknown_shares(data, data.train_stores)) >= _MANY_UNSPELLED and data.given:
         warn(f"{_percentages(shares)} of the training tokens are characters unknown to the tokenizer. {_EXTEND}")
 
 
@@ -101,7 +102,7 @@ def _warn_of_validation(data: TextDataModule) -> None:
 
 
 def _warn_of_overlap(data: TextDataModule, name: str) -> None:
-    """Compare sources with sources. With several directions, a sentence on any side of any pair counts."""
+    """Warn of sources that also occur in training. With several directions, any side of any pair counts."""
     text, examples = data.training_text, data.examples(name)
     if text.target_hashes is not None:
         rows = np.repeat(np.arange(len(examples)), list(map(len, examples)))
@@ -156,5 +157,5 @@ def _describe_tokenizer(tokenizer: Tokenizer) -> str:
 def _are_among(few: np.ndarray, many: np.ndarray) -> np.ndarray:
     """Return which hashes of `few` occur in `many`, without sorting `many`. `BLANK` never does."""
     ordered = np.sort(few)
-    found = many[ordered[np.searchsorted(ordered, many) % len(ordered)] == many] if len(few) else few
-    return np.isin(few, found) & (few != BLANK)
+    shared = many[ordered[np.searchsorted(ordered, many) % len(ordered)] == many] if len(few) else few
+    return np.isin(few, shared) & (few != BLANK)

@@ -1,4 +1,4 @@
-"""Telling a word list, such as a dictionary, from a corpus of sentences."""
+"""Distinguishes a word list, such as a dictionary, from a corpus of sentences."""
 
 import itertools
 import re
@@ -32,7 +32,7 @@ def is_word_list(pairs: Iterable[Sequence[str]]) -> bool:
 
 
 def find_entries(corpora: Sequence[PairCorpus]) -> np.ndarray:
-    """Return whether each pair is in a word list that stands beside sentences. It is empty if none does."""
+    """Return a mask of the pairs that are in word lists. It is empty unless there are both word lists and sentences."""
     are_lists = [is_word_list((row.source, row.targets[0]) for row in corpus) for corpus in corpora]
     others = itertools.compress(corpora, np.logical_not(are_lists))
     if not any(are_lists) or not any(row.source and row.targets[0] for corpus in others for row in corpus):

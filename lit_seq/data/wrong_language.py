@@ -1,8 +1,8 @@
-"""Finds the lines that are not in the language of their side, knowing nothing of any language beforehand.
+"""Unsupervised language identification: finds the lines that are not in the language of their side of the corpus.
 
-A language is a unigram model of subwords. The lines that fit their side worst seed a cluster with a model of its
-own, which grows by taking the lines that it fits better (hard EM). A cluster that is only another topic still uses
-the side's commonest subwords, and is dismissed.
+Each language is modelled as a unigram distribution over subwords. The least likely lines of a side seed a cluster
+with a model of its own, which grows by taking the lines that it fits better (hard EM). A cluster that is only another
+topic still uses the side's commonest subwords, and is discarded.
 """
 
 import math
@@ -19,7 +19,7 @@ _ROUNDS = 6
 _MAX_CLUSTERS = 4
 _JOINING_EVIDENCE = 4.0  # nats
 
-# What makes a cluster a language.
+# The thresholds for taking a cluster to be another language.
 _MIN_LINES = 20
 _MIN_GAP = 2.0  # nats per subword
 _COMMONEST = 30
@@ -31,13 +31,13 @@ _MIN_EVIDENCE_PER_SUBWORD = 1.0
 
 
 def wrong_language(side: TokenStore, other: TokenStore, rows: np.ndarray, tokens: Sequence[str]) -> np.ndarray:
-    """Return whether one side of each of the pairs `rows` is in the other side's language, or in a third.
+    """Return, for each pair in `rows`, whether its `side` is in the other side's language or in a third language.
 
     Args:
         side: The sources or the targets.
         other: The other side, in the same vocabulary; or the same side, to look only for a third language.
         rows: The pairs to judge.
-        tokens: The vocabulary. Subwords without a letter say little about a language, and are passed over.
+        tokens: The vocabulary. Subwords without a letter say little about a language, and are ignored.
     """
     is_word = np.array([False, False, *(any(map(str.isalpha, token)) for token in tokens[2:])])
     blocks = math.ceil(len(rows) / _LINES_AT_ONCE)
@@ -52,20 +52,18 @@ def wrong_language(side: TokenStore, other: TokenStore, rows: np.ndarray, tokens
 
 
 class _Lines:
-    """The subwords that count in some lines: their `ids`, the `line` of each, and the lines' `lengths`."""
+    """The subwords with letters in some lines: their `ids`, the `line` of each, and the lines' `lengths`."""
 
     def __init__(self, store: TokenStore, rows: np.ndarray, is_word: np.ndarray) -> None:
-        lengths = store.lengths[rows]
-        line = np.repeat(np.arange(len(rows)), lengths)
-        shift = store.lengths.cumsum()[rows] - lengths.cumsum()
-        ids = store.ids[np.arange(len(line)) + shift[line]].astype(np.intp)
+        line = np.repeat(np.arange(len(rows)), store.lengths[rows])
+        ids = store.joined(rows).astype(np.intp)
         self.ids = ids[is_word[ids]]
         self.line = line[is_word[ids]]
         self._size = len(is_word)
         self.lengths = np.bincount(self.line, minlength=len(rows))
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """Add up, by line, a value for each of `ids`."""
+        """Sum `values`, one for each of `ids`, within each line."""
         return np.bincount(self.line, values, len(self.lengths))
 
     def counts(self, chosen: np.ndarray) -> np.ndarray:
@@ -74,33 +72,33 @@ class _Lines:
 
 
 def _foreign_log_odds(own: _Lines, other: _Lines) -> list[np.ndarray]:
-    """Return, for each language that may have strayed into a side, each subword's log odds in its favour."""
-    found = []
+    """Return, for each candidate foreign language, every subword's log odds of that language against the side's own."""
+    log_odds = []
     native = np.ones(len(own.lengths), bool)
-    of_other = _log_probabilities(other.counts(native))
+    other_log_probs = _log_probabilities(other.counts(native))
     for attempt in range(_MAX_CLUSTERS):
-        of_own = _log_probabilities(own.counts(native), less=1)
-        if attempt == 0:  # the other side's language is the likeliest to stray, and the hardest to find by misfit
-            seed = own.sums((of_other - of_own)[own.ids]) > 0
+        own_log_probs = _log_probabilities(own.counts(native), less=1)
+        if attempt == 0:  # the other side's language is the commonest noise, and low likelihood rarely reveals it
+            seed = own.sums((other_log_probs - own_log_probs)[own.ids]) > 0
         else:
-            fit = own.sums(of_own[own.ids]) / np.maximum(own.lengths, 1)
+            fit = own.sums(own_log_probs[own.ids]) / np.maximum(own.lengths, 1)
             seed = native & (fit <= np.quantile(fit[native], _SEED_SHARE))
         cluster, gap = _grow(own, native, seed)
         inside, outside = own.counts(cluster), own.counts(native & ~cluster)
         outnumbered = _MIN_LINES <= cluster.sum() < (native & ~cluster).sum()
         if outnumbered and gap > _MIN_GAP and _overlap(inside, outside) < _MAX_OVERLAP:
-            found.append(_log_probabilities(inside) - _log_probabilities(outside))
+            log_odds.append(_log_probabilities(inside) - _log_probabilities(outside))
             native &= ~cluster
         elif attempt:
             break
-    return [*found, of_other - _log_probabilities(own.counts(native))]
+    return [*log_odds, other_log_probs - _log_probabilities(own.counts(native))]
 
 
 def _grow(lines: _Lines, native: np.ndarray, cluster: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the lines that a cluster ends up with, and by how many nats per subword it fits them better."""
+    """Grow a cluster by hard EM. Return its mask of lines, and their log-likelihood ratio in nats per subword."""
     for _ in range(_ROUNDS):
         inside, outside = lines.counts(cluster), lines.counts(native & ~cluster)
-        # A line is judged without its own subwords, or it would vouch for wherever it is.
+        # Approximate leave-one-out counts, or a line's own subwords would keep it in its current cluster.
         staying = _log_probabilities(inside, less=1) - _log_probabilities(outside)
         joining = _log_probabilities(inside) - _log_probabilities(outside, less=1)
         evidence = lines.sums(np.where(cluster[lines.line], staying[lines.ids], joining[lines.ids]))
@@ -113,7 +111,7 @@ def _log_probabilities(counts: np.ndarray, less: int = 0) -> np.ndarray:
 
 
 def _overlap(inside: np.ndarray, outside: np.ndarray) -> float:
-    """Return how far a cluster uses the others' commonest subwords as they do, from 0 to 1."""
+    """Return the overlap, from 0 to 1, of the commonest `outside` subwords' frequencies with those in the cluster."""
     commonest = np.argsort(-outside)[:_COMMONEST]
     ours, theirs = (counts[commonest] / max(counts.sum(), 1) for counts in (inside, outside))
     return float(np.minimum(ours, theirs).sum() / theirs.sum())
