@@ -1,1 +1,1 @@
-"""From users' files to lines and pairs of text."""
+"""Readers that turn users' files into lines and pairs of text."""

@@ -1,4 +1,4 @@
-"""What is known about words: their tags in CoNLL columns, their morphemes, and their vectors."""
+"""Readers for word-level annotations: tags in CoNLL columns, morphological segmentations, and word vectors."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -27,8 +27,8 @@ def read_tagged(
 
     Args:
         file: Columns with the word first, or with its number first and the word second, as in CoNLL-U and CoNLL-2009.
-            There, comments, ranges and empty nodes are passed over.
-        column: The tag's column, counted from 1. By default the last, or in those two formats the part of speech.
+            In those two formats, comments, multiword token ranges and empty nodes are skipped.
+        column: The tag's column, counted from 1. By default the last; in CoNLL-U and CoNLL-2009, the part of speech.
         encoding: The encoding of a file that is not UTF-8 and has no byte-order mark.
     """
     word, tag, width = _find_layout(file, encoding)
@@ -65,20 +65,22 @@ def read_morphemes(file: str | Path) -> dict[str, list[str]]:
         return {"".join(parts): parts for parts in reversed(analyses)}
     table = read_table(file, _find_morpheme_columns, ragged=True)
     word, first_part = _find_morpheme_columns(table.header, table.name) or (0, 1)
-    found: dict[str, list[str]] = {}
+    morphemes: dict[str, list[str]] = {}
     for _, record in table:
         cells = list(map(cell_text, record.values()))
         cells = cells if len(cells) > 1 else re.split("[ ,;\t]", cells[0])
         if cells[word] and (parts := _morphemes(cells[word], cells[first_part:])):
-            found.setdefault(cells[word], parts)
-    require(found, f"{file} gives no word's morphemes. Write a word on each line, then a tab, then such as `un kind`.")
-    return found
+            morphemes.setdefault(cells[word], parts)
+    require(
+        morphemes, f"{file} gives no word's morphemes. Write a word on each line, then a tab, then such as `un kind`."
+    )
+    return morphemes
 
 
 def read_vectors(
     file: str | Path, dim: int, wanted: Collection[str], normalize: Callable[[str], str]
 ) -> dict[str, np.ndarray]:
-    """Stream GloVe's or word2vec's text format for the first vector of each `wanted` word, as `normalize` spells it."""
+    """Read the first vector of each `wanted` word from a GloVe or word2vec text file. Words go through `normalize`."""
     vectors: dict[str, np.ndarray] = {}
     width = None
     for number, line in enumerate(read_lines(Path(file).expanduser()), 1):
@@ -98,7 +100,7 @@ def read_vectors(
 
 
 def _find_layout(file: str | Path, encoding: str | None) -> tuple[int, int, int]:
-    """Return the word's position, the number of the usual column of tags, and how many columns a line needs."""
+    """Return the word column (from 0), the default tag column (from 1), and how many columns a line needs."""
     lines = map(_split, read_lines(file, encoding))
     sample = list(islice((fields for fields in lines if fields[0] not in ("", "-DOCSTART-")), 200))
     require(sample, f"{file} holds no tagged words.")
@@ -130,7 +132,7 @@ def _find_morpheme_columns(names: Sequence[str], place: str) -> list[int]:
 
 
 def _morphemes(word: str, cells: list[str]) -> list[str]:
-    """A morpheme may have a cell of its own. If the first cell holds them all, the others are notes or categories."""
+    """Return a word's morphemes: one from each cell, or all from the first cell if that holds the whole analysis."""
     if cells and (cells[0] == word or _BETWEEN_MORPHEMES.search(cells[0]) or cells[0].count("-") > word.count("-")):
         cells = cells[:1]
     parts = [part for cell in cells for part in _BETWEEN_MORPHEMES.split(cell) if part]

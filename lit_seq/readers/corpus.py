@@ -1,4 +1,4 @@
-"""Opens a corpus, of pairs or of plain lines, from whatever the user named it by."""
+"""Opens a parallel or monolingual corpus from a file, a prefix, a folder, a glob pattern or Python data."""
 
 import hashlib
 import json
@@ -41,15 +41,15 @@ TextSpec: TypeAlias = str | Path | Sequence[str | Path]
 CorpusSpec: TypeAlias = str | Path | Sequence[TextSpec] | Mapping[str, Any]
 _Item = TypeVar("_Item")
 
-SEPARATOR = "\ufdd0"  # between the cells of a source; Unicode keeps it for inner use, and no strip removes it
+SEPARATOR = "\ufdd0"  # joins the cells of a multi-column source: a Unicode noncharacter, which `strip` keeps
 _PATH = re.compile(r"\S*[\w*]\.[A-Za-z][\w-]*|[^\s/]*/\S+|[^\s/:]*/.*\w\.\w+")  # has an extension, or a folder
 _EXTENSIONS = ("txt", "tsv", "csv", "json", "jsonl", "parquet", "tmx", "xlsx", "conll", "conllu", "gz", "bz2", "xz")
 _TABLE = re.compile(r"\.(po|xlf|\w*xliff|tmx|[ct]sv|jsonl?|parquet|xlsx?|ods|zip)")
-_MOST_LAYOUTS = 3
+_MAX_LAYOUTS_SHOWN = 3
 
 
 class Row(NamedTuple):
-    """A source, its references and its further cells, with the number of its line or record in the file, from 1."""
+    """A source, its references and its extra `fields`, with its line or record number in the file, counted from 1."""
 
     line: int
     source: str
@@ -67,7 +67,7 @@ class _Corpus(Generic[_Item]):
 
     @classmethod
     def merged(cls, listing: Listing, parts: Sequence[Self], kind: str, cure: str) -> Self:
-        """Return the corpora of a folder or a pattern as one."""
+        """Concatenate the corpora of a folder or a glob pattern into one corpus."""
         files = tuple(file for part in parts for file in part.files)
         settings = tuple(json.dumps([len(part.files), *part.settings]) for part in parts)
         return cls(listing.describe(files, kind, cure), files, partial(chain, *parts), settings, parts=tuple(parts))
@@ -90,15 +90,15 @@ class _Corpus(Generic[_Item]):
 
 @dataclass(frozen=True)
 class PairCorpus(_Corpus[Row]):
-    """Sentence pairs that can be iterated again and again. Each text is stripped and on one line, and may be empty.
+    """A parallel corpus: re-iterable sentence pairs. Each text is stripped and on one line, and may be empty.
 
     Attributes:
         name: What to call the corpus in a message.
-        files: The files that it is read from; none if it is in memory.
-        settings: What else decides what is read.
-        parts: The corpora that it chains, if it is a folder or a pattern.
+        files: The files that the corpus is read from; none if it is in memory.
+        settings: The reading options, such as columns and encoding, that go into `digest` beside the content.
+        parts: The corpora that are concatenated, if this is a folder or a glob pattern.
         table: The file or the data frame whose columns are read, if there is one.
-        encoding: That file's.
+        encoding: The encoding of the `table` file.
     """
 
     _reports: Callable[[], list[ColumnReport]] = field(default=list, repr=False)
@@ -107,27 +107,27 @@ class PairCorpus(_Corpus[Row]):
 
     @cached_property
     def needs_approval(self) -> bool:
-        """Whether its format has a review status. An unreviewed translation is then read as an empty target."""
+        """Whether the table has a review status. An unreviewed translation is then read as an empty target."""
         return self.table is not None and marks_unreviewed(self.table, self.encoding)
 
     def accounts(self) -> list[ColumnReport]:
-        """Say which columns of a table, or of each of its sheets, are read. Sides in their own files have none."""
+        """Report which columns of a table, or of each of its sheets, are read. Line-aligned files have no report."""
         if not (reports := [report for part in self.parts for report in part.accounts()]):
             return self._reports()
         layouts = Counter(report.columns for report in reports)
-        commonest = [f"{columns} (in {count:,})" for columns, count in layouts.most_common(_MOST_LAYOUTS)]
+        commonest = [f"{columns} (in {count:,})" for columns, count in layouts.most_common(_MAX_LAYOUTS_SHOWN)]
         doubt = next((report.doubt for report in reports if report.doubt), "")
         return [ColumnReport(self.name, " | ".join(commonest if len(layouts) > 1 else layouts), doubt)]
 
     def reversed(self) -> "PairCorpus":
-        """Return the pairs with the first target as the source."""
+        """Return the corpus in the reverse direction: each pair's first target is swapped with its source."""
         parts = tuple(part.reversed() for part in self.parts)
         settings = (*self.settings, "reversed")
         return replace(self, _read=partial(_read_backwards, self), settings=settings, parts=parts, _reports=list)
 
 
 class TextCorpus(_Corpus[str]):
-    """Lines, blank ones included, that can be iterated again and again. `name` and `files` are as in `PairCorpus`."""
+    """A monolingual corpus: re-iterable lines, blank ones included. `name` and `files` are as in `PairCorpus`."""
 
 
 def open_pairs(
@@ -144,7 +144,7 @@ def open_pairs(
             Face dataset, or a list of those; a list of dicts, or of `(source, target)` strings; or a mapping from
             each side's name to its lines or its files.
         source: The source's extension, column, key or language, or a column number counted from 1.
-        target: The same for the target. `ref` also finds the references `ref0`, `ref1` and so on.
+        target: The target's extension, column, key, language or column number. `ref` also finds `ref0`, `ref1`, etc.
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
         fields: Further columns to read, by name or number. For a prefix, the extensions of further files.
     """
@@ -160,7 +160,7 @@ def open_joined(
     encoding: str | None,
     fields: Sequence[str | int] = (),
 ) -> list[PairCorpus]:
-    """As `open_pairs`, for the source columns `names`. Those after the first `words` label each word of the first."""
+    """As `open_pairs`, for a source of the columns `names`: `words` columns of text or tags, and then the factors."""
     first, *others = map(str, names)
     opener = _PairOpener(first, None if target is None else str(target), encoding, [*others, *map(str, fields)])
     joined = []
@@ -186,7 +186,7 @@ def open_text(spec: TextSpec, encoding: str | None = None) -> list[TextCorpus]:
 
 
 def names_sets(spec: CorpusSpec, source: str | int | None, target: str | int | None) -> bool:
-    """Whether `spec` maps names to whole corpora, and not the sides of one to their lines or files."""
+    """Whether `spec` maps set names to whole corpora, rather than the sides of one corpus to their lines or files."""
     if not isinstance(spec, Mapping) or not spec:
         return False
     source, target = (None if side is None else str(side) for side in (source, target))
@@ -202,13 +202,13 @@ def names_sets(spec: CorpusSpec, source: str | int | None, target: str | int | N
 
 
 def join_cells(cells: Sequence[str]) -> str:
-    """Return a source of several cells as one line, which is blank if all of them are."""
+    """Join the cells of a multi-column source with `SEPARATOR`. Return "" if all cells are blank."""
     cells = [cell.replace(SEPARATOR, "\ufffd").strip() for cell in cells]
     return SEPARATOR.join(cells) if any(cells) else ""
 
 
 def require_labels(cells: Sequence[str], names: Sequence[str], words: int, place: str) -> None:
-    """Refuse a source whose factors, the cells after the first `words`, do not have one label for each word."""
+    """Raise a `UserError` unless each factor (the cells after the first `words`) has one label for each source word."""
     count = len(cells[0].split())
     for name, cell in zip(names[words:], cells[words:], strict=True):
         if (labels := len(cell.split())) != count:
@@ -218,7 +218,7 @@ def require_labels(cells: Sequence[str], names: Sequence[str], words: int, place
 
 @dataclass(frozen=True)
 class _PairOpener:
-    """The arguments of `open_pairs`. The first `more_sources` of the `fields` are further columns of the source."""
+    """Implements `open_pairs`. The first `more_sources` of the `fields` are further columns of the source."""
 
     source: str | None
     target: str | None
@@ -253,14 +253,14 @@ class _PairOpener:
             self.source == self.target or not (_ends_in(files[0], self.target) and _ends_in(files[1], self.source)),
             f"{files[0]} comes first, but `source` is {self.source!r}. List the source file first.",
         )
-        kinds = list(map(extension, files))
+        extensions = list(map(extension, files))
         require(
-            kinds[0] == kinds[1] or kinds[0] not in kinds[2:],
+            extensions[0] == extensions[1] or extensions[0] not in extensions[2:],
             f"{_join(files)} look like several corpora, not a source and its references. "
             "Give each its own brackets: [[a.de, a.en], [b.de, b.en]].",
         )
         sides, sources = self._split_listed(files)
-        return replace(self._beside(sides, sources), files=(*files, *self._field_files(files[0], len(sources))))
+        return replace(self._with_fields(sides, sources), files=(*files, *self._field_files(files[0], len(sources))))
 
     def _named(self, name: str | Path) -> PairCorpus:
         """Open a table or a prefix, or else a folder or a pattern."""
@@ -269,7 +269,7 @@ class _PairOpener:
         targets = _find_references(f"{name}.{self.target}") if self.target else []
         if source_file and targets:
             require(not table, f"{name} is both a file and the prefix of {source_file}. Rename it, or list both sides.")
-            return self._beside([source_file, *targets])
+            return self._with_fields([source_file, *targets])
         if table:
             return self._table(table)
         if listing := list_files(name):
@@ -286,7 +286,7 @@ class _PairOpener:
         parts = []
         for file in listing.candidates:
             if file in sides:
-                parts.append(self._beside(sides[file]))
+                parts.append(self._with_fields(sides[file]))
             elif file not in paired and (listing.is_explicit or self._holds_pairs(file)):
                 require(
                     format_of(file) or not (_ends_in(file, self.source) or _ends_in(file, self.target)),
@@ -294,9 +294,12 @@ class _PairOpener:
                 )
                 parts.append(self._table(file, may_be_empty=True))
         if not (language_tag(self.source or "") and language_tag(self.target or "")):
-            found = {report.direction: report.name for part in parts for report in part.accounts() if report.direction}
-            examples = " and ".join(f"{direction} in {name}" for direction, name in islice(found.items(), 2))
-            require(len(found) < 2, f"{listing.name} mixes {examples}. Set `source` and `target`, or use a pattern.")
+            reports = [report for part in parts for report in part.accounts()]
+            directions = {report.direction: report.name for report in reports if report.direction}
+            examples = " and ".join(f"{direction} in {name}" for direction, name in islice(directions.items(), 2))
+            require(
+                len(directions) < 2, f"{listing.name} mixes {examples}. Set `source` and `target`, or use a pattern."
+            )
         cure = "For files such as a.de and a.en, set `source` and `target` to de and en."
         return PairCorpus.merged(listing, parts, "corpus of pairs", cure)
 
@@ -327,7 +330,7 @@ class _PairOpener:
         return self._lists([lists[column] for column in sides + sources + fields], [])
 
     def _split_listed(self, listed: list[Any]) -> tuple[list[Any], list[Any]]:
-        """Divide what is listed in order into the first source with the targets, and the further sources."""
+        """Split `[source, *more_sources, *targets]` into `[source, *targets]` and `more_sources`."""
         first_target = 1 + self.more_sources
         require(len(listed) > first_target, f"Give all {first_target} source columns and then the target, in order.")
         return listed[:1] + listed[first_target:], listed[1:first_target]
@@ -338,8 +341,8 @@ class _PairOpener:
         lines += [list(map(cell_text, cells)) for cells in lists[sides:]]
         return PairCorpus("the list of pairs", (), partial(_align, lines, names, len(self.fields)))
 
-    def _beside(self, sides: list[Path], sources: Sequence[Path] = ()) -> PairCorpus:
-        """Open a source and its targets, with the files beside them that have the fields' extensions."""
+    def _with_fields(self, sides: list[Path], sources: Sequence[Path] = ()) -> PairCorpus:
+        """Open a source file and its target files, with the sibling files that have the fields' extensions."""
         fields = [*sources, *self._field_files(sides[0], len(sources))]
         return self._aligned(sides[:2] + [file for file in sides[2:] if file not in fields] + fields)
 
@@ -351,8 +354,9 @@ class _PairOpener:
     def _aligned(self, files: list[Path]) -> PairCorpus:
         for file in files:
             require_content(file, self.encoding)
-            if (found := format_of(file, (self.source, self.target))) not in ("", ".jsonl"):  # a parser's targets
-                raise not_text(file, found)
+            file_format = format_of(file, (self.source, self.target))
+            if file_format not in ("", ".jsonl"):  # a semantic parser's targets may be lines of JSON
+                raise not_text(file, file_format)
         settings = ("aligned", self.encoding, *self.fields[self.more_sources :])
         return PairCorpus(_join(files), tuple(files), partial(self._read_aligned, files), settings)
 
@@ -427,7 +431,7 @@ class _PairOpener:
 
 
 def _align(sides: Sequence[Iterable[str]], names: Sequence[str], fields: int) -> Iterator[Row]:
-    """Pair lines by position. The last sides are `fields`. One side may outlast another only by blank lines."""
+    """Zip the sides line by line. The last `fields` sides are fields. A side may be longer only by blank lines."""
     rows = zip_longest(*(map(str.strip, side) for side in sides))
     end = len(sides) - fields
     for line, texts in enumerate(rows, 1):
@@ -468,14 +472,14 @@ def _open_named_text(name: str | Path, encoding: str | None) -> TextCorpus:
 
 def _open_text_file(file: Path, encoding: str | None) -> TextCorpus:
     require_content(file, encoding)
-    named = extension(file)
-    if named in (".conll", ".conllu"):
+    suffix = extension(file)
+    if suffix in (".conll", ".conllu"):
         return TextCorpus(str(file), (file,), partial(read_sentences, file, encoding), (encoding, "conll"))
-    found = format_of(file)
-    if found and (found != ".jsonl" or named in (".json", ".jsonl")):  # under another name, lines of JSON are text
-        raise not_text(file, found)
-    if named in (".csv", ".tsv") and not Delimited(file, encoding).is_prose():
-        raise not_text(file, named)
+    file_format = format_of(file)
+    if file_format and (file_format != ".jsonl" or suffix in (".json", ".jsonl")):  # otherwise, JSON lines are text
+        raise not_text(file, file_format)
+    if suffix in (".csv", ".tsv") and not Delimited(file, encoding).is_prose():
+        raise not_text(file, suffix)
     return TextCorpus(str(file), (file,), partial(read_lines, file, encoding), (encoding,))
 
 
@@ -496,7 +500,7 @@ def _are_files(items: list[Any], *extensions: str | None) -> bool:
 
 
 def _is_folder(name: str | Path) -> bool:
-    """Unlike Path's, these functions accept any sentence, even one too long to be a file's name."""
+    """Whether `name` is a folder. Unlike `Path.is_dir`, this accepts any sentence, even one too long for a path."""
     return os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112
 
 
@@ -507,7 +511,7 @@ def _find_file(name: str | Path) -> Path | None:
 
 
 def _find_references(name: str) -> list[Path]:
-    """Return the file of that name, or else those that add a number to it, in order."""
+    """Return the file `name`, or else the numbered references (`name0`, `name1`, ...) in order."""
     if file := _find_file(name):
         return [file]
     endings = {plain_name(other)[len(Path(name).name) :] for other in _neighbours(name)}
@@ -532,7 +536,7 @@ def _not_found(name: str | Path, tried: str = "") -> UserError:
 
 
 def _neighbours(start: str | Path) -> list[str]:
-    """Return the names in the folder of `start` that begin with its last part."""
+    """Return the names of the files whose paths begin with the prefix `start`, within its folder."""
     try:
         path = Path(start).expanduser()
         return sorted(other.name for other in path.parent.iterdir() if other.name.startswith(path.name))

@@ -1,4 +1,4 @@
-"""Tells the corpora from the stray files in a folder, a glob pattern or a zip archive."""
+"""Finds the corpora in a folder, a glob pattern or a zip archive, and skips the unrelated files."""
 
 import glob
 import os
@@ -13,7 +13,7 @@ from lit_seq.errors import UserError, counted, require, warn
 from lit_seq.readers.lines import plain_name, read_lines
 from lit_seq.readers.table_columns import find_fields, find_pair
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 _STRAY = re.compile(
     r"(?i)(readme|licen[cs]e|copying|_about)(\.\w+)?$|thumbs\.db$|desktop\.ini$|~\$|.*(~|\.bak|\.orig|\.rejected\.tsv)$"
 )
@@ -27,8 +27,8 @@ class Listing(NamedTuple):
 
     Attributes:
         name: The folder or the pattern, as it was given.
-        files: All of them that are not hidden.
-        candidates: Those that may be corpora: no README, backup, empty file, or compressed copy of another.
+        files: All files that are not hidden.
+        candidates: The files that may be corpora: no README, backup, empty file, or compressed copy of another.
         is_explicit: Whether the pattern chooses the kind of file, as `*.po` does, so that every candidate is read.
     """
 
@@ -38,15 +38,15 @@ class Listing(NamedTuple):
     is_explicit: bool
 
     def sides(self, source: str, target: str) -> dict[Path, list[Path]]:
-        """Return for each source file that has a target: itself, and the target or its numbered references."""
+        """Map each source file that has a target to `[source, target]`, or to `[source, *numbered_references]`."""
         ending = re.compile(rf"(?i)(.*)\.(?:({re.escape(source)})|{re.escape(target)}(\d*))")
         sources = {}
         targets = defaultdict[Path, dict[int, Path]](dict)
         for file in self.candidates:
-            if (found := ending.fullmatch(plain_name(file))) and found[2]:
-                sources[file] = targets[file.parent / found[1]]
-            elif found:
-                targets[file.parent / found[1]][int(found[3] or -1)] = file
+            if (match := ending.fullmatch(plain_name(file))) and match[2]:
+                sources[file] = targets[file.parent / match[1]]
+            elif match:
+                targets[file.parent / match[1]][int(match[3] or -1)] = file
         sides = {}
         for file, references in sources.items():
             if numbers := [-1] if -1 in references else sorted(references):
@@ -54,11 +54,11 @@ class Listing(NamedTuple):
         return sides
 
     def describe(self, read: Sequence[Path], kind: str, cure: str) -> str:
-        """Say how many files are read and which are skipped. Refuse to read none, or to train on a test set."""
+        """Describe the files read and skipped. Raise a `UserError` if none is read, or if a folder mixes splits."""
         skipped = [file.name for file in sorted(set(self.files).difference(read))]
-        note = f"; skipped {', '.join(skipped[:_MOST_NAMED])}" if skipped else ""
-        if len(skipped) > _MOST_NAMED:
-            note += f" and {len(skipped) - _MOST_NAMED:,} more"
+        note = f"; skipped {', '.join(skipped[:_MAX_NAMED])}" if skipped else ""
+        if len(skipped) > _MAX_NAMED:
+            note += f" and {len(skipped) - _MAX_NAMED:,} more"
         description = f"{self.name} ({counted(len(read), 'file')}{note})"
         require(read, f"{description} holds no {kind}. {cure if self.files else 'Check the path.'}")
         if (folder := Path(self.name).expanduser()).is_dir():
@@ -80,7 +80,7 @@ def list_files(name: str | Path) -> Listing | None:
     if not (matches := [path] if os.path.isdir(path) else _match(path)):  # noqa: PTH112
         return None
     folders = list(filter(os.path.isdir, matches))
-    inside = [found for folder in folders for found in _glob(f"{glob.escape(folder)}/**")]
+    inside = [member for folder in folders for member in _glob(f"{glob.escape(folder)}/**")]
     paths = sorted(map(Path, filter(os.path.isfile, [*matches, *inside])), key=lambda file: file.parts)
     files = sorted({file.resolve(): file for file in reversed(paths)}.values(), key=lambda file: file.parts)
     by_plain_name: dict[Path, Path] = {}

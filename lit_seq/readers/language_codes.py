@@ -1,4 +1,4 @@
-"""Which language a code or a name stands for."""
+"""Resolves language codes and names, such as `de`, `deu_Latn` and `German`, and matches them to a model's languages."""
 
 import difflib
 import functools
@@ -13,71 +13,71 @@ from language_data import names
 from language_data.util import data_filename
 
 _LONGEST_NAME = 50
-_MOST_LISTED = 12
-_PADDING = re.compile(r"\b(source|target|src|tgt|trg|original|translation|text|sentence)\b|[()\[\]:]")
+_MAX_LISTED = 12
+_FILLER_WORDS = re.compile(r"\b(source|target|src|tgt|trg|original|translation|text|sentence)\b|[()\[\]:]")
 
 
 def fold(name: str) -> str:
-    """Return a name without its letter case and stray spaces, and with `-` for `_`."""
+    """Normalise a name for comparison: case-fold it, collapse its spaces, and replace `_` by `-`."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", "-").split())
 
 
 @functools.lru_cache(maxsize=1024)
 def language_tag(name: str) -> str:
-    """Return the usual tag, in lower case, for such as `fin`, `Suomi`, `Finnish text` or `pt_BR`; or else ""."""
+    """Return the lower-case BCP 47 tag for a name such as `fin`, `Suomi`, `Finnish text` or `pt_BR`; or else ""."""
     if len(name) > _LONGEST_NAME:
         return ""
     name = name.encode(errors="replace").decode().casefold().replace("_", "-")  # the trie refuses lone surrogates
     unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))
     for spelling in (name, unaccented, name.partition("(")[0]):
-        spelling = _PADDING.sub("", spelling).strip(" -")
-        found = _tags_by_name().get(names.normalize_name(spelling))
-        for tag in (spelling, found[0].decode() if found else ""):
+        spelling = _FILLER_WORDS.sub("", spelling).strip(" -")
+        named_tags = _tags_by_name().get(names.normalize_name(spelling))
+        for tag in (spelling, named_tags[0].decode() if named_tags else ""):
             if re.fullmatch(r"[a-z]{2,3}(-\w+)*", tag) and langcodes.tag_is_valid(tag):
                 return langcodes.Language.get(tag).prefer_macrolanguage().to_tag().lower()
     return ""
 
 
 def language_code(name: str) -> str:
-    """Return the usual code of a language, as in `pt-BR`; or `name` itself, if it is none."""
+    """Return a language's standard code, such as `pt-BR`; or `name` itself, if it is not a known language."""
     return langcodes.Language.get(tag).simplify_script().to_tag() if (tag := language_tag(name)) else name
 
 
 def language_name(name: str) -> str:
-    """Return the English name of a language; or `name` itself, if it is none."""
-    found = langcodes.Language.get(language_code(name)).display_name() if language_tag(name) else name
-    return name if found.startswith("Unknown language") else found
+    """Return a language's English name; or `name` itself, if it is not a known language."""
+    english = langcodes.Language.get(language_code(name)).display_name() if language_tag(name) else name
+    return name if english.startswith("Unknown language") else english
 
 
 def find_language(name: str, known: Sequence[str]) -> str | None:
-    """Return the one of `known` that is `name`, in any letter case, or else is the same language by another name."""
+    """Return the entry of `known` that equals `name` ignoring case, or else has the same language tag; or None."""
     for key in (str.casefold, language_tag):
-        if found := [code for code in known if key(name) and key(code) == key(name)]:
-            return found[0]
+        if matches := [code for code in known if key(name) and key(code) == key(name)]:
+            return matches[0]
     return None
 
 
 def match_languages(names: Sequence[str], known: Sequence[str]) -> list[str]:
-    """Return for each name the one of `known` that it stands for, or else itself.
+    """Map each name to the entry of `known` for the same language. A name without one is returned as it is.
 
-    Names that differ stay apart, even if they have one tag, as Twi and Fante do.
+    Different names never map to the same entry, even if they share a language tag, as Twi and Fante do.
     """
     spelled = {name.casefold(): name for name in [*reversed(names), *known]}
     free = [code for code in known if code.casefold() not in map(str.casefold, names)]
     for key in dict.fromkeys(map(str.casefold, names)):
-        if spelled[key] not in known and (found := find_language(key, free)):
-            spelled[key] = free.pop(free.index(found))
+        if spelled[key] not in known and (match := find_language(key, free)):
+            spelled[key] = free.pop(free.index(match))
     return [spelled[name.casefold()] for name in names]
 
 
 def closest_language(name: str, codes: Sequence[str]) -> str | None:
-    """As `find_language`, for codes that say more than `name` does: `zh` finds `zho_Hans`, by the usual script."""
-    if (found := find_language(name, codes)) or not (tag := language_tag(name)):
-        return found
-    three = langcodes.Language.get(name, normalize=False).to_alpha3() if re.fullmatch("[a-z]{2}", name) else name
+    """As `find_language`, but also match a more specific code: `zh` finds `zho_Hans`, by its default script."""
+    if (exact := find_language(name, codes)) or not (tag := language_tag(name)):
+        return exact
+    alpha3 = langcodes.Language.get(name, normalize=False).to_alpha3() if re.fullmatch("[a-z]{2}", name) else name
     wanted = langcodes.Language.get(tag)
     tags = {code: langcodes.Language.get(language_tag(code) or "und") for code in codes}
-    varieties = [code for code in codes if code.partition("_")[0] == three] or _varieties(name, codes)
+    varieties = [code for code in codes if code.partition("_")[0] == alpha3] or _varieties(name, codes)
     fitting = [code for code in varieties if tags[code].maximize().script == wanted.maximize().script]
     fitting = fitting or ([] if wanted.script else varieties)
     fitting = [code for code in fitting if not tags[code].territory] or fitting
@@ -93,8 +93,8 @@ def _varieties(name: str, codes: Sequence[str]) -> list[str]:
 
 
 def offer_languages(name: str, codes: Sequence[str]) -> str:
-    """Word `codes` for a message: all of a few, or else those that are most like `name`."""
-    if len(codes) <= _MOST_LISTED:
+    """List `codes` for an error message: all if they are few, or else the five that are most like `name`."""
+    if len(codes) <= _MAX_LISTED:
         return ", ".join(codes)
     nearest = sorted(codes, key=lambda code: -difflib.SequenceMatcher(None, name.casefold(), code.casefold()).ratio())
     nearest = list(dict.fromkeys([*_varieties(name, codes), *nearest]))
@@ -102,12 +102,12 @@ def offer_languages(name: str, codes: Sequence[str]) -> str:
 
 
 def is_language(name: str) -> bool:
-    """Whether `name` stands for a language that has a two-letter code. The others include Day, Even and `dog`."""
+    """Whether `name` is a language with a two-letter code. Other languages clash with words: Day, Even, `dog`."""
     return len(language_tag(name).partition("-")[0]) == 2
 
 
 def is_language_code(cell: str) -> bool:
-    """Whether `cell` is a code such as `de` or `deu_Latn`. Others are too often words, as "Ja" and "run" are."""
+    """Whether `cell` is a language code such as `de` or `deu_Latn`. Forms like "Ja" and "run" count as words."""
     return bool(re.fullmatch(r"[a-z]{2}|[A-Z]{2}|[A-Za-z]{2,3}([-_]\w+)+", cell)) and is_language(cell)
 
 

@@ -15,15 +15,15 @@ from lit_seq.errors import UserError, require
 
 MAX_LINE = 200_000_000  # characters; twice text8, a whole corpus on one line
 MAX_RECORD = 10_000_000  # characters in a table's row or a JSON object, which grow when parsed
-MAX_INPUT_LINE = 1_000_000  # characters in a line that a command answers, and about the most in a block of them
+MAX_INPUT_LINE = 1_000_000  # characters in a line of a command's input, and roughly in a block of `read_blocks`
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 _CHUNK = 1 << 18
 _UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")  # UTF-32's mark starts with UTF-16's
 _OPTION = "`encoding` (--data.encoding when training, otherwise --encoding)"
 _SAVE_AS_UTF8 = f"Save all files as UTF-8, and leave out {_OPTION}."
-# A format that has a reader is found under any name, since standard input has none and `.xml` may be either of two.
-_STARTS = {
+# Readable formats are detected by their first bytes, since standard input has no name and `.xml` may be TMX or XLIFF.
+_SIGNATURES = {
     ".parquet": rb"PAR1\x15",
     ".xlsx": rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04(.*?PK\x03\x04)?.{0,26}(xl/|mimetype)",
     ".zip": rb"PK\x03\x04",
@@ -50,7 +50,7 @@ def read_lines(file: str | Path | BinaryIO, encoding: str | None = None, *, long
 
 
 def read_blocks(file: str | Path | BinaryIO, encoding: str | None = None, most: int = 2048) -> Iterator[list[str]]:
-    """Stream the lines in lists of at most `most`. From a terminal or a pipe, no whole line is kept waiting."""
+    """Stream the lines in blocks of at most `most`. From a terminal or a pipe, complete lines are yielded at once."""
     may_stall = not Path(file).is_file() if isinstance(file, str | Path) else file.isatty() or not file.seekable()
     block: list[str] = []
     for lines in _split(file, encoding, MAX_INPUT_LINE):
@@ -66,8 +66,8 @@ def read_blocks(file: str | Path | BinaryIO, encoding: str | None = None, most: 
 def read_text(file: str | Path | BinaryIO, encoding: str | None = None) -> Iterator[str]:
     """Stream a file's text in pieces as they arrive, without the byte-order mark and with LF as the line end.
 
-    A `TextIOWrapper` cannot say what has arrived without waiting for more. And it either breaks at a stray CR, which
-    shifts one side of a corpus against the other, or reads what Excel saves for the Macintosh as one line.
+    A `TextIOWrapper` will not do: it blocks until more input arrives. It also either splits at a stray CR, which
+    misaligns the sides of a corpus, or reads a file with CR line ends (Excel for the Macintosh) as one line.
     """
     name = _name(file)
     chunks = read_bytes(file)
@@ -119,7 +119,7 @@ def read_bytes(file: str | Path | BinaryIO) -> Iterator[bytes]:
         raise UserError(f"{_name(file)}: file not found. Check the path.") from None
     except IsADirectoryError:
         raise UserError(f"{_name(file)} is a folder. Name a file in it.") from None
-    except Exception as error:  # each decompressor has its own
+    except Exception as error:  # each decompressor has its own exception type
         if isinstance(error, OSError) and error.errno:
             raise UserError(f"{_name(file)} cannot be read: {error.strerror}.") from None
         raise UserError(f"{_name(file)} is damaged or cut short ({error}). Copy or download it again.") from None
@@ -141,26 +141,26 @@ def format_of(file: str | Path, languages: Collection[str | None] = (), head: by
 
     Args:
         file: The file.
-        languages: Extensions that name a language, as `mo` may, and so no format.
-        head: The file's first bytes, if they have been read.
+        languages: Extensions that are language codes here, and so name no format, such as `mo`.
+        head: The file's first bytes, if they have already been read.
     """
     if _NO_READER.fullmatch(named := extension(file)) and named[1:] not in languages:
         return named
     head = next(read_bytes(file), b"") if head is None else head
     ascii_only = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")  # of any Unicode encoding
     start = b"\n".join(ascii_only.lstrip().splitlines())
-    return next((name for name, pattern in _STARTS.items() if re.match(pattern, start)), "")
+    return next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, start)), "")
 
 
 def not_text(file: str | Path, found: str) -> UserError:
-    """Return the error for a file in the format `found`, where that cannot be read."""
+    """Return the error for a file that should be plain text, but is in the format `found`."""
     return UserError(
         f"{file} is not plain text: its format is {found}. Save its text as .txt, a sentence on each line."
     )
 
 
 def require_content(file: Path, encoding: str | None) -> None:
-    """Refuse a file that cannot be read twice, or is not text in that encoding, or holds only white space."""
+    """Raise a `UserError` if a file cannot be read twice, is not text in `encoding`, or holds only white space."""
     require(
         not (file.is_fifo() or file.is_char_device()),
         f"{file} is a pipe or a device, but a corpus is read more than once. Save it to a file, compressed or not.",
@@ -175,7 +175,7 @@ def unwrap(text: str) -> str:
 
 
 def _split(file: str | Path | BinaryIO, encoding: str | None, longest: int) -> Iterator[list[str]]:
-    """Yield the lines that each piece of a file completes."""
+    """Yield a list of the complete lines in each chunk of a file, as the chunks arrive."""
     count = size = 0
     pieces: list[str] = []  # of the unfinished line, which has `size` characters
     for text in read_text(file, encoding):
@@ -196,7 +196,7 @@ def _split(file: str | Path | BinaryIO, encoding: str | None, longest: int) -> I
 
 
 def refuse_garbling(head: bytes, codec: str, name: str, cure: str = _SAVE_AS_UTF8) -> None:
-    """Refuse the two mistakes that a codec turns into nonsense without an error."""
+    """Raise a `UserError` for silent mojibake: binary or UTF-16 with no BOM, or UTF-8 read with a one-byte codec."""
     require(
         0 in "\n".encode(codec) or head.count(0) < max(8, len(head) // 20),
         f"{name} is not plain text: it is binary, or UTF-16 without a byte-order mark. "

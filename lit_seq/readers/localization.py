@@ -1,4 +1,4 @@
-"""Translators' files: TMX, XLIFF 1.2 and 2, and gettext catalogs. Each gives records that map a language to its text.
+"""Reads localisation files: TMX, XLIFF 1.2 and 2, and gettext. Each gives records that map a language to its text.
 
 The Translate Toolkit reads them all, but holds the whole file in memory and leaves inline codes in the text.
 """
@@ -25,12 +25,12 @@ _Units: TypeAlias = Iterator[tuple[int, dict[str, str]]]
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""")
 _GETTEXT_ENCODING = re.compile(rb'(?i)"Content-Type:[^"]*charset *= *(?!utf|charset|ascii)([\w.-]+)')
-_CODE_IDS = ("rid", "startRef", "id", "i", "x")  # what the same code has in a source and in its target
+_CODE_IDS = ("rid", "startRef", "id", "i", "x")  # attributes that match an inline code between source and target
 _TAGS = dict.fromkeys(("bpt", "bx", "sc"), "<g{}>") | dict.fromkeys(("ept", "ex", "ec"), "</g{}>")
-_PAIRED_CODES = {*_TAGS, "it"}  # these and the next hold the original document's markup, not its text
+_PAIRED_CODES = {*_TAGS, "it"}  # these and _LONE_CODES hold the original document's markup, not its text
 _LONE_CODES = {"ph", "ut", "x"}
-_GAP = "\0"  # which XML cannot hold
-_TAG = re.compile("\x01[^\x02]*\x02")  # a code's tag, between two more such characters
+_GAP = "\0"  # marks a removed standalone code; XML cannot contain this character
+_TAG = re.compile("\x01[^\x02]*\x02")  # an inline code's tag, between two other characters that XML cannot contain
 _WRAPPED = re.compile(r"(?s)<(g[^>]*)>(.*)</\1>")
 _LINE_BREAK = re.compile(r"\r?\n")
 _GAP_BETWEEN_WORDS = re.compile(r"""(?<=[^\s\0(\[{"'“„«¿¡/-])\0+(?=\w)""")
@@ -109,12 +109,12 @@ def read_xliff(file: Path, encoding: str | None = None) -> _Units:
 
 
 def _keys(original: str, translated: str) -> tuple[str, str]:
-    """Return the names of the two columns: their languages, as far as the file tells them apart."""
+    """Return the two column names: the languages, or "source" and `UNSTATED` where the file does not give them."""
     return (original, translated or UNSTATED) if original and original != translated else ("source", UNSTATED)
 
 
 def _plural_indexes(header: str) -> list[int]:
-    """Return the forms that a `Plural-Forms` header gives for 1, 100 and 5, or [] if it holds no valid rule."""
+    """Return the plural form indices of n = 1, 100 and 5 under a `Plural-Forms` header, or [] without a valid rule."""
     rule = re.search(r"\bplural\s*=([^;\n]*)", header)
     try:
         return list(map(gettext.c2py(rule[1].strip()), (1, 100, 5))) if rule else []
@@ -123,7 +123,7 @@ def _plural_indexes(header: str) -> list[int]:
 
 
 def _singular_and_plural(forms: Mapping[int, str], indexes: list[int], file: Path) -> tuple[str, str]:
-    """Choose among a message's translated forms. Without a rule, only one or two forms have a known meaning."""
+    """Return a message's singular and plural translations. Without a plural rule, over two forms give empty strings."""
     if not indexes and len(forms) > 2:
         warn(f"{file} has no valid Plural-Forms rule, so messages with over two plural forms are left out. Add one.")
         return "", ""
@@ -132,16 +132,16 @@ def _singular_and_plural(forms: Mapping[int, str], indexes: list[int], file: Pat
 
 
 def _plural_group(unit: _Element) -> _Element | None:
-    """Return the group in which a converted gettext message has a unit for each plural form, if this is one."""
+    """Return the unit's parent if that groups the plural forms of a converted gettext message, or else None."""
     parent = unit.getparent()
     return parent if parent is not None and parent.get("restype") == "x-gettext-plurals" else None
 
 
 def _segments(unit: _Element) -> Iterator[tuple[tuple[str, str], str, str]]:
-    """Yield the languages and the two texts of each segment. XLIFF 1.2 may mark them within a unit, as Trados does."""
-    around = _inherited(unit)
-    original = around.get("source-language") or around.get("srcLang", "")
-    translated = around.get("target-language") or around.get("trgLang", "")
+    """Yield each segment's languages, source and target. XLIFF 1.2 may mark segments inside a unit, as Trados does."""
+    attributes = _inherited(unit)
+    original = attributes.get("source-language") or attributes.get("srcLang", "")
+    translated = attributes.get("target-language") or attributes.get("trgLang", "")
     children = _children(unit)
     trados_states = {}
     pairs = []
@@ -179,14 +179,14 @@ def _is_approved(target: _Element, trados_state: str) -> bool:
 
 @functools.lru_cache(maxsize=16)
 def _inherited(element: _Element | None) -> dict[str, str]:
-    """Return an element's attributes, with those that only the elements around it have."""
+    """Return an element's attributes, including those inherited from its ancestors."""
     return {} if element is None else _inherited(element.getparent()) | dict(element.items())
 
 
 def _read_elements(file: Path, encoding: str | None, *tags: str) -> Iterator[tuple[int, _Element]]:
-    """Stream the elements with these tags, in any namespace, each with its line. Each is emptied after its turn."""
+    """Stream the elements with these tags, in any namespace, with their line numbers. Each is cleared after use."""
     declared = _XML_ENCODING.match(next(read_bytes(file)))
-    # No other file is opened for an entity, and libxml2 limits how far the file's own may expand.
+    # External entities are not resolved, and libxml2 limits the expansion of internal ones.
     parser = etree.XMLPullParser(tag=[f"{{*}}{tag}" for tag in tags], encoding="utf-8", resolve_entities="internal")
     try:
         for text in read_text(file, declared[1].decode() if declared else encoding):
@@ -204,7 +204,7 @@ def _read_elements(file: Path, encoding: str | None, *tags: str) -> Iterator[tup
 
 
 def _text(segment: _Element) -> str:
-    """Return a segment's text without its inline codes. A lone one, such as a line break, keeps two words apart."""
+    """Return a segment's text without inline codes. A standalone code, such as a line break, still separates words."""
     if not len(segment):
         return _message(segment.text or "")
     tagged = "".join(_pieces(segment))

@@ -24,8 +24,8 @@ _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}([-.][a-z0-9]+)*")
 _REGION = r"(-[a-z0-9]{2,8})+"
 _WORD = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)(-[A-Za-z]+)?('[A-Za-z]+)?")  # unlike msg_0, saveFile, a.b or a-long-key
 _TOKEN_IDS = re.compile(r"\[?\d+(,? \d+)+\]?")
-_MOST_LISTED = 12
-_MOST_LABELS = 3
+_MAX_LISTED = 12
+_MAX_LABELS = 3
 _ROWS_TO_TELL_LABELS = 20
 
 
@@ -51,7 +51,7 @@ class ColumnReport(NamedTuple):
 
 
 class NamedColumns(NamedTuple):
-    """The names of all columns, those of the `chosen` ones as the table spells them, and the rows, to be read once."""
+    """An open table: its `header`, the `chosen` columns as the table spells them, and its `rows`, to be read once."""
 
     header: list[str]
     chosen: list[str]
@@ -68,11 +68,11 @@ def open_columns(
     """Start to read a table of which some columns are used, and the others are carried along.
 
     Args:
-        table: As for `read_table`.
+        table: A path, a data frame, a Hugging Face dataset, or a list of dicts.
         wanted: The names of the columns to choose, or their numbers from 1.
-        encoding: As for `read_lines`.
+        encoding: The encoding of a file that is not UTF-8 and has no byte-order mark.
         name: What to call the table in a message, if not by its path.
-        bare: Also take a file that has no header, and only those columns, in their order.
+        bare: Also accept a file with no header, if it has exactly the `wanted` columns, in that order.
     """
     names = [str(column) for column in wanted]
     is_numbered = all(map(str.isdecimal, names))
@@ -103,14 +103,14 @@ def read_pairs(
     table: Any, source: str | None, target: str | None, encoding: str | None, fields: Sequence[str]
 ) -> list[tuple[Iterator[Pair], ColumnReport]]:
     """Start to read the pairs of a table, or of each of its sheets."""
-    found = format_of(table) if isinstance(table, Path) else None
-    if found in (".xliff", ".po"):
+    file_format = format_of(table) if isinstance(table, Path) else None
+    if file_format in (".xliff", ".po"):
         source = _TRANSLATION_COLUMNS.get(source or "source", source)
         target = _TRANSLATION_COLUMNS.get(target or "target", target)
     is_numbered = bool(source and target and source.isdecimal() and target.isdecimal())
     find: FindColumns = (lambda cells, place: []) if is_numbered else find_pair(source, target)
     tables = read_tables(table, find, encoding, ragged=is_numbered)
-    if found == "" and tables[0].first_row and not is_numbered and extension(table) != ".csv":
+    if file_format == "" and tables[0].first_row and not is_numbered and extension(table) != ".csv":
         require(
             not Delimited(table, encoding).is_prose(),
             f"{table} is not a table: no tab divides its lines, and any commas look like punctuation. If it is one "
@@ -122,8 +122,8 @@ def read_pairs(
 def find_pair(source: str | None, target: str | None) -> FindColumns:
     """Return a function that finds the columns of the source and of each target, or [] if either is missing.
 
-    Where none were asked for, or languages that the table lacks, these serve: the column before "output" and
-    "status", as in a table that was written for review, and then names such as "source" and "target".
+    If `source` and `target` are unset, or are language codes that the table lacks, it falls back first on a review
+    table's layout (the source, "output", "status"), and then on names such as "source" and "target".
     """
 
     def find(names: Sequence[str], place: str) -> list[int]:
@@ -139,7 +139,7 @@ def find_pair(source: str | None, target: str | None) -> FindColumns:
 
 
 def find_column(names: Sequence[str], wanted: str | None, other: str | None, place: str) -> list[int]:
-    """Return the positions of one side's names, but never of the name that the `other` side has.
+    """Return the indices of the columns that match `wanted`, excluding the column of the `other` side.
 
     Sought in turn are the name itself, a language with a region (en-US for en), the language by another name (Suomi
     for fi), and numbered names (ref0 for ref).
@@ -154,11 +154,11 @@ def find_column(names: Sequence[str], wanted: str | None, other: str | None, pla
     stem = re.escape(name)
     attempts = [(folded, stem), (folded, stem + (_REGION if _LANGUAGE_CODE.fullmatch(name) else "[- ](text|sentence)"))]
     if tag := language_tag(name):
-        tags = ["" if found == language_tag(taken) != tag else found for found in map(language_tag, folded)]
+        tags = ["" if code == language_tag(taken) != tag else code for code in map(language_tag, folded)]
         attempts += [(tags, tag), (tags, tag + _REGION)]
     for spellings, pattern in attempts:
-        if found := [index for index, spelling in enumerate(spellings) if re.fullmatch(pattern, spelling)]:
-            return _only(names, found, wanted, place)
+        if matches := [index for index, spelling in enumerate(spellings) if re.fullmatch(pattern, spelling)]:
+            return _only(names, matches, wanted, place)
     return [index for index, spelling in enumerate(folded) if re.fullmatch(stem + r"[- ]?\d+", spelling)]
 
 
@@ -167,9 +167,9 @@ def find_fields(names: Sequence[str], fields: Sequence[str], place: str) -> list
     columns = []
     for field in fields:
         is_number = field.isdecimal() and 0 < int(field) <= len(names) and field not in names
-        found = [int(field) - 1] if is_number else find_column(names, field, None, place)
-        require(len(found) == 1, f"{place}: there is no column {field!r} among {_quoted(names)}. Choose or add one.")
-        columns += found
+        matches = [int(field) - 1] if is_number else find_column(names, field, None, place)
+        require(len(matches) == 1, f"{place}: there is no column {field!r} among {_quoted(names)}. Choose or add one.")
+        columns += matches
     return columns
 
 
@@ -184,11 +184,11 @@ def no_such_columns(names: Sequence[str], source: str | None, target: str | None
 
 
 def marks_unreviewed(table: Any, encoding: str | None) -> bool:
-    """Whether a table is gettext or XLIFF, or has a column `status`."""
-    found = format_of(table) if isinstance(table, Path) else None
-    if found in (".po", ".xliff", ".tmx"):
-        return found != ".tmx"
-    if found == "" and "status" not in "".join(islice(read_lines(table, encoding), 1000)).casefold():
+    """Whether a table can mark translations as unreviewed: it is gettext or XLIFF, or has a `status` column."""
+    file_format = format_of(table) if isinstance(table, Path) else None
+    if file_format in (".po", ".xliff", ".tmx"):
+        return file_format != ".tmx"
+    if file_format == "" and "status" not in "".join(islice(read_lines(table, encoding), 1000)).casefold():
         return False  # which saves a pass over the whole file
     try:
         sheets = read_tables(table, lambda cells, _: [0] if "status" in map(fold, cells) else [], encoding, ragged=True)
@@ -201,11 +201,11 @@ def is_text(cells: Sequence[str], rows: int = 0) -> bool:
     """Whether a column varies, and most of its cells hold a word or token ids, and not a key, a number or a code.
 
     Args:
-        cells: The top of the column.
-        rows: How many distinct rows they come from. Many rows that share a few values are labelled by them.
+        cells: The first cells of the column.
+        rows: The number of distinct rows that the cells come from. Few values over many rows are labels, not text.
     """
     filled = [cell for cell in cells if cell]
-    is_label = rows >= _ROWS_TO_TELL_LABELS and len(set(filled)) <= _MOST_LABELS
+    is_label = rows >= _ROWS_TO_TELL_LABELS and len(set(filled)) <= _MAX_LABELS
     texts = [cell for cell in filled if any(map(_is_word, cell.split())) or _TOKEN_IDS.fullmatch(cell)]
     return bool(filled) and not is_label and 2 * sum(not is_language_code(cell) for cell in texts) >= len(filled)
 
@@ -213,7 +213,7 @@ def is_text(cells: Sequence[str], rows: int = 0) -> bool:
 def _pairs(
     table: Table, source: str | None, target: str | None, fields: Sequence[str], is_numbered: bool
 ) -> tuple[Iterator[Pair], ColumnReport]:
-    """Read a table's pairs. A record may lack a side, as long as some record has both. An unreviewed one has none."""
+    """Read a table's pairs. A record may lack a side if some record has both. An unreviewed target is left empty."""
     names = ", ".join([source or "the source", *fields])
     source, target = _name_sides(table, source, target, is_numbered)
     if table.first_row and not all(map(str.isdecimal, fields)):
@@ -230,7 +230,7 @@ def _pairs(
     def sides(keys: tuple[str, ...]) -> tuple[list[str], list[str]]:
         if source in keys and target in keys:
             return [str(source)], [str(target)]
-        if keys[1:] == (UNSTATED,):  # its language is the one that is left
+        if keys[1:] == (UNSTATED,):  # the unstated language is the side that the other column is not
             is_reversed = find_column(keys[:1], target, source, table.name)
             return ([keys[1]], [keys[0]]) if is_reversed else ([keys[0]], [keys[1]])
         names = [key for key in keys if key not in ignored]
@@ -251,7 +251,7 @@ def _pairs(
             targets = _texts(record, target_keys, table.name, line)
             if status and cell_text(record.get(status)).casefold() == UNREVIEWED:
                 targets = ("",)
-            elif status or target_keys == ["output"]:  # a table that we wrote, where a formula has an apostrophe
+            elif status or target_keys == ["output"]:  # lit_seq's own tables escape formulas with an apostrophe
                 targets = tuple(map(from_cell, targets))
                 sources = tuple(map(from_cell, sources)) if source_keys == ["source"] else sources
             yield line, sources[0], targets, cells
@@ -297,7 +297,7 @@ def _name_sides(
 
 
 def _report(table: Table, sources: list[str], targets: list[str], fields: list[str], is_numbered: bool) -> ColumnReport:
-    """Describe the choice. Refuse it if we chose a column that is not text, and there are others to choose from."""
+    """Report the chosen columns. Raise a `UserError` if a guessed column is not text while others are unused."""
     columns = {key: [cell_text(record.get(key)) for _, record in table.sample] for key in table.header}
     labels = {}
     for number, (key, cells) in enumerate(columns.items(), 1):
@@ -334,7 +334,7 @@ def _texts(record: Record, keys: list[str], name: str, line: int) -> tuple[str, 
 
 
 def _items(value: Any, place: str) -> list[str]:
-    """Return the texts in a cell that is no string. A list is one text of token ids, or else several references."""
+    """Return the texts in a non-string cell. A list of integers is token ids, and any other list is references."""
     value = value.tolist() if hasattr(value, "tolist") else value
     items = value if isinstance(value, list) else [value]
     if all(type(item) is int for item in items):
@@ -345,7 +345,7 @@ def _items(value: Any, place: str) -> list[str]:
 
 
 def _other_varieties(names: Sequence[str], source: str | None, target: str | None) -> set[str]:
-    """Return the names that add a region to a side which `names` also holds without one, as pt-BR does to pt."""
+    """Return the regional variants, such as pt-BR, of any side that `names` also holds without a region, as pt."""
     sides = {fold(side) for side in (source, target) if side}
     regions = tuple(f"{side}-" for side in sides.intersection(map(fold, names)))
     return {name for name in names if fold(name).startswith(regions) and fold(name) not in sides}
@@ -366,7 +366,7 @@ def _written_for_review(names: Sequence[str], source: str | None) -> list[tuple[
 
 
 def _may_be(name: str, language: str | None) -> bool:
-    """Whether a column is not named for another language."""
+    """Whether the column `name` may hold `language`, which is so unless it is named for another language."""
     return not (language and is_language(name)) or bool(find_column([name], language, None, ""))
 
 
@@ -377,7 +377,7 @@ def _only(names: Sequence[str], found: list[int], wanted: str | None, place: str
 
 
 def _is_word(token: str) -> bool:
-    """Beyond ASCII any letter will do, since some scripts put no spaces between their words."""
+    """Whether a token is a word. Beyond ASCII any letter will do, since some scripts put no spaces between words."""
     if token.isascii():
         return bool(_WORD.fullmatch(token.strip(string.punctuation.replace("_", ""))))
     return any(map(str.isalpha, token)) and "://" not in token
@@ -389,4 +389,4 @@ def _quoted(names: Iterable[str]) -> str:
 
 def _listed(labels: Iterable[Any]) -> str:
     shown = list(labels) or ["none"]
-    return ", ".join(shown[:_MOST_LISTED]) + (", …" if len(shown) > _MOST_LISTED else "")
+    return ", ".join(shown[:_MAX_LISTED]) + (", …" if len(shown) > _MAX_LISTED else "")

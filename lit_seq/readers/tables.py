@@ -1,4 +1,4 @@
-"""Reads a table: TSV, CSV, a spreadsheet, JSON Lines, Parquet, a translator's file, a data frame or a list of dicts."""
+"""Reads a table: TSV, CSV, spreadsheet, JSON Lines, Parquet, TMX, XLIFF, gettext, a data frame or a list of dicts."""
 
 import csv
 import io
@@ -35,7 +35,7 @@ _Rows: TypeAlias = Iterator[tuple[int, list[str]]]
 _Row = TypeVar("_Row")
 
 _TITLE_ROWS = 20  # the header is among this many rows
-_EVEN_ROWS = 20  # this many with equally many commas are no accident
+_EVEN_ROWS = 20  # this many rows with equal numbers of delimiters are taken for a table
 _MAX_COLUMNS = 20_000  # more than a spreadsheet can hold
 _SEP_LINE = re.compile(r'"?sep=([^"])"?')  # how a file tells Excel its delimiter
 _NO_ROW = re.compile(r"\s*(```\w*\s*)?")  # blank, or the fence around a table that was copied from Markdown
@@ -55,9 +55,9 @@ class Table:
     Attributes:
         name: What to call the table in a message.
         header: The names of the sample's columns. Without a header row, they are the numbers from 1.
-        sample: The first rows.
-        rest: The rows after those.
-        notes: Which lines were taken for a header or skipped. Records that carry their own names have none.
+        sample: The first rows, from which the layout is inferred.
+        rest: The rows after the sample.
+        notes: Messages on which lines were taken for a header or skipped. Empty for keyed records, such as JSON.
         first_row: If there is no header, the line and the cells of the first row that is no title.
     """
 
@@ -79,8 +79,8 @@ def read_table(
 
     Args:
         table: A path, a data frame, a Hugging Face dataset, or a list of dicts.
-        find: Given a row's cells and its place, returns the columns that will be used if that row is the header.
-        encoding: As for `read_lines`.
+        find: Given a row's cells and its location for errors, returns the columns to use if that row is the header.
+        encoding: The encoding of a file that is not UTF-8 and has no byte-order mark.
         name: What to call the table in a message, if not by its path.
         ragged: Accept rows with more cells than the others. Usually these are texts that hold the delimiter.
     """
@@ -99,13 +99,13 @@ def read_tables(
     name = name or str(table)
     require(file.exists() and not file.is_dir(), f"{name}: not found, or a folder. Check the path.")
     require_content(file, encoding)
-    found = format_of(file)
-    if found in _READERS:
-        return [_from_records(name, _READERS[found](file, encoding))]
-    if found == ".xlsx":
+    file_format = format_of(file)
+    if file_format in _READERS:
+        return [_from_records(name, _READERS[file_format](file, encoding))]
+    if file_format == ".xlsx":
         return _from_sheets(file, name, find, ragged)
-    if found:
-        raise not_text(name, found)
+    if file_format:
+        raise not_text(name, file_format)
     delimited = Delimited(file, encoding)
     if any(find([line.strip().strip('"')], name) for line in delimited.sample[:_TITLE_ROWS]):
         return [_from_rows(name, delimited.rows(None), find, ragged)]  # one column, whatever commas its text holds
@@ -129,14 +129,14 @@ def is_table(file: Path, find: FindColumns, encoding: str | None) -> bool:
 
 
 def warn_if_table(lines: Iterable[str], name: str) -> None:
-    """Warn if what is read as plain lines is named as a table, has even columns, or is in a known format."""
+    """Warn if input that is read as plain lines looks like a table or another format, by its name or its content."""
     first = [line.strip() for line in islice(lines, _EVEN_ROWS) if line.strip()]
     delimiters = [mark for mark in "\t,;" if len(first) > 1 and (mark == "\t" or f"{mark} " not in first[0])]
     widths = [{len(cells) for _, cells in _parse(first, mark, strict=False)} for mark in delimiters]
-    if extension(name) in (".csv", ".tsv", ".jsonl") or any(len(found) == 1 and found != {1} for found in widths):
+    if extension(name) in (".csv", ".tsv", ".jsonl") or any(len(sizes) == 1 and sizes != {1} for sizes in widths):
         kind = "table"
-    elif found := format_of(name, head="\n".join(first).encode(errors="replace")):
-        kind = f"{found} file"
+    elif file_format := format_of(name, head="\n".join(first).encode(errors="replace")):
+        kind = f"{file_format} file"
     else:
         return
     warn(f"{name} looks like a {kind}, but each line is read whole. If it is one, save its text alone, a line each.")
@@ -157,12 +157,12 @@ def cell_text(cell: Any) -> str:
 
 
 def is_missing(cell: Any) -> bool:
-    """Whether a cell that is no string is None, or one of the missing values of pandas."""
+    """Whether a non-string cell is None, or one of the missing values of pandas."""
     return cell is None or str(cell) in ("nan", "<NA>", "NaT")
 
 
 class Delimited:
-    """A TSV or CSV file. `csv.Sniffer` would take the commas of prose for delimiters, and its quotes for quoting."""
+    """A TSV or CSV file whose dialect is detected here, since `csv.Sniffer` misreads the commas and quotes of prose."""
 
     def __init__(self, file: Path, encoding: str | None) -> None:
         self.file = file
@@ -192,7 +192,7 @@ class Delimited:
         return tight[0]
 
     def is_prose(self) -> bool:
-        """Whether what divides the lines is nothing, or mostly punctuation: a comma with a space after it."""
+        """Whether the file is prose: it has no delimiter, or one that mostly has a space after it, like punctuation."""
         delimiter = self.delimiter()
         if delimiter not in (",", ";"):
             return delimiter is None
@@ -230,7 +230,7 @@ class Delimited:
         return chain([""], islice(lines, 1, None)) if self.declared else lines
 
     def _evenness(self, delimiter: str) -> float:
-        """Return the share of rows that `delimiter` divides alike. Tabs are rare in text, so any number counts."""
+        """Return the share of rows that `delimiter` splits into the commonest width. For a tab, any width counts."""
         widths = [len(cells) for _, cells in _parse(self.sample, delimiter, strict=False, skipinitialspace=True)]
         if delimiter == "\t":
             plain = sum("\t" in line for line in self.sample) / max(len(self.sample), 1)
@@ -243,7 +243,7 @@ class Delimited:
         return any(f'{delimiter} "' in line for line in lines) or all(f"{delimiter} " in line for line in lines)
 
     def _is_quoted(self) -> bool:
-        """Whether the quotes in a TSV file are a spreadsheet's and no part of the text.
+        """Whether the quotes in a TSV file are CSV-style quoting, rather than part of the text.
 
         The whole file decides, because one stray quote anywhere would make the parser swallow the rows after it.
         """
@@ -270,7 +270,7 @@ class Delimited:
 
 
 def _quoting(cell: str, written: str) -> str:
-    """Name what the way that a cell is written says about the quoting of its file."""
+    """Classify a cell's quoting from its parsed and its `written` form, as evidence for `Delimited._is_quoted`."""
     if written.startswith('"'):
         return "doubled quote" if '"' in cell else "quoted comma" if "," in cell else "quoted text"
     return "nothing" if _NUMBER.fullmatch(cell) else "bare comma or quote" if re.search('[,"]', cell) else "bare text"
@@ -304,11 +304,11 @@ def _find_header(rows: list[tuple[int, list[str]]], find: FindColumns, name: str
 
 
 def _is_header(rows: list[tuple[int, list[str]]]) -> bool:
-    """Whether the first of `rows` has two languages or common names of columns, which the next row does not repeat."""
+    """Whether the first row is a header: it has two language names or usual column names that the next row lacks."""
     below = dict(enumerate(rows[1][1])) if len(rows) > 1 else {}
     names = {fold(cell) for column, cell in enumerate(rows[0][1]) if cell != below.get(column)}
     common = set(filter(_HEADER_WORD.fullmatch, names))
-    # One language twice is a pair, as are "German" and "Deutsch", unless they are numbered.
+    # Two names of one language, as "German" and "Deutsch", are a sentence pair and no header, unless they are numbered.
     stems = {name: name.rstrip(digits) for name in names - common}
     languages = {language_tag(stem) + name.removeprefix(stem) for name, stem in stems.items() if is_language(stem)}
     return len(common) + len(languages) > 1
@@ -321,9 +321,9 @@ def _from_rows(name: str, rows: _Rows, find: FindColumns, ragged: bool) -> Table
     filled = next((index for index, (_, cells) in enumerate(sample) if _count_filled(cells) > 1), start)
     if filled and sample[filled][0] > sample[filled - 1][0] + 1:  # an empty row tells a title from half a pair
         start = filled
-    found = _find_header(sample, find, name)
-    has_header = bool(found) or _is_header(sample[filled:])
-    top, used = found or ((filled, range(len(sample[filled][1]))) if has_header else (start, [0, 1]))
+    header_match = _find_header(sample, find, name)
+    has_header = bool(header_match) or _is_header(sample[filled:])
+    top, used = header_match or ((filled, range(len(sample[filled][1]))) if has_header else (start, [0, 1]))
     line, header = sample[top]
     notes = [f"line {line} was taken for a header" if has_header else "no header"]
     if top:
@@ -355,7 +355,7 @@ def _count_filled(cells: Iterable[str]) -> int:
 
 
 def _distinct(header: Iterable[str]) -> list[str]:
-    """Number the repeats of a name, as pandas and R do."""
+    """Make column names unique by numbering the repeats (`a`, `a.1`), as pandas and R do."""
     seen = Counter[str]()
     names = []
     for cell in header:
@@ -411,7 +411,7 @@ def _from_sheets(file: Path, name: str, find: FindColumns, ragged: bool) -> list
 def _read_json_lines(file: Path, encoding: str | None) -> Records:
     decode = json.JSONDecoder(parse_float=str, strict=False).decode  # 1.50 stays as written; a raw tab is let through
     for line, text in enumerate(read_lines(file, encoding, longest=MAX_RECORD), 1):
-        if _NO_ROW.fullmatch(text := text.lstrip("\ufeff").strip()):  # files joined with cat keep their marks
+        if _NO_ROW.fullmatch(text := text.lstrip("\ufeff").strip()):  # concatenated files keep their BOMs
             continue
         try:
             record = decode(text)
