@@ -1,1 +1,1 @@
-"""From lines of text to token ids, and back."""
+"""Tokenizers: from lines of text to token ids, and back."""

@@ -18,7 +18,7 @@ from lit_seq.tokenization.sentence_piece import SentencePiece, even_sample
 from lit_seq.tokenization.tokenizers import UNK, Characters, Tokenizer, Words
 
 Spellings = list[list[int]]
-"""For each new token, the ids with which the old tokenizer wrote its text."""
+"""For each new token, the ids into which the old tokenizer encodes its text."""
 
 _MAX_MERGES = 4000
 _MIN_COUNT = 6
@@ -27,7 +27,7 @@ _LETTERS = regex.compile(r"▁?[\p{L}\p{M}]*")
 
 
 def extended(tokenizer: Tokenizer, lines: Iterable[str]) -> tuple[Tokenizer, Spellings]:
-    """Return a copy of `tokenizer` with more tokens, and how it spelled those."""
+    """Return a copy of `tokenizer` with new tokens learned from `lines`, and each new token's encoding in old ids."""
     if isinstance(tokenizer, SentencePiece):
         return _with_new_pieces(tokenizer, lines)
     if not isinstance(tokenizer, Words | Characters):
@@ -50,7 +50,7 @@ def _with_new_pieces(tokenizer: SentencePiece, lines: Iterable[str]) -> tuple[To
     text = "".join(sample)
 
     def add(piece: str, count: int, spelling: list[int]) -> None:
-        is_ranked = model.trainer_spec.model_type == TrainerSpec.BPE  # or else a score is a log-probability
+        is_ranked = model.trainer_spec.model_type == TrainerSpec.BPE  # BPE scores are ranks, unigram ones log-probs
         model.pieces.add(piece=piece, score=lowest - len(spellings) if is_ranked else math.log(count / len(text)))
         spellings.append(spelling)
 
@@ -71,7 +71,7 @@ def _with_new_pieces(tokenizer: SentencePiece, lines: Iterable[str]) -> tuple[To
 
 
 def _words(ids: Sequence[int], tokens: Sequence[str]) -> Iterator[str]:
-    """Yield the runs of letters that take several pieces, with one symbol for each piece."""
+    """Yield the words that take several pieces, as strings with one code point for each piece."""
     starts = itertools.accumulate(tokens[index].startswith("▁") for index in ids)
     keys = [(start, bool(_LETTERS.fullmatch(tokens[index]))) for start, index in zip(starts, ids, strict=True)]
     for (_, is_letters), run in itertools.groupby(zip(keys, ids, strict=True), lambda pair: pair[0]):
@@ -80,7 +80,7 @@ def _words(ids: Sequence[int], tokens: Sequence[str]) -> Iterator[str]:
 
 
 def _merges(words: list[str]) -> Iterator[tuple[list[int], int]]:
-    """Yield the runs of pieces that byte-pair encoding joins, in its order, and how often each occurs."""
+    """Train BPE over the pieces. Yield each merge in order, as the ids that it joins, with its frequency."""
     if not words:
         return
     model = io.BytesIO()

@@ -19,7 +19,7 @@ _MAX_SYMBOLS = 100_000
 
 
 class Wrapped(Tokenizer):
-    """The tokenizer `plain`, with extra ids after its own. It is described, fitted and saved as `plain` is."""
+    """A wrapper that adds extra ids after those of the tokenizer `plain`. `describe` and `save` delegate to `plain`."""
 
     def __init__(self, plain: Tokenizer) -> None:
         super().__init__(plain.lowercase, plain.marker, plain.file)
@@ -45,7 +45,7 @@ class Wrapped(Tokenizer):
 class Tagged(Wrapped):
     """Adds a tag for each target language (Johnson et al. 2017), and one for back-translated sources.
 
-    A tag takes the place of the source's EOS. No text encodes to one.
+    A tag replaces the source's EOS. No text encodes to a tag.
     """
 
     def __init__(self, plain: Tokenizer, languages: Sequence[str]) -> None:
@@ -69,15 +69,15 @@ class Tagged(Wrapped):
 
 
 class Columns(Wrapped):
-    """Reads a source of several columns: texts, tags such as `V;PST;3`, and factors, which label the first's words.
+    """Encodes a multi-column source: texts, tags such as `V;PST;3`, and factors that label the first column's words.
 
     It adds an id for the start of each later column, and for each *symbol*: a tag or a factor's label.
     A label stands before every token of its word, where `add_factors` finds it. A target is plain text.
 
     Args:
         plain: The tokenizer of the texts.
-        names: The columns, the factors last.
-        factors: How many are factors.
+        names: The names of the source columns, with the factors last.
+        factors: The number of factor columns.
         tags: The names of the columns of tags. By default `fit` detects them.
         symbols: For each column, the symbols that `fit` found.
     """
@@ -118,17 +118,17 @@ class Columns(Wrapped):
         def texts() -> Iterator[str]:
             for line in itertools.chain(sample, lines):
                 for column, cell in enumerate(line.split(SEPARATOR)):
-                    if SEPARATOR in line and (found := self._symbols_in(cell, column)) is not None:
-                        symbols[column].update(found)
+                    if SEPARATOR in line and (cell_symbols := self._symbols_in(cell, column)) is not None:
+                        symbols[column].update(cell_symbols)
                     else:
                         yield cell
 
         self.plain.fit(unread := texts(), threads)
         for _ in unread:  # a tokenizer that is loaded from a file reads nothing
             pass
-        for name, found in zip(self.columns, symbols, strict=True):
-            require(len(found) <= _MAX_SYMBOLS, f"{name} has over {_MAX_SYMBOLS:,} different labels. Is it text?")
-        self._assign_ids([sorted(found) for found in symbols])
+        for name, labels in zip(self.columns, symbols, strict=True):
+            require(len(labels) <= _MAX_SYMBOLS, f"{name} has over {_MAX_SYMBOLS:,} different labels. Is it text?")
+        self._assign_ids([sorted(labels) for labels in symbols])
 
     def fitting_settings(self) -> list[Any]:
         return [self.columns, self.factors, self.tags]
@@ -174,7 +174,7 @@ class Columns(Wrapped):
                 warn(f"{symbol[:40]!r} never occurred in {self.columns[column]} in training, and is left out.")
 
     def decode(self, ids: Sequence[int]) -> str:
-        """Spell a source for people to read, without its factors."""
+        """Decode a source for display, without its factors."""
         shown = (index for index in ids if index not in self.factor_ids)
         runs = itertools.groupby(shown, lambda index: index < len(self.plain))
         return " ".join(

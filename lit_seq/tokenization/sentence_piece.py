@@ -21,13 +21,13 @@ _MAX_LINE = 1000  # characters: longer lines are cut up, since the trainer would
 
 
 class SentencePiece(Tokenizer):
-    """Subwords that lose nothing: any text decodes to itself, up to Unicode NFC.
+    """Lossless SentencePiece subwords with byte fallback: any text decodes to itself, up to Unicode NFC.
 
     Args:
-        size: The most pieces. By default 4,000, or 8,000 for a text of three million characters or more; and one more
-            for each distinct character past 500.
-        algorithm: How pieces are learned.
-        marker: The suffix of subwords, which are joined before reading. `@@` is found unaided.
+        size: The maximum vocabulary size. By default 4,000, or 8,000 for a text of three million characters or more;
+            plus one for each distinct character past 500.
+        algorithm: The subword algorithm: byte-pair encoding (`bpe`), or a `unigram` language model.
+        marker: The BPE suffix of already segmented text, whose subwords are joined before tokenising. `@@` is detected.
         file: A SentencePiece `.model` file to load. It keeps its own normalisation.
     """
 
@@ -77,7 +77,7 @@ class SentencePiece(Tokenizer):
             eos_id=EOS,
             unk_id=UNK,
             bos_id=-1,
-            # The model file records this, and the unigram sums depend on it: nodes must agree whatever their cores.
+            # Fixed, since the model file records it and unigram training depends on it: all nodes must get one model.
             num_threads=16,
             minloglevel=2,
         )
@@ -111,16 +111,16 @@ class SentencePiece(Tokenizer):
         return [[self._our_ids[n] for n in ids] for ids in encoded] if self._renumbered else encoded
 
     def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
-        """Leave a final space to the next piece. In training, a space came as the start of the word after it."""
+        """Encode a prompt without its trailing space, and ban the next tokens that do not start with a space."""
         if not (line.endswith(" ") and line.strip() and _SPACE in self._tokens):
             return super().encode_unfinished(line)
         return self.encode([line[:-1]])[0], [n for n, token in enumerate(self._tokens) if not token.startswith(_SPACE)]
 
     def _encode_keeping_space_sign(self, text: str) -> list[int]:
-        """Spell a literal U+2581 in bytes, since SentencePiece would read it as a space."""
+        """Encode a literal U+2581 as byte tokens, since SentencePiece would read it as a space."""
         processor = self._processor
         sign = [processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE.encode()]
-        newline = processor.piece_to_id("<0x0A>")  # no line holds one, so it can keep the sign's place
+        newline = processor.piece_to_id("<0x0A>")  # no line holds a newline, so it can be a placeholder for U+2581
         ids = processor.encode(text.replace("\n", " ").replace(_SPACE, "\n"))
         return [piece for n in ids for piece in (sign if n == newline else [n])]
 

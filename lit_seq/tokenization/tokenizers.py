@@ -16,9 +16,9 @@ from lit_seq.readers.language_codes import match_languages
 from lit_seq.readers.lines import read_lines
 
 EOS = 0
-"""Ends every line, stands before its first token, and fills padding. Only a mask says what is padding."""
+"""The end-of-sentence id, which also serves as BOS and as padding. Only a mask says what is padding."""
 UNK = 1
-"""Stands for a token outside the vocabulary."""
+"""The id of an out-of-vocabulary token."""
 
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -59,7 +59,7 @@ class Frame(NamedTuple):
 
 
 class Tokenizer(Part, ABC):
-    """Turns a line into ids and back. Id 0 is the end of a line, which no text encodes to. Id 1 is unknown, if any is.
+    """Encodes lines as token ids, and decodes them. Id 0 is `EOS`, which no text encodes to, and id 1 is `UNK`.
 
     Args:
         lowercase: Lower-case all text. BLEU then ignores case.
@@ -96,7 +96,7 @@ class Tokenizer(Part, ABC):
 
     @property
     def tokens(self) -> list[str]:
-        """The spelling of each id. A subclass overrides this, or sets `_tokens`."""
+        """The token string of each id. A subclass overrides this, or sets `_tokens`."""
         return self._tokens
 
     @abstractmethod
@@ -108,33 +108,33 @@ class Tokenizer(Part, ABC):
         """Restore what `state_dict` returned."""
 
     def fitting_settings(self) -> list[Any]:
-        """Return what else decides the result of `fit`, beside the text and the description."""
+        """Return any further cache key for the result of `fit`, beside the text and the constructor's arguments."""
         return []
 
     def save(self, prefix: Path) -> list[Path]:
         """Write the vocabulary as ordinary files whose names start with `prefix`, and return them."""
         file = prefix.with_name(f"{prefix.name}.vocab")
         text = "".join(f"{token}\n" for token in self.tokens)
-        file.write_bytes(text.replace("\r\n", "\r\r\n").encode())  # or a token's own CR would pass for the line's end
+        file.write_bytes(text.replace("\r\n", "\r\r\n").encode())  # or a token's final CR would be read as CRLF
         return [file]
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def normalize(self, line: str) -> str:
-        """Return the line in Unicode NFC, lower-cased if that is set."""
+        """Return the line in Unicode NFC, lower-cased if `lowercase` is set."""
         return unicodedata.normalize("NFC", line.lower() if self.lowercase else line)
 
     def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
-        """Return the ids of a line that will be continued, and the ids that must not come next."""
+        """Encode a prompt that will be continued. Return its ids, and the ids that must not come next."""
         return self.encode([line])[0], []
 
     def banned_ids(self) -> list[int]:
-        """Return the ids that a model must never write."""
+        """Return the ids that a model must never generate."""
         return [] if self.has_unknown else [UNK]
 
     def frame(self, direction: Direction) -> Frame:
-        """Return a source's prefix and suffix tokens. The direction's languages are among any `named_languages`."""
+        """Return a source's prefix and suffix tokens. With `named_languages`, the direction must use those names."""
         if not (prefix := direction.source_prefix):
             return Frame()
         alone, word, joined = self.encode([prefix.strip(), "a", f"{prefix.lstrip()}a"])
@@ -153,12 +153,12 @@ class Tokenizer(Part, ABC):
 
 
 class _Listed(Tokenizer):
-    """A vocabulary of the commonest tokens, by falling frequency.
+    """The base class of tokenizers whose vocabulary lists the commonest tokens, by descending frequency.
 
     Args:
-        size: The most entries in a fitted vocabulary, the end of line and the unknown token included.
-        min_count: Rarer tokens are unknown.
-        marker: The suffix of subwords, which are joined before reading. `@@` is found unaided.
+        size: The maximum size of a fitted vocabulary, including the end of line and the unknown token.
+        min_count: Tokens that occur fewer times in the training text are unknown.
+        marker: The BPE suffix of already segmented text, whose subwords are joined before tokenising. `@@` is detected.
         file: A vocabulary list to load whole: one token a line, optionally followed by a count.
     """
 
@@ -193,7 +193,7 @@ class _Listed(Tokenizer):
         return [token for token, count in counts.most_common(self.size and self.size - 2) if count >= self.min_count]
 
     def _read(self, file: Path) -> list[str]:
-        """Return the tokens of a vocabulary file. Only the first entry that is spelled like `end` is taken for it."""
+        """Return a vocabulary file's ordinary tokens. Only the first entry that equals `end` is taken for `EOS`."""
         tokens = []
         for number, line in enumerate(read_lines(file), 1):
             if not line.strip(" \t") and not self.split(line):  # for `Characters`, a space is a token
@@ -224,12 +224,12 @@ class Words(_Listed):
     """Splits at spaces and tabs, for text that is already tokenised.
 
     Args:
-        size: The most entries in a fitted vocabulary, the end of line and the unknown word included.
-        min_count: Rarer words are unknown.
-        marker: The suffix of subwords, which are joined again before output and scoring. `@@` is found unaided.
+        size: The maximum size of a fitted vocabulary, including the end of line and the unknown word.
+        min_count: Words that occur fewer times in the training text are unknown.
+        marker: The BPE suffix of already segmented text. Subwords are joined for output and scoring. `@@` is detected.
         file: A vocabulary list to load whole: one word a line, optionally followed by a count.
-        unknown: How the text spells an unknown word.
-        end: How `file` spells the end of a line. In the text itself, that spelling is an ordinary word.
+        unknown: The string that stands for an unknown word in the text.
+        end: The end-of-sentence token in `file`. In the text itself, that string is an ordinary word.
     """
 
     def __init__(
@@ -264,14 +264,14 @@ class Characters(_Listed):
 
 
 class CharacterNGrams(_Listed):
-    """Takes every run of `n` characters, across words too, with a space added at each end of the line.
+    """Tokenises into overlapping character n-grams, across words too, with a space added at each end of the line.
 
     Args:
-        n: The characters in an n-gram.
-        size: The most entries in the vocabulary, the end of line and the unknown n-gram included.
-        min_count: Rarer n-grams are unknown.
+        n: The number of characters in an n-gram.
+        size: The maximum size of the vocabulary, including the end of line and the unknown n-gram.
+        min_count: N-grams that occur fewer times in the training text are unknown.
         lowercase: Lower-case all text.
-        marker: The suffix, such as `@@`, of subwords that are joined before reading.
+        marker: The BPE suffix of already segmented text, whose subwords are joined before tokenising. `@@` is detected.
     """
 
     def __init__(
@@ -301,7 +301,7 @@ def as_lines(lines: Iterable[str], name: str = "lines") -> list[str]:
 
 
 def checked_lines(lines: Iterable[str], name: str) -> Iterator[str]:
-    """Yield the lines that a caller passed, checking each as it comes."""
+    """Yield the caller's lines, raising a `UserError` for any non-string. Lone surrogates become U+FFFD."""
     kind = type(lines)
     require(not isinstance(lines, str), f"{name} must be a list of strings. For one line, pass [line].")
     require(not isinstance(lines, os.PathLike), f"{name} must be a list of strings. Read the file's lines first.")
@@ -316,10 +316,10 @@ def checked_lines(lines: Iterable[str], name: str) -> Iterator[str]:
 
 
 def is_blank(line: str) -> bool:
-    """Whether a line shows nothing: it holds only spaces, control characters and the likes of U+200B."""
+    """Whether a line is invisible: it holds only spaces, control characters and format characters such as U+200B."""
     return all(char.isspace() or unicodedata.category(char) in ("Cc", "Cf") for char in line)
 
 
 def one_line(text: str) -> str:
-    """Replace whatever any program takes for a line break, so that output stays aligned with input."""
+    """Replace every kind of line break by a space, so that output stays line-aligned with input."""
     return _LINE_BREAK.sub(" ", text)

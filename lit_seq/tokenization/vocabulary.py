@@ -1,4 +1,4 @@
-"""What a model knows of its training text."""
+"""The `Vocabulary` that a checkpoint stores: fitted tokenizers, and statistics of the training text."""
 
 import dataclasses
 import functools
@@ -18,9 +18,9 @@ class Vocabulary:
     """Fitted tokenizers, with the statistics of the training text that building and decoding need.
 
     Attributes:
-        tokenizers: One for all text, or the source's and then the target's.
+        tokenizers: One shared tokenizer, or the source tokenizer and then the target tokenizer.
         counts: How often each id occurs among the training targets.
-        longest: The tokens in the longest source trained on, or in the longest line if there are no sources.
+        longest: The length in tokens of the longest training source, or of the longest line if there are no sources.
         length_ratio: Target tokens per source token.
         running: Whether the text was contiguous, so that the model has seen what follows the end of a line.
         habits: Further corpus statistics, as values that JSON can hold.
@@ -31,7 +31,7 @@ class Vocabulary:
         frame: The prefix and suffix tokens of each source, once a direction is chosen.
         search_defaults: The model's own defaults for the arguments of `Search`.
         terms: The dictionary entries that are looked up, by their target language and then their source language.
-        calibration: What gives a line's expected chrF, by `direction_key`. None unless these weights were validated.
+        calibration: The model of expected chrF for each `direction_key`. None unless these weights were validated.
     """
 
     tokenizers: Sequence[Tokenizer]
@@ -51,12 +51,12 @@ class Vocabulary:
 
     @property
     def source(self) -> Tokenizer:
-        """The tokenizer of what a translator reads."""
+        """The source tokenizer, which encodes a translator's input."""
         return self.tokenizers[0]
 
     @property
     def target(self) -> Tokenizer:
-        """The tokenizer of what the model predicts."""
+        """The target tokenizer, whose ids the model predicts."""
         return self.tokenizers[-1]
 
     def framed(self, ids: Sequence[int]) -> list[int]:
@@ -65,23 +65,23 @@ class Vocabulary:
 
     @property
     def direction_key(self) -> str:
-        """Tells the chosen direction from the model's others."""
+        """A string that identifies the chosen translation direction: the ids of its prefix and suffix tokens."""
         return " ".join(map(str, self.framed([])))
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Equal for vocabularies that give every text the same ids."""
+        """A hash of the tokenizers. Vocabularies with equal fingerprints give every text the same ids."""
         return fingerprint(self.tokenizers)
 
     def to_json(self) -> str:
-        """Write everything as one JSON object."""
+        """Serialise the vocabulary as one JSON object."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         fields["tokenizers"] = pack_tokenizers(self.tokenizers)
         return json.dumps({name: value for name, value in fields.items() if value is not None})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """Read what `to_json` wrote."""
+        """Rebuild a vocabulary from the output of `to_json`."""
         fields = json.loads(text)
         fields["tokenizers"] = unpack_tokenizers(fields["tokenizers"])
         return cls(**fields)
@@ -93,7 +93,7 @@ def pack_tokenizers(tokenizers: Sequence[Tokenizer]) -> list[dict[str, Any]]:
 
 
 def unpack_tokenizers(packed: list[dict[str, Any]]) -> list[Tokenizer]:
-    """Build the tokenizers that `pack_tokenizers` was given."""
+    """Rebuild the fitted tokenizers from the output of `pack_tokenizers`."""
     tokenizers = build(packed)
     for side, entry in enumerate(packed):
         tokenizers[side].load_state_dict(entry["state"])
@@ -105,6 +105,6 @@ def unpack_tokenizers(packed: list[dict[str, Any]]) -> list[Tokenizer]:
 
 
 def fingerprint(tokenizers: Sequence[Tokenizer]) -> str:
-    """Hash the tokenizers' settings and state, but not the place of a file that they were loaded from."""
+    """Hash the tokenizers' settings and state, but not the path of a file that they were loaded from."""
     packed = [entry | {"init_args": entry["init_args"] | {"file": None}} for entry in pack_tokenizers(tokenizers)]
     return hashlib.sha256(json.dumps(packed, sort_keys=True).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Which word each token belongs to, for any tokenizer."""
+"""Maps tokens to the words that they belong to, for any tokenizer."""
 
 import bisect
 import os
@@ -10,18 +10,18 @@ from lit_seq.tokenization.tokenizers import Tokenizer, is_blank, one_line
 _UNSPACED = "\u3000-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
 WORD = re.compile(rf"[^\s{_UNSPACED}]+|\S")  # Chinese and Japanese mark no words, so each character is one
 WORD_STARTS = " \u2581\u0120"  # a space in a token, as it is and as SentencePiece and GPT-2 write it
-_LEAD_BYTES = set(map(chr, range(0xC2, 0xF5)))  # they start UTF-8's characters of several bytes
+_LEAD_BYTES = set(map(chr, range(0xC2, 0xF5)))  # the first bytes of multi-byte UTF-8 characters
 _CONTEXT = 8  # more tokens than the bytes of any character
 
 
 def space_ids(tokenizer: Tokenizer) -> list[int]:
-    """Return the ids that stand between two words that are encoded apart: none, unless a space is a token."""
+    """Return the ids to put between two separately encoded words: none, unless a space is a token."""
     word, pair = tokenizer.encode(["a", "a a"])
     return pair[len(word) : len(pair) - len(word)]
 
 
 def writable_ids(tokenizer: Tokenizer) -> tuple[list[int], list[bool]]:
-    """Return the ids that a line must never hold, and for every id whether it shows anything."""
+    """Return the ids that must not be generated (line breaks and banned ids), and whether each id is visible text."""
     texts = ["", *(tokenizer.decode([index]) for index in range(1, len(tokenizer)))]
     breaks = [index for index, text in enumerate(texts) if one_line(text) != text]
     visible = [not is_blank(text) for text in texts]
@@ -33,7 +33,7 @@ def writable_ids(tokenizer: Tokenizer) -> tuple[list[int], list[bool]]:
 def group_into_words(tokenizer: Tokenizer, ids: Sequence[int], spaced: bool = False) -> list[tuple[str, range]]:
     """Return the words that `ids` spell, each with the positions of its tokens. A space goes with the word after it.
 
-    A token that spans several words is among the tokens of each. With `spaced`, only spaces part words.
+    A token that spans several words belongs to each. With `spaced`, words are split at spaces only, even in CJK text.
     """
     text = tokenizer.decode(ids)
     ends = token_ends(tokenizer, ids, text)
@@ -47,7 +47,7 @@ def group_into_words(tokenizer: Tokenizer, ids: Sequence[int], spaced: bool = Fa
 
 
 def token_ends(tokenizer: Tokenizer, ids: Sequence[int], text: str) -> list[int]:
-    """Return how much of `text` is spelled by the tokens up to each one."""
+    """Return the character offset in the decoded `text` at which each token ends."""
     ends: list[int] = []
     start = offset = 0
     for position in range(len(ids)):
@@ -56,5 +56,6 @@ def token_ends(tokenizer: Tokenizer, ids: Sequence[int], text: str) -> list[int]
         if position - start > 8 * _CONTEXT and text.startswith(spelled, offset):  # so that time grows linearly
             recent = tokenizer.decode(ids[position - _CONTEXT : position + 1])
             if spelled.endswith(recent):
-                start, offset = position - _CONTEXT, ends[-1] - len(recent)
+                start = position - _CONTEXT
+                offset = ends[-1] - len(recent)
     return ends
