@@ -1,1 +1,1 @@
-"""Finding the bad pairs of a parallel corpus."""
+"""Parallel corpus filtering: finding and removing noisy pairs."""

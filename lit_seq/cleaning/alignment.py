@@ -1,8 +1,8 @@
-"""Finds misaligned pairs, with embedders trained on the corpus itself, noise and all.
+"""Finds misaligned pairs, with sentence embedders trained on the noisy corpus itself.
 
-A pair's score is the share of random pairings that it beats, by an embedder that has not seen it (cross-validation).
-So misaligned pairs score uniformly from 0 to 1, while sound ones crowd towards 1. The low scores thus tell how many
-are misaligned, and what any threshold would cost.
+A pair's score is the share of random pairings that are less similar, under an embedder that was not trained on the pair
+(cross-validation). So misaligned pairs score uniformly from 0 to 1, while correct ones score near 1. The low scores
+thus give an estimate of the share of misaligned pairs, and of the errors that any threshold would make.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from lit_seq.kernels.matmul import fast_matmul
 from lit_seq.readers.corpus import PairCorpus
 from lit_seq.tokenization.sentence_piece import SentencePiece
 
-FEWEST_JUDGED = 500  # the distinct sources that it takes to learn which pairs are aligned
+FEWEST_JUDGED = 500  # the minimum number of distinct sources for judging language and alignment
 SHIFTS = (-2, -1, 1, 2)
 
 _PAIRS_FOR_TOKENIZER = 10_000
@@ -45,20 +45,20 @@ _LENGTH_WEIGHT = 0.1
 _RANDOM_PAIRINGS = 10_000
 _PAIRS_AT_ONCE = 2048
 
-_COST_OF_KEEPING = 4.0  # one misaligned pair, in sound pairs lost
-_MAX_LOST = 0.025  # of all pairs
+_COST_OF_KEEPING = 4.0  # keeping one misaligned pair costs as much as removing this many correct ones
+_MAX_LOST = 0.025  # the most correct pairs that a threshold may remove, as a share of all pairs
 _MAX_MISALIGNED = 0.8
 _DOUBTFUL_SCORE = 0.9
-_MAX_IN_DOUBT = 0.1  # of the sound pairs
-_RUN = 8
+_MAX_IN_DOUBT = 0.1  # the largest share of correct pairs that may score below _DOUBTFUL_SCORE
+_RUN = 8  # consecutive pairs that show an offset between the sides
 
 
 class Alignment(NamedTuple):
-    """What the embedders make of N pairs.
+    """The embedders' alignment scores for N pairs.
 
     Attributes:
-        scores: (N,) The share of random pairings that are less alike.
-        prefers_neighbour: (N, len(SHIFTS)) Whether the source is more like the target that many lines further on.
+        scores: (N,) For each pair, the share of random pairings that are less similar.
+        prefers_neighbour: (N, len(SHIFTS)) Whether the source is closer to the target at each offset than to its own.
     """
 
     scores: np.ndarray
@@ -89,13 +89,13 @@ def _concatenate(stores: list[TokenStore]) -> TokenStore:
 
 
 def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.ndarray, seed: int) -> Alignment:
-    """Learn from the pairs `rows`, and score them.
+    """Score the alignment of the pairs `rows` by cross-validation: train on the other folds, and score one.
 
     Args:
         stores: The sources and the targets, in one vocabulary.
-        rows: Which of their lines to use.
-        groups: A random number for each of `rows`, equal for equal sources, which are held out together.
-        seed: Decides the embedders' start, their batches and the random pairings.
+        rows: The indices in `stores` of the pairs to score.
+        groups: A hash of the source of each of `rows`. Pairs with equal hashes go in the same fold.
+        seed: The random seed of the embedders' initialisation, their batches and the random pairings.
     """
     folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
     scores = np.ones(len(rows))
@@ -111,7 +111,7 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
 
     bar = tqdm(desc="Learning", total=len(_EPOCHS) * _FOLDS, leave=False, delay=2, disable=not is_watched())
     with fast_matmul(torch.device("cpu")), _a_thread_per_fold() as pool, bar:
-        for epochs in _EPOCHS:  # the second round learns only from what the first believes
+        for epochs in _EPOCHS:  # the second round trains only on the pairs that scored high in the first
             trusted = scores >= min(max(choose_threshold(scores), 0.5), np.quantile(scores, 1 - _MIN_TRUSTED))
             for _ in pool.map(functools.partial(score_fold, trusted, epochs), np.unique(folds)):
                 bar.update()
@@ -120,7 +120,7 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
 
 @contextlib.contextmanager
 def _a_thread_per_fold() -> Iterator[ThreadPoolExecutor]:
-    """Threads that share these small steps wait for each other, which takes ten times as long on a busy machine."""
+    """Give each fold one thread. Intra-op parallelism on such small steps is ten times slower on a busy machine."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -131,9 +131,9 @@ def _a_thread_per_fold() -> Iterator[ThreadPoolExecutor]:
 
 
 class _Embedder:
-    """Averaged subword vectors, learned from the pairs `rows`.
+    """A sentence embedder that averages subword embeddings, trained on the pairs `rows`.
 
-    The loss is a softmax over the batch. A margin to the hardest negative needs several times the steps.
+    The contrastive loss is a softmax over in-batch negatives. A hardest-negative margin takes several times the steps.
     """
 
     def __init__(
@@ -176,7 +176,7 @@ class _Embedder:
         self._table.requires_grad_(False)
 
     def _similarity(self, source_rows: np.ndarray, target_rows: np.ndarray) -> np.ndarray:
-        """Return the cosines, less each sentence's hubness (its similarity to any other) and a length penalty."""
+        """Return the cosine similarities, minus hubness (similarity to sentences in general) and a length penalty."""
         similarity = np.empty(len(source_rows))
         for start in range(0, len(similarity), _PAIRS_AT_ONCE):
             block = slice(start, start + _PAIRS_AT_ONCE)
@@ -188,13 +188,13 @@ class _Embedder:
         return similarity - _LENGTH_WEIGHT * np.log1p((deviations / 4) ** 2)
 
     def score(self, rows: np.ndarray) -> np.ndarray:
-        """Return `Alignment.scores` for pairs that were not learned from."""
+        """Return, for each held-out pair, the share of random pairings that are less similar."""
         sources, targets = self._random.choice(rows, (2, _RANDOM_PAIRINGS))
         by_chance = np.sort(self._similarity(sources[sources != targets], targets[sources != targets]))
         return np.searchsorted(by_chance, self._similarity(rows, rows)) / max(len(by_chance), 1)
 
     def prefers_neighbour(self, rows: np.ndarray) -> np.ndarray:
-        """Return `Alignment.prefers_neighbour`."""
+        """Return whether each source is closer to the target at each offset of `SHIFTS` than to its own target."""
         blocks = []
         for block in np.array_split(rows, math.ceil(len(rows) / _PAIRS_AT_ONCE)):
             shifted = (np.clip(block + shift, 0, len(self._stores[1]) - 1) for shift in (0, *SHIFTS))
@@ -220,19 +220,19 @@ def find_misaligned(
 
 
 def _share_misaligned(scores: np.ndarray) -> float:
-    """Estimate it from the lower half of the range, where hardly any sound pair is."""
+    """Estimate the share of misaligned pairs as twice the share of scores below 0.5, where correct pairs are rare."""
     return min(1.0, 2 * float(np.mean(scores < 0.5)))
 
 
 def can_judge(scores: np.ndarray) -> bool:
-    """Whether the sound pairs stand clear of random pairings."""
+    """Whether the scores separate correct pairs from random pairings well enough to choose a threshold."""
     misaligned = _share_misaligned(scores)
     in_doubt = np.mean(scores < _DOUBTFUL_SCORE) - misaligned * _DOUBTFUL_SCORE
     return bool(misaligned < _MAX_MISALIGNED and in_doubt < _MAX_IN_DOUBT * (1 - misaligned))
 
 
 def choose_threshold(scores: np.ndarray) -> float:
-    """Return the threshold whose errors cost least."""
+    """Return the threshold with the lowest estimated cost of correct pairs removed and misaligned pairs kept."""
     misaligned = _share_misaligned(scores)
     thresholds = np.unique(np.r_[0.0, scores.round(4)])
     lost = np.searchsorted(np.sort(scores), thresholds) / len(scores) - misaligned * thresholds
@@ -241,9 +241,9 @@ def choose_threshold(scores: np.ndarray) -> float:
 
 
 def in_shifted_runs(prefers_neighbour: np.ndarray) -> np.ndarray:
-    """Return which pairs lie in a run whose sources, all but one, prefer the targets at one same shift.
+    """Return which pairs are in a run of lines whose sources, all but one, prefer the targets at one offset.
 
-    In running text, or in a sorted file, a neighbour's translation is too alike to score as a random one does.
+    In a document or a sorted file, a neighbour's translation is too similar to get the low score of a random pairing.
     """
     windows = sliding_window_view(np.pad(prefers_neighbour, [(_RUN - 1, _RUN - 1), (0, 0)]), _RUN, axis=0)
     is_run = windows.sum(2, dtype=np.uint8) >= _RUN - 1

@@ -1,4 +1,4 @@
-"""Takes the bad pairs out of a parallel corpus, with no model and no clean data."""
+"""Filters the noisy pairs out of a parallel corpus, without a pretrained model or clean data."""
 
 import hashlib
 import itertools
@@ -28,13 +28,13 @@ _PUNCTUATION_AND_SPACE = re.compile(r"[\s!-/:-@\[-`{-~\u00a1-\u00bf\u2000-\u206f
 
 
 class Cleaned(NamedTuple):
-    """What `clean` did.
+    """The result of `clean`: counts of kept and rejected pairs, and the files written.
 
     Attributes:
         kept: How many pairs were kept.
-        rejected: How many were not, by reason.
+        rejected: How many pairs were rejected, by reason.
         threshold: The score below which a pair counted as misaligned, or None if that was not judged.
-        files: The sources, the targets and the list of rejected pairs.
+        files: The output files: the sources, the targets and the list of rejected pairs.
     """
 
     kept: int
@@ -59,14 +59,14 @@ def clean(
 
     Args:
         corpus: One corpus: a prefix, a table, the two sides' files, or another form that `ParallelDataModule` reads.
-        source: The source's extension, column, key or language. Without it, the file is `OUT.source`.
-        target: The target's.
-        out: The prefix of the three files.
-        threshold: A pair is misaligned unless it is more alike than this share of random pairings, such as 0.99.
-            By default it is chosen from the corpus.
-        keep: Reject no pair for this reason: `empty`, `copied`, `duplicate`, `wrong-language` or `misaligned`.
+        source: The source's file extension, column, key or language. Without it, sources are written to `OUT.source`.
+        target: The target's file extension, column, key or language. Without it, targets are written to `OUT.target`.
+        out: The path prefix of the three output files.
+        threshold: The alignment threshold, such as 0.99: a pair is misaligned unless its sides are more similar than
+            this share of random pairings. By default it is chosen from the corpus.
+        keep: The filters to turn off: `empty`, `copied`, `duplicate`, `wrong-language` or `misaligned`.
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark. The output is UTF-8.
-        seed: The seed of the embedders that it trains.
+        seed: The random seed of the sentence embedders that are trained to score alignment.
     """
     # These import torch, which `lit-seq clean --help` must not.
     from lit_seq.cleaning.alignment import FEWEST_JUDGED, encode_pairs, find_misaligned, score_alignment
@@ -129,7 +129,7 @@ def _output_files(out: Path, source: object, target: object, inputs: Sequence[Pa
 
 
 def _apply_rules(pairs: PairCorpus, keep: Collection[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each pair's verdict so far, whether it is to be judged further, and a hash of its source."""
+    """Apply the rule-based filters. Return each pair's verdict, whether it is judged further, and its source's hash."""
 
     def survey() -> Iterator[tuple[bool, bool, int, int]]:
         for row in pairs:
@@ -137,17 +137,17 @@ def _apply_rules(pairs: PairCorpus, keep: Collection[str]) -> tuple[np.ndarray, 
                 raise UserError(f"{pairs.name}, line {row.line}: several targets. Name one of them with --target.")
             texts = [" ".join(unicodedata.normalize("NFC", text).split()) for text in (row.source, *row.targets)]
             source, target = (_PUNCTUATION_AND_SPACE.sub("", text).casefold() for text in texts)
-            # Sources that differ only in a number are held out together, or they would vouch for each other.
+            # Sources that differ only in digits share a hash, and so a fold, or they would leak across the folds.
             yield any(map(is_blank, texts)), source == target, _hash("\n".join(texts)), _hash(_DIGITS.sub("", source))
 
-    found = np.fromiter(survey(), [("empty", bool), ("copied", bool), ("pair", np.uint64), ("source", np.uint64)])
-    duplicate = np.ones(len(found), bool)
-    duplicate[np.unique(found["pair"], return_index=True)[1]] = False
-    verdicts = np.full(len(found), _KEPT, np.uint8)
-    for number, faulty in enumerate([found["empty"], found["copied"] & ~found["empty"], duplicate]):
+    facts = np.fromiter(survey(), [("empty", bool), ("copied", bool), ("pair", np.uint64), ("source", np.uint64)])
+    duplicate = np.ones(len(facts), bool)
+    duplicate[np.unique(facts["pair"], return_index=True)[1]] = False
+    verdicts = np.full(len(facts), _KEPT, np.uint8)
+    for number, faulty in enumerate([facts["empty"], facts["copied"] & ~facts["empty"], duplicate]):
         if REASONS[number] not in keep:
             verdicts[faulty & (verdicts == _KEPT)] = number
-    return verdicts, (verdicts == _KEPT) & ~found["empty"] & ~found["copied"], found["source"]
+    return verdicts, (verdicts == _KEPT) & ~facts["empty"] & ~facts["copied"], facts["source"]
 
 
 def _hash(text: str) -> int:
