@@ -35,14 +35,14 @@ def catalogue() -> dict[str, dict[str, Any]]:
 def download(name: str, out: str | Path | None = None, timeout: Positive[float] = 30) -> Path:
     """Download a standard corpus, and return its folder. Print its licence, its credit and how to train on it.
 
-    Files that are already there and right are kept, so an interrupted download continues. The environment variable
+    Existing files with the right checksum are kept, so an interrupted download resumes. The environment variable
     `LIT_SEQ_MIRROR` replaces `https://raw.githubusercontent.com` in every address.
 
     Args:
-        name: For translation, `multi30k`, `multi30k-tok`, `sorbian`, `americasnlp` or `mafand-en-yor`. For
+        name: The corpus. For translation, `multi30k`, `multi30k-tok`, `sorbian`, `americasnlp` or `mafand-en-yor`. For
             pronunciation, `sigmorphon-g2p`. For language models, `ptb`, `wikitext-2` or `tinyshakespeare`.
-        out: The folder for its files. By default, `data/NAME`.
-        timeout: Seconds to wait for a silent server.
+        out: The folder for the corpus's files. By default, `data/NAME`.
+        timeout: Seconds to wait for a server that does not respond.
     """
     require(name in catalogue(), f"There is no corpus named {name!r}. Choose from: {', '.join(catalogue())}.")
     origin = (os.environ.get(MIRROR_VARIABLE) or ORIGIN).rstrip("/")
@@ -92,7 +92,7 @@ def _in_folder(flags: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _is_present(path: Path, sha256: str) -> bool:
-    """Return whether the file is there. Another file of that name is the user's, and is refused."""
+    """Return whether the file exists. Raise a `UserError` if its hash differs, since it is then the user's own file."""
     if not os.path.lexists(path):
         return False
     require(
@@ -116,8 +116,8 @@ def _fetch(url: str, timeout: float) -> dict[str | None, bytes]:
             streams = {Path(member.name).name: archive.extractfile(member) for member in archive if member.isfile()}
             return {name: stream.read() for name, stream in streams.items() if stream}
     except (requests.RequestException, gzip.BadGzipFile, EOFError, zlib.error, tarfile.TarError) as error:
-        *_, first = causes(error)
-        cause = f"no answer for {timeout:g} seconds" if isinstance(first, TimeoutError) else first
+        *_, root_cause = causes(error)
+        cause = f"no answer for {timeout:g} seconds" if isinstance(root_cause, TimeoutError) else root_cause
         raise UserError(
             f"Cannot download {url}: {cause}. "
             f"Check the connection and try again, or set {MIRROR_VARIABLE} to a mirror of {ORIGIN}."
