@@ -1,4 +1,4 @@
-"""What the user is told: errors, warnings and notes. They go to standard error, from the first rank only."""
+"""Errors, warnings and log messages. They go to standard error, from rank 0 only."""
 
 import contextlib
 import functools
@@ -8,21 +8,21 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-# Control characters but the tab and the line feed, and the two that override the direction of writing.
+# Control characters except tab and line feed, and the two Unicode bidirectional overrides.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 
 
 class Styled(str):
-    """Text whose only escape codes are ours, such as those for colour."""
+    """Text whose ANSI escape codes, such as colours, come from lit_seq. `printable` leaves it unchanged."""
 
 
 def printable(text: str) -> str:
     """Escape the control characters that a terminal would obey, unless the text is `Styled`."""
-    return text if isinstance(text, Styled) else _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text if isinstance(text, Styled) else _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class UserError(ValueError):
-    """A mistake in a setting or a file. The message gives the cause, the place and the cure.
+    """A mistake in a setting or a file. The message says what is wrong, where, and how to fix it.
 
     The command line prints it without a traceback and exits with status 2.
     """
@@ -81,19 +81,19 @@ def _is_first_rank() -> bool:
 
 
 def say(text: str) -> None:
-    """Tell the user what is going on. `logging.getLogger("lit_seq")` sets whether it shows."""
+    """Log a status message on rank 0. The level of `logging.getLogger("lit_seq")` sets whether it shows."""
     if _is_first_rank():
         _logger().info(printable(text))
 
 
 def warn(text: str) -> None:
-    """Tell the user of something that they may want to mend."""
+    """Issue a Python warning, on rank 0 only."""
     if _is_first_rank():
         warnings.warn(printable(text), stacklevel=2)
 
 
 def counted(number: int, noun: str) -> str:
-    """Return such as `1 pair` or `29,000 pairs`."""
+    """Format a number with its singular or plural noun, such as `1 pair` or `29,000 pairs`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

@@ -1,4 +1,4 @@
-"""Users' paths, the shipped recipes, and writing files so that a crash leaves the previous version whole."""
+"""Path checks, finding the shipped recipes, and atomic file writes."""
 
 import contextlib
 import difflib
@@ -28,12 +28,12 @@ def is_pretrained(model: object) -> bool:
 
 
 def no_such_model(path: str | os.PathLike[str]) -> str:
-    """Word the refusal of a model that does not exist."""
+    """Return the error message for a model path that does not exist."""
     return f"{path}: not found. Give a checkpoint or a run folder, or hf:NAME for a Hugging Face model."
 
 
 def local_path(path: str | os.PathLike[str]) -> Path:
-    """Return a path that must be on this machine, with `~` expanded."""
+    """Return `path` with `~` expanded. Raise a `UserError` if it is a URL."""
     require(
         not is_url(path), f"{path} is a URL, and only single checkpoints are kept at URLs. Give a path on this machine."
     )
@@ -46,7 +46,7 @@ def recipe_files() -> dict[str, Path]:
 
 
 def find_config(name: str) -> Path:
-    """Return the file of that name, or else the recipe's."""
+    """Resolve the value of `--config`: an existing file, or else the name of a shipped recipe."""
     if Path(name).exists() and not Path(name).is_dir():
         return Path(name)
     if file := recipe_files().get(name.removesuffix(".yaml")):
@@ -57,11 +57,11 @@ def find_config(name: str) -> Path:
 
 @contextlib.contextmanager
 def replacing(path: Path, shared: bool = False) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only when all is on disk. A file that is replaced keeps its mode.
+    """Write a file atomically, through a temporary file that is synced and renamed. A replaced file keeps its mode.
 
     Args:
-        path: The file.
-        shared: Whether other processes may be writing it too, as they cannot in a locked run folder.
+        path: The file to create or replace.
+        shared: Give the temporary file a unique name, because other processes may be writing `path` too.
     """
     with replacing_together([path], shared) as (file,):
         yield file
@@ -69,7 +69,7 @@ def replacing(path: Path, shared: bool = False) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def replacing_together(paths: Sequence[Path], shared: bool = False) -> Iterator[list[BinaryIO]]:
-    """As `replacing`, for files that must match each other: all of them are replaced, or none."""
+    """Write several files atomically, like `replacing`: all of them are replaced, or none."""
     names = [f"{path.name[:50]}.{uuid.uuid4().hex[:8]}" if shared else path.name for path in paths]
     partials = [path.with_name(f".{name}.partial") for path, name in zip(paths, names, strict=True)]
     try:
@@ -83,7 +83,7 @@ def replacing_together(paths: Sequence[Path], shared: bool = False) -> Iterator[
             _replace(partials[0], paths[0])
         else:
             _move_together(partials, paths)
-    except (OSError, RuntimeError) as error:  # torch.save turns the first into the second
+    except (OSError, RuntimeError) as error:  # torch.save wraps an OSError in a RuntimeError
         cause = error if isinstance(error, OSError) else error.__context__
         if not isinstance(cause, OSError):
             raise
@@ -97,13 +97,13 @@ def replacing_together(paths: Sequence[Path], shared: bool = False) -> Iterator[
 
 @contextlib.contextmanager
 def _create_like(new: Path, old: Path) -> Iterator[BinaryIO]:
-    """Open a new file. If `old` exists, it has that one's owner and mode before anything is written to it."""
+    """Open the file `new`. If `old` exists, `new` gets its owner and mode before anything is written."""
     status = old.stat() if old.exists() else None
     new.unlink(missing_ok=True)  # a killed process may have left it
     with open(new, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if status else 0o666)) as file:
         if status:
             for owner in ((-1, status.st_gid), (status.st_uid, -1)):
-                with contextlib.suppress(AttributeError, OSError):  # Windows has no owners, and only root may give
+                with contextlib.suppress(AttributeError, OSError):  # Windows has no chown, and it may need root
                     os.chown(new, *owner)
             with contextlib.suppress(OSError):  # some file systems have no modes
                 new.chmod(stat.S_IMODE(status.st_mode))
@@ -111,17 +111,18 @@ def _create_like(new: Path, old: Path) -> Iterator[BinaryIO]:
 
 
 def _replace(new: Path, old: Path) -> None:
-    """Windows cannot replace a file that a reader or a virus scanner has open, so wait for up to ten seconds."""
-    for _ in range(100 if sys.platform == "win32" else 0):
-        with contextlib.suppress(PermissionError):
-            new.replace(old)
-            return
-        time.sleep(0.1)
+    """Rename `new` over `old`. On Windows, retry for ten seconds while a reader or a virus scanner has it open."""
+    if sys.platform == "win32":
+        for _ in range(100):
+            with contextlib.suppress(PermissionError):
+                new.replace(old)
+                return
+            time.sleep(0.1)
     new.replace(old)
 
 
 def _move_together(partials: Sequence[Path], paths: Sequence[Path]) -> None:
-    """Every old file steps aside before any new one arrives, so not even a killed process leaves old beside new."""
+    """Rename `partials` to `paths`. All old files are moved away first, so a crash never leaves old and new mixed."""
     earlier = {path: path.with_name(f".{path.name}.earlier") for path in paths if path.is_file()}
     with contextlib.ExitStack() as undo:
         for path, aside in earlier.items():

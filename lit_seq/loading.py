@@ -1,4 +1,4 @@
-"""Opening a trained model, whatever its task and form."""
+"""Loading a trained model of any task, from a checkpoint, an export or Hugging Face."""
 
 import os
 import pkgutil
@@ -10,14 +10,14 @@ import lit_seq
 if TYPE_CHECKING:
     import torch
 
-_OPENERS = {  # by name, so that a job is imported only when a model needs it
+_OPENERS = {  # as strings, so that each subpackage is imported only when a model needs it
     "ctranslate2": "lit_seq.translation.ctranslate2_engine:ExportedTranslator",
     "hf": "lit_seq.pretrained.importing:as_checkpoint",
 }
 
 
 def opener(form: str) -> Any:
-    """Return what opens a model that is not stored as a checkpoint."""
+    """Import and return the loader of a model format other than a checkpoint: `ctranslate2` or `hf`."""
     return pkgutil.resolve_name(_OPENERS[form])
 
 

@@ -1,4 +1,4 @@
-"""Bringing what earlier releases wrote up to the present format, as it is loaded. This file imports no torch.
+"""Upgrading the checkpoints, configs and vocabularies of earlier releases on load. This file imports no torch.
 
 Releases 0.1.0 and 0.2.0 both stamp their files as version 0.1.0 and format 1, so only the entries tell them apart.
 """
@@ -21,7 +21,7 @@ _NO_TRANSLATORS = ("lit_seq.LanguageModel", "lit_seq.SentenceEmbedder")
 _ENDINGS = str.maketrans("。．।۔։።။។！？؟", "........!??")
 _QUOTES = "\"'“”‘’«»)]）」』"
 _GUESSED_TOKENS = 5000
-_RARE = 0.003  # an ending that fewer lines have is not learned
+_RARE = 0.003  # final punctuation that ends a smaller fraction of the lines counts as not learned
 
 
 def migrate_checkpoint(checkpoint: dict[str, Any]) -> None:
@@ -47,8 +47,8 @@ def migrate_checkpoint(checkpoint: dict[str, Any]) -> None:
 
 
 def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
-    """Return a run's `config.yaml` as it must be today to mean the same."""
-    if "save_every" not in config:  # a person wrote it
+    """Upgrade the `config.yaml` of an earlier release's run, so that it still describes the same run."""
+    if "save_every" not in config:  # hand-written, and not saved by a run
         return config
     config = copy.deepcopy(config)
     _add_new_settings(config.get("model"))
@@ -59,7 +59,7 @@ def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _add_new_settings(model: Any) -> None:
-    """Give a model's description the settings that the releases lacked, which would otherwise get today's defaults."""
+    """Set to None the model settings that earlier releases lacked, which would otherwise get today's defaults."""
     match model:
         case {"class_path": str(name), "init_args": dict(settings)}:
             if name in _NEW_SETTINGS:
@@ -69,7 +69,7 @@ def _add_new_settings(model: Any) -> None:
 
 
 def _without_ignored_augment(config: dict[str, Any]) -> dict[str, Any]:
-    """The releases ignored `augment` for several source columns."""
+    """Set `augment` to 0 if there are several source columns or factors, since earlier releases ignored it there."""
     data = config.get("data")
     settings = data.get("init_args") if isinstance(data, dict) else None
     if not (isinstance(settings, dict) and settings.get("augment")):
@@ -85,7 +85,7 @@ def migrate_vocabulary(text: bytes, translates: bool = True, sides: list[str] | 
 
     Args:
         text: The JSON in any format.
-        translates: Whether it may be a translator's, which needs `habits`.
+        translates: Whether the vocabulary may be a translator's, which needs corpus statistics (`habits`).
         sides: The source's and the target's language, which release 0.1.0 recorded only in the run.
     """
     facts = json.loads(text)
@@ -94,7 +94,7 @@ def migrate_vocabulary(text: bytes, translates: bool = True, sides: list[str] | 
     facts["length_ratio"] = facts.pop("stretch")
     if sides and not facts.get("languages"):
         facts["languages"] = {sides[1]: {"sources": sides[:1]}}
-    if facts.get("habits", {}).get("language") == "en":  # which also stood for an unknown one
+    if facts.get("habits", {}).get("language") == "en":  # "en" also stood for an unknown language
         del facts["habits"]["language"]
     if translates and not facts["running"] and "habits" not in facts:
         facts["habits"] = _guess_habits(facts)
@@ -102,15 +102,15 @@ def migrate_vocabulary(text: bytes, translates: bool = True, sides: list[str] | 
 
 
 def _provenance(run: dict[str, Any], step: int | None) -> dict[str, Any]:
-    """Return what the run folder of release 0.1.0 knew of a model's languages and score."""
-    found: dict[str, Any] = {}
+    """Recover a model's languages and validation score from the `RunFolder` state of release 0.1.0."""
+    provenance: dict[str, Any] = {}
     data = run.get("config", {}).get("data", {}).get("init_args", {})
     sides = [data.get("source"), data.get("target")]
     if all(isinstance(side, str) and side not in ("source", "target") and not side.isdecimal() for side in sides):
-        found["sides"] = sides
+        provenance["sides"] = sides
     if step in (scores := dict(run.get("best", ()))):
-        found |= {"scores": {run["monitor"].removeprefix("val_"): scores[step]}, "scored_at": step}
-    return found
+        provenance |= {"scores": {run["monitor"].removeprefix("val_"): scores[step]}, "scored_at": step}
+    return provenance
 
 
 def _guess_habits(facts: dict[str, Any]) -> dict[str, Any]:
@@ -148,7 +148,7 @@ def _guess_habits(facts: dict[str, Any]) -> dict[str, Any]:
 
 
 def _whole_words(tokens: list[str]) -> set[str]:
-    """Return the tokens of letters that are no part of another. BPE keeps such parts even if no text needs them."""
+    """Return the alphabetic tokens that are no substring of another, which leaves out BPE's intermediate merges."""
     words = {token for token in tokens if token.lstrip("▁").isalpha() and len(token) < 20}
     parts: set[str] = set()
     for word in words:

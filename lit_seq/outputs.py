@@ -1,4 +1,4 @@
-"""Opening a command's `-o`, so that it destroys no input and holds what its name says."""
+"""Opening a command's `-o` file safely: it overwrites no input, and its extension matches its format."""
 
 import bz2
 import contextlib
@@ -24,7 +24,7 @@ _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "xz": lambda file: lzma.LZMAFile(file, "wb"),  # noqa: SIM115
 }
 _BINARY = ("npy", "ckpt")
-_PLAIN_TEXT = ("txt", "md")  # any text is one of these
+_PLAIN_TEXT = ("txt", "md")  # extensions that suit any text format
 _SYNONYMS = {"ndjson": "jsonl", "htm": "html"}
 # Extensions that are also two-letter language codes, such as `.br` and `.pt`, are left out.
 _FORMATS = {
@@ -45,7 +45,7 @@ _EXPORT_FILES = (  # ours, CTranslate2's and Hugging Face's
 
 
 def named_format(name: Name) -> str:
-    """Return a file's extension, less that of a compression: `csv` for `scores.CSV.gz`."""
+    """Return a file's extension in lower case, ignoring a compression suffix: `csv` for `scores.CSV.gz`."""
     path = Path(name)
     extension = _extension(Path(path.stem) if _extension(path) in _COMPRESSORS else path)
     return _SYNONYMS.get(extension, extension)
@@ -55,13 +55,13 @@ def named_format(name: Name) -> str:
 def open_output(
     name: Name, form: str, inputs: Iterable[Name | None], languages: Collection[str] = ()
 ) -> Iterator[IO[bytes]]:
-    """Open a file for results. It appears whole or not at all, compressed if its name says so.
+    """Open an output file for an atomic write. A name that ends in `.gz`, `.bz2` or `.xz` is compressed.
 
     Args:
         name: The file, or `-` for standard output.
-        form: The format that will be written, such as `text` or `csv`. A name that promises another is refused.
-        inputs: The files and the models that the command reads, with `-` for standard input. These are refused.
-        languages: Extensions that name a language here, as `tar` does for Rarámuri.
+        form: The format that will be written, such as `text` or `csv`. Another format's extension is refused.
+        inputs: The files and models that the command reads, with `-` for standard input. None may be overwritten.
+        languages: Language codes to accept as extensions although they look like formats, such as `tar` for Rarámuri.
     """
     if name == "-":
         _refuse_inputs("Standard output", _status(sys.stdout), inputs)
@@ -100,7 +100,7 @@ def make_folder(folder: Path) -> None:
 
 @contextlib.contextmanager
 def _exiting_on_sigterm() -> Iterator[None]:
-    """Raise `SystemExit` in the place of dying at once, so that a half-written file is removed."""
+    """Turn SIGTERM into `SystemExit`, so that cleanup runs and a half-written file is removed."""
     if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
         return
@@ -131,7 +131,7 @@ def _refuse_other_format(path: Path, form: str) -> None:
 
 
 def _refuse_inputs(name: str, output: os.stat_result | None, inputs: Iterable[Name | None]) -> None:
-    """Files are compared by their inodes, so neither a link nor another spelling hides an input."""
+    """Refuse an output that is also an input. Inodes are compared, so links and other paths are caught too."""
     if output is None or not stat.S_ISREG(output.st_mode):
         return
     for given in filter(None, inputs):
@@ -161,7 +161,7 @@ def _model_files(model: Name) -> Iterator[Path]:
 
 
 def _status(file: Any) -> os.stat_result | None:
-    """Return the status of a path or of a standard stream, if there is a file behind it."""
+    """Return the `stat` result of a path or a standard stream, or None if there is no file behind it."""
     try:
         return file.stat() if isinstance(file, Path) else os.fstat(file.buffer.fileno())
     except (AttributeError, OSError, ValueError):

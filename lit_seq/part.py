@@ -1,4 +1,4 @@
-"""Parts, and the plain descriptions from which they are built again.
+"""`Part`, the base of all configurable objects, with argument checks and serialisation to plain descriptions.
 
 A description is what a recipe holds: `{"class_path": "lit_seq.LSTM", "init_args": {"dim": 200}}`.
 """
@@ -77,7 +77,7 @@ def check_arguments(bound: inspect.BoundArguments) -> None:
 
 
 def checked(function: F) -> F:
-    """Make a function, or a class that is no `Part`, check its arguments against their annotations."""
+    """Decorate a function, or a class that is not a `Part`, to check its arguments against their annotations."""
     if isinstance(function, type):
         function.__init__ = checked(function.__init__)  # type: ignore[misc]
         return function
@@ -92,24 +92,24 @@ def checked(function: F) -> F:
 
 
 class Part:
-    """An object that records its constructor's arguments, so that a checkpoint can describe it.
+    """The base of configurable objects. It records its constructor's arguments, so that a checkpoint can rebuild it.
 
-    Arguments are plain values, other parts, or lists of these. A description may stand in for a part.
+    Arguments are plain values, parts, or lists of these. A `class_path`/`init_args` dict may stand in for a part.
     An argument that the constructor keeps under its own name may be assigned later, as in `model.optimizer.lr = 1e-4`.
 
     Attributes:
-        may_change_on_resume: The settings that a resumed run may change. Each of these lists adds to the base classes'.
-        may_change_on_fine_tuning: Further settings of a network, its embeddings or its head that trained weights allow.
-        only_for_new_weights: The settings of initialisation. Fine-tuning refuses to change them.
+        may_change_on_resume: The settings that a resumed run may change. All three tuples extend the base classes'.
+        may_change_on_fine_tuning: Further settings of a network, embeddings or head that fine-tuning may change.
+        only_for_new_weights: The settings of weight initialisation. Fine-tuning refuses to change them.
     """
 
     may_change_on_resume: tuple[str, ...] = ("dropout",)
     may_change_on_fine_tuning: tuple[str, ...] = ()
     only_for_new_weights: tuple[str, ...] = ()
     _fixed: tuple[str, ...] = ()  # the settings that cannot be assigned once there are weights
-    _is_derived = False  # whether a model makes it from its settings, so that it is no setting itself
+    _is_derived = False  # whether a model derives this part from its other settings, so that it is not recorded
     _arguments: dict[str, Any]
-    _known_attributes: dict[str, Any] | None = None  # any other value has been assigned since
+    _known_attributes: dict[str, Any] | None = None  # a snapshot, from which `describe` detects later assignments
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -117,7 +117,7 @@ class Part:
             cls.__init__ = _recording(cls.__init__)  # type: ignore[method-assign]
 
     def describe(self) -> Description:
-        """Return the class's public name and every setting as plain values. Refuse an assignment that is not obeyed."""
+        """Return the `class_path` and `init_args` as plain values. Raise if an assigned setting cannot take effect."""
         is_recorded = hasattr(type(self).__init__, "__wrapped__")
         if is_recorded and (known := self._known_attributes) is not None:
             for name, value in _attributes(self).items():
@@ -150,14 +150,14 @@ def _recording(init: Callable[..., None]) -> Callable[..., None]:
 
 
 def _attributes(part: Part) -> dict[str, Any]:
-    """Copy the attributes that have an argument's name, and a value that could be a setting, unlike a bare layer."""
+    """Snapshot the attributes that are named after an argument. Skip those that are not serialisable, like layers."""
     attributes = vars(part) | vars(part).get("_modules", {})
-    found = {}
+    snapshot = {}
     for name in part._arguments:
         if name in attributes and not getattr(attributes[name], "_is_derived", False):
             with contextlib.suppress(UserError):
-                found[name] = _copy(attributes[name], name)
-    return found
+                snapshot[name] = _copy(attributes[name], name)
+    return snapshot
 
 
 def _record_assignment(part: Part, name: str, value: Any, known: dict[str, Any]) -> None:
@@ -173,7 +173,7 @@ def _record_assignment(part: Part, name: str, value: Any, known: dict[str, Any])
     arguments = part._arguments | {name: value}
     if is_public(kind):
         with own_randomness():
-            kind(**arguments)  # which refuses a bad value
+            kind(**arguments)  # the constructor validates the new value
     elif parameter := inspect.signature(kind).parameters.get(name):
         check_setting(name, value, parameter.annotation)
     part._arguments = arguments
@@ -208,12 +208,12 @@ def plain(value: Any, name: str) -> Any:
 
 
 def default(kind: type[P], **arguments: Any) -> P:
-    """Stand for a fresh `kind(**arguments)` as a default in a signature."""
+    """Return a description to use as a default argument, so that each call builds a fresh `kind(**arguments)`."""
     return cast(P, {"class_path": public_name(kind), "init_args": arguments})
 
 
 def is_public(kind: type) -> bool:
-    """Whether a class is one of ours that `lit_seq` exports."""
+    """Whether `lit_seq` exports this class."""
     return kind.__module__.startswith("lit_seq.") and kind.__name__ in lit_seq.__all__
 
 
@@ -240,15 +240,15 @@ def build(value: Any) -> Any:
 
 
 def find_class(name: str) -> type[Part]:
-    """Find a part among the classes already imported: a file never chooses what code is imported."""
+    """Find a `Part` class by name among those already imported, so that a checkpoint cannot trigger an import."""
     module, _, short = name.rpartition(".")
     if module == "lit_seq" and short in lit_seq.__all__:
         getattr(lit_seq, short)
-    found = [kind for kind in subclasses(Part) if public_name(kind) == name]
+    matches = [kind for kind in subclasses(Part) if public_name(kind) == name]
     require(module, f"The class {name} needs its module's name too, as in lit_seq.{name}.")
     cure = "Upgrade lit_seq." if module == "lit_seq" else f"Import its module first, or pass --import {module}."
-    require(found, f"The class {name} is not known. {cure}")
-    return found[-1]  # a notebook may have defined it more than once
+    require(matches, f"The class {name} is not known. {cure}")
+    return matches[-1]  # a notebook may have defined it more than once
 
 
 def classes_in(value: Any, name: str) -> Iterator[tuple[str, type[Part]]]:
@@ -282,5 +282,5 @@ def differences(old: Any, new: Any, name: str) -> dict[str, tuple[Any, Any]]:
 
 
 def list_changes(changes: Mapping[str, tuple[Any, Any]]) -> str:
-    """Word the result of `differences` for a message."""
+    """Format the result of `differences` for a message."""
     return "; ".join(f"{name} was {old} and is now {new}" for name, (old, new) in changes.items())

@@ -1,4 +1,4 @@
-"""Collectives on numbers and objects that live on the host. With one process, none of them communicates."""
+"""Distributed collectives on Python numbers, objects and CPU tensors. In a single process they do not communicate."""
 
 import functools
 from collections.abc import Callable
@@ -35,7 +35,7 @@ def gather(value: T) -> list[T]:
 
 
 def sum_over_ranks(value: T) -> T:
-    """Return the sum of every rank's number, or the sums of their lists of numbers."""
+    """All-reduce a number by summing over the ranks, or a list of numbers element by element."""
     return _all_reduce(value, "SUM")
 
 
@@ -55,18 +55,18 @@ def _all_reduce(value: Any, operation: str) -> Any:
 def map_across_ranks(
     function: Callable[[torch.Tensor], torch.Tensor], stacks: list[torch.Tensor]
 ) -> list[torch.Tensor]:
-    """Return `function` of each stack (count, ...). All ranks hold the same stacks, and divide the items.
+    """Apply `function` to each stack (count, ...), with the items sharded over ranks that all hold the same stacks.
 
-    The function must treat the items apart, and keep their shape.
+    The function must treat the items independently, and keep their shape. Every rank gets all the results.
     """
     flat = stacks[0].new_zeros(sum(stack.numel() for stack in stacks))
     results = list(map(torch.Tensor.view_as, flat.split([stack.numel() for stack in stacks]), stacks))
-    dealt = 0
+    offset = 0
     for stack, result in zip(stacks, results, strict=True):
-        ours = slice((dist.get_rank() - dealt) % world_size(), None, world_size())
-        if len(stack[ours]):
-            result[ours] = function(stack[ours])
-        dealt += len(stack)
+        shard = slice((dist.get_rank() - offset) % world_size(), None, world_size())
+        if len(stack[shard]):
+            result[shard] = function(stack[shard])
+        offset += len(stack)
     dist.all_reduce(flat, group=host_group())
     return results
 

@@ -1,4 +1,4 @@
-"""Seeds that are a function of where a run or a line stands, so that randomness repeats exactly."""
+"""Reproducible randomness: seeds derived from the step or the input, and forking the RNG state."""
 
 import contextlib
 import hashlib
@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import torch
 
 ONE_AT_A_TIME = threading.RLock()
-"""Held while a model is used. Its modes, torch's generators and the choice of matmul are shared by all threads."""
+"""The lock held while a model runs: threads share its train/eval mode, torch's RNGs and the matmul back end."""
 
 
 @contextlib.contextmanager
 def own_randomness(device: torch.device | None = None) -> Iterator[None]:
-    """Fork the generators of the host and of `device`, so that the caller's random state is left as it was."""
+    """Fork the RNGs of the CPU and of `device`, so that the caller's random state is left as it was."""
     kind = "cuda" if device is None or device.type == "cpu" else device.type
     devices = range(torch.get_device_module(kind).device_count()) if device and device.type != "cpu" else ()
     with ONE_AT_A_TIME, torch.random.fork_rng(devices, device_type=kind):
@@ -21,12 +21,12 @@ def own_randomness(device: torch.device | None = None) -> Iterator[None]:
 
 
 def seed_from(*values: object) -> int:
-    """Return a seed that depends on these plain values alone, in any process."""
+    """Hash plain values to a seed that is the same in every process."""
     return int.from_bytes(hashlib.blake2b(repr(values).encode(), digest_size=7).digest())
 
 
 def seed_device(seed: int, device: torch.device) -> None:
-    """Seed the host and `device`. `torch.manual_seed` takes a millisecond to look for every other kind."""
+    """Seed the RNGs of the CPU and of `device` only. `torch.manual_seed` takes a millisecond to seed all devices."""
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda" and device.index not in (None, current := torch.cuda.current_device()):
         torch.cuda.set_device(device)  # `manual_seed` seeds the current GPU alone

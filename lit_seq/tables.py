@@ -1,4 +1,4 @@
-"""Writing CSV and TSV for people: `csv`, pandas and R read a row as a row, and a spreadsheet reads text as text."""
+"""Writing CSV and TSV that `csv`, pandas and R parse correctly, and in which a spreadsheet runs no formula."""
 
 import csv
 import io
@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 UNREVIEWED = "unreviewed"
-"""In a table's column `status`, it marks a row that is neither trained on nor remembered."""
+"""The value of a table's `status` column that keeps a row out of training and out of the translation memory."""
 
 _BREAKS_ROW = re.compile("[\0\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|nan|-?inf")
-_FORMULA = re.compile(r"'*\s*[-+=@]")  # after apostrophes too, so that taking one off always gives the text back
+_FORMULA = re.compile(r"'*\s*[-+=@]")  # also after apostrophes, so that escaping is always reversible
 
 
 class _Carried(str):
@@ -20,21 +20,21 @@ class _Carried(str):
 
 
 class _Number(str):
-    """A cell that `csv` leaves unquoted, with its digits as they are."""
+    """A formatted number, which `csv` writes unquoted and with its digits unchanged."""
 
     def __float__(self) -> float:
         return float(str(self))
 
 
 def carried(value: Any) -> str | int | None:
-    """Return a cell of a user's table for `format_row`, which then keeps its value: digits, signs and line breaks."""
+    """Mark a cell of a user's table, so that `format_row` passes it through unescaped. Lists and dicts become JSON."""
     if isinstance(value, int | None):
         return value
     return _Carried(json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value)
 
 
 def beside(row: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a user's row with more columns. One of its own that has such a name gets `input_` in front."""
+    """Append the columns `results` to `row`. An input column whose name clashes gets the prefix `input_`."""
 
     def free(name: str) -> str:
         return free(f"input_{name}") if name in results or name in row else name
@@ -43,25 +43,25 @@ def beside(row: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]
 
 
 def as_cell(text: str) -> str:
-    """Put a text on one line without tabs, and behind an apostrophe if a spreadsheet would take it for a formula."""
+    """Escape a cell: tabs and line breaks become spaces, and what looks like a formula gets a leading apostrophe."""
     text = _BREAKS_ROW.sub(" ", text)
     return f"'{text}" if _FORMULA.match(text) else text
 
 
 def from_cell(cell: str) -> str:
-    """Take off the apostrophe that `as_cell` may have added."""
+    """Remove the leading apostrophe with which `as_cell` escapes a formula."""
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def format_row(
     values: Iterable[str | float | None], separator: str = "\t", *, decimals: int = 4, quote_all: bool = False
 ) -> str:
-    """Return a row without its line end.
+    """Format one CSV or TSV row, without its line ending.
 
     Args:
         values: Texts, numbers, booleans, and None for an empty cell.
         separator: A tab or a comma.
-        decimals: How many a float gets.
+        decimals: The decimal places of a float.
         quote_all: Quote every text, and not only those that need it. R would otherwise stop at `#` or `'`.
     """
     cells: list[str] = []
@@ -75,7 +75,6 @@ def format_row(
         else:
             cells.append(_Number("" if value is None else str(value).upper()))
     row = io.StringIO()
-    csv.writer(row, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC if quote_all else csv.QUOTE_MINIMAL).writerow(
-        cells
-    )
+    quoting = csv.QUOTE_NONNUMERIC if quote_all else csv.QUOTE_MINIMAL
+    csv.writer(row, delimiter=separator, quoting=quoting).writerow(cells)
     return row.getvalue().removesuffix("\r\n")
