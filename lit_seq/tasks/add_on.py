@@ -1,4 +1,4 @@
-"""The interface through which a method changes training."""
+"""`AddOn`, the hooks through which a research method changes training, and the `Step` that they receive."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 
 class Rerun(Protocol):
-    """Makes another pass over the batch from the same state, with new dropout masks."""
+    """Runs another forward pass over the batch from the same state, with new dropout masks."""
 
     def __call__(self, full_dropout: bool = True) -> Output:
-        """Without `full_dropout`, the pass has only as much dropout as training has warmed up to."""
+        """Return the new output. Without `full_dropout`, the dropout rates are scaled by their warm-up."""
 
 
 @dataclass
@@ -33,12 +33,12 @@ class Step:
 
     Attributes:
         task: The model, with its `head`, its `label_smoothing` and its `data`.
-        batch: The batch.
-        output: What the network returned.
-        packing: Moves between (B, T, ...) and the flat rows that the head takes.
-        rerun: Makes another pass, with full dropout.
-        passes: The epochs that came before this step, as a fraction.
-        logs: Numbers put here are logged under their names.
+        batch: The training batch.
+        output: The network's output for the batch.
+        packing: Converts between padded (B, T, ...) tensors and the flat (N, ...) rows that the head takes.
+        rerun: Runs another forward pass with new dropout masks, by default at the full dropout rates.
+        passes: The number of epochs before this step, with its fractional part.
+        logs: Scalar tensors put here are logged under their keys.
         packed_nll: Each target's NLL (N,) in this pass, once the loss has computed it.
     """
 
@@ -53,7 +53,7 @@ class Step:
 
     @classmethod
     def of(cls, task: "Task", batch: Batch, run: Rerun, epochs: float) -> Self:
-        """Make the first pass over a batch."""
+        """Run the first forward pass over a batch, and return its step."""
         return cls(task, batch, run(full_dropout=False), Packing(batch.mask.shape, batch.mask), run, epochs)
 
     def token_losses(self, hidden: Tensor) -> Tensor:
@@ -64,7 +64,7 @@ class Step:
 
     @torch.no_grad()
     def nll(self, hidden: Tensor) -> Tensor:
-        """Return `token_losses` without a gradient, which is cheaper. It serves for weights, and not for a penalty."""
+        """Return each target's NLL (B, T) without a gradient, which is cheaper. Use it for weights, not penalties."""
         pack = self.packing.pack
         nll = self.packed_nll
         if nll is None or hidden is not self.output.hidden:
@@ -73,11 +73,11 @@ class Step:
 
 
 class AddOn(Part, nn.Module):
-    """A method that joins a task's training. Every hook is optional.
+    """A training method that plugs into a task, to weight tokens, add a penalty or sample rows. Hooks are optional.
 
     Attributes:
-        name: What its penalty is logged as, if at all.
-        needs_dropout: Whether it works by dropout, so that the network must have some.
+        name: The name under which the penalty is logged, or None not to log it.
+        needs_dropout: Whether the add-on relies on dropout, so that a network without any is refused.
         scores: The names that `evaluate` returns in validation, so that they can pick the best checkpoint.
         sampling_interval: Call `sampling_weights` every this many steps of an epoch, and not only before it.
     """
@@ -93,12 +93,12 @@ class AddOn(Part, nn.Module):
         require(usable, f"{type(self).__name__} works by dropout. Set the network's dropout above 0.")
 
     def build(self, task: "Task") -> None:
-        """Make any parameters, now that the task has its vocabulary."""
+        """Create the add-on's parameters, if any. Called once the task has its vocabulary."""
 
     # In each step
 
     def enter(self, state: State) -> State:
-        """See, and perhaps replace, the state from which a language model's training batch starts."""
+        """Return the state from which a language model's training batch starts: `state`, or a replacement."""
         return state
 
     def weights(self, step: Step) -> Tensor | None:
@@ -106,32 +106,32 @@ class AddOn(Part, nn.Module):
         return None
 
     def loss(self, step: Step, weights: Tensor) -> Tensor | None:
-        """Return a summed loss in the place of the cross-entropy, given all `weights` (N,). One add-on may do so."""
+        """Return a summed loss to replace the cross-entropy, given the token `weights` (N,). Only one add-on may."""
         return None
 
     def penalty(self, step: Step) -> Tensor | None:
-        """Return a term for the loss, summed over the batch: like the loss, it is then divided by all tokens."""
+        """Return a term to add to the loss, summed over the batch. Like the loss, it is divided by the token count."""
         return None
 
     def observe(self, step: Step) -> None:
-        """See the step after its loss, when `step.nll(step.output.hidden)` costs nothing."""
+        """Inspect the step after its loss is computed, when `step.nll(step.output.hidden)` is already cached."""
 
     # Over a run. All ranks call these together.
 
     def start_run(self, task: "Task") -> None:
-        """Meet `task.data`, and forget any earlier run. A resumed run then calls `load_run_state`."""
+        """Check `task.data`, and reset the state of any earlier run. A resumed run then calls `load_run_state`."""
 
     def prepare(self, task: "Task") -> None:
         """Do slow preparation, after any checkpoint is loaded and before the run's clock starts."""
 
     def start_epoch(self, task: "Task") -> None:
-        """Act before an epoch's first batch is drawn. A run resumed just there calls this again."""
+        """Called before an epoch's first batch is drawn, and again if a run is resumed at that point."""
 
     def sampling_weights(self, task: "Task") -> ArrayLike | None:
         """Return a relative weight for drawing each row, numbered as in `batch.rows`. 0 leaves a row out.
 
-        It is called before each epoch, which keeps its number of steps. Several add-ons' weights multiply.
-        By default, it leaves out the rows that wait for their `joining_epochs`.
+        Called before each epoch. The epoch's number of steps does not change. Several add-ons' weights multiply.
+        By default, a row has weight 0 before its epoch in `joining_epochs`, and 1 from then on.
         """
         if (joining := self.joining_epochs(task)) is None:
             return None
@@ -148,15 +148,15 @@ class AddOn(Part, nn.Module):
         return weights
 
     def joining_epochs(self, task: "Task") -> np.ndarray | None:
-        """Return the epoch from which each of `task.data.selection.rows` is trained on."""
+        """For a curriculum, return the first epoch in which each of `task.data.selection.rows` is trained on."""
         return None
 
     def evaluate(self, task: "Task", split: str) -> dict[str, float]:
-        """Return scores of its own, to be logged with those of `valid` or `test`."""
+        """Return the add-on's own scores on `split`, `valid` or `test`, to be logged with the task's."""
         return {}
 
     def tables(self, task: "Task") -> Mapping[str, Iterable[Sequence[Any]]]:
-        """Return the rows of each table for the run folder, by its file's name. The first rank asks, at the end."""
+        """Map file names to the rows of TSV tables. Rank 0 writes them to the run folder at the end of training."""
         return {}
 
     def run_state(self) -> Any:
@@ -164,11 +164,11 @@ class AddOn(Part, nn.Module):
         return None
 
     def load_run_state(self, state: Any) -> None:
-        """Take up what `run_state` returned."""
+        """Restore the state that `run_state` returned, when a run is resumed."""
 
 
 class AddOns(nn.ModuleList):
-    """A task's add-ons, and what they make of a step together."""
+    """The list of a task's add-ons. It combines their token weights, loss and penalties."""
 
     def __init__(self, add_ons: Iterable[AddOn] = ()) -> None:
         add_ons = list(add_ons)
@@ -182,7 +182,7 @@ class AddOns(nn.ModuleList):
         return super().__iter__()  # type: ignore[return-value]
 
     def weights(self, step: Step) -> Tensor:
-        """Return each target's weight (B, T): the product of all their factors, and 0 at padding."""
+        """Return each target's weight (B, T): the product of all the add-ons' factors, and 0 at padding."""
         weights = step.batch.mask.float()
         for add_on in self:
             if (factors := add_on.weights(step)) is not None:
@@ -195,14 +195,14 @@ class AddOns(nn.ModuleList):
         return weights
 
     def loss(self, step: Step, weights: Tensor) -> Tensor | None:
-        """Return the loss that one of them puts in the place of the cross-entropy, if any does."""
+        """Return the loss with which an add-on replaces the cross-entropy, or None."""
         for add_on in self:
             if (loss := add_on.loss(step, weights)) is not None:
                 return _with_gradient(loss, add_on, "loss")
         return None
 
     def penalties(self, step: Step) -> list[Tensor]:
-        """Return the network's penalties and theirs, each summed over the batch, and note them in `step.logs`."""
+        """Return the network's and the add-ons' penalties, each summed over the batch. Log them in `step.logs`."""
         named: list[tuple[str | None, Tensor]]
         named = [(name, (values * step.batch.mask).sum()) for name, values in step.output.penalties.items()]
         for add_on in self:
@@ -213,7 +213,7 @@ class AddOns(nn.ModuleList):
 
 
 def _with_gradient(term: Tensor, add_on: AddOn, hook: str) -> Tensor:
-    """Refuse a term that would be logged and teach nothing. A plain 0 is let through, as an add-on that is idle."""
+    """Refuse a loss term that has no gradient. A constant 0 is allowed, for an add-on that is inactive."""
     term = torch.as_tensor(term)
     require(
         term.requires_grad or not term.any(),

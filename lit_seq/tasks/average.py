@@ -1,4 +1,4 @@
-"""The mean of several checkpoints' weights."""
+"""Checkpoint averaging."""
 
 import dataclasses
 import os
@@ -16,19 +16,19 @@ from lit_seq.tasks.checkpoint import SECTION, file_system, find_checkpoint, read
 from lit_seq.tasks.restoring import described_in, take_weights
 from lit_seq.tasks.task import Task
 
-_OF_THE_DATA = ("examples", "tokens")  # the mean has no scores yet
+_KEPT_PROVENANCE = ("examples", "tokens")  # the average has no validation scores yet
 
 
 @own_randomness()
 def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str]) -> Path | str:
-    """Write the mean of some checkpoints to the new file `out`, and return it. It holds no run to resume.
+    """Average the weights of several checkpoints into the new file `out`, and return its path. It cannot be resumed.
 
     Args:
-        models: Checkpoints of one run. A run folder stands for all that it has kept by `--keep`, or else its best.
-        out: Where to write.
+        models: Checkpoints of one run. A run folder stands for those kept by `fit --keep`, or else its `best.ckpt`.
+        out: The checkpoint file to write. It must not exist yet.
     """
     require(not isinstance(models, str | os.PathLike), "models must be a list. For one run folder, pass [folder].")
-    files = [file for model in models for file in _kept_in(model)]
+    files = [file for model in models for file in _checkpoints_of(model)]
     require(len(files) > 1, "Averaging needs two checkpoints or more. To keep several of a run, give fit --keep N.")
     out = os.fspath(out) if is_url(out) else local_path(out)
     require(not file_system(out).exists(os.fspath(out)), f"{out} exists. Choose another --out.")
@@ -63,12 +63,12 @@ def _mean_of(files: Sequence[str | Path]) -> dict[str, Any]:
     task.set_vocabulary(dataclasses.replace(task.vocabulary, calibration=None))
 
     section = {name: first[SECTION][name] for name in ("format", "version", "model")}
-    section["provenance"] = {name: value for name, value in task.provenance.items() if name in _OF_THE_DATA}
+    section["provenance"] = {name: value for name, value in task.provenance.items() if name in _KEPT_PROVENANCE}
     kept = {name: first[name] for name in ("pytorch-lightning_version",) if name in first}
-    if run := first.get("callbacks", {}).get("RunFolder"):  # its settings, with which `test` reads the data
+    if run := first.get("callbacks", {}).get("RunFolder"):  # holds the config with which `test` reads the data
         kept["callbacks"] = {"RunFolder": run}
     return kept | {SECTION: section, "state_dict": task.state_dict()}
 
 
-def _kept_in(model: str | os.PathLike[str]) -> Sequence[str | Path]:
+def _checkpoints_of(model: str | os.PathLike[str]) -> Sequence[str | Path]:
     return sorted(Path(model).expanduser().glob("step-[0-9]*.ckpt")) or [find_checkpoint(model)]

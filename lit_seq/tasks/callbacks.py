@@ -1,4 +1,4 @@
-"""The callbacks that a task brings, so that a stock `Trainer` needs no flags."""
+"""The callbacks that a task adds to its Trainer, so that a stock `Trainer` needs no flags."""
 
 import dataclasses
 import functools
@@ -32,11 +32,11 @@ if TYPE_CHECKING:
 
 
 class Introduction(Callback):
-    """Tells the user what is about to be trained, on what and where."""
+    """Prints a summary of the data, the model and the device at the start of `fit`."""
 
     def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
         if isinstance(task.data, TextDataModule):
-            if trainer.ckpt_path is None:  # or else the DataModule has compared its settings with the checkpoint's
+            if trainer.ckpt_path is None:  # on resuming, the DataModule checks its settings against the checkpoint
                 task.data.refuse_other_tokenizers()
             summarize(task.data)
         size = sum(parameter.numel() for parameter in task.parameters())
@@ -54,10 +54,10 @@ class Introduction(Callback):
 
 
 class SamplingWeights(Callback):
-    """Asks the add-ons for their sampling weights when these are due. A resumed run gets the latest ones back."""
+    """Collects the add-ons' sampling weights when they are due, and saves the latest ones for a resumed run."""
 
     def __init__(self) -> None:
-        self._asked: dict[int, dict[str, Any]] = {}  # for each add-on, the epoch and the step, and its answer
+        self._asked: dict[int, dict[str, Any]] = {}  # by add-on index: its latest weights, and when they were due
         self._weights = RowWeights()
 
     def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
@@ -85,7 +85,7 @@ class SamplingWeights(Callback):
         return np.prod(factors, axis=0, dtype=np.float64) if factors else None
 
     def at(self, task: "Task", epoch: int, step: int) -> RowWeights:
-        """Return the product of all add-ons' weights for a step of an epoch: the same object until that changes."""
+        """Return the product of all add-ons' sampling weights at a step. It stays the same object until it changes."""
         if not task.trainer.training or epoch != task.current_epoch:
             return self._weights
         for number, add_on in enumerate(task.add_ons):
@@ -96,7 +96,7 @@ class SamplingWeights(Callback):
             with own_randomness(task.device):
                 seed_device(seed_from(task.data.order_seed, "sampling", number, *due), task.device)
                 weights = _as_row_weights(add_on.sampling_weights(task), type(add_on).__name__, task.data)
-            weights = gather(weights if task.global_rank == 0 else None)[0]  # the ranks must draw alike
+            weights = gather(weights if task.global_rank == 0 else None)[0]  # all ranks use those of rank 0
             self._asked = self._asked | {number: {"due": due, "weights": weights}}
             product: Any = self._product()
             if not last_due or last_due[0] != epoch:
@@ -107,7 +107,7 @@ class SamplingWeights(Callback):
 
 
 def _as_row_weights(given: Any, owner: str, data: Any) -> torch.Tensor | None:
-    """Check an add-on's sampling weights. If they end with the pairs, monolingual lines get their mean."""
+    """Validate an add-on's sampling weights. If they cover only the pairs, monolingual lines get their mean."""
     if given is None:
         return None
     weights = (given.detach() if isinstance(given, torch.Tensor) else torch.tensor(np.asarray(given))).cpu().float()
@@ -124,7 +124,7 @@ def _as_row_weights(given: Any, owner: str, data: Any) -> torch.Tensor | None:
 
 
 class TaskHooks(Callback):
-    """Does a task's own work around the loop, so that a subclass can override Lightning's hooks without `super()`."""
+    """Calls a task's own hooks from the loop, so that a subclass can override Lightning's hooks without `super()`."""
 
     def setup(self, trainer: Trainer, task: "Task", stage: str) -> None:
         task.check_stage(stage)
@@ -133,7 +133,7 @@ class TaskHooks(Callback):
             task.prepare_run()
 
     def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
-        task.train()  # Lightning would go on in whatever mode it finds
+        task.train()  # Lightning does not reset the train/eval mode
         task.step_gather = AsyncAllGather()
         for logger in trainer.loggers:
             logger.log_hyperparams(task.describe())
@@ -152,7 +152,7 @@ class TaskHooks(Callback):
             task.step_gather.start()
 
     def on_before_optimizer_step(self, trainer: Trainer, task: "Task", optimizer: Any) -> None:
-        task.step_gather.start()  # unless the backward pass has, which a skipped batch lacks
+        task.step_gather.start()  # normally started before the backward pass, which a skipped batch lacks
         task.step_gather.finish()
         task.record_step()
 
@@ -169,18 +169,18 @@ class TaskHooks(Callback):
         if task.has_vocabulary:
             task.data.use(task.vocabulary)
 
-    # Lightning calls only the module's hooks for a checkpoint of weights alone, so those stay in the task.
+    # For a weights-only checkpoint, Lightning calls only the module's hooks, so `Task` has these two as well.
 
     def on_save_checkpoint(self, trainer: Trainer, task: "Task", checkpoint: dict[str, Any]) -> None:
         if task.overrides("on_save_checkpoint"):
             save_task(task, checkpoint)
 
     def on_load_checkpoint(self, trainer: Trainer, task: "Task", checkpoint: dict[str, Any]) -> None:
-        restore_task(task, checkpoint)  # unless the task's hook has
+        restore_task(task, checkpoint)  # does nothing if the task's own hook has already run
 
 
 def add_callbacks(task: "Task") -> None:
-    """Check the task's Trainer, and give it the callbacks that it still lacks, before those that save checkpoints."""
+    """Validate the task's Trainer, and add the callbacks that it lacks, ahead of any checkpoint callbacks."""
     trainer: Any = task.trainer
     needed: list[type[Callback]] = [Interruptions, TaskHooks]
     if trainer.state.fn == "fit":

@@ -1,4 +1,4 @@
-"""Reading a checkpoint that may be damaged or a stranger's. It is Lightning's, with one more entry, `lit_seq`.
+"""Reading a checkpoint that may be damaged or untrusted. It is a Lightning checkpoint with one more key, `lit_seq`.
 
 The format is documented in `docs/reference/checkpoints.md`. Files are only ever loaded with `weights_only=True`.
 """
@@ -34,13 +34,13 @@ VOCABULARY = "_extra_state"  # the name under which torch puts a module's own st
 
 _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
 _TIMES_SAVED = 4  # a weight is registered again when it is tied, replaced or given an adapter
-_SPARE_TENSORS = 500  # for the add-ons that a user joins to a trained model
+_SPARE_TENSORS = 500  # for the add-ons that a user adds to a trained model
 _SPARE_NUMBERS = 2**24
 _LARGEST_BUFFER = 2**26  # masks and tables of positions are not saved
 
 
 def file_system(path: str | os.PathLike[str]) -> fsspec.AbstractFileSystem:
-    """Return what reads a path or a URL."""
+    """Return the fsspec file system of a local path or a URL."""
     try:
         return fsspec.url_to_fs(path if is_url(path) else "file://")[0]
     except (ImportError, ValueError) as error:
@@ -104,7 +104,7 @@ def check_and_migrate(checkpoint: Any, name: str = "The file") -> None:
 
 @contextlib.contextmanager
 def refusing_damage() -> Iterator[None]:
-    """Explain a failure to use what a checkpoint holds."""
+    """Turn the errors that a checkpoint's invalid contents cause into a `UserError`."""
     try:
         yield
     except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
@@ -115,17 +115,17 @@ def refusing_damage() -> Iterator[None]:
 
 
 def text_to_tensor(text: str) -> Tensor:
-    """Return text as bytes, so that a `state_dict` holds nothing but tensors."""
+    """Encode text as a uint8 tensor of UTF-8, so that a `state_dict` holds nothing but tensors."""
     return torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
 
 
 def text_from_tensor(data: Tensor) -> str:
-    """Read what `text_to_tensor` returned."""
+    """Decode the text in a uint8 tensor from `text_to_tensor`."""
     return data.cpu().numpy().tobytes().decode()
 
 
 def vocabulary_from_tensor(data: Tensor) -> Vocabulary | None:
-    """Read the vocabulary in a task's `state_dict`, which a user may have taken from a file of any format."""
+    """Decode the vocabulary tensor of a task's `state_dict`, migrating it if an earlier release wrote it."""
     text = migrate_vocabulary(data.cpu().numpy().tobytes(), translates=False)
     return None if text == b"null" else Vocabulary.from_json(text)
 
@@ -137,7 +137,7 @@ def stored_vocabulary(checkpoint: dict[str, Any]) -> Vocabulary | None:
 
 @contextlib.contextmanager
 def no_larger_than(weights: Mapping[str, Tensor], description: Any) -> Iterator[None]:
-    """Stop building the described model once it outgrows the saved `weights`. Loading them compares the exact shapes.
+    """Abort building a model that is far larger than the saved `weights`. The exact shapes are checked on loading.
 
     A user's own task, add-on or new kind of network lifts the limit: it may hold a teacher that it does not save.
     """
@@ -154,7 +154,7 @@ def _saves_all_it_builds(kind: type) -> bool:
 
 
 class _SizeLimit(TorchFunctionMode):
-    """Sees each tensor before it is allocated, and each parameter before it is initialised."""
+    """Checks the size of each tensor before it is allocated, and counts each parameter before it is initialised."""
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__()
@@ -174,7 +174,7 @@ class _SizeLimit(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
     def count(self, module: nn.Module, name: str, parameter: nn.Parameter) -> None:
-        """Count a new parameter. torch calls this for those of all threads."""
+        """Count a new parameter against the limits. The hook is global, so other threads' parameters are ignored."""
         if threading.get_ident() == self._thread:
             self._tensors_left -= 1
             self._numbers_left -= parameter.numel()

@@ -1,4 +1,4 @@
-"""Giving a trained model tokens for a text that it spells badly."""
+"""Vocabulary extension: adding tokens to a trained model for a new domain or language."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -18,12 +18,12 @@ from lit_seq.tokenization.tokenizers import EOS, Tokenizer
 
 
 def extend_vocabulary(model: Task, data: TextDataModule) -> None:
-    """Add tokens for the training text of `data` to a trained model, and tags for any new languages. Then fine-tune it.
+    """Extend a trained model's vocabulary for the training text of `data`, with a tag for each new language.
 
-    Each new token starts from the mean vector of its old spelling.
+    A new token's embedding is the mean of those of the old tokens that made up its text. Fine-tune the model next.
     """
     old = model.vocabulary
-    if extend := getattr(model.network, "extend_vocabulary", None):  # it has its own tables
+    if extend := getattr(model.network, "extend_vocabulary", None):  # the network has its own embeddings
         extend(model, model.check_data(data))
         return
     require(
@@ -36,9 +36,9 @@ def extend_vocabulary(model: Task, data: TextDataModule) -> None:
     )
     text = model.check_data(data).training_text
     count = len(old.tokenizers)
-    found = [extended(untagged(tokenizer), text.lines(side, count)) for side, tokenizer in enumerate(old.tokenizers)]
-    tokenizers = data.with_tags([tokenizer for tokenizer, _ in found], old)
-    sides = list(map(_spellings, old.tokenizers, tokenizers, [added for _, added in found]))
+    grown = [extended(untagged(tokenizer), text.lines(side, count)) for side, tokenizer in enumerate(old.tokenizers)]
+    tokenizers = data.with_tags([tokenizer for tokenizer, _ in grown], old)
+    sides = list(map(_spellings, old.tokenizers, tokenizers, [added for _, added in grown]))
     stores = text.encode(tokenizers)
 
     def widened(counts: Sequence[int]) -> list[int]:
@@ -65,14 +65,14 @@ def extend_vocabulary(model: Task, data: TextDataModule) -> None:
                 weight.copy_(weights[name])
             elif weight.ndim == 2:
                 weight.copy_(_means(weights[name], spellings))
-            else:  # a bias, which the head has just started at the tokens' frequencies
+            else:  # the output bias, which the head has just initialised from the token frequencies
                 weight[is_old] = weights[name]
     sizes = (f"{len(before):,} → {len(after):,}" for before, after in zip(old.tokenizers, tokenizers, strict=True))
     say(f"Extended    the vocabulary: {' and '.join(sizes)} tokens")
 
 
 def _spellings(old: Tokenizer, new: Tokenizer, added: Spellings) -> tuple[Spellings, list[bool]]:
-    """Return how each id of `new` is written in those of `old`, and whether it is one of those."""
+    """Return, for each id of `new`, the ids with which `old` encodes it, and whether it is itself a token of `old`."""
     plain = len(untagged(old))
     spellings = [[index] for index in range(len(old))]
     spellings[plain:plain] = added  # before any tags

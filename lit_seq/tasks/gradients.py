@@ -1,4 +1,4 @@
-"""The details of a step's gradient: its norm, clipping, and noticing that it has diverged."""
+"""Gradient clipping, logging the gradient norm, and detecting divergence."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def clip_gradient(task: Any, limit: float | None, by_value: bool) -> None:
     gradients = [parameter.grad for parameter in task.parameters() if parameter.grad is not None]
     norm = nn.utils.get_total_norm(gradients, task.optimizer.norm_type)
     task.log("gradient_norm", norm, batch_size=1)
-    # All ranks hold the same gradient, so they stop together. A GPU is not made to wait at every step.
+    # All ranks hold the same gradient, so they stop together. To avoid syncs, a GPU checks on logged steps only.
     if may_read_values(task) and not is_tuning(task.trainer):
         scaler = scaler_of(task)  # it skips a step that overflows, and halves its scale
         if not (scaler.get_scale() > _SMALLEST_SCALE if scaler else norm.isfinite()):
@@ -34,7 +34,7 @@ def clip_gradient(task: Any, limit: float | None, by_value: bool) -> None:
 
 
 def diverged(task: Any, step: int) -> RunError:
-    """Return the error that ends a run whose numbers are no longer finite."""
+    """Return the error that ends a run whose loss or weights have become NaN or infinite."""
     cure = (
         f"Lower --model.optimizer.lr (now {task.optimizer.lr:g}){', or train in bf16-mixed' if scaler_of(task) else ''}"
     )

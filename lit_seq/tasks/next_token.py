@@ -1,4 +1,4 @@
-"""What translators and language models share: the cross-entropy of each next token."""
+"""The base task of translators and language models: next-token prediction with a cross-entropy loss."""
 
 import dataclasses
 from abc import abstractmethod
@@ -30,10 +30,10 @@ from lit_seq.training.loop import attached_trainer
 
 
 class Score(TypedDict):
-    """How likely a line is, in nats. The end of the line is its last token.
+    """The log-probability of a line and of each of its tokens, in nats. The last token is `EOS`.
 
-    `token_texts` is how the vocabulary writes each token, and `token_unknown` says which stand for unknown text.
-    Confidence and anomaly are there if asked for, and each token's depth if the network chooses it.
+    `token_texts` holds each token's string, and `token_unknown` marks the unknown (out-of-vocabulary) tokens.
+    Confidence and anomaly scores are present on request, and `depths` for a network with adaptive depth.
     """
 
     log_prob: float
@@ -49,7 +49,7 @@ class Score(TypedDict):
 
 
 def make_score(tokenizer: Tokenizer, ids: Sequence[int], token_log_probs: list[float]) -> Score:
-    """Sum up a line's tokens."""
+    """Build the `Score` of a line from its token ids and their log-probabilities."""
     tokens = tokenizer.tokens
     return Score(
         log_prob=sum(token_log_probs),
@@ -61,7 +61,7 @@ def make_score(tokenizer: Tokenizer, ids: Sequence[int], token_log_probs: list[f
 
 
 def warn_of_unknown(tokenizer: Tokenizer, lines: Sequence[str], encoded: Sequence[Sequence[int]]) -> None:
-    """Warn if a line has text that the vocabulary lacks. A line that spells out the unknown token means it."""
+    """Warn of out-of-vocabulary text. A literal unknown token in a line, such as `<unk>`, does not count."""
     if tokenizer.has_unknown and any(
         ids.count(UNK) > line.count(tokenizer.tokens[UNK]) for line, ids in zip(lines, encoded, strict=True)
     ):
@@ -90,7 +90,7 @@ class NextTokenTask(Task):
         schedule: Schedule,
         compile: bool,
     ) -> None:
-        self.label_smoothing = label_smoothing  # first, since the add-ons check the task as it is made
+        self.label_smoothing = label_smoothing  # first, since the base constructor runs the add-ons' checks
         super().__init__(network, embeddings, optimizer, schedule, head=head, add_ons=add_ons, compile=compile)
 
     def build(self, vocabulary: Vocabulary) -> None:
@@ -102,14 +102,16 @@ class NextTokenTask(Task):
 
     @abstractmethod
     def forward(self, batch: Batch, state: State = None) -> Output:
-        """Return the vectors from which the batch's targets are predicted."""
+        """Return the hidden states (B, T, D) from which the batch's targets are predicted, in an `Output`."""
 
     def loss(self, step: Step, weights: Tensor) -> tuple[Tensor, int]:
         """Return the head's weighted, label-smoothed cross-entropy, unless an add-on replaces it.
 
         `Head.loss` states the formula. `Softmax` computes it in chunks, or estimates it from `samples`.
         """
-        batch, pack, weights = step.batch, step.packing.pack, step.packing.pack_weights(weights)
+        batch = step.batch
+        pack = step.packing.pack
+        weights = step.packing.pack_weights(weights)
         if (loss := self.add_ons.loss(step, weights)) is None:
             arguments = pack(step.output.hidden), pack(batch.targets), weights, self.label_smoothing
             if self.training:
@@ -122,12 +124,12 @@ class NextTokenTask(Task):
         return loss, batch.tokens
 
     def normalizer(self, batch: Batch, terms: int) -> float:
-        if type(self).loss is not NextTokenTask.loss:  # it may count something else than tokens
+        if type(self).loss is not NextTokenTask.loss:  # an overridden loss may count other terms than tokens
             return super().normalizer(batch, terms)
         return self.mean_batch_size(batch.step_size, "tokens") if batch.step_size else terms
 
     def needs_of(self, data: TextDataModule) -> ModelNeeds:
-        """Fixed shapes suit a GPU. An add-on may compare a batch's rows with each other, so it gets no filler rows."""
+        """Ask for fixed batch shapes on a GPU, but not with monolingual text or add-ons, which may compare rows."""
         trainer = attached_trainer(self)
         on_gpu = trainer is not None and not takes_cpu_path(trainer.strategy.root_device)
         is_fixed = on_gpu and not self.add_ons and not data.has("monolingual")
@@ -140,7 +142,7 @@ class NextTokenTask(Task):
         return self.token_log_probs(batch, self(batch).hidden)[0].split(batch.mask.sum(1).tolist())
 
     def add_confidence(self, score: Score, target: list[int], source: list[int] | None, seed: int | None) -> None:
-        """Extend the score of a line by how sure the model is of it."""
+        """Add Monte Carlo dropout confidence to the `score` of a line, in place."""
         samples = sample_log_probs(self, target, source, seed)
         score.update(summarize(self.vocabulary.target, [(target, samples)]))
 

@@ -1,4 +1,4 @@
-"""Putting a task into a checkpoint and back, and which of its settings may differ by then."""
+"""Saving a task to a checkpoint, restoring it, and checking which of its settings may have changed."""
 
 import itertools
 from typing import Any, TypedDict, TypeVar
@@ -22,16 +22,16 @@ _WEIGHTED = ("network", "embeddings", "head")  # the parts of a task that its we
 
 
 class Provenance(TypedDict, total=False):
-    """What a model keeps of how it was made, for its model card. Each entry may be missing.
+    """Facts about a model's training, for its model card. Any entry may be missing.
 
     Attributes:
         examples: The pairs or lines of the latest run's training text, each counted once.
-        tokens: Their target tokens.
-        steps: How many steps the weights have taken in that run.
-        scores: Those of its latest validation.
+        tokens: The number of target tokens in that training text.
+        steps: The number of optimizer steps of the latest run.
+        scores: The scores of the latest validation.
         signatures: How BLEU and chrF were computed.
-        scored_at: The step of that validation.
-        validated: How many pairs or lines it had.
+        scored_at: The step of the latest validation.
+        validated: The number of pairs or lines in the validation set.
     """
 
     examples: int
@@ -44,7 +44,7 @@ class Provenance(TypedDict, total=False):
 
 
 def save_task(task: Any, checkpoint: dict[str, Any]) -> None:
-    """Add our section to Lightning's checkpoint."""
+    """Add the `lit_seq` section to Lightning's checkpoint, and make it loadable with `weights_only=True`."""
     if not task.is_finite():
         raise diverged(task, task.global_step)
     if "current_model_state" in checkpoint:  # the averaged weights come with the vocabulary of the run's start
@@ -65,7 +65,7 @@ def save_task(task: Any, checkpoint: dict[str, Any]) -> None:
     checkpoint[SECTION].update(task.run_state())
     for owner in (LightningModule, LightningDataModule):  # their hyperparameters may hold objects that need pickle
         checkpoint.pop(owner.CHECKPOINT_HYPER_PARAMS_KEY, None)
-    for name in checkpoint.keys() - {"state_dict"}:  # one of NumPy's numbers would make `weights_only` refuse the file
+    for name in checkpoint.keys() - {"state_dict"}:  # a NumPy scalar would make `weights_only` refuse the file
         checkpoint[name] = apply_to_collection(checkpoint[name], np.generic, np.generic.item)
 
 
@@ -110,7 +110,7 @@ def described_in(checkpoint: dict[str, Any], kind: type[T], **settings: Any) -> 
 
 
 def take_weights(task: Any, checkpoint: dict[str, Any]) -> None:
-    """Give a task that has no Trainer yet the weights and the tokenizers of a checkpoint, and nothing of its run."""
+    """Load a checkpoint's weights and tokenizers, but no training state, into a task that has no Trainer yet."""
     _check_weights_fit(checkpoint, task)
     if "global_step" in checkpoint:  # unlike an export or an average, it has been through `on_save_checkpoint`
         task.on_load_checkpoint(checkpoint)
@@ -127,7 +127,7 @@ def take_weights(task: Any, checkpoint: dict[str, Any]) -> None:
 
 
 def check_resume(checkpoint: dict[str, Any], task: Trainable) -> Changes:
-    """Refuse the changed settings that a run cannot take up halfway, and return the others."""
+    """Refuse the changed settings that a resumed run cannot apply, and return the allowed changes."""
     require(
         checkpoint.get("optimizer_states") and "ExactResume" in checkpoint.get("callbacks", ()),
         "This checkpoint holds weights only, and no run to resume. Fine-tune it with --init_from.",
@@ -148,7 +148,7 @@ def check_resume(checkpoint: dict[str, Any], task: Trainable) -> Changes:
 
 
 def refuse_other_initialisation(checkpoint: dict[str, Any], task: Trainable) -> None:
-    """Refuse changed settings of how weights start, which would be ignored: they start from the checkpoint."""
+    """Refuse changed initialisation settings in fine-tuning, where the checkpoint's weights would override them."""
     names = _declared(task, "only_for_new_weights")
     changes = _changed_arguments(checkpoint, task)
     ignored = {name: (old, new) for name, (old, new) in changes.items() if name in names and new is not None}

@@ -37,37 +37,37 @@ from lit_seq.training.interruptions import launcher_patch
 from lit_seq.training.loop import attached_trainer, epochs_before_step, has_saved_hyperparameters, log_loss, starts_step
 from lit_seq.training.progress import Sample
 
-_MIN_DROPOUT_FACTOR = 0.05  # less regularises nothing, and takes as long as any dropout
+_MIN_DROPOUT_FACTOR = 0.05  # weaker dropout hardly regularises, and costs as much time
 
 
 class Task(Part, LightningModule, ABC):
     """The base of the LightningModules. A subclass writes `build`, `forward`, `loss` and `predict_lines`.
 
     Args:
-        network: The hidden layers.
-        embeddings: The input vectors.
+        network: The network between the embeddings and the output layer.
+        embeddings: The token embeddings.
         optimizer: The optimizer and its peak learning rate.
-        schedule: How the rate follows the run's budget.
+        schedule: The learning-rate schedule, which spans the run's budget of steps, epochs or time.
         head: The output layer.
-        add_ons: Methods that weigh or extend the loss.
+        add_ons: Training methods that reweight the loss, add penalties to it, or choose the examples.
         compile: Train through `torch.compile`.
 
     Attributes:
-        tokens_seen: The terms of the loss that have been trained on, over all ranks.
-        pending_terms: This rank's terms in the step that is under way.
-        fine_tuning_lr: The peak rate with which it has been fine-tuned, if it has.
-        dropout_scale: What training multiplies the network's dropout by. An add-on may set it as a run starts.
-        provenance: What its model card says of its data and its scores.
-        signatures: How the scores of the latest evaluation were computed, where that can vary.
-        step_gather: The numbers that the ranks exchange during a backward pass.
-        counts: What those terms are called.
+        tokens_seen: The number of loss terms, usually target tokens, trained on so far over all ranks.
+        pending_terms: This rank's number of loss terms in the current optimizer step.
+        fine_tuning_lr: The peak learning rate of fine-tuning, or None if the model has not been fine-tuned.
+        dropout_scale: A factor on the network's dropout rates in training. An add-on may set it as a run starts.
+        provenance: The training data's size and the validation scores, for the model card.
+        signatures: The metric signatures of the latest evaluation, which record how BLEU and chrF were computed.
+        step_gather: The async all-gather by which the ranks exchange numbers during each backward pass.
+        counts: The name of the loss terms in the progress bar, such as `tokens`.
         monitor: The validation score that picks the best checkpoint unless another is asked for.
-        scores: The names of the validation scores that can.
-        reads: The DataModules that the task can learn from.
+        scores: The names of the validation scores, any of which can be the `monitor`.
+        reads: The DataModule classes that the task accepts.
         gains_from_bfloat16: Whether `lit-seq fit` chooses `bf16-mixed`, where the hardware and the network allow it.
-        back_translates: Whether it can learn from monolingual text.
-        usual_tokenizer: What the DataModule fits in the place of a `SentencePiece` with no setting changed.
-        next_command: What a user types to try the trained `{model}`.
+        back_translates: Whether the task can learn from monolingual text, by back-translation.
+        usual_tokenizer: The task's default tokenizer, which replaces a `SentencePiece` with default settings.
+        next_command: The `lit-seq` command that is suggested after training. `{model}` stands for the model's path.
     """
 
     may_change_on_resume: tuple[str, ...] = ("label_smoothing", "schedule", "compile")
@@ -94,20 +94,26 @@ class Task(Part, LightningModule, ABC):
         compile: bool = False,
     ) -> None:
         super().__init__()
-        self.network, self.embeddings, self.head, self.add_ons = network, embeddings, head, AddOns(add_ons)
-        self.optimizer, self.schedule, self._compiles = optimizer, schedule, compile
+        self.network = network
+        self.embeddings = embeddings
+        self.head = head
+        self.add_ons = AddOns(add_ons)
+        self.optimizer = optimizer
+        self.schedule = schedule
+        self._compiles = compile
         self._vocabulary: Vocabulary | None = None
         self.tokens_seen = self.pending_terms = 0
         self.fine_tuning_lr: float | None = None
         self.dropout_scale = 1.0
-        self.provenance, self.signatures = Provenance(), dict[str, str]()
+        self.provenance = Provenance()
+        self.signatures: dict[str, str] = {}
         self.step_gather = AsyncAllGather()
         self._step_sizes = AsyncAllGather()
         self._epochs_done = 0.0
         self._started_as: Description | None = None  # a callback may change settings in the course of a run
         self._is_evaluating = self._is_configured = False
         self._launcher_patch = launcher_patch()
-        self._own_add_ons = [each for each in add_ons if each not in self._arguments.get("add_ons", ())]
+        self._own_add_ons = [add_on for add_on in add_ons if add_on not in self._arguments.get("add_ons", ())]
         for add_on in self.add_ons:
             add_on.check(self)
             self.scores = (*self.scores, *add_on.scores)
@@ -115,7 +121,7 @@ class Task(Part, LightningModule, ABC):
     # The training step, in the order in which it runs: forward, weights, loss, penalties, mean, clipping
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        """Return the mean loss."""
+        """Return a batch's summed loss, normalised so that every term of the optimizer step has the same weight."""
         self._epochs_done = epochs_before_step(self.trainer, batch_index)
         if batch.step_size and starts_step(self.trainer, batch_index):
             self._step_sizes.put(**batch.step_size._asdict())
@@ -146,32 +152,33 @@ class Task(Part, LightningModule, ABC):
 
         Tokens and examples are known for the whole step. Any other count is averaged over the ranks, batch by batch.
         """
-        own: list[float] = [terms, terms != batch.tokens, terms != len(batch.rows)]
-        total, not_tokens, not_examples = sum_over_ranks(own)
+        local: list[float] = [terms, terms != batch.tokens, terms != len(batch.rows)]
+        total, not_tokens, not_examples = sum_over_ranks(local)
         if batch.step_size and not (not_tokens and not_examples):
             return self.mean_batch_size(batch.step_size, "examples" if not_tokens else "tokens")
         return total / self.trainer.world_size
 
     def mean_batch_size(self, own: StepSize, unit: str) -> float:
-        """Return the step's `tokens` or `examples` over its number of batches, whose gradients Lightning averages."""
+        """Return the mean `tokens` or `examples` per batch of this optimizer step, over all ranks and accumulation."""
         total = sum(self._step_sizes.get(unit, local=getattr(own, unit)))
         return total / (self.trainer.world_size * self.trainer.accumulate_grad_batches)
 
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
     ) -> None:
-        """Clip as the Trainer says, or else as the optimizer does. Lightning's own refuses fused optimizers."""
+        """Clip to `gradient_clip_val`, or else to `optimizer.clip`. Lightning's own hook refuses fused optimizers."""
         limit = self.optimizer.clip if gradient_clip_val is None else gradient_clip_val
         clip_gradient(self, limit, by_value=gradient_clip_algorithm == "value")
 
     # The optimizer and its learning rate
 
     def configure_optimizers(self) -> Any:
-        """Return `optimizer`, with `schedule` as its scheduler. A subclass that returns its own sets the rates."""
-        require(any(each.requires_grad for each in self.parameters()), "All the weights are frozen: nothing can learn.")
+        """Build `optimizer`, with `schedule` as its scheduler. An override must set the learning rates itself."""
+        is_trainable = any(parameter.requires_grad for parameter in self.parameters())
+        require(is_trainable, "All the weights are frozen: nothing can learn.")
         # A fused optimizer takes over the unscaling of float16 gradients, so they could not be clipped.
         optimizer = self.optimizer.build(self, self.network, fused=scaler_of(self) is None)
-        if isinstance(optimizer, MuonWithAdamW):  # on a CPU, its products take longer than exchanging their results
+        if isinstance(optimizer, MuonWithAdamW):  # on a CPU, orthogonalising costs more than an all-reduce
             optimizer.shares_work = self.trainer.world_size > 1 and self.trainer.strategy.root_device.type == "cpu"
         scheduler = {"scheduler": BudgetScheduler(optimizer, self), "interval": "step"}
         return {"optimizer": optimizer, "lr_scheduler": scheduler}
@@ -189,10 +196,10 @@ class Task(Part, LightningModule, ABC):
         if "lr" in vars(self) or not is_constructed:
             vars(self)["lr"] = lr
 
-    # What the step is made of
+    # The parts of the training step
 
     def start_step(self, batch: Batch, state: State = None) -> Step:
-        """Make the forward pass of a training batch."""
+        """Run the forward pass of a training batch, and return the `Step` that the loss and the add-ons read."""
 
         def run(full_dropout: bool = True) -> Output:
             return self.training_pass(batch, state, full_dropout)
@@ -200,7 +207,7 @@ class Task(Part, LightningModule, ABC):
         return Step.of(self, batch, run, self._epochs_done)
 
     def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
-        """Call `forward` as training does: compiled if that is set, and with as much dropout as has warmed up."""
+        """Call `forward` as training does: compiled if `compile` is set, and with dropout scaled by its warm-up."""
         warmup = 0 if full_dropout else getattr(self.network, "dropout_warmup", 0)
         warmed = min(1, self._epochs_done / warmup) if warmup else 1
         factor = self.dropout_scale * warmed if warmed >= _MIN_DROPOUT_FACTOR else 0
@@ -220,12 +227,12 @@ class Task(Part, LightningModule, ABC):
         self.embeddings.limit_norms()
 
     def record_step(self) -> None:
-        """Count the step whose gradient is now complete."""
+        """Add the loss terms of the finished optimizer step, from all ranks, to `tokens_seen`."""
         self.tokens_seen += int(sum(self.step_gather.get("terms", local=self.pending_terms)))
         self.pending_terms = 0
 
     def is_finite(self) -> bool:
-        """Whether all the weights are still numbers."""
+        """Whether no weight is NaN or infinite."""
         return all(parameter.isfinite().all() for parameter in self.parameters())
 
     # The vocabulary
@@ -236,7 +243,7 @@ class Task(Part, LightningModule, ABC):
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """The tokenizers, from the first data or a checkpoint. Setting it builds the layers that depend on it."""
+        """The tokenizers, from the training data or a checkpoint. Setting them builds the embeddings and the head."""
         if self._vocabulary is None:
             raise UserError(f"This {type(self).__name__} is not trained. Fit it, or load one with lit_seq.load(path).")
         return self._vocabulary
@@ -259,8 +266,8 @@ class Task(Part, LightningModule, ABC):
         return self._vocabulary is not None
 
     def set_vocabulary(self, vocabulary: Vocabulary) -> None:
-        """Take up a vocabulary. If its ids are those of the present one, keep the layers and the counts behind them."""
-        self.describe()  # which records the settings that were assigned while there were no weights
+        """Set the vocabulary and build its layers. If the token ids are unchanged, keep the layers and token counts."""
+        self.describe()  # records the settings that were assigned before there were weights
         if (known := self._vocabulary) and known.fingerprint == vocabulary.fingerprint:
             self._vocabulary = dataclasses.replace(vocabulary, counts=known.counts)
             return
@@ -271,14 +278,14 @@ class Task(Part, LightningModule, ABC):
         self.to(self.device, self.dtype).train(self.training)
 
     def get_extra_state(self) -> Tensor:
-        """Carry the vocabulary in the `state_dict`, which is all that comes back from forked ranks."""
+        """Store the vocabulary in the `state_dict`, which is all that forked ranks send back to the main process."""
         return checkpoints.text_to_tensor("null" if self._vocabulary is None else self._vocabulary.to_json())
 
     def set_extra_state(self, state: Tensor) -> None:
-        """torch calls this before it loads the children, so they exist in time."""
+        """Restore the vocabulary and build its layers. torch calls this before it loads the submodules' weights."""
         if vocabulary := checkpoints.vocabulary_from_tensor(state):
             if self._vocabulary and self._vocabulary.counts != vocabulary.counts:
-                self._vocabulary = None  # a head may be laid out by the counts
+                self._vocabulary = None  # forces a rebuild: an adaptive softmax orders its tokens by count
             self.set_vocabulary(vocabulary)
             if (trainer := attached_trainer(self)) and trainer.state.status == "running":
                 self.data.use(self.vocabulary)
@@ -287,7 +294,7 @@ class Task(Part, LightningModule, ABC):
 
     @property
     def data(self) -> TextDataModule:
-        """The DataModule of the Trainer at work, or a stand-in if the batches come from other loaders."""
+        """The Trainer's DataModule, or an `OtherLoaders` stand-in if the batches come from the user's own loaders."""
         data = getattr(self.trainer, "datamodule", None)
         return self.check_data(data) if isinstance(data, TextDataModule) else cast(Any, OtherLoaders(self.trainer))
 
@@ -302,7 +309,7 @@ class Task(Part, LightningModule, ABC):
         return ModelNeeds(self.usual_tokenizer, takes_fillers=True)
 
     def connect(self, data: TextDataModule) -> None:
-        """Tell a DataModule what this task needs, and give it the tokenizers of a trained one."""
+        """Pass the task's `ModelNeeds` to a DataModule, and its tokenizers if it already has them."""
         require(
             self.back_translates or not data.has("monolingual"),
             "Only a Translator can learn from monolingual text. Leave out --data.monolingual.",
@@ -312,7 +319,7 @@ class Task(Part, LightningModule, ABC):
 
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:
-        """Lightning sets this before it calls any hook, so no override of a hook can keep our callbacks away."""
+        """Attach the Trainer and add our callbacks. This runs before any hook, so no override can skip it."""
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if isinstance(trainer, Trainer):
             lift_epoch_defaults(trainer)
@@ -330,7 +337,7 @@ class Task(Part, LightningModule, ABC):
         self.prepare_run()
 
     def prepare_run(self) -> None:
-        """Meet the training data. A task that has tokenizers keeps them, and the DataModule uses those."""
+        """Set the vocabulary from the training data and call `start_run`. A trained task keeps its own tokenizers."""
         if attached_trainer(self) is None or self.trainer.state.fn != "fit" or self._is_configured:
             return
         self._is_configured = True  # Lightning may call this several times in a run
@@ -342,8 +349,9 @@ class Task(Part, LightningModule, ABC):
                 "To train it from other loaders, first set `model.vocabulary`, for example to `data.vocabulary`.",
             )
         elif known := self._vocabulary:
-            found = self.data.vocabulary
-            longest, running = max(known.longest, found.longest), known.running or found.running
+            of_data = self.data.vocabulary
+            longest = max(known.longest, of_data.longest)
+            running = known.running or of_data.running
             self.set_vocabulary(dataclasses.replace(known, longest=longest, running=running))
         else:
             self.set_vocabulary(self.data.vocabulary)
@@ -352,11 +360,11 @@ class Task(Part, LightningModule, ABC):
         self.trainer.precision_plugin.convert_module(self)  # now, before weights are loaded into it or it is copied
 
     def start_weights(self) -> None:
-        """Set the weights of a new model that has just met its data. Other ranks then get those of the first."""
+        """Initialise a new model's weights once its vocabulary is known. DDP then broadcasts those of rank 0."""
         self.embeddings.read_files(self.vocabulary)
 
     def start_run(self) -> None:
-        """Forget any earlier run. The checkpoint of a resumed one is loaded after this."""
+        """Reset the state of any earlier run. The checkpoint of a resumed run is loaded after this."""
         if self.trainer.global_step == 0:
             self.tokens_seen = 0
             self.provenance = Provenance()
@@ -371,12 +379,12 @@ class Task(Part, LightningModule, ABC):
         """Refuse data that cannot be used in `stage`, before any work is done."""
 
     def start_training(self) -> None:
-        """Act before the first step, when any checkpoint has been loaded."""
+        """Called before the first training step, after any checkpoint has been loaded."""
         self.pending_terms = 0
         self._step_sizes = AsyncAllGather()
 
     def start_epoch(self) -> None:
-        """Act before an epoch's first batch is drawn."""
+        """Called before an epoch's first batch is drawn."""
         self._epochs_done = self.current_epoch
         for add_on in self.add_ons:
             add_on.start_epoch(self)
@@ -384,7 +392,7 @@ class Task(Part, LightningModule, ABC):
     # Evaluation
 
     def scores_on(self, data: TextDataModule) -> tuple[str, ...]:
-        """Return `scores`, and any more that the validation sets of `data` have."""
+        """Return the names of the validation scores: `scores`, and any that are specific to the sets of `data`."""
         return self.scores
 
     def monitor_on(self, data: TextDataModule, asked: str | None) -> str:
@@ -396,18 +404,18 @@ class Task(Part, LightningModule, ABC):
         return self.scores_on(self.data)
 
     def start_evaluation(self) -> None:
-        """Begin a pass over a validation or test set."""
+        """Reset the running totals before a pass over a validation or test set."""
         self._evaluated_loss = self._evaluated_terms = 0.0
 
     def evaluate(self, batch: Batch) -> None:
-        """Count one batch of it."""
+        """Add one validation or test batch to the running totals."""
         if batch.tokens:
             loss, terms = self.loss(self.start_step(batch), batch.mask.float())
             self._evaluated_loss += float(loss)
             self._evaluated_terms += terms
 
     def finish_evaluation(self) -> dict[str, float]:
-        """Return its scores, the same on every rank."""
+        """Return the scores of the finished validation or test pass, the same on every rank."""
         return {"loss": sum_over_ranks(self._evaluated_loss) / sum_over_ranks(self._evaluated_terms)}
 
     @abstractmethod
@@ -415,7 +423,7 @@ class Task(Part, LightningModule, ABC):
         """Return what `predict` writes for each line."""
 
     def samples(self) -> list[Sample]:
-        """Return a few outputs by which to follow training. They leave the random state alone."""
+        """Return a few sample outputs to log after each validation. This must not change the RNG state."""
         return []
 
     def validation_step(self, batch: Batch, batch_index: int) -> None:
@@ -427,7 +435,7 @@ class Task(Part, LightningModule, ABC):
     test_step = validation_step
 
     def log_evaluation(self, prefix: str, split: str) -> None:
-        """Log the scores of the pass that has ended, unless a subclass has replaced its steps."""
+        """Log the scores of a finished evaluation, unless a subclass has replaced `validation_step` or `test_step`."""
         if not self._is_evaluating:
             return
         self._is_evaluating = False
@@ -454,8 +462,8 @@ class Task(Part, LightningModule, ABC):
     def describe(self) -> Description:
         description = super().describe()
         if "add_ons" in description["init_args"]:  # the list may have been changed in place
-            given = [each for each in self.add_ons if each not in self._own_add_ons]
-            description["init_args"]["add_ons"] = [each.describe() for each in given]
+            given = [add_on for add_on in self.add_ons if add_on not in self._own_add_ons]
+            description["init_args"]["add_ons"] = [add_on.describe() for add_on in given]
         return description
 
     @property
@@ -467,11 +475,11 @@ class Task(Part, LightningModule, ABC):
         return hparams
 
     def run_state(self) -> dict[str, Any]:
-        """Return what else a resumed run needs, as tensors and plain values. All ranks call this together."""
+        """Return any extra state that a resumed run needs, as tensors and plain values. All ranks call this."""
         return {}
 
     def load_run_state(self, state: dict[str, Any]) -> None:
-        """Take up what `run_state` returned."""
+        """Restore the state that `run_state` returned, when a run is resumed."""
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         save_task(self, checkpoint)
@@ -487,7 +495,7 @@ class Task(Part, LightningModule, ABC):
         weights_only: bool | None = True,
         **settings: Any,
     ) -> Self:
-        """Build the model that a checkpoint or a run folder describes, with any `settings` replaced."""
+        """Load the model of a checkpoint or a run folder. `settings` replace its saved constructor arguments."""
         require(weights_only is not False, "lit_seq loads checkpoints only with weights_only=True.")
         with own_randomness():
             checkpoint = checkpoints.read_checkpoint(checkpoint_path)
