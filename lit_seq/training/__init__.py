@@ -1,1 +1,1 @@
-"""The callbacks that carry a run: its budget, exact resuming, the run folder and progress."""
+"""The training callbacks: the run's budget, exact resuming, the run folder and progress."""

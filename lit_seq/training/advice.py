@@ -10,10 +10,10 @@ from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER
 from lit_seq.training.loop import Trainable, allowed_seconds, callbacks_of
 from lit_seq.training.run_folder import RunFolder
 
-_EARLY_SHARE = 0.7  # of a run's steps
-_CLEAR_GAIN = 0.02  # of a score
-_FEW_EPOCHS = 10  # in which no corpus is learned in full
-_NEARLY_PERFECT = 0.99  # the accuracy of tokens
+_EARLY_SHARE = 0.7  # a validation within this fraction of a run's steps counts as early
+_CLEAR_GAIN = 0.02  # the relative gain over the best early score that counts as still improving
+_FEW_EPOCHS = 10  # fewer epochs are taken to be too few to converge
+_NEARLY_PERFECT = 0.99  # token accuracy in validation
 
 
 class Advice(Callback):
@@ -48,7 +48,7 @@ def _monitor(trainer: Trainer, task: Any) -> str:
 
 
 def advice(scores: Sequence[tuple[int, float]], name: str, epochs: float, accuracy: float) -> str:
-    """Judge a run by the step and the score of each validation. An error rate or a loss comes negated."""
+    """Return the advice for a run from each validation's (step, score). Scores where lower is better are negated."""
     more_time = "Train a new model with more time, such as four times as much."
     if accuracy >= _NEARLY_PERFECT:
         return f"The model gets {accuracy:.1%} of the validation tokens right. It needs no more time and no more text."

@@ -1,4 +1,4 @@
-"""Averages of the weights, which are validated and saved while the weights themselves are trained."""
+"""Weight averaging (EMA and ASGD). The average is validated and saved, while the raw weights are trained."""
 
 import math
 import warnings
@@ -45,7 +45,7 @@ class Averaged(WeightAveraging):
             super().setup(trainer, task, stage)
 
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
-        """Follow the model, which has been moved to its device since the copy was made."""
+        """Move the averaged copy to the model's device and dtype, which were set after the copy was made."""
         if self._average_model is not None:
             self._average_model.cpu().module.to(task.device).to(task.dtype)  # the count stays on the host
 
@@ -61,7 +61,7 @@ class Averaged(WeightAveraging):
         super().on_validation_epoch_end(trainer, task)
 
     def on_train_end(self, trainer: Trainer, task: LightningModule) -> None:
-        """Wait until `last.ckpt` has the raw weights, from which a longer run would go on."""
+        """Defer copying the average to `on_fit_end`, so that `last.ckpt` gets the raw weights for resuming."""
 
     def on_fit_end(self, trainer: Trainer, task: LightningModule) -> None:
         if self._latest_update_step > 0:
@@ -74,7 +74,7 @@ class MovingAverage(Averaged):
     """An exponential moving average of the weights.
 
     Args:
-        decay: The fraction of the average that is kept at each step. Early steps keep less, so the start is forgotten.
+        decay: The EMA decay per step. It is lower in early steps, so that the initial weights are soon forgotten.
     """
 
     def __init__(self, decay: Fraction = 0.995) -> None:
@@ -90,10 +90,10 @@ class AveragedSGD(Averaged):
     """The plain mean of all weights since validation stopped improving: the NT-ASGD of Merity et al. (2018).
 
     Args:
-        patience: Averaging starts at a validation loss above the best of those more than this many validations ago.
+        patience: Averaging starts when the validation loss exceeds the best one from over this many validations ago.
 
     Attributes:
-        start: The steps that came before averaging, once it has started.
+        start: The number of steps before averaging started, or None until it starts.
     """
 
     def __init__(self, patience: NonNegative[int] = 5) -> None:

@@ -1,4 +1,4 @@
-"""The run's budget, and what follows it: the learning rate, the validations and the end."""
+"""The run's budget of steps, epochs or time, which drives the learning rate, the validations and stopping."""
 
 import math
 import sys
@@ -17,9 +17,9 @@ from lit_seq.training import loop
 from lit_seq.training.loop import Trainable, callbacks_of
 
 _VALIDATIONS = 10
-_TRAINING_PER_VALIDATION = 20  # the least time between validations, in units of their own
+_TRAINING_PER_VALIDATION = 20  # the minimum time between validations, as a multiple of a validation's duration
 _FEWEST_STEPS = 1000
-_MOST_STEPS_UNTIMED = 100_000
+_MAX_STEPS_UNTIMED = 100_000
 
 
 def lift_epoch_defaults(trainer: Trainer) -> None:
@@ -44,7 +44,7 @@ class Budget(Callback):
 
     Attributes:
         spent: The fraction of the budget used so far, the same on every rank.
-        started: The clock's reading when training started, while it lasts.
+        started: The `time.monotonic()` at which training started, or None outside training.
     """
 
     def __init__(self) -> None:
@@ -55,15 +55,15 @@ class Budget(Callback):
 
     @property
     def seconds(self) -> float:
-        """This rank's time spent training and validating, over all the run's starts."""
+        """This rank's time spent training and validating, including the time before any resume."""
         return self._earlier_seconds + (0.0 if self.started is None else time.monotonic() - self.started)
 
     def shared_seconds(self, task: Trainable) -> float:
-        """Return the greatest `seconds` that the ranks have exchanged, for decisions that they must take alike."""
+        """Return the maximum of `seconds` over the ranks as last exchanged, for decisions on which they must agree."""
         return max(self._synced_seconds, *task.step_gather.get("seconds", local=self.seconds))
 
     def sync_seconds(self) -> float:
-        """Bring `shared_seconds` up to date between steps, and return them. All ranks must call this."""
+        """All-reduce `seconds` between steps, and return the new `shared_seconds`. All ranks must call this."""
         self._synced_seconds = max_over_ranks(self.seconds)
         return self._synced_seconds
 
@@ -108,7 +108,7 @@ class Budget(Callback):
         elif trainer.max_epochs == -1:
             steps_per_epoch = len(task.data.train_dataloader()) / trainer.accumulate_grad_batches
             steps = max(_FEWEST_STEPS, round(task.schedule.passes * steps_per_epoch))
-            steps = steps if self._max_seconds else min(steps, _MOST_STEPS_UNTIMED)
+            steps = steps if self._max_seconds else min(steps, _MAX_STEPS_UNTIMED)
             trainer.fit_loop.epoch_loop.max_steps = steps
             limits.append(f"{steps:,} steps ({round(steps / steps_per_epoch, 1):,g} passes over the data)")
         say(f"Budget      {' or '.join(limits)}{', whichever ends first' if len(limits) > 1 else ''}")
@@ -138,7 +138,7 @@ class Budget(Callback):
             trainer.check_val_every_n_epoch = None  # Lightning validates a stopping run, in an epoch that validates
 
     def _validation_is_due(self, trainer: Trainer, task: Trainable, batch_idx: int, spent_before: float) -> bool:
-        """Whether an epoch or a tenth has ended. When time is short, validation gets only about a twentieth of it."""
+        """Whether an epoch or a tenth of the budget has ended. Under a time limit, validation gets about 5% of it."""
         if trainer.max_epochs != -1:
             return batch_idx + 1 == trainer.num_training_batches
         if int(self.spent * _VALIDATIONS + 1e-9) <= int(spent_before * _VALIDATIONS + 1e-9):
@@ -193,7 +193,7 @@ class BudgetScheduler(LRScheduler):
         self.update()
 
     def update(self, scale: float = 1.0) -> None:
-        """Set the rate of the coming step, multiplied by `scale`."""
+        """Set the learning rate of the next step, multiplied by `scale`."""
         trainer = self._task.trainer
         for budget in callbacks_of(trainer, Budget):
             if budget.started is not None:
@@ -217,7 +217,7 @@ def scheduler_of(trainer: Trainer) -> BudgetScheduler | None:
 
 
 class LearningRate(Callback):
-    """Logs the rate, and updates it for what happens between steps: resuming, a validation, or `Batch.rate`."""
+    """Logs the learning rate, and refreshes it after resuming, after a validation, and for each `Batch.rate`."""
 
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         if scheduler := scheduler_of(trainer):

@@ -1,7 +1,7 @@
-"""The learning rate and the schedule of a new run on trained weights.
+"""The default learning rate and schedule for fine-tuning.
 
-The original rate and schedule would cause catastrophic forgetting. They are *inherited* until a user sets them, and
-fine-tuning replaces what is inherited.
+A trained model's own rate and schedule would cause catastrophic forgetting. They count as *inherited* until a user
+sets them, and fine-tuning replaces only inherited settings.
 """
 
 import copy
@@ -23,7 +23,7 @@ _WARMUP = 0.1
 class _Inherited:
     """Tells whether a user has assigned any of these settings of a part, even to its old value.
 
-    So values are compared by identity, after each float has been replaced by an equal one that no user can hold.
+    Values are compared by identity, after each float has been replaced by an equal but new object.
     """
 
     def __init__(self, part: Part | None, names: Iterable[str]) -> None:
@@ -44,7 +44,7 @@ class _Inherited:
 
 
 def inherit(task: Any, rate: bool = True, schedule: bool = True) -> None:
-    """Note that the task is trained, and whether its `rate` and its `schedule` are left to the next run."""
+    """Mark the task as trained. `rate` and `schedule` say which of the two the next run may replace."""
     task.inherited = [
         _Inherited(task.optimizer if rate else None, ["lr"]),
         _Inherited(task.schedule if schedule else None, task.schedule.describe()["init_args"]),
@@ -61,7 +61,7 @@ def _is_inherited(task: Any, part: Part) -> bool:
 
 
 def start_fine_tuning(task: Any) -> None:
-    """Replace what is inherited. A rate that was already one for fine-tuning is kept."""
+    """Replace an inherited learning rate and schedule by those for fine-tuning. A rate is lowered only once."""
     if _is_inherited(task, task.optimizer):
         optimizer = task.optimizer = copy.copy(task.optimizer)  # another model may share it
         if optimizer.lr != task.fine_tuning_lr:
@@ -73,7 +73,7 @@ def start_fine_tuning(task: Any) -> None:
 
 
 def resume_fine_tuning(task: Trainable, optimization: dict[str, Any]) -> None:
-    """Replace what is inherited by what the run has used, so that the program that began it can resume it."""
+    """Replace an inherited rate and schedule by the checkpoint's, so that the same script can resume its run."""
     if _is_inherited(task, task.optimizer):
         task.optimizer.lr = optimization["optimizer"]["init_args"].get("lr", task.optimizer.lr)
     if _is_inherited(task, task.schedule) and task.schedule.describe() != optimization["schedule"]:
@@ -81,12 +81,12 @@ def resume_fine_tuning(task: Trainable, optimization: dict[str, Any]) -> None:
 
 
 class FineTuning(Callback):
-    """Starts a new run on trained weights as fine-tuning, and leaves a trained task ready for that."""
+    """Applies the fine-tuning defaults when a new run starts on trained weights, and marks a task as trained."""
 
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
         if is_trained(task) and trainer.ckpt_path is None and trainer.global_step == 0 and scheduler_of(trainer):
             start_fine_tuning(task)
 
     def on_train_end(self, trainer: Trainer, task: Any) -> None:
-        if scheduler_of(trainer):  # unlike under `Tuner.lr_find`, which puts the weights back
+        if scheduler_of(trainer):  # not under `Tuner.lr_find`, which restores the weights
             inherit(task, schedule=task.fine_tuning_lr is None)

@@ -35,10 +35,10 @@ class Interruptions(Callback):
     the signal. In a notebook, an interruption just ends `fit`. A second Ctrl-C stops at once, without saving.
     """
 
-    received = 0  # the number of the signal that this rank has yet to obey
+    received = 0  # the number of the signal that is pending on this rank, or 0
 
     def handle(self, number: int, frame: Any = None) -> None:
-        """Leave a signal for the end of the step."""
+        """Record a signal, to be handled at the end of the step. A second Ctrl-C raises at once."""
         if not self.received:
             self._received_at = time.monotonic()
         elif number == signal.SIGINT and time.monotonic() - self._received_at > _SECONDS_OF_ONE_CTRL_C:
@@ -62,7 +62,7 @@ class Interruptions(Callback):
         task.step_gather.put(signal=self.received)
 
     def _shared_signal(self, task: Trainable) -> int:
-        """Return the signal that all ranks know of. One that comes after a step's forward pass waits for the next."""
+        """Return the all-gathered signal number, or 0. With several ranks, one after the forward pass waits a step."""
         return int(max(task.step_gather.get("signal", local=self.received)))
 
     def on_train_batch_end(self, trainer: Trainer, task: Trainable, outputs: Any, batch: Any, batch_idx: int) -> None:
@@ -76,7 +76,7 @@ class Interruptions(Callback):
             _exit(number)
 
     def teardown(self, trainer: Trainer, task: Trainable, stage: str) -> None:
-        """Obey a signal that came in the last step, so that the program does not go on to other work."""
+        """Exit on a signal that came during the last step, so that the program does not go on to other work."""
         number = int(max_over_ranks(self.received))
         self.received = 0
         if _ends_program(number):
@@ -91,7 +91,7 @@ def _ends_program(number: int) -> bool:
 
 
 def _save(trainer: Trainer) -> str:
-    """Write `last.ckpt` beside the run's other checkpoints, and say how to go on."""
+    """Write `last.ckpt` beside the run's other checkpoints, and return a message that says how to resume."""
     for run in callbacks_of(trainer, RunFolder):
         run.save_last(trainer)
         return f"Saved {run.folder / 'last.ckpt'}. To go on, run the same command with --ckpt_path last."
@@ -107,12 +107,12 @@ def _exit(number: int, frame: Any = None) -> None:
 
 @functools.cache
 def _linger_at_exit() -> None:
-    """Let gloo's threads drop the tensors of the last collective. If Python is ending by then, the process aborts."""
+    """Sleep at exit, so that gloo's threads can free the last collective's tensors. Otherwise the process aborts."""
     atexit.register(time.sleep, 0.3)
 
 
 class _LauncherPatch:
-    """Wraps `ForkLauncher.launch` while anything holds this. The wrapper does nothing for other packages' models.
+    """Patches `ForkLauncher.launch` for as long as this object lives. Other packages' models are not affected.
 
     Lightning calls no hook in the process that starts the ranks and waits for them, and on Ctrl-C it kills them before
     they can hand their weights back.
@@ -131,13 +131,13 @@ _patches: "weakref.WeakSet[_LauncherPatch]" = weakref.WeakSet()
 
 
 def launcher_patch() -> object:
-    """Return the one patch, which each task holds as its `_launcher_patch`."""
+    """Return the singleton `_LauncherPatch`, which each task keeps alive as its `_launcher_patch`."""
     _patches.add(patch := next(iter(_patches), None) or _LauncherPatch())
     return patch
 
 
 def _launch(launcher: ForkLauncher, original: Callable, function: Callable, *args: Any, **kwargs: Any) -> Any:
-    """Launch a task's ranks, and raise their errors, or exit after their signal, as one process would."""
+    """Launch a task's ranks, and re-raise their errors and signal exits in the parent process."""
     trainer = kwargs.get("trainer")
     if trainer is None or not hasattr(trainer.lightning_module, "_launcher_patch"):
         return original(launcher, function, *args, **kwargs)
@@ -148,8 +148,8 @@ def _launch(launcher: ForkLauncher, original: Callable, function: Callable, *arg
         with _interruptions_passed_on(launcher, trainer) if in_cell else contextlib.nullcontext():
             return original(launcher, function, *args, **kwargs)
     except ProcessRaisedException as error:
-        if found := _OUR_ERROR.findall(str(error)):
-            name, message = found[-1]
+        if errors := _OUR_ERROR.findall(str(error)):
+            name, message = errors[-1]
             raise (UserError if name == "UserError" else RunError)(message) from None
         raise
     except ProcessExitedException as error:
@@ -165,13 +165,13 @@ def _on_one_thread(function: Callable, *args: Any, **kwargs: Any) -> Any:
 
 @contextlib.contextmanager
 def _interruptions_passed_on(launcher: ForkLauncher, trainer: Trainer) -> Iterator[None]:
-    """Let an interrupted notebook wait for the ranks to hand their weights back."""
+    """Forward a notebook's SIGINT to the ranks, so that they stop cleanly and send their weights back."""
     if not callbacks_of(trainer, Interruptions):
         trainer.callbacks.append(Interruptions())  # type: ignore[attr-defined]
     interruptions = callbacks_of(trainer, Interruptions)[0]
 
     def pass_on(number: int, frame: Any) -> None:
-        """The ranks inherit this handler, with no processes to pass on to."""
+        """Record the signal and forward it. The forked ranks inherit this handler, but have no child processes."""
         interruptions.handle(number)
         launcher.kill(number)
 

@@ -1,4 +1,4 @@
-"""What callbacks need from a task and from Lightning's loop, and logging inside a step.
+"""The `Trainable` protocol, accessors for the state of Lightning's loop, and logging without GPU syncs.
 
 This folder alone uses Lightning's private names. `tests/training/test_lightning_internals.py` checks each of them.
 """
@@ -58,7 +58,7 @@ def callbacks_of(trainer: Trainer, kind: type[C]) -> list[C]:
 
 
 def is_tuning(trainer: Trainer) -> bool:
-    """Whether the learning rate finder is at work. It takes all other callbacks away, and expects to diverge."""
+    """Whether `Tuner.lr_find` is running. It removes all other callbacks, and expects the loss to diverge."""
     return bool(callbacks_of(trainer, _LRCallback))
 
 
@@ -88,7 +88,7 @@ def training_loader(trainer: Trainer) -> Any:
 
 
 def starts_step(trainer: Trainer, batch_index: int) -> bool:
-    """Whether a batch is its step's first. Before it, validation and logging are done and no gradient is pending."""
+    """Whether a batch is the first of its optimizer step: validation and logging are done, no gradient is pending."""
     return batch_index % trainer.accumulate_grad_batches == 0
 
 
@@ -103,13 +103,13 @@ def in_last_batch_of_step(trainer: Trainer) -> bool:
 
 
 def epochs_before_step(trainer: Trainer, batch_index: int) -> float:
-    """Return the epochs, as a fraction, that came before the step to which a batch belongs."""
+    """Return the number of epochs, with its fractional part, before the optimizer step of this batch."""
     first = batch_index - batch_index % trainer.accumulate_grad_batches
     return trainer.current_epoch + first / trainer.num_training_batches
 
 
 def may_read_values(module: LightningModule) -> bool:
-    """Whether this step may read tensors' values. That makes the host wait for a GPU, so there only logged steps do."""
+    """Whether this step may read tensors' values. That forces a GPU sync, so on a GPU only logged steps may."""
     step = module.global_step + 1
     interval = module.trainer.log_every_n_steps or 50  # type: ignore[attr-defined]
     return takes_cpu_path(module.device) or step == 1 or step % interval == 0
@@ -123,5 +123,5 @@ def log_loss(module: LightningModule, loss: torch.Tensor) -> None:
 
 
 def log_number(module: LightningModule, name: str, value: float) -> None:
-    """Log a Python number without a copy to the device, for which the host would wait."""
+    """Log a Python number without a host-to-device copy, which would force a GPU sync."""
     module.log(name, torch.full((), value, device=module.device), batch_size=1)

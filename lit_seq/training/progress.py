@@ -1,4 +1,4 @@
-"""Following a run: the progress bar, sample outputs and gradient norms."""
+"""Monitoring a run: the progress bar, sample outputs and gradient norms."""
 
 import json
 import math
@@ -27,7 +27,7 @@ _MARKDOWN = re.compile(r"[^\w ]|_")
 class Progress(ProgressBar):
     """Shows the step, the loss, tokens per second and the time left, and a line for each validation.
 
-    It measures the whole budget. Lightning's bars measure an epoch, and write to standard output.
+    The bar spans the run's whole budget. Lightning's bars span an epoch, and write to standard output.
     """
 
     _enabled = True
@@ -88,9 +88,9 @@ class Progress(ProgressBar):
 
 
 class Sample(TypedDict):
-    """Something that a model wrote in validation; for a translator, with its source and its confidence.
+    """A sample output from validation. A translator's also has its source and its confidence.
 
-    `seen_words` is how many of a language model's words occur in its training text, and how many it wrote.
+    For a language model, `seen_words` is [generated words that occur in the training text, all generated words].
     """
 
     text: str
@@ -106,7 +106,7 @@ class Samples(Callback):
     """Sends a task's samples to each logger that takes text and to `samples.json`, and prints generated text."""
 
     def on_validation_epoch_end(self, trainer: Trainer, task: Trainable) -> None:
-        """Make them now, while the model holds the weights that are validated."""
+        """Generate the samples now, while the model holds the weights that are validated, which may be an average."""
         wanted = any([trainer.loggers, callbacks_of(trainer, RunFolder), callbacks_of(trainer, Progress)])
         due = wanted and trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking
         self._samples = task.samples() if due and task.is_finite() else []

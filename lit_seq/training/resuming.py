@@ -1,4 +1,4 @@
-"""Checkpoints that are never half-written, and resuming from one so that the run equals an unbroken one."""
+"""Atomic checkpoint writes, and exact resuming: a resumed run equals an uninterrupted one."""
 
 import zipfile
 from pathlib import Path
@@ -18,7 +18,7 @@ from lit_seq.training.loop import Trainable, callbacks_of
 
 
 def is_whole(checkpoint: Path | IO[bytes]) -> bool:
-    """Verify a checkpoint. It is a zip archive, whose checksums torch writes and never reads."""
+    """Whether a checkpoint is intact. It is a zip archive, whose checksums torch writes but never verifies."""
     try:
         with zipfile.ZipFile(checkpoint) as archive:
             return archive.testzip() is None
@@ -27,7 +27,7 @@ def is_whole(checkpoint: Path | IO[bytes]) -> bool:
 
 
 def damaged(file: object) -> UserError:
-    """Return the error for a checkpoint that cannot be loaded. It names any whole one of the same run."""
+    """Return the error for a checkpoint that cannot be loaded. It suggests any intact checkpoint of the same run."""
     message = f"{file} is damaged, or is not a lit_seq checkpoint. If it was copied, copy it again."
     if isinstance(file, str | Path):
         for other in (Path(file).with_name("best.ckpt"), Path(file).with_name("last.ckpt")):
@@ -37,7 +37,7 @@ def damaged(file: object) -> UserError:
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning's own saves are atomic only if the system's temporary folder is on the checkpoint's disk."""
+    """Saves checkpoints atomically. Lightning's own are atomic only if the temporary folder is on the same disk."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         if is_url(path):
@@ -56,8 +56,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 class ExactResume(Callback):
     """Makes each batch, and its randomness, a function of the seed and of the position in the run.
 
-    No generator's state then needs saving. The loader reads the position from Lightning's loop, which this puts on
-    a step's boundary when a checkpoint is loaded, wherever in a step it was saved.
+    No RNG state then needs saving. The loader reads the position from Lightning's loop. When a checkpoint is loaded,
+    this callback rewinds the loop to the start of an optimizer step, wherever in the step it was saved.
     """
 
     def __init__(self) -> None:
@@ -150,7 +150,7 @@ def _layout(trainer: Trainer, task: Trainable) -> dict[str, Any]:
 
 
 def _rewind_to_step(loop: dict[str, Any], saved: dict[str, Any], layout: dict[str, Any]) -> None:
-    """Put Lightning's saved loop at the start of a step, as far through its epoch under the new `layout` as it was."""
+    """Rewind Lightning's saved loop to a step boundary, at the same fraction of its epoch under the new `layout`."""
     training = loop["epoch_loop.batch_progress"]
     epoch = max(loop["epoch_progress"]["total"]["started"] - 1, 0)
     batches = training["current"]["processed"]

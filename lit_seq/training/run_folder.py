@@ -32,21 +32,21 @@ _CONFIG_HEADER = b"# The settings of this run, written by lit_seq."
 
 @checked
 class RunFolder(Checkpoint):
-    """Keeps a run in one folder, as `lit-seq fit --out` does.
+    """A callback that writes a run's checkpoints, config and metrics to one folder, as `lit-seq fit --out` does.
 
-    It stands in for `ModelCheckpoint`, whose `last.ckpt` is not the latest state, and which forgets the best score
+    It replaces `ModelCheckpoint`, whose `last.ckpt` is not the latest state, and which forgets the best score
     when a folder is moved.
 
     Args:
-        folder: Where to write. It must hold no run, unless the Trainer resumes one.
+        folder: The run folder. It must not already hold a run, unless the Trainer resumes that run.
         monitor: The validation score that picks `best.ckpt`, such as `val_loss`; by default the task's own.
         keep: How many of the best checkpoints to keep. Above 1, they are also kept as `step-N.ckpt`.
         save_every: The seconds between writes of `last.ckpt`. It is also written after each validation.
 
     Attributes:
         best: The steps and scores of the best validations, best first.
-        best_model_path: What `ckpt_path="best"` means to the Trainer.
-        config: What `config.yaml` and each checkpoint record of the run's settings.
+        best_model_path: The file that the Trainer loads for `ckpt_path="best"`.
+        config: The run's settings, as recorded in `config.yaml` and in each checkpoint.
     """
 
     def __init__(
@@ -69,28 +69,28 @@ class RunFolder(Checkpoint):
 
     @property
     def last(self) -> Path | None:
-        """The checkpoint from which the run here goes on, if there is one: `fit(..., ckpt_path=folder.last)`."""
+        """The checkpoint to resume from, or None if the folder has none: `fit(..., ckpt_path=folder.last)`."""
         return next(filter(os.path.exists, (self.folder / "last.ckpt", self.folder / "best.ckpt")), None)
 
     def path_of(self, step: int) -> Path:
-        """Return the file of one of the `best`."""
+        """Return the path of the checkpoint that is kept for `step`, one of the steps in `best`."""
         return self.folder / (f"step-{step}.ckpt" if self.keep > 1 else "best.ckpt")
 
     def check(self, checkpoint: str | os.PathLike[str] | None) -> None:
-        """Raise now what `fit` would if it cannot write here, without leaving a new folder behind."""
+        """Raise a `UserError` early if `fit` could not write to the folder. This does not create the folder."""
         refusal = self._claim(checkpoint, create=False)
         self._release()
         require(not refusal, refusal)
 
     def _claim(self, checkpoint: str | os.PathLike[str] | None, create: bool = True) -> str:
-        """Lock the folder for a run that starts from `checkpoint`, if any. Return why it may not write here, or ""."""
+        """Lock the folder for a run that starts from `checkpoint`, if any. Return an error message, or ""."""
         try:
             if not create and not os.path.lexists(self.folder):
                 tempfile.TemporaryFile(dir=next(filter(os.path.lexists, self.folder.absolute().parents))).close()
                 return ""
             self.folder.mkdir(parents=True, exist_ok=True)
             self._lock = FileLock(self.folder / ".lock", blocking=False, thread_local=False)
-            self._lock.acquire()  # a process that dies gives it up
+            self._lock.acquire()  # released automatically if the process dies
         except Timeout:
             return f"Another run is writing to {self.folder}. Wait for it, or choose another --out."
         except OSError as error:
@@ -124,13 +124,13 @@ class RunFolder(Checkpoint):
         self.best = state_dict["best"]
 
     def on_fit_start(self, trainer: Trainer, task: Trainable) -> None:
-        self._has_trained &= trainer.global_step > 0  # only the same Trainer goes on without a checkpoint
+        self._has_trained &= trainer.global_step > 0  # only the same Trainer may continue without a checkpoint
         if refusal := gather(self._claim(trainer.ckpt_path) if trainer.is_global_zero else "")[0]:
             raise UserError(refusal)
         self.best = gather(self._surviving_best(trainer.ckpt_path) if trainer.is_global_zero else [])[0]
 
     def _surviving_best(self, resumed: str | os.PathLike[str] | None) -> list[tuple[int, float]]:
-        """Return those of `best` whose files are whole, and replace a damaged `best.ckpt`."""
+        """Return the entries of `best` whose files are intact, and replace a damaged `best.ckpt`."""
         best = self.folder / "best.ckpt"
         if not best.exists():  # as when a run is resumed into a new folder
             return []
@@ -164,7 +164,7 @@ class RunFolder(Checkpoint):
         """Write `last.ckpt`. All ranks must call this."""
         trainer.save_checkpoint(self.folder / "last.ckpt")
         self._save_at = budget_of(trainer).sync_seconds() + self.save_every
-        if trainer.is_global_zero and self.keep > 1:  # only now, since the previous `last.ckpt` still counted on them
+        if trainer.is_global_zero and self.keep > 1:  # only now: the previous `last.ckpt` still listed these files
             for file in set(self.folder.glob("step-[0-9]*.ckpt")) - {self.path_of(step) for step, _ in self.best}:
                 with contextlib.suppress(PermissionError):  # Windows keeps an open file; the next save tries again
                     file.unlink()
@@ -178,7 +178,7 @@ class RunFolder(Checkpoint):
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
         self._add_row(trainer, task, validated=True)
-        self._save_at = 0.0  # before the next step
+        self._save_at = 0.0  # save `last.ckpt` before the next step
         require(
             self.monitor in trainer.callback_metrics,
             f"Validation did not log {self.monitor}, which picks best.ckpt. Call super() in your validation_step.",
@@ -235,7 +235,7 @@ class MetricsFile:
     """`metrics.csv`, with one row per logged step. Lightning's CSV logger would erase it on resuming.
 
     Args:
-        path: The file.
+        path: The CSV file.
         last_step: Rows after this step are dropped: the run is about to take those steps again.
     """
 
@@ -246,7 +246,7 @@ class MetricsFile:
         self._rows = {int(row["step"]): row for row in reader if (row.get("step") or "").isdecimal()}
         self._rows = {step: row for step, row in self._rows.items() if step <= last_step}
         self._columns = list(reader.fieldnames or ["step"])
-        self._is_stale = True  # whether the file lacks more than an appended row can give it
+        self._is_stale = True  # whether the file must be rewritten, rather than appended to
         self._rewrite()
 
     def add(self, step: int, values: dict[str, Any]) -> None:
@@ -264,7 +264,7 @@ class MetricsFile:
                 self._rewrite()
         except (OSError, RunError) as error:
             cause = next(cause for cause in causes(error) if isinstance(cause, OSError))
-            if not isinstance(cause, PermissionError):  # which on Windows is a spreadsheet's lock
+            if not isinstance(cause, PermissionError):  # on Windows, a spreadsheet's lock raises that
                 raise RunError(f"Cannot write {self._path}: {cause.strerror}. The checkpoints are whole.") from None
             self._is_stale = True
             warn(f"Cannot write {self._path}. Close any program that has it open, and its rows will be added.")

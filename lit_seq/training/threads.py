@@ -11,11 +11,11 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 _SECONDS_BETWEEN_LOOKS = 1.0
-_TOLERATED_LOAD = 0.4  # of one core. Up to here, a thread on it still gains more than its partners lose by waiting
+_TOLERATED_LOAD = 0.4  # of one core. Up to this outside load, a thread on that core still speeds up the step
 
 
 class Usage(NamedTuple):
-    """Running totals in seconds: of the clock, of all work on the cores that this process may use, and of its own."""
+    """Cumulative seconds of wall time, of CPU time on this process's allowed cores, and of its own CPU time."""
 
     clock: float
     busy: float
@@ -24,7 +24,7 @@ class Usage(NamedTuple):
 
     @classmethod
     def now(cls) -> "Usage":
-        """Ask the system. Work of a lowered priority is left out, since it gives way."""
+        """Read the current totals. Niced processes yield the CPU, so they count only if this one is niced too."""
         times = psutil.cpu_times(percpu=True)
         allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(times))
         ours = [times[core] for core in allowed if core < len(times)] or times
@@ -34,13 +34,13 @@ class Usage(NamedTuple):
 
 
 def free_cores(before: Usage, after: Usage) -> int:
-    """Return the cores that other programs have left free between two moments, and at least 1."""
+    """Return the number of cores that other programs left free between two readings, at least 1."""
     others = (after.busy - before.busy - (after.own - before.own)) / (after.clock - before.clock)
     return max(1, math.floor(after.cores - others + _TOLERATED_LOAD))
 
 
 class Threads(Callback):
-    """Uses fewer of torch's threads while other programs hold cores, and never more than a container's quota.
+    """Lowers torch's thread count while other programs use cores, and keeps it within a container's CPU quota.
 
     The threads synchronise hundreds of times in a step. If one has to wait for a core, all the others wait for it, and
     the step takes longer than on one thread fewer. Sums are rounded differently on another number of threads, so
@@ -48,26 +48,26 @@ class Threads(Callback):
     Several ranks on one machine keep the equal shares that their launcher has given them.
     """
 
-    _given: int | None = None  # torch's threads before the run, while this callback sets them
+    _original_threads: int | None = None  # torch's thread count before the run; None while this callback is inactive
 
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         if {"OMP_NUM_THREADS", "MKL_NUM_THREADS"} & os.environ.keys() or torch.are_deterministic_algorithms_enabled():
             return
         if task.device.type == "cpu" and trainer.num_devices == 1:
-            self._given = torch.get_num_threads()
+            self._original_threads = torch.get_num_threads()
             self._usage = Usage.now()
-            self._max_threads = min(self._given, joblib.cpu_count())  # which knows the affinity and the quota
+            self._max_threads = min(self._original_threads, joblib.cpu_count())  # respects CPU affinity and quota
             _set_threads(self._max_threads)
 
     def on_train_batch_end(self, trainer: Trainer, task: LightningModule, *_: Any) -> None:
-        if self._given and time.monotonic() - self._usage.clock >= _SECONDS_BETWEEN_LOOKS:
+        if self._original_threads and time.monotonic() - self._usage.clock >= _SECONDS_BETWEEN_LOOKS:
             before, self._usage = self._usage, Usage.now()
             _set_threads(min(self._max_threads, free_cores(before, self._usage)))
 
     def teardown(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
-        if self._given:
-            _set_threads(self._given)
-            self._given = None
+        if self._original_threads:
+            _set_threads(self._original_threads)
+            self._original_threads = None
 
     def on_exception(self, trainer: Trainer, task: LightningModule, exception: BaseException) -> None:
         self.teardown(trainer, task, "fit")

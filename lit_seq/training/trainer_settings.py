@@ -22,11 +22,11 @@ _DURATION = re.compile("".join(rf"(?:(?P<{unit}>\d{{1,8}}(?:\.\d+)?)(?:{marks}))
 
 
 def as_duration(flag: str, value: Any) -> Any:
-    """Read `90s`, `30m` or `1h30m` as a time. Lightning's own `DD:HH:MM:SS`, and any other type, pass as they are."""
+    """Parse `90s`, `30m` or `1h30m` to a timedelta. Lightning's `DD:HH:MM:SS` and non-strings pass unchanged."""
     if not isinstance(value, str) or re.fullmatch(r"\d+(:\d\d){3}", value.strip()):
         return value
-    found = _DURATION.fullmatch(value.replace(" ", "").lower())
-    amounts = {unit: float(amount) for unit, amount in found.groupdict().items() if amount} if found else {}
+    match = _DURATION.fullmatch(value.replace(" ", "").lower())
+    amounts = {unit: float(amount) for unit, amount in match.groupdict().items() if amount} if match else {}
     require(amounts, f"{flag} {value} is no time. Give one such as 90s, 30m, 2h, 1h30m or 1d, or DD:HH:MM:SS.")
     return datetime.timedelta(**amounts)
 
