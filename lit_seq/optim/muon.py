@@ -30,7 +30,7 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 
 
 def newton_schulz(x: Tensor) -> Tensor:
-    """The quintic Newton-Schulz iteration."""
+    """Orthogonalise the normalised matrices `x` by the quintic Newton-Schulz iteration."""
     for _ in range(_STEPS):
         x = _polynomial(x @ x.mT) @ x
     return x
@@ -48,7 +48,7 @@ def gram_newton_schulz(x: Tensor) -> Tensor:
 
 
 def _polynomial(gram: Tensor) -> Tensor:
-    """Return a + b G + c G^2."""
+    """Return a I + b G + c G^2 for the Gram matrices G, with Muon's coefficients."""
     factor = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
     factor.diagonal(dim1=1, dim2=2).add_(3.4445)
     return factor

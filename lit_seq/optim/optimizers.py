@@ -17,10 +17,10 @@ class Optimizer(Part, ABC):
 
     Args:
         lr: The peak learning rate, which the schedule scales.
-        weight_decay: Applies to matrices and embeddings, not to biases and norms.
-        clip: The most that the gradient's norm may be, unless the Trainer sets its own `gradient_clip_val`.
-        norm_type: The p of that p-norm.
-        lr_scales: Factors on the rate of some modules or weights, such as `{embeddings: 0.5, network.encoder: 0.1}`.
+        weight_decay: The weight decay of matrices and embeddings. Biases and norm gains get none.
+        clip: Clip the gradient to this norm, unless the Trainer sets its own `gradient_clip_val`.
+        norm_type: The p of the p-norm by which the gradient is clipped.
+        lr_scales: Learning-rate factors by module or weight name, such as `{embeddings: 0.5, network.encoder: 0.1}`.
     """
 
     may_change_on_resume = ("lr", "clip")
@@ -60,30 +60,30 @@ class Optimizer(Part, ABC):
     def _by_scale(self, task: nn.Module) -> list[tuple[float, list[nn.Parameter]]]:
         """Group the trained parameters by the longest prefix in `lr_scales` that matches their name."""
         scales = {"": 1.0} | (self.lr_scales or {})
-        chosen: dict[str, list[nn.Parameter]] = {prefix: [] for prefix in sorted(scales)}
+        groups: dict[str, list[nn.Parameter]] = {prefix: [] for prefix in sorted(scales)}
         for name, parameter in task.named_parameters():
-            fitting = [prefix for prefix in scales if not prefix or f"{name}.".startswith(f"{prefix}.")]
+            matching = [prefix for prefix in scales if not prefix or f"{name}.".startswith(f"{prefix}.")]
             if parameter.requires_grad:
-                chosen[max(fitting, key=len)].append(parameter)
+                groups[max(matching, key=len)].append(parameter)
         for prefix in self.lr_scales or ():
             modules = ", ".join(dict.fromkeys(".".join(name.split(".")[:2]) for name, _ in task.named_parameters()))
-            require(chosen[prefix], f"lr_scales names {prefix!r}, which has no weights to train. There are {modules}.")
-        return [(scales[prefix], parameters) for prefix, parameters in chosen.items()]
+            require(groups[prefix], f"lr_scales names {prefix!r}, which has no weights to train. There are {modules}.")
+        return [(scales[prefix], parameters) for prefix, parameters in groups.items()]
 
     @abstractmethod
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
-        """Make the torch optimizer from three groups: the hidden matrices, the other tables, and the vectors.
+        """Make the torch optimizer from three parameter groups: hidden matrices, embeddings and the like, and vectors.
 
         Three more follow for each entry of `lr_scales`. A group's `lr_scale` multiplies the schedule's rate.
         """
 
 
 class Muon(Optimizer):
-    """Muon on the network's matrices and AdamW on everything else. It learns most per step.
+    """Muon on the network's matrices and AdamW on everything else. Of our optimizers, it needs the fewest steps.
 
     Args:
         momentum: Muon's Nesterov momentum.
-        betas: AdamW's decay rates.
+        betas: AdamW's decay rates for the first and second moments of the gradient.
     """
 
     def __init__(
@@ -109,7 +109,7 @@ class AdamW(Optimizer):
     """Adam with decoupled weight decay.
 
     Args:
-        betas: The decay rates of the gradient's mean and square.
+        betas: The decay rates for the first and second moments of the gradient.
         amsgrad: Use the AMSGrad variant.
     """
 
@@ -142,7 +142,7 @@ class SGD(Optimizer):
     """Stochastic gradient descent.
 
     Args:
-        momentum: The fraction of the last update that is kept.
+        momentum: The momentum factor: the fraction of the previous update that is kept.
     """
 
     def __init__(
@@ -165,7 +165,7 @@ class AdaDelta(Optimizer):
     """AdaDelta (Zeiler 2012).
 
     Args:
-        rho: The decay rate of the running squares.
+        rho: The decay rate of the running averages of squared gradients and updates.
     """
 
     def __init__(
@@ -185,11 +185,11 @@ class AdaDelta(Optimizer):
 
 
 class TorchOptimizer(Optimizer):
-    """Any other torch optimizer.
+    """Wraps any torch optimizer, given by its class path.
 
     Args:
-        path: Its class, such as `torch.optim.RAdam`.
-        arguments: Its other arguments.
+        path: The optimizer's class, such as `torch.optim.RAdam`.
+        arguments: The optimizer's keyword arguments, other than `lr` and `weight_decay`.
     """
 
     def __init__(
@@ -217,7 +217,7 @@ class TorchOptimizer(Optimizer):
 
 
 def find_subclass(path: str, base: type) -> Any:
-    """Return the class `path` from a module that is already imported: a checkpoint never chooses what is."""
+    """Return the class `path` from a module that is already imported, so that a checkpoint cannot trigger an import."""
     module, _, name = path.rpartition(".")
     example = base.__module__.removesuffix(".optimizer")
     require(module, f"The class {path} needs its module's name too, as in {example}.{path}.")

@@ -19,7 +19,8 @@ class Schedule(Part, ABC):
     """How the learning rate changes over a run.
 
     Args:
-        passes: The most epochs of a run that has no budget in steps or epochs.
+        passes: The run's length in epochs if neither `max_steps` nor `max_epochs` is set. `max_time` may end it sooner.
+            A run of this kind is given at least 1,000 steps, and without `max_time` at most 100,000.
     """
 
     def __init__(self, passes: Positive[float]) -> None:
@@ -33,7 +34,7 @@ class Schedule(Part, ABC):
         """Record the loss of a validation during training."""
 
     def state_dict(self) -> dict[str, Any]:
-        """Return what `observe` has learned, as plain values."""
+        """Return the state that `observe` has accumulated, as plain values."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -46,7 +47,7 @@ class Linear(Schedule):
 
     Args:
         warmup: The fraction of the budget spent on warm-up.
-        decay: The fraction spent on decay.
+        decay: The fraction of the budget spent on decay.
     """
 
     def __init__(self, warmup: _UpToOne = 0.05, decay: _UpToOne = 0.9, passes: float = 40) -> None:
@@ -65,7 +66,7 @@ class Cosine(Schedule):
 
     Args:
         warmup: The fraction of the budget spent on warm-up.
-        floor: The fraction of the peak that is left at the end.
+        floor: The final learning rate, as a fraction of the peak.
     """
 
     def __init__(self, warmup: Fraction = 0.05, floor: _UpToOne = 0.0, passes: float = 40) -> None:
@@ -84,7 +85,7 @@ class InverseSqrt(Schedule):
     """Linear warm-up to the peak, and decay with the inverse square root of the step (Vaswani et al. 2017).
 
     Args:
-        warmup_steps: The step of the peak.
+        warmup_steps: The number of warm-up steps, after which the learning rate peaks.
     """
 
     def __init__(self, warmup_steps: Positive[int] = 400, passes: float = 40) -> None:
@@ -96,11 +97,11 @@ class InverseSqrt(Schedule):
 
 
 class Plateau(Schedule):
-    """Keeps the rate until the validation loss fails to improve, and then divides it.
+    """Reduce on plateau: divides the learning rate whenever the validation loss stops improving.
 
     Args:
-        divisor: What the rate is divided by.
-        patience: How many validations may fail to improve before that.
+        divisor: The number by which the learning rate is divided at each plateau.
+        patience: How many validations in a row may fail to improve without lowering the learning rate.
         warmup_steps: The steps of linear warm-up.
     """
 
@@ -134,11 +135,11 @@ class Plateau(Schedule):
 
 
 class TorchSchedule(Schedule):
-    """Any torch scheduler that needs only the step. It drives a rate of 1, which then multiplies the optimizer's.
+    """Wraps a step-based torch scheduler. It runs on a base rate of 1, and its output multiplies the peak rate.
 
     Args:
-        path: Its class, such as `torch.optim.lr_scheduler.StepLR`.
-        arguments: Its arguments, in optimizer steps.
+        path: The scheduler's class, such as `torch.optim.lr_scheduler.StepLR`.
+        arguments: The scheduler's keyword arguments. Durations count optimizer steps, not epochs.
     """
 
     def __init__(self, path: str, arguments: dict[str, Any] | None = None, passes: float = 40) -> None:
@@ -153,7 +154,7 @@ class TorchSchedule(Schedule):
             if self._scheduler is None or self._scheduler.last_epoch >= step:
                 driven = torch.optim.SGD([torch.zeros(())], lr=1.0)
                 self._scheduler = find_subclass(self.path, LRScheduler)(driven, **self.arguments)
-            with warnings.catch_warnings(action="ignore"):  # that the driven optimizer never steps
+            with warnings.catch_warnings(action="ignore"):  # torch warns that the dummy optimizer never steps
                 while self._scheduler.last_epoch < step - 1:  # a resumed run catches up here
                     self._scheduler.step()
         except (TypeError, ValueError) as error:
