@@ -1,1 +1,1 @@
-"""The interfaces of networks, and the layers that ours are made of, as their papers state them."""
+"""The network interfaces, and the layers of our networks, written as their papers state them."""

@@ -1,4 +1,4 @@
-"""The test that every network must pass, ours and yours."""
+"""The conformance test for a network, built-in or a user's own."""
 
 import torch
 from torch import Tensor
@@ -12,8 +12,8 @@ from lit_seq.seeds import own_randomness
 def check_network(network: Backbone | EncoderDecoder) -> None:
     """Raise a `UserError` that says what is wrong, unless training, decoding and checkpoints can rely on `network`.
 
-    A copy built from its description must take its weights. That copy must be causal, keep no state of its own, give
-    in steps what it gives at once, let rows be selected, ignore a source's padding, and use every parameter.
+    A copy built from its description must load its weights, be causal, keep no internal state, decode step by step
+    as in one full pass, allow reordering its state's rows, ignore source padding, and use every parameter.
     """
     name = type(network).__name__
     require(isinstance(network, Backbone | EncoderDecoder), f"{name} is neither a Backbone nor an EncoderDecoder.")
@@ -37,8 +37,8 @@ def _check(network: Backbone | EncoderDecoder, name: str) -> None:
             return network(x, network.initial_state(x) if state is None else state)
         return network.decode(x, select_rows(network.encode(source, mask), rows), state)
 
-    def expect(found: Tensor, expected: Tensor, fault: str) -> None:
-        require(found.shape == expected.shape and torch.allclose(found, expected, atol=1e-8), f"{name} {fault}.")
+    def expect(actual: Tensor, expected: Tensor, fault: str) -> None:
+        require(actual.shape == expected.shape and torch.allclose(actual, expected, atol=1e-8), f"{name} {fault}.")
 
     def expect_in_steps(state: State, rows: Tensor, fault: str) -> None:
         for positions in (slice(3, 4), slice(4, 5), slice(5, None)):

@@ -19,7 +19,7 @@ def drop(x: Tensor, p: float | Tensor) -> Tensor:
 
 
 class Dropout(nn.Dropout):
-    """`drop` as a module."""
+    """A dropout module that calls `drop`, which is faster than torch's on a CPU and accepts a tensor as its rate."""
 
     def __init__(self, p: float) -> None:
         check_setting("dropout", p, Fraction)
@@ -38,9 +38,9 @@ class LockedDropout(Dropout):
 
 @contextlib.contextmanager
 def scaled_dropout(module: nn.Module, factor: float, tensors_on: torch.device | None = None) -> Iterator[None]:
-    """Multiply the rate of every `nn.Dropout` in `module` by `factor`, for a while.
+    """Temporarily multiply the rate of every `nn.Dropout` in `module` by `factor`.
 
-    `torch.compile` would compile again for each rate that is a number, so it gets them as `tensors_on` a device.
+    With `tensors_on`, the rates become tensors on that device, since `torch.compile` recompiles for each new float.
     """
     layers = module.modules() if factor != 1 or tensors_on else ()
     rates = [(child, child.p) for child in layers if isinstance(child, nn.Dropout) and child.p]
@@ -56,6 +56,6 @@ def scaled_dropout(module: nn.Module, factor: float, tensors_on: torch.device | 
 
 
 def greatest_dropout(module: nn.Module) -> float:
-    """Return the greatest rate in `module`. If it is 0, two training passes are the same."""
+    """Return the highest dropout rate in `module`. If it is 0, two training passes are the same."""
     rates = (child.p if isinstance(child, nn.Dropout) else getattr(child, "dropout", 0) for child in module.modules())
     return max((rate for rate in rates if isinstance(rate, float)), default=0.0)

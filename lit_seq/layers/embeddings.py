@@ -1,4 +1,4 @@
-"""From token ids to vectors."""
+"""Token embeddings, pretrained word vectors and source factors."""
 
 from pathlib import Path
 
@@ -15,17 +15,17 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 
 
 class Embeddings(Part, nn.Module):
-    """The tables of input vectors.
+    """The source and target token embeddings.
 
     Args:
         shared: Use one table for source and target when they have one tokenizer.
-        scale: The length, on average, of a vector at the start.
-        word_dropout: The fraction of the vocabulary whose vectors are zero in a training batch.
-        max_norm: After each step, longer vectors are shrunk to this length.
-        norm_type: The p of the p-norm that measures that length.
-        vectors: A GloVe or word2vec text file from which a new model's vectors start; for pairs, the source's.
-        target_vectors: The same for the target.
-        frozen: Never train a table that starts from a file.
+        scale: The expected L2 norm of an embedding at initialisation.
+        word_dropout: The fraction of the vocabulary whose embeddings are zeroed in each training batch.
+        max_norm: After each optimizer step, embeddings with a larger norm are rescaled to this norm.
+        norm_type: The p of the p-norm that `max_norm` limits.
+        vectors: A GloVe or word2vec text file that initialises a new model's embeddings; for pairs, the source's.
+        target_vectors: A GloVe or word2vec text file that initialises a new model's target embeddings.
+        frozen: Do not train the embeddings that are initialised from `vectors` or `target_vectors`.
 
     Attributes:
         is_plain_table: Whether a token's vector is just its row of the table.
@@ -62,7 +62,7 @@ class Embeddings(Part, nn.Module):
         self.frozen = frozen
 
     def build(self, vocabulary: Vocabulary, dim: int, paired: bool) -> None:
-        """Make the tables, now that the vocabulary is known."""
+        """Create the embedding tables for `vocabulary`. `paired` says whether the model also reads a source."""
         self.target = self._table(len(vocabulary.target), dim)
         self.one_vocabulary = len(vocabulary.tokenizers) == 1
         self._factor_ids = vocabulary.source.factor_ids
@@ -86,16 +86,16 @@ class Embeddings(Part, nn.Module):
         """Load the pretrained vectors. This is called only for a new model."""
         for file, table, tokenizer in self._files(vocabulary):
             words = [token.removeprefix("\u2581") or token for token in tokenizer.tokens]  # a piece that starts a word
-            found = read_vectors(file, table.embedding_dim, {*words, *tokenizer.tokens}, tokenizer.normalize)
-            spellings = (token if token in found else word for token, word in zip(tokenizer.tokens, words, strict=True))
-            rows = {row: found[word] for row, word in enumerate(spellings) if word in found}
+            known = read_vectors(file, table.embedding_dim, {*words, *tokenizer.tokens}, tokenizer.normalize)
+            spellings = (token if token in known else word for token, word in zip(tokenizer.tokens, words, strict=True))
+            rows = {row: known[word] for row, word in enumerate(spellings) if word in known}
             require(rows, f"{file} has a vector for none of the vocabulary's tokens. Check the file and the tokenizer.")
             table.weight[list(rows)] = torch.from_numpy(np.stack(list(rows.values()))).to(table.weight)
             say(f"Vectors     {len(rows):,} of {len(words):,} tokens ({len(rows) / len(words):.1%}) found in {file}")
 
     @torch.no_grad()
     def limit_norms(self) -> None:
-        """Apply `max_norm`. torch's own would shrink only the rows that each rank has looked up."""
+        """Apply `max_norm` to all rows. `nn.Embedding` would rescale only those that each rank has looked up."""
         if not self.max_norm:
             return
         for table in (self.source, self.target):
@@ -103,16 +103,16 @@ class Embeddings(Part, nn.Module):
                 table.weight.renorm_(self.norm_type, 0, self.max_norm)
 
     def of_source(self, ids: Tensor) -> Tensor:
-        """(B, S) to (B, S, D)."""
+        """Embed source ids (B, S) as (B, S, D)."""
         return self._look_up(self.source or self.target, ids)
 
     def for_encoder(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """Return `of_source` and the mask, with any factors added to the tokens that they label."""
+        """Return the source embeddings (B, S, D) and their mask, with any source factors added to their tokens."""
         x = self.of_source(ids)
         return add_factors(x, ids >= self._factor_ids.start, mask) if self._factor_ids else (x, mask)
 
     def of_target(self, ids: Tensor) -> Tensor:
-        """(B, T) to (B, T, D)."""
+        """Embed target ids (B, T) as (B, T, D)."""
         return self._look_up(self.target, ids)
 
     def _look_up(self, table: nn.Embedding, ids: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""From a network's vectors to probabilities of the next token."""
+"""Output layers, from hidden states to next-token probabilities: the full and the adaptive softmax."""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -24,11 +24,11 @@ class Head(Part, nn.Module, ABC):
 
     @abstractmethod
     def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
-        """Make the parameters, given the input vectors and how often each target token occurs."""
+        """Create the parameters, given the embeddings to tie to and each target token's count in the training text."""
 
     @abstractmethod
     def log_probs(self, hidden: Tensor) -> Tensor:
-        """(N, D) to (N, V), in float32 at least."""
+        """Return the log-probabilities (N, V) for the hidden states (N, D), in float32 or higher precision."""
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
         """Return the weighted sum of label-smoothed cross-entropies of `hidden` (N, D), and each row's NLL (N,)."""
@@ -60,8 +60,8 @@ class Softmax(Head):
     """A softmax over the whole vocabulary.
 
     Args:
-        tied: Use the target's input vectors as the output weights; or with `source`, the source's.
-        frequency_bias: Start the bias at the tokens' log frequencies, and not at 0.
+        tied: Tie the output weights to the target embeddings, or with `source`, to the source embeddings.
+        frequency_bias: Initialise the output bias to the tokens' centred log frequencies instead of 0.
         samples: Sampled softmax: a training step on a CPU scores the tokens of its batch and about this many others,
             and estimates the sum over all from them. A small vocabulary, a GPU and evaluation score every token.
     """
@@ -123,14 +123,14 @@ class Softmax(Head):
 
 
 class AdaptiveSoftmax(Head):
-    """A softmax over the commonest tokens and a few clusters, and a narrower one in each (Grave et al. 2017).
+    """Adaptive softmax (Grave et al. 2017): frequent tokens and clusters first, then a narrower softmax per cluster.
 
     torch's own cannot be tied, needs ids sorted by frequency, and gives no gradient to a cluster that a batch misses.
 
     Args:
-        cutoffs: The ranks by frequency at which the clusters start. By default, after 80% and 95% of the text.
-        divisor: Each cluster's width is that of the one before it over this.
-        tied: Use the commonest tokens' input vectors as their output weights.
+        cutoffs: The frequency ranks at which the clusters start. By default, at 80% and 95% of the token mass.
+        divisor: The factor by which the projection width shrinks from each cluster to the next.
+        tied: Tie the output weights of the frequent tokens, those in no cluster, to their embeddings.
     """
 
     _fixed = ("cutoffs", "divisor", "tied")
@@ -179,7 +179,7 @@ class AdaptiveSoftmax(Head):
         return torch.cat(parts, 1).index_select(1, self.rank)
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-        if smoothing:  # which needs every token's probability
+        if smoothing:  # label smoothing needs every token's probability
             return super().loss(hidden, targets, weights, smoothing)
         ranks = self.rank[targets]
         clusters = torch.stack([ranks >= start for start, _ in self._bounds]).sum(0)
@@ -187,7 +187,7 @@ class AdaptiveSoftmax(Head):
         loss, nll, _ = cross_entropy(hidden, self._head_table(), self.bias, head_targets, weights)
         for number, ((start, _), projection) in enumerate(zip(self._bounds, self.projections, strict=True)):
             inside = clusters == number + 1
-            # Other rows fill the shape, with a weight of 0. On a GPU all do, since counting would make the host wait.
+            # Pad with other rows, at weight 0. A GPU takes all rows, since counting them would force a sync.
             count = rounded_up(int(inside.sum())) if takes_cpu_path(hidden.device) else len(hidden)
             rows = inside.byte().argsort(descending=True, stable=True)[:count]
             narrow = projection(hidden.index_select(0, rows))

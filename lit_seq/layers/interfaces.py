@@ -1,4 +1,4 @@
-"""What a network must do to be trained and decoded. Networks see what the task's embeddings make of ids."""
+"""The interfaces that a network implements for training and decoding. Its inputs are embeddings, not token ids."""
 
 import contextlib
 import functools
@@ -15,19 +15,19 @@ from lit_seq.part import Part
 from lit_seq.seeds import ONE_AT_A_TIME
 
 State = Any
-"""What the caller carries between calls: None, a tensor with the batch on axis 0, or a list, tuple or dict of these."""
+"""A recurrent state or KV cache: None, a tensor with the batch on axis 0, or a list, tuple or dict of these."""
 Init = Literal["torch", "normal", "xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal", "orthogonal"]
 
 
 @dataclass
 class Output:
-    """What a network returns.
+    """The result of a network's forward pass.
 
     Attributes:
-        hidden: (B, T, D) The vectors from which the next tokens are predicted.
-        state: What the next call needs in order to go on from here.
-        penalties: (B, T) each. They are added to the loss at real tokens, and logged under their names.
-        depths: For a network that chooses its depth, that of each `source` (B, S) and `target` (B, T) token.
+        hidden: (B, T, D) The hidden states from which the next tokens are predicted.
+        state: The recurrent state or KV cache with which the next call continues.
+        penalties: Auxiliary losses (B, T). They are added to the loss at real tokens, and logged under their names.
+        depths: With adaptive computation time, the depth of each `source` (B, S) and `target` (B, T) token.
     """
 
     hidden: Tensor
@@ -37,12 +37,12 @@ class Output:
 
 
 class Network(Part, nn.Module, ABC):
-    """What both kinds of network have.
+    """The base of `Backbone` and `EncoderDecoder`.
 
     Attributes:
-        dim: The width of its inputs and outputs.
-        dropout_warmup: The epochs during which training raises its dropout from none to the full rates.
-        runs_in_bfloat16: Whether it works under autocast, so that `lit-seq fit` may choose `bf16-mixed`.
+        dim: The width of the network's inputs and outputs.
+        dropout_warmup: The number of epochs over which dropout rises linearly from 0 to its full rates.
+        runs_in_bfloat16: Whether the network works under autocast, so that `lit-seq fit` may choose `bf16-mixed`.
     """
 
     may_change_on_resume: tuple[str, ...] = (
@@ -63,7 +63,7 @@ class Network(Part, nn.Module, ABC):
 
 
 class Backbone(Network, Part):
-    """A causal network, for a `LanguageModel`. One path serves training and single steps."""
+    """A causal network, for a `LanguageModel`. The same `forward` serves training and step-by-step decoding."""
 
     def initial_state(self, x: Tensor) -> State:
         """Return the state at the start of a text, for inputs like `x` (B, T, D)."""
@@ -71,11 +71,11 @@ class Backbone(Network, Part):
 
     @abstractmethod
     def forward(self, x: Tensor, state: State) -> Output:
-        """Read `x` (B, T, D), going on from `state`."""
+        """Return the hidden states and the new state for the embeddings `x` (B, T, D), continuing from `state`."""
 
 
 class EncoderDecoder(Network, Part):
-    """A network that reads a source and is causal in the target, for a `Translator`.
+    """An encoder and a causal decoder, for a `Translator`.
 
     Attributes:
         most_tokens: The maximum length of a source or a target, if there is one.
@@ -85,21 +85,21 @@ class EncoderDecoder(Network, Part):
 
     @abstractmethod
     def encode(self, x: Tensor, mask: Tensor) -> State:
-        """Return the memory of the source `x` (B, S, D): all that stays fixed while decoding."""
+        """Encode the source embeddings `x` (B, S, D) to the memory: all that stays fixed while decoding."""
 
     @abstractmethod
     def decode(self, y: Tensor, memory: State, state: State = None, mask: Tensor | None = None) -> Output:
-        """Read target vectors, going on from `state`, which is None at the start.
+        """Run the decoder on target embeddings, continuing from `state`.
 
         Args:
-            y: (B * K, T, D) K consecutive rows belong to each row of `memory`. K is 1 outside beam search.
-            memory: What `encode` returned.
-            state: What the last call returned.
-            mask: (B, T) Given in training, so that the network may skip the padding on the right.
+            y: (B * K, T, D) Target embeddings, K consecutive rows per row of `memory`. K is 1 outside beam search.
+            memory: The encoded source, from `encode`.
+            state: The decoder state from the previous call, or None at the start.
+            mask: (B, T) The target mask. It is given in training, so that the network may skip the right padding.
         """
 
     def select(self, state: State, rows: Tensor) -> State:
-        """Keep, repeat or reorder the rows of a state, which search then passes to `decode` once."""
+        """Select `rows` of a decoder state, as beam search does. The result is passed to `decode` only once."""
         return select_rows(state, rows)
 
 
@@ -116,15 +116,15 @@ def map_state(function: Callable[[Tensor], Tensor], state: State) -> State:
 
 
 def select_rows(state: State, rows: Tensor) -> State:
-    """Keep, repeat or reorder the batch's rows."""
+    """Index every tensor of a state by `rows` on the batch axis, to keep, repeat or reorder rows."""
     return map_state(lambda tensor: tensor.index_select(0, rows), state)
 
 
 def tensors_of(state: State) -> list[Tensor]:
     """Return a state's tensors, in the order in which `map_state` meets them."""
-    found: list[Tensor] = []
-    map_state(found.append, state)  # type: ignore[arg-type]
-    return found
+    tensors: list[Tensor] = []
+    map_state(tensors.append, state)  # type: ignore[arg-type]
+    return tensors
 
 
 @contextlib.contextmanager
@@ -142,7 +142,7 @@ def inference(module: nn.Module) -> Iterator[None]:
 
 
 def initialize(network: nn.Module, init: Init) -> None:
-    """Fill the matrix of every linear layer, and of each gate of a recurrent one. `torch` leaves them as they are."""
+    """Initialise the matrix of each linear layer and of each RNN gate by `init`. `torch` keeps torch's defaults."""
     if init == "torch":
         return
     fill = functools.partial(nn.init.normal_, std=0.02) if init == "normal" else getattr(nn.init, f"{init}_")

@@ -6,7 +6,7 @@ Design choices:
 - The feed-forward layer is SwiGLU (Shazeer 2020), or ungated. No linear layer has a bias.
 - Outside attention, a batch is one (N, D) matrix of tokens, so that the CPU does no work on padding: see `Packing`.
 - The caller holds the KV cache. The source's keys and values are projected once, and all beams share them.
-- `attention` states the formula, and `attend` chooses among its fast equals in `kernels/attention.py`.
+- `attention` is the reference formula, and `attend` chooses among the fast versions in `kernels/attention.py`.
 """
 
 from dataclasses import dataclass
@@ -29,19 +29,19 @@ Positions = Literal["rotary", "sinusoidal", "learned", "none"]
 KeysValues = tuple[Tensor, Tensor]  # each (B, H, length, D / H)
 
 _ACTIVATIONS = {"relu": F.relu_, "gelu": F.gelu, "softplus": F.softplus, "swiglu": F.silu}
-_LEARNED_POSITIONS = 1024  # later ones share the last vector
+_LEARNED_POSITIONS = 1024  # later positions share the last embedding
 
 
 class Norms(Part):
-    """The four places of a layer norm. Each is `absent`, `fixed`, or `learned`, with a gain and a bias.
+    """Where a Transformer has layer norms. Each is `absent`, `fixed` (no parameters), or `learned` (gain and bias).
 
     The original Transformer has only `after`.
 
     Args:
-        before: On the input of each sublayer.
-        after: On the sum of each sublayer's input and output.
-        start: On the input of a stack.
-        end: On its output.
+        before: The layer norm on the input of each sublayer (pre-norm).
+        after: The layer norm after each residual sum (post-norm).
+        start: The layer norm on the input of an encoder or decoder stack.
+        end: The final layer norm, on the output of an encoder or decoder stack.
     """
 
     def __init__(
@@ -66,22 +66,22 @@ class Shape:
     embedding_dropout: float | None
     attention_dropout: float
     feed_forward_dropout: float
-    window: int | None = None  # the positions that causal self-attention sees
+    window: int | None = None  # the size of the sliding window of causal self-attention
 
     def __post_init__(self) -> None:
         self.require_multiple(2 * self.heads if self.heads % 2 else self.heads)
 
     def require_multiple(self, multiple: int) -> None:
-        """Refuse a width that cannot be divided as needed."""
+        """Raise a `UserError` unless `dim` is a multiple of `multiple`."""
         message = f"dim is {self.dim}, but with {self.heads} heads it must be a multiple of {multiple}."
         require(self.dim % multiple == 0, message)
 
     def input_dropout(self) -> Dropout:
-        """Return the dropout of the input vectors."""
+        """Return the embedding dropout, whose rate is `dropout` unless `embedding_dropout` is set."""
         return Dropout(self.dropout if self.embedding_dropout is None else self.embedding_dropout)
 
     def norm(self, kind: Norm) -> nn.Module:
-        """Return a layer norm of that kind."""
+        """Return a `fixed` or `learned` layer norm, or the identity for `absent`."""
         return nn.Identity() if kind == "absent" else nn.LayerNorm(self.dim, elementwise_affine=kind == "learned")
 
 
@@ -93,7 +93,7 @@ def _angles(start: int, length: int, dim: int, like: Tensor) -> Tensor:
 
 
 def sinusoids(start: int, length: int, dim: int, like: Tensor) -> Tensor:
-    """Return the signal (T, dim) of the positions from `start` on: sines in even columns, cosines in odd ones."""
+    """Return sinusoidal position encodings (T, dim) from `start` on: sines in even columns, cosines in odd ones."""
     angles = _angles(start, length, dim, like)
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(1).to(like.dtype)
 
@@ -101,7 +101,7 @@ def sinusoids(start: int, length: int, dim: int, like: Tensor) -> Tensor:
 def rotations(start: int, length: int, dim: int, like: Tensor) -> Tensor:
     """Return the cosines and sines (T, dim / 2, 2) of rotary embeddings, from position `start` on.
 
-    They come as complex numbers (T, dim / 2), except under `torch.compile` and on MPS, which support those in part.
+    They come as complex numbers (T, dim / 2), except under `torch.compile` and on MPS, which lack full support.
     """
     angles = _angles(start, length, dim, like)
     cos, sin = angles.cos(), angles.sin()
@@ -157,20 +157,20 @@ class _Attention(nn.Module):
         self.output = nn.Linear(dim, dim, bias=False)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool = False) -> Tensor:
-        """Return the values mixed for each query. Override it to change the formula.
+        """Return the attention output (B, H, T, D / H). Override this method to change the formula.
 
         Args:
-            query: (B, H, T, D / H)
-            key: (B, H, S, D / H)
-            value: (B, H, S, D / H)
-            mask: Which keys each query sees, if not all. It broadcasts to (B, H, T, S).
-            causal: In the place of a mask, each query sees its own position and earlier ones.
+            query: (B, H, T, D / H) The queries.
+            key: (B, H, S, D / H) The keys.
+            value: (B, H, S, D / H) The values.
+            mask: True where a query may attend to a key, or None for all keys. It broadcasts to (B, H, T, S).
+            causal: Apply a causal mask instead of `mask`: each query attends to its own position and earlier ones.
         """
         return attend(query, key, value, mask, causal, self.dropout.p if self.training else 0.0)
 
 
 class SelfAttention(_Attention):
-    """Attention of a sequence to itself; if `causal`, only to itself so far, or to the last `window` positions."""
+    """Multi-head self-attention. If `causal`, a position sees no later one, and at most the last `window` ones."""
 
     def __init__(self, dim: int, heads: int, dropout: float, causal: bool, window: int | None = None) -> None:
         super().__init__(dim, heads, dropout)
@@ -181,7 +181,7 @@ class SelfAttention(_Attention):
     def project(
         self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: KeysValues | None = None
     ) -> tuple[Tensor, KeysValues]:
-        """Return the queries for `x` (N, D), and the cache with these positions added."""
+        """Return the queries for `x` (N, D), and the KV cache extended by the keys and values of `x`."""
         query, key, value = packing.split_heads(self.query_key_value(x), 3, self.heads)
         if rotation is not None:
             query, key = rotate(query, rotation), rotate(key, rotation)
@@ -192,7 +192,7 @@ class SelfAttention(_Attention):
     def forward(
         self, x: Tensor, packing: Packing, rotation: Tensor | None = None, cache: KeysValues | None = None
     ) -> tuple[Tensor, KeysValues]:
-        """Return the output (N, D) for `x` (N, D), and the cache with these positions added."""
+        """Return the output (N, D) for `x` (N, D), and the KV cache extended by the keys and values of `x`."""
         query, extended = self.project(x, packing, rotation, cache)
         queries, keys = query.shape[2], extended[0].shape[2]
         slides = self.window is not None and keys > self.window
@@ -206,7 +206,7 @@ class SelfAttention(_Attention):
 
 
 class CrossAttention(_Attention):
-    """Attention of the target to the source."""
+    """Multi-head cross-attention from the target to the encoded source."""
 
     def __init__(self, dim: int, heads: int, dropout: float) -> None:
         super().__init__(dim, heads, dropout)
@@ -214,7 +214,7 @@ class CrossAttention(_Attention):
         self.key_value = nn.Linear(dim, 2 * dim, bias=False)
 
     def project(self, source: Tensor, packing: Packing) -> KeysValues:
-        """Return the keys and values of the encoded source (N, D), for all the steps that will read it."""
+        """Project the encoded source (N, D) to keys and values, once for all decoding steps."""
         key, value = packing.split_heads(self.key_value(source), 2, self.heads)
         return key, value
 
@@ -225,7 +225,7 @@ class CrossAttention(_Attention):
 
 
 class FeedForward(nn.Module):
-    """Two linear maps around an activation. `swiglu` adds a third, which the activation gates."""
+    """The position-wise feed-forward layer: two linear maps around an activation, and a third, gated, for `swiglu`."""
 
     def __init__(self, dim: int, width: int, activation: Activation, dropout: float) -> None:
         super().__init__()
@@ -243,7 +243,7 @@ class FeedForward(nn.Module):
 
 
 class Block(nn.Module):
-    """Self-attention, attention to the source if there is one, and a feed-forward layer.
+    """A Transformer layer: self-attention, optional cross-attention, and a feed-forward layer.
 
     Each sublayer computes `after(x + dropout(sublayer(before(x))))`, where either norm may be absent.
     """
@@ -280,12 +280,12 @@ class Block(nn.Module):
 
 
 class BlockFactory:
-    """The methods with which each of our Transformers makes its layers. Override one to put in a class of your own."""
+    """The factory methods by which our Transformers make their layers. Override one to use a class of your own."""
 
     shape: Shape
 
     def make_block(self, causal: bool = True, cross: bool = False) -> Block:
-        """Return a layer. An encoder's is not `causal`, and a translator's decoder has `cross`-attention."""
+        """Return a `Block`. An encoder's is not `causal`, and a translator's decoder has `cross`-attention."""
         return Block(self.shape, self.make_attention(causal), self.make_cross_attention() if cross else None)
 
     def make_attention(self, causal: bool) -> SelfAttention:
@@ -293,19 +293,19 @@ class BlockFactory:
         return SelfAttention(self.shape.dim, self.shape.heads, self.shape.attention_dropout, causal, self.shape.window)
 
     def make_cross_attention(self) -> CrossAttention:
-        """Return a decoder block's attention to the source."""
+        """Return a decoder block's cross-attention."""
         return CrossAttention(self.shape.dim, self.shape.heads, self.shape.attention_dropout)
 
 
 class Memory(NamedTuple):
-    """The source as each decoder block reads it, and its mask (B, S)."""
+    """The encoder's output as cross-attention keys and values for each decoder block, and the source mask (B, S)."""
 
     blocks: list[KeysValues]
     mask: Tensor
 
 
 class Stack(nn.Module):
-    """An encoder, a decoder or a language model."""
+    """A stack of Transformer blocks with position encodings: an encoder, a decoder or a language model."""
 
     def __init__(self, shape: Shape, positions: Positions, blocks: list[Block]) -> None:
         super().__init__()
@@ -321,7 +321,7 @@ class Stack(nn.Module):
         self.end = shape.norm(shape.norms.end)
 
     def position_embeddings(self, start: int, length: int, like: Tensor) -> Tensor | None:
-        """Return what is added (T, D) to the input vectors from position `start` on, if anything."""
+        """Return the learned or sinusoidal position embeddings (T, D) from `start` on, or None for other kinds."""
         if self.places is not None:
             positions = torch.arange(start, start + length, device=like.device)
             return self.places(positions.clamp(max=_LEARNED_POSITIONS - 1))
