@@ -1,1 +1,1 @@
-"""Fast equals of the formulas in `layers`. Each is tested against its formula."""
+"""Fast implementations of the formulas in `layers`. Each is tested against its reference formula."""

@@ -1,4 +1,4 @@
-"""Fast equals of attention, and of joining new keys and values to a cache."""
+"""Fast implementations of attention, and of appending to a KV cache."""
 
 from contextlib import AbstractContextManager
 from typing import Any
@@ -19,7 +19,7 @@ _SIMD_WIDTH = 16
 
 def fused_is_better(query: Tensor, key: Tensor, dropout: float) -> bool:
     """Whether to use torch's fused attention: on an accelerator, or when the scores are too many to hold at once."""
-    if dropout and query.device.type == "mps":  # whose kernel ignores dropout, or refuses it
+    if dropout and query.device.type == "mps":  # the MPS kernel ignores or rejects dropout
         return False
     large = not torch.compiler.is_compiling() and query.shape[:3].numel() * key.shape[2] > _MAX_SCORES
     return large or not takes_cpu_path(query.device)
@@ -33,7 +33,7 @@ def without_cudnn() -> AbstractContextManager[Any]:
 def fused_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float, causal: bool
 ) -> Tensor:
-    """torch's fused attention."""
+    """Call `F.scaled_dot_product_attention` without its cuDNN back end."""
     with without_cudnn():
         return F.scaled_dot_product_attention(query, key, value, mask, dropout, causal)
 
@@ -58,7 +58,7 @@ def batched_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | 
 
 def select_into_buffer(cached: Tensor, rows: Tensor) -> Tensor:
     """`cached[rows]` in a KV buffer with one spare position, so that a step of search copies the cache only once."""
-    if cached.device.type == "mps":  # not all of whose kernels heed the strides of `out`
+    if cached.device.type == "mps":  # some MPS kernels ignore the strides of `out`
         return cached.index_select(0, rows)
     _, heads, length, width = cached.shape
     selected = cached.new_empty(len(rows), heads, length + 1, width)[:, :, :length]

@@ -1,4 +1,4 @@
-"""The fast equal of `Head.loss` and `Head.paired_loss` for a softmax: in chunks, so that the full logits never exist.
+"""A fused, chunked `Head.loss` and `Head.paired_loss` for a softmax, which never materialises the full logits.
 
 `F.linear_cross_entropy` chunks only without label smoothing, and torch 2.11 lacks it.
 """
@@ -82,7 +82,7 @@ def cross_entropy(
 
 
 def row_chunks(hidden: Tensor, vocabulary: int) -> Iterator[slice]:
-    """Yield runs of rows whose logits are small enough to hold at once."""
+    """Yield slices of the rows of `hidden` whose logits are small enough to hold at once."""
     on_cpu = min(max(_CPU_CHUNK, 4 * hidden.shape[1] * vocabulary), _LARGEST_CPU_CHUNK)
     rows = (on_cpu if takes_cpu_path(hidden.device) else _GPU_CHUNK) // vocabulary
     rows = max(_MIN_ROWS, rows - rows % _MIN_ROWS)
@@ -95,14 +95,14 @@ def precise(x: Tensor) -> Tensor:
 
 
 def logits_of(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`F.linear`, in float32 at least. On the CPU that would first write the bias out, in a slow pass of its own."""
+    """Return `F.linear` in float32 or higher. On the CPU the bias is added in place, which saves a slow pass."""
     if takes_cpu_path(hidden.device) and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
         return F.linear(hidden, weight).add_(bias)
     return precise(F.linear(hidden, weight, bias))
 
 
 def log_softmax_(logits: Tensor) -> Tensor:
-    """Write the log-softmax over `logits` (N, V), unless autograd needs them or MPS might read what it has written."""
+    """Return the log-softmax of `logits` (N, V), in place unless autograd needs them or the device is MPS."""
     if logits.requires_grad or logits.device.type == "mps":
         return logits.log_softmax(1)
     return torch.log_softmax(logits, 1, out=logits)
@@ -125,7 +125,7 @@ class _KnownGradients(torch.autograd.Function):
 
 def _probabilities(hidden: Tensor, weight: Tensor, bias: Tensor, gold: Tensor) -> tuple[Tensor, Tensor]:
     """Return the probabilities (N, V), and the NLL (N,) of `gold` (N, 1)."""
-    if takes_cpu_path(gold.device):  # one pass in the place of two, unless a target's probability underflows
+    if takes_cpu_path(gold.device):  # one pass instead of two, unless a target's probability underflows
         probs = torch.softmax(logits := logits_of(hidden, weight, bias), 1, out=logits)
         if (chosen := probs.gather(1, gold)[:, 0]).min() > _MIN_PROBABILITY:
             return probs, -chosen.log()
@@ -147,8 +147,10 @@ def _with_divergence(logits: Tensor, others: Tensor, gold: Tensor, kl_weight: fl
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor, first: bool) -> None:
-    """Add `left @ right` to `total`, whose content does not count if this is the `first`."""
+    """Add `left @ right` to `total` in place, or overwrite `total` with it if `first`."""
     if total.dtype == left.dtype:
         total.addmm_(left, right, beta=0 if first else 1)
+    elif first:
+        total.copy_(left @ right)
     else:
-        (total.copy_ if first else total.add_)(left @ right)
+        total.add_(left @ right)

@@ -1,4 +1,4 @@
-"""The fast equal of `layers.dropout.drop`."""
+"""A fast CPU implementation of `layers.dropout.drop`."""
 
 import functools
 

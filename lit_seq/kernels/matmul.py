@@ -1,4 +1,4 @@
-"""Matrix kernels and their memory on the CPU. The choice depends on the processor alone, so a run repeats exactly."""
+"""Choosing the CPU's matmul back end, and tuning malloc. The choice depends only on the processor, so runs repeat."""
 
 import contextlib
 import ctypes
@@ -74,11 +74,12 @@ def _is_recent_amd() -> bool:
 
 @contextlib.contextmanager
 def _onednn_precision(precision: str, device: torch.device) -> Iterator[None]:
-    if device.type != "cpu" or not _is_recent_amd():  # it makes `get_float32_matmul_precision` raise, as in Inductor
+    if device.type != "cpu" or not _is_recent_amd():  # the switch breaks Inductor's `get_float32_matmul_precision`
         yield
         return
     settings = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, settings.fp32_precision = settings.fp32_precision, precision
+    before = settings.fp32_precision
+    settings.fp32_precision = precision
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Leaving padding out of everything but attention, so that the linear layers and the loss do no work on it."""
+"""Packing (unpadding) a batch outside attention, so that the linear layers and the loss do no work on padding."""
 
 from typing import Any
 
@@ -11,16 +11,16 @@ _MIN_ROUNDED = 512  # a smaller batch is not given more rows than its padded for
 
 
 def rounded_up(size: int) -> int:
-    """Round up to a multiple of 64, or of about a 32nd. oneDNN compiles and keeps a kernel for each shape."""
+    """Round up to a multiple of 64, or of about `size` / 32 if larger, since oneDNN compiles a kernel per shape."""
     return size + -size % max(64, 2 ** size.bit_length() // 64)
 
 
 class Packing:
     """Moves between a padded (B, T, ...) tensor and a flat (N, ...) one of its real positions.
 
-    Padding is dropped only on the CPU. On a GPU, finding it would make the host wait, and under `torch.compile` it
-    would make shapes depend on data; there the flat form is a plain reshape. Either way it may hold rows that
-    are not real, and the padded form holds arbitrary finite values at padding: neither may reach a loss.
+    Padding is dropped only on the CPU. On a GPU, finding it would force a sync, and under `torch.compile` it would
+    make shapes depend on data; there the flat form is a plain reshape. Either way the flat form may hold filler
+    rows, and the padded form holds arbitrary finite values at padding: neither may reach a loss.
     """
 
     def __init__(self, shape: torch.Size, mask: Tensor | None = None) -> None:
@@ -41,18 +41,18 @@ class Packing:
             self._by_head: dict[tuple[int, int], tuple[Tensor, Tensor, Tensor, Tensor]] = {}
 
     def pack(self, x: Tensor) -> Tensor:
-        """(B, T, ...) to (N, ...)."""
+        """Pack a padded tensor (B, T, ...) into flat rows (N, ...)."""
         x = x.flatten(0, 1)
         return _Gather.apply(x, self._position_of_row, self._row_of_position, self._padding) if self._packs else x
 
     def unpack(self, x: Tensor) -> Tensor:
-        """(N, ...) to (B, T, ...)."""
+        """Unpack flat rows (N, ...) into a padded tensor (B, T, ...)."""
         if self._packs:
             x = _Gather.apply(x, self._row_of_position, self._position_of_row, self._spare_rows)
         return x.unflatten(0, self.shape)
 
     def split_heads(self, x: Tensor, parts: int, heads: int, groups: int | None = None) -> Tensor:
-        """(N, parts * D) to (parts, B, H, T, D / H). With `groups` in the place of B, their rows share the axis T."""
+        """Unpack (N, parts * D) to (parts, B, H, T, D / H). With `groups`, B is `groups`, and beams are joined on T."""
         width = x.shape[1] // (parts * heads)
         if not self._packs:
             return x.view(groups or self.shape[0], -1, parts, heads, width).permute(2, 0, 3, 1, 4).contiguous()
@@ -60,7 +60,7 @@ class Packing:
         return _Gather.apply(x.view(-1, width), of_slot, of_row, spare).view(parts, self.shape[0], heads, -1, width)
 
     def merge_heads(self, x: Tensor) -> Tensor:
-        """(B, H, T, D / H) to (N, D)."""
+        """Concatenate the heads of (B, H, T, D / H), and pack the result to (N, D)."""
         _, heads, _, width = x.shape
         if not self._packs:
             return x.transpose(1, 2).reshape(-1, heads * width)
@@ -68,7 +68,7 @@ class Packing:
         return _Gather.apply(x.reshape(-1, width), of_row, of_slot, padding).view(-1, heads * width)
 
     def _head_indices(self, parts: int, heads: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Refine the four indices from whole rows to single heads, so that one gather also moves the heads' axis."""
+        """Return the four packing indices per head instead of per row, so that one gather also transposes the heads."""
         if (parts, heads) not in self._by_head:
             rows, length = self.shape
             per_row = parts * heads
@@ -81,7 +81,7 @@ class Packing:
         return self._by_head[parts, heads]
 
     def pack_weights(self, weights: Tensor) -> Tensor:
-        """(B, T) to (N,), with zero in every row that is not real."""
+        """Pack loss weights (B, T) to (N,), with zero at padding and in filler rows."""
         packed = self.pack(weights if self.mask is None else weights * self.mask)
         return packed.index_fill(0, self._spare_rows, 0) if self._packs else packed
 

@@ -1,7 +1,7 @@
-"""Which of the two code paths a device takes.
+"""The choice between the CPU and the GPU code path.
 
-On a CPU the arithmetic decides the speed, so padding is dropped and values are read freely. On a GPU the host does,
-so shapes are few and fixed, and no value is read. `LIT_SEQ_GPU_PATH=1` takes the GPU's path on a CPU, to test it.
+A CPU is compute-bound, so padding is dropped and tensor values are read freely. A GPU is bound by kernel launches and
+syncs, so shapes are few and fixed, and no value is read. `LIT_SEQ_GPU_PATH=1` takes the GPU path on a CPU, to test it.
 """
 
 import functools
@@ -17,12 +17,12 @@ def takes_cpu_path(device: torch.device) -> bool:
 
 
 def steps_between_reads(device: torch.device) -> int:
-    """Return how often a decoding loop asks whether it is done. Asking makes the host wait for a GPU."""
+    """Return the number of decoding steps between checks for completion. Each check forces a GPU sync."""
     return 1 if takes_cpu_path(device) else 4
 
 
 def to_device(tensor: torch.Tensor, device: torch.device | str) -> torch.Tensor:
-    """`tensor.to(device)`. A copy to a GPU goes through pinned memory, so that the host does not wait for it."""
+    """Move a tensor to `device`. A copy to a GPU goes through pinned memory, so that it does not block the host."""
     if tensor.device.type == "cpu" and torch.device(device).type == "cuda":
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
@@ -30,5 +30,5 @@ def to_device(tensor: torch.Tensor, device: torch.device | str) -> torch.Tensor:
 
 @functools.cache
 def compiled(function: Callable) -> Callable:
-    """Return `function` through `torch.compile`: once for all shapes and all models."""
+    """Return `torch.compile(function)` with dynamic shapes, cached so that all models share it."""
     return torch.compile(function, dynamic=True)

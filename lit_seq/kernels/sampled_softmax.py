@@ -8,8 +8,8 @@ from torch import Tensor
 from lit_seq.kernels.cross_entropy import cross_entropy
 from lit_seq.kernels.packing import rounded_up
 
-_FLATTENING = 0.75  # the power of the counts by which tokens are drawn
-_MAX_SHARE = 0.4  # of the vocabulary. Sampling more saves too little time to pay for its noise
+_FLATTENING = 0.75  # tokens are sampled in proportion to their count to this power
+_MAX_SHARE = 0.4  # of the vocabulary. A larger sample saves too little time to justify its noise
 
 
 def sample_tokens(counts: np.ndarray, certain: Tensor, samples: int) -> tuple[Tensor, Tensor] | None:
@@ -37,12 +37,12 @@ def sampled_cross_entropy(
     weights: Tensor,
     smoothing: float,
 ) -> tuple[Tensor, Tensor]:
-    """Estimate `cross_entropy`'s loss and NLL from what `sample_tokens` has chosen. The targets must be certain."""
+    """Estimate the loss and NLL of `cross_entropy` from the tokens `chosen`, which must include all targets."""
     ids, log_weights = chosen
     table = F.embedding(ids, weight)
-    places = torch.searchsorted(ids, targets)
-    loss, nll, _ = cross_entropy(hidden, table, bias[ids] + log_weights, places, weights)
+    sampled_targets = torch.searchsorted(ids, targets)
+    loss, nll, _ = cross_entropy(hidden, table, bias[ids] + log_weights, sampled_targets, weights)
     if smoothing:  # its term is exact, since it needs only each target's logit and the mean logit
-        gaps = (hidden * (F.embedding(places, table) - weight.mean(0))).sum(1) + bias[targets] - bias.mean()
+        gaps = (hidden * (F.embedding(sampled_targets, table) - weight.mean(0))).sum(1) + bias[targets] - bias.mean()
         loss = loss + smoothing * (weights * gaps).sum()
     return loss, nll
