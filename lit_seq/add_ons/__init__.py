@@ -1,1 +1,1 @@
-"""Methods that weigh or extend the training loss. The core knows none of them."""
+"""Training methods that reweight or extend the loss. The core package imports none of them."""

@@ -2,10 +2,10 @@
 
 0. Before training, rules set aside copies, targets in another language, and pairs of very unequal lengths.
 1. Every training pass is a Monte Carlo sample under dropout, and gives `free_scores` at no cost.
-2. Now and then a *review* scores a random sample of the corpus, and examples that it has spoiled on purpose. From
-   these, `FaultModel` learns what each fault looks like to the model as it is now, and how common it is.
-3. That turns each pass into the probability that its example is good. `confidence` is the mean of these, and
-   `variability` their deviation, as in data maps (Swayamdipta et al. 2020).
+2. A periodic *review* scores a random sample of the corpus, and synthetic negatives made by corrupting it. From
+   these, `FaultModel` learns how each kind of noise (*fault*) scores under the current model, and how common it is.
+3. `FaultModel` turns each pass into the probability that its example is clean. `confidence` is their mean, and
+   `variability` their standard deviation, as in data maps (Swayamdipta et al. 2020).
 4. The review also scores the most doubtful examples again, with a second pass under another source.
 5. An example is drawn if its confidence is above a threshold, which falls as the run goes on.
 """
@@ -36,14 +36,14 @@ from lit_seq.tokenization.tokenizers import EOS, Frame, Tokenizer
 from lit_seq.training.budget import budget_of
 
 Example = Sequence[list[int]]
-"""The ids of a source and a target, or of a line."""
+"""The token ids of a source and a target, or of a single line."""
 
 FAULTS = ("copied", "misaligned", "cut short", "garbled", "wrong language")
 _FIRST_REVIEW = 25  # steps
-_SAMPLED = 400  # examples in a review, and the fewest that can be judged
-_SPOILED = 75  # for each fault
-_REVIEW_COST = 0.7  # of an example's two passes, beside that of training on it
-_PRIOR_WEIGHT = 10  # of the verdict by lengths. A training pass weighs its step, and a review three times that
+_SAMPLED = 400  # examples sampled in a review, and the smallest corpus that can be judged
+_SPOILED = 75  # synthetic negatives for each fault
+_REVIEW_COST = 0.7  # the cost of an example's two scoring passes, relative to training on it
+_PRIOR_WEIGHT = 10  # of the length-based prior. A training pass counts `step` times, and a review 3 * `step` times
 _SHOWN_TEXTS = 100_000
 
 
@@ -66,7 +66,7 @@ def free_scores(step: Step, unigram: Tensor) -> Tensor:
 def all_scores(task: Any, examples: Sequence[Example], frames: Sequence[Frame], unigram: Tensor) -> np.ndarray:
     """Return `free_scores` without dropout, and the *gain* in fluency from a target's own source over another (N, 6).
 
-    Each source has one of `frames`. Lines have none, and no gain. The ranks share the work.
+    `frames` has each source's prefix and suffix tokens. Unpaired lines have none, and no gain. Ranks share the work.
     """
 
     def score(rows: list[int], source_rows: list[int]) -> np.ndarray:
@@ -91,7 +91,7 @@ def all_scores(task: Any, examples: Sequence[Example], frames: Sequence[Frame], 
 
 
 def spoil(examples: list[Example], tokenizer: Tokenizer, random: np.random.Generator) -> dict[str, list[Example]]:
-    """Return examples of each fault that can be made from these. Text without spaces is cut between characters."""
+    """Corrupt `examples` into synthetic negatives for each fault. Text without spaces is split into characters."""
     spoiled: dict[str, list[Example]] = {"misaligned": [], "cut short": [], "garbled": []}
     for (*source, target), following in itertools.pairwise(examples):
         if source:
@@ -108,12 +108,12 @@ def spoil(examples: list[Example], tokenizer: Tokenizer, random: np.random.Gener
 
 
 class FaultModel:
-    """Gives the probability of each fault from an example's scores. It needs no labelled example.
+    """Classifies kinds of corpus noise (faults) from an example's scores. It needs no labelled example.
 
     For each fault, a logistic regression tells the `spoiled` examples from the good part of the `sample`. Expectation
     maximisation finds that part, and each fault's share of the corpus (Saerens et al. 2002). Unlike theirs, a share
     shrinks where the scores hardly show its fault, so that a weak model leaves a corpus whole.
-    Of the scores, it reads as many as `sample` has.
+    It reads only as many score columns as `sample` has.
     """
 
     def __init__(self, sample: np.ndarray, spoiled: Mapping[str, np.ndarray]) -> None:
@@ -138,7 +138,7 @@ class FaultModel:
         return odds / (1 + odds.sum(1, keepdims=True))
 
     def _inputs(self, scores: np.ndarray) -> np.ndarray:
-        """Return a constant, the standardised length ratio, minus its size, and the standardised other scores."""
+        """Return the features: a constant, the standardised length ratio z, -|z|, and the other standardised scores."""
         sample = self._sample
         standard = ((scores[:, : sample.shape[1]] - np.median(sample, 0)) / (sample.std(0) + 1e-6)).clip(-5, 5)
         return np.c_[np.ones(len(scores)), standard[:, 0], -abs(standard[:, 0]), standard[:, 1:]]
@@ -149,7 +149,7 @@ class FaultModel:
         return float(np.clip(3 * (auroc - 0.5), 0, 1))
 
     def _regress(self, good: np.ndarray, faulty: np.ndarray) -> np.ndarray:
-        """Fit by Newton's method. Both classes weigh the same, so that the logit is a log likelihood ratio."""
+        """Fit a logistic regression by Newton's method. Classes are balanced, so a logit is a log likelihood ratio."""
         x = np.r_[self._inputs(self._sample), self._inputs(faulty)]
         labels = np.arange(len(x)) >= len(good)
         weights = np.r_[good / good.sum(), np.full(len(faulty), 1 / len(faulty))]
@@ -163,12 +163,12 @@ class FaultModel:
 
 
 class ConfidencePacing(AddOn):
-    """Trains on the pairs or lines in which the model has confidence, and looks at the others again as it learns.
+    """Filters noisy data online: trains on the examples that the model trusts, and rescores the others as it learns.
 
     Args:
-        review_share: The most time for scoring doubtful examples again, as a share of the time for training.
-        drop_copies: Leave out a pair whose target repeats its source. By default it does, unless the other pairs'
-            sides are much alike too, as in grammar correction.
+        review_share: The maximum time spent rescoring doubtful examples, as a fraction of the training time.
+        drop_copies: Leave out pairs whose target repeats the source. By default they are left out, unless source and
+            target are also similar in the other pairs, as in grammar correction.
     """
 
     def __init__(self, review_share: Fraction = 0.1, drop_copies: bool | None = None) -> None:
@@ -176,7 +176,7 @@ class ConfidencePacing(AddOn):
         self.review_share = review_share
         self.drop_copies = drop_copies
         self._state: dict[str, np.ndarray] = {}
-        self._passes: list[tuple[np.ndarray, Tensor]] = []  # this rank's, since the last review
+        self._passes: list[tuple[np.ndarray, Tensor]] = []  # this rank's scores since the last review
 
     @property
     def confidence(self) -> np.ndarray:
@@ -185,7 +185,7 @@ class ConfidencePacing(AddOn):
 
     @property
     def variability(self) -> np.ndarray:
-        """For each row, the standard deviation of that probability."""
+        """For each row of the training files, the standard deviation of the probability that it is good."""
         return np.sqrt((self._state["sums"][:, 2] / self._state["sums"][:, 0] - self.confidence**2).clip(min=0))
 
     def check(self, task: Any) -> None:
@@ -227,11 +227,11 @@ class ConfidencePacing(AddOn):
         batch = step.batch
         step.logs["trusted"] = torch.tensor(self._state["trusted"])
         if batch.indices:
-            places = np.c_[[step.task.global_step] * len(batch.rows), batch.indices, batch.rows]
-            self._passes.append((places, free_scores(step, self._unigram)))
+            keys = np.c_[[step.task.global_step] * len(batch.rows), batch.indices, batch.rows]
+            self._passes.append((keys, free_scores(step, self._unigram)))
 
     def sampling_weights(self, task: Any) -> np.ndarray:
-        """Hold a review if one is due. They grow rarer as the model changes more slowly, and one comes near the end."""
+        """Run a review if one is due, and return the weights. Reviews grow rarer over time; one comes near the end."""
         last_step, last_spent = self._state["reviewed_at"]
         spent = budget_of(task.trainer).spent
         wait = min(0.7 * last_step, max(200, self._epoch_steps / 6)) if (last_spent < 0.9) == (spent < 0.9) else 0
@@ -243,11 +243,11 @@ class ConfidencePacing(AddOn):
         return self._state["weights"]
 
     def _review(self, task: Any, step: int, spent: float) -> None:
-        """Bring every example's confidence up to date, and choose those to draw."""
+        """Update every example's confidence, and from it the sampling weights."""
         passes = self._all_passes()
         self._passes = []
         for number, indices in enumerate(self._sections):
-            indices = indices[self.confidence[self._dataset.rows[indices]] > 0]  # copies are settled
+            indices = indices[self.confidence[self._dataset.rows[indices]] > 0]  # copies stay excluded
             is_generated = (passes[:, 1] >= len(self._dataset.rows)) & (number == 0)
             if len(indices) >= _SAMPLED and step:
                 self._judge(task, step, indices, [passes[np.isin(passes[:, 1], indices)], passes[is_generated]])
@@ -264,7 +264,7 @@ class ConfidencePacing(AddOn):
         self._state |= {"weights": weights, "trusted": weights[self._rows].mean(), "reviewed_at": np.r_[step, spent]}
 
     def _sample(self, task: Any, step: int, indices: np.ndarray) -> tuple[np.ndarray, dict[str, list[Example]]]:
-        """Return some of `indices`, and spoiled forms of those of them that are in use."""
+        """Return a random sample of `indices`, and synthetic negatives made from those that are being trained on."""
         random = np.random.default_rng([task.data.order_seed, step])
         sampled = random.choice(indices, _SAMPLED, replace=False)
         in_use = sampled[self._state["weights"][self._dataset.rows[sampled]] > 0][: 2 * _SPOILED]
@@ -274,7 +274,7 @@ class ConfidencePacing(AddOn):
         """Give the pairs of one direction a first confidence, from their lengths and their targets' language."""
         sources, targets = self._dataset.stores
         sampled, spoiled = self._sample(task, 0, indices)
-        spoiled.pop("garbled", None)  # which keeps the length
+        spoiled.pop("garbled", None)  # shuffling words keeps the length
         faulty = {fault: np.log([[(len(y) + 1) / (len(x) + 1)] for x, y in made]) for fault, made in spoiled.items()}
         ratios = np.log(targets.lengths / sources.lengths)[:, None]
         faults = FaultModel(ratios[sampled], faulty)(ratios[indices])
@@ -288,7 +288,7 @@ class ConfidencePacing(AddOn):
         self._count(self._dataset.rows[indices], faults, _PRIOR_WEIGHT)
 
     def _judge(self, task: Any, step: int, indices: np.ndarray, passes: list[np.ndarray]) -> None:
-        """Judge the recorded `passes` of one direction, and score a sample of its examples and the doubtful ones."""
+        """Update one direction's confidences from its recorded `passes`, a random sample and its doubtful examples."""
         dataset = self._dataset
         sampled, spoiled = self._sample(task, step, indices)
         in_use = self._state["weights"][dataset.rows[sampled]] > 0
@@ -308,8 +308,8 @@ class ConfidencePacing(AddOn):
             self._count(rows, without_gain(scores), step)
             self._state["scored_at"][rows] = self._state["scored_at"][rows].clip(min=step // 2)
 
-        is_in_time = step > self._epoch_steps / 4 and budget_of(task.trainer).spent < 0.8  # to change what is drawn
-        share = min(self.review_share, 1 - self._state["trusted"])  # no more than is at stake
+        is_in_time = step > self._epoch_steps / 4 and budget_of(task.trainer).spent < 0.8  # to affect sampling
+        share = min(self.review_share, 1 - self._state["trusted"])  # at most the fraction that is left out
         affordable = int(share * len(passes[0]) / _REVIEW_COST) if is_in_time else 0
         doubtful = self._doubtful(np.setdiff1d(indices, sampled), step)[:affordable]
         rows = dataset.rows[np.r_[sampled, doubtful]]
@@ -318,19 +318,19 @@ class ConfidencePacing(AddOn):
         self._state["scored_at"][rows] = step
 
     def _doubtful(self, indices: np.ndarray, step: int) -> np.ndarray:
-        """Return the examples whose verdict is uncertain, or is that of a much younger model, the most urgent first."""
+        """Return the examples whose confidence is uncertain or stale, the most urgent to rescore first."""
         rows = self._dataset.rows[indices]
         confidence = self.confidence[rows]
         scored_at = self._state["scored_at"][rows]
         is_left_out = self._state["weights"][rows] == 0
         doubt = np.minimum(confidence, 1 - confidence) + 0.02 * is_left_out
         urgency = doubt * (step / scored_at.clip(min=_FIRST_REVIEW) - 1)
-        urgency[(scored_at == 0) & ~is_left_out] = 0  # training will score it for nothing
+        urgency[(scored_at == 0) & ~is_left_out] = 0  # training will score it for free
         order = np.argsort(-urgency, kind="stable")
         return indices[order[urgency[order] > 0.15]]
 
     def _count(self, rows: np.ndarray, faults: np.ndarray, weight: float) -> None:
-        """Add a sample to the confidence of each of `rows`, given the probabilities of its `faults`."""
+        """Add a weighted observation to the confidence of each of `rows`, given the probabilities of its `faults`."""
         good = (1 - faults.sum(1, keepdims=True)).clip(min=1e-6)
         np.add.at(self._state["sums"], rows, weight * good ** [0, 1, 2])
         is_suspect = (good[:, 0] < 0.5) & (self._state["faults"][rows] != FAULTS.index("wrong language"))
@@ -338,7 +338,7 @@ class ConfidencePacing(AddOn):
 
     def _all_passes(self) -> np.ndarray:
         """Return the step, index, row and `free_scores` (N, 8) of each example in all ranks' passes, in order."""
-        own = [np.c_[places, scores.cpu().numpy()] for places, scores in self._passes]
+        own = [np.c_[keys, scores.cpu().numpy()] for keys, scores in self._passes]
         passes = np.concatenate([np.zeros((0, 8)), *itertools.chain(*gather(own))])
         return np.unique(passes[np.isfinite(passes).all(1)], axis=0)
 
@@ -355,7 +355,7 @@ class ConfidencePacing(AddOn):
         return {"pairs.tsv": self._worst_first(task.data)}
 
     def _worst_first(self, data: Any) -> Iterator[list[Any]]:
-        """Yield a header, and a row for each example. Only the worst have their text."""
+        """Yield the header and rows of `pairs.tsv`, lowest confidence first. Only `_SHOWN_TEXTS` rows have text."""
         columns = [self.confidence, self.variability, self._state["weights"]]
         rows = self._rows[np.argsort(columns[0][self._rows], kind="stable")]
         sides = ["source", "target"] if data.training_text.sides == 2 else ["text"]
@@ -377,14 +377,14 @@ class ConfidencePacing(AddOn):
 
 
 def _without_drift(steps: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Take the model's progress over `steps` out of the scores of training passes, and centre them."""
+    """Remove the linear trend over `steps` from the scores of training passes, and centre them on their median."""
     steps = steps - steps.mean()
     scores = scores - np.outer(steps, steps @ scores / max(steps @ steps, 1))
     return scores - np.median(scores, 0)
 
 
 def _find_copies(corpora: Sequence[Corpus], is_fault: bool | None) -> np.ndarray:
-    """Return whether each target repeats its source's letters. A copy as short as a name is no fault."""
+    """Return whether each target is a copy of its source. Copies of under 12 letters, such as names, do not count."""
 
     def is_copy(texts: Sequence[str]) -> bool:
         source, *targets = (re.sub(r"[\W\d]+", "", text).casefold() for text in texts[:2])

@@ -25,12 +25,12 @@ class OutlierExposure(AddOn):
     """Trains a language model to be uncertain on out-of-domain text, so that such text can be detected.
 
     Args:
-        text: A file of such text, or several. It is read with the model's own tokenizer.
-        weight: Multiplies the cross-entropy between `toward` and the model's predictions on that text.
-        toward: The `uniform` distribution, or the `base_rates` of the tokens in the training text.
-        length: The tokens in a segment of that text. Each is drawn at random, and read from a fresh state.
-        share: The outlier tokens for each training token.
-        valid: More such text, on which validation logs `val_exposure`.
+        text: One or more files of out-of-domain text. They are encoded with the model's own tokenizer.
+        weight: The weight of the cross-entropy between `toward` and the model's predictions on the outlier text.
+        toward: The target distribution on outliers: `uniform`, or `base_rates`, the training text's unigram rates.
+        length: The number of tokens in an outlier segment. Each is drawn at random, and read from a fresh state.
+        share: The number of outlier tokens per training token.
+        valid: Held-out outlier text, on which validation logs `val_exposure`.
     """
 
     name = "exposure"

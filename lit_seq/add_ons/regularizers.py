@@ -13,7 +13,7 @@ from lit_seq.tasks.task import Task
 
 
 def _target_tokens(task: Task) -> int:
-    """Return the size of the training corpus."""
+    """Return the number of target tokens in the training corpus."""
     return len(task.data.train_stores[-1].ids)
 
 
@@ -22,10 +22,10 @@ class Consistency(AddOn):
 
     Args:
         weight: The KL weight, which is the paper's alpha.
-        start: The epoch at which the penalty begins. Until text repeats, it only costs time.
+        start: The epoch at which the KL penalty begins. Before the model starts to overfit, it only costs time.
         both: Backpropagate through both passes, as the paper does. By symmetry, the gradient through one pass has
             the same mean, and it costs about two thirds as much.
-        most_tokens: A corpus of more target tokens gets no penalty, since the network could not overfit it.
+        most_tokens: Turn R-Drop off for a corpus of more target tokens than this, which the network cannot overfit.
     """
 
     needs_dropout = True
@@ -66,8 +66,8 @@ class WeightPenalty(AddOn):
     """Adds the L1 and L2 penalties of the matrices and embeddings to the mean loss.
 
     Args:
-        l1: Multiplies the sum of their absolute values.
-        l2: Multiplies the sum of their squares.
+        l1: The coefficient of the L1 penalty, the sum of the weights' absolute values.
+        l2: The coefficient of the L2 penalty, the sum of the weights' squares.
     """
 
     name = "weight_penalty"
@@ -99,13 +99,13 @@ class DropoutCap(AddOn):
 
 
 class WeightDecayCap(AddOn):
-    """Lowers the weight decay where it would erase what the model learns from a line before the next epoch.
+    """Caps the weight decay on a large corpus, so that its timescale spans at least a few epochs.
 
     Weights shrink to 1/e in `1 / (lr * weight_decay)` steps, so the decay that suits a corpus is too strong for one
     of five times the tokens.
 
     Args:
-        passes: At the peak learning rate, that shrinking takes at least this many epochs.
+        passes: The minimum timescale of weight decay, `1 / (lr * weight_decay)` steps at the peak rate, in epochs.
     """
 
     def __init__(self, passes: Positive[float] = 4.0) -> None:

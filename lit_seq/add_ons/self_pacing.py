@@ -17,7 +17,7 @@ _TINY = 1e-12
 
 
 class SelfPacing(AddOn):
-    """Weighs each token by how little its probability varies over several passes with dropout.
+    """Self-paced learning: weights each token's loss by its confidence, a low variance under Monte Carlo dropout.
 
     Weights are relative to the batch on one rank. Unlike the released code, this works from log-probabilities in
     float32 and keeps its divisors away from zero. The passes use the full dropout rate, also during its warm-up.
@@ -25,12 +25,12 @@ class SelfPacing(AddOn):
     Args:
         variant: `prob` and `logratio` are the authors' two released trainers; `paper` is the paper's formula.
         samples: The number of Monte Carlo dropout passes.
-        exponent: How sharply confidence falls with variance. 0 weighs all tokens alike.
-        level: Whether the confidence of the token counts, that of its sentence, or their product.
+        exponent: The k in confidence = (1 - variance)^k. 0 gives all tokens the same weight.
+        level: Which confidence weights a token: that of the `token`, that of its `sentence`, or `both` multiplied.
         normalize: Pass the confidences through a softmax, so that the weights average 1.
-        average: Whether each sentence or each token has an equal share in the loss.
-        reuse: Count the training pass as one of the samples, once it has the full dropout rate.
-        refresh: Measure confidence in every this many-th epoch only, and remember each token's weight in between.
+        average: Average the loss per `sentence` or per `token`, so that each of those has an equal share.
+        reuse: Count the training pass as one of the Monte Carlo samples, once dropout has warmed up.
+        refresh: Measure confidence only once in this many epochs, and reuse each token's cached weight in between.
     """
 
     needs_dropout = True
@@ -68,7 +68,7 @@ class SelfPacing(AddOn):
         if task.current_epoch % self.refresh == 0:
             self._remembered.fill(0)
         else:
-            self.load_run_state(self.run_state())  # which joins the weights that the ranks have measured
+            self.load_run_state(self.run_state())  # merges the weights that the ranks have measured
 
     def run_state(self) -> Tensor | None:
         return torch.from_numpy(np.maximum.reduce(gather(self._remembered))) if self.refresh > 1 else None
@@ -97,12 +97,12 @@ class SelfPacing(AddOn):
 
     def _measure_or_recall(self, step: Step) -> Tensor:
         mask = step.batch.mask
-        places = step.task.data.train_stores[-1].places(np.array(step.batch.indices), mask.shape[1])
+        positions = step.task.data.train_stores[-1].places(np.array(step.batch.indices), mask.shape[1])
         if int(step.passes) % self.refresh:
-            recalled = to_device(torch.from_numpy(self._remembered[places]), mask.device).float()
+            recalled = to_device(torch.from_numpy(self._remembered[positions]), mask.device).float()
             return recalled.where(recalled > 0, 1) * mask
         weights = self._measure(step)
-        np.maximum.at(self._remembered, places, weights.half().cpu().numpy())  # so that the ranks' order plays no part
+        np.maximum.at(self._remembered, positions, weights.half().cpu().numpy())  # independent of the ranks' order
         return weights
 
     def confidence_weights(self, log_probs: Tensor, mask: Tensor) -> Tensor:
@@ -133,7 +133,7 @@ class SelfPacing(AddOn):
 
 
 def _over_worst(log_probs: Tensor) -> Tensor:
-    """Divide by the lowest value of the same pass, which brings each into [0, 1]."""
+    """Divide log-probabilities by the lowest one of the same pass, which brings each into [0, 1]."""
     return log_probs / log_probs.amin((1, 2), keepdim=True).clamp(max=-_TINY)
 
 

@@ -16,7 +16,7 @@ class SyntheticGradients(AddOn):
     """Learns to predict the gradient that later chunks would send to the carried state, and trains the model on it.
 
     Args:
-        scale: Multiplies the predicted gradient.
+        scale: The factor on the predicted gradient.
         hidden: The width of the predictor's two hidden layers; by default that of the state.
     """
 
@@ -54,10 +54,10 @@ class SyntheticGradients(AddOn):
         return map_state(lambda part: next(parts).reshape(part.shape).to(part.dtype).contiguous(), state)
 
     def penalty(self, step: Step) -> Tensor:
-        """Return a term that is 0 and has the gradients of both the model and the predictor."""
+        """Return a surrogate loss whose value is 0, and whose gradient trains both the model and the predictor."""
         predictor_loss = self._predictor_loss
         self._predictor_loss = None
-        if predictor_loss is None:  # DDP still awaits every gradient
+        if predictor_loss is None:  # DDP needs a gradient for every parameter
             predictor_loss = 0 * torch.stack([parameter.sum() for parameter in self.parameters()]).sum()
         if not step.batch.goes_on:
             return predictor_loss
@@ -68,9 +68,9 @@ class SyntheticGradients(AddOn):
 
 
 class _TrainPredictor(torch.autograd.Function):
-    """Passes a state on. In the backward pass, the prediction gets the gradient of its squared error from the state's.
+    """The identity on a state. Its backward pass regresses the prediction on the state's true gradient (L2 loss).
 
-    The second output is 0. Added to the loss, it tells how the loss has been scaled.
+    The second output is 0. It is added to the loss, so its gradient is the factor by which the loss was scaled.
     """
 
     @staticmethod

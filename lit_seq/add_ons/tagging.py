@@ -1,4 +1,4 @@
-"""A tagger trained beside a language model, after Marvin and Linzen (2018)."""
+"""Multi-task training of a tagger with a language model, after Marvin and Linzen (2018)."""
 
 import json
 from collections.abc import Sequence
@@ -25,17 +25,17 @@ _Tagged = list[list[tuple[str, str]]]  # each sentence's words, with their tags
 
 
 class Tagging(AddOn):
-    """A second head, which gives a word's tag once the word is read. It logs `tag_accuracy` and `tag_loss`.
+    """An auxiliary head that predicts each word's tag after reading the word. It logs `tag_accuracy` and `tag_loss`.
 
     Each step also draws some tagged sentences at random, and reads each from a fresh state.
 
     Args:
-        train: The tagged sentences, in CoNLL columns or CoNLL-U.
-        valid: Those to validate on.
-        test: Those to test on.
+        train: The tagged training sentences, in CoNLL columns or CoNLL-U.
+        valid: The tagged validation sentences, in the same format as `train`.
+        test: The tagged test sentences, in the same format as `train`.
         column: The tag's column, counted from 1. By default the last, or CoNLL-U's universal part of speech.
-        weight: Multiplies the tags' mean loss.
-        batch_size: The tagged sentences beside each batch.
+        weight: The weight of the mean tagging loss, relative to the language model's loss.
+        batch_size: The number of tagged sentences drawn for each training batch.
     """
 
     name = "tag_loss"
@@ -88,7 +88,7 @@ class Tagging(AddOn):
         self._take_tags(json.loads(text_from_tensor(state)))
 
     def _logits(self, task: Task, sentences: Sequence[Sequence[str]]) -> Tensor:
-        """Return the scores (N, tags) of all the sentences' words, each from the vector after its last token."""
+        """Return the tag logits (N, tags) of all the words, each from the hidden state after the word's last token."""
         require(self.tags, "This model's tagger is not trained.")
         space = space_ids(task.vocabulary.target)
         spellings = iter(task.vocabulary.target.encode([word for words in sentences for word in words]))
@@ -97,7 +97,7 @@ class Tagging(AddOn):
         for row, words in enumerate(sentences):
             for number in range(len(words)):
                 lines[row] += [*space, *next(spellings)] if number else next(spellings)
-                word_ends.append((row, len(lines[row])))  # the inputs start with an end of line
+                word_ends.append((row, len(lines[row])))  # the inputs are shifted right by an initial EOS
         batch = Batch.of([[*line, EOS] for line in lines]).to(task.device)
         output = task.training_pass(batch) if self.training else task(batch)
         rows, ends = to_device(torch.tensor(word_ends, dtype=torch.long).view(-1, 2), task.device).T
@@ -128,7 +128,7 @@ class Tagging(AddOn):
         return [[self.tags[next(best)] for _ in words] for words in sentences]
 
     def evaluate(self, task: Task, split: str) -> dict[str, float]:
-        """A tag that training never had counts as wrong, and is left out of the loss."""
+        """Return `tag_accuracy` and `tag_loss`. A tag unseen in training counts as wrong, and adds no loss."""
         if not (sentences := self._sentences(task, split)):
             return {}
         words, labels = self._words_and_labels(sentences)
