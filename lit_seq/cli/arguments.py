@@ -26,17 +26,17 @@ from lit_seq.loading import is_exported
 _SHORT_FLAGS = {"input": ["-i"], "output": ["-o"], "out": ["-o"], "reference": ["-r"]}
 _SHARED_HELP = {  # for a parameter that the docstring leaves out
     "model": "A checkpoint, a run folder, an export, or hf:NAME for a pretrained model.",
-    "device": "Such as cpu, mps or cuda:1. auto takes cuda if there is one.",
+    "device": "The device, such as cpu, mps or cuda:1. auto takes cuda if there is one.",
     "input": "The file to read, or - for standard input.",
     "output": "The file to write, or - for standard output.",
     "encoding": "The encoding of files that are not UTF-8 and have no byte-order mark.",
-    "group": "A name, then the members, which differ only in their seed. Each group is tested against the first.",
+    "group": "A group's name, then its members, which differ only in seed. Each group is tested against the first.",
     "to": "The target language, for a translator that has several.",
-    "source_language": "The source language, for a pretrained translator that must be told.",
-    "source_prefix": "Put this before each source. By default, as in training.",
+    "source_language": "The source language, for a pretrained translator that needs a source language code.",
+    "source_prefix": "A task prefix to put before each source, as T5 needs. By default, the one used in training.",
 }
 _LISTS = (list, Sequence, Collection)
-# torch and oneDNN each keep the CPU kernels of 1,024 shapes, a gigabyte in all, and a long input meets ever new shapes.
+# torch and oneDNN each cache CPU kernels for 1,024 tensor shapes. A long input fills both caches, 1 GB in all.
 _KERNEL_CACHES = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
 
 
@@ -53,14 +53,14 @@ def add_flags(parser: argparse.ArgumentParser, function: Callable[..., Any]) -> 
         for name, parameter in inspect.signature(source).parameters.items():
             if parameter.default is not parameter.empty:
                 parameters.setdefault(name, parameter)
-    for name in getattr(function, "lacks", ()):  # options of its sources that it cannot take
+    for name in getattr(function, "lacks", ()):  # parameters of `**options` that this command does not support
         del parameters[name]
     for name, parameter in parameters.items():
         _add_flag(parser, parameter, helps.get(name) or _SHARED_HELP.get(name, ""))
 
 
 def call(function: Callable[..., Any], values: dict[str, Any]) -> None:
-    """Call a command with the values that its parser has found."""
+    """Call a command's function with its parsed arguments."""
     starred = inspect.getfullargspec(function).varargs
     function(*values.pop(starred or "", ()), **values)
 
@@ -103,7 +103,7 @@ def _add_flag(parser: argparse.ArgumentParser, parameter: Parameter, meaning: st
 
 
 def _alternatives(annotation: Any) -> list[Any]:
-    """Return the types that an annotation allows, without their ranges."""
+    """Return the members of a union annotation, stripped of `Annotated` metadata."""
     if get_origin(annotation) is Annotated:
         return _alternatives(annotation.__origin__)
     if get_origin(annotation) in (Union, UnionType):
@@ -139,7 +139,7 @@ def _torch_device(device: str) -> str:
 
 
 def named_groups(flags: Sequence[list[str]], singles: Sequence[str]) -> dict[str, list[str]]:
-    """Return the members of each `--group` by its name. Without any group, there must be `singles`."""
+    """Return the members of each `--group` by group name. Either groups or ungrouped `singles` must be given."""
     require(bool(flags) != bool(singles), "Give the inputs either singly or with --group.")
     groups = {name: members for name, *members in flags}
     require(len(groups) == len(flags), "Two groups have the same name. Give each its own.")

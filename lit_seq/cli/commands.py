@@ -1,4 +1,4 @@
-"""The commands that belong to no single job: `recipes`, `average` and `score`."""
+"""The commands that belong to no single task: `recipes`, `average` and `score`."""
 
 from typing import Annotated, Any, Literal
 
@@ -23,8 +23,8 @@ def average(models: list[str], *, out: str) -> None:
     """Write the mean of several checkpoints' weights.
 
     Args:
-        models: Checkpoints, or a run folder for all that it has kept.
-        out: The new checkpoint.
+        models: The checkpoints to average, or a run folder to average all the checkpoints that it has kept.
+        out: The checkpoint file to write.
     """
     lit_seq.average(models, out)
 
@@ -50,13 +50,13 @@ def score(
 
     Args:
         format: tsv and csv give a language model's surprisal and entropy. By default jsonl, or tsv with --column.
-        confidence: Add the confidence in each line and each word.
-        seed: For the dropout of --confidence. By default 0.
-        stream: For a language model: carry its state across lines.
-        anomaly: For a language model: add two anomaly scores.
-        column: Score this column of a table, and carry the others along.
-        per: What gets a row of surprisal. By default a word.
-        trailing_space: Give a space's probability to the word that it ends. Recommended.
+        confidence: Add a Monte Carlo dropout confidence for each line and each word.
+        seed: The random seed for the dropout of --confidence. By default 0.
+        stream: For a language model: score each line in the context of the lines before it.
+        anomaly: For a language model: add two out-of-distribution scores, nll and uniformity.
+        column: Read the input as a table, score this column, and copy the other columns to the output.
+        per: Whether the surprisal table has a row per word or per sentence. By default per word.
+        trailing_space: Count a space's probability towards the word before it, not the word after. Recommended.
         target: For a translator: a file with the translation of each input line.
     """
     blocks = read_input(input, encoding)

@@ -1,4 +1,4 @@
-"""`--import`: a user's own modules, without the other files of their folder.
+"""`--import`: import a user's modules without putting their folder on `sys.path`.
 
 Libraries try dozens of optional imports, so a folder on `sys.path` would let any file in it run.
 """
@@ -16,7 +16,7 @@ from lit_seq.errors import UserError, require
 
 
 class OwnModules:
-    """Finds the modules that `--import` names, and those beside them that their `import` statements name.
+    """An import finder for the modules that `--import` names, and for the sibling modules that they import.
 
     It comes last on `sys.meta_path`, so an installed package of the same name wins.
 
@@ -30,7 +30,7 @@ class OwnModules:
         self.files: list[str | None] = []
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
-        """Python calls this for each module that it has found nowhere else."""
+        """Return the spec of a user's module, or None. Python calls this after all other finders have failed."""
         folder = self.folders.get(name)
         if folder is None or (spec := PathFinder.find_spec(name, [folder])) is None:
             return None
@@ -39,12 +39,12 @@ class OwnModules:
         return spec
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A spawned rank unpickles this, and then finds the same modules."""
+        """Unpickle as the receiving process's own finder, so that a spawned rank finds the same modules."""
         return own_modules, (), vars(self)
 
 
 def own_modules() -> OwnModules:
-    """Return this process's finder."""
+    """Return this process's `OwnModules` finder, which the first call adds to `sys.meta_path`."""
     for finder in sys.meta_path:
         if isinstance(finder, OwnModules):
             return finder
@@ -61,14 +61,14 @@ def import_named(name: str) -> None:
     own_modules().folders[module.partition(".")[0]] = str(file.absolute().parent if file else Path.cwd())
     importlib.invalidate_caches()
     try:
-        found = getattr(importlib.import_module(module), "__file__", None)
+        imported_file = getattr(importlib.import_module(module), "__file__", None)
     except ModuleNotFoundError as error:
         raise UserError(f"--import {name}: {error}. Give a module's name, or the path of a .py file.") from None
     require(
-        file is None or (found and file.samefile(found)),
+        file is None or (imported_file and file.samefile(imported_file)),
         f"--import {name}: another module is already called {module}. Rename the file.",
     )
-    own_modules().files.append(found)
+    own_modules().files.append(imported_file)
 
 
 def _imported_by(spec: ModuleSpec) -> Iterator[str]:

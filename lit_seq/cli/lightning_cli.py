@@ -83,14 +83,14 @@ class Cli(LightningCLI):
         except BaseException as error:
             launcher = self.trainer.strategy.launcher if hasattr(self, "trainer") else None
             while isinstance(launcher, ScriptLauncher) and launcher.procs:
-                launcher.procs.pop().kill()  # before Lightning sees the other ranks fail, and kills this one in turn
+                launcher.procs.pop().kill()  # or else Lightning would see them fail, and kill this rank
             for cause in causes(error):  # the parser wraps what a constructor raises
                 if isinstance(cause, UserError | MisconfigurationException):
                     raise UserError(str(cause)) from None
             raise
 
     def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
-        """Build only the parser that is needed, and keep how a checkpoint is loaded out of it."""
+        """Build only the chosen command's parser, without the flags `weights_only` and `return_predictions`."""
         command = self._options.command
         return {command: super().subcommands()[command] | {"weights_only", "return_predictions"}}
 
@@ -100,7 +100,7 @@ class Cli(LightningCLI):
         parser.add_argument("--extend_vocabulary", type=bool, default=False, help="Give it tokens for the new text.")
         parser.add_class_arguments(RunFolder, skip={"folder"})
         for action in parser._actions:
-            if _COUNT_OR_SHARE.fullmatch(action.dest):  # the parser would read one batch as 1.0, which means all
+            if _COUNT_OR_SHARE.fullmatch(action.dest):  # the parser would read 1 (batch) as 1.0 (all batches)
                 action._typehint = int | float | None  # type: ignore[attr-defined]
         self._command_parser = parser
 
@@ -111,16 +111,16 @@ class Cli(LightningCLI):
             arguments.insert(self._sources.auto_at, as_flag(self._auto_config(self.config.fit)))
         super().parse_arguments(parser, arguments)
         settings = self._settings = self.config[self._options.command]
-        settings.ckpt_path = None  # it is in `_sources`; Lightning would let its hyperparameters override the flags
+        settings.ckpt_path = None  # kept in `_sources`, or its hyperparameters would override the flags
         seed = settings.seed_everything
         require(0 <= seed < 2**32, f"seed_everything must be from 0 to {2**32 - 1}, but is {seed}.")
         require(settings.get("model") and settings.get("data"), _NO_RECIPE)
 
     def _auto_config(self, settings: Any) -> dict[str, Any]:
-        """Return what `translation/auto` chooses, given the `settings` that the command has without it."""
+        """Return the config that `translation/auto` chooses, given the command's other parsed `settings`."""
         data = self._command_parser.instantiate(jsonargparse.Namespace(data=settings.data)).data
         require(isinstance(data, ParallelDataModule), "translation/auto needs a ParallelDataModule.")
-        if not data.has("train"):  # which is refused later, unless the settings are only printed
+        if not data.has("train"):  # an error follows later, unless the settings are only printed
             return {}
         trainer = settings.trainer
         device = _device_of(trainer.accelerator)
@@ -148,7 +148,7 @@ class Cli(LightningCLI):
             check_strategy(settings.strategy)  # before Lightning asks for its package or a GPU
             if settings.precision is None and not settings.plugins:
                 precision = _fastest_precision(self.model, settings)
-                settings.precision = self._settings.trainer.precision = precision  # which the run records
+                settings.precision = self._settings.trainer.precision = precision  # also saved in config.yaml
             if not settings.fast_dev_run:
                 callbacks.append(self._make_folder())
                 settings.default_root_dir = settings.default_root_dir or self._sources.out
@@ -175,18 +175,18 @@ class Cli(LightningCLI):
         return self._folder
 
     def _get_ready(self) -> None:
-        """Find all that can be wrong before other ranks are started."""
+        """Load any checkpoint and validate the model and the data, before other ranks are launched."""
         self.model.check_data(self.datamodule)
         if checkpoint := self._sources.checkpoint:
             self._start_from(checkpoint)
             self._sources.checkpoint = None
         self.model.connect(self.datamodule)
         cluster = getattr(self.trainer.strategy, "cluster_environment", None)
-        if not (cluster and cluster.creates_processes_externally):  # or else they meet first, and then wait for this
+        if not (cluster and cluster.creates_processes_externally):  # external ranks rendezvous first, check later
             self.datamodule.check(self._options.command)
 
     def _start_from(self, checkpoint: dict[str, Any]) -> None:
-        """Take a checkpoint's weights in order to resume its run, to fine-tune them, or to use them."""
+        """Load a checkpoint's weights and vocabulary, to resume its run, to fine-tune, or to evaluate."""
         model = self.model
         sources = self._sources
         fine_tunes = self._options.command == "fit" and self._settings.init_from
@@ -232,7 +232,7 @@ def _fastest_precision(task: Task, settings: Any) -> str:
         return fastest_precision(task, device)
     gpus = _gpus_of(settings)
     if re.search("fork|notebook", str(getattr(settings.strategy, "_start_method", settings.strategy))):
-        # Asking a GPU starts CUDA, after which this process could not fork its ranks.
+        # Querying a GPU initialises CUDA, after which this process could not fork its ranks.
         with multiprocessing.get_context("fork").Pool(1) as pool:
             has_bfloat16 = pool.map(has_fast_bfloat16, gpus)
     else:
@@ -247,7 +247,7 @@ def _gpus_of(settings: Any) -> list[torch.device]:
 
 
 def _device_of(accelerator: Any) -> torch.device:
-    """Return the kind of device that a Trainer's `accelerator` will mean, as far as its name tells."""
+    """Return the device type that a Trainer's `accelerator` setting selects, or `meta` for any other name."""
     if accelerator in ("auto", "gpu", "cuda"):
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     return torch.device("cpu" if accelerator == "cpu" else "meta")
@@ -255,20 +255,20 @@ def _device_of(accelerator: Any) -> torch.device:
 
 @contextlib.contextmanager
 def mended_parser() -> Iterator[None]:
-    """Work around two faults of jsonargparse, which has no setting for either, for as long as it parses."""
+    """Temporarily monkey-patch two behaviours of jsonargparse that it has no setting for."""
     load_yaml = jsonargparse.get_loader("yaml")
     discard_arguments = _typehints.discard_prior_init_args
 
     def load_value(text: str) -> Any:
-        """It reads a value such as `##` as a YAML comment, and hands a nested flag's `null` on as `None`."""
+        """Keep `##` a string, not a YAML comment, and read `None`, which jsonargparse makes of a nested `null`."""
         if text == "None":
             return None
         return text if re.fullmatch(r"#.*", text) else load_yaml(text)
 
     def forget_other_class(parser: Any, before: Any, value: Any, mode: str | None = None) -> None:
-        """It hands a replaced part's arguments on to the new one, so that SGD would get Muon's momentum.
+        """Discard a component's `init_args` when its class changes, so that SGD does not get Muon's momentum.
 
-        A task or a DataModule does keep them, and so does a user's subclass of the part that it replaces.
+        A task or a DataModule keeps the old arguments, and so does a user's subclass of the replaced class.
         """
         if mode is None and before and before["class_path"] not in (None, value["class_path"]):
             kind = pydoc.locate(value["class_path"])
@@ -286,12 +286,12 @@ def mended_parser() -> Iterator[None]:
 
 
 def _extends(kind: Any, replaced: Any) -> bool:
-    """Whether `kind` is a user's subclass of `replaced`. Our own, such as `Adam` of `AdamW`, are other methods."""
+    """Whether `kind` is a user's subclass of `replaced`. Built-in ones, such as `Adam` of `AdamW`, do not count."""
     return isinstance(replaced, type) and issubclass(kind, replaced) and not is_public(kind)
 
 
 def _shorten(message: str) -> str:
-    """Keep the setting and the cause from the parser's nested account of every type that it tried."""
+    """Reduce jsonargparse's nested error message, which lists every type that it tried, to the setting and cause."""
     if "required" in message and re.search(r"\b(fit|validate|test|predict)\.(data|model)\b", message):
         return _NO_RECIPE
     setting = ".".join(dict.fromkeys(re.findall(r'Parser key "([^"]+)"', message)))
@@ -300,10 +300,10 @@ def _shorten(message: str) -> str:
     text = re.sub(r"Expected a path but .*? invalid\. Expected a dot import path string:", "There is no class", text)
     text = re.sub(r"(?:a )?<class '(?:[\w.]+\.)?(\w+)'>", r"\1", text).replace("a typing.Literal", "one of ")
     missing = re.search(r"No module named '([\w.]+)'", message)
-    cure = f" For a module of your own, pass --import {missing[1]}." if missing else ""
+    advice = f" For a module of your own, pass --import {missing[1]}." if missing else ""
     if setting == "model.pacing" and (option := re.search(r"(?:Option '|arguments: --)(\w+)", message)):
         for kind in (lit_seq.SelectivePacing, lit_seq.SelfPacing, lit_seq.ConfidencePacing):
             if option[1] in inspect.signature(kind.__init__).parameters:
-                cure = f" Add --model.pacing {kind.__name__} before it."
+                advice = f" Add --model.pacing {kind.__name__} before it."
     place = f"--{setting}: " if setting else ""
-    return f"{place}{text[:_LONGEST_MESSAGE]}.{cure}"
+    return f"{place}{text[:_LONGEST_MESSAGE]}.{advice}"

@@ -1,4 +1,4 @@
-"""The `lit-seq` program: run the chosen command, and turn what goes wrong into a message and an exit status."""
+"""The `lit-seq` program: run the chosen command, and turn errors into a message and an exit status."""
 
 import argparse
 import gc
@@ -93,22 +93,22 @@ _IGNORED_WARNINGS = (
 # Named one by one, since Lightning resets the level of its top loggers as it is imported.
 _QUIET_LOGGERS = ("fabric.utilities", "pytorch.accelerators", "pytorch.trainer", "pytorch.utilities")
 _SECONDS_FOR_FIRST_RANK = 2
-_COLLECTION_THRESHOLDS = (2000, 10, 1000)  # Python 3.13's, but with far rarer passes over the oldest objects
+_COLLECTION_THRESHOLDS = (2000, 10, 1000)  # Python 3.13's defaults, but with far rarer full collections
 
 
 def main() -> None:
     """Run the process's command line, and exit with 2 after a user's mistake and 1 after a failed run."""
     quieten()
-    gc.set_threshold(*_COLLECTION_THRESHOLDS)  # or else the start would scan all that it has imported many times
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)  # or else garbage collection would slow the imports down
     # Ranks and workers start as `python -m` or `python -c`, which would put the working folder on their path.
-    if not {"", str(Path.cwd())} & set(sys.path):  # or else lit_seq itself may be found only there
+    if not {"", str(Path.cwd())} & set(sys.path):  # if it is on our path, lit_seq itself may come from there
         os.environ["PYTHONSAFEPATH"] = "1"
     try:
         run(sys.argv[1:])
         sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-    except BrokenPipeError:  # as under `| head`, where the reader has all that it wants
+    except BrokenPipeError:  # the reader has closed the pipe, as `| head` does
         if sys.argv[1:2] == ["fit"]:
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -116,7 +116,7 @@ def main() -> None:
         if (explained := _explain(error)) is None:
             raise
         if os.environ.get("LOCAL_RANK", "0") != "0":
-            time.sleep(_SECONDS_FOR_FIRST_RANK)  # if it has the same error, it says so and this one is ended
+            time.sleep(_SECONDS_FOR_FIRST_RANK)  # so that rank 0 reports a shared error, and kills this rank
         message, status = explained
         print(f"lit-seq: error: {message}", file=sys.stderr)
         sys.exit(status)
@@ -126,10 +126,10 @@ def run(arguments: Sequence[str]) -> None:
     """Run one command line. Mistakes raise `UserError`."""
     name, *rest = arguments or ["--help"]
     if name not in LIGHTNING_COMMANDS | COMMANDS:
-        _program_parser().parse_args([name])  # which prints the help or the version, or refuses
+        _program_parser().parse_args([name])  # prints the help or the version, or raises UserError
     parser = _Parser(prog=f"lit-seq {name}")
-    meaning = "First import a module, or a .py file, that defines classes of your own."
-    parser.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE", help=meaning)
+    help_text = "First import a module, or a .py file, that defines classes of your own."
+    parser.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE", help=help_text)
     if name in LIGHTNING_COMMANDS:
         _run_lightning(name, parser, rest)
         return
@@ -165,12 +165,12 @@ def _run_lightning(command: str, parser: _Parser, arguments: list[str]) -> None:
     """Pick out the flags that say where the settings come from, and leave the others to LightningCLI."""
     parser.description = LIGHTNING_COMMANDS[command]
     parser.epilog = _SETTINGS
-    meaning = "A recipe (see `lit-seq recipes`) or a YAML file. Later ones, and then flags, override earlier ones."
-    parser.add_argument("-c", "--config", action="append", default=[], metavar="NAME", help=meaning)
+    help_text = "A recipe (see `lit-seq recipes`) or a YAML file. Later ones, and then flags, override earlier ones."
+    parser.add_argument("-c", "--config", action="append", default=[], metavar="NAME", help=help_text)
     parser.add_argument("--out", metavar="DIR", help="The run folder.")
     if command == "fit":
-        meaning = "A checkpoint to resume. `last` continues the run in --out, or starts it if there is none."
-        parser.add_argument("--ckpt_path", metavar="MODEL", help=meaning)
+        help_text = "A checkpoint to resume. `last` continues the run in --out, or starts it if there is none."
+        parser.add_argument("--ckpt_path", metavar="MODEL", help=help_text)
         parser.add_argument("--init_from", metavar="MODEL", help="Fine-tune a checkpoint, a run, or hf:NAME.")
         parser.epilog += _FIT_SETTINGS
     else:
@@ -181,7 +181,7 @@ def _run_lightning(command: str, parser: _Parser, arguments: list[str]) -> None:
     _, options.others = parser.parse_known_args(arguments, options)
     for module in options.imports:
         import_named(module)
-    if command == "fit":  # it has no results, and Lightning's own progress bars write here
+    if command == "fit":  # `fit` writes no results, so stdout holds only Lightning's progress bars
         sys.stdout = as_log(sys.stdout)
 
     from lit_seq.cli.lightning_cli import Cli, mended_parser
@@ -191,13 +191,13 @@ def _run_lightning(command: str, parser: _Parser, arguments: list[str]) -> None:
 
 
 def _explain(error: BaseException) -> tuple[str, int] | None:
-    """Return the message and the exit status of an error that is no fault of the program."""
+    """Return the message and the exit status for an expected error, or None for one that needs its traceback."""
     for cause in causes(error):
         if isinstance(cause, UserError | RunError):
             return str(cause), 2 if isinstance(cause, UserError) else 1
         if is_out_of_memory(cause):
-            cure = getattr(cause, "__notes__", ["Lower the batch size or the model's size."])
-            return " ".join(["Out of memory.", *cure]), 1
+            advice = getattr(cause, "__notes__", ["Lower the batch size or the model's size."])
+            return " ".join(["Out of memory.", *advice]), 1
     if isinstance(error, RuntimeError) and str(error).startswith("Early stopping conditioned on metric"):
         return str(error), 2
     if isinstance(error, RuntimeError) and "gloo/transport" in str(error):
@@ -234,7 +234,7 @@ def quieten() -> None:
 
 
 class _QuietWhenSpawned:
-    """Ranks of `ddp_spawn` do not run `main`. Unpickling this calls `quieten` in them."""
+    """Calls `quieten` when it is unpickled, for the ranks of `ddp_spawn`, which do not run `main`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return quieten, ()

@@ -14,11 +14,11 @@ from lit_seq.tasks.task import Task
 
 
 class PredictionWriter(Callback):
-    """Batches are dealt to the ranks in turn, so the first rank gathers one batch from each, and writes them.
+    """Writes predictions in input order. Batches are sharded round-robin, so rank 0 gathers one per rank at a time.
 
     Args:
-        options: The command's, with its `-o`.
-        inputs: The model and the files of settings.
+        options: The parsed command line, whose `output` is the file to write.
+        inputs: The paths of the checkpoint and the config files, which the output must not overwrite.
     """
 
     def __init__(self, options: argparse.Namespace, inputs: Sequence[Name | None]) -> None:

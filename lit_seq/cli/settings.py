@@ -1,4 +1,4 @@
-"""The settings of a LightningCLI command: the checkpoint's as the first `--config`, then each file, then the flags.
+"""Merges a LightningCLI command's settings: the checkpoint's first, then each `--config` file, then the flags.
 
 The parser imports any class that its settings name. A checkpoint must never choose what is imported, so it supplies
 only settings that cannot name a class, and classes that have been found among those already imported.
@@ -38,29 +38,29 @@ Setting = tuple[str, Any]  # a dotted name, and its value
 
 _NO_BUDGET = {"trainer.max_steps": -1, "trainer.max_epochs": None, "trainer.max_time": None}
 _TOKEN_FLAG = re.compile(r"--data\.(?:init_args\.)?(\w*tokenizer)\.(?:init_args\.)?(unknown|end|marker)(?:=(.*))?")
-_OF_THE_RUN = ("seed_everything", "init_from", "extend_vocabulary", "monitor", "keep", "save_every")
-_OF_THE_TRAINER = (
+_RUN_KEYS = ("seed_everything", "init_from", "extend_vocabulary", "monitor", "keep", "save_every")
+_TRAINER_KEYS = (
     *("max_steps", "max_epochs", "max_time", "min_steps", "min_epochs", "log_every_n_steps"),
     *("accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm"),
     *("val_check_interval", "check_val_every_n_epoch", "limit_train_batches", "limit_val_batches"),
 )
-_RESTORED_CALLBACKS = (  # they change a run's weights, metrics or end, take plain values, and write no file
+_RESTORED_CALLBACKS = (  # they affect weights, metrics or stopping, take plain values, and write no file
     *("lit_seq.MovingAverage", "lit_seq.AveragedSGD", "lit_seq.GradientNorms", "lit_seq.Advice"),
     "lightning.pytorch.callbacks.EarlyStopping",
 )
 
 
 class Sources:
-    """What a command starts from.
+    """The checkpoint, config files and flags of a command, merged into one command line for LightningCLI.
 
     Attributes:
         out: The run folder.
-        resume: The path from which `fit` goes on.
-        checkpoint: That checkpoint, or the one whose weights are used.
-        inputs: That checkpoint's path, and the files of settings.
+        resume: The path of the checkpoint that `fit` resumes, if any.
+        checkpoint: The loaded checkpoint to resume, fine-tune or evaluate, if any.
+        inputs: The paths of the checkpoint and of the config files.
         chosen: The settings that come from the user, and not from a recipe or the checkpoint.
-        arguments: The command line for LightningCLI, with each source of settings in its turn.
-        auto_at: Where in `arguments` the choices of `translation/auto` belong, if a new run asks for them.
+        arguments: The command line for LightningCLI, in which later sources override earlier ones.
+        auto_at: The index in `arguments` at which to insert the settings that `translation/auto` chooses, if any.
     """
 
     def __init__(self, options: argparse.Namespace) -> None:
@@ -79,16 +79,16 @@ class Sources:
                 self.chosen += settings
         self.chosen += flags
 
-        places = {}
+        paths = {}
         for source, name in itertools.product([*configs, vars(options)], ["out", "ckpt_path", "init_from"]):
             if source.get(name):
-                places[name] = str(source[name])
-        start = self._find_start(options.command, **places)
+                paths[name] = str(source[name])
+        start = self._find_start(options.command, **paths)
         if not (start or any(name.endswith(("help", "help-all", "print_config")) for name, _ in flags)):
-            cure = "Give --ckpt_path with a checkpoint or a run folder."
-            require(options.command == "fit", f"`{options.command}` needs a model. {cure}")
-            cure = "`lit-seq recipes` lists the recipes."
-            require(files or self.names("model"), f"Say what to train with --config. {cure}")
+            advice = "Give --ckpt_path with a checkpoint or a run folder."
+            require(options.command == "fit", f"`{options.command}` needs a model. {advice}")
+            advice = "`lit-seq recipes` lists the recipes."
+            require(files or self.names("model"), f"Say what to train with --config. {advice}")
         self.checkpoint = read_checkpoint(start) if start else None
         self.inputs = [start, *files]
 
@@ -104,17 +104,17 @@ class Sources:
                 self.resume or not start or options.command != "fit",
                 "translation/auto chooses a new network, but --init_from brings its own. Leave out --config.",
             )
-            if start:  # the checkpoint holds what was chosen. Only a list that a flag extends must start again
-                again = {"trainer.callbacks": ["lit_seq.Advice"]} if "trainer.callbacks+" in dict(self.chosen) else {}
-                file_flags[file_flags.index(auto)] = as_flag(again)
+            if start:  # the checkpoint holds auto's choices. Reset only a callback list that a flag appends to
+                reset = {"trainer.callbacks": ["lit_seq.Advice"]} if "trainer.callbacks+" in dict(self.chosen) else {}
+                file_flags[file_flags.index(auto)] = as_flag(reset)
             elif options.command == "fit":
                 self.auto_at = 2 + file_flags.index(auto)
         self.arguments += file_flags
-        self.arguments += [f"--{name}={places[name]}" for name in ("out", "init_from") if name in places]
+        self.arguments += [f"--{name}={paths[name]}" for name in ("out", "init_from") if name in paths]
         self.arguments += [*_budget_reset(flags), *_for_parser(options.others)]
 
     def names(self, setting: str) -> bool:
-        """Whether the user has given a setting, or any that is part of it."""
+        """Whether the user has given this dotted setting, or any setting nested under it."""
         return any(re.match(rf"{re.escape(setting)}\b", name) for name, _ in self.chosen)
 
     def _find_start(self, command: str, out: str = "", ckpt_path: str = "", init_from: str = "") -> str | Path | None:
@@ -136,18 +136,18 @@ class Sources:
         return self.resume or init_from
 
     def _stored(self, checkpoint: dict[str, Any], command: str) -> dict[str, Any]:
-        """Return the model and the data, and for a resumed run all else that decides how it is trained."""
+        """Return a checkpoint's model and data config, and for a resumed run also its run and Trainer settings."""
         task = described_in(checkpoint, Task)
         vocabulary = stored_vocabulary(checkpoint)
         run = recorded_config(checkpoint)
         running = bool(vocabulary and vocabulary.running)
-        usual = next((kind for kind in task.reads if kind.running == running), task.reads[0])
-        data = run.get("data") or {"class_path": public_name(usual)}
+        default_class = next((kind for kind in task.reads if kind.running == running), task.reads[0])
+        data = run.get("data") or {"class_path": public_name(default_class)}
         data = _checked_data(data, with_paths=bool(self.resume) or command != "fit")
         if not self.resume:
             return {"model": task.describe(), "data": with_tokenizers_of(vocabulary, data)}
 
-        config = {name: run[name] for name in _OF_THE_RUN if name in run}
+        config = {name: run[name] for name in _RUN_KEYS if name in run}
         config |= {"model": task.describe(), "data": data, "trainer": _stored_trainer(checkpoint)}
         config["trainer"] |= _stored_devices(checkpoint, dict(self.chosen))
         for name, value in self.chosen:
@@ -157,12 +157,12 @@ class Sources:
 
 
 def recorded_config(checkpoint: dict[str, Any]) -> dict[str, Any]:
-    """Return the `config.yaml` of the run that wrote a checkpoint; nothing if it was started from Python."""
+    """Return the config of the run that wrote a checkpoint, or {} if that run was started from Python."""
     return checkpoint.get("callbacks", {}).get(RunFolder.__name__, {}).get("config", {})
 
 
 def with_tokenizers_of(vocabulary: Vocabulary | None, data: Description) -> Description:
-    """Return a DataModule's description, with the settings of a trained model's tokenizers in the place of its own."""
+    """Return a DataModule's config, with its tokenizer settings replaced by those of a trained `vocabulary`."""
     kind = _data_class(data)
     if not (kind and vocabulary):
         return data
@@ -181,13 +181,13 @@ def _checked_data(data: Description, with_paths: bool) -> Description:
     arguments = {
         key: value for key, value in data.get("init_args", {}).items() if with_paths or key not in TEXT_SETTINGS
     }
-    kind(**build(arguments))  # refuses a string, which the parser would import, in the place of a part
+    kind(**build(arguments))  # rejects a string where a component belongs, since the parser would import it
     return {"class_path": name, "init_args": arguments}
 
 
 def _stored_trainer(checkpoint: dict[str, Any]) -> dict[str, Any]:
     stored = recorded_config(checkpoint).get("trainer", {})
-    trainer = {name: stored[name] for name in _OF_THE_TRAINER if name in stored}
+    trainer = {name: stored[name] for name in _TRAINER_KEYS if name in stored}
     callbacks = [
         {"class_path": callback["class_path"], "init_args": callback.get("init_args", {})}
         for callback in as_list(stored.get("callbacks"))
@@ -199,7 +199,7 @@ def _stored_trainer(checkpoint: dict[str, Any]) -> dict[str, Any]:
 
 
 def _stored_devices(checkpoint: dict[str, Any], chosen: dict[str, Any]) -> dict[str, Any]:
-    """Return the Trainer's settings that give a resumed run the ranks that it had, if this machine has the devices."""
+    """Return the `devices` and `strategy` that restore a resumed run's world size, if this machine has the devices."""
     stored = recorded_config(checkpoint).get("trainer", {})
     has_launcher = SLURMEnvironment.detect() or TorchElasticEnvironment.detect()
     if has_launcher or "trainer.devices" in chosen or str(chosen.get("trainer.num_nodes", 1)) != "1":
@@ -218,7 +218,7 @@ def _stored_devices(checkpoint: dict[str, Any], chosen: dict[str, Any]) -> dict[
 
 
 def _undo_appending(config: dict[str, Any], name: str, appended: Any) -> None:
-    """Keep the command of a requeued job from extending its own list a second time."""
+    """Undo an earlier `--name+` in a stored config, so that a requeued job does not append the same items twice."""
     *path, last = name.split(".")
     for key in path:
         inner = config.get(key)
@@ -236,7 +236,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def _flag_settings(flags: Sequence[str]) -> Iterator[Setting]:
-    """Yield the flags' settings, with those inside a mapping or a file that is given for a main part."""
+    """Yield each flag as (dotted name, value), expanding YAML given for the model, optimizer, network or data."""
     words: list[Any] = []
     for flag in flags:
         words += flag.split("=", 1) if flag.startswith("--") else [flag]
@@ -257,17 +257,17 @@ def _flattened(value: Any, name: str) -> Iterator[Setting]:
 
 
 def _budget_reset(settings: list[Setting]) -> list[str]:
-    """Return the flag to put before settings that hold a budget, since that replaces every limit of an earlier one."""
+    """Return a flag that clears earlier step, epoch and time limits if `settings` set any of the three, or else []."""
     has_budget = any(name in _NO_BUDGET and value != _NO_BUDGET[name] for name, value in settings)
     return [as_flag(_NO_BUDGET)] if has_budget else []
 
 
 def _for_parser(flags: Sequence[str]) -> Iterator[str]:
-    """Pass on the flags, but a token's spelling as a config, since the parser takes the flag `[UNK]` for a list."""
+    """Yield the flags, wrapping special-token values in `--config`, since the parser would read `[UNK]` as a list."""
     rest = iter(flags)
     for flag in rest:
-        if found := _TOKEN_FLAG.fullmatch(flag):
-            tokenizer, name, value = found.groups()
+        if match := _TOKEN_FLAG.fullmatch(flag):
+            tokenizer, name, value = match.groups()
             token = {name: next(rest, "") if value is None else value}
             yield as_flag({"data": {"init_args": {tokenizer: {"init_args": token}}}})
         else:
@@ -280,9 +280,10 @@ def as_flag(config: dict[str, Any]) -> str:
 
 
 def _file_flag(file: Path, config: dict[str, Any]) -> str:
-    """Give the parser a file's path where it can read that, since the file may name others beside it."""
+    """Return a file's `--config` flag: its path if possible, so that relative paths resolve, or else its content."""
     migrated = migrate_config(config)
-    is_readable = file.is_file() and (sys.platform != "win32" or file.read_bytes().isascii())  # or else by code page
+    # On Windows, the parser would decode the file in the system's code page.
+    is_readable = file.is_file() and (sys.platform != "win32" or file.read_bytes().isascii())
     return f"--config={file}" if is_readable and migrated == config else as_flag(migrated)
 
 

@@ -23,14 +23,14 @@ _ROWS_AT_ONCE = 2048
 
 
 def read_input(name: str, encoding: str | None) -> Iterator[list[str]]:
-    """Return the lines of `-i` in blocks, each as soon as it has arrived."""
+    """Return the lines of the `--input` file or stdin in blocks, each as soon as it has arrived."""
     if name == "-":
         return _warning_of_table(read_blocks(sys.stdin.buffer, encoding), "The input")
     return read_file(name, encoding)
 
 
 def read_file(name: str, encoding: str | None) -> Iterator[list[str]]:
-    """Return a file's lines in blocks. A missing file is refused at once, before any is asked for."""
+    """Return a file's lines in blocks. A missing file raises `UserError` now, not at the first block."""
     require(Path(name).exists(), f"{name}: not found. Check the path.")
     require(not Path(name).is_dir(), f"{name} is a folder. Name a file in it.")
     return _warning_of_table(read_blocks(name, encoding), name)
@@ -44,7 +44,7 @@ def _warning_of_table(blocks: Iterator[list[str]], name: str) -> Iterator[list[s
 
 
 def pair_with(blocks: Iterator[list[Any]], name: str, encoding: str | None) -> Iterator[tuple[list[Any], list[str]]]:
-    """Yield each block of the input with as many lines of the file `name`. Either may end in extra blank lines."""
+    """Zip each block with the parallel lines of the file `name`. Only trailing blank lines may lack a partner."""
     lines = itertools.chain.from_iterable(read_file(name, encoding))
     message = "The input has {:,} lines but {} has {:,}. Give one line for each input line."
     input_count = file_count = 0
@@ -62,7 +62,7 @@ def pair_with(blocks: Iterator[list[Any]], name: str, encoding: str | None) -> I
 
 @contextlib.contextmanager
 def open_table(name: str, columns: Sequence[str], encoding: str | None, bare: bool = False) -> Iterator[NamedColumns]:
-    """Open `-i` as `open_columns` does. A pipe is saved first, since a table is read several times."""
+    """Open the `--input` table with `open_columns`. A pipe is copied to a file, since a table is read repeatedly."""
     if name != "-" and not Path(name).is_fifo():
         yield open_columns(name, columns, encoding, bare=bare)
         return
@@ -81,7 +81,7 @@ def in_blocks(rows: Iterator[Record]) -> Iterator[list[Record]]:
 
 
 def choose_format(output: str, default: str, *others: str) -> str:
-    """Return the one of a command's formats that `-o` is named for, or else `default`."""
+    """Return the format that the extension of `output` names if it is among `others`, or else `default`."""
     named = named_format(output)
     return named if named in others else default
 
@@ -89,7 +89,7 @@ def choose_format(output: str, default: str, *others: str) -> str:
 def table_lines(
     blocks: Iterable[list[Record]], added: Collection[str], format: str, original: Sequence[str] = ()
 ) -> Iterator[list[Any]]:
-    """Yield blocks of lines as `tsv`, `csv` or `jsonl`. The `added` columns follow a user's `original` ones."""
+    """Format blocks of records as `tsv`, `csv` or `jsonl`. The `added` columns follow the user's `original` ones."""
     if format == "jsonl":
         yield from blocks
         return
@@ -104,7 +104,7 @@ def table_lines(
 def output_file(
     output: str, format: str, *inputs: Name | None, languages: Collection[str] = ()
 ) -> AbstractContextManager[IO[bytes]]:
-    """Open `-o` as `open_output` does. It may be none of the `inputs`, and no file of `--import`."""
+    """Open `--output` with `open_output`, refusing to overwrite any of the `inputs` or a module of `--import`."""
     return open_output(output, format, [*inputs, *own_modules().files], languages)
 
 
@@ -112,9 +112,9 @@ def output_file(
 def line_writer(
     output: str, format: str, *inputs: Name | None, languages: Collection[str] = ()
 ) -> Iterator[Callable[[Iterable[Any]], None]]:
-    """Open `-o` as `output_file` does, and yield a function that writes results at once, a line each in UTF-8.
+    """Open `--output` with `output_file`, and yield a function that writes and flushes one UTF-8 line per result.
 
-    Strings are written as they are, and the rest as JSON. Only for a terminal are control characters escaped.
+    Strings are written unchanged, and other values as JSON. Control characters are escaped only for a terminal.
     """
     with output_file(output, format, *inputs, languages=languages) as file:
 
