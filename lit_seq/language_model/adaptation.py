@@ -1,4 +1,4 @@
-"""Ways in which a language model learns from the text that it is scoring."""
+"""Test-time adaptation of a language model: the neural cache and dynamic evaluation."""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -20,13 +20,13 @@ _COSINE_SHARPNESS = 9
 
 
 class Adaptation(Part, ABC):
-    """A method for `validate` and `test`, whose perplexity is logged apart, as `perplexity/NAME`."""
+    """A test-time adaptation method. `validate` and `test` log its perplexity separately, as `perplexity/NAME`."""
 
     name: str
 
     @abstractmethod
     def log_probs(self, task: NextTokenTask, ids: Tensor) -> Tensor:
-        """Return the log-probability (N,) of each of `ids`, read as one text. Each is scored before it is learned."""
+        """Return the log-probabilities (N,) of the text `ids`. Each token is scored before the model adapts to it."""
 
 
 def _chunks(ids: Tensor, length: int) -> Iterator[Batch]:
@@ -35,13 +35,13 @@ def _chunks(ids: Tensor, length: int) -> Iterator[Batch]:
 
 
 class NeuralCache(Adaptation):
-    """Mixes in the tokens that followed similar vectors a short while ago (Grave et al. 2017).
+    """The neural cache (Grave et al. 2017): boosts recent tokens whose hidden states resemble the current one.
 
     Args:
-        size: How many tokens are remembered.
-        sharpness: Multiplies the product of two vectors, as the paper's theta does. By default the cache takes 9 times
-            their cosine instead, which does not depend on how long a network's vectors are.
-        share: The cache's share of the probability.
+        size: The number of recent tokens in the cache.
+        sharpness: The paper's theta, which scales the dot product of two hidden states. By default the score is
+            9 times their cosine instead, which does not depend on the norm of a network's hidden states.
+        share: The interpolation weight of the cache distribution, the paper's lambda.
     """
 
     name = "cache"
@@ -68,7 +68,7 @@ class NeuralCache(Adaptation):
         return torch.cat(parts)
 
     def mix(self, log_probs: Tensor, keys: Tensor, tokens: Tensor) -> Tensor:
-        """Mix the cache into the log-probabilities (T,) of the last T `tokens` (N,), which followed `keys` (N, D)."""
+        """Interpolate the cache into `log_probs` (T,) of the last T `tokens` (N,). `keys` (N, D) are hidden states."""
         new = slice(-len(log_probs), None)
         positions = torch.arange(len(tokens), device=tokens.device)
         age = positions[new, None] - positions
@@ -83,14 +83,14 @@ class NeuralCache(Adaptation):
 
 
 class DynamicEvaluation(Adaptation):
-    """Takes a gradient step on each segment once it is scored (Krause et al. 2018). It needs the training text.
+    """Dynamic evaluation (Krause et al. 2018): a gradient step after scoring each segment. Needs the training text.
 
     Args:
-        lr: The step size, relative to each weight's root mean square gradient in training.
-        decay: How fast weights return to their trained values, which they all have again afterwards.
-        epsilon: Is added to that root mean square.
-        length: The tokens in a segment. The paper has 5, which is slower.
-        batches: The training batches on which the root mean square is measured.
+        lr: The learning rate. Each gradient is divided by its root mean square (RMS) on the training text.
+        decay: The rate at which weights decay towards their trained values. They are fully restored afterwards.
+        epsilon: The constant added to the RMS gradient before dividing by it.
+        length: The number of tokens in a segment. The paper uses 5, which is slower.
+        batches: The number of training batches on which the RMS gradient is estimated.
     """
 
     name = "dynamic"
@@ -144,6 +144,6 @@ class DynamicEvaluation(Adaptation):
 def _gradients(task: NextTokenTask, weights: list[Tensor], batch: Batch, state: State) -> tuple[Tensor, list, State]:
     """Return the batch's NLL (N,), the gradients of its mean, and the state after it."""
     output = task(batch, state)
-    shares = batch.mask.flatten() / max(batch.tokens, 1)
-    loss, nll = task.head.loss(output.hidden.flatten(0, 1), batch.targets.flatten(), shares)
+    token_weights = batch.mask.flatten() / max(batch.tokens, 1)
+    loss, nll = task.head.loss(output.hidden.flatten(0, 1), batch.targets.flatten(), token_weights)
     return nll, list(torch.autograd.grad(loss, weights, materialize_grads=True)), map_state(Tensor.detach, output.state)

@@ -22,12 +22,12 @@ def generate(
 
     Args:
         prompt: The text to continue.
-        max_tokens: The most tokens to add.
-        temperature: Below 1, the text is more predictable.
+        max_tokens: The maximum number of tokens to generate.
+        temperature: The softmax temperature. Below 1, the text is more predictable.
         greedy: Always take the likeliest token, as temperature 0 does.
-        top_k: Sample among this many of the likeliest tokens.
-        top_p: Sample among the fewest likeliest tokens that together have this probability.
-        seed: Makes the text repeatable.
+        top_k: Top-k sampling: sample only among this many most likely tokens.
+        top_p: Nucleus sampling: sample from the smallest set of tokens with this total probability.
+        seed: The random seed for sampling.
     """
     if greedy:
         temperature = 0.0
@@ -51,7 +51,7 @@ def minimal_pairs(
 
     Args:
         good: The column of the acceptable sentences.
-        bad: The column of the unacceptable ones.
+        bad: The column of the unacceptable sentences.
         group: Give an accuracy for each value of this column.
         format: The format of the results. By default tsv.
     """

@@ -1,4 +1,4 @@
-"""Input vectors made of a word's parts: Botha and Blunsom 2014; Bojanowski et al. 2017; Kim et al. 2016."""
+"""Word embeddings composed of subword parts: Botha and Blunsom 2014; Bojanowski et al. 2017; Kim et al. 2016."""
 
 import contextlib
 import json
@@ -19,22 +19,22 @@ from lit_seq.readers.annotations import read_morphemes
 from lit_seq.tokenization.tokenizers import UNK, Words, as_lines
 from lit_seq.tokenization.vocabulary import Vocabulary
 
-_MAX_PARTS = 48  # of one word: half from its start, and half from its end
-_MAX_CHARACTERS = 64  # likewise
+_MAX_PARTS = 48  # per word; a longer list keeps its start and its end
+_MAX_CHARACTERS = 64  # per word; a longer word keeps its start and its end
 _CNN_DIM = 32
 
 
 class ComposedEmbeddings(Embeddings):
-    """Adds to each word's own vector one that is made of its morphemes, or else of its character n-grams.
+    """Adds to each word's embedding a vector composed of its parts: its morphemes, or else its character n-grams.
 
-    A word outside the vocabulary gets the unknown word's vector, and its own parts.
+    An out-of-vocabulary word gets the unknown token's embedding, plus the vector of its own parts.
 
     Args:
-        morphemes: A file with a word and its morphemes on each line. Other words are cut into the longest known ones.
-        shortest: The fewest characters in an n-gram. The start and the end of a word count as one each.
-        longest: The most.
-        size: The most parts that get a vector. Those that the most words share are kept.
-        compose: The `sum` of the parts' vectors over the root of their number, or a small `cnn` that reads them.
+        morphemes: A file with a word and its morphemes on each line. Unlisted words are split by longest match.
+        shortest: The minimum n-gram length in characters. Each word boundary counts as a character.
+        longest: The maximum n-gram length in characters.
+        size: The maximum number of n-grams or morphemes with an embedding. Those in the most word types are kept.
+        compose: `sum` adds the parts' embeddings and divides by the square root of their count; `cnn` uses a small CNN.
     """
 
     may_change_on_fine_tuning = ("morphemes",)
@@ -68,14 +68,14 @@ class ComposedEmbeddings(Embeddings):
         self._make_parts()
 
     def _make_parts(self) -> None:
-        """Make the table of parts, and list the parts (V, P) of each side's tokens. 0 fills the lists."""
+        """Create the parts' embedding table, and for each side a zero-padded buffer (V, P) of its tokens' part ids."""
         dim = self.target.embedding_dim
         self.parts = self._table(len(self._part_ids) + 1, dim if self.cnn is None else _CNN_DIM).to(self.target.weight)
         for side, tokenizer in zip(("source", "target"), self._tokenizers, strict=True):
             self.register_buffer(f"{side}_parts", self._padded_parts(["", "", *tokenizer.tokens[2:]]), persistent=False)
 
     def read_files(self, vocabulary: Vocabulary) -> None:
-        """Choose the parts."""
+        """Read any morpheme file, and build the inventory of n-grams or morphemes from the vocabulary."""
         words = list(dict.fromkeys(token for tokenizer in vocabulary.tokenizers for token in tokenizer.tokens[2:]))
         if self.morphemes:
             normalize = vocabulary.target.normalize
@@ -127,7 +127,7 @@ class ComposedEmbeddings(Embeddings):
         return self._drop_words(own + self._composed(listed[ids.flatten()]).view_as(own), ids, len(listed))
 
     def _composed(self, parts: Tensor) -> Tensor:
-        """(N, P) to (N, D)."""
+        """Compose the part ids (N, P) of N words into vectors (N, D)."""
         mask = parts > 0
         if self.cnn is None:
             summed = F.embedding_bag(parts, self.parts.weight, mode="sum", padding_idx=0)
@@ -150,20 +150,21 @@ class ComposedEmbeddings(Embeddings):
 
 @contextlib.contextmanager
 def reading_parts(embeddings: Embeddings, lines: Sequence[str], encoded: list[list[int]]) -> Iterator[list[list[int]]]:
-    """Yield the ids to read for `lines`. While this lasts, composed embeddings have ids for their unknown words."""
+    """Yield input ids for `lines`. With `ComposedEmbeddings`, unknown words get temporary ids inside this context."""
     if not (isinstance(embeddings, ComposedEmbeddings) and isinstance(tokenizer := embeddings._tokenizers[-1], Words)):
         yield encoded
         return
-    usual = embeddings.get_buffer("target_parts")
+    vocabulary_parts = embeddings.get_buffer("target_parts")
     unseen: dict[str, int] = {}
     inputs = [ids.copy() for ids in encoded]
     for line, ids in zip(lines, inputs, strict=True):
         for position, word in enumerate(tokenizer.split(line)):
             if ids[position] == UNK and word != tokenizer.unknown:
-                ids[position] = unseen.setdefault(word, len(usual) + len(unseen))
-    added = embeddings._padded_parts(list(unseen)) if unseen else usual[:0]
-    embeddings.target_parts = torch.cat([F.pad(rows, (0, _MAX_PARTS + 1 - rows.shape[1])) for rows in (usual, added)])
+                ids[position] = unseen.setdefault(word, len(vocabulary_parts) + len(unseen))
+    unseen_parts = embeddings._padded_parts(list(unseen)) if unseen else vocabulary_parts[:0]
+    padded = [F.pad(rows, (0, _MAX_PARTS + 1 - rows.shape[1])) for rows in (vocabulary_parts, unseen_parts)]
+    embeddings.target_parts = torch.cat(padded)
     try:
         yield inputs
     finally:
-        embeddings.target_parts = usual
+        embeddings.target_parts = vocabulary_parts

@@ -1,4 +1,4 @@
-"""The DataModules of language models: independent lines, and running text for truncated BPTT."""
+"""The DataModules of language models: independent lines, and contiguous text for truncated BPTT."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -23,13 +23,13 @@ class LinesDataModule(BucketedDataModule):
     """Independent lines, each read from a fresh state. `BucketedDataModule` has the settings of filters and batches.
 
     Args:
-        train: A file, a list of files, or in Python a list of lines.
-        valid: Likewise. Without it, a part of `train` is held out.
-        test: Likewise.
+        train: The training text: a file, a list of files, or in Python a list of lines.
+        valid: The validation text, in the same forms as `train`. By default, a part of `train` is held out.
+        test: The test text, in the same forms as `train`.
         predict: The lines for `predict` to score; by default those of `test`.
-        outliers: Text from outside the domain. `test` then logs how well the model tells it from its own.
-        lexicon: A list of words, one a line. `test` then logs the word perplexity among these alone.
-        tokenizer: Turns lines into ids.
+        outliers: Out-of-domain text. `test` then logs how well anomaly scores separate it from the test text.
+        lexicon: A word list, one per line. `test` then logs the word perplexity renormalised over this list.
+        tokenizer: The tokenizer, which turns lines into token ids.
     """
 
     def __init__(
@@ -67,28 +67,28 @@ class LinesDataModule(BucketedDataModule):
 
 
 class BPTTDataModule(TextDataModule):
-    """Running text, in which every line, blank or not, ends in an end-of-line token.
+    """Contiguous text for truncated backpropagation through time (BPTT). Every line, blank or not, ends in EOS.
 
     The text is cut into contiguous columns that are read side by side, a chunk at a time, with the model's state
     carried from one chunk to the next. Each rank, and each batch of an accumulated step, has columns of its own.
 
     Args:
-        train: A file, a list of files, or in Python a list of lines.
-        valid: Likewise. Without it, one run of lines of `train` is held out.
-        test: Likewise.
+        train: The training text: a file, a list of files, or in Python a list of lines.
+        valid: The validation text, in the same forms as `train`. By default, a block of `train` is held out.
+        test: The test text, in the same forms as `train`.
         predict: The lines for `predict` to score; by default those of `test`.
-        outliers: Text from outside the domain. `test` then logs how well the model tells it from its own.
-        lexicon: A list of words, one a line. `test` then logs the word perplexity among these alone.
-        tokenizer: Turns lines into ids.
-        batch_size: The columns in one rank's batch; fewer if the text is too short for that many.
-        bptt: The length of a chunk.
-        random_offset: Start each epoch a random few tokens in, so that chunks break at other places.
-        variable_bptt: Draw each chunk's length around `bptt`, now and then around half of it, and scale the learning
-            rate with it (Merity et al. 2018).
-        random_windows: Train on chunks from anywhere in the text, each from a fresh state.
-        stride: Evaluate in windows of `bptt` tokens that slide by this many, in the place of carrying the state.
-        valid_batch_size: The columns, over all ranks, into which `valid` is cut. Each starts from a fresh state.
-        test_batch_size: The same for `test`. Published figures use 1.
+        outliers: Out-of-domain text. `test` then logs how well anomaly scores separate it from the test text.
+        lexicon: A word list, one per line. `test` then logs the word perplexity renormalised over this list.
+        tokenizer: The tokenizer, which turns lines into token ids.
+        batch_size: The number of parallel columns of text per rank; fewer if the text is too short.
+        bptt: The number of tokens in a chunk, after which backpropagation is truncated.
+        random_offset: Start each epoch at a small random offset, so that the chunk boundaries vary.
+        variable_bptt: Sample each chunk's length around `bptt`, or occasionally around half of it, and scale the
+            learning rate in proportion (Merity et al. 2018).
+        random_windows: Train on chunks from random positions in the text, each from a fresh state.
+        stride: Evaluate with a sliding window of `bptt` tokens and this stride, instead of carrying the state.
+        valid_batch_size: The number of columns, over all ranks, that `valid` is cut into. Each has a fresh state.
+        test_batch_size: The number of columns, over all ranks, that `test` is cut into. Published figures use 1.
     """
 
     running = True
@@ -133,9 +133,8 @@ class BPTTDataModule(TextDataModule):
         return open_text(spec, self.encoding)
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {
-            name: getattr(self, name) for name in ("random_offset", "variable_bptt", "random_windows")
-        }
+        names = ("random_offset", "variable_bptt", "random_windows")
+        return super().settings() | {name: getattr(self, name) for name in names}
 
     def measure(self, stores: list[TokenStore]) -> dict[str, Any]:
         return {"longest": int(stores[0].lengths.max()) - 1}
@@ -152,29 +151,31 @@ class BPTTDataModule(TextDataModule):
         height, spare = divmod(len(ids), streams * width)
         chunks = -(-(height - 1) // self.bptt)
 
-        def lay_out(epoch: int) -> MakeBatch:
+        def epoch_batches(epoch: int) -> MakeBatch:
             random = self.random(epoch)
             offset = random.integers(spare + 1) if self.random_offset else 0
             columns = ids[offset : offset + len(ids) - spare].reshape(shard.accumulate, shard.ranks, width, height)
-            bounds, seed = self._bounds(chunks, height - 1, random), int(random.integers(2**62))
+            bounds = self._bounds(chunks, height - 1, random)
+            seed = int(random.integers(2**62))
 
             def make(number: int) -> Batch:
                 chunk, stream = divmod(number, shard.accumulate)
                 start, end = bounds[chunk : chunk + 2]
                 if self.random_windows:
                     draw = np.random.default_rng([seed, chunk, stream * shard.ranks + shard.rank])
-                    batch = _batch_of(
-                        ids[draw.integers(len(ids) - end + start, size=(width, 1)) + np.arange(end - start + 1)]
-                    )
+                    starts = draw.integers(len(ids) - end + start, size=(width, 1))
+                    batch = _batch_of(ids[starts + np.arange(end - start + 1)])
                 else:
                     batch = _batch_of(columns[stream, shard.rank, :, start : end + 1])
-                    batch.stream, batch.continues, batch.goes_on = stream, chunk > 0, chunk + 1 < chunks
+                    batch.stream = stream
+                    batch.continues = chunk > 0
+                    batch.goes_on = chunk + 1 < chunks
                 batch.rate = (end - start) / self.bptt if self.variable_bptt else 1.0
                 return batch
 
             return make
 
-        return chunks * shard.accumulate, lay_out
+        return chunks * shard.accumulate, epoch_batches
 
     def _bounds(self, chunks: int, targets: int, random: np.random.Generator) -> list[int]:
         """Return where each of a fixed number of chunks starts in its column, and where the last ends."""
@@ -185,7 +186,7 @@ class BPTTDataModule(TextDataModule):
         return (np.arange(chunks + 1) + np.rint(ends / ends[-1] * (targets - chunks)).astype(int)).tolist()
 
     def evaluation_batches(self, name: str, shard: Shard) -> tuple[int, MakeBatch]:
-        """Score every token once: the first follows an end of line, and the last column is padded."""
+        """Return batches that score every token once. The first token follows EOS, and the last column is padded."""
         ids = self.split(name).stores[0].ids
         if self.stride:
             return self._sliding_windows(ids, self.stride, shard)
@@ -198,15 +199,16 @@ class BPTTDataModule(TextDataModule):
         text = torch.from_numpy(np.concatenate([[EOS], ids, np.full(height, EOS)]).astype(np.int64))
 
         def make(number: int) -> Batch:
-            places = torch.from_numpy(starts + np.arange(number * chunk, min((number + 1) * chunk, height)))
-            mask = places < len(ids)
-            return Batch(text[places], text[places + 1], mask, int(mask.sum()), continues=number > 0)
+            positions = torch.from_numpy(starts + np.arange(number * chunk, min((number + 1) * chunk, height)))
+            mask = positions < len(ids)
+            return Batch(text[positions], text[positions + 1], mask, int(mask.sum()), continues=number > 0)
 
         return -(-height // chunk), make
 
     def _sliding_windows(self, ids: np.ndarray, stride: int, shard: Shard) -> tuple[int, MakeBatch]:
-        """Score all of the first window, and of each later one only what is new."""
-        text, length = np.r_[EOS, ids], min(self.bptt, len(ids))
+        """Return sliding-window batches that score the whole first window, and only the new tokens of later ones."""
+        text = np.r_[EOS, ids]
+        length = min(self.bptt, len(ids))
         ends = np.r_[length : len(ids) : stride, len(ids)]
         windows = np.stack([ends - length, length - np.diff(ends, prepend=0)], 1)[shard.rank :: shard.ranks]
         if not len(windows):

@@ -41,13 +41,13 @@ _States = dict[int, tuple[int, State]]  # for each stream, its batch size and it
 
 
 class LanguageModel(NextTokenTask):
-    """Learns to predict text, from a `BPTTDataModule` or a `LinesDataModule`.
+    """A causal language model, trained by next-token prediction on a `BPTTDataModule` or a `LinesDataModule`.
 
     Args:
-        network: The causal network.
-        label_smoothing: The share of each target that training spreads over the vocabulary.
-        adaptations: Methods that learn from the text while scoring it. `validate` and `test` report them apart.
-        sample_prompt: The text with which the sample after each validation starts.
+        network: The causal network, such as an `LSTM` or a `CausalTransformer`.
+        label_smoothing: The probability mass that training moves from each target token to the whole vocabulary.
+        adaptations: Test-time adaptation methods, such as `NeuralCache`. `validate` and `test` log each separately.
+        sample_prompt: The prompt of the sample that is generated after each validation.
     """
 
     network: Backbone
@@ -74,7 +74,7 @@ class LanguageModel(NextTokenTask):
         super().__init__(network, embeddings, head, add_ons, label_smoothing, optimizer, schedule, compile)
         self.adaptations = adaptations
         self.sample_prompt = sample_prompt
-        # Not buffers, which DDP would overwrite with the first rank's.
+        # Hidden states are not buffers, since DDP would overwrite those with rank 0's.
         self._training_states: _States = {}
         self._evaluation_states: _States = {}
         self._stepped_states: _States = {}  # as of the last optimizer step, where a run resumes
@@ -89,8 +89,8 @@ class LanguageModel(NextTokenTask):
         return self.read(batch.inputs, state)
 
     def read(self, ids: Tensor, state: State) -> Output:
-        """Read `ids` (B, T), going on from `state`, which is None at the start of a text."""
-        if ids.shape[1] > _TOKENS_AT_ONCE and not self.training:  # attention's memory would grow with the square
+        """Embed `ids` (B, T) and run the network from `state`, which is None at the start of a text."""
+        if ids.shape[1] > _TOKENS_AT_ONCE and not self.training:  # attention's memory is quadratic in the length
             hidden: list[Tensor] = []
             for part in ids.split(_TOKENS_AT_ONCE, 1):
                 output = self.read(part, state)
@@ -100,7 +100,7 @@ class LanguageModel(NextTokenTask):
         x = self.embeddings.of_target(ids)
         return self.network(x, self.network.initial_state(x) if state is None else state)
 
-    # The state that running text carries from batch to batch
+    # The hidden state that truncated BPTT carries from batch to batch
 
     def start_step(self, batch: Batch, state: State = None) -> Step:
         state = self._state_before(batch, self._training_states)
@@ -137,7 +137,7 @@ class LanguageModel(NextTokenTask):
         self._stepped_states = states[self.global_rank] if len(states) == self.trainer.world_size else {}
         self._training_states = dict(self._stepped_states)
 
-    # Writing and scoring text
+    # Generating and scoring text
 
     def generate(
         self,
@@ -149,15 +149,15 @@ class LanguageModel(NextTokenTask):
         top_p: float = 1.0,
         seed: int | None = None,
     ) -> str:
-        """Return `prompt` and its continuation. A model of independent lines stops at the end of one.
+        """Return `prompt` and a sampled continuation. A model trained on independent lines stops at a line's end.
 
         Args:
             prompt: The text to continue. It may hold line breaks.
-            max_tokens: The most tokens to add.
-            temperature: Below 1 the text is more predictable; 0 always takes the likeliest token.
-            top_k: Draw among this many of the likeliest tokens.
-            top_p: Draw among the fewest likeliest tokens that together have this probability.
-            seed: Makes the text repeatable.
+            max_tokens: The maximum number of tokens to generate.
+            temperature: The softmax temperature. Below 1 the text is more predictable; 0 is greedy decoding.
+            top_k: Top-k sampling: sample only among this many most likely tokens.
+            top_p: Nucleus sampling: sample from the smallest set of tokens with this total probability.
+            seed: The random seed for sampling.
         """
         require(isinstance(prompt, str), f"The prompt must be a string, but is a {type(prompt).__name__}.")
         check_setting("max_tokens", max_tokens, NonNegative[int])
@@ -182,20 +182,20 @@ class LanguageModel(NextTokenTask):
         return prompt + (added.removeprefix(" ") if prompt.endswith(" ") and not known.endswith(" ") else added)
 
     def _draw(self, prompt: list[int], max_tokens: int, sampler: Sampler, banned_first: list[int]) -> list[int]:
-        """Return the tokens that follow a prompt. On a GPU, a few may follow the end of an independent line."""
+        """Sample the ids that follow `prompt`. On a GPU, a few extra ids may follow the EOS that stops sampling."""
         banned = self.vocabulary.target.banned_ids()
-        first = torch.tensor(banned + banned_first, dtype=torch.long, device=self.device)
-        later = first[: len(banned)]
-        unread = torch.tensor([prompt], device=self.device)
-        drawn = [unread[0, :0]]
+        banned_at_first = torch.tensor(banned + banned_first, dtype=torch.long, device=self.device)
+        banned_later = banned_at_first[: len(banned)]
+        inputs = torch.tensor([prompt], device=self.device)
+        drawn = [inputs[0, :0]]
         state = None
         interval = steps_between_reads(self.device)
         for step in range(1, max_tokens + 1):
-            output = self.read(unread, state)
+            output = self.read(inputs, state)
             state = output.state
             log_probs = self.head.log_probs(output.hidden[:, -1])
-            drawn.append(sampler(log_probs.index_fill(1, first if step == 1 else later, -torch.inf)))
-            unread = drawn[-1][None]
+            drawn.append(sampler(log_probs.index_fill(1, banned_at_first if step == 1 else banned_later, -torch.inf)))
+            inputs = drawn[-1][None]
             if not self.vocabulary.running and step % interval == 0 and EOS in torch.cat(drawn[-interval:]):
                 break
         return torch.cat(drawn).tolist()
@@ -209,21 +209,21 @@ class LanguageModel(NextTokenTask):
         confidence: bool = False,
         seed: int | None = None,
     ) -> list[Score]:
-        """Return how likely each line is.
+        """Return the log-probability of each line.
 
         Args:
-            lines: The text.
-            stream: Score each line after all the lines before it, and not on its own.
-            anomaly: Add two scores that are higher for text from outside the model's domain.
-            confidence: Add how sure the model is of each line on its own, and of its words, in passes with dropout.
-            seed: For those passes.
+            lines: The lines to score.
+            stream: Score each line in the context of all the lines before it, instead of from a fresh state.
+            anomaly: Add two out-of-distribution scores, `nll` and `uniformity`. Both are higher for unusual text.
+            confidence: Add a Monte Carlo dropout confidence for each line, without context, and for its words.
+            seed: The random seed for the dropout of `confidence`.
         """
         return next(self.score_blocks([lines], stream, anomaly=anomaly, confidence=confidence, seed=seed))
 
     def score_blocks(
         self, blocks: Blocks, stream: bool, *, anomaly: bool = False, confidence: bool = False, seed: int | None = None
     ) -> Iterator[list[Score]]:
-        """`score` text as it arrives, a list of lines at a time."""
+        """Yield the results of `score` for each block of lines, as the blocks arrive."""
         for lines in surprisal.score_lines(self, blocks, stream, entropies=anomaly):
             scores = [make_score(self.vocabulary.target, line.ids, line.log_probs.tolist()) for line in lines]
             for score, line in zip(scores, lines, strict=True):
@@ -242,14 +242,14 @@ class LanguageModel(NextTokenTask):
         per: Per = "word",
         trailing_space: bool = False,
     ) -> Any:
-        """Return a row for each word, with its surprisal and entropy in bits: a data frame for one, or else dicts.
+        """Return each word's surprisal and entropy in bits, as dicts, or as a data frame if `lines` is one.
 
         Args:
-            lines: The text; or with `column`, a data frame, a list of dicts or a table's path.
-            stream: Score each line after all the lines before it.
-            column: The one to score. All of the table's columns are carried along.
-            per: `sentence` gives a row for each line.
-            trailing_space: Give the probability of a space to the word that it ends, so that those of words sum to 1.
+            lines: The lines to score; or with `column`, a data frame, a list of dicts or a table's path.
+            stream: Score each line in the context of all the lines before it.
+            column: The table's column to score. All of its columns are copied to the result.
+            per: Whether the result has a row per `word` or per `sentence` (line).
+            trailing_space: Count a space's probability towards the word before it, so word probabilities sum to 1.
         """
         if column is None:
             return next(self.surprisal_blocks([lines], stream, per, trailing_space))
@@ -261,7 +261,7 @@ class LanguageModel(NextTokenTask):
     def surprisal_blocks(
         self, blocks: Blocks, stream: bool, per: Per = "word", trailing_space: bool = False
     ) -> Iterator[list[Record]]:
-        """Give the `surprisal` of text as it arrives, a list of lines at a time."""
+        """Yield the rows of `surprisal` for each block of lines, as the blocks arrive."""
         return surprisal.line_rows(self, blocks, stream, per, trailing_space)
 
     def minimal_pairs(
@@ -271,9 +271,9 @@ class LanguageModel(NextTokenTask):
         bad: str | int = "sentence_bad",
         group: str | int | None = None,
     ) -> list[Record]:
-        """Return how often the `good` column's sentence is likelier than the `bad` one's, in each `group` and in all.
+        """Return the accuracy on minimal pairs, per `group` and overall: how often `good` is likelier than `bad`.
 
-        `table` is a data frame, a list of dicts or a path.
+        `table` is a data frame, a list of dicts or a path. `good`, `bad` and `group` name its columns.
         """
         return surprisal.judge_pairs(self, open_columns(table, [good, bad] if group is None else [good, bad, group]))
 

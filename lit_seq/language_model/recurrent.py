@@ -15,7 +15,7 @@ Depth = Annotated[int, Range(ge=1, le=100_000)]
 
 
 class _ResidualFeedForward(nn.Module):
-    """A Transformer's feed-forward sublayer. Its output is scaled down, to the size of a recurrent layer's."""
+    """A pre-norm residual SwiGLU sublayer. Its output is scaled down to the magnitude of a recurrent layer's."""
 
     def __init__(self, dim: int, width: int, dropout: float, init: Init) -> None:
         super().__init__()
@@ -33,13 +33,13 @@ class Recurrent(Backbone):
     """A stack of recurrent layers, with dropout before, between and after them.
 
     Args:
-        dim: The width of the embeddings and of the last layer.
-        layers: How many layers.
-        hidden: The width of the other layers; by default `dim`.
-        dropout: The fraction of values dropped at each place.
-        dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
-        norm: End with a layer norm.
-        init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
+        dim: The size of the embeddings and of the last layer's hidden state.
+        layers: The number of recurrent layers.
+        hidden: The hidden size of all layers but the last; by default `dim`.
+        dropout: The dropout rate on the embeddings, between layers and on the output.
+        dropout_warmup: The number of epochs over which dropout rises from 0 to its full rate.
+        norm: Apply layer normalisation to the output.
+        init: The weight initialisation, such as `orthogonal` (Saxe et al. 2014).
         feed_forward: The inner width of a residual SwiGLU layer after the last recurrent one, if any.
     """
 
@@ -69,7 +69,7 @@ class Recurrent(Backbone):
         self.top = _ResidualFeedForward(dim, feed_forward, dropout, init) if feed_forward else nn.Identity()
 
     def make_layer(self, inputs: int, outputs: int, first: bool) -> nn.Module:
-        """Return one layer."""
+        """Build one recurrent layer with these input and output sizes. `first` is true for the bottom layer."""
         return self.layer(inputs, outputs, batch_first=True)
 
     def run_layer(self, layer: Any, x: Tensor, state: State) -> tuple[Tensor, State]:
@@ -80,7 +80,7 @@ class Recurrent(Backbone):
         return x, map_state(lambda tensor: tensor[0], state)
 
     def penalties(self, raw: Tensor, dropped: Tensor) -> dict[str, Tensor]:
-        """Return any penalties (B, T) on the last layer's output, given it before and after the norm and dropout."""
+        """Return regularisation terms (B, T) for the last layer's output, `raw` before norm and dropout."""
         return {}
 
     def forward(self, x: Tensor, state: State) -> Output:
@@ -111,21 +111,21 @@ class Elman(Recurrent):
 
 
 class Regularized(Recurrent):
-    """A stack of recurrent layers with weight drop, locked dropout, and penalties on the last layer's output.
+    """A recurrent stack with AWD-LSTM's regularisers: DropConnect, locked (variational) dropout, AR and TAR.
 
     Args:
-        dim: The width of the embeddings and of the last layer.
-        layers: How many layers.
-        hidden: The width of the other layers; by default `dim`.
-        input_dropout: The fraction dropped from the embeddings, with one mask for a whole chunk.
-        dropout: The same, between layers. A `feed_forward` layer has this rate too, with a mask for each token.
-        output_dropout: The same, after the last.
-        weight_dropout: The fraction of recurrent weights dropped.
-        activation_penalty: Multiplies the mean square of the dropped output (AR).
-        temporal_penalty: Multiplies the mean square of the output's change from token to token (TAR).
-        dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
-        norm: End with a layer norm.
-        init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
+        dim: The size of the embeddings and of the last layer's hidden state.
+        layers: The number of recurrent layers.
+        hidden: The hidden size of all layers but the last; by default `dim`.
+        input_dropout: The locked dropout rate on the embeddings, with one mask for all time steps of a chunk.
+        dropout: The locked dropout rate between layers. A `feed_forward` layer uses it for ordinary dropout.
+        output_dropout: The locked dropout rate on the last layer's output.
+        weight_dropout: The DropConnect rate on the recurrent weights.
+        activation_penalty: The weight of activation regularisation (AR), the mean square of the dropped output.
+        temporal_penalty: The weight of temporal AR (TAR), the mean square of the output's change between tokens.
+        dropout_warmup: The number of epochs over which dropout rises from 0 to its full rate.
+        norm: Apply layer normalisation to the output.
+        init: The weight initialisation, such as `orthogonal` (Saxe et al. 2014).
         feed_forward: The inner width of a residual SwiGLU layer after the last recurrent one, if any.
     """
 
@@ -168,7 +168,7 @@ class Regularized(Recurrent):
 
 
 class AWDLSTM(Regularized):
-    """The weight-dropped LSTM. The dropped weights are passed to torch's layer, which stays as it is."""
+    """The weight-dropped LSTM (Merity et al. 2018). It passes the dropped weights to an unmodified `nn.LSTM`."""
 
     layer = nn.LSTM
 

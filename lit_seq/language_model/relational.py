@@ -17,17 +17,17 @@ class RelationalMemory(Backbone):
     Each layer of the MLP has its own weights, and each slot is normalised by itself.
 
     Args:
-        dim: The width of the embeddings and of the output.
-        slots: The rows of the memory.
-        heads: Attention heads. A slot has `heads * head_dim` values.
-        head_dim: The width of each head's values.
-        key_dim: The width of its queries and keys.
-        blocks: How often attention and the MLP are applied for each input.
-        mlp_layers: The depth of the MLP.
-        gates: Whether each `unit` or each `slot` has gates of its own.
-        dropout: The fraction dropped from the input and from the output.
-        dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
-        init: How the matrices start, such as `orthogonal` (Saxe et al. 2014).
+        dim: The size of the embeddings and of the output.
+        slots: The number of memory slots.
+        heads: The number of attention heads. A slot has size `heads * head_dim`.
+        head_dim: The size of each head's values.
+        key_dim: The size of each head's queries and keys.
+        blocks: The number of times that attention and the MLP are applied at each time step.
+        mlp_layers: The number of layers in the MLP.
+        gates: Whether there is an input and a forget gate per `unit` or per `slot`.
+        dropout: The dropout rate on the input and on the output.
+        dropout_warmup: The number of epochs over which dropout rises from 0 to its full rate.
+        init: The weight initialisation, such as `orthogonal` (Saxe et al. 2014).
     """
 
     _fixed = ("dim", "slots", "heads")
@@ -67,7 +67,7 @@ class RelationalMemory(Backbone):
         self.input_gates = nn.Linear(width, gated)
         self.memory_gates = nn.Linear(width, gated, bias=False)
         with torch.no_grad():
-            self.input_gates.bias.zero_()[gated // 2 :] = 1  # the memory starts out mostly kept
+            self.input_gates.bias.zero_()[gated // 2 :] = 1  # a forget-gate bias of 1
         self.output = nn.Linear(slots * width, dim)
         initialize(self, init)
 
@@ -85,7 +85,7 @@ class RelationalMemory(Backbone):
         return Output(self.dropout(self.output(torch.stack(memories, 1))), memory)
 
     def _attend(self, rows: Tensor) -> Tensor:
-        """From the slots and the input (B, slots + 1, width) to the proposed slots."""
+        """Self-attend over the slots and the input (B, slots + 1, width), and return the candidate memory."""
         for block in range(self.blocks, 0, -1):
             heads = self.query_key_value(rows).unflatten(2, (self.heads, -1)).transpose(1, 2)
             query, key, value = heads.split(self._sizes, 3)

@@ -36,14 +36,14 @@ _BIT = math.log(2)
 
 
 class ScoredLine(NamedTuple):
-    """A line's ids, with its end, and for each of them (T,) what the model predicted, in nats.
+    """A line's token ids, including its end-of-line token, and per-token scores (T,) in nats.
 
     Attributes:
         log_probs: The token's log-probability.
-        entropies: The entropy of the prediction.
+        entropies: The entropy of the predicted distribution.
         uniformities: The mean log-probability over the vocabulary, which is greatest for a uniform prediction.
-        spaced: The log-probability of any token that starts with a space, or ends the line.
-        unspaced: The log-probability of any other token, or of the end of the line.
+        spaced: The total log-probability of the tokens that start with a space, and of the end of the line.
+        unspaced: The total log-probability of the tokens that start without a space, and of the end of the line.
     """
 
     ids: list[int]
@@ -55,7 +55,7 @@ class ScoredLine(NamedTuple):
     text: str = ""
 
     def anomaly(self) -> dict[str, float]:
-        """Return the two anomaly scores of Hendrycks et al. (2019). Both are higher for stranger text."""
+        """Return the two anomaly scores of Hendrycks et al. (2019). Both are higher for out-of-domain text."""
         return {"nll": -self.log_probs.mean().item(), "uniformity": self.uniformities.mean().item()}
 
 
@@ -67,7 +67,7 @@ def line_break(vocabulary: Vocabulary) -> int:
 def score_lines(
     task: NextTokenTask, blocks: Blocks, stream: bool, entropies: bool = False, spaces: bool = False
 ) -> Iterator[list[ScoredLine]]:
-    """Score each line on its own, or with `stream`, after all the lines before it.
+    """Score each line from a fresh state, or with `stream`, in the context of all the lines before it.
 
     Entropies and uniformities are computed only with `entropies`, and `spaced` and `unspaced` only with `spaces`.
     """
@@ -106,14 +106,14 @@ def _batch(inputs: list[list[int]], targets: list[list[int]]) -> Batch:
 
 
 def unpadded_batch(inputs: Tensor, targets: Tensor) -> Batch:
-    """Return a batch (B, T) in which every target counts."""
+    """Return a batch (B, T) without padding, whose mask is all True."""
     return Batch(inputs, targets, torch.ones_like(targets, dtype=torch.bool), targets.numel())
 
 
 def _token_scores(
     task: NextTokenTask, batch: Batch, state: State, entropies: bool, end: int | None
 ) -> tuple[Tensor, State]:
-    """Return the five tensors of a `ScoredLine` as (B, T, 5), and the last state. Two need the id that ends a line."""
+    """Return `ScoredLine`'s tensors as (B, T, 5), and the final state. The last two need `end`, the line-end id."""
     batch = batch.to(task.device)
     chunks = zip(batch.inputs.split(_TOKENS_AT_ONCE, 1), batch.targets.split(_TOKENS_AT_ONCE, 1), strict=True)
     parts = []
@@ -140,7 +140,7 @@ def _token_scores(
 
 @functools.lru_cache(maxsize=4)
 def _starts_with_space(tokenizer: Tokenizer) -> Tensor:
-    """Return which ids (V,) start with white space when they follow a word, and so end it."""
+    """Return a mask (V,) of the tokens that start with white space after a word, and so mark a word boundary."""
     word = tokenizer.encode(["a"])[0]
     length = len(tokenizer.decode(word))
     texts = (tokenizer.decode([*word, index])[length:] for index in range(1, len(tokenizer)))
@@ -152,7 +152,7 @@ def _starts_with_space(tokenizer: Tokenizer) -> Tensor:
 
 @checked
 def columns_of(per: Per) -> list[str]:
-    """Return the names in a row."""
+    """Return the column names of the surprisal table."""
     if per == "word":
         return ["line", "position", "word", "surprisal", "entropy", "entropy_reduction", "unknown"]
     return ["line", "words", "surprisal", "log_prob", "unknown"]
@@ -161,7 +161,7 @@ def columns_of(per: Per) -> list[str]:
 def line_rows(
     task: NextTokenTask, blocks: Blocks, stream: bool, per: Per, trailing_space: bool
 ) -> Iterator[list[Record]]:
-    """Yield the rows of each list of lines."""
+    """Yield the rows of the surprisal table for each block of lines."""
     columns = columns_of(per)
     numbers = itertools.count(1)
     for lines in score_lines(task, blocks, stream, entropies=per == "word", spaces=trailing_space):
@@ -185,7 +185,7 @@ def table_rows(
     per: Per,
     trailing_space: bool,
 ) -> Iterator[list[Record]]:
-    """As `line_rows`, for blocks of a table's rows, whose cells are carried along. `line` counts the rows."""
+    """Yield surprisal rows for each block of a table's rows, joined to its cells. `line` is the row number."""
     blocks, to_score = itertools.tee(blocks)
     lines = ([table.texts(record)[0] for record in records] for records in to_score)
     first = 1
@@ -205,7 +205,7 @@ class WordScore(NamedTuple):
 
 
 def word_scores(tokenizer: Tokenizer, line: ScoredLine, trailing_space: bool = False) -> list[WordScore]:
-    """Sum a line's tokens into its space-separated words.
+    """Sum the surprisals of a line's tokens over each space-separated word.
 
     With `trailing_space`, P(word) = P(tokens) P(a space or the end follows) / P(it starts as it does: with a space,
     or as a first word without). See Oh and Schuler (2024), and Pimentel and Meister (2024).
@@ -242,10 +242,10 @@ def judge_pairs(task: NextTokenTask, table: NamedColumns) -> list[Record]:
         (lines,) = score_lines(task, [[sentence for cells in block for sentence in cells[:2]]], stream=False)
         for cells, good, bad in zip(block, lines[::2], lines[1::2], strict=True):
             require(all(cells[:2]), f"Pair {total['pairs'] + 1} lacks a sentence. Fill it in, or remove the row.")
-            lead = 0 if good.ids == bad.ids else sum(good.log_probs.tolist()) - sum(bad.log_probs.tolist())
+            log_ratio = 0 if good.ids == bad.ids else sum(good.log_probs.tolist()) - sum(bad.log_probs.tolist())
             unknown = task.vocabulary.target.has_unknown and UNK in good.ids + bad.ids
             for counts in (total, *(groups[name] for name in cells[2:])):
-                counts.update(pairs=1, correct=int(lead > 0), ties=int(lead == 0), unknown=int(unknown))
+                counts.update(pairs=1, correct=int(log_ratio > 0), ties=int(log_ratio == 0), unknown=int(unknown))
     require(total, "The table holds no pairs.")
     named = [*groups.items(), ("(all)", total)]
     return [{"group": name, **counts, "accuracy": counts["correct"] / counts["pairs"]} for name, counts in named]

@@ -1,4 +1,4 @@
-"""A language model's scores on a whole split, beyond those per token, and the share of known words in its samples."""
+"""Language-model metrics beyond token perplexity: per character and word, outlier detection, and seen words."""
 
 import math
 from collections.abc import Sequence
@@ -22,18 +22,18 @@ from lit_seq.tokenization.vocabulary import fingerprint
 from lit_seq.tokenization.words import WORD_STARTS, space_ids
 
 PER_CHARACTER_AND_WORD = ("bits_per_character", "word_perplexity")
-_SEGMENT = 70  # the tokens of running text that get one anomaly score
+_SEGMENT = 70  # contiguous text gets one anomaly score per this many tokens
 _WORDS_AT_ONCE = 512
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--[\p{Han}\p{Hiragana}\p{Katakana}]]+", regex.V1)
 
 
 def reads_words(tokenizer: Tokenizer) -> bool:
-    """Whether tokens are whole words, some unknown, so that scores per character would mislead."""
+    """Whether a tokenizer is word-level, so that its unknown tokens would make per-character scores misleading."""
     return isinstance(tokenizer, Words) and not tokenizer.marker
 
 
 def per_character_and_word(loss: float, split: Split, tokenizer: Tokenizer) -> dict[str, float]:
-    """Spread a mean loss per token over the characters, and over the words. An end of line is one of each."""
+    """Convert a mean token loss to bits per character and word perplexity. EOS counts as a character and a word."""
     lines = [tokenizer.normalize(tokenizer.join_subwords(line)) for line, *_ in split.examples]
     total = loss * len(split.stores[0].ids)
     return {
@@ -43,7 +43,7 @@ def per_character_and_word(loss: float, split: Split, tokenizer: Tokenizer) -> d
 
 
 def outlier_detection(task: NextTokenTask, inliers: Split, outliers: Split) -> dict[str, float]:
-    """Return how well each anomaly score detects the outliers' lines, or their segments of running text."""
+    """Return AUROC, AUPR and FPR90 of each anomaly score, over lines, or over segments of contiguous text."""
 
     def anomalies(split: Split) -> list[dict[str, float]]:
         ids = torch.tensor(split.stores[0].ids.tolist())
@@ -76,7 +76,7 @@ def score_detection(inliers: Tensor, outliers: Tensor) -> dict[str, float]:
 
 
 def lexicon_scores(task: NextTokenTask, lexicon: Sequence[str], lines: Sequence[str]) -> dict[str, float]:
-    """Return the perplexity of the words of `lines`, normalised over a closed list, and the count of unlisted words."""
+    """Return word perplexity renormalised over a closed `lexicon`, and the number of words that the lexicon lacks."""
     tokenizer = task.vocabulary.target
     listed = [tokenizer.normalize(line).split()[0] for line in lexicon if line.strip()]
     spellings = dict(zip(listed, tokenizer.encode(listed), strict=True))
@@ -84,7 +84,7 @@ def lexicon_scores(task: NextTokenTask, lexicon: Sequence[str], lines: Sequence[
     require(spellings, "The model can spell no word of the lexicon.")
     rows = {word: row for row, word in enumerate(spellings)}
     all_ids, masks = (tensor.to(task.device).split(_WORDS_AT_ONCE) for tensor in pad(list(spellings.values())))
-    # A word's probability includes that of a token that closes it, or a prefix would always win.
+    # Include the probability of a word boundary after each word, or its prefixes would always be likelier.
     starts_word = [isinstance(tokenizer, Words) or token[0] in WORD_STARTS for token in tokenizer.tokens]
     closes_word = torch.tensor([True, *starts_word[1:]], device=task.device)
 
@@ -105,8 +105,8 @@ def lexicon_scores(task: NextTokenTask, lexicon: Sequence[str], lines: Sequence[
     with inference(task):
         for words in texts:
             state = None
-            before_each = [[EOS], *(ids + space for ids in tokenizer.encode(words))]
-            for word, before in zip(words, before_each, strict=False):
+            previous_ids = [[EOS], *(ids + space for ids in tokenizer.encode(words))]
+            for word, before in zip(words, previous_ids, strict=False):
                 inputs = torch.tensor([before], device=task.device)
                 context = task(unpadded_batch(inputs, inputs), state)
                 state = context.state
@@ -118,7 +118,7 @@ def lexicon_scores(task: NextTokenTask, lexicon: Sequence[str], lines: Sequence[
 
 
 def count_seen_words(text: str, data: TextDataModule) -> list[int]:
-    """Return how many words of `text` occur in the training text, and how many it has. Case and punctuation aside."""
+    """Return [words of `text` that occur in the training text, all words of `text`], ignoring case and punctuation."""
     training = data.training_text
     tokenizer = data.tokenizers[-1]
 

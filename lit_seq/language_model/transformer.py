@@ -11,22 +11,22 @@ from lit_seq.part import Fraction, NonNegative, Positive, default
 class CausalTransformer(Backbone, BlockFactory):
     """A Transformer with rotary positions, in which each token attends to the last `context` ones.
 
-    Its state is their keys and values, so it reads and writes text of any length at a fixed cost for each token.
+    Its state is a sliding-window KV cache, so it handles text of any length at a fixed cost per token.
 
     Args:
-        dim: The width.
-        layers: The depth.
-        context: The tokens that each layer sees, the present one included. It should not exceed those trained on.
-        heads: Attention heads; they must divide `dim`.
+        dim: The model dimension.
+        layers: The number of layers.
+        context: The attention window in tokens, including the current one. It should not exceed the training length.
+        heads: The number of attention heads, which must divide `dim`.
         feed_forward: The inner width of the feed-forward layers.
-        activation: Their activation.
-        dropout: The fraction dropped from each sublayer's output.
-        embedding_dropout: The fraction dropped from the input vectors; by default `dropout`.
-        attention_dropout: The fraction of attention weights dropped.
-        feed_forward_dropout: The fraction dropped inside the feed-forward layers.
-        dropout_warmup: Training raises dropout from none to its full rate over this many epochs.
-        norms: Where the layer norms are.
-        init: How the matrices start.
+        activation: The activation function of the feed-forward layers.
+        dropout: The dropout rate on each sublayer's output.
+        embedding_dropout: The dropout rate on the embeddings; by default `dropout`.
+        attention_dropout: The dropout rate on the attention weights.
+        feed_forward_dropout: The dropout rate inside the feed-forward layers.
+        dropout_warmup: The number of epochs over which dropout rises from 0 to its full rate.
+        norms: The placement of the layer norms, such as pre-norm or post-norm.
+        init: The weight initialisation.
     """
 
     _fixed = ("dim", "context")
