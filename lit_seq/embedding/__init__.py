@@ -1,1 +1,1 @@
-"""Sentence embedders: their encoders, the task, its scores, and mining pairs."""
+"""Sentence embeddings: the encoders, the training task, similarity benchmarks, and bitext mining."""

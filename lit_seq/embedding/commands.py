@@ -26,7 +26,7 @@ def embed(
 
     Args:
         output: The .npy file to write.
-        side: The input's side, for a model with an embedding table for each.
+        side: Whether the input is in the source or the target language. It matters only with separate embedding tables.
     """
     blocks = read_input(input, encoding)
     with output_file(output, "npy", model, input) as file:
@@ -58,10 +58,10 @@ def mine(
     Each output line holds a score, two line numbers and two texts, with tabs between. The best pair comes first.
 
     Args:
-        sources: A file in the language of the model's sources.
-        targets: A file in the language of its targets.
-        threshold: The lowest score to keep.
-        neighbours: How many nearest neighbours a pair is measured against.
+        sources: A file in the model's source language.
+        targets: A file in the model's target language.
+        threshold: The minimum ratio-margin score of a pair.
+        neighbours: The number of nearest neighbours whose mean cosine normalises a pair's score.
     """
     form = choose_format(output, "tsv", "csv")
     with line_writer(output, form, model, sources, targets) as write:

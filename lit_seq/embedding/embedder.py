@@ -32,7 +32,7 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.loop import batches_begun, log_number
 
 Side = Literal["source", "target"]
-Tokens = tuple[Tensor, Tensor]  # the ids (N,) of B sentences, one after another, and their lengths (B,)
+Tokens = tuple[Tensor, Tensor]  # the concatenated ids (N,) of B sentences, and their lengths (B,)
 
 NO_NEGATIVE = -1
 _TOKENS_AT_ONCE = 8192
@@ -40,22 +40,22 @@ _COSINES_AT_ONCE = 2**21
 
 
 class SentenceEmbedder(Task):
-    """Learns one vector for a sentence from the translations or paraphrases of a `ParallelDataModule`.
+    """Learns sentence embeddings from the translations or paraphrases of a `ParallelDataModule`.
 
     The method is that of Wieting et al. (2019), "Simple and Effective Paraphrastic Similarity from Parallel
     Translations". Unlike their code, dropout and clipping take effect, the mega-batch grows across epochs, and a
     pair that shares a text with another is never its negative.
 
     Args:
-        network: Makes one vector of a sentence's tokens.
+        network: The encoder that pools a sentence's token embeddings into one vector.
         embeddings: The token embeddings.
-        margin: By how much a pair's cosine should exceed that of its hardest negative.
-        mega_batch: The most batches that are pooled to find negatives; 1 finds them within each batch.
-        anneal: The pool starts as one batch, and grows by one after this many; 0 starts at `mega_batch`.
+        margin: The hinge-loss margin by which a pair's cosine should exceed that with its hardest negative.
+        mega_batch: The maximum number of batches pooled for hard-negative mining; 1 uses in-batch negatives.
+        anneal: The mega-batch starts at one batch and grows by one every `anneal` batches; 0 starts at `mega_batch`.
         scramble: The share of training sentences whose tokens are shuffled. Character n-grams never are.
         skip_unknown: Leave out tokens that are not in the vocabulary, instead of giving them a shared vector.
         valid_similarity: A file of scored sentence pairs, or several, for `val_pearson` and `val_spearman`.
-        test_similarity: Likewise, for `test`.
+        test_similarity: A file of scored sentence pairs, or several, for `test_pearson` and `test_spearman`.
     """
 
     network: SentenceEncoder
@@ -89,7 +89,7 @@ class SentenceEmbedder(Task):
         self._similarity = {"val": _as_files(valid_similarity), "test": _as_files(test_similarity)}
         if valid_similarity:
             self.scores = (*self.scores, "pearson", "spearman")
-        # (B, 3) for each batch that is left of the mega-batch: the rows of its pairs, and of their two negatives.
+        # For each remaining batch of the mega-batch, (B, 3) corpus rows: the pair, its negative source and target.
         self._mined: deque[Tensor] = deque()
         self._evaluated: list[tuple[Example, np.ndarray, np.ndarray]] = []
 
@@ -100,11 +100,11 @@ class SentenceEmbedder(Task):
 
     @checked
     def embed(self, lines: Iterable[str], side: Side = "source") -> np.ndarray:
-        """Return a float32 row of length 1 for each line, so that the product of two rows is their cosine.
+        """Return a unit-norm float32 row for each line, so that the dot product of two rows is their cosine.
 
         Args:
             lines: The sentences. All that have no known token, such as blank ones, get the same row.
-            side: Which side of the training pairs they are like. It matters only if each has its own table.
+            side: Whether the lines are like the training sources or targets. It matters only with separate tables.
         """
         tokenizer = getattr(self.vocabulary, side)
         texts = [" ".join(line.split()) for line in as_lines(lines)]
@@ -121,14 +121,14 @@ class SentenceEmbedder(Task):
         return self.embed(lines).tolist()
 
     def forward(self, tokens: Tokens, side: Side) -> Tensor:
-        """Return the sentences' vectors (B, D), of length 1."""
+        """Return the unit-norm sentence embeddings (B, D)."""
         ids, lengths = tokens
         table = getattr(self.embeddings, side) or self.embeddings.target
         vectors = self.network.encode(table.weight, to_device(ids, self.device), lengths)
         return nn.functional.normalize(vectors.float(), dim=1)
 
     def _tokens(self, store: TokenStore, rows: np.ndarray, side: Side) -> Tokens:
-        """Return the tokens that count in the lines `rows`. A line that has none is one unknown token."""
+        """Return the ids and lengths of the lines `rows`, without EOS and skipped UNKs. An empty line is one UNK."""
         ids, _ = store.padded(rows)
         if self.training and self.scramble and not isinstance(getattr(self.vocabulary, side), CharacterNGrams):
             shuffled = ids.gather(1, torch.rand(ids.shape).argsort(1))
@@ -142,7 +142,7 @@ class SentenceEmbedder(Task):
     # Training
 
     def training_pass(self, batch: Batch, state: State = None, full_dropout: bool = False) -> Output:
-        """Return the vectors of the sources, their negatives, the targets and their negatives, one after another."""
+        """Return the concatenated embeddings of the sources, negative sources, targets and negative targets."""
         if not self._mined or self._mined[0][:, 0].tolist() != list(batch.indices):
             self._mined = self._mine()
         rows = self._mined.popleft()
@@ -166,7 +166,7 @@ class SentenceEmbedder(Task):
         return both[: len(source_rows)], both[len(source_rows) :]
 
     def _mine(self) -> deque[Tensor]:
-        """Pool this batch with this rank's next ones, and find each pair's negatives among them all."""
+        """Form a mega-batch of this batch and this rank's next ones, and mine each pair's hardest negatives in it."""
         epoch_length = int(self.trainer.num_training_batches)
         first = batches_begun(self.trainer) - 1
         size = self.mega_batch
@@ -186,29 +186,29 @@ class SentenceEmbedder(Task):
         return deque(mined.split(list(map(len, batches))))
 
     def _make_batch(self, number: int) -> Batch:
-        laid_out: dict[int, Callable[[int], Batch]] = self.data.cached("epoch", dict)
-        if self.current_epoch not in laid_out:
-            laid_out.clear()
-            laid_out[self.current_epoch] = self.trainer.train_dataloader.epoch(self.current_epoch)
-        return laid_out[self.current_epoch](number)
+        batch_makers: dict[int, Callable[[int], Batch]] = self.data.cached("epoch", dict)
+        if self.current_epoch not in batch_makers:
+            batch_makers.clear()
+            batch_makers[self.current_epoch] = self.trainer.train_dataloader.epoch(self.current_epoch)
+        return batch_makers[self.current_epoch](number)
 
     def check_stage(self, stage: str) -> None:
         self._mined.clear()
-        cuts = getattr(self.data, "subword_dropout", 0) or getattr(self.data, "truncate", 0)
+        alters_lines = getattr(self.data, "subword_dropout", 0) or getattr(self.data, "truncate", 0)
         require(
-            not cuts and not self.embeddings.word_dropout,
+            not alters_lines and not self.embeddings.word_dropout,
             "A SentenceEmbedder reads whole lines: it takes no subword_dropout, truncate or word_dropout.",
         )
         if stage != "predict":
             self._scored_pairs("test" if stage == "test" else "val")  # so that a bad file is refused at once
 
     def run_state(self) -> dict[str, Any]:
-        """Keep the negatives that are not used yet: the weights that chose them are gone."""
+        """Save the mined negatives that are still unused. A resumed run lacks the weights that chose them."""
         return {"negatives": gather([rows.clone() for rows in self._mined])}
 
     def load_run_state(self, state: dict[str, Any]) -> None:
-        of_ranks = state.get("negatives", ())
-        self._mined = deque(of_ranks[self.global_rank] if len(of_ranks) == self.trainer.world_size else ())
+        per_rank = state.get("negatives", ())
+        self._mined = deque(per_rank[self.global_rank] if len(per_rank) == self.trainer.world_size else ())
 
     # Evaluation
 
@@ -264,11 +264,11 @@ def correlations(predicted: np.ndarray, gold: np.ndarray) -> dict[str, float]:
     return {name: 100 * float(measure(*columns)) if np.ptp(predicted) else 0.0 for name, measure in measures.items()}
 
 
-# The margin loss with the hardest negatives (Wieting and Gimpel 2018). All vectors here have length 1.
+# The margin loss with the hardest negatives (Wieting and Gimpel 2018). All vectors here have unit norm.
 
 
 def cosine_gaps(sources: Tensor, targets: Tensor, wrong_sources: Tensor, wrong_targets: Tensor) -> Tensor:
-    """Return by how much (N, 2) each pair's cosine exceeds that with its wrong source and with its wrong target."""
+    """Return (N, 2): each pair's cosine minus the cosine with its negative source, and with its negative target."""
     wrong = torch.stack([(wrong_sources * targets).sum(1), (sources * wrong_targets).sum(1)], dim=1)
     return (sources * targets).sum(1, keepdim=True) - wrong
 
@@ -285,7 +285,7 @@ def text_ids(sources: Sequence[Hashable], targets: Sequence[Hashable]) -> np.nda
 
 
 def hardest_negatives(sources: Tensor, targets: Tensor, texts: np.ndarray) -> Tensor:
-    """Return the rows (N, 2) of the closest wrong source and wrong target of each pair (N, D), or `NO_NEGATIVE`.
+    """Return the rows (N, 2) of each pair's most similar negative source and negative target, or `NO_NEGATIVE`.
 
     Pairs that share one of their `texts` (N, 2), which come from `text_ids`, are not each other's negatives.
     """

@@ -1,4 +1,4 @@
-"""Networks that turn the vectors of a sentence's tokens into one vector."""
+"""Sentence encoders, which pool a sentence's token embeddings into one vector."""
 
 from abc import ABC, abstractmethod
 from typing import Literal
@@ -18,7 +18,7 @@ class SentenceEncoder(Part, nn.Module, ABC):
     """The network of a `SentenceEmbedder`.
 
     Attributes:
-        dim: The width of its inputs and outputs.
+        dim: The size of the token embeddings and of the sentence embedding.
     """
 
     _fixed: tuple[str, ...] = ("dim",)
@@ -26,10 +26,10 @@ class SentenceEncoder(Part, nn.Module, ABC):
 
     @abstractmethod
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        """Turn the token vectors `x` (N, D) of B sentences, one after another, into (B, D). No length (B,) is 0."""
+        """Encode the concatenated token embeddings `x` (N, D) of B sentences as (B, D). `lengths` (B,) are all > 0."""
 
     def encode(self, table: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
-        """Do so for the tokens `ids` (N,) of `table` (V, D), with `lengths` on the host. Override it as a shortcut."""
+        """Look up `ids` (N,) in `table` (V, D) and call `forward`. `lengths` is on the CPU. Override it for speed."""
         return self(nn.functional.embedding(ids, table), to_device(lengths, table.device))
 
 
@@ -37,9 +37,9 @@ class Averaging(SentenceEncoder):
     """Pools the token embeddings, whatever their order (Wieting et al. 2019).
 
     Args:
-        dim: The width of the vectors.
-        pooling: How they are made into one.
-        dropout: The fraction of their values that is dropped.
+        dim: The size of the token and sentence embeddings.
+        pooling: `mean` or `max` pooling over the token embeddings.
+        dropout: The dropout rate on the token embeddings.
     """
 
     def __init__(self, dim: Positive[int] = 512, pooling: Pooling = "mean", dropout: float = 0.0) -> None:
@@ -58,12 +58,12 @@ class Averaging(SentenceEncoder):
 
 
 class BiLSTM(SentenceEncoder):
-    """Pools the states of an LSTM that reads in both directions (Wieting and Gimpel 2018).
+    """Pools the hidden states of a bidirectional LSTM (Wieting and Gimpel 2018).
 
     Args:
-        dim: The width of the vectors. Each direction has half.
-        pooling: How the states are made into one.
-        dropout: The fraction of the input's values that is dropped.
+        dim: The size of the token and sentence embeddings. Each direction of the LSTM has half of it.
+        pooling: `mean` or `max` pooling over the hidden states.
+        dropout: The dropout rate on the token embeddings.
     """
 
     def __init__(self, dim: Positive[int] = 300, pooling: Pooling = "mean", dropout: float = 0.3) -> None:

@@ -1,4 +1,4 @@
-"""Finds the lines of two texts that translate each other, by the ratio margin of Artetxe and Schwenk (2019)."""
+"""Bitext mining with the ratio margin of Artetxe and Schwenk (2019)."""
 
 from collections.abc import Iterable
 from typing import Annotated, NamedTuple
@@ -33,17 +33,17 @@ def mine(
     threshold: NonNegative[float] = 1.3,
     neighbours: Annotated[int, Range(ge=1, le=256)] = 4,
 ) -> list[MinedPair]:
-    """Return the pairs that score at least `threshold`, best first. No line is in two of them.
+    """Mine translation pairs that score at least `threshold`, best first. No line is in two pairs.
 
     A pair's score is its cosine over the mean cosine of its two lines with their nearest neighbours on the other
-    side. Blank lines are passed over, and so are a line's repeats, which would crowd its neighbourhood.
+    side. Blank lines are skipped, and so are duplicates, which would fill a line's nearest neighbours.
 
     Args:
         model: An embedder that knows both languages.
-        sources: The lines in the language of its sources.
-        targets: Those in the language of its targets.
-        threshold: Raise it for fewer and surer pairs.
-        neighbours: How many neighbours a pair is measured against.
+        sources: The lines in the model's source language.
+        targets: The lines in the model's target language.
+        threshold: The minimum ratio-margin score. Raise it for higher precision and lower recall.
+        neighbours: The number of nearest neighbours whose mean cosine normalises a pair's score.
     """
     source_numbers, source_texts = _distinct(checked_lines(sources, "sources"))
     target_numbers, target_texts = _distinct(checked_lines(targets, "targets"))
@@ -79,7 +79,7 @@ def _distinct(lines: Iterable[str]) -> tuple[list[int], list[str]]:
 
 def _nearest(queries: Tensor, keys: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Return the cosines (N, count) and the rows (N, count) of each query's nearest keys, a block at a time."""
-    found = []
+    neighbours = []
     for block in queries.split(_BLOCK):
         cosines = block.new_empty(len(block), 0)
         rows = cosines.long()
@@ -88,8 +88,8 @@ def _nearest(queries: Tensor, keys: Tensor, count: int) -> tuple[Tensor, Tensor]
             cosines = torch.cat([cosines, new], 1)
             cosines, kept = cosines.topk(min(count, cosines.shape[1]))
             rows = torch.cat([rows, columns + start], 1).gather(1, kept)
-        found.append((cosines, rows))
-    return torch.cat([cosines for cosines, _ in found]), torch.cat([rows for _, rows in found])
+        neighbours.append((cosines, rows))
+    return torch.cat([cosines for cosines, _ in neighbours]), torch.cat([rows for _, rows in neighbours])
 
 
 def _best_margins(cosines: Tensor, rows: Tensor, reverse_cosines: Tensor) -> Iterable[tuple[float, int]]:

@@ -1,4 +1,4 @@
-"""Reads pairs of sentences with a gold score for how alike they are."""
+"""Reads semantic textual similarity (STS) files: sentence pairs with gold scores."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from lit_seq.errors import UserError, require
 from lit_seq.readers.tables import cell_text, read_table
 
 _HEADER = ("sentence1", "sentence2", "score")
-_STS_BENCHMARK = [(5, 6, 4)]  # the columns of those three
+_STS_BENCHMARK = [(5, 6, 4)]  # the column indices of sentence1, sentence2 and score
 _THREE_COLUMNS = [(0, 1, 2), (1, 2, 0)]
 _COLUMN_NAME = re.compile(r"(?!(?i:nan|na|inf|null|none)$)[^\W\d][\w-]*( [\w()-]+){0,2}")
 
@@ -51,7 +51,7 @@ def _find_named(cells: Sequence[str], place: str) -> Sequence[int]:
 
 
 def _find_unnamed(rows: list[list[str]], name: str) -> Sequence[int]:
-    """Return the layout of the first row that has two texts and a number where one of the layouts has them."""
+    """Return the columns of (sentence1, sentence2, score), from the first row that fits a known headerless layout."""
     for cells in rows:
         width = max(column for column, cell in enumerate(cells, 1) if cell or column == 1)
         for columns in {3: _THREE_COLUMNS, 7: _STS_BENCHMARK}.get(min(width, 7), []):
@@ -64,7 +64,7 @@ def _find_unnamed(rows: list[list[str]], name: str) -> Sequence[int]:
 
 
 def _count_titles(rows: list[list[str]]) -> int:
-    """Count the titles and the header above the pairs. A first pair that lacks its score must not pass for one."""
+    """Count the title and header rows above the pairs. A first pair without a score is not taken for a title."""
     scored = next(index for index, cells in enumerate(rows) if _number(cells[2]) is not None)
     headers = [index for index in range(scored) if all(map(_COLUMN_NAME.fullmatch, rows[index]))]
     unscored = [index for index in range(scored) if rows[index][1] and _number(rows[index][1]) is None]
