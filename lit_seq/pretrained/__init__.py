@@ -1,1 +1,1 @@
-"""Hugging Face models as our tasks' networks. `transformers` is imported only when one is used."""
+"""Pretrained Hugging Face models as lit_seq networks. `transformers` is imported only when one is used."""

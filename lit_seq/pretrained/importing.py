@@ -1,4 +1,4 @@
-"""From `hf:NAME` to a checkpoint in memory, which every command then treats as any other."""
+"""Converts `hf:NAME` to an in-memory checkpoint, which every command then treats like any other."""
 
 import functools
 from pathlib import Path
@@ -29,7 +29,7 @@ _TOLERANCE = 0.01  # in nats: far above rounding, and far below any fault
 
 @own_randomness()
 def as_checkpoint(name: str) -> dict[str, Any]:
-    """Return a model of the hub, perhaps as `NAME@REVISION`, or of a folder, with our settings for fine-tuning it."""
+    """Load a hub model (`NAME` or `NAME@REVISION`) or a local folder as a checkpoint, with fine-tuning defaults."""
     model, original = _open(name)
     vocabulary = _vocabulary(model, original, name)
     config = model.config.to_dict()
@@ -56,19 +56,19 @@ def as_checkpoint(name: str) -> dict[str, Any]:
 
 
 def _open(name: str) -> tuple[Any, Any]:
-    """Return the library's model and tokenizer. Only weights are read from their files, and no code."""
+    """Load the `transformers` model and tokenizer, with `weights_only` and without running remote code."""
     folder = Path(name).expanduser()
     is_local = folder.is_dir() or name.startswith(("/", ".", "~")) or name.count("/") > 1
     require(name and (not is_local or (folder / "config.json").is_file()), f"hf:{name}: no config.json is found there.")
-    place, _, revision = (str(folder), "", "") if is_local else name.partition("@")
+    path, _, revision = (str(folder), "", "") if is_local else name.partition("@")
     settings = {"revision": revision or None, "trust_remote_code": False}
     loading = {"dtype": torch.float32, "attn_implementation": "eager", "weights_only": True}
     with quietly():
         try:
-            config = extra().AutoConfig.from_pretrained(place, **settings)
+            config = extra().AutoConfig.from_pretrained(path, **settings)
             require(not getattr(config, "quantization_config", None), "it is quantized. Take the original model")
-            model, report = model_class(config).from_pretrained(place, output_loading_info=True, **loading, **settings)
-            tokenizer = open_tokenizer(place, config, revision=revision or None)
+            model, report = model_class(config).from_pretrained(path, output_loading_info=True, **loading, **settings)
+            tokenizer = open_tokenizer(path, config, revision=revision or None)
         except Exception as error:  # the hub, a damaged file and an unknown model each raise their own
             raise UserError(f"hf:{name} cannot be opened: {_cause(error)}.") from None
     if missing := sorted(report["missing_keys"]):
@@ -77,7 +77,7 @@ def _open(name: str) -> tuple[Any, Any]:
 
 
 def _cause(error: Exception) -> str:
-    """Shorten an error of the library to one line. Running out of memory is no fault of the model's, and is raised."""
+    """Shorten an error from `transformers` to one line. An out-of-memory error is re-raised instead."""
     if is_out_of_memory(error):
         raise error
     if "trust_remote_code" in str(error):
@@ -96,7 +96,7 @@ def _vocabulary(model: Any, original: Any, name: str) -> Vocabulary:
         raise _unsupported(name, model, "its tokenizer is missing, or has no token that ends a text")
     if getattr(original, "separate_vocabs", False):
         raise _unsupported(name, model, "its two sides have separate vocabularies")
-    # Nothing tells how common the tokens were, but a tokenizer lists them from common to rare.
+    # Token counts are unknown, so assume Zipf's law: a tokenizer lists its tokens from common to rare.
     counts = (10**9 // np.arange(10, size + 10)).tolist()
     if not config.is_encoder_decoder:
         start = original.eos_token_id if original.bos_token_id is None else original.bos_token_id
@@ -125,21 +125,21 @@ def _vocabulary(model: Any, original: Any, name: str) -> Vocabulary:
 
 
 def _sides(model: Any, original: Any, ids: dict[str, int]) -> dict[str, str] | None:
-    """Return the languages that the model's files choose, as those of a fine-tuned one do."""
+    """Return the default source and target language that the model's files set, as a fine-tuned model's do."""
     forced = [code for code, index in ids.items() if index == model.generation_config.forced_bos_token_id]
     sides = {
         "source": original.init_kwargs.get("src_lang"),
         "target": next(iter(ids if len(ids) == 1 else forced), original.init_kwargs.get("tgt_lang")),
     }
     sides = {side: code for side, code in getattr(model.config, "lit_seq_languages", sides).items() if code in ids}
-    if sides.keys() == {"source"}:  # perhaps only the library's default, which it saves like a choice
+    if sides.keys() == {"source"}:  # perhaps just a default of `transformers`, which saves it like a choice
         say(f"Unless you name another, the source language is {sides['source']}, as the model's files say.")
     return sides or None
 
 
 @torch.no_grad()
 def _log_prob_error(task: Any, model: Any) -> float:
-    """Return how far our decoding steps through two lines, with two hypotheses each, are from the library's pass."""
+    """Return the largest log-probability difference between our cached decoding and a full `transformers` pass."""
     tokenizer = task.vocabulary.source
     line = tokenizer.encode(["One more day."])[0][:4]
     y = task.embeddings.of_target(Batch.of([[*line, EOS]] * 4).inputs)

@@ -10,12 +10,12 @@ from typing import Any
 from lit_seq.errors import UserError, is_watched, require
 
 _DROPOUTS = (("dropout_rate",), ("dropout",), ("resid_pdrop", "embd_pdrop", "attn_pdrop"), ("attention_dropout",))
-_CHOOSING_CODE = ("implementation", "auto_map", "quantization", "kernel")  # some of these would download it
+_CHOOSING_CODE = ("implementation", "auto_map", "quantization", "kernel")  # config keys that select, or download, code
 _BASE = ".base_layer."
 
 
 def extra(name: str = "transformers") -> Any:
-    """Return a module of the extra, or say how to install it."""
+    """Import a module of the optional `transformers` extra, or raise a `UserError` that says how to install it."""
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError:
@@ -25,7 +25,7 @@ def extra(name: str = "transformers") -> Any:
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Silence the library's advice to its own callers, and keep its progress bars out of log files."""
+    """Silence the warnings of `transformers`, and keep its progress bars out of log files."""
     logging = extra("transformers.utils.logging")
     with contextlib.ExitStack() as restore, warnings.catch_warnings():
         restore.callback(logging.set_verbosity, logging.get_verbosity())
@@ -50,12 +50,12 @@ def architecture_of(model: Any) -> dict[str, Any]:
 
 
 def dropout_keys(config: Mapping[str, Any]) -> tuple[str, ...]:
-    """Return the entries of a configuration that our `dropout` stands for."""
+    """Return the keys of a Hugging Face config that `PretrainedNetwork.dropout` sets."""
     return next((keys for keys in _DROPOUTS if keys[0] in config), ())
 
 
 def model_class(config: Any) -> Any:
-    """Return the library's class that opens a configuration as a translator or as a language model."""
+    """Return the `transformers` auto class for a config: sequence-to-sequence or causal language model."""
     return extra().AutoModelForSeq2SeqLM if config.is_encoder_decoder else extra().AutoModelForCausalLM
 
 
@@ -84,7 +84,7 @@ def add_adapters(model: Any, rank: int) -> None:
 
 
 def fit_to_adapters(model: Any, weights: dict[str, Any], prefix: str) -> None:
-    """Let a model with new adapters load `weights` that have none, and refuse adapters that it has no place for."""
+    """Adapt a state dict without LoRA, in place, to a model with new adapters. Reject adapters of another rank."""
     own = model.state_dict(prefix=prefix)
     if given := {name: tensor.shape for name, tensor in weights.items() if ".lora_" in name}:
         require(
@@ -101,7 +101,7 @@ def fit_to_adapters(model: Any, weights: dict[str, Any], prefix: str) -> None:
 
 
 def merged_weights(model: Any) -> dict[str, Any]:
-    """Return the weights of a model without adapters that computes the same."""
+    """Return the model's state dict with any LoRA adapters merged into the base weights."""
     weights = {name.replace(_BASE, "."): tensor for name, tensor in model.state_dict().items() if ".lora_" not in name}
     for name, layer in model.named_modules():
         if hasattr(layer, "get_delta_weight"):

@@ -1,4 +1,4 @@
-"""Giving a pretrained model the characters and the languages that it lacks."""
+"""Vocabulary extension for a pretrained model: new tokens for the characters and languages that it lacks."""
 
 import dataclasses
 import json
@@ -19,11 +19,11 @@ from lit_seq.pretrained.library import quietly
 from lit_seq.pretrained.tokenizer import PretrainedTokenizer, new_language_token, open_tokenizer
 from lit_seq.seeds import own_randomness
 
-_RARE = -20.0  # the log-probability of a new piece
+_RARE = -20.0  # the unigram log-probability of a new piece
 
 
 def extend_pretrained(task: Any, data: Any) -> None:
-    """Add a token for each character that the tokenizer cannot write, and for each language that it cannot name."""
+    """Add a token for each character and language of the training data that the tokenizer lacks."""
     old = task.vocabulary
     tokenizer = old.source
     original = tokenizer.original
@@ -45,10 +45,10 @@ def extend_pretrained(task: Any, data: Any) -> None:
         settings = size, moved.get(tokenizer.start_id), tokenizer.prefixes
         tokenizers = [PretrainedTokenizer.of(extended, side.side, *settings) for side in old.tokenizers]
 
-    # Each row of the new tables starts as the mean of these rows of the old ones.
-    sources = {new: [index] for index, new in moved.items()}
-    sources |= {new_ids[token]: _similar_ids(original, old_ids, token) for token in new_ids.keys() - old_ids.keys()}
-    sources |= {new_ids[token]: [*tokenizer.language_ids.values()] or [original.eos_token_id] for token in languages}
+    # Each new embedding row is initialised to the mean of these old rows.
+    old_rows = {new: [index] for index, new in moved.items()}
+    old_rows |= {new_ids[token]: _similar_ids(original, old_ids, token) for token in new_ids.keys() - old_ids.keys()}
+    old_rows |= {new_ids[token]: [*tokenizer.language_ids.values()] or [original.eos_token_id] for token in languages}
 
     configs = {name: _renumbered(old.architecture[name], moved, size) for name in ("config", "generation")}
     counts = {moved[index]: count for index, count in zip(tokenizer.original_ids, old.counts, strict=True)}
@@ -62,13 +62,13 @@ def extend_pretrained(task: Any, data: Any) -> None:
     weights = task.network.state_dict()
     with own_randomness():
         task.set_vocabulary(vocabulary)
-    rows = [sources[index] for index in range(size)]
+    rows = [old_rows[index] for index in range(size)]
     shapes = {name: tensor.shape for name, tensor in task.network.state_dict().items()}
     task.network.load_state_dict({name: _grown(tensor, shapes[name], rows) for name, tensor in weights.items()})
 
 
 def _lacking_characters(original: Any, lines: Iterable[str]) -> list[str]:
-    """Return the characters, as the tokenizer normalises them, that it takes for unknown or spells in bytes."""
+    """Return the normalised characters of `lines` that the tokenizer maps to UNK or to byte-fallback tokens."""
     if backend := getattr(original, "backend_tokenizer", None):
         normalize = backend.normalizer.normalize_str if backend.normalizer else str
     else:
@@ -97,7 +97,7 @@ def _lacking_languages(tokenizer: PretrainedTokenizer, data: Any) -> list[str]:
 def _with_tokens(original: Any, folder: Path, characters: list[str], languages: list[str]) -> Any:
     """Return the tokenizer in `folder` with more tokens. Characters go into its files, as pieces like any other.
 
-    The library's `add_tokens` would cut the words around them apart, so that they came back with spaces inside.
+    `add_tokens` of `transformers` would split words at these characters, and decode them with spaces inside.
     """
     is_marian = hasattr(original, "spm_source")
     if hasattr(original, "backend_tokenizer"):
@@ -124,7 +124,7 @@ def _add_to_json(file: Path, characters: list[str]) -> None:
 
 
 def _add_to_sentencepiece(original: Any, folder: Path, characters: list[str], marks: list[str]) -> None:
-    """Marian's padding must stay its last token, and M2M-100's languages must follow its pieces: so both move on."""
+    """Add SentencePiece pieces, shifting the ids that must come last: Marian's padding and M2M-100's languages."""
     for file in [*folder.glob("*.spm"), *folder.glob("*.model")]:
         model = ModelProto.FromString(file.read_bytes())
         for character in sorted(set(characters) - {piece.piece for piece in model.pieces}):
@@ -146,7 +146,7 @@ def _add_to_sentencepiece(original: Any, folder: Path, characters: list[str], ma
 
 
 def _similar_ids(original: Any, known: Mapping[str, int], character: str) -> list[int]:
-    """Return the ids whose mean vector starts a new character: its letter without accents, or its old spelling."""
+    """Return the ids whose mean embedding initialises a new character: its base letter, or its old tokens."""
     letter = known.get(unicodedata.normalize("NFD", character)[0])
     return original(character, add_special_tokens=False)["input_ids"][-3:] if letter is None else [letter]
 
@@ -160,7 +160,7 @@ def _renumbered(config: Mapping[str, Any], moved: Mapping[int, int], size: int) 
 
 
 def _grown(tensor: Tensor, shape: torch.Size, rows: Sequence[list[int]]) -> Tensor:
-    """Return a table or a bias in which each entry is the mean of the old ones in `rows`."""
+    """Resize an embedding table or a bias to `shape`. Entry i is the mean of the old entries `rows[i]`."""
     if tensor.shape == shape:
         return tensor
     axis = 1 if len(tensor) == shape[0] else 0  # Marian's bias is (1, V)

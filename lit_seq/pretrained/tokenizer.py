@@ -1,4 +1,4 @@
-"""A Hugging Face tokenizer as one of ours, and how each family of translators spells its languages."""
+"""Wraps a Hugging Face tokenizer as a `Tokenizer`, with the language tokens of each family of translators."""
 
 import base64
 import re
@@ -16,17 +16,17 @@ from lit_seq.tokenization.tokenizers import EOS, UNK, Direction, Frame, Tokenize
 from lit_seq.tokenization.words import WORD_STARTS
 
 _CODE = re.compile(r"__(.+)__|([a-z]{2,3}_[A-Z][A-Za-z]{1,3})")  # M2M-100's, and NLLB's or mBART's
-_MARK = re.compile(r">>(.+)<<|<2([^>]+)>")  # OPUS-MT's and MADLAD-400's, which name the target at the source's start
+_MARK = re.compile(r">>(.+)<<|<2([^>]+)>")  # OPUS-MT's and MADLAD-400's target-language tags, put before a source
 
 
 class PretrainedTokenizer(Tokenizer):
     """The tokenizer that comes with an `hf:` model. It is never fitted.
 
-    Its ids are the model's own, but for two exchanges that bring the end of a line to 0 and the unknown token to 1.
+    Its ids are the model's own, except for two swaps that move EOS to 0 and the unknown token to 1.
     A source's prefix tokens start with the decoder's prompt, so that training, search and exports all use the same.
 
     Args:
-        side: A `source`, a `target`, `both` where they are split alike, or the `text` of a language model.
+        side: What it tokenizes: `source`, `target`, `both` if the two share it, or a language model's `text`.
     """
 
     _state: dict[str, Any]
@@ -40,7 +40,7 @@ class PretrainedTokenizer(Tokenizer):
         cls, original: Any, side: str, size: int, start: int | None, prefixes: Sequence[str]
     ) -> "PretrainedTokenizer":
         """Wrap a tokenizer, given its model's vocabulary size, its start id, and the task prefixes that it knows."""
-        for key in ("is_local", "local_files_only"):  # how it was opened would enter the fingerprint
+        for key in ("is_local", "local_files_only"):  # or else how it was loaded would change the fingerprint
             original.init_kwargs.pop(key, None)
         with tempfile.TemporaryDirectory() as folder, quietly():
             original.save_pretrained(folder)
@@ -63,12 +63,12 @@ class PretrainedTokenizer(Tokenizer):
         self.__dict__ = self.__getstate__() | {"_state": state}
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out what is cached. The library's own copy of a tokenizer would look for its files again."""
+        """Pickle without the cached properties. An unpickled `transformers` tokenizer would look for its files."""
         cached = {name for name, member in vars(PretrainedTokenizer).items() if isinstance(member, cached_property)}
         return {name: value for name, value in vars(self).items() if name not in cached}
 
     def write_files(self, folder: Path) -> None:
-        """Write what `AutoTokenizer.from_pretrained` opens."""
+        """Write the tokenizer's files, for `AutoTokenizer.from_pretrained`."""
         for name, packed in self._state["files"].items():
             is_plain = Path(name).name == name != "config.json" and not name.lower().endswith((".py", ".pyc"))
             require(is_plain, f"The checkpoint is damaged: its tokenizer names the file {name!r}.")
@@ -76,19 +76,19 @@ class PretrainedTokenizer(Tokenizer):
 
     @cached_property
     def original(self) -> Any:
-        """The library's tokenizer."""
+        """The wrapped `transformers` tokenizer."""
         with tempfile.TemporaryDirectory() as folder:
             self.write_files(Path(folder))
             original = open_tokenizer(folder)
         if (codes := language_tokens(original)) and hasattr(original, "src_lang"):
-            original.src_lang = original.tgt_lang = next(iter(codes))  # for `frame`, which puts others in its place
+            original.src_lang = original.tgt_lang = next(iter(codes))  # any language; `frame` replaces its id
         return original
 
     # Ids
 
     @cached_property
     def original_ids(self) -> list[int]:
-        """The model's own id for each of ours."""
+        """The Hugging Face id for each lit_seq id."""
         ids = list(range(len(self)))
         swaps = {EOS: self.original.eos_token_id}
         if self.has_unknown:
@@ -100,7 +100,7 @@ class PretrainedTokenizer(Tokenizer):
 
     @cached_property
     def _text_ids(self) -> dict[int, int]:
-        """Our id for each of the model's that stands for text. A text that spells `</s>` must not end there."""
+        """Maps Hugging Face ids to lit_seq ids, except special tokens: a literal `</s>` must not end a text."""
         special = {index for index, token in self.original.added_tokens_decoder.items() if token.special}
         special.update(self.original.all_special_ids)
         special.update(self.original.convert_tokens_to_ids(list(language_tokens(self.original).values())))
@@ -113,12 +113,12 @@ class PretrainedTokenizer(Tokenizer):
 
     @property
     def start_id(self) -> int:
-        """The model's own id for what its decoder reads before a text."""
+        """The Hugging Face id of the decoder's start token, or of a language model's BOS."""
         return self._state["start"]
 
     @property
     def start_token(self) -> str:
-        """How `start_id` is written."""
+        """The token string of `start_id`."""
         return self.original.convert_ids_to_tokens(self.start_id)
 
     @cached_property
@@ -147,7 +147,7 @@ class PretrainedTokenizer(Tokenizer):
         return [[self._text_ids.get(index, UNK) for index in ids] for ids in encoded]
 
     def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
-        """Leave a final space to the next token, which is where the model has seen spaces."""
+        """Encode a prompt without its trailing space, and return the ids to ban next: those that start no word."""
         if not (line.endswith(" ") and line.strip()):
             return super().encode_unfinished(line)
         inside_word = [index for index, token in enumerate(self.tokens) if token[:1] not in WORD_STARTS]
@@ -167,7 +167,7 @@ class PretrainedTokenizer(Tokenizer):
 
     @cached_property
     def language_ids(self) -> dict[str, int]:
-        """The model's own id for each of its languages."""
+        """The Hugging Face id of each language's token, by language code."""
         tokens = {} if self.side == "text" else language_tokens(self.original)
         return {code: self.original.convert_tokens_to_ids(token) for code, token in tokens.items()}
 
@@ -199,18 +199,18 @@ class PretrainedTokenizer(Tokenizer):
 
     @property
     def prompt_length(self) -> int:
-        """How many of a source's prefix tokens are the decoder's prompt."""
+        """The length of the decoder prompt, which is stored at the start of a source's prefix tokens."""
         return len(self._prompt(next(iter(self.language_ids.values()), None)))
 
     def _prompt(self, language: int | None) -> list[int]:
-        """Return what the decoder reads before it writes: the model's start id, and what starts every target."""
+        """Return the decoder prompt: the start id, and the prefix of every target, such as a language token."""
         before, _ = self._around("text_target", language)
         if self.names_source and language is not None and language not in before:
             before = [*before, language]  # where labels end in the code, the decoder still starts with it
         return before if self.start_id in (None, *self.language_ids.values()) else [self.start_id, *before]
 
     def _around(self, argument: str, language: int | None) -> tuple[list[int], list[int]]:
-        """Return the ids that the library puts before and after a text in a language."""
+        """Return the special ids that `transformers` adds before and after a text in `language`."""
         ids = self.original(**{argument: "a"})["input_ids"]
         bare = self.original(**{argument: "a"}, add_special_tokens=False)["input_ids"]
         at = next(at for at in range(len(ids)) if ids[at : at + len(bare)] == bare)
@@ -219,10 +219,10 @@ class PretrainedTokenizer(Tokenizer):
 
 
 def open_tokenizer(name: str | Path, config: Any = None, **settings: Any) -> Any:
-    """Return the library's tokenizer of a model or a folder. No code of theirs is run."""
+    """Load the `transformers` tokenizer of a hub model or a folder, without running remote code."""
     auto = extra("transformers.models.auto.tokenization_auto")
     with quietly():
-        # The library hands the folder to any of its classes that the files name, and without `trust_remote_code`.
+        # `transformers` loads any of its classes that the files name, without passing `trust_remote_code` on.
         named = auto.get_tokenizer_config(name, **settings).get("tokenizer_class")
         classes = map(auto.tokenizer_class_from_name, filter(None, [named, getattr(config, "tokenizer_class", None)]))
         for kind in filter(None, classes):
@@ -238,7 +238,7 @@ def open_tokenizer(name: str | Path, config: Any = None, **settings: Any) -> Any
 
 @lru_cache(maxsize=8)
 def language_tokens(original: Any) -> dict[str, str]:
-    """Return the token of each language that a tokenizer of the library has."""
+    """Return a `transformers` tokenizer's language tokens, by language code."""
     names_source = hasattr(original, "src_lang")
     tokens = original.get_added_vocab() if names_source else original.get_vocab()
     matches = filter(None, map((_CODE if names_source else _MARK).fullmatch, sorted(tokens, key=tokens.get)))

@@ -1,4 +1,4 @@
-"""Hugging Face models as our networks, with the embeddings and the head that lead to their own weights."""
+"""Wraps Hugging Face models as lit_seq networks, with embeddings and a head that use the models' own weights."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,15 +31,15 @@ _ATTENTION = "lit_seq_beams"
 
 
 class PretrainedNetwork(Network):
-    """A Hugging Face model, which `hf:NAME` makes. All that builds it is in the task's vocabulary.
+    """A pretrained Hugging Face model, created by `hf:NAME`. Its config is stored in the task's vocabulary.
 
     Args:
-        name: Where it came from.
-        dropout: Its main rate of dropout.
+        name: The hub name or the folder that the model was loaded from.
+        dropout: The model's main dropout rate, which overrides the one in its Hugging Face config.
         lora: Train only LoRA adapters of this rank (Hu et al. 2022), and any embedding tables that have new tokens.
 
     Attributes:
-        model: The library's model.
+        model: The wrapped `transformers` model.
     """
 
     _fixed = ("name",)
@@ -54,7 +54,7 @@ class PretrainedNetwork(Network):
         self.lora = lora
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """The library reads these two settings only as it builds a model, so a change builds it again."""
+        """Rebuild the model when `dropout` or `lora` changes, since both take effect only at construction."""
         rebuilds = name in ("dropout", "lora") and "model" in self._modules
         if rebuilds and name == "lora":
             require(self.lora in (None, value), "This network has its adapters. Load it again to choose another rank.")
@@ -74,7 +74,7 @@ class PretrainedNetwork(Network):
         self._architecture: Mapping[str, Any] = task.vocabulary.architecture
         self._build()
         ids = task.vocabulary.target.original_ids
-        # A language model reads our end of line before a text, where its own may be a start token.
+        # lit_seq starts a language model's input with EOS, so map that id to the model's own start token.
         inputs = [task.vocabulary.target.start_id, *ids[1:]] if isinstance(self, Backbone) else ids
         return Renumbering(inputs), OutputLayer(ids).follow(self)
 
@@ -96,13 +96,13 @@ class PretrainedNetwork(Network):
                 weight.requires_grad |= len(weight) == config["vocab_size"]
 
     def _load_from_state_dict(self, weights: dict[str, Tensor], prefix: str, *others: Any) -> None:
-        """torch calls this before it loads the children, and lets it change the names."""
+        """Rename `weights` to fit any LoRA adapters. torch calls this before it loads the child modules."""
         library.fit_to_adapters(self.model, weights, f"{prefix}model.")
         super()._load_from_state_dict(weights, prefix, *others)
 
     @property
     def fine_tuning_lr(self) -> float:
-        """The peak rate of AdamW that suits it. T5's weights are several times as large as other models'."""
+        """The default peak learning rate for AdamW. It is higher for LoRA, and for T5, whose weights are larger."""
         return _RATES[self.model.config.model_type in _T5, bool(self.lora)]
 
     def extend_vocabulary(self, task: Any, data: Any) -> None:
@@ -110,7 +110,7 @@ class PretrainedNetwork(Network):
         extend_pretrained(task, data)
 
     def save_pretrained(self, folder: Path, vocabulary: Any) -> None:
-        """Write what `from_pretrained` opens: the model with any adapters merged, set to its latest direction."""
+        """Save for `from_pretrained`, with any LoRA adapters merged, and set to the latest translation direction."""
         model = library.empty_model(vocabulary.architecture, {})
         model.load_state_dict(library.merged_weights(self.model))
         folder.mkdir(exist_ok=True)
@@ -124,7 +124,7 @@ class PretrainedNetwork(Network):
 
 
 def _set_direction(model: Any, original: Any, vocabulary: Vocabulary) -> None:
-    """Write the languages and the prefix into the library's model and tokenizer, and say what they cannot hold."""
+    """Store the languages and task prefix in a `transformers` model and tokenizer. Print what they cannot store."""
     tokenizer: Any = vocabulary.source
     sides = dict(vocabulary.sides or {})
     tokens = language_tokens(original)
@@ -152,7 +152,7 @@ def _set_direction(model: Any, original: Any, vocabulary: Vocabulary) -> None:
 class PretrainedBackbone(PretrainedNetwork, Backbone):
     """A causal Hugging Face model, such as GPT-2 or Llama. `hf:NAME` makes one.
 
-    When its context is full, it starts again from the later half, so it reads text of any length.
+    When its context window is full, it drops the older half and re-encodes the rest, so it reads text of any length.
     """
 
     def forward(self, x: Tensor, state: State) -> Output:
@@ -178,7 +178,7 @@ class PretrainedBackbone(PretrainedNetwork, Backbone):
 class Memory(NamedTuple):
     """An encoded source."""
 
-    prompt: Tensor  # (B, P) the ids that the decoder reads before it writes
+    prompt: Tensor  # the decoder prompt
     hidden: Tensor  # (B, S, D)
     mask: Tensor  # (B, S)
     cross: KeysValues  # of the cross-attention, filled by a search's first step
@@ -198,8 +198,8 @@ class PretrainedEncoderDecoder(PretrainedNetwork, EncoderDecoder):
         self.most_tokens = positions and positions - self._architecture["opening"]
 
     def encode(self, x: Tensor, mask: Tensor) -> Memory:
-        casts = torch.is_autocast_enabled(x.device.type) and torch.get_autocast_dtype(x.device.type) == torch.float16
-        if self.model.config.model_type in _T5 and (casts or self.model.dtype == torch.float16):
+        to_half = torch.is_autocast_enabled(x.device.type) and torch.get_autocast_dtype(x.device.type) == torch.float16
+        if self.model.config.model_type in _T5 and (to_half or self.model.dtype == torch.float16):
             warn("T5 models overflow in float16, and their loss becomes NaN. Use bf16-mixed or 32-true.")
         prompt, source = x.tensor_split([self._architecture["opening"]], 1)
         mask = mask[:, prompt.shape[1] :]
@@ -231,7 +231,7 @@ class PretrainedEncoderDecoder(PretrainedNetwork, EncoderDecoder):
 
 
 def _as_cache(layers: Sequence[tuple[Tensor, Tensor]]) -> Any:
-    """Return the library's cache, holding these keys and values themselves. Its constructor would copy them."""
+    """Wrap these keys and values in a `DynamicCache` without copying them, as its constructor would."""
     cache = extra().DynamicCache([(keys[:, :, :0], values[:, :, :0]) for keys, values in layers])
     for layer, keys_values in zip(cache.layers, layers, strict=True):
         layer.keys, layer.values = keys_values
@@ -248,25 +248,25 @@ def _register_attention() -> None:
 
 
 def _attention_mask(*arguments: Any, **settings: Any) -> Tensor | None:
-    """The library's mask. To learn whether it could leave one out, it would make the host wait for a GPU."""
+    """Build the SDPA mask of `transformers`. On a GPU, omit its test for a skippable mask, which forces a sync."""
     if not takes_cpu_path(torch.device(settings.get("device", "cpu"))):
         settings |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
     return extra("transformers.masking_utils").sdpa_mask(*arguments, **settings)
 
 
 def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **settings: Any) -> Any:
-    """The library's attention, except that a sentence's K hypotheses share one copy of its source's keys and values."""
+    """The SDPA attention of `transformers`, except that a sentence's K beams share one copy of the source's KV."""
     attend = extra("transformers.integrations.sdpa_attention").sdpa_attention_forward
     if len(query) == len(key):
         return attend(module, query, key, value, mask, **settings)
     together = query.unflatten(0, (len(key), -1)).transpose(1, 2).flatten(2, 3)  # (B, H, K * T, D / H)
-    settings |= {"is_causal": False, "position_bias": None}  # T5's is zero towards the source
+    settings |= {"is_causal": False, "position_bias": None}  # T5's is zero in cross-attention
     attended, _ = attend(module, together, key, value, None if mask is None else mask[:, :, :1], **settings)
     return attended.reshape(len(query), -1, *attended.shape[2:]), None
 
 
 class Renumbering(Embeddings):
-    """Hands on the model's own ids in the place of vectors, since each family scales and positions those in its way."""
+    """Maps lit_seq ids to Hugging Face ids instead of to vectors, since each model family embeds them its own way."""
 
     _is_derived = True
 
@@ -281,7 +281,7 @@ class Renumbering(Embeddings):
 
 
 class OutputLayer(Head):
-    """The model's softmax, through our kernel that never holds all the logits."""
+    """A pretrained model's output layer, with the chunked cross-entropy kernel that never materialises all logits."""
 
     _is_derived = True
 
@@ -292,7 +292,7 @@ class OutputLayer(Head):
         self.no_bias = nn.Buffer(torch.zeros(len(self.ids)), persistent=False)
 
     def follow(self, network: PretrainedNetwork) -> "OutputLayer":
-        """Use the weights of `network.model`, without becoming a second owner of them."""
+        """Use the output weights of `network.model`, without registering the network as a submodule."""
         vars(self)["_network"] = network
         config = network.model.config
         self._cap = getattr(config, "final_logit_softcapping", None)  # Gemma 2's, which the kernel lacks
@@ -302,7 +302,7 @@ class OutputLayer(Head):
         return self
 
     def build(self, embeddings: Embeddings, counts: Sequence[int]) -> None:
-        """The network has made all the weights."""
+        """Create nothing, since the pretrained network owns the output weights."""
 
     def _linear(self, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the input, the weight and the bias of the logits. A model that scales them has no bias."""
@@ -310,7 +310,7 @@ class OutputLayer(Head):
         weight = model.get_output_embeddings().weight
         bias = getattr(model, "final_logits_bias", model.get_output_embeddings().bias)
         if model.config.model_type == "marian" and weight.requires_grad and torch.is_grad_enabled():
-            # Its decoder starts from the vector of padding, which Marian itself and CTranslate2 take to be zero.
+            # Freeze the padding embedding: it is the decoder's start, which Marian and CTranslate2 assume is zero.
             padding = self.ids.new_full((1,), model.config.pad_token_id)
             weight = weight.view_as(weight)
             weight.register_hook(lambda gradient: gradient.index_fill(0, padding, 0))
