@@ -1,4 +1,4 @@
-"""XML, and the ZIP archives of XML that office programs write."""
+"""Reading and writing XML, and the ZIP archives of XML that DOCX and XLSX files are."""
 
 import io
 import re
@@ -41,11 +41,11 @@ def sibling_tag(element: Element, name: str) -> str:
 
 
 class Archive:
-    """An office file. `roots` has the XML of each member whose name matches `wanted`."""
+    """A DOCX or XLSX archive. `roots` holds the parsed XML of each member whose name matches the regex `wanted`."""
 
     def __init__(self, document: Document, wanted: str) -> None:
         limit = document.settings.max_bytes
-        cure = "Open it, and save it again without a password."
+        advice = "Open it, and save it again without a password."
         try:
             archive = zipfile.ZipFile(io.BytesIO(document.data))
             members = archive.infolist()
@@ -53,22 +53,21 @@ class Archive:
             require(size <= limit, f"it unpacks to {size:,} bytes, and the limit is {limit:,}. Split it.")
             # Only these two methods, and a `read` with a size, stop at the size that a member declares.
             methods = {member.compress_type for member in members}
-            require(methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}, f"its compression is unusual. {cure}")
+            require(methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}, f"its compression is unusual. {advice}")
             self._members = [(member, archive.open(member).read(member.file_size)) for member in members]
         except UserError:
             raise
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-            raise UserError(f"it is damaged, encrypted or in another format ({error}). {cure}") from None
+            raise UserError(f"it is damaged, encrypted or in another format ({error}). {advice}") from None
         named = ((member.filename, data) for member, data in self._members)
         self.roots = {name: parse_xml(data, name) for name, data in named if re.fullmatch(wanted, name)}
-        require(self.roots, f"it is not in the format that its extension names. {cure}")
+        require(self.roots, f"it is not in the format that its extension names. {advice}")
 
     def packed(self) -> bytes:
-        """Return the archive, with `roots` as they are now."""
+        """Return the archive's bytes, with any changes made to `roots`."""
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
             for member, data in self._members:
-                archive.writestr(
-                    member, xml_bytes(self.roots[name]) if (name := member.filename) in self.roots else data
-                )
+                name = member.filename
+                archive.writestr(member, xml_bytes(self.roots[name]) if name in self.roots else data)
         return packed.getvalue()

@@ -1,4 +1,4 @@
-"""The interface of a file format: segments out, and segments in."""
+"""The interface of a file format: extract the segments to translate, and write their translations back."""
 
 import bisect
 import functools
@@ -11,10 +11,10 @@ from lit_seq.errors import UserError
 from lit_seq.readers.lines import marked_encoding, refuse_garbling
 
 REMEMBERED = "From the translation memory."
-"""The note of a segment that the model did not translate."""
+"""The `note` of a segment that was taken from the translation memory."""
 
 Edit = tuple[int, int, str]
-"""Where a stretch of text starts and ends, and what replaces it."""
+"""The start and end offsets of a span of text, and its replacement."""
 
 
 class Settings(NamedTuple):
@@ -28,13 +28,13 @@ class Settings(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """A message, a paragraph or a cell.
+    """A unit of translation, such as a message, a paragraph or a cell.
 
     Attributes:
-        text: Its source on the way out, and its translation on the way in. Line breaks and outer spaces are kept.
+        text: The source in `Document.segments`, the translation in `write`. Line breaks and outer spaces are kept.
         place: Where a reviewer finds it, such as `line 12`.
         context: Whatever the format needs in order to put the translation in its place.
-        note: On the way in, a remark for the reviewer, or "".
+        note: In `Document.write`, a remark for the reviewer, or "".
     """
 
     text: str
@@ -49,14 +49,14 @@ class Document:
     holds_notes = False
     """Whether `write` puts each `note` into the file. If not, what needs review is listed in a table beside it."""
     charset: re.Pattern[bytes] | None = None
-    """Finds the encoding that a file declares, as its first group."""
+    """A pattern whose first group matches the encoding that a file declares."""
 
     def __init__(self, data: bytes, settings: Settings) -> None:
         self.data = data
         self.settings = settings
 
     def segments(self) -> Iterable[Segment]:
-        """Yield what is to be translated. For a damaged file, raise a `UserError` that starts with its line."""
+        """Yield the segments to translate. For a damaged file, raise a `UserError` that starts with `line N`."""
         raise NotImplementedError
 
     def write(self, segments: Sequence[Segment]) -> bytes:
@@ -69,7 +69,7 @@ class Document:
         return self._decoded.removeprefix("\ufeff").replace(self._line_end, "\n")
 
     def replaced(self, edits: Iterable[Edit], encoding: str = "utf-8") -> bytes:
-        """Return `text` with these edits and the file's own line ends. A byte-order mark stays, with its encoding."""
+        """Return the file's bytes with `edits` applied to `text`, keeping its line ends and any BOM's encoding."""
         marked = marked_encoding(self.data)
         parts = ["\ufeff"] if marked else []
         at = 0
@@ -85,7 +85,7 @@ class Document:
         return [0, *(match.end() for match in re.finditer("\n", self.text)), len(self.text) + 1]
 
     def place(self, offset: int) -> str:
-        """Name the line that holds an offset in `text`."""
+        """Return `line N` for an offset in `text`."""
         return f"line {bisect.bisect(self.line_starts, offset)}"
 
     @functools.cached_property
@@ -96,15 +96,15 @@ class Document:
 
     @functools.cached_property
     def _decoded(self) -> str:
-        cure = "Save it as UTF-8, or name its encoding, such as cp1252 or utf-16-le, with --encoding."
+        advice = "Save it as UTF-8, or name its encoding, such as cp1252 or utf-16-le, with --encoding."
         try:
             refuse_garbling(self.data, self.encoding, "it", "Correct --encoding, or the charset that it declares.")
             return self.data.decode(self.encoding)
         except UnicodeDecodeError as error:
             line = self.data.count(b"\n", 0, error.start) + 1
-            raise UserError(f"line {line}: not valid {self.encoding}. {cure}") from None
+            raise UserError(f"line {line}: not valid {self.encoding}. {advice}") from None
         except (LookupError, UnicodeError) as error:
-            raise UserError(f"{error}. {cure}") from None
+            raise UserError(f"{error}. {advice}") from None
 
     @functools.cached_property
     def _line_end(self) -> str:
@@ -113,7 +113,7 @@ class Document:
 
 
 def library(name: str) -> Any:
-    """Import one of the libraries of the extra `formats`."""
+    """Import a library of the optional `formats` extra, or raise a `UserError` that says how to install it."""
     try:
         return importlib.import_module(name)
     except ImportError:

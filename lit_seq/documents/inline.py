@@ -1,4 +1,4 @@
-"""Inline markup travels through a model as short numbered tags, and wrapped text as one line."""
+"""Replaces inline markup with short numbered tags for translation and restores it; unwraps and rewraps lines."""
 
 import bisect
 import enum
@@ -18,7 +18,7 @@ _PAUSE_BONUS = 5  # characters by which a cut may move to follow punctuation
 
 
 class Role(enum.Enum):
-    """What a code does in its sentence. The value is the tag that stands for it."""
+    """The kind of an inline code: paired, standalone, word-like or a line break. The value is its tag's template."""
 
     OPENING = "<g{}>"
     CLOSING = "</g{}>"
@@ -28,7 +28,7 @@ class Role(enum.Enum):
 
 
 class Code(NamedTuple):
-    """A piece of markup. The `value` is the format's own. An opening and its closing code have the same `name`."""
+    """An inline markup element. `value` is format-specific. An opening code and its closing code share a `name`."""
 
     role: Role
     value: Any
@@ -39,14 +39,14 @@ Part = str | Code
 
 
 class Inline:
-    """A paragraph of text and codes.
+    """A paragraph of text and inline markup codes, converted to tagged text for translation and back.
 
     Args:
-        parts: The paragraph, in order.
+        parts: The paragraph's strings and codes, in order.
         wraps: Whether a line break in its text is only a space, as in HTML.
 
     Attributes:
-        text: What is to be translated, such as `Press <g1>{x2} twice</g1> now`, without the codes around all of it.
+        text: The tagged text to translate, such as `Press <g1>{x2} twice</g1> now`, without leading and trailing codes.
         has_words: Whether there is a letter in its text.
     """
 
@@ -86,7 +86,7 @@ class Inline:
     def restore(self, translation: str) -> list[Part]:
         """Return a translation of `text` as text and codes. Each code comes once, and pairs stay nested.
 
-        If the translation has lost or crossed a tag, the codes keep their order, around the source's longest text.
+        If the translation has lost or crossed a tag, its plain text goes where the source's longest text span was.
         """
         has_all = sorted(TAG.findall(translation)) == sorted(TAG.findall(self._source))
         if not has_all or _unpaired(translation) != _unpaired(self._source):
@@ -134,11 +134,11 @@ def divide(text: str, lengths: Sequence[int], gaps: regex.Pattern[str] = _SPACES
     for number, end in enumerate(itertools.accumulate(lengths[:-1][: len(cuts)]), 1):
         stop = max(len(cuts) - (len(lengths) - 1 - number), first + 1)  # which leaves a cut for each later part
         nearest = bisect.bisect(cuts, end * scale, first, stop)
-        misses = {
+        distances = {
             index: abs(cuts[index] - end * scale) - _PAUSE_BONUS * (text[cuts[index] - 1] in _PAUSES)
             for index in range(max(nearest - 3, first), min(nearest + 3, stop))
         }
-        first = min(misses, key=misses.__getitem__) + 1
+        first = min(distances, key=distances.__getitem__) + 1
         chosen.append(cuts[first - 1])
     parts = [text[start:end].strip(" ") for start, end in itertools.pairwise([0, *chosen, len(text)])]
     return parts + [""] * (len(lengths) - len(parts))

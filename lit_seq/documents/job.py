@@ -1,4 +1,4 @@
-"""The table of formats, and one file on its way through a model: lines out, and bytes back."""
+"""The registry of formats, and `Job`, which splits a file into lines to translate and reassembles it."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -52,30 +52,30 @@ _WRAP = r"(?<=[\w,;]) *+\r?\n *+(?=\p{Ll})|(?<=.{50}[\w,]) ?\r?\n(?=\w)"
 _LINE = regex.compile(rf"(?:{_WRAP}|[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029])++")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\ufffe\uffff]")  # which XML cannot hold
 
-_MIN_LINE_BYTES = 200  # that a line counts for, since even a short one takes kilobytes to translate
-_BREAK = "<br/>"  # how the memory spells a line break
+_MIN_LINE_BYTES = 200  # the minimum charged per line, since even a short one takes kilobytes to translate
+_BREAK = "<br/>"  # a line break in the translation memory
 
 Result = Mapping[str, Any]
-_Piece = tuple[Range, str]  # a stretch of a segment, and the line that the model gets for it
+_Piece = tuple[Range, str]  # a span of a segment, and the line that the model gets for it
 
 
 def format_for(name: str) -> type[Document]:
     """Return the format that a file's extension names."""
-    found = DOCUMENT_FORMATS.get(PurePath(name).suffix.lower())
-    if found is None:
+    document_class = DOCUMENT_FORMATS.get(PurePath(name).suffix.lower())
+    if document_class is None:
         raise UserError(f"{name} has none of the extensions {' '.join(DOCUMENT_FORMATS)}. Save it as one of these.")
-    return found
+    return document_class
 
 
 class Job:
-    """A file, as the `lines` that a model's `search` is to translate.
+    """One file's translation. Pass `lines` to a model's `search`, and the results to `write`.
 
     Args:
         name: The file's name, which chooses its format and starts each error.
-        data: Its content.
-        settings: What its format may need to know.
+        data: The file's content.
+        settings: The languages, encoding, columns and size limit.
         is_remembered: Whether the translation memory has a text. A segment that it has is not cut into lines.
-        split: Returns the parts of a line that is to be cut however short it is, and nothing for the others.
+        split: Returns the spans into which a line must be cut, or [] to cut it only if it exceeds `LONGEST_LINE`.
     """
 
     def __init__(
@@ -108,10 +108,10 @@ class Job:
         """Given what `search` returned for `lines`, yield each segment translated, and its lowest `expected_chrf`."""
         unused = iter(results)
         for segment, pieces in zip(self.segments, self._pieces, strict=True):
-            own = [next(unused) for _ in pieces]
-            note = REMEMBERED if own and all(result.get("origin") == "memory" for result in own) else ""
-            chrf = min((result.get("expected_chrf", 100) for result in own), default=100)
-            yield segment._replace(text=_joined(segment.text, pieces, own), note=note), chrf
+            outputs = [next(unused) for _ in pieces]
+            note = REMEMBERED if outputs and all(result.get("origin") == "memory" for result in outputs) else ""
+            chrf = min((result.get("expected_chrf", 100) for result in outputs), default=100)
+            yield segment._replace(text=_joined(segment.text, pieces, outputs), note=note), chrf
 
     def write(self, results: Sequence[Result]) -> bytes:
         """Return the translated file. Plain text and HTML can be written again, with other results."""
@@ -125,9 +125,8 @@ def _pieces(
     for line in _LINE.finditer(text):
         for first, last in split(one_line(line[0])) or _cut(one_line(line[0]), language):
             source = line[0][first:last]
-            pieces.append(
-                ((line.start() + first, line.start() + last), unwrapped(source) if "\n" in source else source)
-            )
+            span = (line.start() + first, line.start() + last)
+            pieces.append((span, unwrapped(source) if "\n" in source else source))
     if len(pieces) > 1 or "\n" in text.strip():
         whole = (len(text) - len(text.lstrip()), len(text.rstrip()))
         for line in (text.strip().replace("\n", _BREAK), unwrapped(text.strip())):
@@ -137,7 +136,7 @@ def _pieces(
 
 
 def _cut(line: str, language: str) -> list[Range]:
-    """Return a line without the spaces at its ends, or its sentences if it is long. A tab may end an empty cell."""
+    """Return a line's span without outer spaces, or its sentences if it is long. Tabs stay: they may delimit cells."""
     if not line.strip():
         return []
     if len(line) <= LONGEST_LINE:
@@ -158,7 +157,7 @@ def _joined(text: str, pieces: Sequence[_Piece], results: Sequence[Result]) -> s
     before = (0, 0)
     for ((start, end), line), result in zip(pieces, results, strict=True):
         between = text[before[1] : start]
-        if before[1] and not between.strip(" "):  # the two are of one line
+        if before[1] and not between.strip(" "):  # both pieces come from the same line
             between = separator(text, before, (start, end), parts[-1])
         source = text[start:end]
         translation = one_line(result["text"])

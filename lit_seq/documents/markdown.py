@@ -21,7 +21,7 @@ _EMPHASIS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~~": "del"}
 
 
 class Markdown(Document):
-    """Code, addresses, front matter and the marks of blocks stay to the byte."""
+    """A Markdown file. Code, URLs, front matter and block markers are preserved byte for byte."""
 
     def segments(self) -> Iterator[Segment]:
         self._parser = _parser()
@@ -50,19 +50,19 @@ class Markdown(Document):
         return self.replaced([*html_edits(in_html), *map(self._edit, changed)])
 
     def _find(self, text: str, line: int, at: int, is_cell: bool) -> int:
-        """The parser gives only lines. A cell follows the one before it, and other text ends its line."""
+        """Return the offset of `text` in a line, or -1. A cell is searched for from `at`, other text from the end."""
         start, end = self.line_starts[line : line + 2]
         return self.text.find(text, max(start, at), end) if is_cell else self.text.rfind(text, start, end)
 
     def _html_segments(self, token: Any) -> Iterator[Segment]:
         start = self._find(token.content.partition("\n")[0], token.map[0], 0, False)
-        if start >= 0 and ">" not in self.text[self.line_starts[token.map[0]] : start]:  # or quotes' marks are within
+        if start >= 0 and ">" not in self.text[self.line_starts[token.map[0]] : start]:  # skip HTML in a blockquote
             yield from html_segments(self, start, self.line_starts[token.map[1]] - 1)
 
     def _edit(self, segment: Segment) -> Edit:
-        """Write a translation as it is if the parser reads it back the same, or else escaped.
+        """Return the edit for a translation: unescaped if it parses back to the same parts, or else escaped.
 
-        Emphasis that no longer counts beside its new neighbours, as between `”` and a letter, is written as HTML.
+        Emphasis that would no longer parse in its new position, as between `”` and a letter, is written as HTML.
         """
         start, end, inline, tag, indent = segment.context
         parts = inline.restore(segment.text)
@@ -104,7 +104,7 @@ def _parser() -> Any:
 
 
 def _recording(rule: Callable[[Any, bool], bool]) -> Callable[[Any, bool], bool]:
-    """Make an inline rule note how its last token is written. The end of a link has all that follows its text."""
+    """Wrap an inline rule to record its last token's source text. A link's closing token gets all after the label."""
 
     def recorded(state: Any, silent: bool) -> bool:
         start = state.pos
@@ -117,7 +117,7 @@ def _recording(rule: Callable[[Any, bool], bool]) -> Callable[[Any, bool], bool]
                 state.tokens[-2].content = ""
             elif token.type == "link_close":
                 length = state.md.helpers.parseLinkLabel(state, start, True) - start
-                is_shortcut = written[length:] in ("]", "][]")  # whose text is also the name of its address
+                is_shortcut = written[length:] in ("]", "][]")  # a reference link whose text is its label
                 written = f"]{written[: length + 1]}" if is_shortcut else written[length:]
             token.meta["written"] = written
         return is_matched

@@ -11,13 +11,13 @@ from lit_seq.errors import UserError
 
 _LINE = re.compile(r"[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"(?P<colon>\s*+:)?')  # in valid JSON
-_BETWEEN_FORMS = " | "  # of a plural, in vue-i18n and Symfony
+_BETWEEN_FORMS = " | "  # separates plural forms in vue-i18n and Symfony
 _MESSAGE_KEYS = {"message", "defaultMessage"}  # of WebExtensions and of FormatJS
 _ABOUT_MESSAGE = {"description", "placeholders"}
 
 
 class PlainText(Document):
-    """Each line is translated by itself, as `translate` does."""
+    """A plain text file. Each line is translated on its own, as by `translate`."""
 
     def segments(self) -> Iterator[Segment]:
         for line in _LINE.finditer(self.text):
@@ -29,7 +29,7 @@ class PlainText(Document):
 
 
 class JsonMessages(Document):
-    """Strings at any depth are translated, except keys, and what only describes a message."""
+    """A JSON message catalog. String values at any depth are translated, except metadata such as descriptions."""
 
     def segments(self) -> Iterator[Segment]:
         try:
@@ -61,7 +61,7 @@ def _describes_messages(root: Any) -> bool:
 
 
 def _strings(value: Any, is_described: bool, is_kept: bool = False) -> Iterator[str]:
-    """Yield the strings that are not keys, in order, with "" for each that is to be kept."""
+    """Yield the string values in document order, with "" for each that must stay untranslated."""
     if isinstance(value, str):
         yield "" if is_kept else value
     elif isinstance(value, list):

@@ -1,4 +1,4 @@
-"""gettext's PO and POT. polib reads the catalog, but would wrap comments anew, so only what changes is written."""
+"""gettext's PO and POT. polib parses the catalog but would rewrap its comments, so edits are made in the text."""
 
 import gettext
 import itertools
@@ -15,7 +15,7 @@ from lit_seq.translation.text.spans import find_markup, mask
 
 _MSGSTR = re.compile(r'(?m)^[ \t]*+msgstr[^\r\n]*(?:\s*+(?:"|msgstr)[^\r\n]*)*')
 _HEADER = re.compile(r'(?m)^msgid\s+""\s+(?=msgstr)')
-_FLAGS = re.compile(r"(?m)^[ \t]*+(?:(?P<flags>#,)|#\||msg)")  # or the line that they would come before
+_FLAGS = re.compile(r"(?m)^[ \t]*+(?:(?P<flags>#,)|#\||msg)")  # the flags line, or the line that it would precede
 _UNCLOSED = re.compile(r'(?m)^[ \t]*+(?:msg|")(?!.*"[ \t\r]*$)')
 _NO_LINE_END = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # where polib would end a line
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
@@ -23,26 +23,26 @@ _SPECIAL = {"c": "%", "python": "%", "php": "%", "javascript": "%", "python-brac
 
 
 class Gettext(Document):
-    """Empty entries are filled, and marked fuzzy."""
+    """A gettext catalog. Untranslated entries are filled in, and marked fuzzy."""
 
     holds_notes = True
     charset = re.compile(rb'(?i)"Content-Type:[^"]{0,80}charset *= *(?!utf|charset|ascii)([\w.-]+)')
 
     def segments(self) -> Iterator[Segment]:
-        cure = "Check the file with msgfmt."
+        advice = "Check the file with msgfmt."
         if unclosed := _UNCLOSED.search(self.text):
-            raise UserError(f"{self.place(unclosed.start())}: a string is not closed. {cure}")
+            raise UserError(f"{self.place(unclosed.start())}: a string is not closed. {advice}")
         try:
             catalog = library("polib").pofile(_NO_LINE_END.sub(" ", self.text) + "\n", encoding="utf-8")
         except OSError as error:
-            raise UserError(f"{re.findall(r'line [0-9]+', str(error))[0]}: not valid PO. {cure}") from None
+            raise UserError(f"{re.findall(r'line [0-9]+', str(error))[0]}: not valid PO. {advice}") from None
         self._old_header = catalog.metadata
         self._has_plurals = any(entry.msgid_plural for entry in catalog)
         for entry in catalog:
             if entry.msgid and not (entry.obsolete or entry.msgstr or any(entry.msgstr_plural.values())):
                 start = self.line_starts[max(entry.linenum - 1, 0)]
                 if not (msgstr := _MSGSTR.search(self.text, start)):
-                    raise UserError(f"{self.place(start)}: the entry has no msgstr. {cure}")
+                    raise UserError(f"{self.place(start)}: the entry has no msgstr. {advice}")
                 for text in filter(None, [entry.msgid, entry.msgid_plural]):
                     yield Segment(text, self.place(start), (start, msgstr, entry))
 
@@ -53,19 +53,19 @@ class Gettext(Document):
         edits = [] if header == self._old_header else [self._header_edit(header)]
         forms = _plural_forms(header.get("Plural-Forms", ""))
         for start, group in itertools.groupby(segments, lambda segment: segment.context[0]):
-            own = list(group)
-            _, msgstr, entry = own[0].context
-            texts = [_escaped(segment.text, entry) for segment in own]
+            messages = list(group)
+            _, msgstr, entry = messages[0].context
+            texts = [_escaped(segment.text, entry) for segment in messages]
             new = _msgstr(_for_forms(entry, forms, *texts) if entry.msgid_plural else texts[0])
             edits.append((msgstr.start(), msgstr.end(), new))
-            edits += [(start, start, f"# {note}\n") for note in sorted({segment.note for segment in own}) if note]
+            edits += [(start, start, f"# {note}\n") for note in sorted({segment.note for segment in messages}) if note]
             if not entry.fuzzy and (line := _FLAGS.search(self.text, start)):
-                place = line.end() if line["flags"] else line.start()
-                edits.append((place, place, " fuzzy," if line["flags"] else "#, fuzzy\n"))
+                offset = line.end() if line["flags"] else line.start()
+                edits.append((offset, offset, " fuzzy," if line["flags"] else "#, fuzzy\n"))
         return self.replaced(edits)
 
     def _header(self) -> dict[str, str]:
-        """Return the header with what a template leaves open: its languages, its encoding and its plural forms."""
+        """Return the header, with the fields that a template leaves blank filled in: languages, charset, plurals."""
         header = dict(self._old_header)
         source, target = self.settings.source, self.settings.target
         stated = header.get("Language", "")
@@ -94,17 +94,20 @@ class Gettext(Document):
 
 def _plural_forms(header: str) -> list[list[int]]:
     """Return for each form the numbers up to 200 that take it, or [] if the header holds no valid rule."""
-    if not (found := _PLURAL_FORMS.search(header)):
+    if not (match := _PLURAL_FORMS.search(header)):
         return []
     try:
-        rule = gettext.c2py(found[2].strip())
-        return [[number for number in range(201) if rule(number) == form] for form in range(int(found[1]))]
+        rule = gettext.c2py(match[2].strip())
+        return [[number for number in range(201) if rule(number) == form] for form in range(int(match[1]))]
     except (ValueError, SyntaxError, ZeroDivisionError):
         return []
 
 
 def _for_forms(entry: Any, forms: list[list[int]], singular: str, plural: str) -> dict[int, str]:
-    """The form of 1 gets the singular, unless it is the only one, or serves 21 too and the singular has no number."""
+    """Return the text for each plural form. The form used for n = 1 gets `singular`, and the others `plural`.
+
+    That form gets `plural` too if it is the only one, or if it also covers 21 and `singular` has no placeholder for n.
+    """
     has_number = len(find_markup(entry.msgid)) == len(find_markup(entry.msgid_plural))
     texts = {}
     for form, numbers in enumerate(forms):
@@ -120,7 +123,7 @@ def _escaped(text: str, entry: Any) -> str:
     if not set(signs) & set(text) or set(signs) & set(mask(source, find_markup(source))):
         return text
     masked = mask(text, [span for span in find_markup(text) if span.text in source])
-    return "".join(char * 2 if seen in signs else char for char, seen in zip(text, masked, strict=True))
+    return "".join(char * 2 if masked_char in signs else char for char, masked_char in zip(text, masked, strict=True))
 
 
 def _msgstr(text: str | dict[int, str]) -> str:

@@ -20,7 +20,7 @@ _NO_TEXT = "="  # stands for a cell that holds a number or a formula
 
 
 class _Row(NamedTuple):
-    """A row's `cells` that are not empty and the `new` ones to write, by their columns from 0."""
+    """A table row: its non-empty `cells` and the `new` cells to write, both by 0-based column index."""
 
     place: str
     cells: dict[int, str]
@@ -37,22 +37,21 @@ class _Sheet:
 
     def __init__(self, header: _Row, rows: Sequence[_Row], sources: Sequence[int], settings: Settings) -> None:
         self._header = header
-        self._free = itertools.count(max(max(row.cells, default=0) for row in (header, *rows)) + 1)
-        self._own: dict[str, int] = {}  # our columns, by their names
+        self._free_columns = itertools.count(max(max(row.cells, default=0) for row in (header, *rows)) + 1)
+        self._output_columns: dict[str, int] = {}  # the indices of the columns that we write, by name
         self._copy = None
         name = header.cells[sources[0]]
-        named = (
-            find_column(header.texts, other, name, header.place) for other in (settings.target, "target", "output")
-        )
-        target = next((found[0] for found in named if found and found != sources and len(sources) == 1), None)
+        target_names = (settings.target, "target", "output")
+        matches = (find_column(header.texts, other, name, header.place) for other in target_names)
+        target = next((match[0] for match in matches if match and match != sources and len(sources) == 1), None)
         self._rows = [row for row in rows if target not in row.cells]
         if target is not None:
             self._targets = {sources[0]: target}
-            for mark in ("status", "review"):  # the user's own column of that name serves if no cell of it is lost
+            for mark in ("status", "review"):  # reuse a column of that name if no cell of the user's is overwritten
                 for column in find_column(header.texts, mark, None, header.place)[:1]:
                     is_ours = any(row.cells.get(column) == UNREVIEWED for row in rows)
                     if is_ours or not any(column in row.cells for row in self._rows):
-                        self._own[mark] = column
+                        self._output_columns[mark] = column
         elif len(sources) > 1:
             self._targets = {source: self._column(f"{header.cells[source]} output") for source in sources}
         else:
@@ -83,18 +82,18 @@ class _Sheet:
             row.new[self._column("review")] = segment.note
 
     def _column(self, name: str) -> int:
-        """Return a column of ours. If the user has one of that name, it gets `input_` in front, as in `translate`."""
-        if name not in self._own:
-            self._own[name] = next(self._free)
-            self._header.new[self._own[name]] = name
+        """Return an output column's index, adding it if needed. A user's column of that name becomes `input_NAME`."""
+        if name not in self._output_columns:
+            self._output_columns[name] = next(self._free_columns)
+            self._header.new[self._output_columns[name]] = name
             for column, text in self._header.cells.items():
                 if text.strip().lower() == name:
                     self._header.new[column] = f"input_{text}"
-        return self._own[name]
+        return self._output_columns[name]
 
 
 class _Table(Document):
-    """A subclass reads the rows of each sheet, and writes their `new` cells."""
+    """The base of the table formats. A subclass reads the rows of each sheet, and writes their `new` cells."""
 
     holds_notes = True
 
@@ -106,14 +105,13 @@ class _Table(Document):
 
     def segments(self) -> Iterator[Segment]:
         self._sheets = self._read()
-        found = [(rows, header) for rows in self._sheets if (header := self._find_header(rows))]
-        if not found:
+        with_header = [(rows, header) for rows in self._sheets if (header := self._find_header(rows))]
+        if not with_header:
             wanted = " and ".join(self.settings.columns) or "for the source"
             first = next((row.texts for row in itertools.chain(*self._sheets) if row.cells), [])
-            raise UserError(
-                f"no header has a column {wanted}. Its first row is {first!s:.200}. Name one with --column."
-            )
-        for rows, (top, sources) in found:
+            message = f"no header has a column {wanted}. Its first row is {first!s:.200}. Name one with --column."
+            raise UserError(message)
+        for rows, (top, sources) in with_header:
             yield from _Sheet(rows[top], rows[top + 1 :], sources, self.settings).segments()
 
     def write(self, segments: Sequence[Segment]) -> bytes:
@@ -123,17 +121,17 @@ class _Table(Document):
 
     def _find_header(self, rows: Sequence[_Row]) -> tuple[int, list[int]] | None:
         """Return the index of the header, and the columns to translate."""
-        usual = [[self.settings.source], ["source"], ["text"]]
+        default_names = [[self.settings.source], ["source"], ["text"]]
         for top, row in enumerate(rows[:_TITLE_ROWS]):
-            for names in [self.settings.columns] if self.settings.columns else usual:
-                found = [find_column(row.texts, name, None, row.place) for name in names]
-                if all(found):
-                    return top, [columns[0] for columns in found]
+            for names in [self.settings.columns] if self.settings.columns else default_names:
+                matches = [find_column(row.texts, name, None, row.place) for name in names]
+                if all(matches):
+                    return top, [columns[0] for columns in matches]
         return None
 
 
 class Csv(_Table):
-    """The delimiter is the one that gives the header most columns."""
+    """A CSV file. Its delimiter is whichever of comma, semicolon and tab gives the header the most columns."""
 
     delimiters = ",;\t"
 
@@ -159,14 +157,13 @@ class Csv(_Table):
         return [rows]
 
     def _rows(self, delimiter: str, **dialect: Any) -> Iterator[_Row]:
-        """Yield each row, with where it starts and ends, and all of its cells."""
+        """Yield each row, with its start and end offsets and all of its cells as `context`."""
         file = io.StringIO(self.text, newline="")
         is_spaced = delimiter != "\t" and f'{delimiter} "' in self.text
         start = 0
         try:
-            for cells in csv.reader(
-                iter(file.readline, ""), delimiter=delimiter, skipinitialspace=is_spaced, **dialect
-            ):
+            reader = csv.reader(iter(file.readline, ""), delimiter=delimiter, skipinitialspace=is_spaced, **dialect)
+            for cells in reader:
                 end = start + len(self.text[start : file.tell()].rstrip("\r\n"))
                 filled = {column: cell for column, cell in enumerate(cells) if cell.strip()}
                 yield _Row(self.place(start), filled, {}, (start, end, cells))
@@ -179,17 +176,17 @@ class Csv(_Table):
         edits = []
         for row in itertools.dropwhile(lambda row: not row.new, rows):
             start, end, cells = row.context
-            kept = len(cells) if min(row.new, default=width) >= len(cells) else 0  # as they are written
+            kept = len(cells) if min(row.new, default=width) >= len(cells) else 0  # the leading cells left untouched
             cells = cells + [""] * (width - len(cells))
             for column, text in row.new.items():
                 cells[column] = self._safe(text)
             written = [self._quoted(cell) for cell in cells[kept:]]
             if row.cells:
-                edits.append((end if kept else start, end, self._delimiter.join([""] * bool(kept) + written)))
+                edits.append((end if kept else start, end, self._delimiter.join(["", *written] if kept else written)))
         return self.replaced(edits)
 
     def _safe(self, text: str) -> str:
-        """As `as_cell`, but tabs and line breaks stay."""
+        """Guard against formula injection with an apostrophe, as `as_cell` does, but keep tabs and line breaks."""
         return f"'{text}" if len(as_cell(text)) > len(text) else text
 
     def _quoted(self, cell: str) -> str:
@@ -197,13 +194,13 @@ class Csv(_Table):
 
 
 class Tsv(Csv):
-    """As `Csv`, but a table of one column is continued with tabs."""
+    """A TSV file. Like `Csv`, but a table of one column gets tabs as its delimiter."""
 
     delimiters = "\t,;"
 
 
 class Excel(_Table):
-    """openpyxl would drop charts and the values of formulas, so this works on the XML."""
+    """An XLSX workbook. openpyxl would drop charts and the cached values of formulas, so this edits the XML."""
 
     def _read(self) -> list[list[_Row]]:
         self._archive = Archive(self, r"xl/(sharedStrings|worksheets/[^/]+)\.xml")
@@ -246,7 +243,7 @@ def _rows(name: str, root: Element, strings: dict[str, str]) -> Iterator[_Row]:
 
 
 def _string(item: Element) -> str:
-    """Return the text of a string, without its phonetic guide."""
+    """Return the text of a shared or inline string element, without its phonetic guide."""
     texts = (text.text or "" for text in item.iter("{*}t") if local_name(text.getparent()) != "rPh")
     return "".join(texts).replace("_x000D_", "")
 

@@ -15,18 +15,17 @@ from lit_seq.translation.text.spans import UNSPACED, find_markup, pattern
 
 _LONGEST_PAUSE = 3  # seconds, within a sentence
 _LONGEST_OVERLAP = 0.2
-_MOST_LINES = 8  # of one sentence, since captions may have no punctuation
-_TIMING = regex.compile(
-    r"(?m)^(?=.*-->)(?=.*\d:\d).*|^[ \t]*+\d+:\d\d[:.][\d:.,]*+[ \t\r]*+(?:-.*)?$"
-)  # or a broken one
+_MAX_LINES = 8  # per sentence, since captions may have no punctuation
+# A timing line, valid or broken.
+_TIMING = regex.compile(r"(?m)^(?=.*-->)(?=.*\d:\d).*|^[ \t]*+\d+:\d\d[:.][\d:.,]*+[ \t\r]*+(?:-.*)?$")
 _LONG_RUN = regex.compile(r"(?<!\d)\d{40}|(?<!\s)\s{500}")  # on which srt takes quadratic time
 _SPEAKER = regex.compile(r"[-–—](?!\d)|♪|>>|&gt;&gt;|<v[ .][^<>]*+>")
 _MARKUP = regex.compile(r"(</?\w[^<>]*+>|\{\\[^{}]*+\}|\\[hN])")
-_BODY = regex.compile(  # what is within a line's marks, and within its tags if they enclose all of it
+_BODY = regex.compile(  # a line without its speaker and music marks, and without tags that enclose all of it
     rf"(?:\s|{_SPEAKER.pattern}|{_MARKUP.pattern})*+(?P<body>[^<]*[^<\s♪])(?:\s|♪|{_MARKUP.pattern})*+"
     rf"|(?:\s|{_SPEAKER.pattern})*+(?P<body>.*\S)\s*"
 )
-_SOUND = regex.compile(r"\[.*\]|\(.*\)|\W*")  # or a line of signs
+_SOUND = regex.compile(r"\[.*\]|\(.*\)|\W*")  # a sound description, or a line of punctuation
 _GAPS = pattern(rf" +|(?<=[{UNSPACED}])(?<![\u0e40-\u0e44\u17d2\u1039「『（])(?=[[{UNSPACED}]&&\p{{L}}])")
 _Cue = tuple[float, float, str]  # its start and end in seconds, and its text
 
@@ -38,12 +37,12 @@ class _Line(NamedTuple):
 
 
 class SubRip(Document):
-    """Only the lines of text are written anew, so numbers, times and settings stay as they are."""
+    """An SRT subtitle file. Only the text lines are rewritten, so cue numbers, times and settings are unchanged."""
 
     header = ""
 
     def cues(self, text: str) -> list[_Cue]:
-        """Parse a file, or return nothing if it is in another format."""
+        """Parse subtitle text into cues, or return [] if it is not valid in this format."""
         srt = library("srt")
         try:
             return [(cue.start.total_seconds(), cue.end.total_seconds(), cue.content) for cue in srt.parse(text)]
@@ -55,7 +54,7 @@ class SubRip(Document):
         return text
 
     def escaped(self, text: str) -> str:
-        """SubRip has no escapes, so what a player would take for markup gets a sign that looks like it."""
+        """Escape text for a cue. SubRip has no escapes, so markup characters are replaced with lookalikes."""
         return regex.sub(r"<(?=[/\p{L}])", "‹", text).replace("-->", "→").replace("{\\", "{∖")
 
     def segments(self) -> Iterator[Segment]:
@@ -69,7 +68,7 @@ class SubRip(Document):
         return self.replaced(edit for segment in changed for edit in self._edits(segment))
 
     def _timed_cues(self) -> Iterator[tuple[int, _Cue]]:
-        """Yield each cue, with the end of its timing line. Both libraries would pass over a broken one."""
+        """Yield (end offset of the timing line, cue). Raise on a broken timing, which srt and webvtt would skip."""
         if run := _LONG_RUN.search(self.text):
             raise UserError(f"{self.place(run.start())}: too many digits or spaces in a row. Remove them.")
         cues = self.cues(self.text)
@@ -85,15 +84,15 @@ class SubRip(Document):
         for at, (start, end, content) in self._timed_cues():
             for number, text in enumerate(filter(str.strip, content.splitlines())):
                 at = self.text.index(text, at) + len(text)
-                if not (found := _BODY.fullmatch(text)):  # only dashes or notes of music
+                if not (match := _BODY.fullmatch(text)):  # only dashes or notes of music
                     last_end = -math.inf
                     continue
                 follows = number or -_LONGEST_OVERLAP <= start - last_end <= _LONGEST_PAUSE
-                is_new = _SPEAKER.search(text, 0, found.start("body")) or not follows
-                if lines and (is_new or len(lines) >= _MOST_LINES or self._are_apart(lines[-1].text, found["body"])):
+                is_new = _SPEAKER.search(text, 0, match.start("body")) or not follows
+                if lines and (is_new or len(lines) >= _MAX_LINES or self._are_apart(lines[-1].text, match["body"])):
                     yield lines
                     lines = []
-                lines.append(_Line(at - len(text) + found.start("body"), found["body"], number == 0))
+                lines.append(_Line(at - len(text) + match.start("body"), match["body"], number == 0))
                 last_end = end
         if lines:
             yield lines
@@ -113,7 +112,7 @@ class SubRip(Document):
                 yield Code(Role.EMPTY, piece)
 
     def _edits(self, segment: Segment) -> Iterator[Edit]:
-        """Share a translation among its lines. A tag that is open at the end of one is closed, and opened again."""
+        """Distribute a translation over its source's lines. A tag that spans a line break is closed and reopened."""
         lines, inline = segment.context
         shares = divide(segment.text, [len(_MARKUP.sub("<g1>", line.text)) + 1 for line in lines], _GAPS)
         opened: list[Code] = []
@@ -138,7 +137,7 @@ class SubRip(Document):
 
 
 class WebVtt(SubRip):
-    """Notes, styles and regions stay."""
+    """A WebVTT subtitle file. Its NOTE, STYLE and REGION blocks are unchanged."""
 
     header = "WEBVTT\n\n"
 

@@ -1,4 +1,4 @@
-"""Translating a file or a folder on disk: progress, what to review, and writing nothing by halves."""
+"""Translating a file or a folder on disk, with a progress bar, review marks and atomic writes."""
 
 import contextlib
 import filecmp
@@ -44,19 +44,20 @@ def translate_file(
     """Write a file in its own format, with its text translated. Return how many segments are below `review_below`.
 
     Args:
-        model: A translator, or what `lit_seq.load` takes.
+        model: A translator, or a path or name that `lit_seq.load` opens.
         path: A file, whose extension names its format, or a folder.
         out: The file or the folder to write.
-        review_below: Mark what has a lower expected chrF, from 0 to 100. If the format has no notes, it is listed in
-            OUT.review.tsv.
+        review_below: Mark segments for review whose expected chrF, from 0 to 100, is below this. If the format has
+            no notes, they are listed in OUT.review.tsv.
         column: The column of a table to translate. By default, the one named for the source language.
         encoding: The encoding of files that are not UTF-8 and have no byte-order mark.
-        options: Those of `Translator.search`, such as `memory`, `glossary`, `beam` and `to`.
+        options: The options of `Translator.search`, such as `memory`, `glossary`, `beam` and `to`.
     """
     require(review_below is None or 0 <= review_below <= 100, "--review-below is an expected chrF, from 0 to 100.")
     for name in NO_PLACE:
         require(not options.get(name), f"A translated file has no place for {name}. Use --review-below, or translate.")
-    source, target = local_path(path), local_path(out)
+    source = local_path(path)
+    target = local_path(out)
     require(source.exists(), f"{path}: not found. Check the path.")
     run = _Run(model, review_below, [column] if isinstance(column, str) else column, encoding, options)
     if source.is_dir():
@@ -96,7 +97,7 @@ class _Run:
         self._settings = Settings(stats.language or direction.source_language or "", target, encoding, columns)
         if isinstance(glossary := options.get("glossary"), str | os.PathLike):
             options["glossary"] = Glossary(read_terms(glossary, encoding, stats.language, stats.target_language))
-        if not (options.get("protect", True) and stats.keeps_markup):  # the file's own markup is never the model's
+        if not (options.get("protect", True) and stats.keeps_markup):  # always mask the file's inline tags
             patterns = options.get("protect_pattern", ())
             options["protect_pattern"] = [TAG.pattern, *([patterns] if isinstance(patterns, str) else patterns)]
         self._entries = None
@@ -134,7 +135,7 @@ class _Run:
             say(f"Copied {counted(len(files) - len(known), 'file')} of other formats.")
 
     def translate(self, source: Path, target: Path) -> None:
-        """Write one file, and beside it the table to review, if its format has no notes."""
+        """Translate one file. With `review_below`, a format without notes also gets a `.review.tsv` table."""
         job = self._read(source)
         form = named_format(target if target.suffix.lower() in DOCUMENT_FORMATS else source)
         segments = []
@@ -155,7 +156,7 @@ class _Run:
 
     @contextlib.contextmanager
     def _open(self, path: Path, form: str, source: Path, languages: Sequence[str] = ()) -> Iterator[IO[bytes]]:
-        """Open an output. An earlier one may hold a reviewer's corrections, so it is kept unless it is the same."""
+        """Open an output. An existing file that differs is backed up, since it may hold a reviewer's corrections."""
         numbered = (Path(f"{path}.~{number}~") for number in itertools.count(1))
         backup = next(itertools.filterfalse(os.path.lexists, numbered))
         with open_output(path, form, [source, *self._inputs], languages) as file:
@@ -176,19 +177,18 @@ class _Run:
         return Job(str(path), data, self._settings, lambda text: bool(self._entries and self._entries.find(text)))
 
     def _search(self, lines: list[str], path: Path) -> list[Result]:
-        """Translate each line once, however often it comes."""
+        """Return the search result of each line, translating duplicates only once."""
         distinct = list(dict.fromkeys(lines))
-        found: dict[str, Result] = {}
+        results: dict[str, Result] = {}
         is_short = len(distinct) <= _LINES_AT_ONCE
         seconds = 0.1 if is_watched() else 10
-        with tqdm(
-            None, printable(path.name), len(distinct), unit=" lines", mininterval=seconds, disable=is_short
-        ) as bar:
+        title = printable(path.name)
+        with tqdm(None, title, len(distinct), unit=" lines", mininterval=seconds, disable=is_short) as bar:
             for start in range(0, len(distinct), _LINES_AT_ONCE):
                 block = distinct[start : start + _LINES_AT_ONCE]
-                found.update(zip(block, self._model.search(block, **self._options), strict=True))
+                results.update(zip(block, self._model.search(block, **self._options), strict=True))
                 bar.update(len(block))
-        return [found[line] for line in lines]
+        return [results[line] for line in lines]
 
 
 def _files(folder: Path) -> Iterator[Path]:

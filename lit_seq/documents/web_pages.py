@@ -1,4 +1,4 @@
-"""HTML. All but its text is kept to the byte."""
+"""HTML. Everything except the translated text is preserved byte for byte."""
 
 import html
 import itertools
@@ -34,7 +34,7 @@ _Token = tuple[int, int, Part | None]
 
 
 class Html(Document):
-    """A page or a fragment. An inline element does not end a sentence."""
+    """An HTML page or fragment. Block elements end a segment, and inline elements become tags within it."""
 
     charset = re.compile(rb"""(?is)\A.{0,1024}?<meta[^<>]{0,200}charset\s*=\s*["']?(?!utf)([\w.-]+)""")
 
@@ -46,7 +46,7 @@ class Html(Document):
 
 
 def html_segments(document: Document, start: int, end: int) -> Iterator[Segment]:
-    """Yield the text between each two block tags, in a stretch of a document."""
+    """Yield a segment for each run of text between block tags, within `document.text[start:end]`."""
     tokens = _Tokenizer().tokens(document.text[start:end])
     for is_block, group in itertools.groupby(tokens, lambda token: token[2] is None):
         for run in [] if is_block else _links_apart(list(group)):
@@ -56,7 +56,7 @@ def html_segments(document: Document, start: int, end: int) -> Iterator[Segment]
 
 
 def _links_apart(run: list[_Token]) -> list[list[_Token]]:
-    """Cut a run of tokens before each link, if all its words are within links. That is a menu, and no sentence."""
+    """Split a run of tokens before each link if all its words are inside links, as in a navigation menu."""
     runs: list[list[_Token]] = [[]]
     in_link = False
     for token in run:
@@ -85,15 +85,15 @@ def _written(part: Part) -> str:
 
 class _Tokenizer(HTMLParser):
     def tokens(self, page: str) -> Iterator[_Token]:
-        """Yield each token's start, end and part. A block's tag has none, and nor has a tag that never ends."""
+        """Yield each token's start, end and part. The part is None for a block tag or an unterminated tag."""
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", page))]
-        self._found: list[tuple[int, Role | str, str]] = []  # each token's start, kind and element
+        self._events: list[tuple[int, Role | str, str]] = []  # each token's start, kind and element
         self._open = [("", False)]  # each element, and whether it is left untranslated
         self._counts = Counter[str]()
         # The parser raises errors on some entities and marked sections, and `close` takes quadratic time.
         self.feed(page.replace("&", "+").replace("<![", "<!+"))
         self._add("block")
-        for (start, kind, name), (end, _, _) in itertools.pairwise(self._found):
+        for (start, kind, name), (end, _, _) in itertools.pairwise(self._events):
             if isinstance(kind, Role):
                 yield start, end, Code(kind, page[start:end], name)
             elif kind == "text":
@@ -103,8 +103,8 @@ class _Tokenizer(HTMLParser):
 
     def _add(self, kind: Role | str, name: str = "") -> None:
         line, column = self.getpos()
-        if not (kind is Role.WORD and self._found and self._found[-1][1] is Role.WORD):  # or else it joins that one
-            self._found.append((self._line_starts[line - 1] + column, kind, name))
+        if not (kind is Role.WORD and self._events and self._events[-1][1] is Role.WORD):  # adjacent WORD tokens merge
+            self._events.append((self._line_starts[line - 1] + column, kind, name))
 
     def _add_tag(self, role: Role, tag: str, is_kept: bool) -> None:
         is_within_kept = is_kept and self._open[-1][1]
@@ -134,7 +134,8 @@ class _Tokenizer(HTMLParser):
         self._add_tag(Role.BREAK if tag == "br" else Role.EMPTY, tag, self._open[-1][1])
 
     def handle_endtag(self, tag: str) -> None:
-        name, is_kept = "", self._open[-1][1]
+        name = ""
+        is_kept = self._open[-1][1]
         while self._counts[tag] and name != tag:
             name, is_kept = self._close()
         self._add_tag(Role.CLOSING, tag, is_kept)

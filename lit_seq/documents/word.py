@@ -13,9 +13,9 @@ from lit_seq.documents.document import Document, Segment
 from lit_seq.documents.inline import Code, Inline, Part, Role
 
 _CONTAINERS = ("hyperlink", "ins", "moveTo", "smartTag", "customXml", "dir", "bdo")
-_HINTS = ("proofErr", "lastRenderedPageBreak", "softHyphen")  # which concern only the source's words
+_HINTS = ("proofErr", "lastRenderedPageBreak", "softHyphen")  # dropped: they fit only the source text
 _CHARACTERS = {"tab": "\t", "noBreakHyphen": "\u2011"}
-_ROLES = {  # anything else, such as a picture or a note's mark, takes the place of no word
+_ROLES = {  # any other element, such as a picture or a footnote mark, is Role.EMPTY
     **dict.fromkeys(["br", "cr", "ptab"], Role.BREAK),
     **dict.fromkeys(["sdt", "fldSimple", "oMath", "sym"], Role.WORD),
     **dict.fromkeys(["bookmarkStart", "commentRangeStart"], Role.OPENING),
@@ -25,21 +25,21 @@ _FIELD_WITH_TEXT = re.compile(r"\s*(HYPERLINK|TOC)\b")  # any other, such as a p
 
 
 class _Item(NamedTuple):
-    """Text or an element, and the run that holds it, if one does."""
+    """A string or an XML element, and the Word run (`w:r`) that contains it, if any."""
 
     content: "str | Element"
     run: "Element | None" = None
 
 
 class Word(Document):
-    """The paragraphs of the body, tables, text boxes, headers, footers and notes."""
+    """A DOCX file. Its segments are the paragraphs of the body, tables, text boxes, headers, footers and notes."""
 
     def segments(self) -> Iterator[Segment]:
         self._archive = Archive(self, r"word/(document|header|footer|footnotes|endnotes)\d*\.xml")
         for name, root in self._archive.roots.items():
             for number, paragraph in enumerate(root.iter(sibling_tag(root, "p"), sibling_tag(root, "sdtContent")), 1):
                 parts = list(_parts(paragraph))
-                usual = _usual_run(parts)
+                usual = _base_run(parts)
                 inline = Inline(_with_formatting(parts, usual))
                 if inline.has_words:
                     place = f"{name.removeprefix('word/').removesuffix('.xml')}, paragraph {number}"
@@ -54,7 +54,7 @@ class Word(Document):
 
 
 def _content(element: Element) -> list[Element]:
-    """Return the children but the properties, such as `pPr` and `rPr`."""
+    """Return an element's children, except property elements such as `pPr` and `rPr`."""
     return [child for child in element if not local_name(child).endswith("Pr")]
 
 
@@ -67,7 +67,7 @@ def _items(element: Element) -> Iterator[_Item]:
 
 
 def _parts(element: Element) -> Iterator[_Item | Code]:
-    """Yield text as items. A code's value is the items to write for it, or a container, or None at that one's end."""
+    """Yield text as `_Item`s and markup as `Code`s, whose value is a list of items, a container, or None (its end)."""
     items = _items(element)
     for item in items:
         child: Element = item.content
@@ -90,7 +90,7 @@ def _field_mark(item: _Item) -> str:
 
 
 def _field(begin: _Item, items: Iterator[_Item]) -> Code:
-    """Take a whole field as one word, or a link's field up to its text."""
+    """Consume a Word field as one word-like code, or a hyperlink or TOC field up to its text as an opening code."""
     taken = [begin]
     instruction = ""
     depth = 1
@@ -107,28 +107,28 @@ def _field(begin: _Item, items: Iterator[_Item]) -> Code:
     return Code(Role.OPENING, taken, "field")  # it ends in a later paragraph
 
 
-def _look(part: _Item | Code) -> bytes | None:
-    """Return what is equal for two texts that are formatted alike, whatever Word takes their language for."""
+def _format_key(part: _Item | Code) -> bytes | None:
+    """Return a key that is equal for runs with the same formatting, ignoring language and proofing properties."""
     if isinstance(part, Code) or part.run is None:
         return None
-    properties = (found for found in part.run.iterfind("{*}rPr/*") if local_name(found) not in ("lang", "noProof"))
-    return repr([(inner.tag, sorted(inner.items())) for found in properties for inner in found.iter()]).encode()
+    properties = (child for child in part.run.iterfind("{*}rPr/*") if local_name(child) not in ("lang", "noProof"))
+    return repr([(inner.tag, sorted(inner.items())) for child in properties for inner in child.iter()]).encode()
 
 
-def _usual_run(parts: Sequence[_Item | Code]) -> _Item | None:
-    """Return a text with the formatting that needs no tags: the one with the fewest properties."""
+def _base_run(parts: Sequence[_Item | Code]) -> _Item | None:
+    """Return the item with the paragraph's base formatting, which needs no tags: that with the fewest properties."""
     texts = [part for part in parts if isinstance(part, _Item) and part.content.strip()]
-    return min(texts, key=lambda text: len(_look(text) or b""), default=None)
+    return min(texts, key=lambda text: len(_format_key(text) or b""), default=None)
 
 
 def _with_formatting(parts: Sequence[_Item | Code], usual: _Item | None) -> Iterator[Part]:
-    for look, group in itertools.groupby(parts, _look):
-        own = list(group)
-        texts = [part if isinstance(part, Code) else part.content for part in own]
-        if look is None or usual is None or look == _look(usual):
+    for key, group in itertools.groupby(parts, _format_key):
+        grouped = list(group)
+        texts = [part if isinstance(part, Code) else part.content for part in grouped]
+        if key is None or usual is None or key == _format_key(usual):
             yield from texts
         else:
-            yield from (Code(Role.OPENING, own[0], look), *texts, Code(Role.CLOSING, usual, look))
+            yield from (Code(Role.OPENING, grouped[0], key), *texts, Code(Role.CLOSING, usual, key))
 
 
 def _fill(paragraph: Element, usual: _Item, parts: Sequence[Part]) -> None:

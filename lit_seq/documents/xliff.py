@@ -11,7 +11,7 @@ from lit_seq.errors import require, warn
 from lit_seq.readers.language_codes import closest_language
 
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
-_ROLES = {  # of the codes that hold no text of the sentence. Any other stands for a word
+_ROLES = {  # by element name. Any other inline code without text is Role.WORD
     **dict.fromkeys(["bx", "bpt", "sc", "sm"], Role.OPENING),
     **dict.fromkeys(["ex", "ept", "ec", "em"], Role.CLOSING),
     **dict.fromkeys(["it", "cp", ""], Role.EMPTY),
@@ -20,7 +20,7 @@ _ANGULAR_ROLES = {"START": Role.OPENING, "CLOSE": Role.CLOSING, "LINE": Role.BRE
 
 
 class Xliff(Document):
-    """Units without a translation get one, in the state that asks for review."""
+    """An XLIFF file. Untranslated units get a target, with a state that asks for review."""
 
     holds_notes = True
 
@@ -46,9 +46,9 @@ class Xliff(Document):
             _, _, holder, inline = segment.context
             if segment.text != inline.text:
                 _fill(holder, inline.restore(segment.text))
-        for (unit, target), own in itertools.groupby(segments, lambda segment: segment.context[:2]):
+        for (unit, target), unit_segments in itertools.groupby(segments, lambda segment: segment.context[:2]):
             _add_target(unit, target)
-            self._mark(unit, target, sorted({segment.note for segment in own} - {""}))
+            self._mark(unit, target, sorted({segment.note for segment in unit_segments} - {""}))
         written = xml_bytes(self._root) + b"\n"
         return written.replace(b"\n", b"\r\n") if b"\r\n" in self.data else written
 
@@ -77,7 +77,7 @@ def _inherited(element: Element, attribute: str) -> str:
 
 
 def _needs_translation(unit: Element, source: Element) -> bool:
-    """A target with text stays, unless its state says that it is not translated yet."""
+    """Whether a unit needs translating. An existing target is kept, unless its state marks it as untranslated."""
     target = unit.find("{*}target")
     state = unit.get("state") or (target is not None and target.get("state"))
     is_approved = unit.get("approved") == "yes" or state in ("final", "signed-off", "reviewed")
@@ -145,7 +145,7 @@ def _add_target(unit: Element, target: Element) -> None:
 
 
 def _notes_of(unit: Element) -> Element:
-    """In XLIFF 2, a unit's notes come before all else of the core namespace."""
+    """Return an XLIFF 2 unit's `notes` element, creating it before the other core elements if it is missing."""
     first = next(unit.iterchildren(sibling_tag(unit, "*")))
     if local_name(first) != "notes":
         first.addprevious(unit.makeelement(sibling_tag(unit, "notes")))
