@@ -1,1 +1,1 @@
-"""Translators behind LibreTranslate's routes, and a page to try them."""
+"""An HTTP translation server with a LibreTranslate-compatible API, and a web page to try it."""

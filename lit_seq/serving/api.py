@@ -1,4 +1,4 @@
-"""LibreTranslate's API: from the fields of a request to those of its answer. No message quotes a request's text."""
+"""LibreTranslate's API: maps request fields to response fields. No error message quotes a request's text."""
 
 import asyncio
 import itertools
@@ -16,9 +16,10 @@ from lit_seq.serving.queueing import FullError, Order, WorkQueue
 from lit_seq.serving.routes import Route, Routes
 from lit_seq.tokenization.tokenizers import as_lines
 
-_QUICK = 2000  # characters, which are parsed without leaving the event loop
+_QUICK_CHARACTERS = 2000  # characters; a request up to this size is parsed on the event loop, not in a thread
 _FILES_AT_ONCE = 4
-_UNPACKED, _KEPT = 5, 20  # times the largest file: what an archive may unpack to, and all downloads together
+_UNPACKED_FACTOR = 5  # an archive may unpack to this multiple of `max_file_bytes`
+_DOWNLOADS_FACTOR = 20  # all stored downloads together may take this multiple of `max_file_bytes`
 _WEBLATE_CHECK = {"q": ["test"], "source": "en", "target": "de"}
 _NAMES = {"text": "q.txt", "html": "q.html"}
 
@@ -32,13 +33,13 @@ class Api:
         self.max_characters = max_characters
         self.max_file_bytes = max_file_bytes
         self.languages = routes.languages()
-        self.downloads = Downloads(_KEPT * max_file_bytes)
+        self.downloads = Downloads(_DOWNLOADS_FACTOR * max_file_bytes)
         self._routes = routes
         self._queue = queue
         self._file_slots = asyncio.Semaphore(_FILES_AT_ONCE)
 
     def settings(self, needs_key: bool) -> Fields:
-        """Return the answer to `/frontend/settings`."""
+        """Return the response body of `/frontend/settings`."""
         names = {language["code"]: {"code": language["code"], "name": language["name"]} for language in self.languages}
         first = self.languages[0]
         return {
@@ -71,14 +72,14 @@ class Api:
         try:
             route, detected = await self._route(fields, files, encoding="utf-8")
         except UserError:
-            if _WEBLATE_CHECK.items() <= fields.items():  # Weblate refuses a server that fails it, in any languages
+            if _WEBLATE_CHECK.items() <= fields.items():  # Weblate's en-de probe must pass on any server
                 return {"translatedText": texts}
             raise
         order = Order(route, int(alternatives), fields.get("confidence") in (True, "true"))
-        is_quick = sum(map(len, texts)) <= _QUICK
+        is_quick = sum(map(len, texts)) <= _QUICK_CHARACTERS
         jobs = await _run(is_quick, lambda: [_text_job(file, order) for file in files])
-        found = await self._queue.search(order, [line for job in jobs for line in job.lines])
-        answer = await _run(is_quick, lambda: _answer(jobs, found, order, form.lower() == "html"))
+        results = await self._queue.search(order, [line for job in jobs for line in job.lines])
+        answer = await _run(is_quick, lambda: _answer(jobs, results, order, form.lower() == "html"))
         if detected:
             answer["detectedLanguage"] = [detected] * len(texts)
         return {name: values if isinstance(fields["q"], list) else values[0] for name, values in answer.items()}
@@ -89,13 +90,11 @@ class Api:
         if not isinstance(file, Upload):
             raise UserError("The parameter file is missing. Send it as multipart/form-data.")
         require(len(file.content) <= self.max_file_bytes, f"The file has over {self.max_file_bytes:,} bytes. Split it.")
-        column, encoding = fields.get("column") or "", fields.get("encoding") or ""
+        column = fields.get("column") or ""
+        encoding = fields.get("encoding") or ""
         require(isinstance(column, str) and isinstance(encoding, str), "column and encoding must be names.")
-        settings: Fields = {
-            "columns": [column] if column else [],
-            "encoding": checked_encoding(encoding) if encoding else None,
-        }
-        settings["max_bytes"] = _UNPACKED * self.max_file_bytes
+        settings: Fields = {"columns": [column] if column else [], "max_bytes": _UNPACKED_FACTOR * self.max_file_bytes}
+        settings["encoding"] = checked_encoding(encoding) if encoding else None
         name = PureWindowsPath(file.name[-200:])  # which takes either slash
         file = file._replace(name=name.name)
         self.downloads.require_room(file)
@@ -111,15 +110,15 @@ class Api:
         return self.downloads.add(translated), translated.name
 
     async def _search_in_blocks(self, order: Order, lines: list[str]) -> list[Result]:
-        """Take no more of the queue than one request for text may, and wait while it is full."""
+        """Translate a file's lines in blocks no larger than a text request, retrying while the queue is full."""
         size = max(self.max_characters // max([100, *map(len, lines)]), 1)
-        found: list[Result] = []
-        while block := lines[len(found) : len(found) + size]:
+        results: list[Result] = []
+        while block := lines[len(results) : len(results) + size]:
             try:
-                found += await self._queue.search(order, block)
+                results += await self._queue.search(order, block)
             except FullError:
                 await asyncio.sleep(1)
-        return found
+        return results
 
     def _texts(self, fields: Fields) -> list[str]:
         q = fields.get("q")
@@ -160,7 +159,7 @@ def _job(file: Upload, order: Order, **settings: Any) -> Job:
 
 
 class _OneLine(NamedTuple):
-    """Stands for the `Job` of the usual request, which has nothing to parse."""
+    """A fast substitute for `Job` in the usual request: one line of plain text, which needs no parsing."""
 
     lines: list[str]
 
@@ -176,14 +175,14 @@ def _text_job(file: Upload, order: Order) -> Job | _OneLine:
     return _job(file, order, encoding="utf-8")
 
 
-def _answer(jobs: list[Job | _OneLine], found: list[Result], order: Order, is_html: bool) -> dict[str, list[Any]]:
-    """Return the fields of the answer, each with a value for each text."""
-    unused = iter(found)
+def _answer(jobs: list[Job | _OneLine], results: list[Result], order: Order, is_html: bool) -> dict[str, list[Any]]:
+    """Return the response fields of `/translate`, each as a list with one value per input text."""
+    unused = iter(results)
     versions = [_versions(job, list(itertools.islice(unused, len(job.lines)))) for job in jobs]
     answer: dict[str, list[Any]] = {"translatedText": [next(iter(texts)) for texts in versions]}
     if order.alternatives:
         answer["alternatives"] = [list(texts)[1:] for texts in versions]
-    if order.confidence or any("origin" in result for result in found):
+    if order.confidence or any("origin" in result for result in results):
         words = [[list(_words(*version, order.confidence, is_html)) for version in own.items()] for own in versions]
         answer["words"] = [best for best, *_ in words]
         if order.alternatives:
@@ -192,7 +191,7 @@ def _answer(jobs: list[Job | _OneLine], found: list[Result], order: Order, is_ht
 
 
 def _versions(job: Job | _OneLine, best: list[Result]) -> dict[str, list[Result]]:
-    """Return the text with each line's best translation, with its second, and so on, as far as those differ."""
+    """Map each distinct version of a text to its results. Version n uses every line's n-th best hypothesis."""
     versions = {job.write(best).decode(): best}
     for rank in range(1, max((len(line.get("nbest", ())) for line in best), default=0)):
         results = [line["nbest"][rank] if rank < len(line.get("nbest", ())) else line for line in best]
@@ -201,7 +200,7 @@ def _versions(job: Job | _OneLine, best: list[Result]) -> dict[str, list[Result]
 
 
 def _words(text: str, results: Sequence[Result], is_rated: bool, is_html: bool) -> Iterator[Fields]:
-    """Yield a translated text in stretches, each with its confidence and its origin, where it has them."""
+    """Yield a translated text as consecutive spans, each with its confidence and origin if it has them."""
     certain = {"confidence": 1.0} if is_rated else {}
     words: list[Fields] = []
     for result in results:
@@ -209,7 +208,7 @@ def _words(text: str, results: Sequence[Result], is_rated: bool, is_html: bool) 
             words.append({"text": result["text"], "origin": result["origin"]} | certain)
         else:
             words += result["words"] if is_rated else [{"text": result["text"]}]
-    if is_html and words:  # a word may also occur within a tag, so all is one stretch, with its least certain word
+    if is_html and words:  # a word could match inside a tag, so use one span with the lowest confidence
         words = [min(words, key=lambda word: ("origin" in word, word.get("confidence", 0))) | {"text": text}]
     at = 0
     for word in words:

@@ -1,4 +1,4 @@
-"""The web application: its addresses, who may use them, and how faults are answered."""
+"""The FastAPI application: its routes, access control and error responses."""
 
 import asyncio
 import hmac
@@ -24,9 +24,9 @@ from lit_seq.serving.fields import read_fields
 from lit_seq.serving.hosts import OwnHost
 from lit_seq.serving.queueing import FullError
 
-_BYTES_PER_CHARACTER = 12  # as JSON or a form spells the widest
+_BYTES_PER_CHARACTER = 12  # the worst case, escaped in JSON or in a form
 _IDLE_SECONDS = 10
-_FLAG = re.compile("--(column|encoding)")  # as the errors of a file name them
+_FLAG = re.compile("--(column|encoding)")  # CLI flags in a document's errors, reworded as form fields
 _PAGE = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
@@ -57,7 +57,7 @@ def make_app(api: Api, api_key: str | None, own_host: OwnHost) -> FastAPI:
         return _json({"error": error.detail}, error.status_code, error.headers)
 
     app = FastAPI(openapi_url=None, exception_handlers={HTTPException: refuse})
-    if api_key:  # which another site lacks, whatever its name
+    if api_key:  # the key already keeps other sites out, so any origin may call
         app.add_middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"])
     else:
         app.add_middleware(_only_for, own_host)
@@ -111,7 +111,7 @@ def _posted(answer: Callable[..., Awaitable[Any]], api_key: str | None, max_byte
             return _json({"error": _FLAG.sub(r"the field '\1'", str(error))}, 400)
         except FullError:
             return _json({"error": "Too much work is waiting. Try again shortly."}, 429, {"Retry-After": "1"})
-        except Exception as error:  # its message may quote the request, so only its place is logged
+        except Exception as error:  # its message may quote the request, so log only its traceback and type
             for line in [*"".join(traceback.format_tb(error.__traceback__)).splitlines(), type(error).__name__]:
                 say(line)
             return _json({"error": "The model failed on this request."}, 500)
@@ -132,8 +132,9 @@ def _only_for(app: ASGIApp, own_host: OwnHost) -> ASGIApp:
 
 
 async def _while_connected(request: Request, work: Awaitable[Any]) -> Any:
-    """Return the result of `work`, or give it up if the client leaves."""
-    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    """Await `work`, or cancel it and raise `ClientDisconnect` if the client disconnects first."""
+    working = asyncio.ensure_future(work)
+    leaving = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
         if not working.done():

@@ -15,11 +15,11 @@ def serve(models: list[str], device: str = "auto", **options: Annotated[Any, lit
 
     Args:
         models: For each direction, a checkpoint, a run folder, an export, or hf:NAME for a pretrained model.
-        api_key: Refuse requests without it. By default, $LIT_SEQ_API_KEY.
+        api_key: The API key that requests must carry. By default, $LIT_SEQ_API_KEY.
     """
     require_extra()
     translators = [load_model(path, device, "translate") for path in models]
     options.setdefault("api_key", os.environ.get("LIT_SEQ_API_KEY") or None)
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn finishes its work, and then raises the signal again
-    gc.freeze()  # a collection that looks through the libraries' objects holds every request up
+    gc.freeze()  # a garbage collection that scans the libraries' objects would stall every request
     lit_seq.serve(translators, **options)

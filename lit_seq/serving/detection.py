@@ -21,7 +21,7 @@ class Detection(TypedDict):
 
 
 def rank_languages(text: str, codes: Sequence[str]) -> list[Detection]:
-    """Return the likeliest of `codes` first. One that py3langid does not know comes before those that are unlikely."""
+    """Rank `codes` by probability for `text`. A language that py3langid does not know ranks as if at 0.05."""
     served = _served_codes(tuple(codes))
     probabilities = dict.fromkeys(served.values(), 0.0)
     for label, probability in _identifier().rank(text[:_SAMPLE]):
@@ -32,7 +32,7 @@ def rank_languages(text: str, codes: Sequence[str]) -> list[Detection]:
 
 
 def choose_language(text: str, codes: Sequence[str]) -> Detection:
-    """Return the likeliest of several `codes`, unless two that py3langid does not know come first."""
+    """Return the likeliest of two or more `codes`. Raise `UserError` if py3langid knows neither of the top two."""
     best, second, *_ = rank_languages(text, codes)
     is_known = not {best["language"], second["language"]}.isdisjoint(_served_codes(tuple(codes)).values())
     require(is_known, f"The language cannot be detected. Set source to one of {offer_languages('', codes)}.")

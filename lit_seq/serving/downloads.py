@@ -8,11 +8,11 @@ from lit_seq.serving.fields import Upload
 from lit_seq.serving.queueing import FullError
 
 LIFETIME = 1800  # seconds
-_MIN_BYTES = 4096  # that a file counts for, however small
+_MIN_BYTES = 4096  # the minimum size charged per file
 
 
 class Downloads:
-    """Each file is under a random name, which only its client is told. Together they have at most `max_bytes`."""
+    """An expiring store of at most `max_bytes` of files, each under a random token that only its client is told."""
 
     def __init__(self, max_bytes: int, lifetime: float = LIFETIME) -> None:
         self._free = max_bytes
@@ -25,7 +25,7 @@ class Downloads:
             raise FullError
 
     def add(self, file: Upload) -> str:
-        """Keep a file, and return the name to fetch it by."""
+        """Store a file, and return the token to fetch it by."""
         self.require_room(file)
         token = secrets.token_urlsafe(32) + PurePath(file.name).suffix
         self._files[token] = file

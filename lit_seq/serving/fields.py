@@ -27,7 +27,7 @@ class Upload(NamedTuple):
 
 
 async def read_fields(request: Request, max_bytes: int, too_large: str) -> dict[str, Any]:
-    """Return the fields of the body, over those in the address. A form may repeat `q`, which gives a list."""
+    """Return the body's fields, which override the query string's. A form may repeat `q`, which gives a list."""
     body = await _read_body(request, max_bytes + _SPARE_BYTES, too_large)
     kind, parameters = parse_options_header(request.headers.get("content-type"))
     charset = parameters.get(b"charset", b"utf-8")
@@ -73,7 +73,7 @@ def _json_object(body: bytes) -> dict[str, Any]:
 
 
 def _urlencoded(form: bytes, charset: bytes) -> list[tuple[str, Any]]:
-    """Latin-1 keeps each byte, whether it is escaped or, as `curl -d` sends it, not."""
+    """Parse a URL-encoded form. Latin-1 preserves each byte, whether percent-escaped or raw, as from `curl -d`."""
     pairs = parse_qsl(form.decode("latin-1"), keep_blank_values=True, encoding="latin-1", max_num_fields=_MAX_FIELDS)
     return [(name, _decoded(value.encode("latin-1"), charset)) for name, value in pairs]
 
@@ -107,7 +107,7 @@ def _decoded(value: bytes, charset: bytes) -> str:
 
 
 def checked_encoding(name: str) -> str:
-    """Return the name of an encoding. Python's codecs for host names are refused, since they take quadratic time."""
+    """Return `name` if it is a known encoding. punycode and idna are rejected, since they take quadratic time."""
     with contextlib.suppress(LookupError, ValueError):
         if codecs.lookup(name).name not in ("punycode", "idna"):
             return name

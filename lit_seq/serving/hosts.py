@@ -1,4 +1,4 @@
-"""Refusing requests that other web sites make through a user's browser."""
+"""Host and Origin checks, against cross-site request forgery (CSRF) and DNS rebinding."""
 
 import functools
 import ipaddress
@@ -12,14 +12,14 @@ _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
 
 class OwnHost:
-    """The names under which the server answers.
+    """The host names that the server accepts in a request's `Host` and `Origin` headers.
 
-    Another site can post a form here, which its `Origin` gives away, or point its own name at this machine (DNS
-    rebinding), which its `Host` does.
+    The `Origin` check stops another site from posting a form here (CSRF). The `Host` check stops it from pointing
+    its own name at this machine (DNS rebinding).
 
     Args:
         host: The name or the address that the server listens on.
-        allowed: More names, such as a proxy's.
+        allowed: Additional host names to accept, such as a reverse proxy's.
     """
 
     def __init__(self, host: str, allowed: Sequence[str]) -> None:
@@ -28,23 +28,22 @@ class OwnHost:
             is_name = _host_name(name) and "*" not in name
             require(is_name, f"--allow-host {name} is no host's name. Give one such as translate.example.org.")
         self._allowed = set(map(_host_name, allowed))
-        self._is_open = host.lower() != "localhost" and not (
-            _is_address(host) and ipaddress.ip_address(host).is_loopback
-        )
+        is_loopback = host.lower() == "localhost" or (_is_address(host) and ipaddress.ip_address(host).is_loopback)
+        self._is_open = not is_loopback
         self._names = {*_LOOPBACK, host.lower(), *self._allowed}
         if self._is_open:
             machine = socket.gethostname().lower()
             self._names |= {machine, f"{machine}.local"}
 
     def refusal(self, host: str | None, origin: str | None) -> str | None:
-        """Return why a request with these headers gets no answer, or None if it gets one."""
-        cure = "To allow it, start the server with --allow-host NAME, or with --api-key."
+        """Return the reason to reject a request with these headers, or None to accept it."""
+        advice = "To allow it, start the server with --allow-host NAME, or with --api-key."
         name = _host_name(host or "localhost")  # only browsers matter here, and they always send it
         if name not in self._names and not (self._is_open and _is_address(name)):  # an address cannot be rebound
-            return f"This server does not answer as {name[:100]!r}. {cure}"
+            return f"This server does not answer as {name[:100]!r}. {advice}"
         is_own_page = origin is None or origin.partition("://")[2].lower() == (host or "").lower()
         if not is_own_page and _host_name(str(origin)) not in self._allowed:
-            return f"This server does not answer pages of {str(origin)[:100]!r}. {cure}"
+            return f"This server does not answer pages of {str(origin)[:100]!r}. {advice}"
         return None
 
 

@@ -1,4 +1,4 @@
-"""Decoding the lines of many requests together, and in turn."""
+"""Dynamic batching: the lines of concurrent requests are decoded together, in round-robin order."""
 
 import asyncio
 import contextlib
@@ -15,35 +15,36 @@ from lit_seq.translation.text.spans import Range
 
 _MAX_SENTENCES = 32  # in a line
 _CONFIDENCE_COST = 10
-_MIN_COST = 20  # characters, for a line however short
+_MIN_COST = 20  # the minimum number of characters charged per line
 _ROUND_SECONDS = 0.25
-_FIRST_ROUND, _LARGEST_ROUND = 500, 30_000  # characters
-_SECONDS_BETWEEN_SIGNALS = 0.1  # one that another thread receives does not end a wait
+_FIRST_ROUND = 500  # characters
+_LARGEST_ROUND = 30_000  # characters
+_SECONDS_BETWEEN_SIGNALS = 0.1  # a signal that another thread receives does not interrupt a wait, so poll
 
 
 class FullError(Exception):
-    """Too much work is waiting."""
+    """The server is at capacity. The client gets HTTP 429."""
 
 
 class Order(NamedTuple):
-    """What lines must have in common to be decoded together."""
+    """A request's route and decoding options. Only lines with equal orders are batched together."""
 
     route: Route
     alternatives: int
     confidence: bool
 
     def split(self, line: str) -> list[Range]:
-        """Return the sentences of a line that would take longer than a round, and nothing for other lines."""
+        """Return the sentence spans of a line that would take longer than one round to decode, or else []."""
         return self.route.split(line, _MAX_SENTENCES // self.cost)
 
     @property
     def cost(self) -> int:
-        """About how many times longer a line takes than in a plain order."""
+        """The approximate decoding time of a line, relative to a request without confidence scores."""
         return _CONFIDENCE_COST if self.confidence else 1
 
     @property
     def kind(self) -> tuple[Any, ...]:
-        """Equal for orders that are decoded at about the same speed."""
+        """A key that is equal for orders that decode at about the same speed."""
         return self.route.model, self.confidence, self.confidence and bool(self.alternatives)
 
 
@@ -51,18 +52,18 @@ class Order(NamedTuple):
 class _Job:
     order: Order
     lines: list[str]
-    found: list[Any] = field(default_factory=list)
+    decoded: list[Any] = field(default_factory=list)
     result: Future[list[Any]] = field(default_factory=Future)
 
 
 class WorkQueue:
-    """Takes requests on the event loop, and decodes them in rounds, on the threads that call `work`.
+    """Accepts requests on the event loop, and decodes them in rounds (batches) on the threads that call `work`.
 
-    Each waiting request has a line in a round before any has two.
+    Rounds are filled round-robin: each waiting request gets one line in before any gets a second.
 
     Args:
-        max_waiting: The most characters that may be waiting.
-        options: Those of every search, with its `beam`.
+        max_waiting: The maximum total number of characters in unanswered requests.
+        options: The keyword arguments for every call of a model's `search`. They must include `beam`.
     """
 
     def __init__(self, max_waiting: int, **options: Any) -> None:
@@ -75,7 +76,7 @@ class WorkQueue:
         self._round_sizes: dict[tuple[Any, ...], float] = {}  # in characters, by `Order.kind`
 
     async def search(self, order: Order, lines: list[str]) -> list[Any]:
-        """Return what the model's `search` does. Once this is cancelled, no more of the lines are decoded."""
+        """Queue `lines` and return their search results. If cancelled, the remaining lines are not decoded."""
         if not lines:
             return []
         cost = sum(map(_cost, lines))
@@ -104,7 +105,7 @@ class WorkQueue:
                 self._arrivals.put(job)
 
     def _next_round(self) -> dict[_Job, list[str]]:
-        """Return the first job and others like it, each with its next lines."""
+        """Choose the next round: the first job and those with the same `Order`, each with its next lines."""
         order = self._jobs[0].order
         turns = deque(job for job in self._jobs if job.order == order)
         usual_size = self._round_sizes.get(order.kind, _FIRST_ROUND / order.cost)
@@ -113,9 +114,9 @@ class WorkQueue:
         while turns and size < (usual_size if turns[0] in shares else _LARGEST_ROUND):
             job = turns.popleft()
             share = shares.setdefault(job, [])
-            share.append(job.lines[len(job.found) + len(share)])
+            share.append(job.lines[len(job.decoded) + len(share)])
             size += _cost(share[-1])
-            if len(job.found) + len(share) < len(job.lines):
+            if len(job.decoded) + len(share) < len(job.lines):
                 turns.append(job)
         return shares
 
@@ -125,22 +126,21 @@ class WorkQueue:
         nbest = min(alternatives + 1, self._options["beam"]) if alternatives else None
         start = time.perf_counter()
         try:
-            found = iter(
-                route.model.search(lines, nbest=nbest, confidence=confidence, **self._options, **route.options)
-            )
+            results = route.model.search(lines, nbest=nbest, confidence=confidence, **self._options, **route.options)
+            remaining = iter(results)
         except Exception as error:
-            for job, share in shares.items():  # one request's fault must not be another's
+            for job, share in shares.items():  # retry each job alone, so that one bad request fails no other
                 if len(shares) > 1:
                     self._decode({job: share})
                 elif job.result.set_running_or_notify_cancel():
                     job.result.set_exception(error)
             return
-        pace = sum(map(_cost, lines)) / (time.perf_counter() - start)
-        self._round_sizes[order.kind] = min(pace * _ROUND_SECONDS, _LARGEST_ROUND)
+        characters_per_second = sum(map(_cost, lines)) / (time.perf_counter() - start)
+        self._round_sizes[order.kind] = min(characters_per_second * _ROUND_SECONDS, _LARGEST_ROUND)
         for job, share in shares.items():
-            job.found += [next(found) for _ in share]
-            if len(job.found) == len(job.lines) and job.result.set_running_or_notify_cancel():
-                job.result.set_result(job.found)
+            job.decoded += [next(remaining) for _ in share]
+            if len(job.decoded) == len(job.lines) and job.result.set_running_or_notify_cancel():
+                job.result.set_result(job.decoded)
 
 
 def _cost(line: str) -> int:

@@ -22,7 +22,7 @@ from lit_seq.translation.text.glossary import Glossary, read_terms
 from lit_seq.translation.text.spans import Range
 
 _UNNAMED = ("source", "target")
-_MOST_DESCRIBED = 8
+_MAX_DESCRIBED = 8
 _MAX_WITH_MEMORY = 100
 _MAY_END_SENTENCE = re.compile(r"[^\w ]")
 _USUAL_SENTENCE = 64  # characters
@@ -30,7 +30,7 @@ _USUAL_SENTENCE = 64  # characters
 
 @dataclass(frozen=True, eq=False)
 class Route:
-    """A model, its own names for two languages, and the `TextOptions` that it translates between them with."""
+    """One served direction: a model, its names for the two languages, and the `TextOptions` to translate with."""
 
     model: Any
     source: str
@@ -40,7 +40,7 @@ class Route:
 
     @functools.cached_property
     def settings(self) -> Settings:
-        """What the format of a document must know."""
+        """The document `Settings` with this route's source and target language."""
         return Settings(locale_of(self.source) or self.source, locale_of(self.target) or self.target)
 
     def is_remembered(self, text: str) -> bool:
@@ -49,7 +49,7 @@ class Route:
         return bool(memory and memory.entries(self.model.vocabulary, self.direction).find(text))
 
     def split(self, line: str, max_sentences: int) -> list[Range]:
-        """Return a line's sentences, as the model will split it, if it has over `max_sentences`; or else nothing."""
+        """Return the spans of a line's sentences, as the model splits them, if over `max_sentences`; or else []."""
         if len(line) <= max_sentences * _USUAL_SENTENCE and len(_MAY_END_SENTENCE.findall(line)) < max_sentences:
             return []
         vocabulary = self.model.vocabulary
@@ -61,7 +61,7 @@ class Route:
 
 
 class Routes:
-    """The directions of all `models`, or those that `asked` leaves. Each translates with these `TextOptions`."""
+    """The routing table: each direction of `models` that matches `asked`, with these `TextOptions`."""
 
     def __init__(self, models: Sequence[Any], asked: Direction, **options: Any) -> None:
         self._routes: dict[str, dict[str, Route]] = {}  # by source, then by target
@@ -90,8 +90,8 @@ class Routes:
     def add_memory(self, corpora: Any, encoding: str | None = None) -> None:
         """Read a translation memory for each direction."""
         routes = list(self)
-        cure = "Choose some with --source-language and --to."
-        require(len(routes) <= _MAX_WITH_MEMORY, f"A memory serves at most {_MAX_WITH_MEMORY} directions. {cure}")
+        advice = "Choose some with --source-language and --to."
+        require(len(routes) <= _MAX_WITH_MEMORY, f"A memory serves at most {_MAX_WITH_MEMORY} directions. {advice}")
         memory = corpora if isinstance(corpora, Memory) else Memory(corpora, encoding)
         for route in routes:
             memory.entries(route.model.vocabulary, route.direction)
@@ -102,21 +102,21 @@ class Routes:
         routes = list(self)
         is_table = isinstance(glossary, str | os.PathLike)
         if len(routes) > 1:
-            cure = "Give a table whose first row names the languages, or serve one direction with --to."
-            require(is_table, f"The glossary does not say which direction it is for. {cure}")
+            advice = "Give a table whose first row names the languages, or serve one direction with --to."
+            require(is_table, f"The glossary does not say which direction it is for. {advice}")
             names = {name for route in routes for name in (route.source, route.target)}
 
             def named(header: Sequence[str], place: str) -> list[str]:
                 return [name for name in names if find_column(header, locale_of(name) or name, None, place)]
 
             table = read_table(glossary, lambda *row: [0, 1] if len(named(*row)) > 1 else [], encoding, ragged=True)
-            found = named(table.header, table.name)
-            routes = [route for route in routes if route.source in found and route.target in found]
-            require(routes, f"{glossary} names none of the directions {self.describe()}. {cure}")
+            in_header = named(table.header, table.name)
+            routes = [route for route in routes if route.source in in_header and route.target in in_header]
+            require(routes, f"{glossary} names none of the directions {self.describe()}. {advice}")
         for route in routes:
-            terms = (
-                read_terms(glossary, encoding, route.settings.source, route.settings.target) if is_table else glossary
-            )
+            terms = glossary
+            if is_table:
+                terms = read_terms(glossary, encoding, route.settings.source, route.settings.target)
             route.options["glossary"] = Glossary(terms) if isinstance(terms, Mapping) else terms
 
     def sources(self, target: str) -> list[str]:
@@ -131,13 +131,14 @@ class Routes:
         return self._routes[self._code(source, sources, f" as a source for {self._listed[target]}")][target]
 
     def _code(self, name: str, codes: list[str], role: str = " as a target") -> str:
-        if not (found := self._full[name] if self._full.get(name) in codes else closest_language(name[:60], codes)):
+        match = self._full[name] if self._full.get(name) in codes else closest_language(name[:60], codes)
+        if not match:
             offered = offer_languages(name[:40], [self._listed[code] for code in codes])
             raise UserError(f"{name[:40]!r} is not supported{role}. There are {offered}.")
-        return found
+        return match
 
     def languages(self) -> list[dict[str, Any]]:
-        """Return the answer to `/languages`."""
+        """Return the response body of `/languages`."""
         return [
             {"code": listed, "name": language_name(listed), "targets": self._listed_targets(code)}
             for code, listed in self._listed.items()
@@ -151,11 +152,11 @@ class Routes:
         return list({route.model: route for route in self}.values())
 
     def describe(self) -> str:
-        """Word the directions for a message."""
+        """Return the served directions as text for a message, or only their count if there are many."""
         pairs = [f"{self._listed[code]} → {target}" for code in self._routes for target in self._listed_targets(code)]
         if "source → target" in pairs:
             pairs[pairs.index("source → target")] += " (--source-language and --to name these)"
-        return ", ".join(pairs) if len(pairs) <= _MOST_DESCRIBED else f"{len(pairs):,} directions"
+        return ", ".join(pairs) if len(pairs) <= _MAX_DESCRIBED else f"{len(pairs):,} directions"
 
 
 def _directions(model: Any, asked: Direction) -> Iterator[tuple[tuple[str, str], Direction]]:
@@ -169,6 +170,6 @@ def _directions(model: Any, asked: Direction) -> Iterator[tuple[tuple[str, str],
 
 
 def _distinct(codes: dict[str, str]) -> dict[str, str]:
-    """Given a code for each name, let the names that would share one, as Twi and Fante do, stay as they are."""
+    """Return the name-to-code map, where names whose codes collide, such as Twi and Fante, map to themselves."""
     uses = Counter(codes.values())
     return {name: code if uses[code] == 1 else name for name, code in codes.items()}

@@ -45,26 +45,26 @@ def serve(
     source_language: str | None = None,
     source_prefix: str | None = None,
 ) -> None:
-    """Serve translators under LibreTranslate's routes, with a page at `/`, until SIGTERM or Ctrl-C.
+    """Serve translators with a LibreTranslate-compatible API, and a web page at `/`, until SIGTERM or Ctrl-C.
 
     Args:
         models: Translators, or what `lit_seq.load` opens. No two may have the same direction.
         host: The address to listen on. `0.0.0.0` opens the server to other machines.
-        port: 0 takes a free one.
-        api_key: Refuse to translate for a request without it.
-        allow_host: Without a key, the server answers only under its own names and these, such as a proxy's.
-        beam: The width of the search. A request gets fewer alternatives than this.
-        engine: What runs the search, as in `translate`. A model is converted once, at the start.
-        max_characters: The most in one request.
-        max_waiting: The most characters in all requests that are not yet answered.
+        port: The TCP port to listen on. 0 picks a free one.
+        api_key: The API key that translation and detection requests must carry.
+        allow_host: A further host name to accept, such as a proxy's. Host names are checked only without an API key.
+        beam: The beam size. A request can get at most `beam - 1` alternative translations.
+        engine: The inference engine, as in `translate`. A model is converted to CTranslate2 once, at startup.
+        max_characters: The maximum number of characters in one text request.
+        max_waiting: The maximum number of characters in all unanswered requests. Beyond it, text requests get HTTP 429.
         max_file_mb: The size of the largest file to translate, in megabytes.
         memory: A translation memory, as in `translate`. It is read once, at the start.
         glossary: A table of source terms and the target terms to use. With several directions, its first row
             names its languages.
-        encoding: That of a memory or a glossary which is not UTF-8.
-        protect_pattern: A regular expression for more to carry over.
-        to: Serve only this target language. It also names that of a model which does not know its own.
-        source_language: The same for the source.
+        encoding: The encoding of a translation memory or a glossary that is not UTF-8.
+        protect_pattern: A regular expression for further text to copy to the output untranslated.
+        to: Serve only this target language. It also names the target of a model trained without language names.
+        source_language: Serve only this source language. It also names the source of a model without language names.
         source_prefix: Text to put before each source, as in `translate`.
     """
     require_extra()
@@ -95,11 +95,10 @@ def serve(
         queue = WorkQueue(max_waiting, beam=beam, engine=engine)
         api = Api(routes, queue, min(max_characters, max_waiting), int(max_file_mb * 1e6))
         app = make_app(api, api_key, own_host)
-        server = uvicorn.Server(
-            uvicorn.Config(
-                app, http=IdleClosingProtocol, log_level="error", access_log=False, server_header=False, ws="none"
-            )
+        config = uvicorn.Config(
+            app, http=IdleClosingProtocol, log_level="error", access_log=False, server_header=False, ws="none"
         )
+        server = uvicorn.Server(config)
         listener = stack.enter_context(_listening(host, port))
         address, port = listener.getsockname()[:2]
         if not (api_key or ipaddress.ip_address(address).is_loopback):
@@ -109,7 +108,7 @@ def serve(
             while not serving.done():
                 queue.work()
 
-        # A warning may quote a request. Torch stays on this thread: another would start a second team of OpenMP's.
+        # Warnings may quote a request. torch stays on this thread: another would start a second OpenMP thread pool.
         with server.capture_signals(), warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(2) as threads:
             say(f"Serving     {routes.describe()} at http://{f'[{address}]' if ':' in address else address}:{port}")
             serving = threads.submit(server.run, [listener])
