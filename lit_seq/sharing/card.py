@@ -38,7 +38,7 @@ def info(model: Any) -> str:
 
 
 def card_of(model: Any, form: str) -> str:
-    """Fill in `card.md` for a task that is exported in a `form`."""
+    """Render the template `card.md` for a model. `form` is the export format, such as `checkpoint`."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""), finalize=_escaped, trim_blocks=True, keep_trailing_newline=True
     )

@@ -15,9 +15,9 @@ def export(
     """Write a model for other people or other programs.
 
     Args:
-        to: What to write.
-        out: A new or empty folder.
-        quantization: How CTranslate2 stores the weights.
+        to: The export format: a checkpoint without training state, CTranslate2, only the tokenizers, or transformers.
+        out: The folder to write, which must be new or empty.
+        quantization: The type in which a CTranslate2 export stores the weights.
     """
     lit_seq.export(load_model(model, device), out, to, quantization)
 

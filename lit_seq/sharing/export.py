@@ -27,23 +27,21 @@ def export(
     to: Literal["checkpoint", "ctranslate2", "tokenizers", "transformers"] = "ctranslate2",
     quantization: Literal["float32", "int8"] = "float32",
 ) -> Path:
-    """Write a model and its card into the new or empty folder `out`, whole or not at all, and return the folder.
+    """Write a model and its model card atomically into the new or empty folder `out`, and return the folder.
 
     Args:
         model: A trained model, or what `lit_seq.load` opens.
-        out: Where to write.
-        to: `checkpoint` writes the weights without the run. `tokenizers` writes only each side's `.vocab` list and
+        out: The folder to write, which must be new or empty.
+        to: `checkpoint` omits the training state. `tokenizers` writes only each side's `.vocab` list and
             SentencePiece `.model`. `ctranslate2` adds the model itself: a `Transformer`, a `CausalTransformer` or a
             pretrained one. `transformers` writes a pretrained model as a folder that `from_pretrained` opens.
-        quantization: How CTranslate2 stores the weights.
+        quantization: The type in which a CTranslate2 export stores the weights.
     """
     model = load(model) if isinstance(model, str | os.PathLike) else model
     if not isinstance(model, Task):
         raise UserError(f"{type(model).__name__} cannot be exported. Give the checkpoint or the run that it came from.")
-    require(
-        to in ("ctranslate2", "tokenizers") or quantization == "float32",
-        "quantization is for ctranslate2. Leave it out.",
-    )
+    allows_quantization = to in ("ctranslate2", "tokenizers")
+    require(allows_quantization or quantization == "float32", "quantization is for ctranslate2. Leave it out.")
     require(
         to != "transformers" or model.vocabulary.architecture,
         "Only a model that came from transformers (hf:NAME) can go back to it. Try --to ctranslate2.",
@@ -54,13 +52,15 @@ def export(
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.parent) as name:
-            (folder := Path(name) / "export").mkdir()
+            folder = Path(name) / "export"
+            folder.mkdir()
             if to == "checkpoint":
                 AtomicCheckpointIO().save_checkpoint(shared_checkpoint(model), folder / "best.ckpt")
             elif to == "transformers":
                 model.network.save_pretrained(folder, vocabulary)
             elif to == "ctranslate2" and vocabulary.architecture:
-                model.network.save_pretrained(original := Path(name) / "transformers", vocabulary)
+                original = Path(name) / "transformers"
+                model.network.save_pretrained(original, vocabulary)
                 _convert(model, folder, quantization, original)
             elif to == "ctranslate2":
                 _convert(model, folder, quantization)
@@ -82,7 +82,7 @@ def export(
 
 
 def _convert(model: Task, folder: Path, quantization: str, pretrained: Path | None = None) -> None:
-    """Write a model for CTranslate2, once its float32 conversion has been seen to give the model's scores."""
+    """Convert a model to CTranslate2, checking that its float32 conversion reproduces the model's scores."""
     if any(weight.element_size() < 4 for weight in model.parameters()):
         model = copy.deepcopy(model).float()
     save = partial(_convert_pretrained, pretrained) if pretrained else partial(save_converted, model)

@@ -1,4 +1,4 @@
-"""A model's weights and vocabulary, without its run and without the paths of the machine that trained it."""
+"""A model's weights and vocabulary for sharing, without training state or the training machine's file paths."""
 
 import base64
 import dataclasses
@@ -19,7 +19,7 @@ from lit_seq.tokenization.vocabulary import Vocabulary, pack_tokenizers, unpack_
 
 
 def shared_checkpoint(model: Task) -> dict[str, Any]:
-    """Return a checkpoint that can be used and fine-tuned, and not resumed."""
+    """Return a checkpoint without training state or local paths. It can be used and fine-tuned, but not resumed."""
     description = _with_bare_names(model.describe())
     if model.vocabulary.architecture:
         network = description["init_args"]["network"]["init_args"]
@@ -31,7 +31,7 @@ def shared_checkpoint(model: Task) -> dict[str, Any]:
 
 
 def shared_vocabulary(model: Task) -> Vocabulary:
-    """Return the vocabulary, which gives every text the same ids."""
+    """Return the model's vocabulary with local file paths removed. It tokenizes exactly as before."""
     vocabulary = model.vocabulary
     if vocabulary.architecture:
         architecture = json.loads(json.dumps(vocabulary.architecture))
@@ -48,7 +48,7 @@ def shared_vocabulary(model: Task) -> Vocabulary:
 
 
 def _with_bare_names(value: Any, is_path: bool = False) -> Any:
-    """Return descriptions in which each setting that takes a `Path` holds just the file's name."""
+    """Return a copy of a nested config in which each `Path` setting holds only the file's name."""
     if isinstance(value, list):
         return [_with_bare_names(item, is_path) for item in value]
     if isinstance(value, dict) and "class_path" in value:
