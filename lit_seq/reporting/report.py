@@ -53,11 +53,11 @@ class Page(str):
 
 @checked
 def report(runs: Runs | Mapping[str, Runs], format: Literal["html", "csv", "tex"] = "html") -> str:
-    """Return a page of the runs' best scores, differing settings, curves and sample outputs.
+    """Return an HTML page of the runs' best scores, differing settings, learning curves and sample outputs.
 
     Args:
-        runs: A run folder, or several; or named groups of runs that differ in their seed, which are then tested
-            against the first. They may still be in training.
+        runs: One or more run folders, or a dict of named groups of runs that differ only in their seed. Each group
+            is compared with the first by Welch's t-test. Runs may still be in training.
         format: `csv` and `tex` return only the table of scores, with a row for each run or group.
     """
     members = list(map(_listed, runs.values())) if isinstance(runs, Mapping) else [[run] for run in _listed(runs)]
@@ -130,7 +130,7 @@ def _numbers(row: dict[str, str]) -> dict[str, float]:
 
 
 def _some_pairs(table: Path) -> list[tuple[float, float]]:
-    """Return the variability and the confidence of at most 1,000 rows, evenly spread from the worst to the best."""
+    """Return (variability, confidence) for an evenly spaced sample of at most 1,000 rows of `pairs.tsv`."""
     stride = 1 + sum(1 for _ in read_lines(table)) // 1000
     header, *rows = (line.split("\t") for line in itertools.islice(read_lines(table), 0, None, stride))
     return [(float(row[header.index("variability")]), float(row[header.index("confidence")])) for row in rows]
@@ -156,7 +156,7 @@ def _settings_to_show(runs: list[_Run]) -> list[str]:
 
 
 def _shorten_labels(runs: list[_Run]) -> None:
-    """Leave out of the runs' labels the folders that they all lie in."""
+    """Remove the common parent folders from the runs' labels."""
     if len(runs) > 1:
         common = len(os.path.commonprefix([Path(run.name).parent.parts for run in runs]))  # noqa: RUF071
         for run in runs:
@@ -164,7 +164,7 @@ def _shorten_labels(runs: list[_Run]) -> None:
 
 
 def _score_names(runs: list[_Run]) -> list[str]:
-    """Return the validation scores, the usual ones first. A set's own is left out if it only repeats the mean."""
+    """Return the validation metrics' names, main ones first. A per-set metric that equals the mean is left out."""
     names = []
     for name in dict.fromkeys(name for run in runs for row in run.rows for name in row):
         mean = f"val_{name.rpartition('_')[2]}"
@@ -175,7 +175,7 @@ def _score_names(runs: list[_Run]) -> list[str]:
 
 
 def _spreads(groups: list[list[_Run]], name: str) -> list[Spread | None]:
-    """Return the mean and deviation of each group's best scores, or None for a group without that score."""
+    """Return the mean, standard deviation and p-value of each group's best scores, or None if it lacks the metric."""
     first, *others = ([best[1] for run in group if (best := run.best(name))] for group in groups)
     baseline = [first] if first else []
     tested = [spreads([*baseline, values])[-1] if values else None for values in others]
@@ -183,7 +183,7 @@ def _spreads(groups: list[list[_Run]], name: str) -> list[Spread | None]:
 
 
 class _Axis:
-    """A few round `ticks` that span from `low` to `high`, drawn from the coordinate `start` to `end`."""
+    """A chart axis with round `ticks` that cover `low` to `high`, drawn from the SVG coordinate `start` to `end`."""
 
     def __init__(self, low: float, high: float, start: int, end: int) -> None:
         self.start = start
@@ -196,7 +196,7 @@ class _Axis:
         self.ticks = [count * step for count in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
     def __call__(self, value: float) -> float:
-        """Return a value's coordinate."""
+        """Return the SVG coordinate of a data value."""
         first, *_, last = self.ticks
         return round(self.start + (self.end - self.start) * (value - first) / (last - first), 1)
 
@@ -214,6 +214,6 @@ def _charts(runs: list[_Run], columns: dict[str, list[str]], x_labels: list[str]
 
 
 def _data_map(run: _Run) -> dict[str, Any]:
-    """Return the scatter plot of a run's pairs (Swayamdipta et al. 2020)."""
+    """Return the data map of a run's training pairs: confidence against variability (Swayamdipta et al. 2020)."""
     axes = {"x": _Axis(0, 0.5, start=40, end=335), "y": _Axis(0, 1, start=190, end=10)}
     return {"title": "confidence of pairs", "x_label": "variability", "curves": [], "scatter": run, **axes}

@@ -9,18 +9,18 @@ from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER, Spread
 from lit_seq.tables import format_row
 
 Scores = Mapping[str, Sequence[Spread | None]]
-"""For each score, what each run or group has reached, if it has that score."""
+"""For each metric, the result of each run or group, or None where it lacks that metric."""
 
 _COMMANDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
 _LATEX = str.maketrans(
     {sign: rf"\text{command}{{}}" for sign, command in _COMMANDS.items()}
     | {sign: rf"\{sign}" for sign in "&%$#_{}"}
-    | {sign: f"{{{sign}}}" for sign in "[*"}  # which the end of the row above would take for its option
+    | {sign: f"{{{sign}}}" for sign in "[*"}  # or the previous row's `\\` would take them as its option
 )
 
 
 def best_of(score: str, cells: Sequence[Spread | None]) -> float | None:
-    """Return the best mean, unless there is nothing to beat."""
+    """Return the best mean of a metric, or None if there are fewer than two distinct means."""
     means = {cell.mean for cell in cells if cell}
     return (max if score.endswith(HIGHER_IS_BETTER) else min)(means) if len(means) > 1 else None
 
