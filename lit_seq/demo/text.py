@@ -68,10 +68,7 @@ def _noun_phrase(rng: random.Random, case: str) -> tuple[str, str]:
         return f"the {noun}", f"{article} {german_noun}"
     adjective = rng.choice(list(_ADJECTIVES))
     ending = _ADJECTIVE_ENDINGS[case][gender]
-    return (
-        f"the {adjective} {noun}",
-        f"{article} {_ADJECTIVES[adjective]}{ending} {german_noun}",
-    )
+    return f"the {adjective} {noun}", f"{article} {_ADJECTIVES[adjective]}{ending} {german_noun}"
 
 
 def python_manual() -> list[str]:

@@ -1,4 +1,4 @@
-"""`lit-seq demo`: both jobs from start to end, through the same commands that a user types."""
+"""`lit-seq demo`: train and try a translator and a language model, with the commands that a user would type."""
 
 import itertools
 import shlex
@@ -27,7 +27,7 @@ def demo(out: str | None = None, seconds: int = 90) -> None:
 
     Args:
         out: Keep the text and the runs in this folder.
-        seconds: The time for training both.
+        seconds: The total training time, split evenly between the two models.
     """
     require(seconds >= 2, f"--seconds must be at least 2, but is {seconds}.")
     with tempfile.TemporaryDirectory() as temporary:
