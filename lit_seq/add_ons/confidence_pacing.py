@@ -189,7 +189,7 @@ class ConfidencePacing(AddOn):
         return np.sqrt((self._state["sums"][:, 2] / self._state["sums"][:, 0] - self.confidence**2).clip(min=0))
 
     def check(self, task: Any) -> None:
-        require(hasattr(task, "head"), "ConfidencePacing needs a translator or a language model.")
+        require(task.head is not None, "ConfidencePacing needs a translator or a language model.")
 
     def start_run(self, task: Any) -> None:
         self._state = {}

@@ -78,7 +78,7 @@ class ParallelDataModule(BucketedDataModule):
             and punctuation, copying of names and placeholders, and inline terminology. 0 turns it off. By default 0.25,
             or 0 for a source of several columns.
         splice: Data augmentation for a word list whose sides align letter by letter: the share of pairs that each epoch
-            replaces by the start of one pair joined to the end of another.
+            replaces by the start of one pair joined to the end of another. It applies to at most 5,000 pairs.
         detect_word_lists: Treat a `train` file of single words, beside files of sentences, as a bilingual dictionary.
             The model stores the dictionary's rare words for look-up. The dictionary affects neither the subword
             vocabulary nor how text is split and cased.
@@ -171,7 +171,15 @@ class ParallelDataModule(BucketedDataModule):
             make_bleu(bleu_tokenizer)
 
     def settings(self) -> dict[str, Any]:
-        names = ("both_ways", "temperature", "monolingual_ratio", "source_prefix", "augment", "splice")
+        names = (
+            "both_ways",
+            "temperature",
+            "monolingual_ratio",
+            "source_prefix",
+            "augment",
+            "splice",
+            "detect_word_lists",
+        )
         return super().settings() | {name: getattr(self, name) for name in names}
 
     def _identity(self) -> dict[str, Any]:

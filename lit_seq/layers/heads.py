@@ -96,6 +96,8 @@ class Softmax(Head):
         return log_softmax_(logits_of(hidden, self.weight, self.bias))
 
     def loss(self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
+        if type(self).log_probs is not Softmax.log_probs:
+            return super().loss(hidden, targets, weights, smoothing)
         loss, nll, _ = cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing)
         return loss, nll
 
@@ -103,7 +105,7 @@ class Softmax(Head):
         self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, source: Tensor | None, compiles: bool
     ) -> tuple[Tensor, Tensor]:
         arguments = hidden, targets, weights, smoothing
-        if type(self).loss is not Softmax.loss:  # the shortcuts below would skip a subclass's own loss
+        if self._has_own_formula:
             return self.loss(*arguments)
         on_cpu = takes_cpu_path(hidden.device)
         if on_cpu and self.samples and self._counts is not None:
@@ -118,8 +120,15 @@ class Softmax(Head):
     def paired_loss(
         self, hidden: Tensor, targets: Tensor, weights: Tensor, smoothing: float, other: Tensor, kl_weight: float
     ) -> tuple[Tensor, Tensor]:
+        if self._has_own_formula:
+            return super().paired_loss(hidden, targets, weights, smoothing, other, kl_weight)
         loss, _, kl = cross_entropy(hidden, self.weight, self.bias, targets, weights, smoothing, other, kl_weight)
         return loss, kl
+
+    @property
+    def _has_own_formula(self) -> bool:
+        """Whether a subclass overrides `log_probs` or `loss`, which the fast kernels would skip."""
+        return type(self).log_probs is not Softmax.log_probs or type(self).loss is not Softmax.loss
 
 
 class AdaptiveSoftmax(Head):

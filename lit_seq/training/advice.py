@@ -22,6 +22,9 @@ class Advice(Callback):
     def __init__(self) -> None:
         self._scores: list[tuple[int, float]] = []
 
+    def on_train_start(self, trainer: Trainer, task: Trainable) -> None:
+        self._scores = [(step, score) for step, score in self._scores if step <= trainer.global_step]
+
     def on_validation_end(self, trainer: Trainer, task: Trainable) -> None:
         score = trainer.callback_metrics.get(monitor := _monitor(trainer, task))
         if trainer.state.fn == "fit" and not trainer.sanity_checking and score is not None:
