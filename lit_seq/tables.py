@@ -75,6 +75,6 @@ def format_row(
         else:
             cells.append(_Number("" if value is None else str(value).upper()))
     row = io.StringIO()
-    quoting = csv.QUOTE_NONNUMERIC if quote_all else csv.QUOTE_MINIMAL
-    csv.writer(row, delimiter=separator, quoting=quoting).writerow(cells)
+    writer = csv.writer(row, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC if quote_all else csv.QUOTE_MINIMAL)
+    writer.writerow(cells)
     return row.getvalue().removesuffix("\r\n")

@@ -11,8 +11,10 @@ from lit_seq.training.loop import Trainable, allowed_seconds, callbacks_of
 from lit_seq.training.run_folder import RunFolder
 
 _EARLY_SHARE = 0.7  # a validation within this fraction of a run's steps counts as early
+_MIDDLE_SHARE = 0.4
 _CLEAR_GAIN = 0.02  # the relative gain over the best early score that counts as still improving
 _FEW_EPOCHS = 10  # fewer epochs are taken to be too few to converge
+_MANY_EPOCHS = 40
 _NEARLY_PERFECT = 0.99  # token accuracy in validation
 
 
@@ -55,11 +57,14 @@ def advice(scores: Sequence[tuple[int, float]], name: str, epochs: float, accura
     more_time = "Train a new model with more time, such as four times as much."
     if accuracy >= _NEARLY_PERFECT:
         return f"The model gets {accuracy:.1%} of the validation tokens right. It needs no more time and no more text."
-    early = [score for step, score in scores if step <= _EARLY_SHARE * scores[-1][0]]
+    early = {step / scores[-1][0]: score for step, score in scores if step <= _EARLY_SHARE * scores[-1][0]}
     best = max(score for _, score in scores)
-    if early and best - max(early) > _CLEAR_GAIN * abs(best):
-        change = f"{name} went from {abs(max(early)):.3g} to {abs(best):.3g} late in the run"
+    if max(early, default=0) < _MIDDLE_SHARE:  # a gain since the start of a run says nothing about its end
+        if epochs >= _MANY_EPOCHS:
+            return f"After {epochs:.0f} epochs, the model had probably stopped improving. It needs more text."
+    elif best - max(early.values()) > _CLEAR_GAIN * abs(best):
+        change = f"{name} went from {abs(max(early.values())):.3g} to {abs(best):.3g} late in the run"
         return f"The model was still improving: {change}. {more_time}"
-    if epochs < _FEW_EPOCHS or not early:
-        return f"After {epochs:.1f} epochs, the model was probably still improving. {more_time}"
-    return f"The model had stopped improving: {name} stayed near {abs(best):.3g}. It needs more text, not more time."
+    elif epochs >= _FEW_EPOCHS:
+        return f"The model had stopped improving: {name} stayed near {abs(best):.3g}. It needs more text."
+    return f"After {epochs:.1f} epochs, the model was probably still improving. {more_time}"

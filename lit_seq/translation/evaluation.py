@@ -161,7 +161,8 @@ class SearchTuning(AddOn):
 
     Args:
         no_repeat: Block repeated n-grams of this many tokens. Raise it, or pass None, if the tokens are characters.
-        lines: The maximum number of validation lines on which the length penalty is tuned.
+        lines: The maximum number of validation lines on which the length penalty is tuned. To save time,
+            validations before the last use a third of them.
         mbr: While BLEU on the tuning lines is below `mbr_below`, default to minimum Bayes risk decoding with this many
             samples. It is slower than beam search, and gives a weak model a far better chrF.
         mbr_below: The validation BLEU below which minimum Bayes risk decoding is the default, if `mbr` is set.
@@ -192,7 +193,8 @@ class SearchTuning(AddOn):
         data = task.data
         sections = data.sections(split)
         rows = [row for row, number in enumerate(data.section_numbers(split)) if not sections[number].is_reverse]
-        rows = rows[:: math.ceil(len(rows) / self.lines)]
+        lines = self.lines if task.trainer.should_stop else self.lines / 3
+        rows = rows[:: math.ceil(len(rows) / lines)]
         rows = rows[task.trainer.global_rank :: task.trainer.world_size]
         texts = data.examples(split)
         examples = [Example(row, texts[row][0], texts[row][1:]) for row in rows]
