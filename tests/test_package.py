@@ -41,7 +41,8 @@ JOBS = {  # each with the other jobs that it uses
     "demo": set(),
 }
 # `score` serves two jobs. It imports this one only once it holds a language model, so a fork can still drop the job.
-EXCEPTIONS = {("cli.commands", "language_model")}
+# Likewise, `fit` imports translation only for the recipe `translation/auto`.
+EXCEPTIONS = {("cli.commands", "language_model"), ("cli.lightning_cli", "translation")}
 
 
 def imported_names(source, package):

@@ -43,8 +43,6 @@ from lit_seq.training.trainer_settings import (
     gains_from_bfloat16,
     unpickle_first,
 )
-from lit_seq.translation.auto import announced, as_config, machine_speed, measure
-from lit_seq.translation.auto_rule import Limits, choose
 
 _NO_RECIPE = "Both a model and a DataModule are needed. Start from a recipe with --config."
 _COUNT_OR_SHARE = re.compile(r"trainer\.(limit_\w+|overfit)_batches")
@@ -118,6 +116,9 @@ class Cli(LightningCLI):
 
     def _auto_config(self, settings: Any) -> dict[str, Any]:
         """Return the config that `translation/auto` chooses, given the command's other parsed `settings`."""
+        from lit_seq.translation.auto import announced, as_config, machine_speed, measure
+        from lit_seq.translation.auto_rule import Limits, choose
+
         data = self._command_parser.instantiate(jsonargparse.Namespace(data=settings.data)).data
         require(isinstance(data, ParallelDataModule), "translation/auto needs a ParallelDataModule.")
         if not data.has("train"):  # an error follows later, unless the settings are only printed

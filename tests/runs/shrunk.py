@@ -10,7 +10,7 @@ from lit_seq.files import recipe_files
 from lit_seq.part import build
 from tests import toys
 
-RECIPES = list(recipe_files())
+RECIPES = [recipe for recipe in recipe_files() if recipe != "translation/auto"]  # its file holds no settings
 
 _MOST = {
     "(.*_)?(dim|hidden|size|feed_forward)": 16,

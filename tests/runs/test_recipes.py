@@ -10,8 +10,20 @@ from tests.runs import harness, shrunk
 each_kind = pytest.mark.parametrize("recipe", shrunk.distinct_recipes())
 
 
-@each_kind
-@pytest.mark.parametrize("ranks", [1, 2])
+# What ranks exchange on resuming depends on the task, its add-ons and the DataModule, and not on the network.
+ON_TWO_RANKS = [
+    "translation/low-resource",
+    "translation/self-paced",
+    "lm/awd-lstm",
+    "lm/transformer",
+    "embedding/average",
+]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "recipe"),
+    [*((1, recipe) for recipe in shrunk.distinct_recipes()), *((2, recipe) for recipe in ON_TWO_RANKS)],
+)
 def test_a_run_stopped_again_and_again_equals_an_unbroken_one(recipe, ranks, tmp_path):
     settings = {"max_steps": 7, "accumulate_grad_batches": 2, "val_check_interval": 8, "log_every_n_steps": 1}
 

@@ -105,7 +105,7 @@ def test_the_run_records_plain_values_and_is_resumed_and_repeated_with_them(fold
     first = yaml.safe_load((folder / "run/config.yaml").read_text())
     assert first["monitor"] == "val_chrf" and first["data"]["init_args"]["tokenizer"]["init_args"]["size"] == 2000
 
-    monkeypatch.setattr("lit_seq.cli.lightning_cli.choose", None)
+    monkeypatch.setattr("lit_seq.translation.auto_rule.choose", None)
     run(["fit", "--config=run/config.yaml", "--out=again"])
     assert (lit_seq.load("again").embeddings.target.weight == lit_seq.load("run").embeddings.target.weight).all()
     run([*FIT, *quick, "--out=run", "--trainer.max_steps=2", "--ckpt_path=last", "--trainer.callbacks+=GradientNorms"])
