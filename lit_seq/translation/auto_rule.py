@@ -1,6 +1,7 @@
 """The rule of `translation/auto`: a pure function from a corpus's size, a budget and a machine's speed to settings.
 
-The constants are fitted to `scripts/benchmarks/sweep.csv`. docs/benchmarks.md sums them up.
+The vocabulary and the settings for words follow `scripts/benchmarks/sweep.csv`. The dropout and the weight decay
+follow the recipe `translation/low-resource`. The thresholds in tokens and epochs are estimates.
 """
 
 import math
