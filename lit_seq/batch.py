@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lit_seq.kernels.paths import to_device
+from lit_seq.kernels.dispatch import to_device
 from lit_seq.tokenization.tokenizers import EOS
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _OPENERS = {  # as strings, so that each subpackage is imported only when a model needs it
     "ctranslate2": "lit_seq.translation.ctranslate2_engine:ExportedTranslator",
-    "hf": "lit_seq.pretrained.importing:as_checkpoint",
+    "hf": "lit_seq.pretrained.hf_checkpoint:as_checkpoint",
 }
 
 

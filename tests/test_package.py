@@ -14,7 +14,7 @@ from tests import toys
 
 PACKAGE = Path(lit_seq.__file__).parent
 CORE = [  # from the bottom up
-    {"errors", "files", "loading", "outputs", "part", "ranks", "seeds", "tables"},
+    {"csv_writer", "errors", "files", "loading", "outputs", "part", "ranks", "seeds"},
     {"readers", "kernels"},
     {"tokenization"},
     {"batch", "migrate"},
@@ -42,7 +42,7 @@ JOBS = {  # each with the other jobs that it uses
 }
 # `score` serves two jobs. It imports this one only once it holds a language model, so a fork can still drop the job.
 # Likewise, `fit` imports translation only for the recipe `translation/auto`.
-EXCEPTIONS = {("cli.commands", "language_model"), ("cli.lightning_cli", "translation")}
+EXCEPTIONS = {("cli.core_commands", "language_model"), ("cli.lightning_cli", "translation")}
 
 
 def imported_names(source, package):

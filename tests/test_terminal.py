@@ -9,7 +9,7 @@ from lit_seq.cli.main import run
 from lit_seq.cli.streams import line_writer
 from lit_seq.errors import printable, say, warn
 from lit_seq.scoring.confidence import Shaded
-from lit_seq.translation.commands import _as_text
+from lit_seq.translation.translation_commands import _as_text
 
 RAW, SHOWN = "a\x1b[2J\r\x9bb", r"a\x1b[2J\r\x9bb"
 

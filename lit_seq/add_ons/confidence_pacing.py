@@ -24,9 +24,9 @@ from torch import Tensor
 
 from lit_seq.batch import Batch
 from lit_seq.data.cache import cached_array
+from lit_seq.data.language_id import wrong_language
 from lit_seq.data.prepare import Corpus, parts_of, read_texts
 from lit_seq.data.samplers import length_batches
-from lit_seq.data.wrong_language import wrong_language
 from lit_seq.errors import counted, require, say, warn
 from lit_seq.layers.interfaces import inference
 from lit_seq.part import Fraction

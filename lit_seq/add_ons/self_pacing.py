@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.errors import require
-from lit_seq.kernels.paths import to_device
+from lit_seq.kernels.dispatch import to_device
 from lit_seq.part import Positive, Range
 from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import AddOn, Step

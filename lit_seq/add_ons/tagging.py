@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lit_seq.batch import Batch
 from lit_seq.errors import require
-from lit_seq.kernels.paths import to_device
+from lit_seq.kernels.dispatch import to_device
 from lit_seq.layers.interfaces import Backbone, inference
 from lit_seq.part import NonNegative, Positive
 from lit_seq.readers.annotations import read_tagged
@@ -18,7 +18,7 @@ from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tasks.checkpoint import text_from_tensor, text_to_tensor
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.tokenizers import EOS
-from lit_seq.tokenization.words import space_ids
+from lit_seq.tokenization.word_boundaries import space_ids
 
 _SENTENCES_AT_ONCE = 128
 _Tagged = list[list[tuple[str, str]]]  # each sentence's words, with their tags

@@ -11,13 +11,13 @@ from typing import Annotated, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from lit_seq.csv_writer import format_row
 from lit_seq.errors import UserError, counted, require, say, warn
 from lit_seq.files import local_path, replacing_together
 from lit_seq.outputs import make_folder
 from lit_seq.part import NonNegative, Range, check_setting, checked
 from lit_seq.readers.corpus import CorpusSpec, PairCorpus, open_pairs
 from lit_seq.readers.lines import read_lines
-from lit_seq.tables import format_row
 from lit_seq.tokenization.tokenizers import is_blank
 
 Reason = Literal["empty", "copied", "duplicate", "wrong-language", "misaligned"]
@@ -69,9 +69,9 @@ def clean(
         seed: The random seed of the sentence embedders that are trained to score alignment.
     """
     # These import torch, which `lit-seq clean --help` must not.
-    from lit_seq.cleaning.alignment import FEWEST_JUDGED, encode_pairs, find_misaligned, score_alignment
+    from lit_seq.cleaning.misaligned_pairs import FEWEST_JUDGED, encode_pairs, find_misaligned, score_alignment
+    from lit_seq.data.language_id import wrong_language
     from lit_seq.data.summary import say_columns
-    from lit_seq.data.wrong_language import wrong_language
 
     keep = [keep] if isinstance(keep, str) else keep
     check_setting("keep", list(keep), list[Reason])

@@ -21,9 +21,9 @@ from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCL
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import lit_seq
-from lit_seq.cli.imports import own_modules
 from lit_seq.cli.predictions import PredictionWriter
 from lit_seq.cli.settings import Sources, as_flag, as_list, recorded_config, with_tokenizers_of
+from lit_seq.cli.user_imports import own_modules
 from lit_seq.data.datamodule import TextDataModule
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import UserError, causes, require

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 import lit_seq
-from lit_seq.cli.imports import import_named
+from lit_seq.cli.user_imports import import_named
 from lit_seq.errors import RunError, UserError, causes, is_out_of_memory, printable
 
 LIGHTNING_COMMANDS = {
@@ -27,20 +27,20 @@ LIGHTNING_COMMANDS = {
 }
 # Each command's function and its summary. Only the chosen one is imported, and its module must not import torch.
 COMMANDS = {
-    "recipes": ("cli.commands:recipes", "List the shipped recipes."),
-    "average": ("cli.commands:average", "Write the mean of several checkpoints' weights."),
-    "translate": ("translation.commands:translate", "Translate lines, or a column of a table."),
+    "recipes": ("cli.core_commands:recipes", "List the shipped recipes."),
+    "average": ("cli.core_commands:average", "Write the mean of several checkpoints' weights."),
+    "translate": ("translation.translation_commands:translate", "Translate lines, or a column of a table."),
     "translate-file": ("documents.commands:translate_file", "Translate a file or a folder, keeping its format."),
-    "align": ("translation.commands:align", "Align the words of given pairs."),
+    "align": ("translation.translation_commands:align", "Align the words of given pairs."),
     "compare": ("translation.compare:command", "Give BLEU, chrF, exact match and CER of outputs, with p-values."),
     "serve": ("serving.commands:serve", "Serve translators over HTTP, with a page to try them."),
-    "export": ("sharing.commands:export", "Write a model for other people or other programs."),
-    "info": ("sharing.commands:info", "Print a model's card."),
-    "generate": ("language_model.commands:generate", "Continue a prompt with a language model."),
-    "minimal-pairs": ("language_model.commands:minimal_pairs", "Test a language model on minimal pairs."),
-    "score": ("cli.commands:score", "Give each line's log-probability, or each word's surprisal."),
-    "embed": ("embedding.commands:embed", "Turn lines into vectors."),
-    "mine": ("embedding.commands:mine", "Find the lines of two files that translate each other."),
+    "export": ("sharing.sharing_commands:export", "Write a model for other people or other programs."),
+    "info": ("sharing.sharing_commands:info", "Print a model's card."),
+    "generate": ("language_model.lm_commands:generate", "Continue a prompt with a language model."),
+    "minimal-pairs": ("language_model.lm_commands:minimal_pairs", "Test a language model on minimal pairs."),
+    "score": ("cli.core_commands:score", "Give each line's log-probability, or each word's surprisal."),
+    "embed": ("embedding.embedding_commands:embed", "Turn lines into vectors."),
+    "mine": ("embedding.embedding_commands:mine", "Find the lines of two files that translate each other."),
     "clean": ("cleaning.clean:clean", "Take the bad pairs out of a parallel corpus. It needs no model."),
     "report": ("reporting.commands:report", "Show one or several runs as an HTML page."),
     "download": ("corpora.download:download", "Download a standard corpus and check its hash."),

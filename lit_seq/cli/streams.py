@@ -11,13 +11,13 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any
 
-from lit_seq.cli.imports import own_modules
+from lit_seq.cli.user_imports import own_modules
+from lit_seq.csv_writer import beside, carried, format_row
 from lit_seq.errors import RunError, UserError, printable, require
 from lit_seq.outputs import Name, named_format, open_output
 from lit_seq.readers.lines import read_blocks
 from lit_seq.readers.table_columns import NamedColumns, open_columns
 from lit_seq.readers.tables import Record, warn_if_table
-from lit_seq.tables import beside, carried, format_row
 
 _ROWS_AT_ONCE = 2048
 

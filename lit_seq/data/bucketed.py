@@ -22,8 +22,8 @@ from lit_seq.data.samplers import (
 )
 from lit_seq.errors import counted, require
 from lit_seq.part import plain
-from lit_seq.tokenization.features import untagged
 from lit_seq.tokenization.sentence_piece import SentencePiece
+from lit_seq.tokenization.source_features import untagged
 
 _SAMPLING_SETTINGS = (
     *("min_length", "max_length", "max_ratio", "truncate"),

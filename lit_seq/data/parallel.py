@@ -12,8 +12,8 @@ import numpy as np
 
 from lit_seq.batch import Batch
 from lit_seq.data.bucketed import BucketedDataModule
-from lit_seq.data.columns import Names, SourceColumns, listed, read_field, require_same_columns
 from lit_seq.data.dataset import Dataset, Transform, augmentation
+from lit_seq.data.extra_columns import Names, SourceColumns, listed, read_field, require_same_columns
 from lit_seq.data.monolingual import MonolingualText
 from lit_seq.data.prepare import UNAPPROVED, Corpus, Section, Texts, find_unapproved, is_named, parts_of
 from lit_seq.data.samplers import Batching, Competence, LastBatch
@@ -34,8 +34,8 @@ from lit_seq.readers.corpus import (
 from lit_seq.readers.language_codes import match_languages, offer_languages
 from lit_seq.readers.table_columns import open_columns
 from lit_seq.scoring.corpus_metrics import make_bleu
-from lit_seq.tokenization.features import Tagged
 from lit_seq.tokenization.sentence_piece import SentencePiece
+from lit_seq.tokenization.source_features import Tagged
 from lit_seq.tokenization.tokenizers import Direction, Frame, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 

@@ -13,7 +13,7 @@ from lit_seq.data.prepare import BLANK, UNAPPROVED, source_hashes
 from lit_seq.errors import counted, say, warn
 from lit_seq.readers.corpus import PairCorpus
 from lit_seq.readers.table_columns import ColumnReport
-from lit_seq.tokenization.features import Columns, untagged
+from lit_seq.tokenization.source_features import Columns, untagged
 from lit_seq.tokenization.tokenizers import UNK, Tokenizer, Words
 
 _MANY_UNKNOWN = 0.25

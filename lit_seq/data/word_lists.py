@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from lit_seq.readers.corpus import PairCorpus
-from lit_seq.tokenization.words import WORD
+from lit_seq.tokenization.word_boundaries import WORD
 
 _MAX_WORDS = 2  # in a headword
 _MIN_ENTRIES = 0.8  # the share of a word list's pairs that have a headword

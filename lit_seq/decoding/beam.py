@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lit_seq.decoding.constraints import Constraints
 from lit_seq.decoding.options import PATIENCE, Hypothesis, Search
-from lit_seq.kernels.paths import steps_between_reads
+from lit_seq.kernels.dispatch import steps_between_reads
 from lit_seq.tokenization.tokenizers import EOS
 
 

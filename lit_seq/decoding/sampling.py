@@ -10,7 +10,7 @@ from torch import Tensor
 from lit_seq.decoding.beam import Stepper, collect
 from lit_seq.decoding.constraints import Constraints
 from lit_seq.decoding.options import Hypothesis
-from lit_seq.kernels.paths import steps_between_reads, to_device
+from lit_seq.kernels.dispatch import steps_between_reads, to_device
 from lit_seq.part import NonNegative, Positive, Range, checked
 from lit_seq.tokenization.tokenizers import EOS
 

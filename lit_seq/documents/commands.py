@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from lit_seq.cli.arguments import load_model
 from lit_seq.decoding.options import Search
-from lit_seq.documents import translate
+from lit_seq.documents import translate_file as translate
 from lit_seq.translation.pipeline import TextOptions
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import regex
 
 from lit_seq.documents.document import Document, Edit, Segment, library
-from lit_seq.documents.inline import Code, Inline, Part, Role
-from lit_seq.documents.web_pages import CODE_ELEMENTS, html_edits, html_segments
+from lit_seq.documents.html import CODE_ELEMENTS, html_edits, html_segments
+from lit_seq.documents.inline_markup import Code, Inline, Part, Role
 
 _HIDDEN = regex.compile(  # from the parser: front matter, the fences of admonitions, alerts, and the boxes of tasks
     r"(?m)\A(---|\+\+\+)[ \t\r]*\n(?!\s*\n)(?s:.*?)^(?:\1|\.\.\.)[ \t\r]*$|^[ \t]*+(?::::|!!!).*"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import regex
 
 from lit_seq.documents.document import Document, Edit, Segment, library
-from lit_seq.documents.inline import Code, Inline, Part, Role, divide
+from lit_seq.documents.inline_markup import Code, Inline, Part, Role, divide
 from lit_seq.errors import UserError
 from lit_seq.translation.text.sentences import split_sentences
 from lit_seq.translation.text.spans import UNSPACED, find_markup, pattern

@@ -4,9 +4,9 @@ import copy
 import itertools
 from collections.abc import Iterator, Sequence
 
-from lit_seq.documents.containers import XML_SPACE, Element, local_name, parse_xml, sibling_tag, xml_bytes
 from lit_seq.documents.document import Document, Segment
-from lit_seq.documents.inline import Code, Inline, Part, Role
+from lit_seq.documents.inline_markup import Code, Inline, Part, Role
+from lit_seq.documents.xml_and_zip import XML_SPACE, Element, local_name, parse_xml, sibling_tag, xml_bytes
 from lit_seq.errors import require, warn
 from lit_seq.readers.language_codes import closest_language
 

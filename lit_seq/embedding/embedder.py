@@ -17,7 +17,7 @@ from lit_seq.data.samplers import batch_by_length
 from lit_seq.embedding.encoders import Averaging, SentenceEncoder
 from lit_seq.embedding.similarity import ScoredPairs, read_scored_pairs
 from lit_seq.errors import require
-from lit_seq.kernels.paths import to_device
+from lit_seq.kernels.dispatch import to_device
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.interfaces import Output, State, inference
 from lit_seq.optim.optimizers import AdamW, Optimizer

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_seq.errors import require
-from lit_seq.kernels.paths import to_device
+from lit_seq.kernels.dispatch import to_device
 from lit_seq.layers.dropout import Dropout
 from lit_seq.part import Part, Positive
 

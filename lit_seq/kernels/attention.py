@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lit_seq.kernels.cross_entropy import precise
-from lit_seq.kernels.dropout import pooled_dropout
+from lit_seq.kernels.dispatch import takes_cpu_path
 from lit_seq.kernels.matmul import plain_product
-from lit_seq.kernels.paths import takes_cpu_path
+from lit_seq.kernels.pooled_dropout import pooled_dropout
 
 _MAX_SCORES = 2**24
 _SIMD_WIDTH = 16

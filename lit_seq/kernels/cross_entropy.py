@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lit_seq.kernels.paths import takes_cpu_path
+from lit_seq.kernels.dispatch import takes_cpu_path
 
 _CPU_CHUNK = 2**21  # logits held at once: enough for efficient products, few enough to stay in cache
 _LARGEST_CPU_CHUNK = 2**23  # each chunk also passes over the whole table, so a wide one is worth more rows

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_seq.kernels.paths import takes_cpu_path
+from lit_seq.kernels.dispatch import takes_cpu_path
 
 _MIN_ROUNDED = 512  # a smaller batch is not given more rows than its padded form has
 

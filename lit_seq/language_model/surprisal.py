@@ -13,19 +13,19 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import Batch
+from lit_seq.csv_writer import beside
 from lit_seq.data.samplers import length_batches
 from lit_seq.errors import require
 from lit_seq.kernels.cross_entropy import row_chunks
-from lit_seq.language_model.composed import reading_parts
+from lit_seq.language_model.composed_embeddings import reading_parts
 from lit_seq.layers.interfaces import State, inference
 from lit_seq.part import checked
 from lit_seq.readers.table_columns import NamedColumns
 from lit_seq.readers.tables import Record
-from lit_seq.tables import beside
 from lit_seq.tasks.next_token import NextTokenTask, warn_of_unknown
 from lit_seq.tokenization.tokenizers import EOS, UNK, Tokenizer, as_lines
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.tokenization.words import group_into_words
+from lit_seq.tokenization.word_boundaries import group_into_words
 
 Per = Literal["word", "sentence"]
 Blocks = Iterable[Iterable[str]]  # text as it arrives, a list of lines at a time

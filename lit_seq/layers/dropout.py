@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from lit_seq.kernels.dropout import pooled_dropout
+from lit_seq.kernels.pooled_dropout import pooled_dropout
 from lit_seq.part import Fraction, check_setting
 
 

@@ -15,8 +15,8 @@ from torch import Tensor
 from lit_seq.data.dataset import BYTE
 from lit_seq.data.prepare import is_named
 from lit_seq.errors import counted, require, say
-from lit_seq.pretrained.library import quietly
-from lit_seq.pretrained.tokenizer import PretrainedTokenizer, new_language_token, open_tokenizer
+from lit_seq.pretrained.hf_libraries import quietly
+from lit_seq.pretrained.hf_tokenizer import PretrainedTokenizer, new_language_token, open_tokenizer
 from lit_seq.seeds import own_randomness
 
 _RARE = -20.0  # the unigram log-probability of a new piece

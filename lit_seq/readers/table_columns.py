@@ -9,12 +9,12 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from lit_seq.csv_writer import UNREVIEWED, from_cell
 from lit_seq.errors import UserError, require, say
 from lit_seq.readers.language_codes import fold, is_language, is_language_code, language_tag
 from lit_seq.readers.lines import extension, format_of, read_lines, unwrap
 from lit_seq.readers.localization import UNSTATED, Marked
 from lit_seq.readers.tables import Delimited, FindColumns, Record, Table, cell_text, is_missing, read_table, read_tables
-from lit_seq.tables import UNREVIEWED, from_cell
 
 Pair: TypeAlias = tuple[int, str, tuple[str, ...], tuple[str, ...]]  # line, source, targets, fields
 

@@ -23,7 +23,7 @@ from lit_seq.readers.lines import read_lines
 from lit_seq.reporting.score_table import as_csv, as_latex, best_of
 from lit_seq.scoring.confidence import Shaded
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER, Spread, spreads
-from lit_seq.tokenization.words import WORD
+from lit_seq.tokenization.word_boundaries import WORD
 from lit_seq.training.progress import SAMPLES_FILE
 
 Runs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]

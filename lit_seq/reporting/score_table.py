@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from lit_seq.csv_writer import format_row
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER, Spread
-from lit_seq.tables import format_row
 
 Scores = Mapping[str, Sequence[Spread | None]]
 """For each metric, the result of each run or group, or None where it lacks that metric."""

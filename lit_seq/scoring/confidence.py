@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from lit_seq.errors import printable
 from lit_seq.tokenization.tokenizers import Tokenizer
-from lit_seq.tokenization.words import group_into_words
+from lit_seq.tokenization.word_boundaries import group_into_words
 
 DOUBTFUL = 0.5  # words with less confidence are highlighted
 

@@ -7,13 +7,13 @@ from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from lit_seq.documents.document import Settings
-from lit_seq.documents.job import DOCUMENT_FORMATS, LONGEST_LINE, Job, Result
+from lit_seq.documents.translation_job import DOCUMENT_FORMATS, LONGEST_LINE, Job, Result
 from lit_seq.errors import UserError, require
 from lit_seq.serving.detection import Detection, choose_language, rank_languages
 from lit_seq.serving.downloads import LIFETIME, Downloads
-from lit_seq.serving.fields import MAX_TEXTS, Upload, checked_encoding
-from lit_seq.serving.queueing import FullError, Order, WorkQueue
-from lit_seq.serving.routes import Route, Routes
+from lit_seq.serving.dynamic_batching import FullError, Order, WorkQueue
+from lit_seq.serving.model_routing import Route, Routes
+from lit_seq.serving.request_fields import MAX_TEXTS, Upload, checked_encoding
 from lit_seq.tokenization.tokenizers import as_lines
 
 _QUICK_CHARACTERS = 2000  # characters; a request up to this size is parsed on the event loop, not in a thread

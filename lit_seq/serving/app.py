@@ -19,10 +19,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from lit_seq.errors import UserError, say
+from lit_seq.serving.allowed_hosts import OwnHost
 from lit_seq.serving.api import Api
-from lit_seq.serving.fields import read_fields
-from lit_seq.serving.hosts import OwnHost
-from lit_seq.serving.queueing import FullError
+from lit_seq.serving.dynamic_batching import FullError
+from lit_seq.serving.request_fields import read_fields
 
 _BYTES_PER_CHARACTER = 12  # the worst case, escaped in JSON or in a form
 _IDLE_SECONDS = 10

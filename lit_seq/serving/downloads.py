@@ -4,8 +4,8 @@ import asyncio
 import secrets
 from pathlib import PurePath
 
-from lit_seq.serving.fields import Upload
-from lit_seq.serving.queueing import FullError
+from lit_seq.serving.dynamic_batching import FullError
+from lit_seq.serving.request_fields import Upload
 
 LIFETIME = 1800  # seconds
 _MIN_BYTES = 4096  # the minimum size charged per file

@@ -14,8 +14,8 @@ import lit_seq
 from lit_seq.errors import UserError, require, say, warn
 from lit_seq.part import Positive, Range, checked
 from lit_seq.readers.corpus import CorpusSpec
-from lit_seq.serving.hosts import OwnHost
-from lit_seq.translation.memory import Memory
+from lit_seq.serving.allowed_hosts import OwnHost
+from lit_seq.translation.translation_memory import Memory
 
 
 def require_extra() -> None:
@@ -72,8 +72,8 @@ def serve(
 
     from lit_seq.serving.api import Api
     from lit_seq.serving.app import IdleClosingProtocol, make_app
-    from lit_seq.serving.queueing import WorkQueue
-    from lit_seq.serving.routes import Routes
+    from lit_seq.serving.dynamic_batching import WorkQueue
+    from lit_seq.serving.model_routing import Routes
     from lit_seq.tokenization.tokenizers import Direction
 
     require(isinstance(models, list | tuple) and models, "models must be a list. For one model, pass [model].")

@@ -12,11 +12,11 @@ from lit_seq.errors import UserError, require, say, warn
 from lit_seq.files import local_path
 from lit_seq.loading import load
 from lit_seq.part import checked
-from lit_seq.sharing.card import CARD_FILE, card_of
+from lit_seq.sharing.model_card import CARD_FILE, card_of
 from lit_seq.sharing.without_paths import shared_checkpoint, shared_vocabulary
 from lit_seq.tasks.task import Task
 from lit_seq.training.resuming import AtomicCheckpointIO
-from lit_seq.translation.conversion import checked_engine, save_converted
+from lit_seq.translation.ctranslate2_conversion import checked_engine, save_converted
 from lit_seq.translation.ctranslate2_engine import VOCABULARY_FILE, import_ctranslate2
 
 

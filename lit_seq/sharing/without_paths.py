@@ -12,7 +12,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 
 import lit_seq
 from lit_seq.part import find_class
-from lit_seq.sharing.card import base_name
+from lit_seq.sharing.model_card import base_name
 from lit_seq.tasks.checkpoint import FORMAT, SECTION, VOCABULARY, text_to_tensor
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.vocabulary import Vocabulary, pack_tokenizers, unpack_tokenizers

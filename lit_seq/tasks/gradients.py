@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from lit_seq.errors import RunError
-from lit_seq.kernels.paths import takes_cpu_path
+from lit_seq.kernels.dispatch import takes_cpu_path
 from lit_seq.training.loop import is_tuning, may_read_values
 
 _SMALLEST_SCALE = 2**-14

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from lit_seq.part import build
-from lit_seq.tokenization.features import Columns, Tagged
+from lit_seq.tokenization.source_features import Columns, Tagged
 from lit_seq.tokenization.tokenizers import Frame, Tokenizer
 
 

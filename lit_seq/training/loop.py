@@ -10,7 +10,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Timer
 from lightning.pytorch.tuner.lr_finder import _LRCallback
 
-from lit_seq.kernels.paths import takes_cpu_path
+from lit_seq.kernels.dispatch import takes_cpu_path
 from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
 from lit_seq.ranks import AsyncAllGather

@@ -17,12 +17,12 @@ from filelock import FileLock, Timeout
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from lit_seq.csv_writer import as_cell, format_row
 from lit_seq.errors import RunError, UserError, causes, require, say, warn
 from lit_seq.files import local_path, replacing
 from lit_seq.part import NonNegative, Positive, checked
 from lit_seq.ranks import gather
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER
-from lit_seq.tables import as_cell, format_row
 from lit_seq.training.budget import budget_of
 from lit_seq.training.loop import Trainable, ends_step, starts_step
 from lit_seq.training.resuming import is_whole

@@ -10,7 +10,7 @@ from lit_seq.batch import Batch
 from lit_seq.errors import require
 from lit_seq.layers.interfaces import inference
 from lit_seq.layers.transformer_layers import CrossAttention
-from lit_seq.tokenization.features import source_lines
+from lit_seq.tokenization.source_features import source_lines
 from lit_seq.tokenization.tokenizers import EOS, Direction, as_lines, one_line
 from lit_seq.translation.language_pairs import for_direction
 

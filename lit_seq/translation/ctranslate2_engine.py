@@ -21,7 +21,7 @@ from lit_seq.errors import UserError, require, say, warn
 from lit_seq.migrate import migrate_vocabulary
 from lit_seq.tokenization.tokenizers import EOS, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.tokenization.words import writable_ids
+from lit_seq.tokenization.word_boundaries import writable_ids
 from lit_seq.translation.pipeline import TextTranslator
 
 VOCABULARY_FILE = "lit_seq.json"

@@ -19,12 +19,12 @@ from lit_seq.decoding.mbr import rank_by_risk
 from lit_seq.decoding.options import Hypothesis, Pair, Request, Search
 from lit_seq.decoding.sampling import Sampler, sample_lines
 from lit_seq.errors import UserError, require
-from lit_seq.kernels.paths import takes_cpu_path
+from lit_seq.kernels.dispatch import takes_cpu_path
 from lit_seq.layers.interfaces import EncoderDecoder, State, inference, map_state, select_rows
 from lit_seq.scoring.likelihood import sample_log_probs
 from lit_seq.seeds import seed_from
 from lit_seq.tokenization.tokenizers import EOS
-from lit_seq.translation.conversion import converted
+from lit_seq.translation.ctranslate2_conversion import converted
 from lit_seq.translation.ctranslate2_engine import MIN_POSITIONS, CTranslate2Engine, require_options, token_rules
 from lit_seq.translation.pipeline import TextTranslator
 

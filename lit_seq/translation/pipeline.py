@@ -20,13 +20,11 @@ from lit_seq.part import checked
 from lit_seq.readers.corpus import CorpusSpec
 from lit_seq.scoring.calibration import MIN_LINES, Calibration, expected_chrf, features_of
 from lit_seq.scoring.confidence import Shaded, ShadedLines, Word, summarize
-from lit_seq.tokenization.features import source_lines
+from lit_seq.tokenization.source_features import source_lines
 from lit_seq.tokenization.tokenizers import UNK, Direction, as_lines, is_blank, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.tokenization.words import WORD
+from lit_seq.tokenization.word_boundaries import WORD
 from lit_seq.translation.language_pairs import for_direction
-from lit_seq.translation.memory import Entries, Memory
-from lit_seq.translation.text.alignment import Link, Parallel, align_words, pair_sentences, word_weights
 from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting, stats_of, with_settings
 from lit_seq.translation.text.glossary import Glossary, own_glossary, read_terms
 from lit_seq.translation.text.masking import (
@@ -43,6 +41,8 @@ from lit_seq.translation.text.quotes import find_quotes, matched
 from lit_seq.translation.text.sentences import halve, separator, split_sentences
 from lit_seq.translation.text.spans import Kind, Span, find_markup, find_protected, mask, with_texts
 from lit_seq.translation.text.unmasking import Unmasker
+from lit_seq.translation.text.word_alignment import Link, Parallel, align_words, pair_sentences, word_weights
+from lit_seq.translation.translation_memory import Entries, Memory
 
 _MAX_WORD_TOKENS = 200  # a word longer than this, and than any training source, is copied untranslated
 _MAX_ROW_TOKENS = 4096

@@ -27,7 +27,7 @@ from lit_seq.readers.corpus import SEPARATOR
 from lit_seq.scoring.corpus_metrics import STRING_SCORES
 from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.next_token import NextTokenTask, Score, make_score, warn_of_unknown
-from lit_seq.tokenization.features import Tagged, source_lines
+from lit_seq.tokenization.source_features import Tagged, source_lines
 from lit_seq.tokenization.tokenizers import EOS, Direction, as_lines, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.fine_tuning import is_trained
@@ -37,11 +37,11 @@ from lit_seq.translation.attention_weights import Attention, attention_to_source
 from lit_seq.translation.back_translation import with_generated_sources
 from lit_seq.translation.engines import AutoEngine
 from lit_seq.translation.evaluation import SCORES, Evaluation, can_bleu_move, own_scores
-from lit_seq.translation.head_start import give_head_start, head_start_obstacle
 from lit_seq.translation.language_pairs import for_direction
+from lit_seq.translation.lexical_init import give_head_start, head_start_obstacle
 from lit_seq.translation.pipeline import Pipeline, TextOptions, TextTranslator, Translation, texts_of
-from lit_seq.translation.text.alignment import Link
 from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting, with_settings
+from lit_seq.translation.text.word_alignment import Link
 from lit_seq.translation.training_pairs import augmenter_for, say_text_handling, warn_if_swapped, with_corpus_stats
 from lit_seq.translation.transformer import Transformer
 

@@ -23,8 +23,8 @@ import openpyxl
 import lit_seq
 from lit_seq.documents import commands
 from lit_seq.documents.document import Settings
-from lit_seq.documents.job import Job
-from lit_seq.translation.commands import translate
+from lit_seq.documents.translation_job import Job
+from lit_seq.translation.translation_commands import translate
 
 TIMING = "00:00:01,000 --> 00:00:02,000"
 LAYOUTS = {  # what comes first, what each line becomes, and what comes last
@@ -95,7 +95,7 @@ def against_translate(path: str, lines: list[str], repeats: int) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch("lit_seq.documents.commands.load_model", return_value=model),
-        mock.patch("lit_seq.translation.commands.load_model", return_value=model),
+        mock.patch("lit_seq.translation.translation_commands.load_model", return_value=model),
     ):
         for suffix in (".txt", ".po"):
             Path(folder, f"a{suffix}").write_bytes(content(suffix, lines))

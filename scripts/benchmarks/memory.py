@@ -14,7 +14,7 @@ from xml.sax.saxutils import escape
 import lit_seq
 from lit_seq.readers.corpus import open_pairs
 from lit_seq.tokenization.tokenizers import Direction
-from lit_seq.translation.memory import Memory
+from lit_seq.translation.translation_memory import Memory
 
 LAYOUTS = {  # the start of a file, an entry, the end, and how a text is quoted
     "tsv": ("{s}\t{t}\n", "{0}\t{1}\n", "", lambda text: " ".join(text.replace('"', "").split())),

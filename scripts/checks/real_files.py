@@ -28,7 +28,7 @@ from markdown_it import MarkdownIt
 
 import lit_seq
 from lit_seq.documents.document import Settings
-from lit_seq.documents.job import Job
+from lit_seq.documents.translation_job import Job
 from lit_seq.translation.text.spans import find_markup, with_texts
 
 SCHEMAS: dict[str, etree.XMLSchema] = {}

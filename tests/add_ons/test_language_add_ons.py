@@ -5,7 +5,7 @@ import torch
 
 import lit_seq
 from lit_seq import DynamicEvaluation, NeuralCache, SyntheticGradients, UserError
-from lit_seq.language_model.text_scores import score_detection
+from lit_seq.language_model.lm_metrics import score_detection
 from lit_seq.readers.annotations import read_tagged
 from tests import toys
 

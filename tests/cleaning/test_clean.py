@@ -11,8 +11,8 @@ import torch
 
 import lit_seq
 from lit_seq import UserError
-from lit_seq.cleaning import alignment
-from lit_seq.cleaning.alignment import can_judge, choose_threshold, in_shifted_runs
+from lit_seq.cleaning import misaligned_pairs
+from lit_seq.cleaning.misaligned_pairs import can_judge, choose_threshold, in_shifted_runs
 from lit_seq.cli.main import run
 from tests import languages
 
@@ -28,9 +28,9 @@ too_small = pytest.mark.filterwarnings("ignore:.*too small")
 
 @pytest.fixture(autouse=True)
 def _narrow(monkeypatch):
-    monkeypatch.setattr(alignment, "_DIM", 64)
-    monkeypatch.setattr(alignment, "_RANDOM_PAIRINGS", 2000)
-    monkeypatch.setattr(alignment, "_BATCH", 128)
+    monkeypatch.setattr(misaligned_pairs, "_DIM", 64)
+    monkeypatch.setattr(misaligned_pairs, "_RANDOM_PAIRINGS", 2000)
+    monkeypatch.setattr(misaligned_pairs, "_BATCH", 128)
 
 
 def write(prefix, pairs):

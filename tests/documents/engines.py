@@ -1,7 +1,7 @@
 """Stand-ins for a model, and short ways to run a file through one."""
 
 from lit_seq.documents.document import Settings
-from lit_seq.documents.job import Job
+from lit_seq.documents.translation_job import Job
 from lit_seq.translation.text.spans import find_markup, with_texts
 
 

@@ -5,7 +5,7 @@ import polib
 import pytest
 
 from lit_seq import UserError
-from lit_seq.documents.job import Job
+from lit_seq.documents.translation_job import Job
 from tests.documents.engines import job_of, translated
 
 HEADER = r"""# A title

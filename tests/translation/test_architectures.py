@@ -5,7 +5,7 @@ import torch
 
 import lit_seq
 from lit_seq import Halting, Norms
-from lit_seq.translation.universal import Ponder, coordinate_embeddings
+from lit_seq.translation.universal_transformer import Ponder, coordinate_embeddings
 from tests import toys
 
 

@@ -11,7 +11,7 @@ import lit_seq
 from lit_seq import Characters, ParallelDataModule, UserError, Words
 from lit_seq.batch import pad
 from lit_seq.cli.main import run
-from lit_seq.data.columns import SourceColumns, require_same_columns
+from lit_seq.data.extra_columns import SourceColumns, require_same_columns
 from lit_seq.layers.embeddings import add_factors
 from tests import toys
 from tests.runs import harness

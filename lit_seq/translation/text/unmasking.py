@@ -8,13 +8,11 @@ import numpy as np
 import regex
 
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.translation.text.alignment import Passage
 from lit_seq.translation.text.casing import capitalize, truecasers
 from lit_seq.translation.text.corpus_stats import stats_of
 from lit_seq.translation.text.glossary import Glossary
 from lit_seq.translation.text.masking import SHOWN, MaskedSpan, Segment
 from lit_seq.translation.text.numbers import localizer
-from lit_seq.translation.text.placing import Placed, Placer, best_run
 from lit_seq.translation.text.quotes import is_quote, with_quotes
 from lit_seq.translation.text.sentences import follow_ending
 from lit_seq.translation.text.spans import (
@@ -33,6 +31,8 @@ from lit_seq.translation.text.spans import (
     takes_next_argument,
     with_texts,
 )
+from lit_seq.translation.text.tag_projection import Placed, Placer, best_run
+from lit_seq.translation.text.word_alignment import Passage
 
 _MIN_TERM_WEIGHT = 0.3  # the alignment weight from which a target word counts as the model's translation of a term
 

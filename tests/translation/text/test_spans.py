@@ -123,7 +123,7 @@ def test_a_glossarys_header_decides_by_the_direction(tmp_path):
 
 def test_the_command_reads_a_glossary_by_the_direction(tmp_path, monkeypatch, capsys):
     model = lit_seq.translation.pipeline.TextTranslator(Engine(word_for_word), vocabulary(locales=("en", "de")))
-    monkeypatch.setattr("lit_seq.translation.commands.load_model", lambda *_: model)
+    monkeypatch.setattr("lit_seq.translation.translation_commands.load_model", lambda *_: model)
     (tmp_path / "terms.tsv").write_text("de\ten\nHund\thound\n")
     (tmp_path / "in.txt").write_text("hound\n")
     run(["translate", "model", "-i", str(tmp_path / "in.txt"), "--glossary", str(tmp_path / "terms.tsv")])
