@@ -36,7 +36,8 @@ _FORMATS = {
     *("tex", "svg", "png", "jpg", "jpeg", "npz", "pkl", "pickle", "h5", "hdf5", "pth", "safetensors", "onnx"),
     *("zip", "7z", "rar", "tar", "tgz", "zst", "zstd", "lz4", "lzma", "gzip", "bzip2"),
 }
-_RUN_FILES = ("*.ckpt", "config.yaml", "metrics.csv", "samples.json", ".lock")
+SAMPLES_FILE = "samples.json"
+_RUN_FILES = ("*.ckpt", "config.yaml", "metrics.csv", SAMPLES_FILE, ".lock")
 _EXPORT_FILES = (  # ours, CTranslate2's and Hugging Face's
     *("*.ckpt", "*.bin", "*.safetensors", "*.index.json", "*config.json", "lit_seq.json", "README.md"),
     *("*.model", "*.spm", "*.vocab", "*vocab*.json", "vocab.txt", "merges.txt", "*token*.json", "*.jinja"),

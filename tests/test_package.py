@@ -37,7 +37,6 @@ JOBS = {  # each with the other jobs that it uses
     "embedding": set(),
     "cleaning": set(),
     "reporting": set(),
-    "corpora": set(),
     "demo": set(),
 }
 # `score` serves two jobs. It imports this one only once it holds a language model, so a fork can still drop the job.

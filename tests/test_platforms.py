@@ -25,7 +25,7 @@ from joblib import cpu_count as usable_cores
 import lit_seq
 from lit_seq.cli import main
 from lit_seq.data.prepare import map_blocks
-from lit_seq.kernels import matmul
+from lit_seq.kernels import dispatch
 from lit_seq.training import interruptions, progress, threads
 from lit_seq.training.run_folder import MetricsFile
 from tests import toys
@@ -227,7 +227,7 @@ def test_work_that_linux_gives_to_forks_stays_in_the_process(system):
 def test_only_linux_is_asked_for_its_c_library(system, monkeypatch):
     """`libc_ver` would open Python's executable, which fails for the alias that the Microsoft Store installs."""
     monkeypatch.setattr("platform.libc_ver", pytest.fail)
-    matmul._keep_freed_memory.__wrapped__()
+    dispatch._keep_freed_memory.__wrapped__()
 
 
 def test_ranks_that_outlive_an_interactive_fit_are_ended_without_sigkill(windows, monkeypatch):

@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from lit_seq.data.dataset import TokenStore
 from lit_seq.errors import counted, is_watched, warn
-from lit_seq.kernels.matmul import fast_matmul
+from lit_seq.kernels.dispatch import fast_matmul
 from lit_seq.readers.corpus import PairCorpus
 from lit_seq.tokenization.sentence_piece import SentencePiece
 

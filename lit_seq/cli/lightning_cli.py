@@ -1,4 +1,4 @@
-"""LightningCLI, with a run folder, recipes, and checkpoints that describe themselves."""
+"""LightningCLI, with a run folder, recipes, checkpoints that describe themselves, and one output file for `predict`."""
 
 import argparse
 import contextlib
@@ -7,7 +7,7 @@ import json
 import multiprocessing
 import pydoc
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jsonargparse
@@ -21,14 +21,16 @@ from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCL
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import lit_seq
-from lit_seq.cli.predictions import PredictionWriter
 from lit_seq.cli.settings import Sources, as_flag, as_list, recorded_config, with_tokenizers_of
+from lit_seq.cli.streams import choose_format, line_writer
 from lit_seq.cli.user_imports import own_modules
 from lit_seq.data.datamodule import TextDataModule
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import UserError, causes, require
-from lit_seq.kernels.matmul import has_fast_bfloat16
+from lit_seq.kernels.dispatch import has_fast_bfloat16
+from lit_seq.outputs import Name
 from lit_seq.part import Part, is_public
+from lit_seq.ranks import gather, max_over_ranks
 from lit_seq.tasks.restoring import check_resume, refuse_other_initialisation, take_weights
 from lit_seq.tasks.task import Task
 from lit_seq.training.fine_tuning import inherit, start_fine_tuning
@@ -308,3 +310,44 @@ def _shorten(message: str) -> str:
                 advice = f" Add --model.pacing {kind.__name__} before it."
     place = f"--{setting}: " if setting else ""
     return f"{place}{text[:_LONGEST_MESSAGE]}.{advice}"
+
+
+class PredictionWriter(Callback):
+    """Writes predictions in input order. Batches are sharded round-robin, so rank 0 gathers one per rank at a time.
+
+    Args:
+        options: The parsed command line, whose `output` is the file to write.
+        inputs: The paths of the checkpoint and the config files, which the output must not overwrite.
+    """
+
+    def __init__(self, options: argparse.Namespace, inputs: Sequence[Name | None]) -> None:
+        self._output = options.output
+        self._inputs = inputs
+        self._format = choose_format(options.output, "text", "jsonl")
+        self._open = contextlib.ExitStack()
+
+    def on_predict_start(self, trainer: Trainer, task: Task) -> None:  # type: ignore[override]
+        self._rounds_left = int(max_over_ranks(trainer.num_predict_batches[0]))
+        if trainer.is_global_zero:
+            inputs = [*self._inputs, *task.data.predict_files]
+            writer = line_writer(self._output, self._format, *inputs, languages=task.vocabulary.languages or ())
+            self._write = self._open.enter_context(writer)
+
+    def on_predict_batch_end(self, trainer: Trainer, task: Task, outputs: Any, *_: Any) -> None:  # type: ignore[override]
+        self._gather_and_write(trainer, outputs)
+
+    def on_predict_end(self, trainer: Trainer, task: Task) -> None:  # type: ignore[override]
+        while self._rounds_left:
+            self._gather_and_write(trainer, [])
+        self._open.close()
+
+    def on_exception(self, trainer: Trainer, task: Task, exception: BaseException) -> None:  # type: ignore[override]
+        self._open.__exit__(type(exception), exception, exception.__traceback__)  # leaves no half-written file
+
+    def _gather_and_write(self, trainer: Trainer, outputs: Sequence[Any]) -> None:
+        self._rounds_left -= 1
+        results = [result for batch in gather(outputs) for result in batch]
+        if self._format == "jsonl":
+            results = [{"text": result} if isinstance(result, str) else result for result in results]
+        if trainer.is_global_zero:
+            self._write(results)

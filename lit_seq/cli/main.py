@@ -30,10 +30,10 @@ COMMANDS = {
     "recipes": ("cli.core_commands:recipes", "List the shipped recipes."),
     "average": ("cli.core_commands:average", "Write the mean of several checkpoints' weights."),
     "translate": ("translation.translation_commands:translate", "Translate lines, or a column of a table."),
-    "translate-file": ("documents.commands:translate_file", "Translate a file or a folder, keeping its format."),
+    "translate-file": ("documents.translate_file:command", "Translate a file or a folder, keeping its format."),
     "align": ("translation.translation_commands:align", "Align the words of given pairs."),
     "compare": ("translation.compare:command", "Give BLEU, chrF, exact match and CER of outputs, with p-values."),
-    "serve": ("serving.commands:serve", "Serve translators over HTTP, with a page to try them."),
+    "serve": ("serving.serve:command", "Serve translators over HTTP, with a page to try them."),
     "export": ("sharing.sharing_commands:export", "Write a model for other people or other programs."),
     "info": ("sharing.sharing_commands:info", "Print a model's card."),
     "generate": ("language_model.lm_commands:generate", "Continue a prompt with a language model."),
@@ -42,9 +42,9 @@ COMMANDS = {
     "embed": ("embedding.embedding_commands:embed", "Turn lines into vectors."),
     "mine": ("embedding.embedding_commands:mine", "Find the lines of two files that translate each other."),
     "clean": ("cleaning.clean:clean", "Take the bad pairs out of a parallel corpus. It needs no model."),
-    "report": ("reporting.commands:report", "Show one or several runs as an HTML page."),
-    "download": ("corpora.download:download", "Download a standard corpus and check its hash."),
-    "demo": ("demo.tour:demo", "Train a translator and a language model on built-in text, offline."),
+    "report": ("reporting.report:command", "Show one or several runs as an HTML page."),
+    "download": ("data.download:download", "Download a standard corpus and check its hash."),
+    "demo": ("demo:demo", "Train a translator and a language model on built-in text, offline."),
 }
 
 _EXAMPLE = """\

@@ -17,7 +17,7 @@ from lit_seq.data.extra_columns import Names, SourceColumns, listed, read_field,
 from lit_seq.data.monolingual import MonolingualText
 from lit_seq.data.prepare import UNAPPROVED, Corpus, Section, Texts, find_unapproved, is_named, parts_of
 from lit_seq.data.samplers import Batching, Competence, LastBatch
-from lit_seq.data.splicing import splicing
+from lit_seq.data.word_lists import splicing
 from lit_seq.errors import UserError, counted, require
 from lit_seq.part import Fraction, NonNegative, Positive, Range, default
 from lit_seq.readers.corpus import (

@@ -7,8 +7,7 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from lit_seq.decoding.beam import Stepper, collect
-from lit_seq.decoding.constraints import Constraints
+from lit_seq.decoding.beam import Constraints, Stepper, collect
 from lit_seq.decoding.options import Hypothesis
 from lit_seq.kernels.dispatch import steps_between_reads, to_device
 from lit_seq.part import NonNegative, Positive, Range, checked

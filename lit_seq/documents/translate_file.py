@@ -1,4 +1,4 @@
-"""Translating a file or a folder on disk, with a progress bar, review marks and atomic writes."""
+"""`translate_file` and its command: a file or a folder on disk, with a progress bar, review marks and atomic writes."""
 
 import contextlib
 import filecmp
@@ -8,12 +8,14 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Annotated, Any
 
 from tqdm import tqdm
 
 import lit_seq
+from lit_seq.cli.arguments import load_model
 from lit_seq.csv_writer import UNREVIEWED, format_row
+from lit_seq.decoding.options import Search
 from lit_seq.documents.document import REMEMBERED, Settings
 from lit_seq.documents.inline_markup import TAG
 from lit_seq.documents.translation_job import DOCUMENT_FORMATS, Job, Result, format_for
@@ -22,6 +24,7 @@ from lit_seq.files import local_path
 from lit_seq.outputs import Name, make_folder, named_format, open_output
 from lit_seq.tokenization.tokenizers import Direction
 from lit_seq.translation.language_pairs import for_direction
+from lit_seq.translation.pipeline import TextOptions
 from lit_seq.translation.text.corpus_stats import stats_of
 from lit_seq.translation.text.glossary import Glossary, read_terms
 from lit_seq.translation.translation_memory import Memory
@@ -198,3 +201,24 @@ def _files(folder: Path) -> Iterator[Path]:
             say(f"{path} is a link, and is left out.")
         elif not path.name.startswith((".", "~$")):
             yield from _files(path) if path.is_dir() else filter(Path.is_file, [path])
+
+
+def command(
+    model: str,
+    path: str,
+    *,
+    out: str,
+    device: str = "auto",
+    **options: Annotated[Any, translate_file, Search, TextOptions],
+) -> None:
+    """Translate a file, or a folder of them. Each comes back in its own format, with only its text changed.
+
+    The formats are PO, XLIFF, SRT, WebVTT, HTML, Markdown, DOCX, XLSX, CSV, TSV, JSON and plain text.
+
+    Args:
+        model: A checkpoint, a run folder, an export, or hf:NAME for a pretrained model.
+    """
+    translate_file(load_model(model, device, "translate"), path, out, **options)
+
+
+command.lacks = NO_PLACE  # type: ignore[attr-defined]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.embedding.embedder import SentenceEmbedder
-from lit_seq.kernels.matmul import fast_matmul
+from lit_seq.kernels.dispatch import fast_matmul
 from lit_seq.part import NonNegative, Range, checked
 from lit_seq.tokenization.tokenizers import checked_lines, is_blank
 

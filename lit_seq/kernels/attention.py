@@ -9,8 +9,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lit_seq.kernels.cross_entropy import precise
-from lit_seq.kernels.dispatch import takes_cpu_path
-from lit_seq.kernels.matmul import plain_product
+from lit_seq.kernels.dispatch import plain_product, takes_cpu_path
 from lit_seq.kernels.pooled_dropout import pooled_dropout
 
 _MAX_SCORES = 2**24

@@ -1,22 +1,27 @@
-"""A fused, chunked `Head.loss` and `Head.paired_loss` for a softmax, which never materialises the full logits.
+"""Fast versions of `Head.loss` and `Head.paired_loss` for a softmax.
 
-`F.linear_cross_entropy` chunks only without label smoothing, and torch 2.11 lacks it.
+The exact cross-entropy is fused and chunked, and never materialises the full logits. The sampled softmax (Jean et al.
+2015) is a cheaper estimate of it, from some of the vocabulary's tokens.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from lit_seq.kernels.dispatch import takes_cpu_path
+from lit_seq.kernels.packing import rounded_up
 
 _CPU_CHUNK = 2**21  # logits held at once: enough for efficient products, few enough to stay in cache
 _LARGEST_CPU_CHUNK = 2**23  # each chunk also passes over the whole table, so a wide one is worth more rows
 _GPU_CHUNK = 2**27
 _MIN_ROWS = 256
 _MIN_PROBABILITY = 1e-30
+_SAMPLING_EXPONENT = 0.75  # tokens are sampled in proportion to their count to this power
+_MAX_SAMPLED_SHARE = 0.4  # of the vocabulary. A larger sample saves too little time to justify its noise
 
 
 def cross_entropy(
@@ -154,3 +159,39 @@ def _add_product(total: Tensor, left: Tensor, right: Tensor, first: bool) -> Non
         total.copy_(left @ right)
     else:
         total.add_(left @ right)
+
+
+def sample_tokens(counts: np.ndarray, certain: Tensor, samples: int) -> tuple[Tensor, Tensor] | None:
+    """Choose the ids `certain`, and about `samples` others by priority sampling (Duffield et al. 2007).
+
+    Returns:
+        The chosen ids (C,) in order, and the log of each one's weight (C,), with which a sum over them is an unbiased
+        estimate of that over all tokens. None if they would be a large part of the vocabulary.
+    """
+    sizes = torch.from_numpy((counts + 1.0) ** _SAMPLING_EXPONENT).index_fill(0, certain, torch.inf)
+    count = rounded_up(int(sizes.isinf().sum()) + samples)
+    if count > _MAX_SAMPLED_SHARE * len(sizes):
+        return None
+    priorities, ids = (sizes / torch.rand_like(sizes)).topk(count + 1)
+    ids = ids[:-1].sort().values
+    return ids, (priorities[-1] / sizes[ids]).clamp(min=1).log().float()
+
+
+def sampled_cross_entropy(
+    weight: Tensor,
+    bias: Tensor,
+    chosen: tuple[Tensor, Tensor],
+    hidden: Tensor,
+    targets: Tensor,
+    weights: Tensor,
+    smoothing: float,
+) -> tuple[Tensor, Tensor]:
+    """Estimate the loss and NLL of `cross_entropy` from the tokens `chosen`, which must include all targets."""
+    ids, log_weights = chosen
+    table = F.embedding(ids, weight)
+    sampled_targets = torch.searchsorted(ids, targets)
+    loss, nll, _ = cross_entropy(hidden, table, bias[ids] + log_weights, sampled_targets, weights)
+    if smoothing:  # its term is exact, since it needs only each target's logit and the mean logit
+        gaps = (hidden * (F.embedding(sampled_targets, table) - weight.mean(0))).sum(1) + bias[targets] - bias.mean()
+        loss = loss + smoothing * (weights * gaps).sum()
+    return loss, nll

@@ -11,10 +11,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lit_seq.errors import require
-from lit_seq.kernels.cross_entropy import cross_entropy, log_softmax_, logits_of, precise, row_chunks
+from lit_seq.kernels.cross_entropy import (
+    cross_entropy,
+    log_softmax_,
+    logits_of,
+    precise,
+    row_chunks,
+    sample_tokens,
+    sampled_cross_entropy,
+)
 from lit_seq.kernels.dispatch import compiled, takes_cpu_path
 from lit_seq.kernels.packing import rounded_up
-from lit_seq.kernels.sampled_softmax import sample_tokens, sampled_cross_entropy
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.part import Part, Positive, check_setting
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from lit_seq.kernels.matmul import fast_matmul, has_fast_bfloat16
+from lit_seq.kernels.dispatch import fast_matmul, has_fast_bfloat16
 from lit_seq.ranks import map_across_ranks
 
 _STEPS = 5

@@ -1,7 +1,8 @@
-"""One or several runs as a single page, which has no script and needs no network. page.html is its template.
+"""`report` and its command: one or several runs as an HTML page, or their scores as a CSV or LaTeX table.
 
-The template draws the charts as SVG. matplotlib is no dependency, since torchmetrics imports it wherever it is
-installed: that adds 0.6 seconds and 30 MB to every command, `translate` included.
+The page has no script and needs no network. Its template, page.html, draws the charts as SVG. matplotlib is no
+dependency, since torchmetrics imports it wherever it is installed: that adds 0.6 seconds and 30 MB to every command,
+`translate` included.
 """
 
 import csv
@@ -9,6 +10,7 @@ import itertools
 import json
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
@@ -17,14 +19,16 @@ from typing import Any, Literal
 import jinja2
 import yaml
 
+from lit_seq.cli.arguments import named_groups
+from lit_seq.cli.streams import choose_format, line_writer
+from lit_seq.csv_writer import format_row
 from lit_seq.errors import UserError, require
+from lit_seq.outputs import SAMPLES_FILE
 from lit_seq.part import checked
 from lit_seq.readers.lines import read_lines
-from lit_seq.reporting.score_table import as_csv, as_latex, best_of
 from lit_seq.scoring.confidence import Shaded
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER, Spread, spreads
 from lit_seq.tokenization.word_boundaries import WORD
-from lit_seq.training.progress import SAMPLES_FILE
 
 Runs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -35,6 +39,23 @@ _WEIGHT_CHARTS = {
     "share of pairs trusted": ["trusted"],
 }
 _DIGIT_WIDTH = 8  # in a chart's coordinates, in a wide font
+Scores = Mapping[str, Sequence[Spread | None]]
+"""For each metric, the result of each run or group, or None where it lacks that metric."""
+
+_LATEX_COMMANDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+_LATEX_ESCAPES = str.maketrans(
+    {sign: rf"\text{command}{{}}" for sign, command in _LATEX_COMMANDS.items()}
+    | {sign: rf"\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[*"}  # or the previous row's `\\` would take them as its option
+)
+
+
+def best_of(score: str, cells: Sequence[Spread | None]) -> float | None:
+    """Return the best mean of a metric, or None if there are fewer than two distinct means."""
+    means = {cell.mean for cell in cells if cell}
+    return (max if score.endswith(HIGHER_IS_BETTER) else min)(means) if len(means) > 1 else None
+
+
 _FILTERS: dict[str, Any] = {
     "whole": "{:,.0f}".format,
     "label": lambda tick: f"{tick / 1000:.4g}k" if 1e4 <= abs(tick) < 1e7 else f"{tick:.5g}",
@@ -217,3 +238,54 @@ def _data_map(run: _Run) -> dict[str, Any]:
     """Return the data map of a run's training pairs: confidence against variability (Swayamdipta et al. 2020)."""
     axes = {"x": _Axis(0, 0.5, start=40, end=335), "y": _Axis(0, 1, start=190, end=10)}
     return {"title": "confidence of pairs", "x_label": "variability", "curves": [], "scatter": run, **axes}
+
+
+def as_csv(names: Sequence[str], scores: Scores, are_groups: bool) -> str:
+    """Return a row for each run; or for each group, with each score's mean, standard deviation and p-value."""
+    fields = {"": "mean", "_sd": "deviation", "_p": "p_value"} if are_groups else {"": "mean"}
+    header = ["group" if are_groups else "run", *(score + suffix for score in scores for suffix in fields)]
+    rows: list[list[Any]] = [header]
+    for number, name in enumerate(names):
+        cells = [column[number] for column in scores.values()]
+        rows.append([name, *(cell and getattr(cell, field) for cell in cells for field in fields.values())])
+    return "\n".join(format_row(row, ",", decimals=6) for row in rows)
+
+
+def as_latex(names: Sequence[str], scores: Scores) -> str:
+    """Return a `tabular` that needs no package, with the best of each score in bold."""
+    columns = [[_latex_escaped(name) for name in ("", *names)]]
+    for score, cells in scores.items():
+        greatest = max(abs(cell.mean) for cell in cells if cell)
+        decimals = max(0, 3 - math.floor(math.log10(greatest or 1)))
+        best = best_of(score, cells)
+        columns.append([_latex_escaped(score), *(_latex_cell(cell, decimals, best) for cell in cells)])
+    header, *rows = (" & ".join(row) + r" \\" for row in zip(*columns, strict=True))
+    start = rf"\begin{{tabular}}{{l{'r' * len(scores)}}}"
+    return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
+
+
+def _latex_cell(cell: Spread | None, decimals: int, best: float | None) -> str:
+    if cell is None:
+        return "--"
+    mean = f"{cell.mean:.{decimals}f}"
+    deviation = "" if cell.deviation is None else rf" \pm {cell.deviation:.{decimals}f}"
+    return rf"$\mathbf{{{mean}}}{deviation}$" if cell.mean == best else f"${mean}{deviation}$"
+
+
+def _latex_escaped(text: str) -> str:
+    return re.sub(r"\s", " ", text).translate(_LATEX_ESCAPES)
+
+
+def command(
+    *runs: str, group: Sequence[list[str]] = (), output: str = "-", format: Literal["html", "csv", "tex"] | None = None
+) -> None:
+    """Compare runs on an HTML page, or in a table.
+
+    Args:
+        runs: Run folders, which may still be in training.
+        format: csv and tex write only the table of scores. By default, the name of the output decides.
+    """
+    groups = named_groups(group, runs)
+    form: Any = format or choose_format(output, "html", "csv", "tex")
+    with line_writer(output, form, *runs, *itertools.chain(*groups.values())) as write:
+        write([report(groups or runs, form)])

@@ -1,16 +1,22 @@
-"""LibreTranslate's API: maps request fields to response fields. No error message quotes a request's text."""
+"""LibreTranslate's API: translating text and files, detecting a language, and downloading a translated file.
+
+It maps request fields to response fields. No error message quotes a request's text.
+"""
 
 import asyncio
+import functools
 import itertools
+import secrets
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import PureWindowsPath
-from typing import Any, NamedTuple
+from pathlib import PurePath, PureWindowsPath
+from typing import Any, NamedTuple, TypedDict
+
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from lit_seq.documents.document import Settings
 from lit_seq.documents.translation_job import DOCUMENT_FORMATS, LONGEST_LINE, Job, Result
 from lit_seq.errors import UserError, require
-from lit_seq.serving.detection import Detection, choose_language, rank_languages
-from lit_seq.serving.downloads import LIFETIME, Downloads
+from lit_seq.readers.language_codes import closest_language, offer_languages
 from lit_seq.serving.dynamic_batching import FullError, Order, WorkQueue
 from lit_seq.serving.model_routing import Route, Routes
 from lit_seq.serving.request_fields import MAX_TEXTS, Upload, checked_encoding
@@ -24,6 +30,17 @@ _WEBLATE_CHECK = {"q": ["test"], "source": "en", "target": "de"}
 _NAMES = {"text": "q.txt", "html": "q.html"}
 
 Fields = dict[str, Any]
+_DETECTED_CHARACTERS = 2000
+_UNKNOWN_LANGUAGE_PROBABILITY = 0.05
+_DOWNLOAD_LIFETIME = 1800  # seconds
+_MIN_DOWNLOAD_BYTES = 4096  # the minimum size charged per file
+
+
+class Detection(TypedDict):
+    """A language's code, and its probability in percent among all that py3langid knows; 0 if it was not detected."""
+
+    confidence: int
+    language: str
 
 
 class Api:
@@ -51,7 +68,7 @@ class Api:
             "filesTranslation": True,
             "supportedFilesFormat": list(DOCUMENT_FORMATS),
             "fileSizeLimit": self.max_file_bytes,
-            "fileLifetime": LIFETIME,
+            "fileLifetime": _DOWNLOAD_LIFETIME,
             "language": {"source": names[first["code"]], "target": names[first["targets"][0]]},
         }
 
@@ -219,3 +236,67 @@ def _words(text: str, results: Sequence[Result], is_rated: bool, is_html: bool) 
             at = start + len(word["text"])
     if text[at:]:
         yield {"text": text[at:]} | certain
+
+
+def rank_languages(text: str, codes: Sequence[str]) -> list[Detection]:
+    """Rank `codes` by probability for `text`. A language that py3langid does not know ranks as if at 0.05."""
+    served = _served_codes(tuple(codes))
+    probabilities = dict.fromkeys(served.values(), 0.0)
+    for label, probability in _language_identifier().rank(text[:_DETECTED_CHARACTERS]):
+        if label in served:
+            probabilities[served[label]] += probability
+    ranked = sorted(codes, key=lambda code: -probabilities.get(code, _UNKNOWN_LANGUAGE_PROBABILITY))
+    return [Detection(confidence=round(100 * probabilities.get(code, 0)), language=code) for code in ranked]
+
+
+def choose_language(text: str, codes: Sequence[str]) -> Detection:
+    """Return the likeliest of two or more `codes`. Raise `UserError` if py3langid knows neither of the top two."""
+    best, second, *_ = rank_languages(text, codes)
+    is_known = not {best["language"], second["language"]}.isdisjoint(_served_codes(tuple(codes)).values())
+    require(is_known, f"The language cannot be detected. Set source to one of {offer_languages('', codes)}.")
+    return best
+
+
+@functools.cache
+def _language_identifier() -> LanguageIdentifier:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+@functools.cache
+def _served_codes(codes: tuple[str, ...]) -> dict[str, str]:
+    """Map py3langid's labels to those of `codes` that they stand for."""
+    return {label: code for label in _language_identifier().labels if (code := closest_language(label, codes))}
+
+
+class Downloads:
+    """An expiring store of at most `max_bytes` of files, each under a random token that only its client is told."""
+
+    def __init__(self, max_bytes: int, lifetime: float = _DOWNLOAD_LIFETIME) -> None:
+        self._free = max_bytes
+        self._lifetime = lifetime
+        self._files: dict[str, Upload] = {}
+
+    def require_room(self, file: Upload) -> None:
+        """Raise `FullError` if there is no room for a file of this size."""
+        if _download_size(file) > self._free:
+            raise FullError
+
+    def add(self, file: Upload) -> str:
+        """Store a file, and return the token to fetch it by."""
+        self.require_room(file)
+        token = secrets.token_urlsafe(32) + PurePath(file.name).suffix
+        self._files[token] = file
+        self._free -= _download_size(file)
+        asyncio.get_running_loop().call_later(self._lifetime, self._remove, token)
+        return token
+
+    def get(self, token: str) -> Upload | None:
+        """Return a file, unless it has expired."""
+        return self._files.get(token)
+
+    def _remove(self, token: str) -> None:
+        self._free += _download_size(self._files.pop(token))
+
+
+def _download_size(file: Upload) -> int:
+    return max(len(file.content), _MIN_DOWNLOAD_BYTES)

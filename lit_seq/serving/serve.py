@@ -1,9 +1,11 @@
-"""Starting the server."""
+"""Starting the server: `serve`, and its command."""
 
 import contextlib
+import gc
 import importlib.util
 import ipaddress
 import os
+import signal
 import socket
 import warnings
 from collections.abc import Mapping, Sequence
@@ -11,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, Literal
 
 import lit_seq
+from lit_seq.cli.arguments import load_model
 from lit_seq.errors import UserError, require, say, warn
 from lit_seq.part import Positive, Range, checked
 from lit_seq.readers.corpus import CorpusSpec
@@ -135,3 +138,18 @@ def _listening(host: str, port: int) -> socket.socket:
         raise UserError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or an answer's body waits 40 ms for its header
     return listener
+
+
+def command(models: list[str], device: str = "auto", **options: Annotated[Any, serve]) -> None:
+    """Serve translators over HTTP, with a page to try them.
+
+    Args:
+        models: For each direction, a checkpoint, a run folder, an export, or hf:NAME for a pretrained model.
+        api_key: The API key that requests must carry. By default, $LIT_SEQ_API_KEY.
+    """
+    require_extra()
+    translators = [load_model(path, device, "translate") for path in models]
+    options.setdefault("api_key", os.environ.get("LIT_SEQ_API_KEY") or None)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn finishes its work, and then raises the signal again
+    gc.freeze()  # a garbage collection that scans the libraries' objects would stall every request
+    serve(translators, **options)

@@ -12,8 +12,7 @@ from lit_seq.batch import Batch
 from lit_seq.data.datamodule import ModelNeeds, TextDataModule
 from lit_seq.errors import warn
 from lit_seq.kernels.cross_entropy import row_chunks
-from lit_seq.kernels.dispatch import takes_cpu_path
-from lit_seq.kernels.matmul import fast_matmul
+from lit_seq.kernels.dispatch import fast_matmul, takes_cpu_path
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head
 from lit_seq.layers.interfaces import Backbone, EncoderDecoder, Output, State

@@ -13,8 +13,7 @@ from torch import Tensor, nn
 from lit_seq.batch import Batch, StepSize
 from lit_seq.data.datamodule import ModelNeeds, OtherLoaders, TextDataModule
 from lit_seq.errors import UserError, require
-from lit_seq.kernels.dispatch import compiled
-from lit_seq.kernels.matmul import fast_matmul
+from lit_seq.kernels.dispatch import compiled, fast_matmul
 from lit_seq.layers.dropout import scaled_dropout
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.interfaces import Output, State

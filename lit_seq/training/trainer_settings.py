@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import BatchSizeFinder
 from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
 
 from lit_seq.errors import require
-from lit_seq.kernels.matmul import has_fast_bfloat16
+from lit_seq.kernels.dispatch import has_fast_bfloat16
 from lit_seq.part import NonNegative, Positive, check_setting
 from lit_seq.training.loop import Trainable, allowed_seconds, batch_interval, callbacks_of
 from lit_seq.training.run_folder import RunFolder

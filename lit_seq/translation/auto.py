@@ -16,12 +16,11 @@ from lightning.pytorch.callbacks import Timer
 from lit_seq.data.cache import cached_json, code_version
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.prepare import BLANK, Texts, read_texts, with_progress
-from lit_seq.data.splicing import regularity
-from lit_seq.data.word_lists import count_words
+from lit_seq.data.word_lists import count_words, regularity
 from lit_seq.errors import require, say
 from lit_seq.part import build
-from lit_seq.training.advice import Advice
 from lit_seq.training.loop import allowed_seconds, callbacks_of
+from lit_seq.training.progress import Advice
 from lit_seq.training.trainer_settings import as_duration
 from lit_seq.translation.auto_rule import Choice, CorpusFacts, Limits, choose
 from lit_seq.translation.translator import Translator

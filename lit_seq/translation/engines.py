@@ -13,8 +13,7 @@ from torch import Tensor
 
 from lit_seq.batch import Batch, pad
 from lit_seq.data.samplers import length_batches
-from lit_seq.decoding.beam import beam_search
-from lit_seq.decoding.constraints import Constraints
+from lit_seq.decoding.beam import Constraints, beam_search
 from lit_seq.decoding.mbr import rank_by_risk
 from lit_seq.decoding.options import Hypothesis, Pair, Request, Search
 from lit_seq.decoding.sampling import Sampler, sample_lines

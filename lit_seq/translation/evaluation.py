@@ -20,7 +20,7 @@ from lit_seq.data.prepare import Section
 from lit_seq.errors import require, say
 from lit_seq.part import NonNegative, Positive
 from lit_seq.ranks import gather
-from lit_seq.scoring.calibration import MIN_LINES, Calibration, features_of, fit_calibration
+from lit_seq.scoring.confidence import MIN_CALIBRATION_LINES, Calibration, calibration_features, fit_calibration
 from lit_seq.scoring.corpus_metrics import (
     STRING_SCORES,
     bleu_tokenizer_for,
@@ -109,7 +109,7 @@ class Evaluation:
                 for example, result in zip(chosen, self.searched, strict=False):
                     if result["tokens"] and len(self.searched) == len(chosen):
                         scored = result["text"], result["log_prob"], result["tokens"]
-                        self._features[example.number] = features_of(example.text, *scored)
+                        self._features[example.number] = calibration_features(example.text, *scored)
         self._waiting = []
 
     def finish(self) -> tuple[dict[str, float], dict[str, str]]:
@@ -135,7 +135,9 @@ class Evaluation:
         lines = defaultdict[str, list[tuple[list[float], float]]](list)
         for number in sorted(features.keys() & self._chrf.keys()):
             lines[keys[self._numbers[number]]].append((features[number], self._chrf[number]))
-        return {key: fit_calibration(rows, beam) for key, rows in lines.items() if len(rows) >= MIN_LINES} or None
+        return {
+            key: fit_calibration(rows, beam) for key, rows in lines.items() if len(rows) >= MIN_CALIBRATION_LINES
+        } or None
 
     def _score(self, translated: list[tuple[Example, str]]) -> tuple[dict[str, float], dict[str, str]]:
         tokenizer = self._data.tokenizers[-1]

@@ -18,8 +18,16 @@ from lit_seq.decoding.options import Engine, Search
 from lit_seq.errors import UserError, require, warn
 from lit_seq.part import checked
 from lit_seq.readers.corpus import CorpusSpec
-from lit_seq.scoring.calibration import MIN_LINES, Calibration, expected_chrf, features_of
-from lit_seq.scoring.confidence import Shaded, ShadedLines, Word, summarize
+from lit_seq.scoring.confidence import (
+    MIN_CALIBRATION_LINES,
+    Calibration,
+    Shaded,
+    ShadedLines,
+    Word,
+    calibration_features,
+    expected_chrf,
+    summarize,
+)
 from lit_seq.tokenization.source_features import source_lines
 from lit_seq.tokenization.tokenizers import UNK, Direction, as_lines, is_blank, one_line
 from lit_seq.tokenization.vocabulary import Vocabulary
@@ -52,8 +60,9 @@ _SAMPLES = 10  # sampled translations for `confidence`
 _TERMS = regex.compile(f"{Kind.TERM.value}+")
 _DIGIT = regex.compile(r"\d")
 _NOT_CALIBRATED = (
-    f"This model is not calibrated, so it has no expected chrF. `fit` calibrates each direction that has {MIN_LINES} "
-    "validation lines or more. An ensemble, an average and a checkpoint from between two validations are not."
+    f"This model is not calibrated, so it has no expected chrF. `fit` calibrates each direction that has "
+    f"{MIN_CALIBRATION_LINES} validation lines or more. An ensemble, an average and a checkpoint from between two "
+    "validations are not."
 )
 _CELL = regex.compile(r"\S(?:[^\t]*\S)?")  # the text between two tabs
 
@@ -463,7 +472,7 @@ def _expected_chrf(calibration: Calibration, segments: list[Segment], rank: int)
         return 100.0
     log_prob = sum(hypothesis.log_prob for hypothesis in hypotheses)
     tokens = sum(len(hypothesis.ids) + 1 for hypothesis in hypotheses)
-    return expected_chrf(calibration, features_of(" ".join(sources), " ".join(texts), log_prob, tokens))
+    return expected_chrf(calibration, calibration_features(" ".join(sources), " ".join(texts), log_prob, tokens))
 
 
 def _finished_words(text: str, written: list[Word]) -> list[Word]:

@@ -1,11 +1,12 @@
 """The translation task."""
 
+import contextlib
 import dataclasses
 import functools
 import math
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ from lit_seq.errors import UserError, require, say, warn
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.heads import Head, Softmax
 from lit_seq.layers.interfaces import EncoderDecoder, Output, State, inference
+from lit_seq.layers.transformer_layers import CrossAttention
 from lit_seq.optim.optimizers import Muon, Optimizer
 from lit_seq.optim.schedules import Linear, Schedule
 from lit_seq.part import Fraction, Range, default
@@ -33,7 +35,6 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.fine_tuning import is_trained
 from lit_seq.training.loop import attached_trainer
 from lit_seq.training.progress import Sample
-from lit_seq.translation.attention_weights import Attention, attention_to_source
 from lit_seq.translation.back_translation import with_generated_sources
 from lit_seq.translation.engines import AutoEngine
 from lit_seq.translation.evaluation import SCORES, Evaluation, can_bleu_move, own_scores
@@ -49,6 +50,15 @@ MAX_SCORED_TOKENS = 16384  # on one side of a pair, since attention's time grows
 _SCORED_AT_ONCE = 16384
 _SAMPLES = 6
 Beam = Annotated[int, Range(ge=1, le=MAX_WIDTH)]
+MAX_ATTENTION_TOKENS = 2048  # on one side, since the weights grow with the square
+
+
+class Attention(NamedTuple):
+    """A pair's tokens, special ones included, and the cross-attention weights (layers, H, T, S) of each prediction."""
+
+    source: list[str]
+    target: list[str]
+    weights: Tensor
 
 
 class Translator(NextTokenTask):
@@ -358,3 +368,34 @@ class Translator(NextTokenTask):
 
 def _stripped(lines: list[str]) -> list[str]:
     return [one_line(line).strip() for line in lines]
+
+
+def attention_to_source(model: Any, source: str, target: str, to: str | None) -> Attention:
+    """See `Translator.attention`. Fused attention kernels return no weights, so forward hooks recompute them."""
+    modules = [module for module in model.network.modules() if isinstance(module, CrossAttention)]
+    require(modules, f"The network {type(model.network).__name__} has no attention that lit_seq can read. Try `align`.")
+    require(not model.vocabulary.source.factor_ids, "The attention of a model with factors cannot be read.")
+    texts = *source_lines([source], model.vocabulary.source, "source"), *as_lines([target], "target")
+    source, target = (one_line(text).strip() for text in texts)
+    sources = for_direction(model.vocabulary, Direction(to)).framed(model.vocabulary.source.encode([source])[0])
+    targets = [*model.vocabulary.target.encode([target])[0], EOS]
+    require(
+        max(len(sources), len(targets)) <= MAX_ATTENTION_TOKENS,
+        f"A side has over {MAX_ATTENTION_TOKENS:,} tokens. Split the pair.",
+    )
+    layers = []
+
+    def record(module: CrossAttention, arguments: tuple[Any, ...]) -> None:
+        x, packing, (key, _), _ = arguments
+        query = packing.split_heads(module.query(x), 1, module.heads)[0]
+        layers.append((query @ key.mT / query.shape[-1] ** 0.5).softmax(-1))
+
+    with inference(model), contextlib.ExitStack() as hooks:
+        for module in modules:
+            hooks.enter_context(module.register_forward_pre_hook(record))
+        model(Batch.of([targets], [sources]).to(model.device))
+    return Attention(
+        [model.vocabulary.source.tokens[index] for index in sources],
+        [model.vocabulary.target.tokens[index] for index in targets],
+        torch.cat(layers).cpu(),
+    )

@@ -21,7 +21,7 @@ import docx
 import openpyxl
 
 import lit_seq
-from lit_seq.documents import commands
+from lit_seq.documents import translate_file
 from lit_seq.documents.document import Settings
 from lit_seq.documents.translation_job import Job
 from lit_seq.translation.translation_commands import translate
@@ -94,7 +94,7 @@ def against_translate(path: str, lines: list[str], repeats: int) -> None:
     seconds = {"translate": [], "translate-file": []}
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch("lit_seq.documents.commands.load_model", return_value=model),
+        mock.patch("lit_seq.documents.translate_file.load_model", return_value=model),
         mock.patch("lit_seq.translation.translation_commands.load_model", return_value=model),
     ):
         for suffix in (".txt", ".po"):
@@ -102,7 +102,7 @@ def against_translate(path: str, lines: list[str], repeats: int) -> None:
         for _ in range(repeats):
             seconds["translate"].append(cpu_seconds(translate, [path], f"{folder}/a.txt", f"{folder}/b.txt"))
             files = {"path": f"{folder}/a.po", "out": f"{folder}/b.po"}
-            seconds["translate-file"].append(cpu_seconds(commands.translate_file, path, **files))
+            seconds["translate-file"].append(cpu_seconds(translate_file.command, path, **files))
     for command, times in seconds.items():
         print(f"{command:<15} {len(lines) / min(times):.0f} lines/s")
 

@@ -16,7 +16,7 @@ import sacrebleu
 
 import lit_seq
 from lit_seq.readers.corpus import Row, open_pairs
-from lit_seq.scoring.calibration import features_of, fit_calibration
+from lit_seq.scoring.confidence import calibration_features, fit_calibration
 from lit_seq.tokenization.tokenizers import Direction
 from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.pipeline import Translation
@@ -34,7 +34,7 @@ def calibrate(model: lit_seq.Translator, rows: list[Row]) -> None:
     chrf = chrf_of(found, rows)
     started = time.process_time()
     pairs = zip(rows, found, strict=True)
-    features = [features_of(row.source, line["text"], line["log_prob"], line["tokens"]) for row, line in pairs]
+    features = [calibration_features(row.source, line["text"], line["log_prob"], line["tokens"]) for row, line in pairs]
     fitted = fit_calibration(list(zip(features, chrf, strict=True)), model.valid_beam)
     print(f"Fitted to {len(rows):,} lines in {time.process_time() - started:.3f} s")
     key = for_direction(model.vocabulary, Direction()).direction_key

@@ -36,7 +36,7 @@ import lit_seq
 from lit_seq.cli import main as cli
 from lit_seq.cli.main import quieten
 from lit_seq.files import recipe_files
-from lit_seq.kernels.matmul import has_fast_bfloat16
+from lit_seq.kernels.dispatch import has_fast_bfloat16
 
 FAILED = "FAILED"
 STEPS = 3

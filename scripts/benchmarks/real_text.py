@@ -166,7 +166,7 @@ class Benchmark:
         """Each line gets its two rarest words that the training pairs link to a word of its reference."""
         if not self.options.train:
             return
-        from lit_seq.translation.text.lexicon import Lexicon
+        from lit_seq.translation.text.augmentation import Lexicon
 
         pairs = [(row.source, row.targets[0]) for corpus in self.data.corpora("train") for row in corpus][:50_000]
         lexicon, counts = Lexicon.measure(pairs), Counter(word for source, _ in pairs for word in WORD.findall(source))

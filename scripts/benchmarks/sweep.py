@@ -36,7 +36,7 @@ def sorbian(data: Path, split: str) -> list[tuple[str, str]]:
 
 def generated_dictionary(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """Return each source word with the target word that it mostly occurs with, both in their usual case."""
-    from lit_seq.translation.text.lexicon import Lexicon
+    from lit_seq.translation.text.augmentation import Lexicon
 
     spellings = []
     for side in zip(*pairs, strict=True):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from lit_seq.demo.text import translation_pairs
+from lit_seq.demo import translation_pairs
 
 _TRANSFORMER = ["dim=32", "encoder_layers=1", "decoder_layers=1", "heads=2", "feed_forward=64"]
 

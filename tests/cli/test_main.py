@@ -32,7 +32,7 @@ def test_help_and_version_answer_without_torch_and_import_only_the_chosen_comman
     done = subprocess.run([sys.executable, "-c", _HELP_WITHOUT_TORCH], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (
         0,
-        "lit_seq.cli lit_seq.cli.user_imports lit_seq.cli.main lit_seq.errors\n",
+        "lit_seq.cli lit_seq.cli.main lit_seq.cli.user_imports lit_seq.errors\n",
     )
     for shown in (
         "COMMAND",

@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from lit_seq import Characters, Search, SentencePiece
-from lit_seq.decoding.beam import beam_search
-from lit_seq.decoding.constraints import Constraints
+from lit_seq.decoding.beam import Constraints, beam_search
 from lit_seq.decoding.options import PATIENCE, Request
 from lit_seq.tokenization.tokenizers import EOS, UNK
 from lit_seq.translation.ctranslate2_engine import token_rules

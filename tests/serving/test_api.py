@@ -12,8 +12,7 @@ from libretranslatepy import LibreTranslateAPI
 import lit_seq
 from lit_seq.documents.translation_job import LONGEST_LINE
 from lit_seq.serving import app
-from lit_seq.serving.api import Api
-from lit_seq.serving.downloads import Downloads
+from lit_seq.serving.api import Api, Downloads
 from lit_seq.serving.dynamic_batching import FullError
 from lit_seq.serving.model_routing import Routes
 from lit_seq.serving.request_fields import Upload

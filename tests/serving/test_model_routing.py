@@ -2,7 +2,7 @@ import pytest
 
 import lit_seq
 from lit_seq import UserError
-from lit_seq.serving.detection import choose_language, rank_languages
+from lit_seq.serving.api import choose_language, rank_languages
 from lit_seq.serving.model_routing import Routes
 from lit_seq.tokenization.tokenizers import Direction
 from tests import toys

@@ -6,7 +6,7 @@ import torch
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cli.main import run
-from lit_seq.tokenization.extend import extended
+from lit_seq.tasks.vocabulary_extension import extended_tokenizer
 from tests import toys
 from tests.runs import harness
 
@@ -24,7 +24,7 @@ def trained(model=None, **settings):
 def test_new_pieces_spell_the_new_text_briefly_and_lose_nothing(algorithm):
     (old := lit_seq.SentencePiece(300, algorithm)).fit(toys.lines(100))
     lines = [source for source, _ in NEW]
-    new, spellings = extended(old, [*lines, "catδογ " * 6])
+    new, spellings = extended_tokenizer(old, [*lines, "catδογ " * 6])
     assert new.tokens[: len(old)] == old.tokens and len(spellings) == len(new) - len(old)
     assert [len(ids) for ids in new.encode(lines)] == [len(line.split()) for line in lines]
     assert new.encode(toys.lines(20)) == old.encode(toys.lines(20))

@@ -7,7 +7,7 @@ import sacrebleu
 import torch
 
 import lit_seq
-from lit_seq.scoring.calibration import expected_chrf, fit_calibration
+from lit_seq.scoring.confidence import expected_chrf, fit_calibration
 from tests import toys
 from tests.runs import harness
 

@@ -9,8 +9,7 @@ import pytest
 
 import lit_seq
 from lit_seq.data.dataset import AUGMENTATION_MARGIN
-from lit_seq.translation.text.augmentation import NameMaker, TextAugmenter
-from lit_seq.translation.text.lexicon import Lexicon
+from lit_seq.translation.text.augmentation import Lexicon, NameMaker, TextAugmenter
 
 ENGLISH = "the house garden river mother window teacher forest horse bread"
 GERMAN = "das haus garten fluss mutter fenster lehrer wald pferd brot"

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lit_seq.kernels import matmul
-from lit_seq.kernels.matmul import fast_matmul, has_fast_bfloat16, plain_product
+from lit_seq.kernels import dispatch
+from lit_seq.kernels.dispatch import fast_matmul, has_fast_bfloat16, plain_product
 
 CPU = torch.device("cpu")
 SETTINGS = torch.backends.mkldnn.matmul
@@ -20,9 +20,9 @@ PROCESSORS = {
 def processor(request, monkeypatch):
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(PROCESSORS[request.param], True))
-    matmul._processor_has.cache_clear()
+    dispatch._processor_has.cache_clear()
     yield request.param
-    matmul._processor_has.cache_clear()
+    dispatch._processor_has.cache_clear()
 
 
 def test_products_go_to_onednn_only_where_it_is_faster_and_cannot_lose_precision(processor):

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lit_seq.corpora.download import MIRROR_VARIABLE, catalogue, download
+from lit_seq.data.download import MIRROR_VARIABLE, catalogue, download
 from lit_seq.errors import UserError
 
 GERMAN = "Ein Hund läuft.\n".encode() * 10_000  # several chunks

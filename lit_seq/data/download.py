@@ -27,8 +27,8 @@ MIRROR_VARIABLE = "LIT_SEQ_MIRROR"
 
 @functools.cache
 def catalogue() -> dict[str, dict[str, Any]]:
-    """Return the entries of catalogue.toml by name."""
-    return tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text("utf-8"))
+    """Return the entries of corpora.toml by name."""
+    return tomllib.loads(Path(__file__).with_name("corpora.toml").read_text("utf-8"))
 
 
 @checked

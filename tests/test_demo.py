@@ -1,5 +1,3 @@
-"""The demo's text: its properties, and German that is known to be right."""
-
 import re
 import subprocess
 import sys
@@ -7,7 +5,21 @@ from pydoc_data.topics import topics
 
 import pytest
 
-from lit_seq.demo.text import python_manual, translation_pairs
+import lit_seq
+from lit_seq.cli.main import run
+from lit_seq.demo import python_manual, translation_pairs
+
+
+def test_the_demo_trains_both_models_and_calls_its_text_generated(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("lit_seq.demo._SPLITS", {"test": 4, "valid": 4, "train": 200})
+    run(["demo", "--seconds", "2", "--out", str(tmp_path)])
+    shown = capsys.readouterr().out
+    assert "generated" in next(line for line in shown.splitlines() if line.startswith("BLEU"))
+    assert "lit-seq fit --config translation/tiny" in shown
+    assert isinstance(lit_seq.load(tmp_path / "translator"), lit_seq.Translator)
+    assert isinstance(lit_seq.load(tmp_path / "language-model"), lit_seq.LanguageModel)
+    with pytest.raises(lit_seq.UserError, match="not empty"):
+        run(["demo", "--out", str(tmp_path)])
 
 
 @pytest.fixture(scope="module")
@@ -66,5 +78,5 @@ def test_the_manual_has_every_paragraph_once() -> None:
 
 
 def test_the_text_tools_do_not_import_torch() -> None:
-    code = "import sys, lit_seq.demo.text, lit_seq.corpora.download; sys.exit('torch' in sys.modules)"
+    code = "import sys, lit_seq.demo, lit_seq.data.download; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

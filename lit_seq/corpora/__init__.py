@@ -1,1 +1,0 @@
-"""The standard corpora, and downloading them."""

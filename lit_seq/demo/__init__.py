@@ -1,1 +1,0 @@
-"""`lit-seq demo`, and the text that it trains on."""
