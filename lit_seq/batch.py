@@ -50,7 +50,7 @@ class Batch:
         examples: The raw text of each example, in evaluation.
         stream: For contiguous text, which of this rank's BPTT streams the batch is from. Each has its own state.
         continues: Whether the stream's previous batch ended where this one starts.
-        goes_on: Whether the stream's next batch will start where this one ends.
+        has_next: Whether the stream's next batch will start where this one ends.
         rate: A factor on the learning rate of this batch's optimizer step.
         step_size: In training, this rank's tokens and examples in the optimizer step. None if all batches are equal.
     """
@@ -65,7 +65,7 @@ class Batch:
     examples: Sequence[Example] = ()
     stream: int = 0
     continues: bool = False
-    goes_on: bool = False
+    has_next: bool = False
     rate: float = 1.0
     step_size: StepSize | None = None
     indices: Sequence[int] = ()

@@ -19,7 +19,7 @@ from lit_seq.outputs import make_folder
 from lit_seq.scoring.corpus_metrics import score_translations
 
 _SPLITS = {"test": 500, "valid": 200, "train": 19_300}
-_YOUR_TURN = """\
+_NEXT_STEPS = """\
 To train on your own files, such as corpus/train.de and corpus/train.en:
 
   lit-seq fit --config translation/tiny --data.train corpus/train --data.source de --data.target en \\
@@ -56,7 +56,7 @@ def demo(out: str | None = None, seconds: int = 90) -> None:
         folder = local_path(out or temporary)
         make_folder(folder)
         require(not any(folder.iterdir()), f"{folder} is not empty. Choose another --out.")
-        results = [_translator(folder, seconds // 2), _language_model(folder, seconds // 2), _YOUR_TURN]
+        results = [_translator(folder, seconds // 2), _language_model(folder, seconds // 2), _NEXT_STEPS]
     print("", *results, sep="\n\n")
 
 

@@ -102,6 +102,6 @@ def in_notebook() -> bool:
     return hasattr(sys, "ps1")  # IPython and its kernels set it too
 
 
-def is_watched() -> bool:
+def is_interactive() -> bool:
     """Whether standard error is a terminal or a notebook, as opposed to a log file."""
     return sys.stderr.isatty() or in_notebook()

@@ -161,7 +161,7 @@ def _attributes(part: Part) -> dict[str, Any]:
 
 
 def _record_assignment(part: Part, name: str, value: Any, known: dict[str, Any]) -> None:
-    from lit_seq.seeds import own_randomness  # a tokenizer is a part, and must load without torch
+    from lit_seq.seeds import forked_rng  # a tokenizer is a part, and must load without torch
 
     kind = type(part)
     refusal = f"This {kind.__name__} cannot change its {name}. Make a new one with it."
@@ -172,7 +172,7 @@ def _record_assignment(part: Part, name: str, value: Any, known: dict[str, Any])
     require(name not in part._fixed or not list(part.parameters()), refusal)  # type: ignore[attr-defined]
     arguments = part._arguments | {name: value}
     if is_public(kind):
-        with own_randomness():
+        with forked_rng():
             kind(**arguments)  # the constructor validates the new value
     elif parameter := inspect.signature(kind).parameters.get(name):
         check_setting(name, value, parameter.annotation)

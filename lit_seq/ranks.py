@@ -16,14 +16,14 @@ def world_size() -> int:
 
 
 @functools.lru_cache(maxsize=1)
-def _gloo_beside(world: Any) -> Any:
+def _new_gloo_group(world: Any) -> Any:
     """Make a gloo group with the strategy's timeout, which `init_process_group` has put in the store."""
     return dist.new_group(backend="gloo", timeout=world.get_group_store().timeout)
 
 
 def host_group() -> Any:
     """Return a process group for CPU tensors. Going through NCCL would make the host wait for the GPU."""
-    return _gloo_beside(dist.group.WORLD) if world_size() > 1 and dist.get_backend() != "gloo" else None
+    return _new_gloo_group(dist.group.WORLD) if world_size() > 1 and dist.get_backend() != "gloo" else None
 
 
 def gather(value: T) -> list[T]:

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 
 import torch
 
-ONE_AT_A_TIME = threading.RLock()
+MODEL_LOCK = threading.RLock()
 """The lock held while a model runs: threads share its train/eval mode, torch's RNGs and the matmul back end."""
 
 
 @contextlib.contextmanager
-def own_randomness(device: torch.device | None = None) -> Iterator[None]:
+def forked_rng(device: torch.device | None = None) -> Iterator[None]:
     """Fork the RNGs of the CPU and of `device`, so that the caller's random state is left as it was."""
     kind = "cuda" if device is None or device.type == "cpu" else device.type
     devices = range(torch.get_device_module(kind).device_count()) if device and device.type != "cpu" else ()
-    with ONE_AT_A_TIME, torch.random.fork_rng(devices, device_type=kind):
+    with MODEL_LOCK, torch.random.fork_rng(devices, device_type=kind):
         yield
 
 

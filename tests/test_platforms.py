@@ -175,7 +175,7 @@ def _run(line):
 
 def test_a_run_is_stopped_by_ctrl_c_and_resumed_to_the_same_weights(system, folder, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")  # so that the threads follow the load
-    monkeypatch.setattr(threads, "_SECONDS_BETWEEN_LOOKS", 0.02)
+    monkeypatch.setattr(threads, "_SECONDS_BETWEEN_CHECKS", 0.02)
     _run(f"{_FIT} --out whole")
     with monkeypatch.context() as stopping, pytest.raises(SystemExit) as stop:
         stopping.setattr(progress.Progress, "on_validation_end", lambda *_: signal.raise_signal(signal.SIGINT))

@@ -8,7 +8,7 @@ from lit_seq import RunError, UserError
 from lit_seq.cli.main import run
 from lit_seq.cli.streams import line_writer
 from lit_seq.errors import printable, say, warn
-from lit_seq.scoring.confidence import Shaded
+from lit_seq.scoring.confidence import HighlightedLine
 from lit_seq.translation.translation_commands import _as_text
 
 RAW, SHOWN = "a\x1b[2J\r\x9bb", r"a\x1b[2J\r\x9bb"
@@ -38,7 +38,7 @@ def test_a_terminal_gets_our_colours_and_no_others():
     doubted = {"text": RAW, "confidence": 0.25, "words": [{"text": RAW, "confidence": 0.25}]}
     screen, terminal = os.openpty()
     with writing_to(os.ttyname(terminal)) as write:
-        write([RAW, Shaded.of(doubted), _as_text(doubted, highlights=True), "end"])
+        write([RAW, HighlightedLine.of(doubted), _as_text(doubted, highlights=True), "end"])
     shown = b""
     while not shown.endswith(b"end\r\n"):
         shown += os.read(screen, 1000)

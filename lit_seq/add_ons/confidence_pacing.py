@@ -1,7 +1,7 @@
 """Self-paced training, in which the model's confidence in each pair or line decides whether it is drawn.
 
 0. Before training, rules set aside copies, targets in another language, and pairs of very unequal lengths.
-1. Every training pass is a Monte Carlo sample under dropout, and gives `free_scores` at no cost.
+1. Every training pass is a Monte Carlo sample under dropout, and gives `one_pass_scores` at no cost.
 2. A periodic *review* scores a random sample of the corpus, and synthetic negatives made by corrupting it. From
    these, `FaultModel` learns how each kind of noise (*fault*) scores under the current model, and how common it is.
 3. `FaultModel` turns each pass into the probability that its example is clean. `confidence` is their mean, and
@@ -32,7 +32,7 @@ from lit_seq.layers.interfaces import inference
 from lit_seq.part import Fraction
 from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import AddOn, Step
-from lit_seq.tokenization.tokenizers import EOS, Frame, Tokenizer
+from lit_seq.tokenization.tokenizers import EOS, SourceTemplate, Tokenizer
 from lit_seq.training.budget import budget_of
 
 Example = Sequence[list[int]]
@@ -41,13 +41,13 @@ Example = Sequence[list[int]]
 FAULTS = ("copied", "misaligned", "cut short", "garbled", "wrong language")
 _FIRST_REVIEW = 25  # steps
 _SAMPLED = 400  # examples sampled in a review, and the smallest corpus that can be judged
-_SPOILED = 75  # synthetic negatives for each fault
+_NEGATIVES_PER_FAULT = 75  # synthetic negatives for each fault
 _REVIEW_COST = 0.7  # the cost of an example's two scoring passes, relative to training on it
 _PRIOR_WEIGHT = 10  # of the length-based prior. A training pass counts `step` times, and a review 3 * `step` times
 _SHOWN_TEXTS = 100_000
 
 
-def free_scores(step: Step, unigram: Tensor) -> Tensor:
+def one_pass_scores(step: Step, unigram: Tensor) -> Tensor:
     """Return the five scores (B, 5) that one pass gives each example.
 
     They are its log length ratio; its *fluency*, the mean log-probability of its tokens minus that under the `unigram`
@@ -63,20 +63,24 @@ def free_scores(step: Step, unigram: Tensor) -> Tensor:
     return torch.cat([(lengths / source_lengths).log(), fluency, probability, log_probs[:, :1], end], 1).float()
 
 
-def all_scores(task: Any, examples: Sequence[Example], frames: Sequence[Frame], unigram: Tensor) -> np.ndarray:
-    """Return `free_scores` without dropout, and the *gain* in fluency from a target's own source over another (N, 6).
+def all_scores(
+    task: Any, examples: Sequence[Example], templates: Sequence[SourceTemplate], unigram: Tensor
+) -> np.ndarray:
+    """Return `one_pass_scores` without dropout, and the fluency *gain* of a target's own source over another (N, 6).
 
-    `frames` has each source's prefix and suffix tokens. Unpaired lines have none, and no gain. Ranks share the work.
+    `templates` has each source's prefix and suffix tokens. Unpaired lines have none, and no gain. Ranks share the work.
     """
 
     def score(rows: list[int], source_rows: list[int]) -> np.ndarray:
         sources = None
-        if frames:
-            sources = [frames[row].around(examples[other][0]) for row, other in zip(rows, source_rows, strict=True)]
+        if templates:
+            sources = [templates[row].wrap(examples[other][0]) for row, other in zip(rows, source_rows, strict=True)]
         targets = [[*examples[row][-1][: task.data.max_length], EOS] for row in rows]
         batch = Batch.of(targets, sources).to(task.device)
         with inference(task):
-            return free_scores(Step.of(task, batch, lambda full_dropout=True: task(batch), 0), unigram).cpu().numpy()
+            return (
+                one_pass_scores(Step.of(task, batch, lambda full_dropout=True: task(batch), 0), unigram).cpu().numpy()
+            )
 
     scores = np.zeros((len(examples), 6))
     rank, ranks, _ = task.data.shard
@@ -84,47 +88,49 @@ def all_scores(task: Any, examples: Sequence[Example], frames: Sequence[Frame], 
     for rows in list(length_batches(lengths, task.data.batch_tokens))[rank::ranks]:
         rows.sort(key=lambda row: len(examples[row][0]))
         scores[rows, :-1] = score(rows, rows)
-        if frames:
+        if templates:
             next_in_length = [*rows[1:], rows[-2] if len(rows) > 1 else rows[0] - 1]
             scores[rows, -1] = scores[rows, 1] - score(rows, next_in_length)[:, 1]
     return np.nan_to_num(np.sum(gather(scores), axis=0), posinf=0, neginf=0)
 
 
-def spoil(examples: list[Example], tokenizer: Tokenizer, random: np.random.Generator) -> dict[str, list[Example]]:
+def corrupt(examples: list[Example], tokenizer: Tokenizer, random: np.random.Generator) -> dict[str, list[Example]]:
     """Corrupt `examples` into synthetic negatives for each fault. Text without spaces is split into characters."""
-    spoiled: dict[str, list[Example]] = {"misaligned": [], "cut short": [], "garbled": []}
+    corrupted: dict[str, list[Example]] = {"misaligned": [], "cut short": [], "garbled": []}
     for (*source, target), following in itertools.pairwise(examples):
         if source:
-            spoiled["misaligned"].append([*source, following[-1]])
+            corrupted["misaligned"].append([*source, following[-1]])
         text = tokenizer.decode(target)
         separator = " " if " " in text else ""
         words = text.split() if separator else list(text)
         if len(words) >= 4:
             changed = [words[: len(words) // 2], random.permutation(words).tolist()]
             cut, garbled = tokenizer.encode(list(map(separator.join, changed)))
-            spoiled["cut short"].append([*source, cut])
-            spoiled["garbled"].append([*source, garbled])
-    return {fault: made[:_SPOILED] for fault, made in spoiled.items() if len(made) >= _SPOILED / 3}
+            corrupted["cut short"].append([*source, cut])
+            corrupted["garbled"].append([*source, garbled])
+    return {
+        fault: made[:_NEGATIVES_PER_FAULT] for fault, made in corrupted.items() if len(made) >= _NEGATIVES_PER_FAULT / 3
+    }
 
 
 class FaultModel:
     """Classifies kinds of corpus noise (faults) from an example's scores. It needs no labelled example.
 
-    For each fault, a logistic regression tells the `spoiled` examples from the good part of the `sample`. Expectation
+    For each fault, a logistic regression tells the `corrupted` examples from the good part of the `sample`. Expectation
     maximisation finds that part, and each fault's share of the corpus (Saerens et al. 2002). Unlike theirs, a share
     shrinks where the scores hardly show its fault, so that a weak model leaves a corpus whole.
     It reads only as many score columns as `sample` has.
     """
 
-    def __init__(self, sample: np.ndarray, spoiled: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, sample: np.ndarray, corrupted: Mapping[str, np.ndarray]) -> None:
         self._sample = sample
-        self._faults = list(map(FAULTS.index, spoiled))
-        self._shares = np.full(len(spoiled), 0.2)
+        self._faults = list(map(FAULTS.index, corrupted))
+        self._shares = np.full(len(corrupted), 0.2)
         ranks = self._inputs(sample)[:, 2:].argsort(0).argsort(0) + 1.0
         good = ranks.prod(1)  # a first guess: high in all scores
         for _ in range(5):
-            self._coefficients = np.stack([self._regress(good, faulty) for faulty in spoiled.values()], 1)
-            damping = list(map(self._separation, spoiled.values(), self._coefficients.T))
+            self._coefficients = np.stack([self._regress(good, faulty) for faulty in corrupted.values()], 1)
+            damping = list(map(self._separation, corrupted.values(), self._coefficients.T))
             for _ in range(10):
                 shares = (damping * self(sample).mean(0)[self._faults]).clip(min=1e-4)
                 self._shares = shares * min(1, 0.95 / shares.sum())
@@ -202,10 +208,12 @@ class ConfidencePacing(AddOn):
         self._unigram = (counts / counts.sum()).log().to(task.device)
         self._epoch_steps = len(data.train_dataloader()) / task.trainer.accumulate_grad_batches
         self.sampling_interval = max(_FIRST_REVIEW, int(self._epoch_steps / 40))
-        sections = {number: section for number, section in enumerate(data.sections("train")) if not section.is_reverse}
-        numbers = data.training_text.trained(data.training_text.section_numbers)[dataset.indices]
-        self._sections = [dataset.indices[numbers == number] for number in sections]  # each is judged by itself
-        self._rows = dataset.rows[np.concatenate(self._sections)]
+        subcorpora = {
+            number: subcorpus for number, subcorpus in enumerate(data.subcorpora("train")) if not subcorpus.is_reverse
+        }
+        numbers = data.training_text.trained(data.training_text.subcorpus_numbers)[dataset.indices]
+        self._subcorpora = [dataset.indices[numbers == number] for number in subcorpora]  # each is judged by itself
+        self._rows = dataset.rows[np.concatenate(self._subcorpora)]
         if not self._state:
             self._state = {
                 "sums": np.full((data.row_count, 3), _PRIOR_WEIGHT, np.float32),  # of weights, confidences and squares
@@ -213,13 +221,13 @@ class ConfidencePacing(AddOn):
                 "scored_at": np.zeros(data.row_count, np.int32),
                 "weights": np.ones(data.row_count, np.float32),
             }
-            copies = [_find_copies(section.corpora, self.drop_copies) for section in sections.values()]
+            copies = [_find_copies(subcorpus.corpora, self.drop_copies) for subcorpus in subcorpora.values()]
             self._state["sums"][np.flatnonzero(np.concatenate(copies)), 1:] = 0
             self._review(task, step=0, spent=0)
             left_out = self.confidence[self._rows][self._state["weights"][self._rows] == 0]
             reasons = f"{(left_out == 0).sum():,} as copies, and {(left_out > 0).sum():,} for their lengths or language"
             say(f"Pacing      {counted(len(left_out), data.unit)} left out at first: {reasons}")
-            if too_few := sum(len(indices) for indices in self._sections if len(indices) < _SAMPLED):
+            if too_few := sum(len(indices) for indices in self._subcorpora if len(indices) < _SAMPLED):
                 warn(f"{counted(too_few, data.unit)} are too few for the model to judge. They keep a confidence of 1.")
 
     @torch.no_grad()
@@ -228,7 +236,7 @@ class ConfidencePacing(AddOn):
         step.logs["trusted"] = torch.tensor(self._state["trusted"])
         if batch.indices:
             keys = np.c_[[step.task.global_step] * len(batch.rows), batch.indices, batch.rows]
-            self._passes.append((keys, free_scores(step, self._unigram)))
+            self._passes.append((keys, one_pass_scores(step, self._unigram)))
 
     def sampling_weights(self, task: Any) -> np.ndarray:
         """Run a review if one is due, and return the weights. Reviews grow rarer over time; one comes near the end."""
@@ -246,7 +254,7 @@ class ConfidencePacing(AddOn):
         """Update every example's confidence, and from it the sampling weights."""
         passes = self._all_passes()
         self._passes = []
-        for number, indices in enumerate(self._sections):
+        for number, indices in enumerate(self._subcorpora):
             indices = indices[self.confidence[self._dataset.rows[indices]] > 0]  # copies stay excluded
             is_generated = (passes[:, 1] >= len(self._dataset.rows)) & (number == 0)
             if len(indices) >= _SAMPLED and step:
@@ -257,7 +265,7 @@ class ConfidencePacing(AddOn):
         confidence = self.confidence
         weights = confidence.clip(min=0.1)  # for back-translated lines, which are scored again only if they are drawn
         threshold = 0.85 / math.sqrt(1 + step / self._epoch_steps / 6)
-        for indices in filter(len, self._sections):
+        for indices in filter(len, self._subcorpora):
             rows = self._dataset.rows[indices]
             best_half = np.quantile(confidence[rows], 1 - confidence[rows].mean() / 2)  # of the good ones
             weights[rows] = confidence[rows] >= min(threshold, best_half)
@@ -267,15 +275,15 @@ class ConfidencePacing(AddOn):
         """Return a random sample of `indices`, and synthetic negatives made from those that are being trained on."""
         random = np.random.default_rng([task.data.order_seed, step])
         sampled = random.choice(indices, _SAMPLED, replace=False)
-        in_use = sampled[self._state["weights"][self._dataset.rows[sampled]] > 0][: 2 * _SPOILED]
-        return sampled, spoil([self._dataset[index] for index in in_use], task.vocabulary.target, random)
+        in_use = sampled[self._state["weights"][self._dataset.rows[sampled]] > 0][: 2 * _NEGATIVES_PER_FAULT]
+        return sampled, corrupt([self._dataset[index] for index in in_use], task.vocabulary.target, random)
 
     def _judge_untrained(self, task: Any, indices: np.ndarray) -> None:
         """Give the pairs of one direction a first confidence, from their lengths and their targets' language."""
         sources, targets = self._dataset.stores
-        sampled, spoiled = self._sample(task, 0, indices)
-        spoiled.pop("garbled", None)  # shuffling words keeps the length
-        faulty = {fault: np.log([[(len(y) + 1) / (len(x) + 1)] for x, y in made]) for fault, made in spoiled.items()}
+        sampled, corrupted = self._sample(task, 0, indices)
+        corrupted.pop("garbled", None)  # shuffling words keeps the length
+        faulty = {fault: np.log([[(len(y) + 1) / (len(x) + 1)] for x, y in made]) for fault, made in corrupted.items()}
         ratios = np.log(targets.lengths / sources.lengths)[:, None]
         faults = FaultModel(ratios[sampled], faulty)(ratios[indices])
 
@@ -290,17 +298,17 @@ class ConfidencePacing(AddOn):
     def _judge(self, task: Any, step: int, indices: np.ndarray, passes: list[np.ndarray]) -> None:
         """Update one direction's confidences from its recorded `passes`, a random sample and its doubtful examples."""
         dataset = self._dataset
-        sampled, spoiled = self._sample(task, step, indices)
+        sampled, corrupted = self._sample(task, step, indices)
         in_use = self._state["weights"][dataset.rows[sampled]] > 0
-        if not spoiled:
+        if not corrupted:
             return
 
         def score(examples: list[Example]) -> np.ndarray:
-            frames = [] if dataset.sections is None else [dataset.frames[dataset.sections[indices[0]]]]
-            return all_scores(task, examples, frames * len(examples), self._unigram)
+            templates = [] if dataset.subcorpora is None else [dataset.templates[dataset.subcorpora[indices[0]]]]
+            return all_scores(task, examples, templates * len(examples), self._unigram)
 
         sample = score([dataset[index] for index in sampled])
-        faulty = {fault: score(made) for fault, made in spoiled.items()}
+        faulty = {fault: score(made) for fault, made in corrupted.items()}
         without_gain = FaultModel(sample[:, :-1], faulty)
         for recorded in filter(len, passes):
             rows = recorded[:, 2].astype(int)
@@ -337,7 +345,7 @@ class ConfidencePacing(AddOn):
         self._state["faults"][rows[is_suspect]] = faults[is_suspect].argmax(1)
 
     def _all_passes(self) -> np.ndarray:
-        """Return the step, index, row and `free_scores` (N, 8) of each example in all ranks' passes, in order."""
+        """Return the step, index, row and `one_pass_scores` (N, 8) of each example in all ranks' passes, in order."""
         own = [np.c_[keys, scores.cpu().numpy()] for keys, scores in self._passes]
         passes = np.concatenate([np.zeros((0, 8)), *itertools.chain(*gather(own))])
         return np.unique(passes[np.isfinite(passes).all(1)], axis=0)
@@ -362,8 +370,8 @@ class ConfidencePacing(AddOn):
         texts = dict.fromkeys(rows[:_SHOWN_TEXTS].tolist(), sides)
         lines: list[int] = []
         files = []
-        for section in filter(lambda section: not section.is_reverse, data.sections("train")):
-            for corpus in parts_of(section.corpora) or section.corpora:
+        for subcorpus in filter(lambda subcorpus: not subcorpus.is_reverse, data.subcorpora("train")):
+            for corpus in parts_of(subcorpus.corpora) or subcorpus.corpora:
                 for number, read in enumerate(corpus, 1):
                     if len(lines) in texts:
                         texts[len(lines)] = [read] if isinstance(read, str) else [read.source, read.targets[0]]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lit_seq.batch import Batch
-from lit_seq.data.prepare import Section, TrainingText
+from lit_seq.data.prepare import Subcorpus, TrainingText
 from lit_seq.errors import require
 from lit_seq.kernels.dispatch import to_device
 from lit_seq.layers.interfaces import Backbone, Output, inference
@@ -58,7 +58,7 @@ class OutlierExposure(AddOn):
 
     def _ids(self, task: Task, spec: str | Path | list[str]) -> np.ndarray:
         def read() -> np.ndarray:
-            text = TrainingText([Section(open_text(spec, task.data.encoding))], False, True, 0, task.data.threads)
+            text = TrainingText([Subcorpus(open_text(spec, task.data.encoding))], False, True, 0, task.data.threads)
             (store,) = text.encode(task.vocabulary.tokenizers)
             require(len(store.ids) > self.length, f"{text.name} is shorter than one segment of {self.length} tokens.")
             return store.ids

@@ -59,7 +59,7 @@ class SelfPacing(AddOn):
 
     def start_run(self, task: Task) -> None:
         if self.refresh > 1:
-            steady = not task.data.running and not getattr(task.data, "subword_dropout", 0)
+            steady = not task.data.contiguous and not getattr(task.data, "subword_dropout", 0)
             require(steady, "refresh remembers each line's tokens, so it takes no running text and no subword_dropout.")
             require(not task.data.has("monolingual"), "refresh remembers each line, so it takes no monolingual text.")
             self._remembered = np.zeros(len(task.data.train_stores[-1].ids), np.float16)
@@ -97,7 +97,7 @@ class SelfPacing(AddOn):
 
     def _measure_or_recall(self, step: Step) -> Tensor:
         mask = step.batch.mask
-        positions = step.task.data.train_stores[-1].places(np.array(step.batch.indices), mask.shape[1])
+        positions = step.task.data.train_stores[-1].positions(np.array(step.batch.indices), mask.shape[1])
         if int(step.passes) % self.refresh:
             recalled = to_device(torch.from_numpy(self._remembered[positions]), mask.device).float()
             return recalled.where(recalled > 0, 1) * mask
@@ -109,8 +109,8 @@ class SelfPacing(AddOn):
         """Return the weights (B, T), 0 at padding, from each pass's log-probabilities (M, B, T) of the targets."""
         log_probs = log_probs * mask
         sums = log_probs.sum(2, keepdim=True)
-        sentence = self._confidence(sums.exp() if self.variant == "paper" else _over_worst(sums))
-        token = self._confidence(_over_worst(log_probs) if self.variant == "logratio" else log_probs.exp())
+        sentence = self._confidence(sums.exp() if self.variant == "paper" else _divided_by_lowest(sums))
+        token = self._confidence(_divided_by_lowest(log_probs) if self.variant == "logratio" else log_probs.exp())
         if self.level == "token":
             sentence.fill_(1)
         if self.level == "sentence":
@@ -132,7 +132,7 @@ class SelfPacing(AddOn):
         return (1 - samples.var(0)) ** self.exponent
 
 
-def _over_worst(log_probs: Tensor) -> Tensor:
+def _divided_by_lowest(log_probs: Tensor) -> Tensor:
     """Divide log-probabilities by the lowest one of the same pass, which brings each into [0, 1]."""
     return log_probs / log_probs.amin((1, 2), keepdim=True).clamp(max=-_TINY)
 

@@ -43,7 +43,7 @@ class SyntheticGradients(AddOn):
             nn.init.zeros_(parameter)
 
     def start_run(self, task: Task) -> None:
-        carried = task.data.running and not getattr(task.data, "random_windows", False)
+        carried = task.data.contiguous and not getattr(task.data, "random_windows", False)
         require(carried, "SyntheticGradients needs a BPTTDataModule that carries the state, without random_windows.")
 
     def enter(self, state: State) -> State:
@@ -59,7 +59,7 @@ class SyntheticGradients(AddOn):
         self._predictor_loss = None
         if predictor_loss is None:  # DDP needs a gradient for every parameter
             predictor_loss = 0 * torch.stack([parameter.sum() for parameter in self.parameters()]).sum()
-        if not step.batch.goes_on:
+        if not step.batch.has_next:
             return predictor_loss
         state = _flat(step.output.state)
         with torch.no_grad():

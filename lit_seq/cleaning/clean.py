@@ -69,7 +69,7 @@ def clean(
         seed: The random seed of the sentence embedders that are trained to score alignment.
     """
     # These import torch, which `lit-seq clean --help` must not.
-    from lit_seq.cleaning.misaligned_pairs import FEWEST_JUDGED, encode_pairs, find_misaligned, score_alignment
+    from lit_seq.cleaning.misaligned_pairs import MIN_SOURCES_TO_FILTER, encode_pairs, find_misaligned, score_alignment
     from lit_seq.data.language_id import wrong_language
     from lit_seq.data.summary import say_columns
 
@@ -78,15 +78,15 @@ def clean(
     pairs, *others = open_pairs(corpus, source, target, encoding)
     require(not others, "Clean one corpus at a time, so that each line number means one line.")
     files = _output_files(local_path(out), source, target, pairs.files)
-    say_columns(pairs.accounts())
+    say_columns(pairs.column_reports())
 
     verdicts, judged, groups = _apply_rules(pairs, keep)
     rows = np.flatnonzero(judged)
     scores = np.full(len(verdicts), np.nan, np.float32)
     applied_threshold = None
-    if len(np.unique(groups[rows])) < FEWEST_JUDGED:
+    if len(np.unique(groups[rows])) < MIN_SOURCES_TO_FILTER:
         warn(
-            f"{pairs.name} is too small to judge language and alignment: that takes {FEWEST_JUDGED} pairs with "
+            f"{pairs.name} is too small to judge language and alignment: that takes {MIN_SOURCES_TO_FILTER} pairs with "
             "distinct sources. Only empty, copied and duplicate pairs were removed."
         )
     elif not {"wrong-language", "misaligned"} <= set(keep):

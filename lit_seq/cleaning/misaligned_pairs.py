@@ -20,12 +20,12 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from lit_seq.data.dataset import TokenStore
-from lit_seq.errors import counted, is_watched, warn
+from lit_seq.errors import counted, is_interactive, warn
 from lit_seq.kernels.dispatch import fast_matmul
 from lit_seq.readers.corpus import PairCorpus
 from lit_seq.tokenization.sentence_piece import SentencePiece
 
-FEWEST_JUDGED = 500  # the minimum number of distinct sources for judging language and alignment
+MIN_SOURCES_TO_FILTER = 500  # the minimum number of distinct sources for judging language and alignment
 SHIFTS = (-2, -1, 1, 2)
 
 _PAIRS_FOR_TOKENIZER = 10_000
@@ -109,8 +109,8 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
         if epochs == _EPOCHS[-1]:
             prefers_neighbour[held] = embedder.prefers_neighbour(rows[held])
 
-    bar = tqdm(desc="Learning", total=len(_EPOCHS) * _FOLDS, leave=False, delay=2, disable=not is_watched())
-    with fast_matmul(torch.device("cpu")), _a_thread_per_fold() as pool, bar:
+    bar = tqdm(desc="Learning", total=len(_EPOCHS) * _FOLDS, leave=False, delay=2, disable=not is_interactive())
+    with fast_matmul(torch.device("cpu")), _one_thread_per_fold() as pool, bar:
         for epochs in _EPOCHS:  # the second round trains only on the pairs that scored high in the first
             trusted = scores >= min(max(choose_threshold(scores), 0.5), np.quantile(scores, 1 - _MIN_TRUSTED))
             for _ in pool.map(functools.partial(score_fold, trusted, epochs), np.unique(folds)):
@@ -119,7 +119,7 @@ def score_alignment(stores: Sequence[TokenStore], rows: np.ndarray, groups: np.n
 
 
 @contextlib.contextmanager
-def _a_thread_per_fold() -> Iterator[ThreadPoolExecutor]:
+def _one_thread_per_fold() -> Iterator[ThreadPoolExecutor]:
     """Give each fold one thread. Intra-op parallelism on such small steps is ten times slower on a busy machine."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -209,7 +209,7 @@ def find_misaligned(
     """Return which pairs of the corpus `name` are misaligned, and the threshold used."""
     if threshold is not None:
         return scores < threshold, threshold
-    if not can_judge(scores):
+    if not scores_are_separable(scores):
         warn(
             f"{name} is too small, or too noisy, to judge alignment: its {counted(len(scores), 'pair')} do not stand "
             "clear of random ones. None was removed as misaligned. Check that the sides line up, or set --threshold."
@@ -224,7 +224,7 @@ def _share_misaligned(scores: np.ndarray) -> float:
     return min(1.0, 2 * float(np.mean(scores < 0.5)))
 
 
-def can_judge(scores: np.ndarray) -> bool:
+def scores_are_separable(scores: np.ndarray) -> bool:
     """Whether the scores separate correct pairs from random pairings well enough to choose a threshold."""
     misaligned = _share_misaligned(scores)
     in_doubt = np.mean(scores < _DOUBTFUL_SCORE) - misaligned * _DOUBTFUL_SCORE

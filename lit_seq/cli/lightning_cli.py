@@ -21,9 +21,9 @@ from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCL
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import lit_seq
-from lit_seq.cli.settings import Sources, as_flag, as_list, recorded_config, with_tokenizers_of
+from lit_seq.cli.settings import ConfigSources, as_flag, as_list, recorded_config, with_tokenizers_of
 from lit_seq.cli.streams import choose_format, line_writer
-from lit_seq.cli.user_imports import own_modules
+from lit_seq.cli.user_imports import user_modules
 from lit_seq.data.datamodule import TextDataModule
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import UserError, causes, require
@@ -49,7 +49,7 @@ from lit_seq.training.trainer_settings import (
 _NO_RECIPE = "Both a model and a DataModule are needed. Start from a recipe with --config."
 _COUNT_OR_SHARE = re.compile(r"trainer\.(limit_\w+|overfit)_batches")
 _NOISE = ("Does not validate", "Errors:", "Expected a <class 'NoneType'>", "Given value", "Problem with", "Subtypes:")
-_LONGEST_MESSAGE = 300
+_MAX_MESSAGE_LENGTH = 300
 
 
 class Cli(LightningCLI):
@@ -62,7 +62,7 @@ class Cli(LightningCLI):
         for name in lit_seq.__all__:  # so that a class can be named without its module
             getattr(lit_seq, name)
         self._options = options
-        self._sources = Sources(options)
+        self._sources = ConfigSources(options)
         self._folder: RunFolder | None = None
         try:
             super().__init__(
@@ -162,7 +162,7 @@ class Cli(LightningCLI):
                 cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
         except (ValueError, TypeError, RuntimeError, ImportError, MisconfigurationException) as error:
             raise UserError(f"The --trainer settings cannot be used: {error}") from None
-        unpickle_first(trainer, self._options.quiet_when_spawned, own_modules())
+        unpickle_first(trainer, self._options.quiet_when_spawned, user_modules())
         return trainer
 
     def _make_folder(self) -> RunFolder:
@@ -177,7 +177,7 @@ class Cli(LightningCLI):
         del self._folder.config["ckpt_path"]
         return self._folder
 
-    def _get_ready(self) -> None:
+    def _load_and_check(self) -> None:
         """Load any checkpoint and validate the model and the data, before other ranks are launched."""
         self.model.check_data(self.datamodule)
         if checkpoint := self._sources.checkpoint:
@@ -219,10 +219,10 @@ class Cli(LightningCLI):
         check_trainer(self.trainer, self.model.scores_on(self.model.check_data(self.datamodule)))
         if self._folder and self.trainer.is_global_zero:  # now, not after the data is prepared
             self._folder.check(self._sources.resume)
-        self._get_ready()
+        self._load_and_check()
         self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=self._sources.resume, weights_only=True)
 
-    before_validate = before_test = before_predict = _get_ready
+    before_validate = before_test = before_predict = _load_and_check
 
     def predict(self, **_: Any) -> None:
         self.trainer.predict(self.model, datamodule=self.datamodule, return_predictions=False)
@@ -257,7 +257,7 @@ def _device_of(accelerator: Any) -> torch.device:
 
 
 @contextlib.contextmanager
-def mended_parser() -> Iterator[None]:
+def patched_parser() -> Iterator[None]:
     """Temporarily monkey-patch two behaviours of jsonargparse that it has no setting for."""
     load_yaml = jsonargparse.get_loader("yaml")
     discard_arguments = _typehints.discard_prior_init_args
@@ -309,7 +309,7 @@ def _shorten(message: str) -> str:
             if option[1] in inspect.signature(kind.__init__).parameters:
                 advice = f" Add --model.pacing {kind.__name__} before it."
     place = f"--{setting}: " if setting else ""
-    return f"{place}{text[:_LONGEST_MESSAGE]}.{advice}"
+    return f"{place}{text[:_MAX_MESSAGE_LENGTH]}.{advice}"
 
 
 class PredictionWriter(Callback):

@@ -98,7 +98,7 @@ _COLLECTION_THRESHOLDS = (2000, 10, 1000)  # Python 3.13's defaults, but with fa
 
 def main() -> None:
     """Run the process's command line, and exit with 2 after a user's mistake and 1 after a failed run."""
-    quieten()
+    silence_libraries()
     gc.set_threshold(*_COLLECTION_THRESHOLDS)  # or else garbage collection would slow the imports down
     # Ranks and workers start as `python -m` or `python -c`, which would put the working folder on their path.
     if not {"", str(Path.cwd())} & set(sys.path):  # if it is on our path, lit_seq itself may come from there
@@ -184,9 +184,9 @@ def _run_lightning(command: str, parser: _Parser, arguments: list[str]) -> None:
     if command == "fit":  # `fit` writes no results, so stdout holds only Lightning's progress bars
         sys.stdout = as_log(sys.stdout)
 
-    from lit_seq.cli.lightning_cli import Cli, mended_parser
+    from lit_seq.cli.lightning_cli import Cli, patched_parser
 
-    with mended_parser():
+    with patched_parser():
         Cli(options)
 
 
@@ -216,7 +216,7 @@ def _explain_lost_ranks(error: RuntimeError) -> str:
     return f"The ranks have lost contact. If one has ended, its own message says why. gloo says: {reason}"
 
 
-def quieten() -> None:
+def silence_libraries() -> None:
     """Drop the notes and tips of Lightning and torch, and show any other warning once, as one plain line."""
     sys.stderr = as_log(sys.stderr)
     for pattern in _IGNORED_WARNINGS:
@@ -234,10 +234,10 @@ def quieten() -> None:
 
 
 class _QuietWhenSpawned:
-    """Calls `quieten` when it is unpickled, for the ranks of `ddp_spawn`, which do not run `main`."""
+    """Calls `silence_libraries` when it is unpickled, for the ranks of `ddp_spawn`, which do not run `main`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return quieten, ()
+        return silence_libraries, ()
 
 
 class _Log(io.FileIO):

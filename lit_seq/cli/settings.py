@@ -27,7 +27,7 @@ from lit_seq.errors import UserError, require
 from lit_seq.files import find_config, is_url, local_path, recipe_files
 from lit_seq.migrate import migrate_config
 from lit_seq.part import Description, build, public_name, subclasses
-from lit_seq.tasks.checkpoint import find_checkpoint, read_checkpoint, refusing_damage, stored_vocabulary
+from lit_seq.tasks.checkpoint import find_checkpoint, read_checkpoint, reporting_corruption, stored_vocabulary
 from lit_seq.tasks.restoring import described_in
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.vocabulary import Vocabulary
@@ -50,7 +50,7 @@ _RESTORED_CALLBACKS = (  # they affect weights, metrics or stopping, take plain 
 )
 
 
-class Sources:
+class ConfigSources:
     """The checkpoint, config files and flags of a command, merged into one command line for LightningCLI.
 
     Attributes:
@@ -94,7 +94,7 @@ class Sources:
 
         self.arguments = [options.command]
         if self.checkpoint:
-            with refusing_damage():
+            with reporting_corruption():
                 self.arguments.append(as_flag(self._stored(self.checkpoint, options.command)))
         self.auto_at: int | None = None
         if (auto := f"--config={recipe_files().get('translation/auto')}") in file_flags:
@@ -140,8 +140,8 @@ class Sources:
         task = described_in(checkpoint, Task)
         vocabulary = stored_vocabulary(checkpoint)
         run = recorded_config(checkpoint)
-        running = bool(vocabulary and vocabulary.running)
-        default_class = next((kind for kind in task.reads if kind.running == running), task.reads[0])
+        contiguous = bool(vocabulary and vocabulary.running)
+        default_class = next((kind for kind in task.reads if kind.contiguous == contiguous), task.reads[0])
         data = run.get("data") or {"class_path": public_name(default_class)}
         data = _checked_data(data, with_paths=bool(self.resume) or command != "fit")
         if not self.resume:

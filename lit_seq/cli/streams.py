@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any
 
-from lit_seq.cli.user_imports import own_modules
+from lit_seq.cli.user_imports import user_modules
 from lit_seq.csv_writer import beside, carried, format_row
 from lit_seq.errors import RunError, UserError, printable, require
 from lit_seq.outputs import Name, named_format, open_output
@@ -105,7 +105,7 @@ def output_file(
     output: str, format: str, *inputs: Name | None, languages: Collection[str] = ()
 ) -> AbstractContextManager[IO[bytes]]:
     """Open `--output` with `open_output`, refusing to overwrite any of the `inputs` or a module of `--import`."""
-    return open_output(output, format, [*inputs, *own_modules().files], languages)
+    return open_output(output, format, [*inputs, *user_modules().files], languages)
 
 
 @contextlib.contextmanager

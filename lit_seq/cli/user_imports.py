@@ -15,7 +15,7 @@ from typing import Any
 from lit_seq.errors import UserError, require
 
 
-class OwnModules:
+class UserModuleFinder:
     """An import finder for the modules that `--import` names, and for the sibling modules that they import.
 
     It comes last on `sys.meta_path`, so an installed package of the same name wins.
@@ -40,15 +40,15 @@ class OwnModules:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Unpickle as the receiving process's own finder, so that a spawned rank finds the same modules."""
-        return own_modules, (), vars(self)
+        return user_modules, (), vars(self)
 
 
-def own_modules() -> OwnModules:
-    """Return this process's `OwnModules` finder, which the first call adds to `sys.meta_path`."""
+def user_modules() -> UserModuleFinder:
+    """Return this process's `UserModuleFinder` finder, which the first call adds to `sys.meta_path`."""
     for finder in sys.meta_path:
-        if isinstance(finder, OwnModules):
+        if isinstance(finder, UserModuleFinder):
             return finder
-    sys.meta_path.append(new := OwnModules())
+    sys.meta_path.append(new := UserModuleFinder())
     return new
 
 
@@ -58,7 +58,7 @@ def import_named(name: str) -> None:
     require(file is None or file.is_file(), f"--import {name}: not found. Check the path.")
     module = file.stem if file else name
     require(module.partition(".")[0], f"--import {name}: give a module's name, or the path of a .py file.")
-    own_modules().folders[module.partition(".")[0]] = str(file.absolute().parent if file else Path.cwd())
+    user_modules().folders[module.partition(".")[0]] = str(file.absolute().parent if file else Path.cwd())
     importlib.invalidate_caches()
     try:
         imported_file = getattr(importlib.import_module(module), "__file__", None)
@@ -68,7 +68,7 @@ def import_named(name: str) -> None:
         file is None or (imported_file and file.samefile(imported_file)),
         f"--import {name}: another module is already called {module}. Rename the file.",
     )
-    own_modules().files.append(imported_file)
+    user_modules().files.append(imported_file)
 
 
 def _imported_by(spec: ModuleSpec) -> Iterator[str]:

@@ -188,13 +188,13 @@ class BucketedDataModule(TextDataModule):
         """Return how often each selected example is seen in an epoch, or None if every example is seen once."""
         if self.weights is None:
             return None
-        text, sections = self.training_text, self.sections("train")
-        count = sum(len(section.corpora) for section in sections if not section.is_reverse)
+        text, subcorpora = self.training_text, self.subcorpora("train")
+        count = sum(len(subcorpus.corpora) for subcorpus in subcorpora if not subcorpus.is_reverse)
         require(
             len(self.weights) == count,
             f"weights needs one number for each corpus of train, which has {count}: {text.name}.",
         )
-        is_reverse = [section.is_reverse for section in sections for _ in section.corpora]
+        is_reverse = [subcorpus.is_reverse for subcorpus in subcorpora for _ in subcorpus.corpora]
         row_weights = np.repeat(np.array(self.weights), np.array(text.sizes)[np.logical_not(is_reverse)])
         return row_weights[self.selection.rows]
 
@@ -295,7 +295,7 @@ class _Epoch:
         limits = self._sampler.limits
         if not limits.fixed_shapes:
             return batch
-        margin = max((frame.size - 1 for frame in self._dataset.frames), default=0)
+        margin = max((template.size - 1 for template in self._dataset.templates), default=0)
         longest = max(batch.targets.shape[1], 0 if batch.source is None else batch.source.shape[1] - margin)
         length = int(limits.padded(np.array(longest)))
         return batch.filled_to(min(limits.tokens // length, limits.rows or limits.tokens), length, margin)

@@ -44,16 +44,16 @@ def cached(kind: str, inputs: object, write: Callable[[Path], object]) -> Path:
     The folder is created atomically, so that processes on one or many hosts can ask for it at once.
     """
     entry = cache_folder() / f"{kind}-{hash_of([_LAYOUT, inputs])}"
-    if _is_whole(entry):
+    if _is_intact(entry):
         return entry
     partial = entry.with_name(f"{entry.name}.partial-{socket.gethostname()}")  # a lock may not reach other hosts
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.with_name(f"{entry.name}.lock")):
-            if not _is_whole(entry):
+            if not _is_intact(entry):
                 _fill(partial, entry, write)
     except OSError as error:
-        if not _is_whole(entry):
+        if not _is_intact(entry):
             raise UserError(
                 f"Cannot write prepared data to {entry.parent}: {error.strerror or error}. "
                 "Set LIT_SEQ_CACHE to another folder."
@@ -84,7 +84,7 @@ def _sizes(entry: Path) -> dict[str, int]:
     return {file.relative_to(entry).as_posix(): file.stat().st_size for file in files}
 
 
-def _is_whole(entry: Path) -> bool:
+def _is_intact(entry: Path) -> bool:
     """Whether an entry has all its files at full size. A cluster's scratch purge or a power cut may remove some."""
     try:
         return json.loads((entry / _SIZES).read_text()).items() <= _sizes(entry).items()
@@ -98,7 +98,7 @@ def _fill(partial: Path, entry: Path, write: Callable[[Path], object]) -> None:
     try:
         write(partial)
         (partial / _SIZES).write_text(json.dumps(_sizes(partial)))
-        if entry.exists() and not _is_whole(entry):
+        if entry.exists() and not _is_intact(entry):
             shutil.rmtree(entry)
         partial.rename(entry)
     finally:

@@ -20,7 +20,7 @@ from lightning.pytorch import LightningDataModule
 from lit_seq.batch import Batch, Example
 from lit_seq.data.cache import cached_json, hash_of
 from lit_seq.data.dataset import Augmenter, TokenStore
-from lit_seq.data.prepare import Corpus, Section, Texts, TrainingText, encode_sides, read_texts
+from lit_seq.data.prepare import Corpus, Subcorpus, Texts, TrainingText, encode_sides, read_texts
 from lit_seq.data.samplers import RowWeights
 from lit_seq.errors import UserError, is_out_of_memory, require
 from lit_seq.part import build, check_setting, differences, list_changes, plain
@@ -28,7 +28,7 @@ from lit_seq.readers.corpus import TextSpec, open_text
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Tokenizer, Words
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.loop import batches_begun, training_loader
+from lit_seq.training.loop import batches_started, training_loader
 
 MakeBatch = Callable[[int], Batch]
 """A function that returns the batch with a given index."""
@@ -36,8 +36,8 @@ MakeBatch = Callable[[int], Batch]
 _TOKENIZERS = ("tokenizer", "target_tokenizer")
 TEXT_SETTINGS = ("train", "valid", "test", "predict", "outliers", "lexicon", "pairs", "monolingual")
 _PREDICTED_AT_ONCE = 2048
-_USUAL_MARKER = "@@"
-_SPLIT_WORD = re.compile(rf"[^\s@]{_USUAL_MARKER} \S")  # unlike the `@@ -1 +1 @@ ` of a diff
+_DEFAULT_MARKER = "@@"
+_SPLIT_WORD = re.compile(rf"[^\s@]{_DEFAULT_MARKER} \S")  # unlike the `@@ -1 +1 @@ ` of a diff
 
 
 class Split(NamedTuple):
@@ -137,7 +137,7 @@ class TextDataModule(LightningDataModule, ABC):
         given: The vocabulary of a trained model, whose tokenizers are used in the place of new ones.
     """
 
-    running = False
+    contiguous = False
     both_ways = False
     unit = "line"
     batch_setting = "batch_size"
@@ -247,26 +247,26 @@ class TextDataModule(LightningDataModule, ABC):
         """Whether the split `name` was given."""
         return self._specs.get(name) is not None
 
-    def sections(self, name: str) -> list[Section]:
+    def subcorpora(self, name: str) -> list[Subcorpus]:
         """Return a split's corpora, grouped by direction or named set. A held-out `valid` has those of `train`."""
         if name == "valid" and not self.has(name) and self.has("train"):
             name = "train"
         require(self.has(name), f"There is no {name} data. Give --data.{name} (in Python, `{name}=`).")
-        return self.cached(("sections", name), lambda: self._open_sections(name))
+        return self.cached(("subcorpora", name), lambda: self._open_subcorpora(name))
 
-    def _open_sections(self, name: str) -> list[Section]:
-        return [Section(self.open(self._specs[name]))]
+    def _open_subcorpora(self, name: str) -> list[Subcorpus]:
+        return [Subcorpus(self.open(self._specs[name]))]
 
     def corpora(self, name: str) -> Sequence[Corpus]:
         """Return all corpora of the split `name`."""
-        return [corpus for section in self.sections(name) for corpus in section.corpora]
+        return [corpus for subcorpus in self.subcorpora(name) for corpus in subcorpus.corpora]
 
     @property
     def training_text(self) -> TrainingText:
         """The training corpora, and which part of them is held out."""
-        sections, hold_out = self.sections("train"), not self.has("valid")
-        settings = self.running, self.seed, self.threads, getattr(self, "detect_word_lists", False)
-        return self.cached("text", lambda: TrainingText(sections, hold_out, *settings))
+        subcorpora, hold_out = self.subcorpora("train"), not self.has("valid")
+        settings = self.contiguous, self.seed, self.threads, getattr(self, "detect_word_lists", False)
+        return self.cached("text", lambda: TrainingText(subcorpora, hold_out, *settings))
 
     @property
     def tokenizers(self) -> Sequence[Tokenizer]:
@@ -295,7 +295,7 @@ class TextDataModule(LightningDataModule, ABC):
         for side, is_split in enumerate(sides if len(tokenizers) > 1 else [any(sides)]):
             description = tokenizers[side].describe()
             if is_split and description["init_args"].get("marker", "") is None:
-                description["init_args"]["marker"] = _USUAL_MARKER
+                description["init_args"]["marker"] = _DEFAULT_MARKER
                 tokenizers[side] = build(description)
         return tokenizers
 
@@ -336,7 +336,7 @@ class TextDataModule(LightningDataModule, ABC):
         text = self.training_text
         if len(entries := np.flatnonzero(text.trained(text.entries))):  # word lists would skew the case statistics
             counts = counts - np.bincount(stores[-1].joined(entries), minlength=len(counts))
-        return Vocabulary(self.tokenizers, counts.tolist(), running=self.running, **self.measure(stores))
+        return Vocabulary(self.tokenizers, counts.tolist(), running=self.contiguous, **self.measure(stores))
 
     def training_size(self) -> tuple[int, int]:
         """Return the number of training examples, and the number of their target tokens."""
@@ -404,7 +404,7 @@ class TextDataModule(LightningDataModule, ABC):
 
     def _position(self) -> tuple[int, int]:
         assert self.trainer is not None
-        return self.trainer.current_epoch, batches_begun(self.trainer)
+        return self.trainer.current_epoch, batches_started(self.trainer)
 
     def train_dataloader(self) -> Loader:
         trainer: Any = self.trainer
@@ -474,7 +474,7 @@ class TextDataModule(LightningDataModule, ABC):
 class OtherLoaders:
     """A substitute for the DataModule, used when a task's batches come from the user's own loaders."""
 
-    running = False
+    contiguous = False
     order_seed: int | None = None
 
     def __init__(self, trainer: Any) -> None:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from lit_seq.batch import Batch
 from lit_seq.data.cache import save_array
-from lit_seq.tokenization.tokenizers import EOS, Frame, Tokenizer
+from lit_seq.tokenization.tokenizers import EOS, SourceTemplate, Tokenizer
 
 Augmenter = Callable[[list[int], list[int], int], tuple[list[int], list[int]]]
 """Given source ids, target ids and a seed, returns an augmented pair. Neither side includes `EOS`."""
@@ -90,7 +90,7 @@ class TokenStore:
         """Hash the lines `rows`."""
         return hashlib.sha256(self.joined(rows).tobytes()).hexdigest()
 
-    def places(self, rows: np.ndarray, width: int) -> np.ndarray:
+    def positions(self, rows: np.ndarray, width: int) -> np.ndarray:
         """Return the indices (B, T) in `ids` of the first `width` tokens of the lines `rows`. Padding repeats `EOS`."""
         ends = self._ends[rows, None]
         return np.minimum(ends - self.lengths[rows, None] + np.arange(width), ends - 1)
@@ -98,7 +98,7 @@ class TokenStore:
     def padded(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         """Return the lines `rows` as ids (B, T) and their mask (B, T)."""
         lengths = self.lengths[rows, None]
-        ids = self.ids[self.places(rows, lengths.max())].astype(np.int64)
+        ids = self.ids[self.positions(rows, lengths.max())].astype(np.int64)
         return torch.from_numpy(ids), torch.from_numpy(np.arange(ids.shape[1]) < lengths)
 
 
@@ -117,10 +117,10 @@ class Dataset:
         rows: Each example's row. A reversed pair has the row of the original pair.
         max_length: Longer lines are cut to this many tokens, `EOS` included.
         repeats: How often each of `indices` is seen in an epoch, or None if each is seen once.
-        sections: Each pair's section (direction or named set), as an index into `frames` and `augmenters`.
-        frames: The prefix and suffix tokens of each section's sources, which tell a model the direction.
+        subcorpora: Each pair's subcorpus (direction or named set), as an index into `templates` and `augmenters`.
+        templates: The prefix and suffix tokens of each subcorpus's sources, which tell a model the direction.
         fields: Further columns, with a number or a text for each example.
-        augmenters: The augmentation function of each section, or None.
+        augmenters: The augmentation function of each subcorpus, or None.
         augmented: Whether each pair is augmented in this epoch.
         augment_seed: The random seed of this epoch's augmentation.
     """
@@ -130,8 +130,8 @@ class Dataset:
     rows: np.ndarray
     max_length: int = 2**31 - 1
     repeats: np.ndarray | None = None
-    sections: np.ndarray | None = None
-    frames: Sequence[Frame] = ()
+    subcorpora: np.ndarray | None = None
+    templates: Sequence[SourceTemplate] = ()
     fields: Mapping[str, np.ndarray] = field(default_factory=dict)
     augmenters: Sequence[Augmenter | None] = ()
     augmented: np.ndarray | None = None
@@ -145,9 +145,9 @@ class Dataset:
     def __getitem__(self, index: int) -> Sequence[list[int]]:
         """Return each side's ids, without `EOS`. An augmentation that would outgrow its batch is skipped."""
         sides = [store.line(index)[: self.max_length - 1] for store in self.stores]
-        if self.augmented is None or self.sections is None or not self.augmented[index]:
+        if self.augmented is None or self.subcorpora is None or not self.augmented[index]:
             return sides
-        augmenter = self.augmenters[self.sections[index]]
+        augmenter = self.augmenters[self.subcorpora[index]]
         rewritten = augmenter(sides[0], sides[1], self.augment_seed + index) if augmenter else sides
         limit = min(max(map(len, sides)) + AUGMENTATION_MARGIN, self.max_length - 1)
         return rewritten if all(0 < len(ids) <= limit for ids in rewritten) else sides
@@ -158,9 +158,9 @@ class Dataset:
             return dataclasses.replace(Batch.filler(len(self.stores) > 1), fields=self._fields(self.indices[:1]))
         examples = [self[index] for index in indices.tolist()]
         sources = None
-        if self.sections is not None:
-            frames = [self.frames[section] for section in self.sections[indices].tolist()]
-            sources = [frame.around(source) for frame, (source, _) in zip(frames, examples, strict=True)]
+        if self.subcorpora is not None:
+            templates = [self.templates[subcorpus] for subcorpus in self.subcorpora[indices].tolist()]
+            sources = [template.wrap(source) for template, (source, _) in zip(templates, examples, strict=True)]
         batch = Batch.of([[*sides[-1], EOS] for sides in examples], sources)
         batch.indices = indices.tolist()
         batch.rows = self.rows[indices].tolist()

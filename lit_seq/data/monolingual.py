@@ -15,7 +15,7 @@ from lit_seq.readers.corpus import TextCorpus
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import fingerprint
 
-_LINES_JUDGED = 2000
+_SAMPLED_LINES = 2000
 _MIN_LOG_ODDS = 0.2  # nats per token
 _SAME_LANGUAGE_OVERLAP = 0.85  # of the sides' token frequencies, as in grammatical error correction
 
@@ -80,13 +80,13 @@ class MonolingualText:
             stores: The token stores of the training sources and targets.
             rows: The indices in `stores` of the pairs that go from the source language to the target language.
         """
-        sample = rows[:: -(-len(rows) // _LINES_JUDGED)]
+        sample = rows[:: -(-len(rows) // _SAMPLED_LINES)]
         tokens = ([token for row in sample for token in store.line(row)] for store in stores)
         source, target = (np.bincount(ids, minlength=self._vocabulary_size) for ids in tokens)
         if np.minimum(source / source.sum(), target / target.sum()).sum() > _SAME_LANGUAGE_OVERLAP:
             return 0.0
         log_odds = np.log((source + 1) / (target + 1) * target.sum() / source.sum()) * (source + target > 0)
-        lines, _ = self.draw(min(len(self), _LINES_JUDGED), np.random.default_rng(0))
+        lines, _ = self.draw(min(len(self), _SAMPLED_LINES), np.random.default_rng(0))
         return float(np.mean([log_odds[lines.line(row)].mean() > _MIN_LOG_ODDS for row in range(len(lines))]))
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[TokenStore, np.ndarray]:
@@ -99,8 +99,8 @@ class MonolingualText:
         return TokenStore(drawn, lengths.astype(np.int32), counts), rows
 
     def add_sample(self, dataset: Dataset, random: np.random.Generator, count: int, first_row: int) -> Dataset:
-        """Append `count` sampled lines to `dataset` as its last section, each with a copy of itself as its source."""
-        assert dataset.sections is not None
+        """Append `count` sampled lines to `dataset` as its last subcorpus, each with a copy of itself as its source."""
+        assert dataset.subcorpora is not None
         lines, rows = self.draw(count, random)
         return dataclasses.replace(
             dataset,
@@ -108,5 +108,5 @@ class MonolingualText:
             indices=np.r_[dataset.indices, len(dataset.rows) + np.arange(count)],
             rows=np.r_[dataset.rows, first_row + rows],
             repeats=None if dataset.repeats is None else np.r_[dataset.repeats, np.ones(count)],
-            sections=np.r_[dataset.sections, np.full(count, len(dataset.frames) - 1, np.int16)],
+            subcorpora=np.r_[dataset.subcorpora, np.full(count, len(dataset.templates) - 1, np.int16)],
         )

@@ -15,7 +15,7 @@ from lit_seq.data.bucketed import BucketedDataModule
 from lit_seq.data.dataset import Dataset, Transform, augmentation
 from lit_seq.data.extra_columns import Names, SourceColumns, listed, read_field, require_same_columns
 from lit_seq.data.monolingual import MonolingualText
-from lit_seq.data.prepare import UNAPPROVED, Corpus, Section, Texts, find_unapproved, is_named, parts_of
+from lit_seq.data.prepare import UNAPPROVED, Corpus, Subcorpus, Texts, find_unapproved, is_named, parts_of
 from lit_seq.data.samplers import Batching, Competence, LastBatch
 from lit_seq.data.word_lists import splicing
 from lit_seq.errors import UserError, counted, require
@@ -36,12 +36,12 @@ from lit_seq.readers.table_columns import open_columns
 from lit_seq.scoring.corpus_metrics import make_bleu
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.source_features import Tagged
-from lit_seq.tokenization.tokenizers import Direction, Frame, Tokenizer
+from lit_seq.tokenization.tokenizers import Direction, SourceTemplate, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 
-_USUAL_AUGMENT = 0.25
+_DEFAULT_AUGMENT = 0.25
 _WORD_LIST_SHARE = 0.1  # the highest ratio of word-list tokens to sentence tokens in an epoch
-_LONGEST_HELD_OUT = 20_000  # characters
+_MAX_HELD_OUT_LENGTH = 20_000  # characters
 _PAIR_KEYS = ("source", "target", "train", "valid", "test", "columns")
 _EXTEND = "To add one, fine-tune with --extend_vocabulary true (in Python, lit_seq.extend_vocabulary)."
 
@@ -145,7 +145,7 @@ class ParallelDataModule(BucketedDataModule):
         self.columns = SourceColumns.of(source, factors, tags, target)
         self.fields = listed(fields)
         self.both_ways = both_ways or monolingual is not None
-        self.augment = augment if augment is not None else 0.0 if self.columns else _USUAL_AUGMENT
+        self.augment = augment if augment is not None else 0.0 if self.columns else _DEFAULT_AUGMENT
         self._memo_settings = {name: getattr(self, name) for name in self._memo_settings}  # `hparams` stays as given
         if pairs is not None:
             _check_pairs(pairs)
@@ -205,7 +205,7 @@ class ParallelDataModule(BucketedDataModule):
         names, factors, _ = self.columns
         return open_joined(spec, names, len(names) - factors, self.target, self.encoding, fields)
 
-    def _open_sections(self, name: str, fields: Sequence[str] = ()) -> list[Section]:
+    def _open_subcorpora(self, name: str, fields: Sequence[str] = ()) -> list[Subcorpus]:
         given = []
         if name == "train" and not fields:  # `valid` and `test` may lack them
             fields = self.fields
@@ -213,17 +213,17 @@ class ParallelDataModule(BucketedDataModule):
             for pair in filter(lambda pair: pair.get(name) is not None, self._pairs):
                 columns = pair.get("columns") or (pair["source"], pair["target"])
                 corpora = open_pairs(pair[name], columns[0], columns[1], self.encoding, fields)
-                given.append(Section(corpora, pair["source"], pair["target"]))
+                given.append(Subcorpus(corpora, pair["source"], pair["target"]))
         else:
             sets = spec if name != "train" and names_sets(spec, self.source, self.target) else {"": spec}
             sides = ("source", "target") if self.source == self.target else (str(self.source), str(self.target))
             for key, corpus in sets.items():
                 is_word = re.fullmatch(r"[\w.-]*", str(key))
                 require(is_word, f"A set's name, {key!r}, may hold letters, digits, _, - and . only.")
-                given.append(Section(self.open(corpus, fields) if fields else self.open(corpus), *sides, str(key)))
+                given.append(Subcorpus(self.open(corpus, fields) if fields else self.open(corpus), *sides, str(key)))
         if not self.both_ways:
             return given
-        return [either for section in given for either in (section, section.reversed())]
+        return [either for subcorpus in given for either in (subcorpus, subcorpus.reversed())]
 
     def _fit(self, tokenizers: list[Tokenizer]) -> Sequence[Tokenizer]:
         if self.columns:
@@ -246,8 +246,10 @@ class ParallelDataModule(BucketedDataModule):
             scored = self.cached(("scored", name), lambda: ~find_unapproved(self.corpora(name)))
             require(scored.any(), f"All pairs of the {name} data are {UNAPPROVED}. Approve some, or give other data.")
         else:
-            scored = np.array([max(map(len, texts)) <= _LONGEST_HELD_OUT for texts in self.all_examples(name)])
-            require(scored.any(), f"All held-out pairs have over {_LONGEST_HELD_OUT:,} characters. Give --data.valid.")
+            scored = np.array([max(map(len, texts)) <= _MAX_HELD_OUT_LENGTH for texts in self.all_examples(name)])
+            require(
+                scored.any(), f"All held-out pairs have over {_MAX_HELD_OUT_LENGTH:,} characters. Give --data.valid."
+            )
         return scored
 
     def _in_split(self, name: str, values: np.ndarray) -> np.ndarray:
@@ -256,16 +258,16 @@ class ParallelDataModule(BucketedDataModule):
             return self.training_text.trained(values)
         return (values if self.has(name) else values[self.training_text.validated])[self._scored(name)]
 
-    def section_numbers(self, name: str) -> np.ndarray:
-        """Return, for each example of a split's `dataset`, the index of its section in `sections`."""
+    def subcorpus_numbers(self, name: str) -> np.ndarray:
+        """Return, for each example of a split's `dataset`, the index of its subcorpus in `subcorpora`."""
 
         def count() -> np.ndarray:
             if name == "train" or not self.has(name):
-                return self.training_text.section_numbers
-            sizes = [sum(1 for corpus in section.corpora for _ in corpus) for section in self.sections(name)]
+                return self.training_text.subcorpus_numbers
+            sizes = [sum(1 for corpus in subcorpus.corpora for _ in corpus) for subcorpus in self.subcorpora(name)]
             return np.repeat(np.arange(len(sizes)), sizes)
 
-        return self.cached(("section numbers", name), lambda: self._in_split(name, count()))
+        return self.cached(("subcorpus numbers", name), lambda: self._in_split(name, count()))
 
     def field_values(self, name: str) -> dict[str, np.ndarray]:
         """Return each field's value for each example of a split's `dataset`. `valid` and `test` may lack some."""
@@ -273,7 +275,9 @@ class ParallelDataModule(BucketedDataModule):
         def read(field: str) -> np.ndarray | None:
             split = name if self.has(name) else "train"
             try:
-                corpora = [corpus for section in self._open_sections(split, [field]) for corpus in section.corpora]
+                corpora = [
+                    corpus for subcorpus in self._open_subcorpora(split, [field]) for corpus in subcorpus.corpora
+                ]
                 next(iter(corpora[0]))
             except UserError:
                 if split == "train":
@@ -305,7 +309,7 @@ class ParallelDataModule(BucketedDataModule):
     def row_count(self) -> int:
         return super().row_count + (self.monolingual_text.row_count if self.has("monolingual") else 0)
 
-    def generated_places(self, batch: Batch) -> list[int]:
+    def back_translated_positions(self, batch: Batch) -> list[int]:
         """Return the positions in a training batch of the monolingual lines, whose sources are back-translated."""
         return [place for place, row in enumerate(batch.rows) if row >= self.training_text.row_count]
 
@@ -313,33 +317,33 @@ class ParallelDataModule(BucketedDataModule):
 
     def with_tags(self, tokenizers: Sequence[Tokenizer], known: Vocabulary | None = None) -> Sequence[Tokenizer]:
         old = known.source.named_languages if known else []
-        if not old and len(self.sections("train")) == 1:
+        if not old and len(self.subcorpora("train")) == 1:
             return tokenizers
-        names = [section.target for section in self.sections("train") if section.names_language or not old]
+        names = [subcorpus.target for subcorpus in self.subcorpora("train") if subcorpus.names_language or not old]
         languages = list(dict.fromkeys([*old, *match_languages(names, old)]))
         return tokenizers if len(languages) == 1 else [Tagged(tokenizers[0], languages), *tokenizers[1:]]
 
     def directions(self, name: str) -> list[Direction]:
-        """Return each section's direction, in the model's names for the languages; None for a side with no tag."""
-        sections, tokenizer = self.sections(name), self.tokenizers[0]
+        """Return each subcorpus's direction, in the model's names for the languages; None for a side with no tag."""
+        subcorpora, tokenizer = self.subcorpora(name), self.tokenizers[0]
         prefix = self.given.source_prefix if self.given and self.source_prefix is None else self.source_prefix
         if not tokenizer.named_languages:
-            is_one = len({section.target.casefold() for section in sections}) == 1
+            is_one = len({subcorpus.target.casefold() for subcorpus in subcorpora}) == 1
             require(is_one, f"This model translates into one language, and the {name} data has several. {_EXTEND}")
-            return [Direction(source_prefix=prefix)] * len(sections)
-        targets = self._languages_of(sections, "target")
-        sources = self._languages_of(sections, "source") if tokenizer.names_source else [None] * len(sections)
+            return [Direction(source_prefix=prefix)] * len(subcorpora)
+        targets = self._languages_of(subcorpora, "target")
+        sources = self._languages_of(subcorpora, "source") if tokenizer.names_source else [None] * len(subcorpora)
         return [Direction(target, source, prefix) for target, source in zip(targets, sources, strict=True)]
 
-    def _languages_of(self, sections: Sequence[Section], side: str) -> list[str]:
-        """Return the model's language name for one side of each section. An unnamed side defaults to the last run's."""
+    def _languages_of(self, subcorpora: Sequence[Subcorpus], side: str) -> list[str]:
+        """Return the model's language name for one side of each subcorpus. An unnamed side takes the last run's."""
         known = self.tokenizers[0].named_languages
         last_run = (self.given and self.given.sides) or {}
         other, preposition = ("source", "into") if side == "target" else ("target", "from")
         names = []
-        for section in sections:
-            name = getattr(section, side)
-            names.append(name if is_named(name) else last_run.get(other if section.is_reverse else side, name))
+        for subcorpus in subcorpora:
+            name = getattr(subcorpus, side)
+            names.append(name if is_named(name) else last_run.get(other if subcorpus.is_reverse else side, name))
         matched = self.tokenizers[0].match_languages(names)
         for name in matched:
             require(
@@ -350,7 +354,7 @@ class ParallelDataModule(BucketedDataModule):
         return matched
 
     def languages(self, name: str) -> list[str | None]:
-        """Return the target language of each section of a split, or None where the model has no language tags."""
+        """Return the target language of each subcorpus of a split, or None where the model has no language tags."""
         return [direction.to for direction in self.directions(name)]
 
     def sides_of_run(self) -> dict[str, str] | None:
@@ -359,9 +363,9 @@ class ParallelDataModule(BucketedDataModule):
         target, *others = self.languages("train")
         if len(self._pairs) > 1 or not tokenizer.named_languages:
             return None
-        if not (section := self.sections("train")[0]).names_language and self.given and self.given.sides:
+        if not (subcorpus := self.subcorpora("train")[0]).names_language and self.given and self.given.sides:
             return dict(self.given.sides)
-        source = others[0] if others else tokenizer.match_languages([section.source])[0]
+        source = others[0] if others else tokenizer.match_languages([subcorpus.source])[0]
         sides = {"source": str(source), "target": str(target)}
         return {side: name for side, name in sides.items() if name in tokenizer.named_languages}
 
@@ -395,23 +399,26 @@ class ParallelDataModule(BucketedDataModule):
             return super()._predicted()
         wanted = self.predicted_direction
         chosen: list[Corpus] = []
-        for section, direction in zip(self.sections("test"), self.directions("test"), strict=True):
+        for subcorpus, direction in zip(self.subcorpora("test"), self.directions("test"), strict=True):
             if (direction.to, direction.source_language) == (wanted.to, wanted.source_language):
-                chosen += section.corpora
+                chosen += subcorpus.corpora
         require(chosen, f"No test set is translated into {wanted.to}. Give --data.predict FILE.")
         return chosen
 
-    def frames(self, name: str) -> list[Frame]:
-        """Return the source prefix and suffix tokens of each section, and last those of back-translated sources."""
+    def templates(self, name: str) -> list[SourceTemplate]:
+        """Return the source prefix and suffix tokens of each subcorpus, and last those of back-translated sources."""
         tokenizer = self.tokenizers[0]
-        frames = [tokenizer.frame(direction) for direction in self.directions(name)]
-        return [*frames, frames[0]._replace(end=(tokenizer.generated,)) if isinstance(tokenizer, Tagged) else frames[0]]
+        templates = [tokenizer.template(direction) for direction in self.directions(name)]
+        return [
+            *templates,
+            templates[0]._replace(end=(tokenizer.generated,)) if isinstance(tokenizer, Tagged) else templates[0],
+        ]
 
     # The dataset and its transforms
 
     def dataset(self, name: str) -> Dataset:
-        sections, frames, fields = self.section_numbers(name), self.frames(name), self.field_values(name)
-        return dataclasses.replace(super().dataset(name), sections=sections, frames=frames, fields=fields)
+        subcorpora, templates, fields = self.subcorpus_numbers(name), self.templates(name), self.field_values(name)
+        return dataclasses.replace(super().dataset(name), subcorpora=subcorpora, templates=templates, fields=fields)
 
     def _repeats(self) -> np.ndarray | None:
         """Apply temperature sampling: a direction's share is size ** (1 / temperature) (Arivazhagan et al. 2019)."""
@@ -420,8 +427,8 @@ class ParallelDataModule(BucketedDataModule):
             repeats = self._word_list_repeats()
         if len(self._pairs) < 2:
             return repeats
-        languages = [(section.source, section.target) for section in self.sections("train")]
-        direction = np.array(list(map(languages.index, languages)))[self.section_numbers("train")]
+        languages = [(subcorpus.source, subcorpus.target) for subcorpus in self.subcorpora("train")]
+        direction = np.array(list(map(languages.index, languages)))[self.subcorpus_numbers("train")]
         direction = direction[self.selection.indices]
         balanced = np.bincount(direction)[direction] ** (1 / self.temperature - 1)
         return balanced / balanced.mean() * (1 if repeats is None else repeats)
@@ -463,24 +470,24 @@ class ParallelDataModule(BucketedDataModule):
     def refuse_long_training(self, limit: int) -> None:
         """Raise a `UserError` if a selected training pair, with its prefix and suffix, has over `limit` tokens."""
         longest = max(self._trained_lengths(store)[self.selection.indices].max() for store in self.train_stores)
-        max_length = limit - max(frame.size for frame in self.frames("train"))
+        max_length = limit - max(template.size for template in self.templates("train"))
         require(
             longest - 1 <= max_length, f"This model reads at most {limit:,} tokens. Set --data.max_length {max_length}."
         )
 
     def describe_training(self) -> str:
-        sections = self.sections("train")
+        subcorpora = self.subcorpora("train")
         description = super().describe_training()
         if entries := (self.training_text.entries.sum() // (1 + self.both_ways)):
             description += f"; {entries:,} pairs are from word lists"
-        if len(sections) == 1:
+        if len(subcorpora) == 1:
             return description
-        numbers = self.section_numbers("train")[self.selection.indices]
-        sizes, shares = (np.bincount(numbers, weights, len(sections)) for weights in (None, self._repeats()))
+        numbers = self.subcorpus_numbers("train")[self.selection.indices]
+        sizes, shares = (np.bincount(numbers, weights, len(subcorpora)) for weights in (None, self._repeats()))
         parts = []
-        for section, size, share in zip(sections, sizes, shares / shares.sum(), strict=True):
+        for subcorpus, size, share in zip(subcorpora, sizes, shares / shares.sum(), strict=True):
             of_epoch = f" ({share:.0%} of an epoch)" if self._pairs else ""
-            parts.append(f"{section.source} → {section.target} {size:,}{of_epoch}")
+            parts.append(f"{subcorpus.source} → {subcorpus.target} {size:,}{of_epoch}")
         if self.has("monolingual"):
             usable = f"{counted(len(self.monolingual_text), 'usable line')} of {self.monolingual_text.name}"
             parts.append(f"and in each epoch {self._monolingual_per_epoch:,} of the {usable}")

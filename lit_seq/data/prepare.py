@@ -23,7 +23,7 @@ from tqdm import tqdm
 from lit_seq.data.cache import cached, cached_array, cached_json, hash_of
 from lit_seq.data.dataset import TokenStore
 from lit_seq.data.word_lists import find_entries
-from lit_seq.errors import counted, is_watched, require, say
+from lit_seq.errors import counted, is_interactive, require, say
 from lit_seq.readers.corpus import PairCorpus, TextCorpus
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import Tokenizer, is_blank
@@ -46,15 +46,15 @@ _MAX_WORKERS = 16  # one process reads the files, and cannot feed more
 _SECONDS_BETWEEN_REPORTS = 30
 
 
-class Section(NamedTuple):
+class Subcorpus(NamedTuple):
     """Corpora that are translated in one direction: a language pair, its reverse, or a named evaluation set.
 
     Attributes:
-        corpora: The section's corpora.
+        corpora: The subcorpus's corpora.
         source: The sources' language, as the user named it.
         target: The targets' language.
         name: The user's name for a validation or test set.
-        is_reverse: Whether this is the previous section with source and target swapped.
+        is_reverse: Whether this is the previous subcorpus with source and target swapped.
     """
 
     corpora: Sequence[Any]
@@ -63,9 +63,9 @@ class Section(NamedTuple):
     name: str = ""
     is_reverse: bool = False
 
-    def reversed(self) -> "Section":
+    def reversed(self) -> "Subcorpus":
         """Return the same pairs in the other direction."""
-        return Section([corpus.reversed() for corpus in self.corpora], self.target, self.source, self.name, True)
+        return Subcorpus([corpus.reversed() for corpus in self.corpora], self.target, self.source, self.name, True)
 
     @property
     def names_language(self) -> bool:
@@ -82,7 +82,7 @@ class TrainingText:
     """The training corpora, hashed and split into the examples to train on and those held out for validation.
 
     Args:
-        sections: The corpora, by direction. With several, no held-out sentence is trained on, on any side of any pair.
+        subcorpora: The corpora, by direction. With several, no held-out sentence is trained on, on either side.
         hold_out: Whether to hold out a validation set.
         contiguous: Whether the text is one stream. If so, consecutive lines are held out; if not, random sources.
         seed: The random seed that chooses the validation set.
@@ -91,10 +91,10 @@ class TrainingText:
 
     Attributes:
         sizes: The number of examples in each corpus. The arrays below have an entry for each of these examples.
-        section_numbers: The index of each example's section.
+        subcorpus_numbers: The index of each example's subcorpus.
         rows: Each example's row in the files. A reversed pair has the row of the original pair.
         hashes: The hash of each example's source, or `BLANK` if a side is blank.
-        target_hashes: The hash of each example's target, or None if there is only one section.
+        target_hashes: The hash of each example's target, or None if there is only one subcorpus.
         unapproved: Whether each example is a gettext or XLIFF message without an approved translation.
         entries: Whether each example is from a word list given beside sentences. These are never validated on.
         validated: Whether each example is in the validation set.
@@ -103,7 +103,7 @@ class TrainingText:
 
     def __init__(
         self,
-        sections: Sequence[Section],
+        subcorpora: Sequence[Subcorpus],
         hold_out: bool,
         contiguous: bool,
         seed: int,
@@ -113,12 +113,12 @@ class TrainingText:
         self.contiguous = contiguous
         self.seed = seed
         self.threads = threads
-        self.corpora = [corpus for section in sections for corpus in section.corpora]
-        self.name = ", ".join(corpus.name for part in sections if not part.is_reverse for corpus in part.corpora)
+        self.corpora = [corpus for subcorpus in subcorpora for corpus in subcorpus.corpora]
+        self.name = ", ".join(corpus.name for part in subcorpora if not part.is_reverse for corpus in part.corpora)
         self.sides = 2 if isinstance(self.corpora[0], PairCorpus) else 1
         digests = [corpus.digest() for corpus in self.corpora]
         self.digest = hash_of(digests)
-        layout = [(len(section.corpora), section.is_reverse) for section in sections]
+        layout = [(len(subcorpus.corpora), subcorpus.is_reverse) for subcorpus in subcorpora]
         self.key = [self.digest, layout, hold_out and [contiguous, seed]]
 
         hashes = list(map(self._hash, self.corpora, digests))
@@ -129,22 +129,22 @@ class TrainingText:
             self.unapproved = cached_array("unapproved", self.digest, lambda: find_unapproved(self.corpora))
         self._refuse_empty()
 
-        of_corpus = [number for number, section in enumerate(sections) for _ in section.corpora]
-        self.section_numbers = np.repeat(np.array(of_corpus, np.int16), self.sizes)
+        of_corpus = [number for number, subcorpus in enumerate(subcorpora) for _ in subcorpus.corpora]
+        self.subcorpus_numbers = np.repeat(np.array(of_corpus, np.int16), self.sizes)
         self.rows = np.empty(len(self.hashes), np.int32)
         self.validated = np.zeros(len(self.hashes), bool)
         self.entries = np.zeros(len(self.hashes), bool)
         self.row_count = 0
-        for number, section in enumerate(sections):
-            within = self.section_numbers == number
-            if section.is_reverse:
-                self.rows[within] = self.rows[self.section_numbers == number - 1]
-                self.validated[within] = self.validated[self.section_numbers == number - 1]
-                self.entries[within] = self.entries[self.section_numbers == number - 1]
+        for number, subcorpus in enumerate(subcorpora):
+            within = self.subcorpus_numbers == number
+            if subcorpus.is_reverse:
+                self.rows[within] = self.rows[self.subcorpus_numbers == number - 1]
+                self.validated[within] = self.validated[self.subcorpus_numbers == number - 1]
+                self.entries[within] = self.entries[self.subcorpus_numbers == number - 1]
                 continue
             self.rows[within] = np.arange(self.row_count, self.row_count + within.sum(), dtype=np.int32)
             self.row_count += int(within.sum())
-            if detect_word_lists and len(parts := parts_of(section.corpora)) > 1:
+            if detect_word_lists and len(parts := parts_of(subcorpus.corpora)) > 1:
                 entries = cached_array("entries", [self.digest, layout, number], functools.partial(find_entries, parts))
                 if len(entries):
                     self.entries[within] = entries
@@ -155,7 +155,7 @@ class TrainingText:
 
         self.held_out = self.validated
         self.target_hashes: np.ndarray | None = None
-        if len(sections) > 1:
+        if len(subcorpora) > 1:
             backwards = [corpus.reversed() for corpus in self.corpora]
             self.target_hashes = np.concatenate([self._hash(corpus, corpus.digest()) for corpus in backwards])
             held = np.r_[self.hashes[self.validated], self.target_hashes[self.validated]]
@@ -306,7 +306,7 @@ def _file_digest(file: Path | None) -> str | None:
 
 def with_progress(examples: Iterable[Texts], doing: str, total: int | None = None) -> Iterable[Texts]:
     """Iterate with a progress bar if the pass takes over two seconds; in a log file, with a line every half minute."""
-    if is_watched():
+    if is_interactive():
         return tqdm(examples, doing, total, unit=" lines", unit_scale=True, leave=False, delay=2)
     return _logged(examples, doing, total)
 

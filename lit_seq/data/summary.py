@@ -40,15 +40,15 @@ def summarize(data: TextDataModule) -> None:
     _warn_of_spelling(data)
     _warn_of_validation(data)
     for name in ("valid", "test"):
-        if data.has(name) and not data.running:
+        if data.has(name) and not data.contiguous:
             _warn_of_overlap(data, name)
     if isinstance(data, ParallelDataModule) and data.has("monolingual"):
         _warn_of_monolingual(data)
 
 
-def say_columns(accounts: Iterable[ColumnReport]) -> None:
+def say_columns(column_reports: Iterable[ColumnReport]) -> None:
     """Tell the user which columns are read, and warn of those that do not look like text."""
-    for name, columns, doubt in accounts:
+    for name, columns, doubt in column_reports:
         say(f"Columns     {name}: {columns}")
         if doubt:
             warn(f"{doubt} If it is the wrong one, set `source` and `target` to others.")
@@ -59,7 +59,7 @@ def _column_reports(data: TextDataModule) -> list[ColumnReport]:
 
     def of(split: str) -> list[ColumnReport]:
         corpora = data.corpora(split) if data.has(split) else ()
-        return [report for corpus in corpora if isinstance(corpus, PairCorpus) for report in corpus.accounts()]
+        return [report for corpus in corpora if isinstance(corpus, PairCorpus) for report in corpus.column_reports()]
 
     key = [data.training_text.digest, data.training_text.name]
     training = map(ColumnReport._make, cached_json("columns", key, lambda: of("train")))
@@ -115,13 +115,13 @@ def _warn_of_overlap(data: TextDataModule, name: str) -> None:
 
 
 def _warn_of_monolingual(data: ParallelDataModule) -> None:
-    section, text = data.sections("train")[0], data.monolingual_text
-    rows = data.selection.indices[data.section_numbers("train")[data.selection.indices] == 0]
+    subcorpus, text = data.subcorpora("train")[0], data.monolingual_text
+    rows = data.selection.indices[data.subcorpus_numbers("train")[data.selection.indices] == 0]
     share = text.source_language_share(data.train_stores, rows) if len(rows) else 0
     if share > _MANY_IN_SOURCE_LANGUAGE:
         warn(
-            f"{share:.0%} of the lines of {text.name} look like the source language ({section.source}), but "
-            f"monolingual text is trained on as the target ({section.target}). Give --data.monolingual text in the "
+            f"{share:.0%} of the lines of {text.name} look like the source language ({subcorpus.source}), but "
+            f"monolingual text is trained on as the target ({subcorpus.target}). Give --data.monolingual text in the "
             "target language, or swap `source` and `target`."
         )
 

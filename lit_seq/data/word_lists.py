@@ -63,18 +63,18 @@ def splicing(dataset: Dataset, share: float) -> Transform:
     indices = np.random.default_rng(0).permutation(indices)[:_MAX_PAIRS].tolist()
     aligned = align([(tuple(sources.line(index)), tuple(targets.line(index))) for index in indices])
     alignments = {index: links for index, links in zip(indices, aligned, strict=True) if links}
-    sections = np.zeros(len(sources), int) if dataset.sections is None else dataset.sections
+    subcorpora = np.zeros(len(sources), int) if dataset.subcorpora is None else dataset.subcorpora
     endings = defaultdict(list)  # for each direction and link, the alignment suffixes that start with that link
     for index, links in alignments.items():
         for position, link in enumerate(links):
-            endings[sections[index], link].append(links[position:])
+            endings[subcorpora[index], link].append(links[position:])
 
     def transform(dataset: Dataset, random: np.random.Generator) -> Dataset:
         sides = [[store.line(index) for index in range(len(store))] for store in dataset.stores]
         for index, links in alignments.items():
             if random.random() < share:
                 position = random.integers(len(links))
-                choices = endings[sections[index], links[position]]
+                choices = endings[subcorpora[index], links[position]]
                 spliced = links[:position] + choices[random.integers(len(choices))]
                 sides[0][index] = [source for source, _ in spliced]
                 sides[1][index] = [token for _, target in spliced for token in target]

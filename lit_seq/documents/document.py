@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from lit_seq.errors import UserError
-from lit_seq.readers.lines import marked_encoding, refuse_garbling
+from lit_seq.readers.lines import marked_encoding, refuse_mojibake
 
-REMEMBERED = "From the translation memory."
+MEMORY_NOTE = "From the translation memory."
 """The `note` of a segment that was taken from the translation memory."""
 
 Edit = tuple[int, int, str]
@@ -98,7 +98,7 @@ class Document:
     def _decoded(self) -> str:
         advice = "Save it as UTF-8, or name its encoding, such as cp1252 or utf-16-le, with --encoding."
         try:
-            refuse_garbling(self.data, self.encoding, "it", "Correct --encoding, or the charset that it declares.")
+            refuse_mojibake(self.data, self.encoding, "it", "Correct --encoding, or the charset that it declares.")
             return self.data.decode(self.encoding)
         except UnicodeDecodeError as error:
             line = self.data.count(b"\n", 0, error.start) + 1

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from lit_seq.csv_writer import UNREVIEWED, as_cell, carried, format_row
-from lit_seq.documents.document import REMEMBERED, Document, Segment, Settings
+from lit_seq.documents.document import MEMORY_NOTE, Document, Segment, Settings
 from lit_seq.documents.xml_and_zip import XML_SPACE, Archive, Element, local_name, sibling_tag
 from lit_seq.errors import UserError, require
 from lit_seq.readers.table_columns import find_column
@@ -76,9 +76,9 @@ class _Sheet:
         if self._copy is not None:
             row.new[self._copy] = row.cells[source]
         status = self._column("status")
-        is_remembered = segment.note == REMEMBERED and row.new.get(status) != UNREVIEWED
-        row.new[status] = "memory" if is_remembered else UNREVIEWED
-        if segment.note not in ("", REMEMBERED):
+        is_in_memory = segment.note == MEMORY_NOTE and row.new.get(status) != UNREVIEWED
+        row.new[status] = "memory" if is_in_memory else UNREVIEWED
+        if segment.note not in ("", MEMORY_NOTE):
             row.new[self._column("review")] = segment.note
 
     def _column(self, name: str) -> int:

@@ -13,8 +13,8 @@ from lit_seq.errors import UserError
 from lit_seq.translation.text.sentences import split_sentences
 from lit_seq.translation.text.spans import UNSPACED, find_markup, pattern
 
-_LONGEST_PAUSE = 3  # seconds, within a sentence
-_LONGEST_OVERLAP = 0.2
+_MAX_PAUSE = 3  # seconds, within a sentence
+_MAX_OVERLAP = 0.2
 _MAX_LINES = 8  # per sentence, since captions may have no punctuation
 # A timing line, valid or broken.
 _TIMING = regex.compile(r"(?m)^(?=.*-->)(?=.*\d:\d).*|^[ \t]*+\d+:\d\d[:.][\d:.,]*+[ \t\r]*+(?:-.*)?$")
@@ -87,7 +87,7 @@ class SubRip(Document):
                 if not (match := _BODY.fullmatch(text)):  # only dashes or notes of music
                     last_end = -math.inf
                     continue
-                follows = number or -_LONGEST_OVERLAP <= start - last_end <= _LONGEST_PAUSE
+                follows = number or -_MAX_OVERLAP <= start - last_end <= _MAX_PAUSE
                 is_new = _SPEAKER.search(text, 0, match.start("body")) or not follows
                 if lines and (is_new or len(lines) >= _MAX_LINES or self._are_apart(lines[-1].text, match["body"])):
                     yield lines

@@ -16,10 +16,10 @@ import lit_seq
 from lit_seq.cli.arguments import load_model
 from lit_seq.csv_writer import UNREVIEWED, format_row
 from lit_seq.decoding.options import Search
-from lit_seq.documents.document import REMEMBERED, Settings
+from lit_seq.documents.document import MEMORY_NOTE, Settings
 from lit_seq.documents.inline_markup import TAG
 from lit_seq.documents.translation_job import DOCUMENT_FORMATS, Job, Result, format_for
-from lit_seq.errors import UserError, counted, is_watched, printable, require, say
+from lit_seq.errors import UserError, counted, is_interactive, printable, require, say
 from lit_seq.files import local_path
 from lit_seq.outputs import Name, make_folder, named_format, open_output
 from lit_seq.tokenization.tokenizers import Direction
@@ -29,7 +29,7 @@ from lit_seq.translation.text.corpus_stats import stats_of
 from lit_seq.translation.text.glossary import Glossary, read_terms
 from lit_seq.translation.translation_memory import Memory
 
-NO_PLACE = ("nbest", "alignment", "confidence", "expected_chrf")
+UNSUPPORTED_OPTIONS = ("nbest", "alignment", "confidence", "expected_chrf")
 """The options of `search` whose results a file cannot hold."""
 _LINES_AT_ONCE = 1000
 
@@ -57,7 +57,7 @@ def translate_file(
         options: The options of `Translator.search`, such as `memory`, `glossary`, `beam` and `to`.
     """
     require(review_below is None or 0 <= review_below <= 100, "--review-below is an expected chrF, from 0 to 100.")
-    for name in NO_PLACE:
+    for name in UNSUPPORTED_OPTIONS:
         require(not options.get(name), f"A translated file has no place for {name}. Use --review-below, or translate.")
     source = local_path(path)
     target = local_path(out)
@@ -149,7 +149,7 @@ class _Run:
                     new = new._replace(note=f"Review: the expected chrF is {chrf:.1f}.")
                     table.append(format_row([old.place, old.text, new.text, UNREVIEWED, float(chrf)], decimals=1))
                 segments.append(new)
-                self.counts.update(segments=1, remembered=new.note == REMEMBERED)
+                self.counts.update(segments=1, remembered=new.note == MEMORY_NOTE)
             self.counts["doubtful"] += len(table) - 1
             file.write(job.document.write(segments))
             if self._review_below is not None and not job.document.holds_notes:
@@ -184,7 +184,7 @@ class _Run:
         distinct = list(dict.fromkeys(lines))
         results: dict[str, Result] = {}
         is_short = len(distinct) <= _LINES_AT_ONCE
-        seconds = 0.1 if is_watched() else 10
+        seconds = 0.1 if is_interactive() else 10
         title = printable(path.name)
         with tqdm(None, title, len(distinct), unit=" lines", mininterval=seconds, disable=is_short) as bar:
             for start in range(0, len(distinct), _LINES_AT_ONCE):
@@ -221,4 +221,4 @@ def command(
     translate_file(load_model(model, device, "translate"), path, out, **options)
 
 
-command.lacks = NO_PLACE  # type: ignore[attr-defined]
+command.lacks = UNSUPPORTED_OPTIONS  # type: ignore[attr-defined]

@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-from lit_seq.documents.document import REMEMBERED, Document, Segment, Settings
+from lit_seq.documents.document import MEMORY_NOTE, Document, Segment, Settings
 from lit_seq.documents.docx import Word
 from lit_seq.documents.html import Html
 from lit_seq.documents.inline_markup import rewrapped, unwrapped
@@ -44,7 +44,7 @@ DOCUMENT_FORMATS: dict[str, type[Document]] = {
     ".htm": Html,
     ".xhtml": Html,
 }
-LONGEST_LINE = 2000
+MAX_LINE_LENGTH = 2000
 """A line of more characters is cut between sentences, so that a server can answer other requests in between."""
 
 # A line break only wraps a sentence if lower case follows, or if a long line ends in a word.
@@ -74,8 +74,8 @@ class Job:
         name: The file's name, which chooses its format and starts each error.
         data: The file's content.
         settings: The languages, encoding, columns and size limit.
-        is_remembered: Whether the translation memory has a text. A segment that it has is not cut into lines.
-        split: Returns the spans into which a line must be cut, or [] to cut it only if it exceeds `LONGEST_LINE`.
+        is_in_memory: Whether the translation memory has a text. A segment that it has is not cut into lines.
+        split: Returns the spans into which a line must be cut, or [] to cut it only if it exceeds `MAX_LINE_LENGTH`.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class Job:
         name: str,
         data: bytes,
         settings: Settings,
-        is_remembered: Callable[[str], bool] = lambda _: False,
+        is_in_memory: Callable[[str], bool] = lambda _: False,
         split: Callable[[str], list[Range]] = lambda _: [],
     ) -> None:
         source, target = (language_code(side) if language_tag(side) else "" for side in settings[:2])
@@ -101,7 +101,7 @@ class Job:
                 self.segments.append(segment)
         except UserError as error:
             raise UserError(f"{name}{',' if str(error).startswith('line ') else ':'} {error}") from None
-        self._pieces = [_pieces(segment.text, source, is_remembered, split) for segment in self.segments]
+        self._pieces = [_pieces(segment.text, source, is_in_memory, split) for segment in self.segments]
         self.lines = [line for pieces in self._pieces for _, line in pieces]
 
     def translated(self, results: Sequence[Result]) -> Iterator[tuple[Segment, float]]:
@@ -109,7 +109,7 @@ class Job:
         unused = iter(results)
         for segment, pieces in zip(self.segments, self._pieces, strict=True):
             outputs = [next(unused) for _ in pieces]
-            note = REMEMBERED if outputs and all(result.get("origin") == "memory" for result in outputs) else ""
+            note = MEMORY_NOTE if outputs and all(result.get("origin") == "memory" for result in outputs) else ""
             chrf = min((result.get("expected_chrf", 100) for result in outputs), default=100)
             yield segment._replace(text=_joined(segment.text, pieces, outputs), note=note), chrf
 
@@ -119,7 +119,7 @@ class Job:
 
 
 def _pieces(
-    text: str, language: str, is_remembered: Callable[[str], bool], split: Callable[[str], list[Range]]
+    text: str, language: str, is_in_memory: Callable[[str], bool], split: Callable[[str], list[Range]]
 ) -> list[_Piece]:
     pieces = []
     for line in _LINE.finditer(text):
@@ -130,7 +130,7 @@ def _pieces(
     if len(pieces) > 1 or "\n" in text.strip():
         whole = (len(text) - len(text.lstrip()), len(text.rstrip()))
         for line in (text.strip().replace("\n", _BREAK), unwrapped(text.strip())):
-            if is_remembered(line):
+            if is_in_memory(line):
                 return [(whole, line)]
     return pieces
 
@@ -139,13 +139,13 @@ def _cut(line: str, language: str) -> list[Range]:
     """Return a line's span without outer spaces, or its sentences if it is long. Tabs stay: they may delimit cells."""
     if not line.strip():
         return []
-    if len(line) <= LONGEST_LINE:
+    if len(line) <= MAX_LINE_LENGTH:
         return [(len(line) - len(line.lstrip(" ")), len(line.rstrip(" ")))]
     spans = find_markup(line)
     masked = mask(line, spans)
 
     def shortened(start: int, end: int) -> list[Range]:
-        halves = halve(masked, start, end) if end - start > LONGEST_LINE else []
+        halves = halve(masked, start, end) if end - start > MAX_LINE_LENGTH else []
         return [part for half in halves for part in shortened(*half)] or [(start, end)]
 
     return [part for sentence in split_sentences(line, spans, language) for part in shortened(*sentence)]

@@ -32,7 +32,7 @@ from lit_seq.tasks.task import Task
 from lit_seq.tokenization.sentence_piece import SentencePiece
 from lit_seq.tokenization.tokenizers import EOS, UNK, CharacterNGrams, as_lines
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.loop import batches_begun, log_number
+from lit_seq.training.loop import batches_started, log_number
 
 Side = Literal["source", "target"]
 Tokens = tuple[Tensor, Tensor]  # the concatenated ids (N,) of B sentences, and their lengths (B,)
@@ -183,7 +183,7 @@ class SentenceEmbedder(Task):
     def _mine(self) -> deque[Tensor]:
         """Form a mega-batch of this batch and this rank's next ones, and mine each pair's hardest negatives in it."""
         epoch_length = int(self.trainer.num_training_batches)
-        first = batches_begun(self.trainer) - 1
+        first = batches_started(self.trainer) - 1
         size = self.mega_batch
         if self.anneal:
             size = min(size, 1 + (self.current_epoch * epoch_length + first) // self.anneal)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from lit_seq.kernels.cross_entropy import precise
+from lit_seq.kernels.cross_entropy import at_least_float32
 from lit_seq.kernels.dispatch import plain_product, takes_cpu_path
 from lit_seq.kernels.pooled_dropout import pooled_dropout
 
@@ -46,13 +46,13 @@ def batched_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | 
     """
     keys = key.shape[2]
     with torch.autocast("cpu", enabled=False):
-        scores = plain_product(precise(query), precise(key).mT).mul_(query.shape[3] ** -0.5)
+        scores = plain_product(at_least_float32(query), at_least_float32(key).mT).mul_(query.shape[3] ** -0.5)
         if mask is not None:
             scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
         if keys < _SIMD_WIDTH:
             scores = F.pad(scores, (0, _SIMD_WIDTH - keys), value=-torch.inf)
         weights = pooled_dropout(scores.softmax(3), dropout)[..., :keys]
-        return plain_product(weights, precise(value)).to(value.dtype)
+        return plain_product(weights, at_least_float32(value)).to(value.dtype)
 
 
 def select_into_buffer(cached: Tensor, rows: Tensor) -> Tensor:

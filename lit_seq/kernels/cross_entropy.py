@@ -16,7 +16,7 @@ from lit_seq.kernels.dispatch import takes_cpu_path
 from lit_seq.kernels.packing import rounded_up
 
 _CPU_CHUNK = 2**21  # logits held at once: enough for efficient products, few enough to stay in cache
-_LARGEST_CPU_CHUNK = 2**23  # each chunk also passes over the whole table, so a wide one is worth more rows
+_MAX_CPU_CHUNK = 2**23  # each chunk also passes over the whole table, so a wide one is worth more rows
 _GPU_CHUNK = 2**27
 _MIN_ROWS = 256
 _MIN_PROBABILITY = 1e-30
@@ -43,7 +43,7 @@ def cross_entropy(
     low = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
     learning = torch.is_grad_enabled()
     with torch.no_grad(), torch.autocast(device, enabled=False):
-        x, table = precise(hidden), precise(weight)
+        x, table = at_least_float32(hidden), at_least_float32(weight)
         weights = weights.detach().to(x.dtype)
         weighted = x * weights[:, None]
         low_x, low_table, low_bias, low_weighted = (tensor.to(low) for tensor in (x, table, bias, weighted))
@@ -82,19 +82,19 @@ def cross_entropy(
                 table_gradient -= smoothing / len(table) * weighted.sum(0)
     if learning:
         gradients = (x_gradient.mul_(weights[:, None]), table_gradient, bias_gradient)
-        loss = _KnownGradients.apply(loss, gradients, hidden, weight, bias)
+        loss = _PrecomputedGradients.apply(loss, gradients, hidden, weight, bias)
     return loss, nll, divergence
 
 
 def row_chunks(hidden: Tensor, vocabulary: int) -> Iterator[slice]:
     """Yield slices of the rows of `hidden` whose logits are small enough to hold at once."""
-    on_cpu = min(max(_CPU_CHUNK, 4 * hidden.shape[1] * vocabulary), _LARGEST_CPU_CHUNK)
+    on_cpu = min(max(_CPU_CHUNK, 4 * hidden.shape[1] * vocabulary), _MAX_CPU_CHUNK)
     rows = (on_cpu if takes_cpu_path(hidden.device) else _GPU_CHUNK) // vocabulary
     rows = max(_MIN_ROWS, rows - rows % _MIN_ROWS)
     return (slice(start, start + rows) for start in range(0, len(hidden), rows))
 
 
-def precise(x: Tensor) -> Tensor:
+def at_least_float32(x: Tensor) -> Tensor:
     """Return `x` in float32 if it has less precision than that."""
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
@@ -103,7 +103,7 @@ def logits_of(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Return `F.linear` in float32 or higher. On the CPU the bias is added in place, which saves a slow pass."""
     if takes_cpu_path(hidden.device) and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
         return F.linear(hidden, weight).add_(bias)
-    return precise(F.linear(hidden, weight, bias))
+    return at_least_float32(F.linear(hidden, weight, bias))
 
 
 def log_softmax_(logits: Tensor) -> Tensor:
@@ -113,7 +113,7 @@ def log_softmax_(logits: Tensor) -> Tensor:
     return torch.log_softmax(logits, 1, out=logits)
 
 
-class _KnownGradients(torch.autograd.Function):
+class _PrecomputedGradients(torch.autograd.Function):
     """Connects a loss to its `inputs`, whose `gradients` are already computed. `backward` only scales them."""
 
     @staticmethod

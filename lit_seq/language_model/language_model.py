@@ -122,7 +122,7 @@ class LanguageModel(NextTokenTask):
         return map_state(lambda tensor: tensor.to(self.device), state)
 
     def _keep_state(self, batch: Batch, state: State, states: _States) -> None:
-        if self.data.running:
+        if self.data.contiguous:
             states[batch.stream] = (len(batch.inputs), map_state(Tensor.detach, state))
 
     def record_step(self) -> None:
@@ -275,7 +275,9 @@ class LanguageModel(NextTokenTask):
 
         `table` is a data frame, a list of dicts or a path. `good`, `bad` and `group` name its columns.
         """
-        return surprisal.judge_pairs(self, open_columns(table, [good, bad] if group is None else [good, bad, group]))
+        return surprisal.minimal_pair_accuracy(
+            self, open_columns(table, [good, bad] if group is None else [good, bad, group])
+        )
 
     def tag(self, lines: Iterable[str]) -> list[list[str]]:
         """Return the tag of each space-separated word. The model must have been trained with `Tagging`."""

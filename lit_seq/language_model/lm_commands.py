@@ -55,11 +55,11 @@ def minimal_pairs(
         group: Give an accuracy for each value of this column.
         format: The format of the results. By default tsv.
     """
-    from lit_seq.language_model.surprisal import judge_pairs
+    from lit_seq.language_model.surprisal import minimal_pair_accuracy
 
     columns = [good, bad] if group is None else [good, bad, group]
     form = format or choose_format(output, "tsv", "csv", "jsonl")
     with line_writer(output, form, model, input) as write, open_table(input, columns, encoding) as table:
-        rows: list[Any] = judge_pairs(load_model(model, device, "minimal_pairs"), table)
+        rows: list[Any] = minimal_pair_accuracy(load_model(model, device, "minimal_pairs"), table)
         for lines in table_lines([rows], rows[0], form):
             write(lines)

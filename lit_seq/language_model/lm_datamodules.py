@@ -91,7 +91,7 @@ class BPTTDataModule(TextDataModule):
         test_batch_size: The number of columns, over all ranks, that `test` is cut into. Published figures use 1.
     """
 
-    running = True
+    contiguous = True
     batch_size: int
     bptt: int
     random_offset: bool
@@ -169,7 +169,7 @@ class BPTTDataModule(TextDataModule):
                     batch = _batch_of(columns[stream, shard.rank, :, start : end + 1])
                     batch.stream = stream
                     batch.continues = chunk > 0
-                    batch.goes_on = chunk + 1 < chunks
+                    batch.has_next = chunk + 1 < chunks
                 batch.rate = (end - start) / self.bptt if self.variable_bptt else 1.0
                 return batch
 

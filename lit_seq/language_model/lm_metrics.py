@@ -47,7 +47,7 @@ def outlier_detection(task: NextTokenTask, inliers: Split, outliers: Split) -> d
 
     def anomalies(split: Split) -> list[dict[str, float]]:
         ids = torch.tensor(split.stores[0].ids.tolist())
-        if task.data.running:
+        if task.data.contiguous:
             parts = ids[: max(_SEGMENT, len(ids) - len(ids) % _SEGMENT)].split(_SEGMENT)
         else:
             parts = ids.split(split.stores[0].lengths.tolist())

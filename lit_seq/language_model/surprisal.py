@@ -228,7 +228,7 @@ def word_scores(tokenizer: Tokenizer, line: ScoredLine, trailing_space: bool = F
     return words
 
 
-def judge_pairs(task: NextTokenTask, table: NamedColumns) -> list[Record]:
+def minimal_pair_accuracy(task: NextTokenTask, table: NamedColumns) -> list[Record]:
     """Count how often the acceptable sentence of a minimal pair is the likelier one (Warstadt et al. 2020).
 
     The table's chosen columns are the good sentence, the bad one, and perhaps a group. Returns a row for each group

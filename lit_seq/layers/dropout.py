@@ -55,7 +55,7 @@ def scaled_dropout(module: nn.Module, factor: float, tensors_on: torch.device | 
             child.p = rate
 
 
-def greatest_dropout(module: nn.Module) -> float:
+def max_dropout(module: nn.Module) -> float:
     """Return the highest dropout rate in `module`. If it is 0, two training passes are the same."""
     rates = (child.p if isinstance(child, nn.Dropout) else getattr(child, "dropout", 0) for child in module.modules())
     return max((rate for rate in rates if isinstance(rate, float)), default=0.0)

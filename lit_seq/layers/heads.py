@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from lit_seq.errors import require
 from lit_seq.kernels.cross_entropy import (
+    at_least_float32,
     cross_entropy,
     log_softmax_,
     logits_of,
-    precise,
     row_chunks,
     sample_tokens,
     sampled_cross_entropy,
@@ -187,10 +187,12 @@ class AdaptiveSoftmax(Head):
         return torch.cat([common, self.cluster_weight])
 
     def log_probs(self, hidden: Tensor) -> Tensor:
-        head = precise(F.linear(hidden, self._head_table(), self.bias)).log_softmax(1)
+        head = at_least_float32(F.linear(hidden, self._head_table(), self.bias)).log_softmax(1)
         parts = [head[:, : self._common]]
         for number, projection in enumerate(self.projections):
-            within = precise(F.linear(projection(hidden), self.tables[number], self.biases[number])).log_softmax(1)
+            within = at_least_float32(
+                F.linear(projection(hidden), self.tables[number], self.biases[number])
+            ).log_softmax(1)
             parts.append(within + head[:, self._common + number, None])
         return torch.cat(parts, 1).index_select(1, self.rank)
 

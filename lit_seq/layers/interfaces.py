@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from lit_seq.errors import UserError, require
 from lit_seq.kernels.dispatch import fast_matmul
 from lit_seq.part import Part, build
-from lit_seq.seeds import ONE_AT_A_TIME, own_randomness
+from lit_seq.seeds import MODEL_LOCK, forked_rng
 
 State = Any
 """A recurrent state or KV cache: None, a tensor with the batch on axis 0, or a list, tuple or dict of these."""
@@ -79,10 +79,10 @@ class EncoderDecoder(Network, Part):
     """An encoder and a causal decoder, for a `Translator`.
 
     Attributes:
-        most_tokens: The maximum length of a source or a target, if there is one.
+        max_length: The maximum length of a source or a target, if there is one.
     """
 
-    most_tokens: int | None = None
+    max_length: int | None = None
 
     @abstractmethod
     def encode(self, x: Tensor, mask: Tensor) -> State:
@@ -131,7 +131,7 @@ def tensors_of(state: State) -> list[Tensor]:
 @contextlib.contextmanager
 def inference(module: nn.Module) -> Iterator[None]:
     """Run without gradients or dropout, one thread at a time, and then restore the mode that each submodule had."""
-    with ONE_AT_A_TIME:
+    with MODEL_LOCK:
         modes = [(child, child.training) for child in module.modules()]
         module.eval()
         try:
@@ -165,7 +165,7 @@ def check_network(network: Backbone | EncoderDecoder) -> None:
     """
     name = type(network).__name__
     require(isinstance(network, Backbone | EncoderDecoder), f"{name} is neither a Backbone nor an EncoderDecoder.")
-    with own_randomness():
+    with forked_rng():
         torch.default_generator.manual_seed(0)
         copy = build(network.describe())
         try:

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from lit_seq.errors import require
 from lit_seq.kernels.attention import append, batched_attention, fused_attention, fused_is_better
-from lit_seq.kernels.cross_entropy import precise
+from lit_seq.kernels.cross_entropy import at_least_float32
 from lit_seq.kernels.packing import Packing
 from lit_seq.layers.dropout import Dropout, drop
 from lit_seq.part import Part
@@ -111,7 +111,7 @@ def rotations(start: int, length: int, dim: int, like: Tensor) -> Tensor:
 
 def rotate(x: Tensor, rotation: Tensor) -> Tensor:
     """Rotate each pair of neighbouring features of `x` (..., T, dim) by its position's angle in `rotation`."""
-    pairs = precise(x).unflatten(-1, (-1, 2))
+    pairs = at_least_float32(x).unflatten(-1, (-1, 2))
     if rotation.is_complex():  # one product, where the formula below takes seven passes
         rotated = torch.view_as_real(torch.view_as_complex(pairs) * rotation)
     else:

@@ -16,18 +16,18 @@ from lit_seq.part import default
 from lit_seq.pretrained.hf_libraries import architecture_of, dropout_keys, extra, model_class, quietly
 from lit_seq.pretrained.hf_networks import PretrainedBackbone, PretrainedEncoderDecoder
 from lit_seq.pretrained.hf_tokenizer import PretrainedTokenizer, open_tokenizer
-from lit_seq.seeds import own_randomness
+from lit_seq.seeds import forked_rng
 from lit_seq.tasks.checkpoint import FORMAT, SECTION
 from lit_seq.tokenization.tokenizers import EOS, Direction
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.training.run_folder import RunFolder
 
-_LONGEST = 256  # tokens of a sentence; a longer one is translated in parts
+_MAX_SENTENCE_TOKENS = 256  # a longer sentence is translated in parts
 _LENGTH_RATIO = 1.5  # a tokenizer may spell the target's language in many more pieces than the source's
 _TOLERANCE = 0.01  # in nats: far above rounding, and far below any fault
 
 
-@own_randomness()
+@forked_rng()
 def as_checkpoint(name: str) -> dict[str, Any]:
     """Load a hub model (`NAME` or `NAME@REVISION`) or a local folder as a checkpoint, with fine-tuning defaults."""
     model, original = _open(name)
@@ -101,7 +101,7 @@ def _vocabulary(model: Any, original: Any, name: str) -> Vocabulary:
     if not config.is_encoder_decoder:
         start = original.eos_token_id if original.bos_token_id is None else original.bos_token_id
         tokenizer = PretrainedTokenizer.of(original, "text", size, start, ())
-        return Vocabulary([tokenizer], counts, _LONGEST, architecture=architecture_of(model))
+        return Vocabulary([tokenizer], counts, _MAX_SENTENCE_TOKENS, architecture=architecture_of(model))
 
     start = model.generation_config.decoder_start_token_id
     if start is None:
@@ -114,7 +114,7 @@ def _vocabulary(model: Any, original: Any, name: str) -> Vocabulary:
     return Vocabulary(
         tokenizers,
         counts,
-        min(_LONGEST, getattr(config, "max_position_embeddings", 2 * _LONGEST) // 2),
+        min(_MAX_SENTENCE_TOKENS, getattr(config, "max_position_embeddings", 2 * _MAX_SENTENCE_TOKENS) // 2),
         _LENGTH_RATIO,
         habits={"translates": True, "language": getattr(original, "source_lang", None) or ""},
         languages={target: {"sources": [original.source_lang]}} if target and not tokenizers[0].language_ids else None,
@@ -145,8 +145,8 @@ def _log_prob_error(task: Any, model: Any) -> float:
     y = task.embeddings.of_target(Batch.of([[*line, EOS]] * 4).inputs)
     if model.config.is_encoder_decoder:
         language = next(iter(tokenizer.named_languages), None)
-        frame = tokenizer.frame(Direction(language, language, ""))
-        ids, mask = pad([frame.around(line[:1]), frame.around(line)])
+        template = tokenizer.template(Direction(language, language, ""))
+        ids, mask = pad([template.wrap(line[:1]), template.wrap(line)])
         x = task.embeddings.of_source(ids)
         step = functools.partial(task.network.decode, memory=task.network.encode(x, mask))
         size = tokenizer.prompt_length

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lit_seq.errors import UserError, is_watched, require
+from lit_seq.errors import UserError, is_interactive, require
 
 _DROPOUTS = (("dropout_rate",), ("dropout",), ("resid_pdrop", "embd_pdrop", "attn_pdrop"), ("attention_dropout",))
 _CHOOSING_CODE = ("implementation", "auto_map", "quantization", "kernel")  # config keys that select, or download, code
@@ -30,7 +30,7 @@ def quietly() -> Iterator[None]:
     with contextlib.ExitStack() as restore, warnings.catch_warnings():
         restore.callback(logging.set_verbosity, logging.get_verbosity())
         logging.set_verbosity_error()
-        if logging.is_progress_bar_enabled() and not is_watched():
+        if logging.is_progress_bar_enabled() and not is_interactive():
             restore.callback(logging.enable_progress_bar)
             logging.disable_progress_bar()
         warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")  # which encoding never calls

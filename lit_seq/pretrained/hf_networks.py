@@ -76,7 +76,7 @@ class PretrainedNetwork(Network):
         ids = task.vocabulary.target.original_ids
         # lit_seq starts a language model's input with EOS, so map that id to the model's own start token.
         inputs = [task.vocabulary.target.start_id, *ids[1:]] if isinstance(self, Backbone) else ids
-        return Renumbering(inputs), OutputLayer(ids).follow(self)
+        return IdMapping(inputs), OutputLayer(ids).follow(self)
 
     def _build(self, **settings: Any) -> None:
         config = self._architecture["config"]
@@ -195,7 +195,7 @@ class PretrainedEncoderDecoder(PretrainedNetwork, EncoderDecoder):
         _register_attention()
         super()._build(attn_implementation=_ATTENTION)
         positions = getattr(self.model.config, "max_position_embeddings", None)
-        self.most_tokens = positions and positions - self._architecture["opening"]
+        self.max_length = positions and positions - self._architecture["opening"]
 
     def encode(self, x: Tensor, mask: Tensor) -> Memory:
         to_half = torch.is_autocast_enabled(x.device.type) and torch.get_autocast_dtype(x.device.type) == torch.float16
@@ -225,8 +225,8 @@ class PretrainedEncoderDecoder(PretrainedNetwork, EncoderDecoder):
 
     def _refuse_long(self, ids: Tensor) -> None:
         require(
-            not self.most_tokens or ids.shape[1] <= self.most_tokens,
-            f"A line has {ids.shape[1]:,} tokens, and this model reads {self.most_tokens}. Split it into sentences.",
+            not self.max_length or ids.shape[1] <= self.max_length,
+            f"A line has {ids.shape[1]:,} tokens, and this model reads {self.max_length}. Split it into sentences.",
         )
 
 
@@ -265,7 +265,7 @@ def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor
     return attended.reshape(len(query), -1, *attended.shape[2:]), None
 
 
-class Renumbering(Embeddings):
+class IdMapping(Embeddings):
     """Maps lit_seq ids to Hugging Face ids instead of to vectors, since each model family embeds them its own way."""
 
     _is_derived = True

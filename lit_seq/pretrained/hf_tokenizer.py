@@ -12,7 +12,7 @@ from typing import Any
 from lit_seq.errors import UserError, require, warn
 from lit_seq.pretrained.hf_libraries import extra, quietly
 from lit_seq.readers.language_codes import closest_language
-from lit_seq.tokenization.tokenizers import EOS, UNK, Direction, Frame, Tokenizer
+from lit_seq.tokenization.tokenizers import EOS, UNK, Direction, SourceTemplate, Tokenizer
 from lit_seq.tokenization.word_boundaries import WORD_STARTS
 
 _CODE = re.compile(r"__(.+)__|([a-z]{2,3}_[A-Z][A-Za-z]{1,3})")  # M2M-100's, and NLLB's or mBART's
@@ -81,7 +81,7 @@ class PretrainedTokenizer(Tokenizer):
             self.write_files(Path(folder))
             original = open_tokenizer(folder)
         if (codes := language_tokens(original)) and hasattr(original, "src_lang"):
-            original.src_lang = original.tgt_lang = next(iter(codes))  # any language; `frame` replaces its id
+            original.src_lang = original.tgt_lang = next(iter(codes))  # any language; `template` replaces its id
         return original
 
     # Ids
@@ -186,7 +186,7 @@ class PretrainedTokenizer(Tokenizer):
     def match_languages(self, names: Sequence[str]) -> list[str]:
         return [closest_language(name, self.named_languages) or name for name in names]
 
-    def frame(self, direction: Direction) -> Frame:
+    def template(self, direction: Direction) -> SourceTemplate:
         if direction.source_prefix is None and (known := self.prefixes):
             warn(f"This model expects --source-prefix (in `fit`, --data.source_prefix): {', '.join(map(repr, known))}.")
         to = self.language_ids.get(direction.to or "")
@@ -195,7 +195,7 @@ class PretrainedTokenizer(Tokenizer):
         instruction = f"{mark} {(direction.source_prefix or '').strip()}".strip()
         start = [*self._prompt(to), *start, *self.original(instruction, add_special_tokens=False)["input_ids"]]
         ours = self.original_ids.index
-        return Frame(tuple(map(ours, start)), tuple(map(ours, end)) or (EOS,))
+        return SourceTemplate(tuple(map(ours, start)), tuple(map(ours, end)) or (EOS,))
 
     @property
     def prompt_length(self) -> int:

@@ -17,7 +17,7 @@ from lit_seq.data.prepare import is_named
 from lit_seq.errors import counted, require, say
 from lit_seq.pretrained.hf_libraries import quietly
 from lit_seq.pretrained.hf_tokenizer import PretrainedTokenizer, new_language_token, open_tokenizer
-from lit_seq.seeds import own_randomness
+from lit_seq.seeds import forked_rng
 
 _RARE = -20.0  # the unigram log-probability of a new piece
 
@@ -60,7 +60,7 @@ def extend_pretrained(task: Any, data: Any) -> None:
         architecture=old.architecture | configs | {"extended": True},
     )
     weights = task.network.state_dict()
-    with own_randomness():
+    with forked_rng():
         task.set_vocabulary(vocabulary)
     rows = [old_rows[index] for index in range(size)]
     shapes = {name: tensor.shape for name, tensor in task.network.state_dict().items()}
@@ -85,10 +85,10 @@ def _lacking_characters(original: Any, lines: Iterable[str]) -> list[str]:
 
 
 def _lacking_languages(tokenizer: PretrainedTokenizer, data: Any) -> list[str]:
-    sections = [] if tokenizer.side == "text" else data.sections("train")
-    names = [section.target for section in sections]
+    subcorpora = [] if tokenizer.side == "text" else data.subcorpora("train")
+    names = [subcorpus.target for subcorpus in subcorpora]
     if tokenizer.names_source:
-        names += [section.source for section in sections]
+        names += [subcorpus.source for subcorpus in subcorpora]
     names = list({name.casefold(): name for name in tokenizer.match_languages(list(filter(is_named, names)))}.values())
     is_multilingual = tokenizer.named_languages or len(names) > 1
     return [name for name in names if name not in tokenizer.named_languages] if is_multilingual else []

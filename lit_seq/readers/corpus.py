@@ -110,9 +110,9 @@ class PairCorpus(_Corpus[Row]):
         """Whether the table has a review status. An unreviewed translation is then read as an empty target."""
         return self.table is not None and marks_unreviewed(self.table, self.encoding)
 
-    def accounts(self) -> list[ColumnReport]:
+    def column_reports(self) -> list[ColumnReport]:
         """Report which columns of a table, or of each of its sheets, are read. Line-aligned files have no report."""
-        if not (reports := [report for part in self.parts for report in part.accounts()]):
+        if not (reports := [report for part in self.parts for report in part.column_reports()]):
             return self._reports()
         layouts = Counter(report.columns for report in reports)
         commonest = [f"{columns} (in {count:,})" for columns, count in layouts.most_common(_MAX_LAYOUTS_SHOWN)]
@@ -294,7 +294,7 @@ class _PairOpener:
                 )
                 parts.append(self._table(file, may_be_empty=True))
         if not (language_tag(self.source or "") and language_tag(self.target or "")):
-            reports = [report for part in parts for report in part.accounts()]
+            reports = [report for part in parts for report in part.column_reports()]
             directions = {report.direction: report.name for report in reports if report.direction}
             examples = " and ".join(f"{direction} in {name}" for direction, name in islice(directions.items(), 2))
             require(

@@ -12,7 +12,7 @@ from langcodes.data_dicts import MACROLANGUAGES
 from language_data import names
 from language_data.util import data_filename
 
-_LONGEST_NAME = 50
+_MAX_NAME_LENGTH = 50
 _MAX_LISTED = 12
 _FILLER_WORDS = re.compile(r"\b(source|target|src|tgt|trg|original|translation|text|sentence)\b|[()\[\]:]")
 
@@ -25,7 +25,7 @@ def fold(name: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def language_tag(name: str) -> str:
     """Return the lower-case BCP 47 tag for a name such as `fin`, `Suomi`, `Finnish text` or `pt_BR`; or else ""."""
-    if len(name) > _LONGEST_NAME:
+    if len(name) > _MAX_NAME_LENGTH:
         return ""
     name = name.encode(errors="replace").decode().casefold().replace("_", "-")  # the trie refuses lone surrogates
     unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))

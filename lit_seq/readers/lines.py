@@ -49,15 +49,15 @@ def read_lines(file: str | Path | BinaryIO, encoding: str | None = None, *, long
     return chain.from_iterable(_split(file, encoding, longest))
 
 
-def read_blocks(file: str | Path | BinaryIO, encoding: str | None = None, most: int = 2048) -> Iterator[list[str]]:
-    """Stream the lines in blocks of at most `most`. From a terminal or a pipe, complete lines are yielded at once."""
+def read_blocks(file: str | Path | BinaryIO, encoding: str | None = None, max_lines: int = 2048) -> Iterator[list[str]]:
+    """Stream the lines in blocks of at most `max_lines`. From a terminal or a pipe, complete lines come at once."""
     may_stall = not Path(file).is_file() if isinstance(file, str | Path) else file.isatty() or not file.seekable()
     block: list[str] = []
     for lines in _split(file, encoding, MAX_INPUT_LINE):
         block += lines
         is_due = may_stall or sum(map(len, block)) > MAX_INPUT_LINE
-        ready = len(block) if is_due else len(block) - len(block) % most
-        yield from (block[start : start + most] for start in range(0, ready, most))
+        ready = len(block) if is_due else len(block) - len(block) % max_lines
+        yield from (block[start : start + max_lines] for start in range(0, ready, max_lines))
         del block[:ready]
     if block:
         yield block
@@ -78,7 +78,7 @@ def read_text(file: str | Path | BinaryIO, encoding: str | None = None) -> Itera
     end = ""  # LF, unless the first piece that ends any line has only CR
     try:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), translate=False)
-        refuse_garbling(head, codec, name)
+        refuse_mojibake(head, codec, name)
         for chunk in chain([head.removeprefix("\ufeff".encode(marked)) if marked else head], chunks, [None]):
             text = decoder.decode(chunk or b"", final=chunk is None)
             end = end or next((mark for mark in "\n\r" if mark in text), "")
@@ -195,7 +195,7 @@ def _split(file: str | Path | BinaryIO, encoding: str | None, longest: int) -> I
         yield pieces
 
 
-def refuse_garbling(head: bytes, codec: str, name: str, cure: str = _SAVE_AS_UTF8) -> None:
+def refuse_mojibake(head: bytes, codec: str, name: str, cure: str = _SAVE_AS_UTF8) -> None:
     """Raise a `UserError` for silent mojibake: binary or UTF-16 with no BOM, or UTF-8 read with a one-byte codec."""
     require(
         0 in "\n".encode(codec) or head.count(0) < max(8, len(head) // 20),

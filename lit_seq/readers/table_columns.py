@@ -18,7 +18,7 @@ from lit_seq.readers.tables import Delimited, FindColumns, Record, Table, cell_t
 
 Pair: TypeAlias = tuple[int, str, tuple[str, ...], tuple[str, ...]]  # line, source, targets, fields
 
-_USUAL_NAMES = [("source", "target"), ("src", "tgt"), ("src", "trg")]
+_DEFAULT_NAMES = [("source", "target"), ("src", "tgt"), ("src", "trg")]
 _TRANSLATION_COLUMNS = {"source": "1", "msgid": "1", "target": "2", "msgstr": "2"}  # of XLIFF and gettext
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}([-.][a-z0-9]+)*")
 _REGION = r"(-[a-z0-9]{2,8})+"
@@ -127,7 +127,7 @@ def find_pair(source: str | None, target: str | None) -> FindColumns:
     """
 
     def find(names: Sequence[str], place: str) -> list[int]:
-        usual = [*_written_for_review(names, source), *_USUAL_NAMES] if _may_default(source, target) else []
+        usual = [*_written_for_review(names, source), *_DEFAULT_NAMES] if _may_default(source, target) else []
         for first, second in [(source, target), *usual]:
             sources = find_column(names, first, second, place)
             targets = find_column(names, second, first, place)

@@ -26,7 +26,7 @@ from lit_seq.errors import UserError, require
 from lit_seq.outputs import SAMPLES_FILE
 from lit_seq.part import checked
 from lit_seq.readers.lines import read_lines
-from lit_seq.scoring.confidence import Shaded
+from lit_seq.scoring.confidence import HighlightedLine
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER, Spread, spreads
 from lit_seq.tokenization.word_boundaries import WORD
 
@@ -59,7 +59,7 @@ def best_of(score: str, cells: Sequence[Spread | None]) -> float | None:
 _FILTERS: dict[str, Any] = {
     "whole": "{:,.0f}".format,
     "label": lambda tick: f"{tick / 1000:.4g}k" if 1e4 <= abs(tick) < 1e7 else f"{tick:.5g}",
-    "shaded": lambda sample: Shaded.of(sample)._repr_html_(),
+    "highlighted": lambda sample: HighlightedLine.of(sample)._repr_html_(),
     "best_of": best_of,
     "words": WORD.findall,
 }

@@ -58,7 +58,7 @@ def summarize(tokenizer: Tokenizer, parts: Sequence[tuple[Sequence[int], ArrayLi
     return Confidence(confidence=float(mean), variance=float(variance), words=words)
 
 
-class Shaded(str):
+class HighlightedLine(str):
     """A translated line as a `str` with a `confidence`, and `words` that each have a `text` and a `confidence`."""
 
     confidence: float
@@ -92,8 +92,8 @@ class Shaded(str):
         return "".join(mark.format(score, 0.75 - score, text) if score < DOUBTFUL else text for text, score in runs)
 
 
-class ShadedLines(list):
-    """A list of `Shaded` lines, which a notebook shows as a table."""
+class HighlightedLines(list):
+    """A list of `HighlightedLine` lines, which a notebook shows as a table."""
 
     def _repr_html_(self) -> str:
         row = '<tr><td>{:.2f}</td><td dir="auto" style="text-align:start">{}</td></tr>'

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from lit_seq.batch import Batch
 from lit_seq.errors import warn
-from lit_seq.layers.dropout import greatest_dropout, scaled_dropout
+from lit_seq.layers.dropout import max_dropout, scaled_dropout
 from lit_seq.layers.interfaces import inference
 from lit_seq.ranks import gather
-from lit_seq.seeds import own_randomness, seed_device
+from lit_seq.seeds import forked_rng, seed_device
 from lit_seq.tokenization.tokenizers import EOS
 
 _PASSES = 10
@@ -48,8 +48,8 @@ def sample_log_probs(task: Any, target: Sequence[int], source: Sequence[int] | N
 
     The method is that of Gal and Ghahramani (2016) and Fomicheva et al. (2020). The result depends on no other line.
     """
-    with own_randomness(task.device), inference(task):
-        if not (rate := greatest_dropout(task.network)):
+    with forked_rng(task.device), inference(task):
+        if not (rate := max_dropout(task.network)):
             warn("This model was trained without dropout, so its confidence rests on plain probabilities alone.")
         passes = _PASSES if rate else 1
         rows = min(passes, max(1, _TOKENS_AT_ONCE // max(len(target) + 1, len(source or ()))))

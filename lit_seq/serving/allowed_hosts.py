@@ -11,7 +11,7 @@ from lit_seq.errors import require
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
 
-class OwnHost:
+class AllowedHosts:
     """The host names that the server accepts in a request's `Host` and `Origin` headers.
 
     The `Origin` check stops another site from posting a form here (CSRF). The `Host` check stops it from pointing

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, TypedDict
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from lit_seq.documents.document import Settings
-from lit_seq.documents.translation_job import DOCUMENT_FORMATS, LONGEST_LINE, Job, Result
+from lit_seq.documents.translation_job import DOCUMENT_FORMATS, MAX_LINE_LENGTH, Job, Result
 from lit_seq.errors import UserError, require
 from lit_seq.readers.language_codes import closest_language, offer_languages
-from lit_seq.serving.dynamic_batching import FullError, Order, WorkQueue
+from lit_seq.serving.dynamic_batching import DecodingOptions, FullError, WorkQueue
 from lit_seq.serving.model_routing import Route, Routes
 from lit_seq.serving.request_fields import MAX_TEXTS, Upload, checked_encoding
 from lit_seq.tokenization.tokenizers import as_lines
@@ -92,11 +92,11 @@ class Api:
             if _WEBLATE_CHECK.items() <= fields.items():  # Weblate's en-de probe must pass on any server
                 return {"translatedText": texts}
             raise
-        order = Order(route, int(alternatives), fields.get("confidence") in (True, "true"))
+        decoding = DecodingOptions(route, int(alternatives), fields.get("confidence") in (True, "true"))
         is_quick = sum(map(len, texts)) <= _QUICK_CHARACTERS
-        jobs = await _run(is_quick, lambda: [_text_job(file, order) for file in files])
-        results = await self._queue.search(order, [line for job in jobs for line in job.lines])
-        answer = await _run(is_quick, lambda: _answer(jobs, results, order, form.lower() == "html"))
+        jobs = await _run(is_quick, lambda: [_text_job(file, decoding) for file in files])
+        results = await self._queue.search(decoding, [line for job in jobs for line in job.lines])
+        answer = await _run(is_quick, lambda: _answer(jobs, results, decoding, form.lower() == "html"))
         if detected:
             answer["detectedLanguage"] = [detected] * len(texts)
         return {name: values if isinstance(fields["q"], list) else values[0] for name, values in answer.items()}
@@ -114,25 +114,25 @@ class Api:
         settings["encoding"] = checked_encoding(encoding) if encoding else None
         name = PureWindowsPath(file.name[-200:])  # which takes either slash
         file = file._replace(name=name.name)
-        self.downloads.require_room(file)
+        self.downloads.require_capacity(file)
         if self._file_slots.locked():
             raise FullError
         async with self._file_slots:
             route, _ = await self._route(fields, [file], **settings)
-            order = Order(route, 0, False)
-            job = await asyncio.to_thread(_job, file, order, **settings)
-            content = await asyncio.to_thread(job.write, await self._search_in_blocks(order, job.lines))
+            decoding = DecodingOptions(route, 0, False)
+            job = await asyncio.to_thread(_job, file, decoding, **settings)
+            content = await asyncio.to_thread(job.write, await self._search_in_blocks(decoding, job.lines))
         suffix = ".po" if name.suffix == ".pot" else name.suffix
         translated = Upload(f"{name.stem}.{route.settings.target}{suffix}", content)
         return self.downloads.add(translated), translated.name
 
-    async def _search_in_blocks(self, order: Order, lines: list[str]) -> list[Result]:
+    async def _search_in_blocks(self, decoding: DecodingOptions, lines: list[str]) -> list[Result]:
         """Translate a file's lines in blocks no larger than a text request, retrying while the queue is full."""
         size = max(self.max_characters // max([100, *map(len, lines)]), 1)
         results: list[Result] = []
         while block := lines[len(results) : len(results) + size]:
             try:
-                results += await self._queue.search(order, block)
+                results += await self._queue.search(decoding, block)
             except FullError:
                 await asyncio.sleep(1)
         return results
@@ -170,9 +170,9 @@ def _text_of(files: list[Upload], settings: Settings) -> str:
     return " ".join(line for file in files for line in Job(*file, settings).lines)
 
 
-def _job(file: Upload, order: Order, **settings: Any) -> Job:
+def _job(file: Upload, decoding: DecodingOptions, **settings: Any) -> Job:
     """Parse a file into lines that each take at most about one round of the queue."""
-    return Job(*file, order.route.settings._replace(**settings), order.route.is_remembered, order.split)
+    return Job(*file, decoding.route.settings._replace(**settings), decoding.route.is_in_memory, decoding.split)
 
 
 class _OneLine(NamedTuple):
@@ -184,25 +184,27 @@ class _OneLine(NamedTuple):
         return results[0]["text"].encode()
 
 
-def _text_job(file: Upload, order: Order) -> Job | _OneLine:
+def _text_job(file: Upload, decoding: DecodingOptions) -> Job | _OneLine:
     text = file.content.decode()
-    is_line = 0 < len(text) <= LONGEST_LINE and text.isprintable() and text == text.strip()
-    if is_line and file.name == _NAMES["text"] and not order.split(text):
+    is_line = 0 < len(text) <= MAX_LINE_LENGTH and text.isprintable() and text == text.strip()
+    if is_line and file.name == _NAMES["text"] and not decoding.split(text):
         return _OneLine([text])
-    return _job(file, order, encoding="utf-8")
+    return _job(file, decoding, encoding="utf-8")
 
 
-def _answer(jobs: list[Job | _OneLine], results: list[Result], order: Order, is_html: bool) -> dict[str, list[Any]]:
+def _answer(
+    jobs: list[Job | _OneLine], results: list[Result], decoding: DecodingOptions, is_html: bool
+) -> dict[str, list[Any]]:
     """Return the response fields of `/translate`, each as a list with one value per input text."""
     unused = iter(results)
     versions = [_versions(job, list(itertools.islice(unused, len(job.lines)))) for job in jobs]
     answer: dict[str, list[Any]] = {"translatedText": [next(iter(texts)) for texts in versions]}
-    if order.alternatives:
+    if decoding.alternatives:
         answer["alternatives"] = [list(texts)[1:] for texts in versions]
-    if order.confidence or any("origin" in result for result in results):
-        words = [[list(_words(*version, order.confidence, is_html)) for version in own.items()] for own in versions]
+    if decoding.confidence or any("origin" in result for result in results):
+        words = [[list(_words(*version, decoding.confidence, is_html)) for version in own.items()] for own in versions]
         answer["words"] = [best for best, *_ in words]
-        if order.alternatives:
+        if decoding.alternatives:
             answer["alternativeWords"] = [others for _, *others in words]
     return answer
 
@@ -276,14 +278,14 @@ class Downloads:
         self._lifetime = lifetime
         self._files: dict[str, Upload] = {}
 
-    def require_room(self, file: Upload) -> None:
+    def require_capacity(self, file: Upload) -> None:
         """Raise `FullError` if there is no room for a file of this size."""
         if _download_size(file) > self._free:
             raise FullError
 
     def add(self, file: Upload) -> str:
         """Store a file, and return the token to fetch it by."""
-        self.require_room(file)
+        self.require_capacity(file)
         token = secrets.token_urlsafe(32) + PurePath(file.name).suffix
         self._files[token] = file
         self._free -= _download_size(file)

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from lit_seq.errors import UserError, say
-from lit_seq.serving.allowed_hosts import OwnHost
+from lit_seq.serving.allowed_hosts import AllowedHosts
 from lit_seq.serving.api import Api
 from lit_seq.serving.dynamic_batching import FullError
 from lit_seq.serving.request_fields import read_fields
@@ -37,7 +37,7 @@ _HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:", "X-C
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def make_app(api: Api, api_key: str | None, own_host: OwnHost) -> FastAPI:
+def make_app(api: Api, api_key: str | None, allowed_hosts: AllowedHosts) -> FastAPI:
     """Return the application. `lit_seq.serve` explains the arguments."""
 
     async def translate_file(fields: dict[str, Any], request: Request) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def make_app(api: Api, api_key: str | None, own_host: OwnHost) -> FastAPI:
     if api_key:  # the key already keeps other sites out, so any origin may call
         app.add_middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"])
     else:
-        app.add_middleware(_only_for, own_host)
+        app.add_middleware(_with_host_check, allowed_hosts)
     for_text = (api_key, _BYTES_PER_CHARACTER * api.max_characters, f"{api.max_characters:,} characters")
     for_file = (api_key, api.max_file_bytes, f"{api.max_file_bytes:,} bytes")
     app.add_route("/translate", _posted(lambda fields, _: api.translate(fields), *for_text), ["POST"])
@@ -119,12 +119,12 @@ def _posted(answer: Callable[..., Awaitable[Any]], api_key: str | None, max_byte
     return endpoint
 
 
-def _only_for(app: ASGIApp, own_host: OwnHost) -> ASGIApp:
+def _with_host_check(app: ASGIApp, allowed_hosts: AllowedHosts) -> ASGIApp:
     """Wrap an application, so that it answers 403 to a request of another host or another site."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(raw=scope.get("headers", []))
-        refusal = own_host.refusal(headers.get("host"), headers.get("origin"))
+        refusal = allowed_hosts.refusal(headers.get("host"), headers.get("origin"))
         answer = _json({"error": refusal}, 403) if refusal else app
         await answer(scope, receive, send)
 

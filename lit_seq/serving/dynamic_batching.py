@@ -18,7 +18,7 @@ _CONFIDENCE_COST = 10
 _MIN_COST = 20  # the minimum number of characters charged per line
 _ROUND_SECONDS = 0.25
 _FIRST_ROUND = 500  # characters
-_LARGEST_ROUND = 30_000  # characters
+_MAX_ROUND = 30_000  # characters
 _SECONDS_BETWEEN_SIGNALS = 0.1  # a signal that another thread receives does not interrupt a wait, so poll
 
 
@@ -26,8 +26,8 @@ class FullError(Exception):
     """The server is at capacity. The client gets HTTP 429."""
 
 
-class Order(NamedTuple):
-    """A request's route and decoding options. Only lines with equal orders are batched together."""
+class DecodingOptions(NamedTuple):
+    """A request's route and decoding options. Only lines for which these are equal are batched together."""
 
     route: Route
     alternatives: int
@@ -44,13 +44,13 @@ class Order(NamedTuple):
 
     @property
     def kind(self) -> tuple[Any, ...]:
-        """A key that is equal for orders that decode at about the same speed."""
+        """A key that is equal for options that decode at about the same speed."""
         return self.route.model, self.confidence, self.confidence and bool(self.alternatives)
 
 
 @dataclass(eq=False)
 class _Job:
-    order: Order
+    decoding: DecodingOptions
     lines: list[str]
     decoded: list[Any] = field(default_factory=list)
     result: Future[list[Any]] = field(default_factory=Future)
@@ -73,9 +73,9 @@ class WorkQueue:
         self._arrivals = queue.SimpleQueue[_Job]()
         self._jobs: list[_Job] = []
         self._choosing = threading.Lock()
-        self._round_sizes: dict[tuple[Any, ...], float] = {}  # in characters, by `Order.kind`
+        self._round_sizes: dict[tuple[Any, ...], float] = {}  # in characters, by `DecodingOptions.kind`
 
-    async def search(self, order: Order, lines: list[str]) -> list[Any]:
+    async def search(self, decoding: DecodingOptions, lines: list[str]) -> list[Any]:
         """Queue `lines` and return their search results. If cancelled, the remaining lines are not decoded."""
         if not lines:
             return []
@@ -83,7 +83,7 @@ class WorkQueue:
         if self._waiting and self._waiting + cost > self._max_waiting:
             raise FullError
         self._waiting += cost
-        self._arrivals.put(job := _Job(order, lines))
+        self._arrivals.put(job := _Job(decoding, lines))
         try:
             return await asyncio.wrap_future(job.result)
         finally:
@@ -105,13 +105,13 @@ class WorkQueue:
                 self._arrivals.put(job)
 
     def _next_round(self) -> dict[_Job, list[str]]:
-        """Choose the next round: the first job and those with the same `Order`, each with its next lines."""
-        order = self._jobs[0].order
-        turns = deque(job for job in self._jobs if job.order == order)
-        usual_size = self._round_sizes.get(order.kind, _FIRST_ROUND / order.cost)
+        """Choose the next round: the first job and those with the same `DecodingOptions`, each with its next lines."""
+        decoding = self._jobs[0].decoding
+        turns = deque(job for job in self._jobs if job.decoding == decoding)
+        usual_size = self._round_sizes.get(decoding.kind, _FIRST_ROUND / decoding.cost)
         shares: dict[_Job, list[str]] = {}
         size = 0
-        while turns and size < (usual_size if turns[0] in shares else _LARGEST_ROUND):
+        while turns and size < (usual_size if turns[0] in shares else _MAX_ROUND):
             job = turns.popleft()
             share = shares.setdefault(job, [])
             share.append(job.lines[len(job.decoded) + len(share)])
@@ -121,7 +121,7 @@ class WorkQueue:
         return shares
 
     def _decode(self, shares: dict[_Job, list[str]]) -> None:
-        route, alternatives, confidence = order = next(iter(shares)).order
+        route, alternatives, confidence = decoding = next(iter(shares)).decoding
         lines = [line for share in shares.values() for line in share]
         nbest = min(alternatives + 1, self._options["beam"]) if alternatives else None
         start = time.perf_counter()
@@ -136,7 +136,7 @@ class WorkQueue:
                     job.result.set_exception(error)
             return
         characters_per_second = sum(map(_cost, lines)) / (time.perf_counter() - start)
-        self._round_sizes[order.kind] = min(characters_per_second * _ROUND_SECONDS, _LARGEST_ROUND)
+        self._round_sizes[decoding.kind] = min(characters_per_second * _ROUND_SECONDS, _MAX_ROUND)
         for job, share in shares.items():
             job.decoded += [next(remaining) for _ in share]
             if len(job.decoded) == len(job.lines) and job.result.set_running_or_notify_cancel():

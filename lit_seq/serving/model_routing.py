@@ -43,7 +43,7 @@ class Route:
         """The document `Settings` with this route's source and target language."""
         return Settings(locale_of(self.source) or self.source, locale_of(self.target) or self.target)
 
-    def is_remembered(self, text: str) -> bool:
+    def is_in_memory(self, text: str) -> bool:
         """Whether the translation memory has a text."""
         memory = self.options.get("memory")
         return bool(memory and memory.entries(self.model.vocabulary, self.direction).find(text))

@@ -17,7 +17,7 @@ from lit_seq.cli.arguments import load_model
 from lit_seq.errors import UserError, require, say, warn
 from lit_seq.part import Positive, Range, checked
 from lit_seq.readers.corpus import CorpusSpec
-from lit_seq.serving.allowed_hosts import OwnHost
+from lit_seq.serving.allowed_hosts import AllowedHosts
 from lit_seq.translation.translation_memory import Memory
 
 
@@ -81,7 +81,7 @@ def serve(
 
     require(isinstance(models, list | tuple) and models, "models must be a list. For one model, pass [model].")
     require(api_key != "", "api_key is empty. Give a key, or leave it out.")
-    own_host = OwnHost(host, allow_host)
+    allowed_hosts = AllowedHosts(host, allow_host)
     loaded = [lit_seq.load(model) if isinstance(model, str | os.PathLike) else model for model in models]
     routes = Routes(loaded, Direction(to, source_language, source_prefix), protect_pattern=protect_pattern)
     if glossary is not None:
@@ -97,7 +97,7 @@ def serve(
                 model.search(["" if model.vocabulary.source.columns else "a"], beam, engine=engine, **route.options)
         queue = WorkQueue(max_waiting, beam=beam, engine=engine)
         api = Api(routes, queue, min(max_characters, max_waiting), int(max_file_mb * 1e6))
-        app = make_app(api, api_key, own_host)
+        app = make_app(api, api_key, allowed_hosts)
         config = uvicorn.Config(
             app, http=IdleClosingProtocol, log_level="error", access_log=False, server_header=False, ws="none"
         )
@@ -125,9 +125,9 @@ def _keep_on_ctranslate2(model: Any, stack: contextlib.ExitStack) -> bool:
     """Try to convert a model to CTranslate2, until `stack` closes. Return whether it now runs on CTranslate2."""
     if not hasattr(model, "parameters"):
         return hasattr(model, "folder")  # an export, and not an ensemble
-    from lit_seq.translation.engines import kept_conversion  # an export is served without torch
+    from lit_seq.translation.engines import cached_conversion  # an export is served without torch
 
-    return stack.enter_context(kept_conversion(model))
+    return stack.enter_context(cached_conversion(model))
 
 
 def _listening(host: str, port: int) -> socket.socket:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lit_seq.batch import Batch
 from lit_seq.errors import require
 from lit_seq.kernels.packing import Packing
-from lit_seq.layers.dropout import greatest_dropout
+from lit_seq.layers.dropout import max_dropout
 from lit_seq.layers.interfaces import Output, State
 from lit_seq.part import Part, check_setting
 
@@ -89,7 +89,7 @@ class AddOn(Part, nn.Module):
 
     def check(self, task: "Task") -> None:
         """Raise a `UserError` if the add-on cannot work with this task. Called when the task is made."""
-        usable = greatest_dropout(task) or not self.needs_dropout
+        usable = max_dropout(task) or not self.needs_dropout
         require(usable, f"{type(self).__name__} works by dropout. Set the network's dropout above 0.")
 
     def build(self, task: "Task") -> None:

@@ -15,7 +15,7 @@ from lit_seq.data.samplers import RowWeights
 from lit_seq.data.summary import summarize
 from lit_seq.errors import require, say
 from lit_seq.ranks import AsyncAllGather, gather
-from lit_seq.seeds import own_randomness, seed_device, seed_from
+from lit_seq.seeds import forked_rng, seed_device, seed_from
 from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.restoring import restore_task, save_task
 from lit_seq.training.budget import Budget, LearningRate, scheduler_of
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from lit_seq.tasks.task import Task
 
 
-class Introduction(Callback):
+class RunSummary(Callback):
     """Prints a summary of the data, the model and the device at the start of `fit`."""
 
     def on_fit_start(self, trainer: Trainer, task: "Task") -> None:
@@ -93,7 +93,7 @@ class SamplingWeights(Callback):
             last_due = self._asked.get(number, {}).get("due")
             if last_due == due:
                 continue
-            with own_randomness(task.device):
+            with forked_rng(task.device):
                 seed_device(seed_from(task.data.order_seed, "sampling", number, *due), task.device)
                 weights = _as_row_weights(add_on.sampling_weights(task), type(add_on).__name__, task.data)
             weights = gather(weights if task.global_rank == 0 else None)[0]  # all ranks use those of rank 0
@@ -187,7 +187,7 @@ def add_callbacks(task: "Task") -> None:
         check_trainer(trainer, task.scores_on(task.data))
         needed = [
             ExactResume,
-            Introduction,
+            RunSummary,
             FineTuning,
             Budget,
             Interruptions,

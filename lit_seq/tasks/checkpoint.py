@@ -26,7 +26,7 @@ from lit_seq.loading import opener
 from lit_seq.migrate import migrate_checkpoint, migrate_vocabulary
 from lit_seq.part import classes_in, is_public
 from lit_seq.tokenization.vocabulary import Vocabulary
-from lit_seq.training.resuming import damaged, is_whole
+from lit_seq.training.resuming import damaged, is_intact
 
 FORMAT = 2
 SECTION = "lit_seq"
@@ -36,7 +36,7 @@ _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
 _TIMES_SAVED = 4  # a weight is registered again when it is tied, replaced or given an adapter
 _SPARE_TENSORS = 500  # for the add-ons that a user adds to a trained model
 _SPARE_NUMBERS = 2**24
-_LARGEST_BUFFER = 2**26  # masks and tables of positions are not saved
+_MAX_BUFFER = 2**26  # masks and tables of positions are not saved
 
 
 def file_system(path: str | os.PathLike[str]) -> fsspec.AbstractFileSystem:
@@ -71,7 +71,7 @@ def read_checkpoint(path: str | os.PathLike[str] | IO[bytes]) -> dict[str, Any]:
     file = find_checkpoint(path) if isinstance(path, str | os.PathLike) else path
     try:
         with file_system(file).open(file) if isinstance(file, str) else contextlib.nullcontext(file) as stream:
-            if not is_whole(stream):
+            if not is_intact(stream):
                 raise zipfile.BadZipFile
             stream.seek(0)
             with warnings.catch_warnings(action="ignore"):
@@ -98,12 +98,12 @@ def check_and_migrate(checkpoint: Any, name: str = "The file") -> None:
     weights = checkpoint.get("state_dict")
     is_complete = isinstance(section.get("model"), dict) and isinstance(weights, Mapping) and VOCABULARY in weights
     require(is_complete, f"{name} is damaged: it lacks the model's description or its weights.")
-    with refusing_damage():
+    with reporting_corruption():
         migrate_checkpoint(checkpoint)
 
 
 @contextlib.contextmanager
-def refusing_damage() -> Iterator[None]:
+def reporting_corruption() -> Iterator[None]:
     """Turn the errors that a checkpoint's invalid contents cause into a `UserError`."""
     try:
         yield
@@ -136,7 +136,7 @@ def stored_vocabulary(checkpoint: dict[str, Any]) -> Vocabulary | None:
 
 
 @contextlib.contextmanager
-def no_larger_than(weights: Mapping[str, Tensor], description: Any) -> Iterator[None]:
+def size_limit(weights: Mapping[str, Tensor], description: Any) -> Iterator[None]:
     """Abort building a model that is far larger than the saved `weights`. The exact shapes are checked on loading.
 
     A user's own task, add-on or new kind of network lifts the limit: it may hold a teacher that it does not save.
@@ -170,7 +170,7 @@ class _SizeLimit(TorchFunctionMode):
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function in _FACTORIES and args:
             shape = args if isinstance(args[0], int) else args[0]
-            require(math.prod(shape) <= max(self._saved, _LARGEST_BUFFER), self._refusal)
+            require(math.prod(shape) <= max(self._saved, _MAX_BUFFER), self._refusal)
         return function(*args, **(kwargs or {}))
 
     def count(self, module: nn.Module, name: str, parameter: nn.Parameter) -> None:

@@ -11,7 +11,7 @@ import torch
 from lit_seq.errors import counted, require, say
 from lit_seq.files import is_url, local_path
 from lit_seq.outputs import open_output
-from lit_seq.seeds import own_randomness
+from lit_seq.seeds import forked_rng
 from lit_seq.tasks.checkpoint import SECTION, file_system, find_checkpoint, read_checkpoint, stored_vocabulary
 from lit_seq.tasks.restoring import described_in, take_weights
 from lit_seq.tasks.task import Task
@@ -19,7 +19,7 @@ from lit_seq.tasks.task import Task
 _KEPT_PROVENANCE = ("examples", "tokens")  # the average has no validation scores yet
 
 
-@own_randomness()
+@forked_rng()
 def average(models: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str]) -> Path | str:
     """Average the weights of several checkpoints into the new file `out`, and return its path. It cannot be resumed.
 

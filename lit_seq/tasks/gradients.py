@@ -9,7 +9,7 @@ from lit_seq.errors import RunError
 from lit_seq.kernels.dispatch import takes_cpu_path
 from lit_seq.training.loop import is_tuning, may_read_values
 
-_SMALLEST_SCALE = 2**-14
+_MIN_LOSS_SCALE = 2**-14
 
 
 def scaler_of(task: Any) -> torch.amp.GradScaler | None:
@@ -25,7 +25,7 @@ def clip_gradient(task: Any, limit: float | None, by_value: bool) -> None:
     # All ranks hold the same gradient, so they stop together. To avoid syncs, a GPU checks on logged steps only.
     if may_read_values(task) and not is_tuning(task.trainer):
         scaler = scaler_of(task)  # it skips a step that overflows, and halves its scale
-        if not (scaler.get_scale() > _SMALLEST_SCALE if scaler else norm.isfinite()):
+        if not (scaler.get_scale() > _MIN_LOSS_SCALE if scaler else norm.isfinite()):
             raise diverged(task, task.global_step + 1)
     if limit and by_value:
         nn.utils.clip_grad_value_(task.parameters(), limit)

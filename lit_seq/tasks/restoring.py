@@ -10,7 +10,7 @@ from lightning.pytorch import LightningDataModule, LightningModule
 import lit_seq
 from lit_seq.errors import require, say
 from lit_seq.part import Description, build, classes_in, differences, list_changes, plain
-from lit_seq.tasks.checkpoint import FORMAT, SECTION, VOCABULARY, check_and_migrate, no_larger_than, refusing_damage
+from lit_seq.tasks.checkpoint import FORMAT, SECTION, VOCABULARY, check_and_migrate, reporting_corruption, size_limit
 from lit_seq.tasks.gradients import diverged
 from lit_seq.training.fine_tuning import resume_fine_tuning
 from lit_seq.training.loop import Trainable, attached_trainer
@@ -100,7 +100,7 @@ def restore_task(task: Any, checkpoint: dict[str, Any]) -> None:
 def described_in(checkpoint: dict[str, Any], kind: type[T], **settings: Any) -> T:
     """Build a checkpoint's model, which must be a `kind`, without its weights and with any `settings` replaced."""
     description = checkpoint[SECTION]["model"]
-    with refusing_damage(), no_larger_than(checkpoint["state_dict"], [description, plain(settings, "A setting")]):
+    with reporting_corruption(), size_limit(checkpoint["state_dict"], [description, plain(settings, "A setting")]):
         task = build(description | {"init_args": description["init_args"] | settings})
         for name, part in checkpoint[SECTION].get("optimization", {}).items():  # an export or an average has none
             if name not in description["init_args"] and not settings:
@@ -114,7 +114,7 @@ def take_weights(task: Any, checkpoint: dict[str, Any]) -> None:
     _check_weights_fit(checkpoint, task)
     if "global_step" in checkpoint:  # unlike an export or an average, it has been through `on_save_checkpoint`
         task.on_load_checkpoint(checkpoint)
-    with refusing_damage(), no_larger_than(checkpoint["state_dict"], task.describe()):
+    with reporting_corruption(), size_limit(checkpoint["state_dict"], task.describe()):
         missing, unused = task.load_state_dict(checkpoint["state_dict"], strict=False)
         task.provenance = dict(checkpoint[SECTION].get("provenance", {}))
     unused = [name for name in unused if name.partition(".")[0] in _WEIGHTED]

@@ -22,7 +22,7 @@ from lit_seq.optim.optimizers import Optimizer
 from lit_seq.optim.schedules import Schedule
 from lit_seq.part import Description, Part, build
 from lit_seq.ranks import AsyncAllGather, sum_over_ranks
-from lit_seq.seeds import own_randomness
+from lit_seq.seeds import forked_rng
 from lit_seq.tasks import checkpoint as checkpoints
 from lit_seq.tasks.add_on import AddOn, AddOns, Step
 from lit_seq.tasks.callbacks import add_callbacks
@@ -496,7 +496,7 @@ class Task(Part, LightningModule, ABC):
     ) -> Self:
         """Load the model of a checkpoint or a run folder. `settings` replace its saved constructor arguments."""
         require(weights_only is not False, "lit_seq loads checkpoints only with weights_only=True.")
-        with own_randomness():
+        with forked_rng():
             checkpoint = checkpoints.read_checkpoint(checkpoint_path)
             task = described_in(checkpoint, cls, **settings)
             take_weights(task, checkpoint)

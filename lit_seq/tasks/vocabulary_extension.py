@@ -20,7 +20,7 @@ from torch import Tensor
 from lit_seq.data.datamodule import TextDataModule
 from lit_seq.errors import UserError, require, say
 from lit_seq.layers.heads import Softmax
-from lit_seq.seeds import own_randomness
+from lit_seq.seeds import forked_rng
 from lit_seq.tasks.task import Task
 from lit_seq.tokenization.sentence_piece import SentencePiece, even_sample
 from lit_seq.tokenization.source_features import untagged
@@ -78,7 +78,7 @@ def extend_vocabulary(model: Task, data: TextDataModule) -> None:
     )
 
     weights = dict(model.named_parameters())
-    with own_randomness(), torch.no_grad():
+    with forked_rng(), torch.no_grad():
         model.set_vocabulary(new)
         for name, weight in model.named_parameters():
             spellings, is_old = sides[0 if name.startswith("embeddings.source") else -1]

@@ -9,7 +9,7 @@ from typing import Any
 from lit_seq.errors import UserError, require, warn
 from lit_seq.readers.corpus import SEPARATOR, join_cells, require_labels
 from lit_seq.readers.table_columns import open_columns
-from lit_seq.tokenization.tokenizers import Direction, Frame, Tokenizer, as_lines, is_blank, one_line
+from lit_seq.tokenization.tokenizers import Direction, SourceTemplate, Tokenizer, as_lines, is_blank, one_line
 from lit_seq.tokenization.word_boundaries import space_ids
 
 _TAG = re.compile(r"[^\s;|]+")
@@ -18,7 +18,7 @@ _SAMPLE_ROWS = 20_000  # from which columns of tags are detected
 _MAX_SYMBOLS = 100_000
 
 
-class Wrapped(Tokenizer):
+class TokenizerWrapper(Tokenizer):
     """A wrapper that adds extra ids after those of the tokenizer `plain`. `describe` and `save` delegate to `plain`."""
 
     def __init__(self, plain: Tokenizer) -> None:
@@ -42,7 +42,7 @@ class Wrapped(Tokenizer):
         return self.plain.save(prefix)
 
 
-class Tagged(Wrapped):
+class Tagged(TokenizerWrapper):
     """Adds a tag for each target language (Johnson et al. 2017), and one for back-translated sources.
 
     A tag replaces the source's EOS. No text encodes to a tag.
@@ -54,9 +54,9 @@ class Tagged(Wrapped):
         self.generated = len(plain)  # the id of the back-translation tag
         self._set_extra_tokens(["<generated text>", *(f"<to {language}>" for language in languages)])
 
-    def frame(self, direction: Direction) -> Frame:
+    def template(self, direction: Direction) -> SourceTemplate:
         tag = self.generated + 1 + self.named_languages.index(direction.to)
-        return self.plain.frame(direction)._replace(end=(tag,))
+        return self.plain.template(direction)._replace(end=(tag,))
 
     def encode(self, lines: Sequence[str], threads: int = 1) -> list[list[int]]:
         return self.plain.encode(lines, threads)
@@ -68,7 +68,7 @@ class Tagged(Wrapped):
         return self.plain.state_dict() | {"tags": {"languages": self.named_languages}}
 
 
-class Columns(Wrapped):
+class Columns(TokenizerWrapper):
     """Encodes a multi-column source: texts, tags such as `V;PST;3`, and factors that label the first column's words.
 
     It adds an id for the start of each later column, and for each *symbol*: a tag or a factor's label.
@@ -220,7 +220,7 @@ def source_lines(sources: Any, tokenizer: Tokenizer, name: str = "lines") -> lis
 
 def untagged(tokenizer: Tokenizer) -> Tokenizer:
     """Return the plain tokenizer, without any language tags or columns."""
-    return tokenizer.plain if isinstance(tokenizer, Wrapped) else tokenizer
+    return tokenizer.plain if isinstance(tokenizer, TokenizerWrapper) else tokenizer
 
 
 def _are_tags(cells: Sequence[str]) -> bool:

@@ -38,17 +38,17 @@ class Direction(NamedTuple):
         return {name: value for name, value in self._asdict().items() if value is not None}
 
 
-class Frame(NamedTuple):
+class SourceTemplate(NamedTuple):
     """The prefix and suffix tokens of a source, which tell a model its `Direction`."""
 
     start: tuple[int, ...] = ()
     end: tuple[int, ...] = (EOS,)
 
-    def around(self, ids: Sequence[int]) -> list[int]:
+    def wrap(self, ids: Sequence[int]) -> list[int]:
         """Add the prefix and suffix tokens."""
         return [*self.start, *ids, *self.end]
 
-    def within(self, source: list[int]) -> list[int]:
+    def unwrap(self, source: list[int]) -> list[int]:
         """Remove the prefix and suffix tokens."""
         return source[len(self.start) : -len(self.end)]
 
@@ -70,8 +70,8 @@ class Tokenizer(Part, ABC):
 
     has_unknown = True  # whether any text encodes to UNK
     line_break = EOS  # the id between the lines of a longer text
-    named_languages: Sequence[str] = ()  # the languages that `frame` has a tag for, in a multilingual translator
-    names_source = False  # whether `frame` tags the source language as well as the target language
+    named_languages: Sequence[str] = ()  # the languages that `template` has a tag for, in a multilingual translator
+    names_source = False  # whether `template` tags the source language as well as the target language
     prefixes: Sequence[str] = ()  # the task prefixes that a pretrained model knows
     columns: Sequence[str] = ()  # the names of the source's columns, if it has several
     factor_ids = range(0)  # the last ids, if they are source factors: each labels the token after it
@@ -133,13 +133,13 @@ class Tokenizer(Part, ABC):
         """Return the ids that a model must never generate."""
         return [] if self.has_unknown else [UNK]
 
-    def frame(self, direction: Direction) -> Frame:
+    def template(self, direction: Direction) -> SourceTemplate:
         """Return a source's prefix and suffix tokens. With `named_languages`, the direction must use those names."""
         if not (prefix := direction.source_prefix):
-            return Frame()
+            return SourceTemplate()
         alone, word, joined = self.encode([prefix.strip(), "a", f"{prefix.lstrip()}a"])
         has_own_space = prefix.endswith(" ") and joined[-len(word) :] == word
-        return Frame(tuple(joined[: -len(word)] if has_own_space else alone))
+        return SourceTemplate(tuple(joined[: -len(word)] if has_own_space else alone))
 
     def match_languages(self, names: Sequence[str]) -> list[str]:
         """Map each name to its entry in `named_languages`. A name without one is returned as it is."""
@@ -152,7 +152,7 @@ class Tokenizer(Part, ABC):
         return line.replace(f"{self.marker} ", "").removesuffix(self.marker)
 
 
-class _Listed(Tokenizer):
+class _ListTokenizer(Tokenizer):
     """The base class of tokenizers whose vocabulary lists the commonest tokens, by descending frequency.
 
     Args:
@@ -220,7 +220,7 @@ class _Listed(Tokenizer):
         self._ids = {token: index for index, token in enumerate(self._tokens) if index != EOS}
 
 
-class Words(_Listed):
+class Words(_ListTokenizer):
     """Splits at spaces and tabs, for text that is already tokenised.
 
     Args:
@@ -253,7 +253,7 @@ class Words(_Listed):
         return self.join_subwords(" ".join(self._tokens[index] for index in ids))
 
 
-class Characters(_Listed):
+class Characters(_ListTokenizer):
     """Takes every character, spaces included, as a token."""
 
     def split(self, line: str) -> str:
@@ -263,7 +263,7 @@ class Characters(_Listed):
         return "".join("\ufffd" if index == UNK else self._tokens[index] for index in ids)
 
 
-class CharacterNGrams(_Listed):
+class CharacterNGrams(_ListTokenizer):
     """Tokenises into overlapping character n-grams, across words too, with a space added at each end of the line.
 
     Args:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from lit_seq.part import build
 from lit_seq.tokenization.source_features import Columns, Tagged
-from lit_seq.tokenization.tokenizers import Frame, Tokenizer
+from lit_seq.tokenization.tokenizers import SourceTemplate, Tokenizer
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Vocabulary:
         sides: Which of several languages were the `source` and the `target` of the latest run, if it had one pair.
         source_prefix: The text that the latest run put before each source.
         architecture: For a pretrained network, its configuration, as values that JSON can hold.
-        frame: The prefix and suffix tokens of each source, once a direction is chosen.
+        template: The prefix and suffix tokens of each source, once a direction is chosen.
         search_defaults: The model's own defaults for the arguments of `Search`.
         terms: The dictionary entries that are looked up, by their target language and then their source language.
         calibration: The model of expected chrF for each `direction_key`. None unless these weights were validated.
@@ -44,7 +44,7 @@ class Vocabulary:
     sides: Mapping[str, str] | None = None
     source_prefix: str | None = None
     architecture: Mapping[str, Any] | None = None
-    frame: Frame | None = None
+    template: SourceTemplate | None = None
     search_defaults: Mapping[str, Any] | None = None
     calibration: Mapping[str, Any] | None = None
     terms: Mapping[str, Mapping[str, Mapping[str, str]]] | None = None
@@ -59,14 +59,14 @@ class Vocabulary:
         """The target tokenizer, whose ids the model predicts."""
         return self.tokenizers[-1]
 
-    def framed(self, ids: Sequence[int]) -> list[int]:
+    def with_template(self, ids: Sequence[int]) -> list[int]:
         """Return a source with its prefix and suffix tokens."""
-        return (self.frame or Frame()).around(ids)
+        return (self.template or SourceTemplate()).wrap(ids)
 
     @property
     def direction_key(self) -> str:
         """A string that identifies the chosen translation direction: the ids of its prefix and suffix tokens."""
-        return " ".join(map(str, self.framed([])))
+        return " ".join(map(str, self.with_template([])))
 
     @functools.cached_property
     def fingerprint(self) -> str:

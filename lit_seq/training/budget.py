@@ -18,7 +18,7 @@ from lit_seq.training.loop import Trainable, callbacks_of
 
 _VALIDATIONS = 10
 _TRAINING_PER_VALIDATION = 20  # the minimum time between validations, as a multiple of a validation's duration
-_FEWEST_STEPS = 1000
+_MIN_DEFAULT_STEPS = 1000
 _MAX_STEPS_UNTIMED = 100_000
 
 
@@ -92,7 +92,7 @@ class Budget(Callback):
         interval = loop.batch_interval(trainer)
         self._every_n_epochs = trainer.check_val_every_n_epoch
         self._chooses_validations = isinstance(interval, float) and interval == 1 and self._every_n_epochs is None
-        self._max_seconds = loop.allowed_seconds(trainer)
+        self._max_seconds = loop.max_time_seconds(trainer)
         self._stopping = False
         self._validated_at = self.sync_seconds()
         if trainer.world_size > 1:  # the task's all-gather replaces Lightning's broadcasts of SIGTERM and of the time
@@ -107,7 +107,7 @@ class Budget(Callback):
             limits.append(counted(trainer.max_steps, "step"))
         elif trainer.max_epochs == -1:
             steps_per_epoch = len(task.data.train_dataloader()) / trainer.accumulate_grad_batches
-            steps = max(_FEWEST_STEPS, round(task.schedule.passes * steps_per_epoch))
+            steps = max(_MIN_DEFAULT_STEPS, round(task.schedule.passes * steps_per_epoch))
             steps = steps if self._max_seconds else min(steps, _MAX_STEPS_UNTIMED)
             trainer.fit_loop.epoch_loop.max_steps = steps
             limits.append(f"{steps:,} steps ({round(steps / steps_per_epoch, 1):,g} passes over the data)")

@@ -62,7 +62,7 @@ def is_tuning(trainer: Trainer) -> bool:
     return bool(callbacks_of(trainer, _LRCallback))
 
 
-def allowed_seconds(trainer: Trainer) -> float | None:
+def max_time_seconds(trainer: Trainer) -> float | None:
     """Return `max_time`, which the Trainer keeps only inside a callback."""
     return next((timer._duration for timer in callbacks_of(trainer, Timer) if timer._duration is not None), None)
 
@@ -77,7 +77,7 @@ def seconds_between_validations(trainer: Trainer) -> float | None:
     return trainer._val_check_time_interval  # type: ignore[attr-defined]
 
 
-def batches_begun(trainer: Trainer) -> int:
+def batches_started(trainer: Trainer) -> int:
     """Return how many of this epoch's training batches have been started."""
     return trainer.fit_loop.epoch_loop.batch_progress.current.ready
 
@@ -99,7 +99,7 @@ def ends_step(trainer: Trainer, batch_index: int) -> bool:
 
 def in_last_batch_of_step(trainer: Trainer) -> bool:
     """Whether the optimizer steps after the batch that is being trained on."""
-    return ends_step(trainer, batches_begun(trainer) - 1)
+    return ends_step(trainer, batches_started(trainer) - 1)
 
 
 def epochs_before_step(trainer: Trainer, batch_index: int) -> float:

@@ -13,12 +13,12 @@ from lightning.pytorch.callbacks import ProgressBar
 from torch import nn
 from tqdm import tqdm
 
-from lit_seq.errors import is_watched, say
+from lit_seq.errors import is_interactive, say
 from lit_seq.files import replacing
 from lit_seq.outputs import SAMPLES_FILE
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER
 from lit_seq.training.budget import budget_of
-from lit_seq.training.loop import Trainable, allowed_seconds, callbacks_of
+from lit_seq.training.loop import Trainable, callbacks_of, max_time_seconds
 from lit_seq.training.run_folder import RunFolder
 
 _SECONDS_BETWEEN_BARS = 0.5
@@ -52,7 +52,7 @@ class Progress(ProgressBar):
         self._tokens_at_start = task.tokens_seen
         self._spent_at_start: float | None = None
         self._seconds = math.inf  # up to the latest step, so that a validation does not skew the pace
-        if self._enabled and is_watched():
+        if self._enabled and is_interactive():
             self._bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar:20}| {desc}", leave=False)
 
     def on_train_batch_end(self, trainer: Trainer, task: Trainable, *_: Any) -> None:
@@ -182,7 +182,7 @@ class Advice(Callback):
             epochs = trainer.global_step * trainer.accumulate_grad_batches / trainer.num_training_batches
             accuracy = float(trainer.callback_metrics.get("val_accuracy", 0))
             say(f"Advice      {advice(self._scores, _monitor(trainer, task), epochs, accuracy)}")
-            if allowed_seconds(trainer) and trainer.global_step >= trainer.max_steps > 0:
+            if max_time_seconds(trainer) and trainer.global_step >= trainer.max_steps > 0:
                 say(f"{'':12}Its limit in steps came before its time. To train longer, raise --model.schedule.passes.")
 
     def state_dict(self) -> dict[str, Any]:

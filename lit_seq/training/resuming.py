@@ -17,7 +17,7 @@ from lit_seq.seeds import seed_device, seed_from
 from lit_seq.training.loop import Trainable, callbacks_of
 
 
-def is_whole(checkpoint: Path | IO[bytes]) -> bool:
+def is_intact(checkpoint: Path | IO[bytes]) -> bool:
     """Whether a checkpoint is intact. It is a zip archive, whose checksums torch writes but never verifies."""
     try:
         with zipfile.ZipFile(checkpoint) as archive:
@@ -31,7 +31,7 @@ def damaged(file: object) -> UserError:
     message = f"{file} is damaged, or is not a lit_seq checkpoint. If it was copied, copy it again."
     if isinstance(file, str | Path):
         for other in (Path(file).with_name("best.ckpt"), Path(file).with_name("last.ckpt")):
-            if other != Path(file) and is_whole(other):
+            if other != Path(file) and is_intact(other):
                 message += f" Or use {other}, which is whole."
     return UserError(message)
 
@@ -48,7 +48,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             torch.save(checkpoint, file)
 
     def load_checkpoint(self, path: Any, map_location: Any = "cpu", weights_only: bool | None = None) -> dict[str, Any]:
-        if not is_url(path) and local_path(path).is_file() and not is_whole(local_path(path)):
+        if not is_url(path) and local_path(path).is_file() and not is_intact(local_path(path)):
             raise damaged(local_path(path))
         return super().load_checkpoint(path, "cpu", weights_only=weights_only is not False)  # type: ignore[arg-type]
 

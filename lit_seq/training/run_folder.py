@@ -25,7 +25,7 @@ from lit_seq.ranks import gather
 from lit_seq.scoring.corpus_metrics import HIGHER_IS_BETTER
 from lit_seq.training.budget import budget_of
 from lit_seq.training.loop import Trainable, ends_step, starts_step
-from lit_seq.training.resuming import is_whole
+from lit_seq.training.resuming import is_intact
 
 _CONFIG_HEADER = b"# The settings of this run, written by lit_seq."
 
@@ -134,8 +134,8 @@ class RunFolder(Checkpoint):
         best = self.folder / "best.ckpt"
         if not best.exists():  # as when a run is resumed into a new folder
             return []
-        surviving = [(step, score) for step, score in self.best if is_whole(self.path_of(step))]
-        if not is_whole(best):
+        surviving = [(step, score) for step, score in self.best if is_intact(self.path_of(step))]
+        if not is_intact(best):
             replacement = self.path_of(surviving[0][0]) if surviving else resumed or self.folder / "last.ckpt"
             warn(f"{best} is damaged. {replacement} takes its place.")
             self._copy_to_best(Path(replacement).expanduser())

@@ -10,7 +10,7 @@ import psutil
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-_SECONDS_BETWEEN_LOOKS = 1.0
+_SECONDS_BETWEEN_CHECKS = 1.0
 _TOLERATED_LOAD = 0.4  # of one core. Up to this outside load, a thread on that core still speeds up the step
 
 
@@ -60,7 +60,7 @@ class Threads(Callback):
             _set_threads(self._max_threads)
 
     def on_train_batch_end(self, trainer: Trainer, task: LightningModule, *_: Any) -> None:
-        if self._original_threads and time.monotonic() - self._usage.clock >= _SECONDS_BETWEEN_LOOKS:
+        if self._original_threads and time.monotonic() - self._usage.clock >= _SECONDS_BETWEEN_CHECKS:
             before, self._usage = self._usage, Usage.now()
             _set_threads(min(self._max_threads, free_cores(before, self._usage)))
 

@@ -13,7 +13,7 @@ from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
 from lit_seq.errors import require
 from lit_seq.kernels.dispatch import has_fast_bfloat16
 from lit_seq.part import NonNegative, Positive, check_setting
-from lit_seq.training.loop import Trainable, allowed_seconds, batch_interval, callbacks_of
+from lit_seq.training.loop import Trainable, batch_interval, callbacks_of, max_time_seconds
 from lit_seq.training.run_folder import RunFolder
 
 ScriptLauncher = _SubprocessScriptLauncher  # starts the ranks of `ddp`, by running the command again
@@ -84,7 +84,7 @@ def check_trainer(trainer: Trainer, scores: Sequence[str]) -> None:
         "Tuner.scale_batch_size (BatchSizeFinder) is not supported: the largest batch that fits is seldom the best. "
         "Set the DataModule's batch_tokens or batch_size.",
     )
-    seconds = allowed_seconds(trainer)
+    seconds = max_time_seconds(trainer)
     require(
         trainer.max_steps != 0 and trainer.max_epochs != 0 and (seconds is None or seconds > 0),
         "The budget is zero. Raise --trainer.max_steps, max_epochs or max_time.",

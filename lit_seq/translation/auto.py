@@ -19,7 +19,7 @@ from lit_seq.data.prepare import BLANK, Texts, read_texts, with_progress
 from lit_seq.data.word_lists import count_words, regularity
 from lit_seq.errors import require, say
 from lit_seq.part import build
-from lit_seq.training.loop import allowed_seconds, callbacks_of
+from lit_seq.training.loop import callbacks_of, max_time_seconds
 from lit_seq.training.progress import Advice
 from lit_seq.training.trainer_settings import as_duration
 from lit_seq.translation.auto_rule import Choice, CorpusFacts, Limits, choose
@@ -52,7 +52,9 @@ def auto(
     dotted = {f"{part}.{name}": given[part][name] for part in given for name in given[part]}
     speed = machine_speed(trainer.strategy.root_device, trainer.num_devices, trainer.num_nodes, trainer.precision)
     batches = max(trainer.max_steps, 0) * trainer.world_size * trainer.accumulate_grad_batches
-    limits = Limits(speed, allowed_seconds(trainer), batches, max(trainer.max_epochs or 0, 0), data.get("batch_tokens"))
+    limits = Limits(
+        speed, max_time_seconds(trainer), batches, max(trainer.max_epochs or 0, 0), data.get("batch_tokens")
+    )
     config = as_config(announced(choose(measure(ParallelDataModule(**data)), limits), dotted))
     arguments = {part: build(config.get(part, {}).get("init_args", {})) | given[part] for part in given}
 
@@ -75,14 +77,16 @@ def machine_speed(device: torch.device, devices: int, nodes: int, precision: str
 
 def measure(data: ParallelDataModule) -> CorpusFacts:
     """Survey the training pairs, in one pass that is cached. A dictionary beside sentences does not count."""
-    sections, text = data.sections("train"), data.training_text
-    forward = [section for section in sections if not section.is_reverse]
-    is_forward = np.array([not section.is_reverse for section in sections])[text.section_numbers]
+    subcorpora, text = data.subcorpora("train"), data.training_text
+    forward = [subcorpus for subcorpus in subcorpora if not subcorpus.is_reverse]
+    is_forward = np.array([not subcorpus.is_reverse for subcorpus in subcorpora])[text.subcorpus_numbers]
     is_counted = ~text.entries[is_forward] & (text.hashes[is_forward] != BLANK)
     pairs = int(is_counted.sum())
 
     def survey() -> dict[str, Any]:
-        examples = with_progress(read_texts([corpus for section in forward for corpus in section.corpora]), "Measuring")
+        examples = with_progress(
+            read_texts([corpus for subcorpus in forward for corpus in subcorpus.corpora]), "Measuring"
+        )
         sample = itertools.islice(itertools.compress(examples, is_counted.tobytes()), 0, None, 1 + pairs // _SAMPLED)
         return _facts_of([texts[:2] for texts in sample], pairs)
 

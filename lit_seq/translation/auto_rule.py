@@ -148,8 +148,8 @@ def _for_sentences(corpus: CorpusFacts, size: Size, epochs: float) -> list[Choic
     return [*choices, Choice({"model.add_ons": [tuning]}, "the validation data chooses the search")]
 
 
-def _clip(value: float, least: float, most: float) -> float:
-    return min(max(value, least), most)
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
 
 
 def _for_words(corpus: CorpusFacts) -> list[Choice]:

@@ -22,26 +22,26 @@ from lit_seq.training.fine_tuning import is_trained
 from lit_seq.translation.engines import AutoEngine
 from lit_seq.translation.language_pairs import for_direction
 
-_LONGEST_SHARE = 1.5  # a generated source is cut at this multiple of its expected length
+_MAX_LENGTH_FACTOR = 1.5  # a generated source is cut at this multiple of its expected length
 
 
 def with_generated_sources(model: Any, data: ParallelDataModule, batch: Batch) -> Batch:
     """Return a training batch in which each monolingual line has its greedy back-translation as its source."""
-    if not (places := data.generated_places(batch)):
+    if not (places := data.back_translated_positions(batch)):
         return batch
     assert batch.source is not None and batch.source_mask is not None
     sources = unpad(batch.source, batch.source_mask)
-    frame = data.frames("train")[-1]
+    template = data.templates("train")[-1]
     backwards = for_direction(model.vocabulary, data.directions("train")[1])
-    lines = [frame.within(sources[place]) for place in places]
+    lines = [template.unwrap(sources[place]) for place in places]
     requests = []
     for ids in lines:
-        limit = min(math.ceil(_LONGEST_SHARE * backwards.length_ratio * (len(ids) + 1)), data.max_length)
-        requests.append(Request(backwards.framed(ids), 0, limit, []))
+        limit = min(math.ceil(_MAX_LENGTH_FACTOR * backwards.length_ratio * (len(ids) + 1)), data.max_length)
+        requests.append(Request(backwards.with_template(ids), 0, limit, []))
     with inference(model), torch.autocast(model.device.type, enabled=False):
         hypotheses = AutoEngine([model]).generate(requests, Search(beam=1))
     for place, (best,) in zip(places, hypotheses, strict=True):
-        sources[place] = frame.around(best.ids)
+        sources[place] = template.wrap(best.ids)
     source, mask = pad(sources)
     return dataclasses.replace(batch, source=source.to(model.device), source_mask=mask.to(model.device))
 
@@ -75,12 +75,12 @@ class BackTranslationConfidence(AddOn):
     def weights(self, step: Step) -> Tensor | None:
         model: Any = step.task
         batch = step.batch
-        if not (model.data.has("monolingual") and (places := model.data.generated_places(batch))):
+        if not (model.data.has("monolingual") and (places := model.data.back_translated_positions(batch))):
             return None
         assert batch.source is not None and batch.source_mask is not None
-        _, reverse, *_, frame = model.data.frames("train")
-        written = [[*frame.within(ids), EOS] for ids in unpad(batch.source[places], batch.source_mask[places])]
-        read = [reverse.around(ids[:-1]) for ids in unpad(batch.targets[places], batch.mask[places])]
+        _, reverse, *_, template = model.data.templates("train")
+        written = [[*template.unwrap(ids), EOS] for ids in unpad(batch.source[places], batch.source_mask[places])]
+        read = [reverse.wrap(ids[:-1]) for ids in unpad(batch.targets[places], batch.mask[places])]
         backwards = Batch.of(written, read).to(model.device)
         again = Step.of(model, backwards, lambda full_dropout=True: model(backwards), step.passes)
         passes = [again.output, *(again.rerun() for _ in range(self.samples - 1))]

@@ -16,7 +16,7 @@ from lit_seq.layers.heads import Softmax
 from lit_seq.layers.interfaces import EncoderDecoder, inference
 from lit_seq.layers.transformer_layers import Block, CrossAttention, FeedForward, SelfAttention, Shape, Stack
 from lit_seq.tokenization.source_features import Tagged
-from lit_seq.tokenization.tokenizers import EOS, UNK, Direction, Frame, Tokenizer
+from lit_seq.tokenization.tokenizers import EOS, UNK, Direction, SourceTemplate, Tokenizer
 from lit_seq.translation.ctranslate2_engine import (
     MIN_POSITIONS,
     CTranslate2Engine,
@@ -70,18 +70,18 @@ def checked_engine(model: Any, folder: Path) -> Any:
     """
     vocabulary = model.vocabulary
     longest = min(vocabulary.longest, MIN_POSITIONS - 1, getattr(model.network, "context", MIN_POSITIONS) - 1)
-    frame = Frame()
+    template = SourceTemplate()
     if vocabulary.architecture:  # a pretrained model, whose sources start with the decoder's prompt
         longest = min(longest, 32)
         language = next(iter(vocabulary.source.named_languages), None)
-        frame = vocabulary.source.frame(Direction(language, language, ""))
+        template = vocabulary.source.template(Direction(language, language, ""))
     random = np.random.default_rng(0)
 
     def random_lines(tokenizer: Tokenizer) -> list[list[int]]:
         ids = np.setdiff1d(np.arange(UNK, len(tokenizer)), tokenizer.banned_ids())
         return [random.choice(ids, length).tolist() for length in (min(3, longest), longest)]
 
-    sources = list(map(frame.around, random_lines(vocabulary.source)))
+    sources = list(map(template.wrap, random_lines(vocabulary.source)))
     targets = [[*line, EOS] for line in random_lines(vocabulary.target)]
     translates = isinstance(model.network, EncoderDecoder)
     with inference(model), torch.autocast(model.device.type, enabled=False):

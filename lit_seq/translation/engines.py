@@ -34,7 +34,7 @@ _SEARCH_TOKENS_ON_CPU = 8192
 _MAX_LOGITS = 2**29  # the limit on a batch's tokens times the vocabulary size
 _SOURCE_COST = 3  # the memory that a source takes, relative to one hypothesis
 _SCORED_TOKENS = 4096
-_kept_conversions: dict[Any, CTranslate2Engine] = {}
+_cached_conversions: dict[Any, CTranslate2Engine] = {}
 
 
 class TorchEngine:
@@ -84,7 +84,7 @@ class TorchEngine:
             yield
 
     def _within_positions(self, request: Request) -> Request:
-        limits = [model.network.most_tokens - 1 for model in self._models if model.network.most_tokens]
+        limits = [model.network.max_length - 1 for model in self._models if model.network.max_length]
         return request._replace(max_length=min([request.max_length, *limits]))
 
     def _search(self, batch: list[Request], search: Search) -> list[list[Hypothesis]]:
@@ -149,7 +149,7 @@ class AutoEngine(TorchEngine):
 
     def __init__(self, models: Sequence[Any]) -> None:
         super().__init__(models)
-        self._conversion = _kept_conversions.get(models[0]) if len(models) == 1 else None
+        self._conversion = _cached_conversions.get(models[0]) if len(models) == 1 else None
 
     def generate(self, requests: Iterable[Request], search: Search) -> list[list[Hypothesis]]:
         """Decode with CTranslate2 if possible. Torch redoes the requests whose results violate a constraint."""
@@ -184,14 +184,14 @@ class AutoEngine(TorchEngine):
 
 
 @contextlib.contextmanager
-def kept_conversion(model: Any) -> Iterator[bool]:
+def cached_conversion(model: Any) -> Iterator[bool]:
     """Convert a model to CTranslate2 once for a `with` block, and yield whether that worked. Do not train in it."""
     with contextlib.suppress(UserError):
-        _kept_conversions[model] = converted(model)
+        _cached_conversions[model] = converted(model)
     try:
-        yield model in _kept_conversions
+        yield model in _cached_conversions
     finally:
-        _kept_conversions.pop(model, None)
+        _cached_conversions.pop(model, None)
 
 
 class Ensemble(TextTranslator):

@@ -16,7 +16,7 @@ import torch
 
 from lit_seq.batch import Example
 from lit_seq.data.parallel import ParallelDataModule
-from lit_seq.data.prepare import Section
+from lit_seq.data.prepare import Subcorpus
 from lit_seq.errors import require, say
 from lit_seq.part import NonNegative, Positive
 from lit_seq.ranks import gather
@@ -44,20 +44,20 @@ _MIN_GAIN = 0.1
 _MBR_TOP_K = 20
 
 
-def score_prefixes(sections: Sequence[Section]) -> list[str]:
+def score_prefixes(subcorpora: Sequence[Subcorpus]) -> list[str]:
     """Return each validation or test set's prefix for its metric names, such as `news`, `de-en` or `news_de-en`."""
-    directions = [re.sub(r"[^\w.-]", "_", f"{section.source}-{section.target}") for section in sections]
-    shown = directions if len(set(directions)) > 1 else [""] * len(sections)
-    return ["_".join(filter(None, (section.name, name))) for section, name in zip(sections, shown, strict=True)]
+    directions = [re.sub(r"[^\w.-]", "_", f"{subcorpus.source}-{subcorpus.target}") for subcorpus in subcorpora]
+    shown = directions if len(set(directions)) > 1 else [""] * len(subcorpora)
+    return ["_".join(filter(None, (subcorpus.name, name))) for subcorpus, name in zip(subcorpora, shown, strict=True)]
 
 
-def own_scores(data: ParallelDataModule) -> list[str]:
+def per_set_scores(data: ParallelDataModule) -> list[str]:
     """Return the names of the metrics of the individual validation sets, such as `de-en_bleu`."""
-    prefixes = dict.fromkeys(filter(None, score_prefixes(data.sections("valid"))))
+    prefixes = dict.fromkeys(filter(None, score_prefixes(data.subcorpora("valid"))))
     return [f"{prefix}_{score}" for prefix in prefixes for score in SCORES]
 
 
-def can_bleu_move(data: ParallelDataModule) -> bool:
+def is_bleu_usable(data: ParallelDataModule) -> bool:
     """Whether BLEU is usable: at least 5% of validation references have four words. Without 4-grams, it is always 0."""
 
     def judge() -> bool:
@@ -80,8 +80,8 @@ class Evaluation:
         self, data: ParallelDataModule, name: str, translate: Callable[[list[str], Direction], list[str]]
     ) -> None:
         self._data = data
-        self._sections = data.sections(name)
-        self._numbers = data.section_numbers(name)
+        self._subcorpora = data.subcorpora(name)
+        self._numbers = data.subcorpus_numbers(name)
         self._directions = data.directions(name)
         self._translate = translate
         self._waiting: list[Example] = []
@@ -115,12 +115,14 @@ class Evaluation:
     def finish(self) -> tuple[dict[str, float], dict[str, str]]:
         """Return the scores over all ranks, and their signatures. Those without a prefix are means over the sets."""
         self.translate_waiting()
-        prefixes = score_prefixes(self._sections)
+        prefixes = score_prefixes(self._subcorpora)
         sets: dict[str, list[tuple[Example, str]]] = {}
         for example, text in sorted(pair for of_rank in gather(self._translated) for pair in of_rank):
             sets.setdefault(prefixes[self._numbers[example.number]], []).append((example, text))
         by_set = {prefix: self._score(translated) for prefix, translated in (sets or {"": []}).items()}
-        forwards = {prefix for prefix, section in zip(prefixes, self._sections, strict=True) if not section.is_reverse}
+        forwards = {
+            prefix for prefix, subcorpus in zip(prefixes, self._subcorpora, strict=True) if not subcorpus.is_reverse
+        }
         given = [result for prefix, result in by_set.items() if prefix in forwards] or list(by_set.values())
         scores = {name: statistics.fmean(of_set[name] for of_set, _ in given) for name in SCORES}
         for prefix in filter(None, by_set):
@@ -193,8 +195,8 @@ class SearchTuning(AddOn):
         if task.trainer.state.fn != "fit" or task.trainer.sanity_checking:
             return {}
         data = task.data
-        sections = data.sections(split)
-        rows = [row for row, number in enumerate(data.section_numbers(split)) if not sections[number].is_reverse]
+        subcorpora = data.subcorpora(split)
+        rows = [row for row, number in enumerate(data.subcorpus_numbers(split)) if not subcorpora[number].is_reverse]
         lines = self.lines if task.trainer.should_stop else self.lines / 3
         rows = rows[:: math.ceil(len(rows) / lines)]
         rows = rows[task.trainer.global_rank :: task.trainer.world_size]

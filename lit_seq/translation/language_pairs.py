@@ -26,7 +26,9 @@ def for_direction(vocabulary: Vocabulary, direction: Direction) -> Vocabulary:
     target = to or next(iter(trained), "")
     facts = dict(trained.get(target, {}))
     sources = facts.pop("sources", [])
-    vocabulary = dataclasses.replace(vocabulary, frame=vocabulary.source.frame(Direction(to, source, prefix)), **facts)
+    vocabulary = dataclasses.replace(
+        vocabulary, template=vocabulary.source.template(Direction(to, source, prefix)), **facts
+    )
 
     stats = stats_of(vocabulary)
     if task := _TASK.fullmatch(prefix or ""):

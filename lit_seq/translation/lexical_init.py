@@ -16,7 +16,7 @@ from lit_seq.data.cache import cached, code_version
 from lit_seq.data.dataset import TokenStore
 from lit_seq.layers.embeddings import Embeddings
 from lit_seq.layers.transformer_layers import rotate, rotations
-from lit_seq.seeds import own_randomness
+from lit_seq.seeds import forked_rng
 from lit_seq.tokenization.tokenizers import EOS
 from lit_seq.translation.transformer import Transformer
 
@@ -28,7 +28,7 @@ _EM_ITERATIONS = 4
 _DIAGONAL_TENSION = 2.0
 
 
-def head_start_obstacle(network: Transformer, embeddings: Embeddings) -> str | None:
+def lexical_init_obstacle(network: Transformer, embeddings: Embeddings) -> str | None:
     """Return why these layers cannot take lexical initialisation, or None if they can."""
     norms = network.shape.norms
     if (norms.before, norms.after, norms.end) != ("learned", "absent", "learned"):
@@ -52,7 +52,7 @@ def _has_usual_weights(network: Transformer) -> bool:
 
 
 @torch.no_grad()
-def give_head_start(
+def lexical_init(
     network: Transformer, embeddings: Embeddings, stores: list[TokenStore], rows: np.ndarray, tags: int = 0
 ) -> None:
     """Initialise from the training pairs `rows`, with torch's RNG. The last `tags` source ids are language tags."""
@@ -163,7 +163,7 @@ def neighbour_vectors(store: TokenStore, rows: np.ndarray, dim: int) -> Tensor:
     smoothed = np.bincount(contexts, together) ** 0.75
     ratio = together / np.bincount(tokens, together)[tokens] / (smoothed / smoothed.sum())[contexts]
     information = _sparse(tokens, contexts, np.log(ratio.clip(min=1)), (size, 2 * size))
-    with own_randomness():
+    with forked_rng():
         torch.default_generator.manual_seed(0)
         vectors = normalize(torch.svd_lowrank(information.double(), min(dim, size))[0])
     is_seen = torch.from_numpy(np.bincount(ids, minlength=size) > 0)

@@ -21,8 +21,8 @@ from lit_seq.readers.corpus import CorpusSpec
 from lit_seq.scoring.confidence import (
     MIN_CALIBRATION_LINES,
     Calibration,
-    Shaded,
-    ShadedLines,
+    HighlightedLine,
+    HighlightedLines,
     Word,
     calibration_features,
     expected_chrf,
@@ -34,7 +34,7 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.word_boundaries import WORD
 from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting, stats_of, with_settings
-from lit_seq.translation.text.glossary import Glossary, own_glossary, read_terms
+from lit_seq.translation.text.glossary import Glossary, read_terms, stored_glossary
 from lit_seq.translation.text.masking import (
     LIST_MARKS,
     REMOVED,
@@ -55,7 +55,9 @@ from lit_seq.translation.translation_memory import Entries, Memory
 _MAX_WORD_TOKENS = 200  # a word longer than this, and than any training source, is copied untranslated
 _MAX_ROW_TOKENS = 4096
 _MAX_SPANS = 200  # in a segment, since placing each takes a pass over the words
-_RUNAWAY = 1.8  # times the expected length: a longer translation is stuck in a loop, and not worth aligning
+_LOOPING_LENGTH_FACTOR = (
+    1.8  # times the expected length: a longer translation is stuck in a loop, and not worth aligning
+)
 _SAMPLES = 10  # sampled translations for `confidence`
 _TERMS = regex.compile(f"{Kind.TERM.value}+")
 _DIGIT = regex.compile(r"\d")
@@ -124,7 +126,7 @@ class Translation(TypedDict):
     nbest: NotRequired[list["Translation"]]
 
 
-class _Remembered(Segment):
+class _MemoryMatch(Segment):
     """A line or a sentence whose translation comes from the memory."""
 
 
@@ -240,9 +242,9 @@ class Pipeline:
         """Return a line's segments, of which the first must start its translation with `prefix`."""
         if remembered:
             edges = len(line) - len(line.lstrip()), len(line.rstrip())
-            return [_Remembered(edges, line.strip(), translations=[Candidate(remembered)])]
+            return [_MemoryMatch(edges, line.strip(), translations=[Candidate(remembered)])]
         segments = self._row(line) if self._reads_columns else self.split(line)
-        if segments and isinstance(segments[0], _Remembered):
+        if segments and isinstance(segments[0], _MemoryMatch):
             return segments
         if segments and segments[0].ids:
             segments[0].prefix = prefix
@@ -287,7 +289,7 @@ class Pipeline:
             spans = sorted(terms + [span for span in spans if covered[span.start] == line[span.start]])
         if self._options.protect and self._vocabulary.terms:
             masked = mask(line, spans)
-            terms = own_glossary(self._vocabulary).find(line, spans)
+            terms = stored_glossary(self._vocabulary).find(line, spans)
             unmasked = [term for term in terms if masked.startswith(line[term.start : term.end], term.start)]
             spans = sorted(spans + unmasked)
         return spans
@@ -305,7 +307,7 @@ class Pipeline:
     def _encoded(self, line: str, masked: str, spans: list[Span], start: int, end: int) -> Iterator[Segment]:
         """Yield a sentence as one segment or, if it is too long, as those of its halves."""
         if remembered := self._memory.find(line[start:end]):
-            yield _Remembered((start, end), line[start:end], translations=[Candidate(remembered)])
+            yield _MemoryMatch((start, end), line[start:end], translations=[Candidate(remembered)])
             return
         longest = self._vocabulary.longest
         within = spans[bisect.bisect_left(spans, (start,)) : bisect.bisect_left(spans, (end,))]
@@ -364,7 +366,7 @@ class Pipeline:
         all_unmaskers = itertools.chain(*unmaskers)
         unplaced = [unmasker for unmasker in all_unmaskers if unmasker.needs_alignment and not unmasker.failed]
         passages = [unmasker.passages() for unmasker in unplaced]
-        aligned = word_weights(passages, vocabulary, self._engine, _RUNAWAY * vocabulary.length_ratio)
+        aligned = word_weights(passages, vocabulary, self._engine, _LOOPING_LENGTH_FACTOR * vocabulary.length_ratio)
         weights = dict(zip(unplaced, aligned, strict=True))
         for number, (segment, candidates) in enumerate(decoded):
             for rank, (unmasker, candidate) in enumerate(zip(unmaskers[number], candidates, strict=True)):
@@ -378,7 +380,9 @@ class Pipeline:
         vocabulary = self._vocabulary
         segments, requested = itertools.tee(segments)
         requests = (
-            search.request(vocabulary.framed(segment.ids), len(segment.ids), vocabulary.length_ratio, segment.prefix)
+            search.request(
+                vocabulary.with_template(segment.ids), len(segment.ids), vocabulary.length_ratio, segment.prefix
+            )
             for segment in requested
         )
         for hypotheses, segment in zip(self._engine.generate(requests, search), segments, strict=True):
@@ -425,7 +429,7 @@ class Pipeline:
         if _uses_memory(segments) and not chosen:
             translation["origin"] = "memory"
         if search.confidence:
-            pairs = [(self._vocabulary.framed(ids), hypothesis.ids) for ids, hypothesis in chosen]
+            pairs = [(self._vocabulary.with_template(ids), hypothesis.ids) for ids, hypothesis in chosen]
             passes = self._engine.score(pairs, dropout_seed=search.seed or 0)
             parts = [(target, log_probs) for (_, target), log_probs in zip(pairs, passes, strict=True)]
             translation.update(summarize(self._vocabulary.target, parts))
@@ -456,7 +460,7 @@ class Pipeline:
 
 
 def _uses_memory(segments: list[Segment]) -> bool:
-    return any(isinstance(segment, _Remembered) for segment in segments)
+    return any(isinstance(segment, _MemoryMatch) for segment in segments)
 
 
 def _expected_chrf(calibration: Calibration, segments: list[Segment], rank: int) -> float:
@@ -500,9 +504,9 @@ def _compiled(patterns: Any) -> list[regex.Pattern[str]]:
 
 
 def texts_of(translations: list[Translation]) -> list[str]:
-    """Return just the texts. With confidence they are `Shaded` strings, whose doubtful words a notebook highlights."""
+    """Return just the texts. With confidence each is a `HighlightedLine`, whose doubtful words a notebook marks."""
     if translations and "confidence" in translations[0]:
-        return ShadedLines(map(Shaded.of, translations))
+        return HighlightedLines(map(HighlightedLine.of, translations))
     return [translation["text"] for translation in translations]
 
 

@@ -14,12 +14,12 @@ from torch import Tensor
 from lit_seq.add_ons.confidence_pacing import ConfidencePacing, all_scores
 from lit_seq.add_ons.regularizers import Consistency
 from lit_seq.cleaning.misaligned_pairs import (
-    FEWEST_JUDGED,
+    MIN_SOURCES_TO_FILTER,
     Alignment,
-    can_judge,
     choose_threshold,
     in_shifted_runs,
     score_alignment,
+    scores_are_separable,
 )
 from lit_seq.data.cache import cached
 from lit_seq.data.dataset import TokenStore
@@ -39,7 +39,7 @@ from lit_seq.translation.transformer import Transformer
 from lit_seq.translation.translator import Translator
 
 _WAITING, _NEVER = 2**31 - 2, 2**31 - 1  # sentinel values for the epoch at which a pair joins training
-_HOPELESS = 0.9  # a pair that beats a smaller share of random pairings is not reviewed
+_MIN_REVIEW_SCORE = 0.9  # a pair that beats a smaller share of random pairings is not reviewed
 _REFERENCE_PAIRS = 512
 _REFERENCE_QUANTILE = 0.25
 _PAIRS_FOR_OVERFIT = 256
@@ -84,7 +84,7 @@ class SelectivePacing(AddOn):
 
     def prepare(self, task: Translator) -> None:
         if not len(self._joined):
-            self._set_joined(gather(_first_verdicts(task.data) if task.global_rank == 0 else None)[0])
+            self._set_joined(gather(_initial_joining_epochs(task.data) if task.global_rank == 0 else None)[0])
         require(
             len(self._joined) == len(task.data.selection.indices),
             "This batch_tokens lets other pairs through than the run has judged. Resume it with the earlier value.",
@@ -179,15 +179,15 @@ class SelfPacedTranslator(Translator):
         )
 
 
-def _first_verdicts(data: ParallelDataModule) -> np.ndarray:
+def _initial_joining_epochs(data: ParallelDataModule) -> np.ndarray:
     joined = np.zeros(len(data.selection.indices), np.int32)
     alignment = _alignment(data)
-    if alignment is None or not can_judge(alignment.scores):
+    if alignment is None or not scores_are_separable(alignment.scores):
         say("Trusted     all pairs: the corpus is too small, or too noisy, to judge their alignment")
         return joined
     scores = alignment.scores
     joined[(scores < choose_threshold(scores)) | in_shifted_runs(alignment.prefers_neighbour)] = _WAITING
-    joined[(joined > 0) & (scores < _HOPELESS)] = _NEVER
+    joined[(joined > 0) & (scores < _MIN_REVIEW_SCORE)] = _NEVER
     say(f"Trusted     {counted(int((joined == 0).sum()), 'pair')}; {(joined > 0).sum():,} are set aside as misaligned")
     return joined
 
@@ -198,7 +198,7 @@ def _alignment(data: ParallelDataModule) -> Alignment | None:
     rows = data.selection.indices
     source, target = data.train_stores
     groups = text.trained(text.groups)[rows]
-    if len(np.unique(groups)) < FEWEST_JUDGED:
+    if len(np.unique(groups)) < MIN_SOURCES_TO_FILTER:
         return None
 
     def write(folder: Path) -> None:
@@ -224,6 +224,6 @@ def _overfitting(task: Translator, trained_rows: np.ndarray) -> float:
 def _scores(task: Translator, split: str, indices: np.ndarray) -> np.ndarray:
     """Return `all_scores` of some pairs. With a zero unigram term, their fluency is their mean log-probability."""
     dataset = dataclasses.replace(task.data.dataset(split), max_length=task.data.max_length + 1)
-    frames = [dataset.frames[section] for section in task.data.section_numbers(split)[indices]]
+    templates = [dataset.templates[subcorpus] for subcorpus in task.data.subcorpus_numbers(split)[indices]]
     no_unigram = torch.zeros(len(task.vocabulary.target), device=task.device)
-    return all_scores(task, [dataset[index] for index in indices], frames, no_unigram)
+    return all_scores(task, [dataset[index] for index in indices], templates, no_unigram)

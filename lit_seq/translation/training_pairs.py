@@ -38,8 +38,10 @@ def with_corpus_stats(vocabulary: Vocabulary, data: ParallelDataModule, is_train
         if vocabulary.architecture:  # its ratio was a guess
             ratio = max(vocabulary.length_ratio, data.measure(data.train_stores)["length_ratio"])
             vocabulary = dataclasses.replace(vocabulary, length_ratio=ratio)
-        if (section := data.sections("train")[0]).names_language:
-            vocabulary = dataclasses.replace(vocabulary, languages={section.target: {"sources": _sources(data, None)}})
+        if (subcorpus := data.subcorpora("train")[0]).names_language:
+            vocabulary = dataclasses.replace(
+                vocabulary, languages={subcorpus.target: {"sources": _sources(data, None)}}
+            )
         return _with_terms(dataclasses.replace(vocabulary, habits=_stats(vocabulary, data, None, is_trained)), data)
     known = dict(vocabulary.languages or {})
     for language in dict.fromkeys(map(str, languages)):
@@ -116,19 +118,19 @@ def _with_terms(vocabulary: Vocabulary, data: ParallelDataModule) -> Vocabulary:
     if not data.detect_word_lists or not (terms or data.is_entry.any()):
         return dataclasses.replace(vocabulary, terms=None)
     indices = data.selection.indices
-    numbers = data.section_numbers("train")[indices]
-    for number, (section, language) in enumerate(zip(data.sections("train"), data.languages("train"), strict=True)):
+    numbers = data.subcorpus_numbers("train")[indices]
+    for number, (subcorpus, language) in enumerate(zip(data.subcorpora("train"), data.languages("train"), strict=True)):
         by_source = terms[language or next(iter(languages), "")]
         entries = _decoded(data, indices[(numbers == number) & data.is_entry])
         sentences = _decoded(data, indices[(numbers == number) & ~data.is_entry][:_COUNTED_PAIRS])
         sources = (source for source, _ in sentences)
-        by_source[section.source] = rare_terms(entries, sources, by_source.get(section.source, {}))
+        by_source[subcorpus.source] = rare_terms(entries, sources, by_source.get(subcorpus.source, {}))
     return dataclasses.replace(vocabulary, terms=dict(terms))
 
 
 def _sources(data: ParallelDataModule, language: str | None) -> list[str]:
-    sections = zip(data.sections("train"), data.languages("train"), strict=True)
-    return list(dict.fromkeys(section.source for section, target in sections if target == language))
+    subcorpora = zip(data.subcorpora("train"), data.languages("train"), strict=True)
+    return list(dict.fromkeys(subcorpus.source for subcorpus, target in subcorpora if target == language))
 
 
 def _rows(data: ParallelDataModule, language: str | None, size: int) -> list[int]:
@@ -136,7 +138,7 @@ def _rows(data: ParallelDataModule, language: str | None, size: int) -> list[int
     rows = data.sentence_indices
     is_into = np.array([target == language for target in data.languages("train")])
     if not is_into.all():
-        rows = rows[is_into[data.section_numbers("train")[rows]]]
+        rows = rows[is_into[data.subcorpus_numbers("train")[rows]]]
     return np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False).tolist()
 
 

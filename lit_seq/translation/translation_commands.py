@@ -14,7 +14,7 @@ from lit_seq.csv_writer import UNREVIEWED, beside
 from lit_seq.decoding.options import Search
 from lit_seq.errors import Styled, counted, require, say
 from lit_seq.readers.table_columns import NamedColumns
-from lit_seq.scoring.confidence import Shaded
+from lit_seq.scoring.confidence import HighlightedLine
 from lit_seq.tokenization.tokenizers import Direction
 from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.pipeline import TextOptions
@@ -111,7 +111,7 @@ def _as_text(translation: dict[str, Any], highlights: bool) -> str:
     if "confidence" not in translation:
         figure = f"{translation['expected_chrf']}\t" if "expected_chrf" in translation else ""
         return figure + translation["text"]
-    line = Shaded.of(translation)
+    line = HighlightedLine.of(translation)
     figure = f"{line.confidence:.3f}\t"
     return Styled(figure + line.for_terminal()) if highlights else figure + line
 

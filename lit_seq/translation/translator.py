@@ -37,9 +37,9 @@ from lit_seq.training.loop import attached_trainer
 from lit_seq.training.progress import Sample
 from lit_seq.translation.back_translation import with_generated_sources
 from lit_seq.translation.engines import AutoEngine
-from lit_seq.translation.evaluation import SCORES, Evaluation, can_bleu_move, own_scores
+from lit_seq.translation.evaluation import SCORES, Evaluation, is_bleu_usable, per_set_scores
 from lit_seq.translation.language_pairs import for_direction
-from lit_seq.translation.lexical_init import give_head_start, head_start_obstacle
+from lit_seq.translation.lexical_init import lexical_init, lexical_init_obstacle
 from lit_seq.translation.pipeline import Pipeline, TextOptions, TextTranslator, Translation, texts_of
 from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting, with_settings
 from lit_seq.translation.text.word_alignment import Link
@@ -143,21 +143,21 @@ class Translator(NextTokenTask):
             self.head_start = False  # so that the run's config records it
             return
         is_fitting = (trainer := attached_trainer(self)) and trainer.state.status == "running"
-        obstacle = head_start_obstacle(self.network, self.embeddings) if is_fitting else "the vocabulary was assigned"
+        obstacle = lexical_init_obstacle(self.network, self.embeddings) if is_fitting else "the vocabulary was assigned"
         if obstacle:
             say(f"Weights     start without the head start, since {obstacle}")
             self.head_start = False
             return
         source = self.vocabulary.source
         tags = len(source) - source.generated if isinstance(source, Tagged) else 0
-        give_head_start(self.network, self.embeddings, self.data.train_stores, self.data.selection.indices, tags)
+        lexical_init(self.network, self.embeddings, self.data.train_stores, self.data.selection.indices, tags)
 
     def start_run(self) -> None:
         super().start_run()
         if not self._has_text:
             return
-        if self.network.most_tokens:
-            self.data.refuse_long_training(self.network.most_tokens)
+        if self.network.max_length:
+            self.data.refuse_long_training(self.network.max_length)
         if self.trainer.global_step == 0:
             self.set_vocabulary(with_corpus_stats(self.vocabulary, self.data, is_trained(self)))
 
@@ -236,7 +236,7 @@ class Translator(NextTokenTask):
         targets = as_lines(targets, "targets")
         require(len(sources) == len(targets), f"There are {len(sources)} sources but {len(targets)} targets.")
         vocabulary = for_direction(self.vocabulary, Direction(to, **direction))
-        source_ids = [vocabulary.framed(ids) for ids in vocabulary.source.encode(_stripped(sources))]
+        source_ids = [vocabulary.with_template(ids) for ids in vocabulary.source.encode(_stripped(sources))]
         target_ids = [[*ids, EOS] for ids in vocabulary.target.encode(_stripped(targets))]
         lengths = [max(map(len, pair)) for pair in zip(source_ids, target_ids, strict=True)]
         if (longest := max(lengths, default=0)) > MAX_SCORED_TOKENS:
@@ -283,7 +283,7 @@ class Translator(NextTokenTask):
         if not self._has_text:
             return []
         direction = self.data.directions("valid")[0]
-        in_first_set = (self.data.section_numbers("valid") == 0).sum()
+        in_first_set = (self.data.subcorpus_numbers("valid") == 0).sum()
         examples = self.data.examples("valid")[: max(1, in_first_set)]
         chosen = examples[:: math.ceil(len(examples) / _SAMPLES)]
         with warnings.catch_warnings(action="ignore"), torch.autocast(self.device.type, enabled=False):
@@ -305,17 +305,17 @@ class Translator(NextTokenTask):
     def check_stage(self, stage: str) -> None:
         split = {"fit": "valid", "validate": "valid", "test": "test"}.get(stage)
         if split and self.data.has(split):
-            self.data.refuse_long_pairs(split, self.network.most_tokens or MAX_SCORED_TOKENS)
+            self.data.refuse_long_pairs(split, self.network.max_length or MAX_SCORED_TOKENS)
 
     def scores_on(self, data: TextDataModule) -> tuple[str, ...]:
         if not isinstance(data, ParallelDataModule):
             return tuple(name for name in self.scores if name not in SCORES)
-        return (*self.scores, *own_scores(data)) if data.has("train") else self.scores
+        return (*self.scores, *per_set_scores(data)) if data.has("train") else self.scores
 
     def monitor_on(self, data: TextDataModule, asked: str | None) -> str:
         if not isinstance(data, ParallelDataModule):
             return asked or "val_loss"
-        if (monitor := super().monitor_on(data, asked)) != "val_bleu" or can_bleu_move(data):
+        if (monitor := super().monitor_on(data, asked)) != "val_bleu" or is_bleu_usable(data):
             return monitor
         cure = "Try --monitor val_exact or val_cer." if asked else "val_cer, the character error rate, picks best.ckpt."
         warn(f"BLEU counts runs of four words, and hardly any validation reference has so many. {cure}")
@@ -325,7 +325,7 @@ class Translator(NextTokenTask):
         """Return the metrics to display: exact match and CER for short strings, or else accuracy, BLEU and chrF."""
         if not self._has_text:
             return self.scores_on(self.data)
-        is_of_strings = str(monitor).endswith(STRING_SCORES) or not can_bleu_move(self.data)
+        is_of_strings = str(monitor).endswith(STRING_SCORES) or not is_bleu_usable(self.data)
         hidden = ("accuracy", "bleu", "chrf") if is_of_strings else STRING_SCORES
         names = self.scores_on(self.data)
         return tuple(name for name in names if not name.endswith(hidden) or f"val_{name}" == monitor)
@@ -377,7 +377,7 @@ def attention_to_source(model: Any, source: str, target: str, to: str | None) ->
     require(not model.vocabulary.source.factor_ids, "The attention of a model with factors cannot be read.")
     texts = *source_lines([source], model.vocabulary.source, "source"), *as_lines([target], "target")
     source, target = (one_line(text).strip() for text in texts)
-    sources = for_direction(model.vocabulary, Direction(to)).framed(model.vocabulary.source.encode([source])[0])
+    sources = for_direction(model.vocabulary, Direction(to)).with_template(model.vocabulary.source.encode([source])[0])
     targets = [*model.vocabulary.target.encode([target])[0], EOS]
     require(
         max(len(sources), len(targets)) <= MAX_ATTENTION_TOKENS,

@@ -34,7 +34,7 @@ from shapes import BASE, BATCH_TOKENS, TINY, Shape
 
 import lit_seq
 from lit_seq.cli import main as cli
-from lit_seq.cli.main import quieten
+from lit_seq.cli.main import silence_libraries
 from lit_seq.files import recipe_files
 from lit_seq.kernels.dispatch import has_fast_bfloat16
 
@@ -176,7 +176,7 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true", help="also train through torch.compile, which takes minutes")
     parser.add_argument("--install-eole", action="store_true", help="first install Eole, which needs the network")
     options = parser.parse_args()
-    quieten()
+    silence_libraries()
     if options.install_eole:
         environment("eole", *eole_peer.REQUIREMENTS)
     start, device, on_gpu = time.monotonic(), options.device, options.device == "cuda"

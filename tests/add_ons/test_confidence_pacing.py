@@ -74,7 +74,7 @@ def auroc(good, bad):
 
 @pytest.fixture
 def small_reviews(monkeypatch):
-    for name, value in {"_FIRST_REVIEW": 2, "_SAMPLED": 40, "_SPOILED": 9}.items():
+    for name, value in {"_FIRST_REVIEW": 2, "_SAMPLED": 40, "_NEGATIVES_PER_FAULT": 9}.items():
         monkeypatch.setattr(confidence_pacing, name, value)
 
 

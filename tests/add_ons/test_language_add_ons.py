@@ -65,7 +65,7 @@ def test_a_true_synthetic_gradient_gives_full_bptt_and_is_what_the_predictor_lea
     monkeypatch.setattr(model, "log_dict", lambda *_, **__: None)
     monkeypatch.setattr(type(model), "data", data)
     first, second = list(data.train_dataloader())[:2]
-    second.goes_on = False
+    second.has_next = False
 
     def loss(batch, output):
         return model.head.loss(output.hidden.flatten(0, 1), batch.targets.flatten(), batch.mask.flatten())[0]

@@ -12,7 +12,7 @@ import torch
 import lit_seq
 from lit_seq import UserError
 from lit_seq.cleaning import misaligned_pairs
-from lit_seq.cleaning.misaligned_pairs import can_judge, choose_threshold, in_shifted_runs
+from lit_seq.cleaning.misaligned_pairs import choose_threshold, in_shifted_runs, scores_are_separable
 from lit_seq.cli.main import run
 from tests import languages
 
@@ -173,8 +173,8 @@ def test_the_threshold_follows_the_share_of_misaligned_pairs():
     sound = rng.beta(8, 0.02, 20_000)
     none, few, many = (choose_threshold(np.r_[sound, rng.random(count)]) for count in (0, 200, 10_000))
     assert none < few < many and np.mean(sound < none) < 0.001 and many > 0.9
-    assert can_judge(np.r_[sound, rng.random(20_000)])
-    assert not can_judge(rng.beta(2, 0.5, 20_000))
+    assert scores_are_separable(np.r_[sound, rng.random(20_000)])
+    assert not scores_are_separable(rng.beta(2, 0.5, 20_000))
 
 
 def test_only_a_run_at_one_shift_counts_as_shifted():

@@ -14,7 +14,7 @@ import lit_seq
 from lit_seq import UserError
 from lit_seq.cli import main
 from lit_seq.training.interruptions import ForkLauncher
-from lit_seq.training.loop import allowed_seconds, seconds_between_validations
+from lit_seq.training.loop import max_time_seconds, seconds_between_validations
 from tests import toys
 from tests.runs import harness
 
@@ -374,7 +374,7 @@ def trainer_of(line, monkeypatch):
 )
 def test_a_time_may_be_given_with_its_unit(time, seconds, monkeypatch):
     trainer = trainer_of(f"{FIT} --trainer.max_time {time} --trainer.val_check_interval {time} --out new", monkeypatch)
-    assert allowed_seconds(trainer) == seconds_between_validations(trainer) == seconds
+    assert max_time_seconds(trainer) == seconds_between_validations(trainer) == seconds
 
 
 @pytest.mark.parametrize("time", ["30", "30:00", "00:30:00", "soon"])

@@ -51,7 +51,7 @@ def test_no_held_out_sentence_is_trained_on_in_any_direction():
         data = toys.pair_data(valid=None, **settings)
         held = {text for pair in data.examples("valid") for text in pair}
         assert len(held) > 20 and not held & {text for example in spelled(data) for text in example}
-        assert set(data.section_numbers("valid")) == {0, 1}
+        assert set(data.subcorpus_numbers("valid")) == {0, 1}
 
 
 def test_both_ways_holds_out_the_pairs_that_one_way_does():
@@ -107,8 +107,8 @@ def test_monolingual_lines_are_read_back_from_many_blocks(monkeypatch):
 def test_a_mapping_is_named_sets_unless_it_names_the_sides():
     sources, targets = map(list, zip(*toys.pairs(5), strict=True))
     named = toys.pair_data(valid={"news": toys.pairs(2), "chat": toys.pairs(3)}, source="en", target="de")
-    assert [each.name for each in named.sections("valid")] == ["news", "chat"]
-    assert named.section_numbers("valid").tolist() == [0, 0, 1, 1, 1]
+    assert [each.name for each in named.subcorpora("valid")] == ["news", "chat"]
+    assert named.subcorpus_numbers("valid").tolist() == [0, 0, 1, 1, 1]
     assert toys.pair_data(valid={"de": targets, "en": sources}, source="en", target="de").examples(
         "valid"
     ) == toys.pairs(5)

@@ -7,14 +7,14 @@ import pytest
 import lit_seq
 from lit_seq import UserError
 from lit_seq.data import prepare
-from lit_seq.data.prepare import Section, TrainingText, map_blocks
+from lit_seq.data.prepare import Subcorpus, TrainingText, map_blocks
 from lit_seq.readers.corpus import open_pairs, open_text
 from tests import toys
 from tests.runs import harness
 
 
 def _pairs(pairs, hold_out=False, seed=0, threads=1):
-    return TrainingText([Section(open_pairs(pairs))], hold_out, contiguous=False, seed=seed, threads=threads)
+    return TrainingText([Subcorpus(open_pairs(pairs))], hold_out, contiguous=False, seed=seed, threads=threads)
 
 
 def _decoded(text):
@@ -33,7 +33,7 @@ def test_held_out_sources_are_seeded_and_never_trained_on():
 
 def test_running_text_gives_up_one_run_of_lines():
     text = TrainingText(
-        [Section(open_text([f"line {n}" for n in range(100)]))], True, contiguous=True, seed=0, threads=1
+        [Subcorpus(open_text([f"line {n}" for n in range(100)]))], True, contiguous=True, seed=0, threads=1
     )
     numbers = [int(line.split()[1]) for (line,) in text.held_out_examples()]
     assert numbers == list(range(numbers[0], numbers[0] + 5))

@@ -25,7 +25,7 @@ def test_a_folder_has_one_line_and_its_unapproved_pairs_are_counted(summary, tmp
 def test_unapproved_pairs_are_not_scored_in_either_direction(summary, tmp_path):
     data = toys.pair_data(valid=save_xliff(tmp_path / "a.xlf", [("ant bee", "ANT")], [("cat", "X")]), both_ways=True)
     assert data.examples("valid") == [("ant bee", "ANT"), ("ANT", "ant bee")]
-    assert data.section_numbers("valid").tolist() == [0, 1]
+    assert data.subcorpus_numbers("valid").tolist() == [0, 1]
     assert "Validation  2 pairs (dropped: 2 untranslated or not approved)" in summary(data)
     with pytest.raises(UserError, match=r"a\.xlf, line 3"):
         data.refuse_long_pairs("valid", 2)

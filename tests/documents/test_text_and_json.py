@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lit_seq import UserError
-from lit_seq.documents.translation_job import LONGEST_LINE
+from lit_seq.documents.translation_job import MAX_LINE_LENGTH
 from tests.documents.engines import job_of, translated
 
 
@@ -17,7 +17,7 @@ def test_text_keeps_its_lines_and_spaces(text):
 
 @pytest.mark.parametrize("line", ["A dog runs. " * 500, "and so on " * 500])
 def test_a_long_line_is_cut_and_joined_again(line):
-    assert max(map(len, job_of("a.txt", line).lines)) <= LONGEST_LINE
+    assert max(map(len, job_of("a.txt", line).lines)) <= MAX_LINE_LENGTH
     assert translated("a.txt", line) == line.upper()
 
 

@@ -28,7 +28,7 @@ def plain(hidden, weight, bias, targets, weights, smoothing):
 @pytest.mark.parametrize("rows", [0, 1, 600])
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 def test_equals_plain_cross_entropy_in_values_and_gradients(rows, smoothing, monkeypatch):
-    monkeypatch.setattr(chunked, "_LARGEST_CPU_CHUNK", 1)  # 600 rows then take three chunks
+    monkeypatch.setattr(chunked, "_MAX_CPU_CHUNK", 1)  # 600 rows then take three chunks
     arguments = inputs(rows)
     ours, our_nll, _ = chunked.cross_entropy(*arguments, smoothing)
     theirs, their_nll = plain(*arguments, smoothing)
@@ -55,7 +55,7 @@ def test_a_very_unlikely_target_has_a_finite_loss():
 
 
 def test_the_paired_loss_equals_plain_torch_and_its_two_orders_give_the_gradient_of_r_drop(monkeypatch):
-    monkeypatch.setattr(chunked, "_LARGEST_CPU_CHUNK", 1)
+    monkeypatch.setattr(chunked, "_MAX_CPU_CHUNK", 1)
     first, weight, bias, targets, weights = inputs(300)
     second = inputs(300)[0]
     log_p, log_q = (F.linear(hidden, weight, bias).log_softmax(1) for hidden in (first, second))

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from lit_seq.layers.dropout import Dropout, drop, greatest_dropout
+from lit_seq.layers.dropout import Dropout, drop, max_dropout
 
 
 @pytest.mark.parametrize("p", [0.1, 0.5])
@@ -27,5 +27,5 @@ def test_dropout_follows_the_seed_and_the_mode():
 
 
 def test_dropout_is_found_in_torchs_own_layers():
-    assert greatest_dropout(nn.Sequential(Dropout(0.05), nn.LSTM(2, 2, 2, dropout=0.1))) == 0.1
-    assert not greatest_dropout(nn.Sequential(Dropout(0.0), nn.LSTM(2, 2)))
+    assert max_dropout(nn.Sequential(Dropout(0.05), nn.LSTM(2, 2, 2, dropout=0.1))) == 0.1
+    assert not max_dropout(nn.Sequential(Dropout(0.0), nn.LSTM(2, 2)))

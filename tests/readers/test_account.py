@@ -60,7 +60,7 @@ def test_columns_that_are_not_text_are_refused_until_the_user_chooses(pairs, row
 def test_with_no_other_choice_or_by_the_users_own_they_are_read_with_a_warning(opened, text, sides):
     corpus = opened(text, *sides)
     assert next((row.source, *row.targets) for row in corpus) == ("1+1", "2")
-    assert "does not look like text" in corpus.accounts()[0].doubt
+    assert "does not look like text" in corpus.column_reports()[0].doubt
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_with_no_other_choice_or_by_the_users_own_they_are_read_with_a_warning(o
     ],
 )
 def test_the_account_names_what_is_read_left_and_taken_for_a_header(opened, text, columns):
-    assert [account[1:] for account in opened(text, None, None).accounts()] == [(columns, "")]
+    assert [account[1:] for account in opened(text, None, None).column_reports()] == [(columns, "")]
 
 
 @pytest.mark.parametrize(

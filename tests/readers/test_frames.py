@@ -50,7 +50,7 @@ def test_a_table_in_memory_gives_its_rows_in_order(kind):
     [corpus] = open_pairs(TABLES[kind](RECORDS), "German", "en", fields=["weight"])
     assert list(corpus) == list(corpus) == ROWS
     assert corpus.digest() == open_pairs(RECORDS, "de", "en", fields=["weight"])[0].digest()
-    assert corpus.accounts()[0].columns.startswith("'de' → 'en'")
+    assert corpus.column_reports()[0].columns.startswith("'de' → 'en'")
     with pytest.raises(UserError, match=r"cannot find both 'fr' and 'en' among .*'de'"):
         list(open_pairs(TABLES[kind](RECORDS), "fr", "en")[0])
 

@@ -152,7 +152,7 @@ def test_memory_does_not_grow_with_the_file():
 def test_a_regular_file_gives_full_blocks(tmp_path, compress):
     lines = [f"{number:099}" for number in range(7000)]
     (tmp_path / "a").write_bytes(compress("\n".join(lines).encode()))
-    assert list(read_blocks(tmp_path / "a", most=3000)) == [lines[:3000], lines[3000:6000], lines[6000:]]
+    assert list(read_blocks(tmp_path / "a", max_lines=3000)) == [lines[:3000], lines[3000:6000], lines[6000:]]
 
 
 @pytest.mark.parametrize("by_path", [False, True])
@@ -163,7 +163,7 @@ def test_a_line_in_a_pipe_is_yielded_at_once(by_path):
     with os.fdopen(read_end, "rb") as reader, os.fdopen(write_end, "wb", buffering=0) as writer:
         watchdog = threading.Timer(5, writer.close)
         watchdog.start()
-        blocks = read_blocks(f"/dev/fd/{read_end}" if by_path else reader, most=2)
+        blocks = read_blocks(f"/dev/fd/{read_end}" if by_path else reader, max_lines=2)
         writer.write(b"B\n")
         assert next(blocks) == ["B"]
         writer.write(b"c\r\nd\ne\nf")

@@ -13,7 +13,7 @@ BOOKS = {
 def test_the_two_sides_are_read_by_their_extensions(pairs, opened):
     assert pairs(BOOKS) == pairs(BOOKS, None, None) == [("Ein Hund", "A dog"), ("Käse", "cheese")]
     assert pairs(BOOKS | {"__MACOSX/._Books.de-en.de": ""}, "en", "de")[0] == ("A dog", "Ein Hund")
-    [account] = opened(BOOKS).accounts()
+    [account] = opened(BOOKS).column_reports()
     assert account.columns == "'Books.de-en.de' → 'Books.de-en.en'"
 
 

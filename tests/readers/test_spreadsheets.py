@@ -52,9 +52,9 @@ def test_each_kind_gives_the_same_pairs(pairs, content):
 def test_every_visible_sheet_with_the_header_is_read_and_the_others_are_named(opened):
     corpus = opened(xlsx(Notes=[("by", "Ann")], One=ROWS, Hidden=ROWS, Empty=[], Two=[row[::-1] for row in ROWS]))
     assert [(row.line, row.source, *row.targets) for row in corpus] == [(n, *PAIRS[n - 2]) for n in (2, 3, 4)] * 2
-    said = [(account.name.split()[-1], account.columns[:6]) for account in corpus.accounts()]
+    said = [(account.name.split()[-1], account.columns[:6]) for account in corpus.column_reports()]
     assert said == [("'One'", "2 ('Ge"), ("'Two'", "1 ('Ge")]
-    assert corpus.accounts()[-1].columns.endswith("sheet 'Notes' is unused")
+    assert corpus.column_reports()[-1].columns.endswith("sheet 'Notes' is unused")
 
 
 def test_without_a_header_there_must_be_one_table(pairs):

@@ -66,7 +66,7 @@ def data(recipe, count=28, valid=7):
     kind, arguments = _class(entry), entry.get("init_args", {})
     arguments |= {name: value for name, value in _DATA.items() if name in inspect.signature(kind).parameters}
     text = toys.pairs if kind is lit_seq.ParallelDataModule else toys.lines
-    if kind.running and arguments.get("tokenizer", {}).get("class_path", "lit_seq.Words") != "lit_seq.Words":
+    if kind.contiguous and arguments.get("tokenizer", {}).get("class_path", "lit_seq.Words") != "lit_seq.Words":
         arguments["bptt"] *= 4
     if arguments.get("tokenizer", {}).get("class_path") == "lit_seq.Characters" and "batch_tokens" in arguments:
         arguments["batch_tokens"] *= 4

@@ -3,10 +3,10 @@ import socket
 import pytest
 
 from lit_seq import UserError
-from lit_seq.serving.allowed_hosts import OwnHost
+from lit_seq.serving.allowed_hosts import AllowedHosts
 
-LOCAL, OPEN = OwnHost("127.0.0.1", []), OwnHost("0.0.0.0", [])
-PROXIED = OwnHost("127.0.0.1", ["https://Translate.Example.org/"])
+LOCAL, OPEN = AllowedHosts("127.0.0.1", []), AllowedHosts("0.0.0.0", [])
+PROXIED = AllowedHosts("127.0.0.1", ["https://Translate.Example.org/"])
 
 
 @pytest.mark.parametrize(
@@ -40,4 +40,4 @@ def test_only_the_servers_own_names_and_pages_are_answered(server, host, origin,
 @pytest.mark.parametrize("allowed", [[""], ["*"], "example.org"])
 def test_what_is_no_list_of_names_is_refused(allowed):
     with pytest.raises(UserError, match=r"allow.host"):
-        OwnHost("127.0.0.1", allowed)
+        AllowedHosts("127.0.0.1", allowed)

@@ -10,7 +10,7 @@ import uvicorn
 from libretranslatepy import LibreTranslateAPI
 
 import lit_seq
-from lit_seq.documents.translation_job import LONGEST_LINE
+from lit_seq.documents.translation_job import MAX_LINE_LENGTH
 from lit_seq.serving import app
 from lit_seq.serving.api import Api, Downloads
 from lit_seq.serving.dynamic_batching import FullError
@@ -125,7 +125,7 @@ class CopyingQueue:
     def __init__(self):
         self.blocks = []
 
-    async def search(self, order, lines):
+    async def search(self, decoding, lines):
         self.blocks.append(lines)
         await asyncio.sleep(0)
         return [{"text": line, "words": []} for line in lines]
@@ -160,7 +160,7 @@ def test_a_long_page_with_line_breaks_in_braces_is_queued_in_short_lines_and_kee
     api, queue = copying
     page = "<p>" + "{a\nb} " * 2700
     assert asyncio.run(api.translate(DIRECTION | {"q": page, "format": "html"})) == {"translatedText": page}
-    assert max(map(len, queue.blocks[0])) <= LONGEST_LINE
+    assert max(map(len, queue.blocks[0])) <= MAX_LINE_LENGTH
 
 
 def test_a_connection_that_sends_no_whole_header_is_closed_but_a_slow_answer_is_awaited(monkeypatch):

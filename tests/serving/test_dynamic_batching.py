@@ -2,7 +2,7 @@ import asyncio
 import threading
 
 from lit_seq import UserError
-from lit_seq.serving.dynamic_batching import FullError, Order, WorkQueue
+from lit_seq.serving.dynamic_batching import DecodingOptions, FullError, WorkQueue
 from lit_seq.serving.model_routing import Route
 from lit_seq.tokenization.tokenizers import Direction
 
@@ -22,8 +22,8 @@ def answers(*requests, most=10**6, cancelled=()):
     """Send all requests at once, and return what each gets and the model's rounds."""
 
     async def main():
-        queue, order = WorkQueue(most, beam=5), Order(Route(model, "de", "en", Direction(), {}), 0, False)
-        tasks = [asyncio.create_task(queue.search(order, lines)) for lines in requests]
+        queue, decoding = WorkQueue(most, beam=5), DecodingOptions(Route(model, "de", "en", Direction(), {}), 0, False)
+        tasks = [asyncio.create_task(queue.search(decoding, lines)) for lines in requests]
         await asyncio.sleep(0)
         for number in cancelled:
             tasks[number].cancel()
@@ -57,10 +57,10 @@ def test_a_second_thread_decodes_other_requests_while_a_round_lasts():
             return super().search(lines, beam, **options)
 
     async def main():
-        queue, order = WorkQueue(1000, beam=5), Order(Route(model, "de", "en", Direction(), {}), 0, False)
-        slow = asyncio.gather(queue.search(order, ["slow"]), asyncio.to_thread(queue.work))
+        queue, decoding = WorkQueue(1000, beam=5), DecodingOptions(Route(model, "de", "en", Direction(), {}), 0, False)
+        slow = asyncio.gather(queue.search(decoding, ["slow"]), asyncio.to_thread(queue.work))
         await asyncio.to_thread(entered.wait, 10)
-        quick, _ = await asyncio.gather(queue.search(order, ["quick"]), asyncio.to_thread(queue.work))
+        quick, _ = await asyncio.gather(queue.search(decoding, ["quick"]), asyncio.to_thread(queue.work))
         release.set()
         return quick, (await slow)[0]
 

@@ -1,7 +1,7 @@
 import pytest
 
 import lit_seq
-from lit_seq.scoring.confidence import Shaded
+from lit_seq.scoring.confidence import HighlightedLine
 from lit_seq.tokenization.word_boundaries import group_into_words
 
 TEXT = "the cat sat on the mat"
@@ -34,6 +34,6 @@ def test_shading_marks_only_doubtful_words_and_escapes_all():
     words = [
         {"text": text, "confidence": sure} for text, sure in zip(["<b>", "a", "<i>"], (0.1, 0.9, 0.9), strict=True)
     ]
-    line = Shaded.of({"text": "<b> a  <i>", "confidence": 0.5, "words": words})
+    line = HighlightedLine.of({"text": "<b> a  <i>", "confidence": 0.5, "words": words})
     assert line._repr_html_().endswith(">&lt;b&gt;</mark> a  &lt;i&gt;")
     assert line.for_terminal() == "\x1b[4;33m<b>\x1b[0m a  <i>"

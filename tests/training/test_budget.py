@@ -70,7 +70,7 @@ def test_ranks_whose_clocks_differ_validate_and_stop_together(tmp_path, monkeypa
 
 
 def test_a_run_without_a_budget_makes_the_schedules_passes(monkeypatch):
-    monkeypatch.setattr(budget, "_FEWEST_STEPS", 1)
+    monkeypatch.setattr(budget, "_MIN_DEFAULT_STEPS", 1)
     trainer = toys.trainer(limit_val_batches=0)
     trainer.fit(lit_seq.LanguageModel(lit_seq.LSTM(8), schedule=lit_seq.Linear(passes=2)), toys.text_data(28))
     assert trainer.global_step == 2 * trainer.num_training_batches

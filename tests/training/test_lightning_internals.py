@@ -40,15 +40,15 @@ def test_lightning_reads_what_we_assign_in_its_callbacks():
 
 def test_the_times_of_a_trainer():
     timed = toys.trainer(max_time="00:00:01:30", val_check_interval="00:00:00:07")
-    assert (loop.allowed_seconds(timed), loop.seconds_between_validations(timed)) == (90, 7)
-    assert (loop.allowed_seconds(toys.trainer()), loop.seconds_between_validations(toys.trainer())) == (None, None)
+    assert (loop.max_time_seconds(timed), loop.seconds_between_validations(timed)) == (90, 7)
+    assert (loop.max_time_seconds(toys.trainer()), loop.seconds_between_validations(toys.trainer())) == (None, None)
 
 
 def test_the_attached_trainer_and_the_batches_begun():
     model, data = harness.toy_language()
     assert loop.attached_trainer(model) is None
     seen = []
-    watch = LambdaCallback(on_before_backward=lambda trainer, *_: seen.append(loop.batches_begun(trainer)))
+    watch = LambdaCallback(on_before_backward=lambda trainer, *_: seen.append(loop.batches_started(trainer)))
     trainer = toys.trainer(max_steps=4, limit_train_batches=3, callbacks=[watch], enable_checkpointing=False)
     trainer.fit(model, data)
     assert seen == [1, 2, 3, 1] and loop.attached_trainer(model) is trainer

@@ -12,7 +12,7 @@ from tests.runs.harness import toy_language
 
 @pytest.mark.parametrize("terminal", [False, True])
 def test_a_terminal_gets_a_bar_and_a_log_gets_lines_and_both_get_each_validation(terminal, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "is_watched", lambda: terminal)
+    monkeypatch.setattr(progress, "is_interactive", lambda: terminal)
     for name in ("_SECONDS_BETWEEN_BARS", "_SECONDS_BETWEEN_LINES"):
         monkeypatch.setattr(progress, name, 0)
     settings = {"enable_progress_bar": True, "enable_checkpointing": False, "val_check_interval": 2}

@@ -32,7 +32,7 @@ def threads_in_each_step(monkeypatch):
     count = [4]
     monkeypatch.setattr(torch, "get_num_threads", lambda: count[-1])
     monkeypatch.setattr(torch, "set_num_threads", count.append)
-    monkeypatch.setattr(threads, "_SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(threads, "_SECONDS_BETWEEN_CHECKS", 0)
     monkeypatch.delenv("OMP_NUM_THREADS")
     monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import lit_seq
 from lit_seq.cli.main import run
 from lit_seq.part import build
-from lit_seq.training.loop import allowed_seconds
+from lit_seq.training.loop import max_time_seconds
 from lit_seq.translation.auto import as_config, measure
 from lit_seq.translation.auto_rule import CorpusFacts, Limits, choose
 from tests import toys
@@ -136,7 +136,7 @@ def test_python_gets_the_same_model_as_the_command(folder, capsys):
     model, data = lit_seq.auto(trainer := toys.trainer(), train="pairs.tsv")
     assert model.describe() == build(config["model"]).describe() and model.monitor == config["monitor"]
     assert data.settings() == lit_seq.ParallelDataModule(**config["data"]["init_args"]).settings()
-    assert allowed_seconds(trainer) == 60
+    assert max_time_seconds(trainer) == 60
 
 
 def test_a_stock_trainer_learns_a_word_list_and_given_settings_win():

@@ -17,7 +17,7 @@ class Seen(lit_seq.AddOn):
 
     def weights(self, step):
         batch, tokenizer = step.batch, step.task.vocabulary.source
-        for place in step.task.data.generated_places(batch):
+        for place in step.task.data.back_translated_positions(batch):
             *ids, end = batch.source[place][batch.source_mask[place]].tolist()
             target = batch.targets[place][batch.mask[place]][:-1].tolist()
             self.pairs.append((tokenizer.decode(ids), tokenizer.tokens[end], tokenizer.decode(target)))
@@ -59,7 +59,7 @@ def test_ranks_share_the_monolingual_lines():
         seen = ()
 
         def on_train_batch_start(self, trainer, task, batch, _):
-            self.seen += tuple(batch.rows[place] for place in task.data.generated_places(batch))
+            self.seen += tuple(batch.rows[place] for place in task.data.back_translated_positions(batch))
 
     def rows():
         harness.trainer(max_epochs=1, limit_val_batches=0, callbacks=[rows := Rows()], enable_checkpointing=False).fit(
@@ -88,7 +88,7 @@ def test_confidence_weighs_generated_pairs_alone_and_keeps_their_mean():
     class Checked(lit_seq.BackTranslationConfidence):
         def weights(self, step):
             if (weights := super().weights(step)) is not None:
-                places = step.task.data.generated_places(step.batch)
+                places = step.task.data.back_translated_positions(step.batch)
                 given = [place for place in range(len(weights)) if place not in places]
                 assert weights[places].mean() == pytest.approx(1) and (weights[given] == 1).all()
                 spreads.append(float(weights.max() - weights.min()))

@@ -98,10 +98,10 @@ def test_auto_converts_for_many_tokens_or_once_for_a_server(copy_model, monkeypa
     assert not conversions
     copy_model.translate(LINES * 10, beam=1)
     assert len(conversions) == 1
-    with engines.kept_conversion(copy_model):
+    with engines.cached_conversion(copy_model):
         monkeypatch.setattr(engines, "beam_search", pytest.fail)
         assert copy_model.translate(["ant"]) + copy_model.translate(["bee"]) == ["ANT", "BEE"]
-    assert len(conversions) == 2 and not engines._kept_conversions
+    assert len(conversions) == 2 and not engines._cached_conversions
 
 
 def test_a_call_converts_once_and_an_ensemble_of_one_follows_its_model(copy_model, drafts, monkeypatch):

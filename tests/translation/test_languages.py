@@ -176,4 +176,4 @@ def test_names_that_differ_in_one_run_are_different_languages(targets, tags):
 
 def test_a_set_named_after_a_language_is_refused_with_that_cause():
     with pytest.raises(UserError, match="name none after a language"):
-        toys.pair_data(valid={"english": "a.tsv", "old": "b.tsv"}, source="de", target="en").sections("valid")
+        toys.pair_data(valid={"english": "a.tsv", "old": "b.tsv"}, source="de", target="en").subcorpora("valid")

@@ -56,7 +56,7 @@ def doubt_the_ends(data):
 
 
 def test_the_model_admits_sound_pairs_that_were_doubted_and_epochs_keep_their_length(monkeypatch):
-    monkeypatch.setattr(self_paced_translator, "_first_verdicts", doubt_the_ends)
+    monkeypatch.setattr(self_paced_translator, "_initial_joining_epochs", doubt_the_ends)
     model = lit_seq.SelfPacedTranslator(toys.transformer(32), pacing=lit_seq.SelectivePacing(None, review=16))
     settings = {"limit_val_batches": 0, "enable_checkpointing": False}
     toys.trainer(max_epochs=20, callbacks=[rows := Rows()], **settings).fit(model, noisy_data())
@@ -67,7 +67,7 @@ def test_the_model_admits_sound_pairs_that_were_doubted_and_epochs_keep_their_le
 
 
 def test_reviews_resume_exactly_on_two_ranks(tmp_path, monkeypatch):
-    monkeypatch.setattr(self_paced_translator, "_first_verdicts", doubt_the_ends)
+    monkeypatch.setattr(self_paced_translator, "_initial_joining_epochs", doubt_the_ends)
 
     def make():
         pacing = lit_seq.SelectivePacing(lit_seq.Consistency(start=1), review=1, overfit=0)

@@ -20,7 +20,7 @@ from lit_seq.tokenization.tokenizers import UNK, Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import capitalize, truecasers
 from lit_seq.translation.text.corpus_stats import stats_of
-from lit_seq.translation.text.sentences import Punctuated
+from lit_seq.translation.text.sentences import PunctuatedSentence
 from lit_seq.translation.text.spans import (
     LETTER,
     PLACEHOLDER_TOKENS,
@@ -155,7 +155,7 @@ class TextAugmenter:
             source = capitalize(guessed if random.random() < 0.7 else source.lower())
         if self._stats.follows_ending and random.random() < 0.3:
             source = source.replace(", ", " ")
-            ended = Punctuated.of(source), Punctuated.of(target)
+            ended = PunctuatedSentence.of(source), PunctuatedSentence.of(target)
             if ended[0].ending == ended[1].ending == "." and random.random() < 0.5:
                 return ended[0].with_ending(""), ended[1].with_ending("")
         return source, target

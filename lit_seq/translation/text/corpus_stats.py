@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import Case, starts_small
-from lit_seq.translation.text.sentences import Punctuated, split_sentences
+from lit_seq.translation.text.sentences import PunctuatedSentence, split_sentences
 from lit_seq.translation.text.spans import LETTER, UNSPACED, find_markup, find_numbers, number_value, pattern
 
 SentenceSetting = Literal["auto", "split", "keep"]
@@ -77,7 +77,7 @@ class CorpusStats:
         counts = (len(split_sentences(source, find_markup(source), self.language)) for source, _ in pairs)
         words = [(set(_WORD.findall(source.lower())), _WORD.findall(target.lower())) for source, target in pairs]
         translates = _share(word in source for source, target in words for word in target) < 0.6
-        ended = [(Punctuated.of(source), Punctuated.of(target)) for source, target in pairs]
+        ended = [(PunctuatedSentence.of(source), PunctuatedSentence.of(target)) for source, target in pairs]
         adds_endings = _share(bool(target.ending) and not source.ending for source, target in ended) >= 0.2
         stops = Counter(source.punctuation for source, _ in ended if source.ending == ".")
         is_ended = stops and _share(bool(source.ending) for source, _ in ended) > 0.8

@@ -69,7 +69,7 @@ class Glossary:
 
 
 @functools.lru_cache(maxsize=16)
-def own_glossary(vocabulary: Vocabulary) -> Glossary:
+def stored_glossary(vocabulary: Vocabulary) -> Glossary:
     """Return the glossary of dictionary entries stored in a model, given its vocabulary for one direction."""
     dictionaries = (terms for by_source in (vocabulary.terms or {}).values() for terms in by_source.values())
     return Glossary(next(dictionaries, {}))

@@ -11,12 +11,12 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.text.casing import Case, capitalize, starts_small, truecasers
 from lit_seq.translation.text.corpus_stats import stats_of
 from lit_seq.translation.text.quotes import APOSTROPHES, is_quote
-from lit_seq.translation.text.sentences import Punctuated
+from lit_seq.translation.text.sentences import PunctuatedSentence
 from lit_seq.translation.text.spans import (
-    CLINGING,
     LETTER,
     PLACEHOLDER_TOKENS,
     SILENT,
+    TRAILING_PUNCTUATION,
     Kind,
     Range,
     Span,
@@ -178,7 +178,7 @@ def encode(segment: Segment, vocabulary: Vocabulary) -> Segment:
         starts_masked = masked and masked[0].span.kind in (Kind.PLACEHOLDER, Kind.NUMBER) and masked[0].start == 0
         if len(capitalized := capitalize(source)) == len(source) and not starts_masked:
             segment.source = capitalized
-    ended = Punctuated.of(segment.source)
+    ended = PunctuatedSentence.of(segment.source)
     ends_masked = ended.ending and any(span.replacement and span.range[1] > len(ended.body) for span in masked)
     segment.ending = ended.ending if stats.follows_ending and not ends_masked else None
     if stats.stop and segment.ending not in (None, "."):
@@ -238,7 +238,7 @@ def _replace(
     def write(text: str) -> None:
         nonlocal owes_space
         if text:
-            needs_space = owes_space and chars and not (text[0].isspace() or text[0] in CLINGING)
+            needs_space = owes_space and chars and not (text[0].isspace() or text[0] in TRAILING_PUNCTUATION)
             text = text if chars else text.lstrip()
             chars.extend(f" {text}" if needs_space else text)
             owes_space = False

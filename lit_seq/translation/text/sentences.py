@@ -49,7 +49,7 @@ _GERMAN_OPENER = pattern(
     r"|Da(?:nn|nach|her|bei|mit|zu|rum|mals)?|Und|Aber|Doch|Denn|Auch|Als|Wenn|Jetzt|Heute|Hier|Dort|Nun|So|Bitte"
     r"|W(?:er|as|ie|o|ann|arum)|I[mn]|A[mn]|Auf|Aus|Bei|Mit|Nach|Seit|Vo[mnr]|Zu[mr]?|Für|Um)\b"
 )
-_GOES_ON = pattern(rf"[\s{SILENT}]{{0,100}}+[\p{{Ll}},]")
+_CONTINUATION = pattern(rf"[\s{SILENT}]{{0,100}}+[\p{{Ll}},]")
 _WEAKER_CUTS = (
     pattern(r"(?<=[,;:])\s|(?<=[，；：、])"),
     pattern(r"\s"),
@@ -127,7 +127,7 @@ def _has_dotted_ordinals(language: str) -> bool:
 
 def _ends_sentence(span: Span, masked: str) -> bool:
     """Whether a span is a sentence boundary: a block-level tag, or a line break that is not in mid-sentence."""
-    return is_block(span) and not (is_line_break(span) and _GOES_ON.match(masked, span.end))
+    return is_block(span) and not (is_line_break(span) and _CONTINUATION.match(masked, span.end))
 
 
 def halve(masked: str, start: int, end: int) -> list[Range]:
@@ -159,7 +159,7 @@ def _ends_unspaced(text: str) -> bool:
     return not text.isascii() and bool(_ENDS_UNSPACED.match(mask(text, find_markup(text))))
 
 
-class Punctuated(NamedTuple):
+class PunctuatedSentence(NamedTuple):
     """A sentence as its `body`, its final `punctuation` with any space before that, and the `quotes` that follow."""
 
     body: str
@@ -167,7 +167,7 @@ class Punctuated(NamedTuple):
     quotes: str
 
     @classmethod
-    def of(cls, text: str) -> "Punctuated":
+    def of(cls, text: str) -> "PunctuatedSentence":
         """Split a sentence into its body, its final punctuation and its closing quotes."""
         match = _ENDING.match(text)
         assert match is not None
@@ -190,5 +190,5 @@ class Punctuated(NamedTuple):
 
 def follow_ending(translation: str, ending: str) -> str:
     """Replace a translation's final full stop, or its lack of final punctuation, by the source's `ending`."""
-    ended = Punctuated.of(translation)
+    ended = PunctuatedSentence.of(translation)
     return ended.with_ending(ending) if ending != "." and ended.ending in (".", "") and ended.body else translation

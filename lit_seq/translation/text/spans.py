@@ -12,7 +12,7 @@ CJK = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\u3001-\u303f\uff01-\uff60"
 UNSPACED = rf"{CJK}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}"
 LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c]--[{UNSPACED}]]"
 """A pattern for one letter, combining mark or digit of a script that has spaces between words."""
-CLINGING = ".,;:!?)"
+TRAILING_PUNCTUATION = ".,;:!?)"
 """Punctuation that follows a word without a space."""
 
 Range = tuple[int, int]

@@ -15,7 +15,7 @@ from lit_seq.translation.text.spans import Kind, Range, Span, is_line_break, tag
 _INSIDE = 0.4  # the alignment weight above which a target word belongs to a range of source words
 
 
-class Placed(NamedTuple):
+class ProjectedSpan(NamedTuple):
     """A span, its slot in the translation, and whether it is a paired tag that `hugs` (touches) the words within."""
 
     span: Span
@@ -30,7 +30,7 @@ def best_run(weights: np.ndarray, threshold: float = _INSIDE) -> tuple[int, int]
     return int(np.argmin(sums[:end])), end
 
 
-class Placer:
+class TagProjector:
     """Projects spans by the alignment `weights` (target words, source words). The `signs` flag punctuation."""
 
     def __init__(self, weights: np.ndarray, source_signs: Sequence[bool], target_signs: Sequence[bool]) -> None:
@@ -39,7 +39,7 @@ class Placer:
         self._target_signs = target_signs
         self._end = 2 * len(weights) + 1
 
-    def place(self, spans: Sequence[Span], places: Sequence[int], words: Sequence[Range]) -> list[Placed]:
+    def place(self, spans: Sequence[Span], places: Sequence[int], words: Sequence[Range]) -> list[ProjectedSpan]:
         """Return the spans in target order, given their character offsets `places` in the source, and its `words`.
 
         Tags stay paired and nested. If the projection would change their nesting, the spans keep their source order.
@@ -72,7 +72,7 @@ class Placer:
         for number, place in enumerate(places):
             if is_line_break(spans[number]) and words and words[0][0] < place < words[-1][1]:  # keep it between words
                 slots[number] = max(min(slots[number], self._end - 3), 2)
-        return [Placed(spans[number], slots[number], number in hugging) for number in order]
+        return [ProjectedSpan(spans[number], slots[number], number in hugging) for number in order]
 
     def _around(self, first: int, last: int, low: int, high: int) -> tuple[int, int]:
         """Return the slots, from `low` to `high`, around the translation of the source words from `first` to `last`."""

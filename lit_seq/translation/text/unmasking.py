@@ -16,9 +16,9 @@ from lit_seq.translation.text.numbers import localizer
 from lit_seq.translation.text.quotes import is_quote, with_quotes
 from lit_seq.translation.text.sentences import follow_ending
 from lit_seq.translation.text.spans import (
-    CLINGING,
     PLACEHOLDER_TOKENS,
     RESERVED,
+    TRAILING_PUNCTUATION,
     Kind,
     Range,
     Span,
@@ -31,7 +31,7 @@ from lit_seq.translation.text.spans import (
     takes_next_argument,
     with_texts,
 )
-from lit_seq.translation.text.tag_projection import Placed, Placer, best_run
+from lit_seq.translation.text.tag_projection import ProjectedSpan, TagProjector, best_run
 from lit_seq.translation.text.word_alignment import Passage
 
 _MIN_TERM_WEIGHT = 0.3  # the alignment weight from which a target word counts as the model's translation of a term
@@ -203,7 +203,7 @@ class Unmasker:
         if masked and masked.span.kind is Kind.TERM:
             return _term_for(piece, masked.span, is_first=word[0] == 0)
         following = self._text[word[1] : word[1] + 1]
-        keeps_space = text or following.strip(CLINGING + " ")
+        keeps_space = text or following.strip(TRAILING_PUNCTUATION + " ")
         return _Piece(piece.space if keeps_space else "", text, masked.span if masked else None)
 
     def _with_missing(self, pieces: list[_Piece], words: list[Range], weights: np.ndarray) -> list[_Piece]:
@@ -227,11 +227,13 @@ class Unmasker:
         source_signs = [
             word not in replacements and _is_punctuation(self._segment.source[slice(*word)]) for word in source_words
         ]
-        placer = Placer(weights, source_signs, [not piece.span and _is_punctuation(piece.text) for piece in pieces])
+        placer = TagProjector(
+            weights, source_signs, [not piece.span and _is_punctuation(piece.text) for piece in pieces]
+        )
         placed = placer.place([masked.span for masked in between], [masked.start for masked in between], source_words)
         return list(self._interleave(pieces, placed))
 
-    def _interleave(self, words: list[_Piece], placed: list[Placed]) -> Iterator[_Piece]:
+    def _interleave(self, words: list[_Piece], placed: list[ProjectedSpan]) -> Iterator[_Piece]:
         """Yield words and spans in order. A span keeps its source spacing, and a tag touches the words it encloses."""
         written = self._segment.written
         slots = defaultdict[int, list[_Piece]](list)
@@ -249,7 +251,7 @@ class Unmasker:
             back, front = slots[2 * number], slots[2 * number + 1]
             is_broken = any(piece.span and is_line_break(piece.span) for piece in back + front)
             gap = [*back, _Piece("" if is_broken else word.space, ""), *front]
-            while not word.space and word.text[:1] in CLINGING and gap and not gap[-1].text:
+            while not word.space and word.text[:1] in TRAILING_PUNCTUATION and gap and not gap[-1].text:
                 gap.pop()
             yield from (*gap, _Piece("", word.text, word.span))
 

@@ -61,7 +61,7 @@ def word_weights(
             ids, tokens = _tokenize(vocabulary.target, target)
             omissions = _omissions(source, vocabulary.source, len(ids), max_ratio)
             block.append((source, target, tokens, len(omissions)))
-            to_score += [(vocabulary.framed(omission), ids) for omission in omissions]
+            to_score += [(vocabulary.with_template(omission), ids) for omission in omissions]
         scores = (log_probs.mean(0, float)[:-1] for log_probs in engine.score(to_score))
         for source, target, tokens, count in block:
             if count:

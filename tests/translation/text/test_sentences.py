@@ -2,7 +2,7 @@
 
 import pytest
 
-from lit_seq.translation.text.sentences import Punctuated, separator, split_sentences
+from lit_seq.translation.text.sentences import PunctuatedSentence, separator, split_sentences
 from lit_seq.translation.text.spans import find_markup
 
 LINES = [
@@ -42,5 +42,5 @@ def test_a_line_is_cut_where_its_sentences_end(language, marked):
 
 @pytest.mark.parametrize("line", ["ខ្ញុំទៅ។គាត់នៅ។", "ང་ཡིན།ཁྱེད་ཡིན།"])
 def test_any_scripts_stop_is_a_full_stop_and_its_translations_get_a_space(line):
-    assert Punctuated.of(line).ending == "."
+    assert PunctuatedSentence.of(line).ending == "."
     assert separator(line, *split_sentences(line, [], ""), "I go.") == " "
