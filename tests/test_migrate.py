@@ -16,7 +16,7 @@ from lit_seq.cli.main import run
 from lit_seq.migrate import migrate_checkpoint, migrate_config, migrate_vocabulary
 from lit_seq.tasks.checkpoint import FORMAT, read_checkpoint, stored_vocabulary
 from tests import toys
-from tests.translation.text.test_habits import CORPORA
+from tests.translation.text.test_corpus_stats import CORPORA
 
 PROMISES = Path(__file__).parent / "promises"
 

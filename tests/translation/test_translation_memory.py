@@ -13,7 +13,7 @@ from lit_seq.tokenization.source_features import Tagged
 from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.translation.pipeline import TextTranslator
 from lit_seq.translation.translation_memory import Memory
-from tests.translation.text.test_pipeline import COUNTS, TOKENIZER, Engine, vocabulary, word_for_word
+from tests.translation.test_pipeline import COUNTS, TOKENIZER, Engine, vocabulary, word_for_word
 
 MODEL = TextTranslator(Engine(word_for_word), vocabulary(locales=("de", "en")))
 XLIFF = '<xliff version="1.2"><file source-language="de" target-language="en"><body>{}</body></file></xliff>'

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.translation.text.test_pipeline import translate, vocabulary, word_for_word
+from tests.translation.test_pipeline import translate, vocabulary, word_for_word
 
 
 def between(languages, **stats):

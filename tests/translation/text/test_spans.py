@@ -11,7 +11,7 @@ from lit_seq.cli.main import run
 from lit_seq.translation.pipeline import Pipeline
 from lit_seq.translation.text.glossary import Glossary
 from lit_seq.translation.text.spans import find_markup
-from tests.translation.text.test_pipeline import Engine, random_scores, translate, vocabulary, word_for_word
+from tests.translation.test_pipeline import Engine, random_scores, translate, vocabulary, word_for_word
 
 LISTED = r"""
 %.*s %m %<PRIu64> %*s %lo %r %hhu %L1 %1 %n %NAME% %-10.3lf %'d %2$*1$d %#08x %(a.b)s %@ %1!s! $1 #1 $NAME $(CC) {:s}

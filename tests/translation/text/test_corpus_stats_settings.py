@@ -5,7 +5,7 @@ import pytest
 import lit_seq
 from lit_seq.translation.text.corpus_stats import CorpusStats, stats_of
 from tests import toys
-from tests.translation.text.test_habits import CORPORA, foreign
+from tests.translation.text.test_corpus_stats import CORPORA, foreign
 
 PROSE = CORPORA["prose"][0]
 WORD_LIST = [(word.capitalize(), foreign(word)) for word in toys.WORDS] + [("Red ant", "dero tnao"), ("2", "owto")]

@@ -11,7 +11,7 @@ from lit_seq import UserError
 from lit_seq.layers.dropout import LockedDropout
 from tests import toys
 from tests.runs import harness
-from tests.translation.test_architectures import NETWORKS
+from tests.translation.test_transformer import NETWORKS
 
 BACKBONES = {
     "lstm": lambda: lit_seq.LSTM(16, 2, 6, dropout=0.1),

@@ -4,8 +4,15 @@ import pytest
 import sacrebleu
 import torch
 
+import lit_seq
 from lit_seq import UserError
-from lit_seq.scoring.corpus_metrics import bleu_tokenizer_for, make_bleu, score_translations
+from lit_seq.scoring.corpus_metrics import (
+    bleu_tokenizer_for,
+    make_bleu,
+    score_translations,
+    string_score,
+    string_statistics,
+)
 from lit_seq.scoring.likelihood import TokenTotals
 
 
@@ -75,3 +82,19 @@ def test_a_blank_first_reference_does_not_hide_the_script():
 @pytest.mark.parametrize("reference", ["a b c d", ""])
 def test_empty_outputs_score_nothing(reference):
     assert score_translations([""], [[reference]], None, lowercase=False)[:2] == (0, 0)
+
+
+def test_exact_match_and_character_errors_count_the_nearest_reference():
+    references = [("sitting",), ("went", "goed"), (), ("a b",)]
+    counts = string_statistics(["kitten", "goed", "unscored", " a  b "], references, lowercase=False).sum(0)
+    assert string_score("exact", counts) == 2 / 3 and string_score("cer", counts) == 3 / (7 + 4 + 3)
+    assert [string_statistics(["Ab"], [("aB",)], lower)[0, 0] for lower in (False, True)] == [0, 1]
+
+
+def test_compare_tells_systems_of_single_words_apart():
+    words = [f"word{number}" for number in range(100)]
+    worse = [word if number % 4 else word[1:] for number, word in enumerate(words)]
+    systems, _ = lit_seq.compare({"worse": worse, "right": words}, [words], samples=200)
+    assert systems["right"]["bleu"].score == 0 and systems["right"]["exact"].p_value < 0.01
+    assert [each["exact"].score for each in systems.values()] == [0.75, 1]
+    assert systems["worse"]["cer"].score == pytest.approx(25 / sum(map(len, words)))
