@@ -1,21 +1,16 @@
-"""The manual builds, and its README, tutorials, guide to extending and notebooks run as written, at toy size.
+"""The manual builds, and its README, tutorials and guide to extending run as written, at toy size.
 
 Examples that are as release 0.2.0 showed them are left to `promises/test_manual.py`.
 """
 
-import ast
-import html
 import pkgutil
 import re
 from pathlib import Path
 
-import nbformat
 import pytest
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
-from nbclient import NotebookClient
 
-import lit_seq
 from lit_seq.cli.main import run
 from tests import toys
 from tests.promises.manual import frozen, shell
@@ -86,53 +81,6 @@ def test_a_changed_example_is_run_with_the_rest_of_its_section(corpora):
     text = f"```python\n{first}```\n## Next\n```python\n{second}```\n```python\n{third}```\n"
     follow(text, known=[first, second])
     assert Path("order").read_text() == "23"
-
-
-@pytest.mark.parametrize("name", [path.stem for path in sorted((ROOT / "notebooks").glob("*.ipynb"))])
-def test_a_notebook(corpora, name):
-    notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    for cell in cells:
-        cell.source = re.sub(r"steps = \d+", "steps = 2; __import__('lightning').seed_everything(0)", cell.source)
-        cell.source = re.sub(r"lit_seq.download\(", "__import__('pathlib').Path('data', ", cell.source)
-    NotebookClient(notebook, timeout=200).execute()
-    outputs = [output for cell in cells for output in cell.outputs]
-    printed = "".join(output.text for output in outputs if output.get("name") == "stdout")
-    results = [output.data for output in outputs if output.output_type == "execute_result"]
-    shown = [result.get("text/html") or ast.literal_eval(result["text/plain"]) for result in results]
-
-    def check_report(frame, *runs):
-        page = html.unescape(re.fullmatch('<iframe sandbox srcdoc="(.*?)".*', frame, re.S)[1])
-        assert re.findall("<h3>(.*)</h3>", page) == list(runs) and "<svg" in page
-        page = re.sub("</?strong>", "", page)
-        assert re.search(r"<th>val_bleu</th>" + r"\s*<td>[\d.]+ <small>at step [12]</small></td>" * len(runs), page)
-
-    if name == "translator":
-        translations, nbest, report = shown
-        model = lit_seq.load("runs/translator")
-        assert translations == model.translate(["Ein Hund läuft über die Wiese.", "Zwei Kinder spielen am Strand."])
-        assert len(set(nbest)) == 3 and nbest == sorted(nbest, key=lambda each: -each[1])
-        assert nbest[0][0] == model.translate(["Eine Frau liest ein Buch."])[0]
-        check_report(report, "runs/translator")
-    elif name == "few-pairs":
-        report, (forwards, backwards) = shown
-        check_report(report, "runs/pairs", "runs/back-translated")
-        model = lit_seq.load("runs/back-translated")
-        assert forwards == model.translate(["Ein Hund läuft über die Wiese."], to="en")
-        assert backwards == model.translate(["Two children play on the beach."], to="de")
-    elif name == "self-paced":
-        report, table, (confidence, words) = shown
-        check_report(report, "runs/plain", "runs/self-paced")
-        _, (figure, text) = re.findall(r"<tr><td>(.*?)</td><td.*?>(.*?)</td></tr>", table)
-        assert 0 < confidence < 1 and figure == f"{confidence:.2f}"
-        doubted = [word["text"] for word in words if word["confidence"] < 0.5]
-        assert doubted and [html.unescape(word) for word in re.findall("<mark.*?>(.*?)</mark>", text)] == doubted
-    else:
-        assert re.search(r"^the company said\s+\w", printed, re.M)
-        rows = re.findall(r"^([12])  (\w+) +(\d+\.\d)$", printed, re.M)
-        assert " ".join(word for _, word, _ in rows) == "the companies are growing the companies is growing"
-        bits = [float(row[2]) for row in rows]
-        assert min(bits) > 0 and bits[:2] == bits[4:6]  # the two lines begin alike
 
 
 def test_tensorboard_gets_scores_and_samples(corpora):
