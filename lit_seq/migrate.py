@@ -17,6 +17,11 @@ from lit_seq.tokenization.vocabulary import unpack_tokenizers
 _ADDED_IN_0_2_0: dict[str, Any] = {"optimization": {}, "varied": [], "fine_tuning_lr": None, "add_ons": []}
 _RECURRENT = [f"lit_seq.{name}" for name in ("LSTM", "GRU", "Elman", "AWDLSTM", "QRNN")]
 _NEW_SETTINGS = {"lit_seq.Softmax": "samples"} | dict.fromkeys(_RECURRENT, "feed_forward")
+_DELETED_SETTINGS = {
+    "lit_seq.AdaDelta": ("rho",),
+    "lit_seq.ConfidencePacing": ("review_share", "drop_copies"),
+    "lit_seq.SearchTuning": ("mbr_below",),
+}
 _NO_TRANSLATORS = ("lit_seq.LanguageModel", "lit_seq.SentenceEmbedder")
 _ENDINGS = str.maketrans("。．।۔։።။។！？؟", "........!??")
 _QUOTES = "\"'“”‘’«»)]）」』"
@@ -25,11 +30,12 @@ _RARE = 0.003  # final punctuation that ends a smaller fraction of the lines cou
 
 
 def migrate_checkpoint(checkpoint: dict[str, Any]) -> None:
-    """Bring a checkpoint of format 1 to format 2, in place."""
+    """Drop the deleted settings from a checkpoint, and bring one of format 1 to format 2, in place."""
     section = checkpoint["lit_seq"]
+    run = checkpoint.get("callbacks", {}).get("RunFolder", {})
+    _drop_deleted_settings([section, run])
     if section["format"] > 1:
         return
-    run = checkpoint.get("callbacks", {}).get("RunFolder", {})
     if "config" in run:
         run["config"] = migrate_config(run["config"])
     _add_new_settings(section["model"])
@@ -51,11 +57,23 @@ def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
     if "save_every" not in config:  # hand-written, and not saved by a run
         return config
     config = copy.deepcopy(config)
+    _drop_deleted_settings(config)
     _add_new_settings(config.get("model"))
     match config.get("data"):
         case {"class_path": "lit_seq.ParallelDataModule", "init_args": dict(settings)}:
             settings.setdefault("detect_word_lists", False)
     return _without_ignored_augment(config)
+
+
+def _drop_deleted_settings(value: Any) -> None:
+    """Remove the settings that no longer exist from all parts in a nested config. None affects a trained model."""
+    match value:
+        case {"class_path": str(name), "init_args": dict(settings)}:
+            for setting in _DELETED_SETTINGS.get(name, ()):
+                settings.pop(setting, None)
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _drop_deleted_settings(item)
 
 
 def _add_new_settings(model: Any) -> None:

@@ -104,3 +104,21 @@ def test_what_a_model_was_trained_to_change_is_inferred_from_its_token_counts(na
 def test_migrating_needs_no_torch():
     program = "import sys, lit_seq.migrate; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_deleted_settings_are_dropped_from_a_checkpoint_and_from_a_runs_config(tmp_path):
+    model = lit_seq.SelfPacedTranslator(
+        toys.transformer(), optimizer=lit_seq.AdaDelta(), add_ons=[lit_seq.SearchTuning()]
+    )
+    (trainer := toys.trainer(max_steps=1, limit_val_batches=0)).fit(model, toys.pair_data())
+    trainer.save_checkpoint(file := tmp_path / "model.ckpt")
+    checkpoint = torch.load(file, weights_only=True)
+    old = checkpoint["lit_seq"]["model"]
+    current = copy.deepcopy(old)
+    old["init_args"]["optimizer"]["init_args"]["rho"] = 0.5
+    old["init_args"]["pacing"]["init_args"] |= {"review_share": 0.2, "drop_copies": True}
+    old["init_args"]["add_ons"][0]["init_args"]["mbr_below"] = 9.0
+    torch.save(checkpoint, file)
+
+    assert lit_seq.load(file).translate(toys.lines(2)) == model.translate(toys.lines(2))
+    assert migrate_config({"save_every": 60, "model": old})["model"] == current

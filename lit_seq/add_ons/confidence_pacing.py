@@ -29,7 +29,6 @@ from lit_seq.data.prepare import Corpus, parts_of, read_texts
 from lit_seq.data.samplers import length_batches
 from lit_seq.errors import counted, require, say, warn
 from lit_seq.layers.interfaces import inference
-from lit_seq.part import Fraction
 from lit_seq.ranks import gather
 from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tokenization.tokenizers import EOS, SourceTemplate, Tokenizer
@@ -43,6 +42,8 @@ _FIRST_REVIEW = 25  # steps
 _SAMPLED = 400  # examples sampled in a review, and the smallest corpus that can be judged
 _NEGATIVES_PER_FAULT = 75  # synthetic negatives for each fault
 _REVIEW_COST = 0.7  # the cost of an example's two scoring passes, relative to training on it
+_REVIEW_SHARE = 0.1  # the maximum time spent rescoring doubtful examples, as a fraction of the training time
+_MAX_SIMILARITY = 0.6  # of source and target in the other pairs, from which copies count as correct
 _PRIOR_WEIGHT = 10  # of the length-based prior. A training pass counts `step` times, and a review 3 * `step` times
 _SHOWN_TEXTS = 100_000
 
@@ -169,18 +170,10 @@ class FaultModel:
 
 
 class ConfidencePacing(AddOn):
-    """Filters noisy data online: trains on the examples that the model trusts, and rescores the others as it learns.
+    """Filters noisy data online: trains on the examples that the model trusts, and rescores the others as it learns."""
 
-    Args:
-        review_share: The maximum time spent rescoring doubtful examples, as a fraction of the training time.
-        drop_copies: Leave out pairs whose target repeats the source. By default they are left out, unless source and
-            target are also similar in the other pairs, as in grammar correction.
-    """
-
-    def __init__(self, review_share: Fraction = 0.1, drop_copies: bool | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.review_share = review_share
-        self.drop_copies = drop_copies
         self._state: dict[str, np.ndarray] = {}
         self._passes: list[tuple[np.ndarray, Tensor]] = []  # this rank's scores since the last review
 
@@ -221,7 +214,7 @@ class ConfidencePacing(AddOn):
                 "scored_at": np.zeros(data.row_count, np.int32),
                 "weights": np.ones(data.row_count, np.float32),
             }
-            copies = [_find_copies(subcorpus.corpora, self.drop_copies) for subcorpus in subcorpora.values()]
+            copies = [_find_copies(subcorpus.corpora) for subcorpus in subcorpora.values()]
             self._state["sums"][np.flatnonzero(np.concatenate(copies)), 1:] = 0
             self._review(task, step=0, spent=0)
             left_out = self.confidence[self._rows][self._state["weights"][self._rows] == 0]
@@ -317,7 +310,7 @@ class ConfidencePacing(AddOn):
             self._state["scored_at"][rows] = self._state["scored_at"][rows].clip(min=step // 2)
 
         is_in_time = step > self._epoch_steps / 4 and budget_of(task.trainer).spent < 0.8  # to affect sampling
-        share = min(self.review_share, 1 - self._state["trusted"])  # at most the fraction that is left out
+        share = min(_REVIEW_SHARE, 1 - self._state["trusted"])  # at most the fraction that is left out
         affordable = int(share * len(passes[0]) / _REVIEW_COST) if is_in_time else 0
         doubtful = self._doubtful(np.setdiff1d(indices, sampled), step)[:affordable]
         rows = dataset.rows[np.r_[sampled, doubtful]]
@@ -391,8 +384,11 @@ def _without_drift(steps: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return scores - np.median(scores, 0)
 
 
-def _find_copies(corpora: Sequence[Corpus], is_fault: bool | None) -> np.ndarray:
-    """Return whether each target is a copy of its source. Copies of under 12 letters, such as names, do not count."""
+def _find_copies(corpora: Sequence[Corpus]) -> np.ndarray:
+    """Return whether each target is a copy of its source. Copies of under 12 letters, such as names, do not count.
+
+    No copy counts if source and target are also similar in the other pairs, as in grammar correction.
+    """
 
     def is_copy(texts: Sequence[str]) -> bool:
         source, *targets = (re.sub(r"[\W\d]+", "", text).casefold() for text in texts[:2])
@@ -400,8 +396,6 @@ def _find_copies(corpora: Sequence[Corpus], is_fault: bool | None) -> np.ndarray
 
     digests = [corpus.digest() for corpus in corpora]
     copies = cached_array("copies", digests, lambda: np.fromiter(map(is_copy, read_texts(corpora)), bool))
-    if is_fault is None:
-        others = itertools.islice(itertools.compress(read_texts(corpora), ~copies), 200)
-        ratios = [difflib.SequenceMatcher(None, texts[0][:150], texts[-1][:150]).ratio() for texts in others]
-        is_fault = bool(ratios and np.mean(ratios) < 0.6)
-    return copies & is_fault
+    others = itertools.islice(itertools.compress(read_texts(corpora), ~copies), 200)
+    ratios = [difflib.SequenceMatcher(None, texts[0][:150], texts[-1][:150]).ratio() for texts in others]
+    return copies & bool(ratios and np.mean(ratios) < _MAX_SIMILARITY)

@@ -162,11 +162,7 @@ class SGD(Optimizer):
 
 
 class AdaDelta(Optimizer):
-    """AdaDelta (Zeiler 2012).
-
-    Args:
-        rho: The decay rate of the running averages of squared gradients and updates.
-    """
+    """AdaDelta (Zeiler 2012), with a decay rate of 0.95."""
 
     def __init__(
         self,
@@ -174,14 +170,12 @@ class AdaDelta(Optimizer):
         weight_decay: float = 0.0,
         clip: float | None = 1.0,
         norm_type: float = 2.0,
-        rho: Fraction = 0.95,
         lr_scales: dict[str, float] | None = None,
     ) -> None:
         super().__init__(lr, weight_decay, clip, norm_type, lr_scales)
-        self.rho = rho
 
     def make(self, groups: list[dict[str, Any]], fused: bool) -> torch.optim.Optimizer:
-        return torch.optim.Adadelta(groups, self.lr, self.rho)
+        return torch.optim.Adadelta(groups, self.lr, rho=0.95)
 
 
 class TorchOptimizer(Optimizer):

@@ -18,7 +18,7 @@ from lit_seq.batch import Example
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.prepare import Subcorpus
 from lit_seq.errors import require, say
-from lit_seq.part import NonNegative, Positive
+from lit_seq.part import Positive
 from lit_seq.ranks import gather
 from lit_seq.scoring.confidence import MIN_CALIBRATION_LINES, Calibration, calibration_features, fit_calibration
 from lit_seq.scoring.corpus_metrics import (
@@ -40,6 +40,7 @@ SCORES = ("bleu", "chrf", *STRING_SCORES)
 _TRANSLATED_AT_ONCE = 512
 _SAMPLED_REFERENCES = 1000
 _LENGTH_PENALTIES = (1.0, 1.2, 1.4, 1.6, 2.0)
+_MBR_BELOW_BLEU = 5.0
 _MIN_GAIN = 0.1
 _MBR_TOP_K = 20
 
@@ -167,9 +168,8 @@ class SearchTuning(AddOn):
         no_repeat: Block repeated n-grams of this many tokens. Raise it, or pass None, if the tokens are characters.
         lines: The maximum number of validation lines on which the length penalty is tuned. To save time,
             validations before the last use a third of them.
-        mbr: While BLEU on the tuning lines is below `mbr_below`, default to minimum Bayes risk decoding with this many
+        mbr: While BLEU on the tuning lines is below 5, default to minimum Bayes risk decoding with this many
             samples. It is slower than beam search, and gives a weak model a far better chrF.
-        mbr_below: The validation BLEU below which minimum Bayes risk decoding is the default, if `mbr` is set.
     """
 
     def __init__(
@@ -177,13 +177,11 @@ class SearchTuning(AddOn):
         no_repeat: Positive[int] | None = 4,
         lines: Positive[int] = 200,
         mbr: Positive[int] | None = None,
-        mbr_below: NonNegative[float] = 5.0,
     ) -> None:
         super().__init__()
         self.no_repeat = no_repeat
         self.lines = lines
         self.mbr = mbr
-        self.mbr_below = mbr_below
 
     def check(self, task: Any) -> None:
         require(hasattr(task, "translate"), "SearchTuning needs a Translator.")
@@ -212,7 +210,7 @@ class SearchTuning(AddOn):
             best, chosen, bleu = score, penalty, scores["bleu"]
         _set_defaults(task, length_penalty=chosen)
         if self.mbr:
-            is_weak = bleu < self.mbr_below
+            is_weak = bleu < _MBR_BELOW_BLEU
             if is_weak != bool(task.vocabulary.search_defaults.get("mbr")):
                 kind = "minimum Bayes risk decoding (slower; --mbr 0 turns it off)" if is_weak else "beam search"
                 say(f"Search      at a BLEU of {bleu:.1f}, the default is {kind}")

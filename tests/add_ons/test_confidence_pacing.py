@@ -63,9 +63,9 @@ def fit(model, data, steps, *callbacks):
     return model.add_ons[0]
 
 
-def translator(dim=32, **settings):
+def translator(dim=32):
     torch.manual_seed(0)
-    return lit_seq.SelfPacedTranslator(toys.transformer(dim), pacing=lit_seq.ConfidencePacing(**settings))
+    return lit_seq.SelfPacedTranslator(toys.transformer(dim), pacing=lit_seq.ConfidencePacing())
 
 
 def auroc(good, bad):
@@ -85,13 +85,9 @@ def run(_private_cache, tmp_path_factory):
     rows = [("source", "target"), *pairs()]
     rows[2] = (rows[2][0], "=SUM(A1) w3")
     (folder / "train.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in rows))
-    fit(
-        translator(drop_copies=True),
-        data(folder / "train.tsv"),
-        150,
-        drawn := Rows(),
-        lit_seq.RunFolder(folder / "run"),
-    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(confidence_pacing, "_MAX_SIMILARITY", 1)  # the toy languages are much alike
+        fit(translator(), data(folder / "train.tsv"), 150, drawn := Rows(), lit_seq.RunFolder(folder / "run"))
     with (folder / "run" / "pairs.tsv").open(newline="") as file:
         return folder / "run", list(csv.DictReader(file, delimiter="\t")), drawn.drawn
 
@@ -134,7 +130,8 @@ def test_a_good_pair_that_was_left_out_comes_back(monkeypatch):
         count(self, rows, faults, weight)
 
     monkeypatch.setattr(lit_seq.ConfidencePacing, "_count", prejudiced)
-    fit(translator(drop_copies=True), data(), 150, rows := Rows())
+    monkeypatch.setattr(confidence_pacing, "_MAX_SIMILARITY", 1)
+    fit(translator(), data(), 150, rows := Rows())
     assert not np.isin(doubted, np.concatenate(rows.drawn[:25])).any()
     assert np.isin(doubted, np.concatenate(rows.drawn[-50:])).mean() > 0.8
 
@@ -158,16 +155,15 @@ def test_scores_that_tell_nothing_leave_out_next_to_nothing():
 
 
 @pytest.mark.parametrize(
-    ("other_target", "drop_copies", "is_dropped"),
-    [("Ein ganz anderer Text", None, True), ("She go to the school", None, False), ("She go to school", True, True)],
+    ("other_target", "is_dropped"), [("Ein ganz anderer Text", True), ("She go to the school", False)]
 )
-def test_copies_are_a_fault_unless_all_pairs_are_much_alike(other_target, drop_copies, is_dropped):
+def test_copies_are_a_fault_unless_all_pairs_are_much_alike(other_target, is_dropped):
     train = [
         ("She goes to school.", "she goes to school"),
         ("Paris", "Paris"),
         *[("She goes to school", other_target)] * 4,
     ]
-    pacing = fit(translator(8, drop_copies=drop_copies), data(train), 1)
+    pacing = fit(translator(8), data(train), 1)
     assert pacing.confidence.tolist() == [not is_dropped, 1, 1, 1, 1, 1]
 
 

@@ -90,7 +90,6 @@ def test_muon_takes_the_networks_matrices_and_leaves_the_rest_to_adamw():
         (lit_seq.AdamW, {"betas": (0.6, 0.7), "amsgrad": True}),
         (lit_seq.Adam, {"betas": (0.6, 0.7), "amsgrad": True}),
         (lit_seq.SGD, {"momentum": 0.5}),
-        (lit_seq.AdaDelta, {"rho": 0.5}),
     ],
 )
 def test_an_optimizers_own_settings_reach_every_group(kind, settings):

@@ -26,9 +26,10 @@ def test_the_penalty_rises_while_it_helps_and_stays_with_the_model_until_another
     assert model.vocabulary.search_defaults is None
 
 
-def test_mbr_is_the_default_of_a_weak_model_and_gives_way_to_any_other_search(tmp_path):
+def test_mbr_is_the_default_of_a_weak_model_and_gives_way_to_any_other_search(tmp_path, monkeypatch):
     def trained(below):
-        model = lit_seq.Translator(toys.transformer(), add_ons=[lit_seq.SearchTuning(mbr=8, mbr_below=below)])
+        monkeypatch.setattr("lit_seq.translation.evaluation._MBR_BELOW_BLEU", below)
+        model = lit_seq.Translator(toys.transformer(), add_ons=[lit_seq.SearchTuning(mbr=8)])
         toys.trainer(max_steps=1).fit(model, toys.pair_data())
         return model
 
