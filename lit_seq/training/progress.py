@@ -65,8 +65,7 @@ class Progress(ProgressBar):
 
     def on_validation_end(self, trainer: Trainer, task: Trainable) -> None:
         if self._enabled and trainer.state.fn == "fit" and not trainer.sanity_checking:
-            monitor = next((run.monitor for run in callbacks_of(trainer, RunFolder)), None)
-            self._show(trainer, task, [f"val_{name}" for name in task.shown_scores(monitor)])
+            self._show(trainer, task, [f"val_{name}" for name in task.shown_scores(_monitor(trainer))])
 
     def _show(self, trainer: Trainer, task: Trainable, scores: list[str]) -> None:
         self._shown_at = time.monotonic()
@@ -172,7 +171,7 @@ class Advice(Callback):
         self._scores = [(step, score) for step, score in self._scores if step <= trainer.global_step]
 
     def on_validation_end(self, trainer: Trainer, task: Trainable) -> None:
-        score = trainer.callback_metrics.get(monitor := _monitor(trainer, task))
+        score = trainer.callback_metrics.get(monitor := _monitor(trainer) or task.monitor)
         if trainer.state.fn == "fit" and not trainer.sanity_checking and score is not None:
             sign = 1 if monitor.endswith(HIGHER_IS_BETTER) else -1
             self._scores.append((trainer.global_step, sign * float(score)))
@@ -181,7 +180,7 @@ class Advice(Callback):
         if self._scores:
             epochs = trainer.global_step * trainer.accumulate_grad_batches / trainer.num_training_batches
             accuracy = float(trainer.callback_metrics.get("val_accuracy", 0))
-            say(f"Advice      {advice(self._scores, _monitor(trainer, task), epochs, accuracy)}")
+            say(f"Advice      {advice(self._scores, _monitor(trainer) or task.monitor, epochs, accuracy)}")
             if max_time_seconds(trainer) and trainer.global_step >= trainer.max_steps > 0:
                 say(f"{'':12}Its limit in steps came before its time. To train longer, raise --model.schedule.passes.")
 
@@ -192,8 +191,9 @@ class Advice(Callback):
         self._scores = list(state_dict["scores"])
 
 
-def _monitor(trainer: Trainer, task: Any) -> str:
-    return next((str(run.monitor) for run in callbacks_of(trainer, RunFolder)), task.monitor)
+def _monitor(trainer: Trainer) -> str | None:
+    """Return the score that picks the best checkpoint, or None if the run has no folder."""
+    return next((run.monitor for run in callbacks_of(trainer, RunFolder)), None)
 
 
 def advice(scores: Sequence[tuple[int, float]], name: str, epochs: float, accuracy: float) -> str:
