@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import inspect
 import json
-import multiprocessing
 import pydoc
 import re
 from collections.abc import Iterator, Sequence
@@ -42,7 +41,6 @@ from lit_seq.training.trainer_settings import (
     check_strategy,
     check_trainer,
     fastest_precision,
-    gains_from_bfloat16,
     unpickle_first,
 )
 
@@ -233,14 +231,8 @@ def _fastest_precision(task: Task, settings: Any) -> str:
     device = _device_of(settings.accelerator)
     if device.type != "cuda":
         return fastest_precision(task, device)
-    gpus = _gpus_of(settings)
-    if re.search("fork|notebook", str(getattr(settings.strategy, "_start_method", settings.strategy))):
-        # Querying a GPU initialises CUDA, after which this process could not fork its ranks.
-        with multiprocessing.get_context("fork").Pool(1) as pool:
-            has_bfloat16 = pool.map(has_fast_bfloat16, gpus)
-    else:
-        has_bfloat16 = list(map(has_fast_bfloat16, gpus))
-    return "bf16-mixed" if all(has_bfloat16) and gains_from_bfloat16(task) else "32-true"
+    forks = re.search("fork|notebook", str(getattr(settings.strategy, "_start_method", settings.strategy)))
+    return fastest_precision(task, *_gpus_of(settings), forks=bool(forks))
 
 
 def _gpus_of(settings: Any) -> list[torch.device]:

@@ -1,6 +1,7 @@
 """Choosing a Trainer's precision and ranks, and refusing settings that Lightning accepts and then fails on."""
 
 import datetime
+import multiprocessing
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -31,14 +32,19 @@ def as_duration(flag: str, value: Any) -> Any:
     return datetime.timedelta(**amounts)
 
 
-def fastest_precision(task: Trainable, device: torch.device) -> str:
-    """Return `bf16-mixed` if the device has it and the model gains by it, and otherwise `32-true`."""
-    return "bf16-mixed" if gains_from_bfloat16(task) and has_fast_bfloat16(device) else "32-true"
+def fastest_precision(task: Trainable, *devices: torch.device, forks: bool = False) -> str:
+    """Return `bf16-mixed` if all the devices have it and the model gains by it, and otherwise `32-true`.
 
-
-def gains_from_bfloat16(task: Trainable) -> bool:
-    """Whether a model trains faster, and as well, in `bf16-mixed` on a device that has it."""
-    return task.gains_from_bfloat16 and task.network.runs_in_bfloat16
+    If this process later `forks` its ranks, a child process queries the devices, since a query initialises CUDA.
+    """
+    if not (task.gains_from_bfloat16 and task.network.runs_in_bfloat16):
+        return "32-true"
+    if forks:
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            has_bfloat16 = pool.map(has_fast_bfloat16, devices)
+    else:
+        has_bfloat16 = list(map(has_fast_bfloat16, devices))
+    return "bf16-mixed" if all(has_bfloat16) else "32-true"
 
 
 def saved_precision(checkpoint: dict[str, Any]) -> str:
