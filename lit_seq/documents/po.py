@@ -10,6 +10,7 @@ from babel.messages.plurals import get_plural
 
 from lit_seq.documents.document import Document, Edit, Segment, library
 from lit_seq.errors import UserError, warn
+from lit_seq.readers.localization import GETTEXT_ENCODING
 from lit_seq.translation.language_pairs import locale_of
 from lit_seq.translation.text.spans import find_markup, mask
 
@@ -26,7 +27,7 @@ class Gettext(Document):
     """A gettext catalog. Untranslated entries are filled in, and marked fuzzy."""
 
     holds_notes = True
-    charset = re.compile(rb'(?i)"Content-Type:[^"]{0,80}charset *= *(?!utf|charset|ascii)([\w.-]+)')
+    charset = GETTEXT_ENCODING
 
     def segments(self) -> Iterator[Segment]:
         advice = "Check the file with msgfmt."

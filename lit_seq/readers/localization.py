@@ -24,7 +24,7 @@ _Units: TypeAlias = Iterator[tuple[int, dict[str, str]]]
 
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""")
-_GETTEXT_ENCODING = re.compile(rb'(?i)"Content-Type:[^"]*charset *= *(?!utf|charset|ascii)([\w.-]+)')
+GETTEXT_ENCODING = re.compile(rb'(?i)"Content-Type:[^"]{0,80}charset *= *(?!utf|charset|ascii)([\w.-]+)')
 _CODE_IDS = ("rid", "startRef", "id", "i", "x")  # attributes that match an inline code between source and target
 _TAGS = dict.fromkeys(("bpt", "bx", "sc"), "<g{}>") | dict.fromkeys(("ept", "ex", "ec"), "</g{}>")
 _PAIRED_CODES = {*_TAGS, "it"}  # these and _LONE_CODES hold the original document's markup, not its text
@@ -63,7 +63,7 @@ def read_gettext(file: Path, encoding: str | None = None) -> _Units:
         import polib
     except ImportError:
         raise UserError(f"{file} is a gettext catalog, which needs polib: pip install 'lit-seq[formats]'.") from None
-    declared = _GETTEXT_ENCODING.search(next(read_bytes(file)))
+    declared = GETTEXT_ENCODING.search(next(read_bytes(file)))
     lines = read_lines(file, declared[1].decode() if declared else encoding)
     try:
         catalog = polib.pofile("".join(" ".join(line.splitlines()) + "\n" for line in lines))  # it splits at U+2028
