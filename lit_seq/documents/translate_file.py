@@ -26,7 +26,7 @@ from lit_seq.tokenization.tokenizers import Direction
 from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.pipeline import TextOptions
 from lit_seq.translation.text.corpus_stats import stats_of
-from lit_seq.translation.text.glossary import Glossary, read_terms
+from lit_seq.translation.text.glossary import as_glossary
 from lit_seq.translation.translation_memory import Memory
 
 UNSUPPORTED_OPTIONS = ("nbest", "alignment", "confidence", "expected_chrf")
@@ -99,7 +99,7 @@ class _Run:
         target = stats.target_language or direction.to or next(iter(vocabulary.languages or ()), "")
         self._settings = Settings(stats.language or direction.source_language or "", target, encoding, columns)
         if isinstance(glossary := options.get("glossary"), str | os.PathLike):
-            options["glossary"] = Glossary(read_terms(glossary, encoding, stats.language, stats.target_language))
+            options["glossary"] = as_glossary(glossary, encoding, stats.language, stats.target_language)
         if not (options.get("protect", True) and stats.keeps_markup):  # always mask the file's inline tags
             patterns = options.get("protect_pattern", ())
             options["protect_pattern"] = [TAG.pattern, *([patterns] if isinstance(patterns, str) else patterns)]

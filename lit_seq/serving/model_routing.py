@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from lit_seq.readers.tables import read_table
 from lit_seq.tokenization.tokenizers import Direction
 from lit_seq.translation.language_pairs import locale_of, offered_directions
 from lit_seq.translation.pipeline import Pipeline, TextOptions
-from lit_seq.translation.text.glossary import Glossary, read_terms
+from lit_seq.translation.text.glossary import as_glossary
 from lit_seq.translation.text.spans import Range
 from lit_seq.translation.translation_memory import Memory
 
@@ -114,10 +114,7 @@ class Routes:
             routes = [route for route in routes if route.source in in_header and route.target in in_header]
             require(routes, f"{glossary} names none of the directions {self.describe()}. {advice}")
         for route in routes:
-            terms = glossary
-            if is_table:
-                terms = read_terms(glossary, encoding, route.settings.source, route.settings.target)
-            route.options["glossary"] = Glossary(terms) if isinstance(terms, Mapping) else terms
+            route.options["glossary"] = as_glossary(glossary, encoding, route.settings.source, route.settings.target)
 
     def sources(self, target: str) -> list[str]:
         """Return the listed codes of the languages that are translated into `target`."""

@@ -34,7 +34,7 @@ from lit_seq.tokenization.vocabulary import Vocabulary
 from lit_seq.tokenization.word_boundaries import WORD
 from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting, stats_of, with_settings
-from lit_seq.translation.text.glossary import Glossary, read_terms, stored_glossary
+from lit_seq.translation.text.glossary import Glossary, as_glossary, stored_glossary
 from lit_seq.translation.text.masking import (
     LIST_MARKS,
     REMOVED,
@@ -144,11 +144,7 @@ class Pipeline:
         self._keeps_markup = options.protect and self._stats.keeps_markup
         self._edits_prose = self._keeps_markup and self._stats.translates
         self._patterns = _compiled(options.protect_pattern)
-        terms = options.glossary
-        if isinstance(terms, str | os.PathLike):
-            terms = read_terms(terms, None, self._stats.language, self._stats.target_language)
-        require(isinstance(terms, Glossary | Mapping | None), "glossary must be a dict of terms, or a table's path.")
-        self._glossary = terms if isinstance(terms, Glossary) else Glossary(terms or {})
+        self._glossary = as_glossary(options.glossary, None, self._stats.language, self._stats.target_language)
         self._reads_columns = bool(vocabulary.source.columns)
         if self._reads_columns:
             for name in ("glossary", "protect_pattern", "alignment"):

@@ -19,7 +19,7 @@ from lit_seq.tokenization.tokenizers import Direction
 from lit_seq.translation.language_pairs import for_direction
 from lit_seq.translation.pipeline import TextOptions
 from lit_seq.translation.text.corpus_stats import stats_of
-from lit_seq.translation.text.glossary import Glossary, read_terms
+from lit_seq.translation.text.glossary import as_glossary
 from lit_seq.translation.translation_memory import Memory
 
 
@@ -61,7 +61,7 @@ def translate(
         inputs += memory.files
     if "glossary" in options:
         stats = stats_of(for_direction(vocabulary, direction))
-        options["glossary"] = Glossary(read_terms(options["glossary"], encoding, stats.language, stats.target_language))
+        options["glossary"] = as_glossary(options["glossary"], encoding, stats.language, stats.target_language)
     trained_columns = vocabulary.source.columns
     columns = column or trained_columns
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import regex
 
-from lit_seq.errors import require
+from lit_seq.errors import UserError, require
 from lit_seq.readers.table_columns import find_pair
 from lit_seq.readers.tables import cell_text, read_table
 from lit_seq.tokenization.tokenizers import one_line
@@ -93,6 +93,17 @@ def rare_terms(
         for source, target in plain.items()
         if min(counts[_folded(unit[0])] for unit in _UNIT.finditer(source)) < _LEARNED_COUNT
     }
+
+
+def as_glossary(given: object, encoding: str | None, source: str | None, target: str | None) -> Glossary:
+    """Return the glossary for one direction, given a `Glossary`, a dict of terms, a table's path or None."""
+    if isinstance(given, Glossary):
+        return given
+    if isinstance(given, str | os.PathLike):
+        return Glossary(read_terms(given, encoding, source, target))
+    if not isinstance(given, Mapping | None):
+        raise UserError("glossary must be a dict of terms, or a table's path.")
+    return Glossary(given or {})
 
 
 def read_terms(
