@@ -261,11 +261,15 @@ class TextDataModule(LightningDataModule, ABC):
         """Return all corpora of the split `name`."""
         return [corpus for subcorpus in self.subcorpora(name) for corpus in subcorpus.corpora]
 
+    def detects_word_lists(self) -> bool:
+        """Whether a training file of single words, beside files of sentences, counts as a dictionary."""
+        return False
+
     @property
     def training_text(self) -> TrainingText:
         """The training corpora, and which part of them is held out."""
         subcorpora, hold_out = self.subcorpora("train"), not self.has("valid")
-        settings = self.contiguous, self.seed, self.threads, getattr(self, "detect_word_lists", False)
+        settings = self.contiguous, self.seed, self.threads, self.detects_word_lists()
         return self.cached("text", lambda: TrainingText(subcorpora, hold_out, *settings))
 
     @property

@@ -170,6 +170,9 @@ class ParallelDataModule(BucketedDataModule):
         if bleu_tokenizer is not None:
             make_bleu(bleu_tokenizer)
 
+    def detects_word_lists(self) -> bool:
+        return self.detect_word_lists
+
     def settings(self) -> dict[str, Any]:
         names = (
             "both_ways",
