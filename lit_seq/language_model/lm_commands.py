@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from lit_seq.cli.arguments import load_model
 from lit_seq.cli.streams import choose_format, line_writer, open_table, table_lines
+from lit_seq.errors import require
 
 
 def generate(
@@ -30,6 +31,7 @@ def generate(
         seed: The random seed for sampling.
     """
     if greedy:
+        require(temperature in (0, 1), "Give --greedy or --temperature, not both.")
         temperature = 0.0
     with line_writer(output, "text", model) as write:
         loaded = load_model(model, device, "generate")

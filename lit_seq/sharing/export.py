@@ -49,8 +49,7 @@ def export(
     model = load(model) if isinstance(model, str | os.PathLike) else model
     if not isinstance(model, Task):
         raise UserError(f"{type(model).__name__} cannot be exported. Give the checkpoint or the run that it came from.")
-    allows_quantization = to in ("ctranslate2", "tokenizers")
-    require(allows_quantization or quantization == "float32", "quantization is for ctranslate2. Leave it out.")
+    require(to == "ctranslate2" or quantization == "float32", "quantization is for ctranslate2. Leave it out.")
     require(
         to != "transformers" or model.vocabulary.architecture,
         "Only a model that came from transformers (hf:NAME) can go back to it. Try --to ctranslate2.",

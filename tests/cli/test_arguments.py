@@ -11,7 +11,7 @@ import pytest
 
 import lit_seq
 from lit_seq.cli.arguments import add_flags, call
-from lit_seq.cli.main import COMMANDS
+from lit_seq.cli.main import COMMANDS, run
 from lit_seq.part import Positive
 
 
@@ -96,3 +96,8 @@ def test_a_command_that_repeats_a_signature_has_its_defaults(function):
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.default is not parameter.empty:
             assert inspect.signature(repeated).parameters[name].default == parameter.default
+
+
+def test_greedy_generation_refuses_a_temperature_that_it_would_ignore():
+    with pytest.raises(lit_seq.UserError, match="--greedy or --temperature"):
+        run(["generate", "model.ckpt", "--greedy", "--temperature", "0.5"])

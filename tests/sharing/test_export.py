@@ -136,3 +136,11 @@ def test_a_model_in_bfloat16_is_exported_and_stays_as_it_is(copy_model, tmp_path
     model = copy.deepcopy(copy_model).bfloat16()
     assert lit_seq.load(lit_seq.export(model, tmp_path)).translate(["ant bee"]) == ["ANT BEE"]
     assert model.head.bias.element_size() == 2
+
+
+@pytest.mark.parametrize("to", ["checkpoint", "tokenizers", "transformers"])
+def test_only_ctranslate2_takes_a_quantization(to, tmp_path):
+    model = toys.translator()
+    model.vocabulary = toys.pair_data().vocabulary
+    with pytest.raises(lit_seq.UserError, match="quantization is for ctranslate2"):
+        lit_seq.export(model, tmp_path / "out", to, "int8")
