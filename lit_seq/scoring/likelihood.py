@@ -53,7 +53,11 @@ def sample_log_probs(task: Any, target: Sequence[int], source: Sequence[int] | N
             warn("This model was trained without dropout, so its confidence rests on plain probabilities alone.")
         passes = _PASSES if rate else 1
         rows = min(passes, max(1, _TOKENS_AT_ONCE // max(len(target) + 1, len(source or ()))))
-        batch = Batch.of([[*target, EOS]] * rows, None if source is None else [source] * rows).to(task.device)
+        samples: list[Tensor] = []
         seed_device((seed or 0) % 2**64, task.device)
         with scaled_dropout(task.network.train(), min(1, _MAX_DROPOUT / (rate or 1))):
-            return torch.stack([line for _ in range(0, passes, rows) for line in task.line_log_probs(batch)]).cpu()
+            for start in range(0, passes, rows):
+                count = min(rows, passes - start)
+                batch = Batch.of([[*target, EOS]] * count, None if source is None else [source] * count)
+                samples += task.line_log_probs(batch.to(task.device))
+        return torch.stack(samples).cpu()
