@@ -13,6 +13,7 @@ from torch import Tensor
 
 from lit_seq.add_ons.confidence_pacing import ConfidencePacing, all_scores
 from lit_seq.add_ons.regularizers import Consistency
+from lit_seq.cleaning import misaligned_pairs
 from lit_seq.cleaning.misaligned_pairs import (
     MIN_SOURCES_TO_FILTER,
     Alignment,
@@ -21,7 +22,7 @@ from lit_seq.cleaning.misaligned_pairs import (
     score_alignment,
     scores_are_separable,
 )
-from lit_seq.data.cache import cached
+from lit_seq.data.cache import cached, code_version
 from lit_seq.data.dataset import TokenStore
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import counted, require, say
@@ -36,7 +37,7 @@ from lit_seq.tasks.add_on import AddOn, Step
 from lit_seq.tokenization.vocabulary import fingerprint
 from lit_seq.translation.text.corpus_stats import CaseSetting, SentenceSetting
 from lit_seq.translation.transformer import Transformer
-from lit_seq.translation.translator import Translator
+from lit_seq.translation.translator import Beam, Translator
 
 _WAITING, _NEVER = 2**31 - 2, 2**31 - 1  # sentinel values for the epoch at which a pair joins training
 _MIN_REVIEW_SCORE = 0.9  # a pair that beats a smaller share of random pairings is not reviewed
@@ -155,8 +156,8 @@ class SelfPacedTranslator(Translator):
         label_smoothing: Fraction = 0.1,
         optimizer: Optimizer = default(Muon),
         schedule: Schedule = default(Linear),
-        valid_beam: int = 1,
-        test_beam: int = 5,
+        valid_beam: Beam = 1,
+        test_beam: Beam = 5,
         compile: bool = False,
         head_start: bool = True,
         sentences: SentenceSetting = "auto",
@@ -205,7 +206,8 @@ def _alignment(data: ParallelDataModule) -> Alignment | None:
         stores = [source, target] if len(data.tokenizers) == 1 else _in_one_vocabulary(source, target)
         np.savez(folder / "alignment.npz", **score_alignment(stores, rows, groups, data.seed)._asdict())
 
-    inputs = [text.key, fingerprint(data.tokenizers), data.settings(), data.batch_tokens]
+    code = [code_version(Path(file)) for file in (__file__, misaligned_pairs.__file__)]
+    inputs = [code, text.key, fingerprint(data.tokenizers), data.settings(), data.batch_tokens]
     return Alignment(**np.load(cached("alignment", inputs, write) / "alignment.npz"))
 
 

@@ -18,7 +18,14 @@ def test_width_and_length_are_limited_together():
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [("Translator", "valid_beam"), ("Translator", "test_beam"), ("SelfPacing", "samples")]
+    ("kind", "name"),
+    [
+        ("Translator", "valid_beam"),
+        ("Translator", "test_beam"),
+        ("SelfPacedTranslator", "valid_beam"),
+        ("SelfPacedTranslator", "test_beam"),
+        ("SelfPacing", "samples"),
+    ],
 )
 def test_a_model_refuses_it_before_training(kind, name):
     with pytest.raises(lit_seq.UserError, match=f"{name} .*1,000"):

@@ -129,3 +129,23 @@ def test_what_cannot_combine_is_refused():
         )
     with pytest.raises(lit_seq.UserError, match="takes ConfidencePacing"):
         lit_seq.LanguageModel(add_ons=[lit_seq.SelectivePacing()])
+
+
+def test_alignment_scores_are_cached_until_their_code_changes(monkeypatch, tmp_path):
+    calls = []
+
+    def score_alignment(*_):
+        calls.append(1)
+        return misaligned_pairs.Alignment(*np.zeros((len(misaligned_pairs.Alignment._fields), 1)))
+
+    monkeypatch.setenv("LIT_SEQ_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(self_paced_translator, "score_alignment", score_alignment)
+    data = noisy_data()
+    self_paced_translator._alignment(data)
+    self_paced_translator._alignment(data)
+    assert len(calls) == 1
+
+    (edited := tmp_path / "edited.py").write_text("# another version")
+    monkeypatch.setattr(misaligned_pairs, "__file__", str(edited))
+    self_paced_translator._alignment(data)
+    assert len(calls) == 2
