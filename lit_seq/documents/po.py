@@ -10,7 +10,7 @@ from babel.messages.plurals import get_plural
 
 from lit_seq.documents.document import Document, Edit, Segment, library
 from lit_seq.errors import UserError, warn
-from lit_seq.readers.localization import GETTEXT_ENCODING
+from lit_seq.readers.localization import GETTEXT_ENCODING, is_credits
 from lit_seq.translation.language_pairs import locale_of
 from lit_seq.translation.text.spans import find_markup, mask
 
@@ -40,7 +40,8 @@ class Gettext(Document):
         self._old_header = catalog.metadata
         self._has_plurals = any(entry.msgid_plural for entry in catalog)
         for entry in catalog:
-            if entry.msgid and not (entry.obsolete or entry.msgstr or any(entry.msgstr_plural.values())):
+            is_filled = entry.msgstr or any(entry.msgstr_plural.values())
+            if entry.msgid and not (is_filled or entry.obsolete or is_credits(entry.msgid, entry.msgctxt)):
                 start = self.line_starts[max(entry.linenum - 1, 0)]
                 if not (msgstr := _MSGSTR.search(self.text, start)):
                     raise UserError(f"{self.place(start)}: the entry has no msgstr. {advice}")

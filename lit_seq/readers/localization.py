@@ -57,6 +57,11 @@ def read_tmx(file: Path, encoding: str | None = None) -> _Units:
             yield line, segments
 
 
+def is_credits(msgid: str, context: str | None) -> bool:
+    """Whether a gettext message stands for the translators' names, and is no text to translate."""
+    return bool(_CREDITS.match(msgid) or _CREDITS.match(context or ""))
+
+
 def read_gettext(file: Path, encoding: str | None = None) -> _Units:
     """Yield each message and its plural, except the translators' credits. A fuzzy one has an empty translation."""
     try:
@@ -76,7 +81,7 @@ def read_gettext(file: Path, encoding: str | None = None) -> _Units:
     keys = _keys(header.get("x-source-language") or usual, translated)
     indexes = _plural_indexes(header.get("plural-forms", ""))
     for entry in catalog:
-        if entry.obsolete or _CREDITS.match(entry.msgid) or (entry.msgctxt and _CREDITS.match(entry.msgctxt)):
+        if entry.obsolete or is_credits(entry.msgid, entry.msgctxt):
             continue
         forms = _singular_and_plural(entry.msgstr_plural, indexes, file) if entry.msgstr_plural else (entry.msgstr, "")
         for original, translation in zip((entry.msgid, entry.msgid_plural), forms, strict=True):

@@ -128,3 +128,9 @@ def test_a_catalog_of_another_language_is_warned_of():
 def test_a_damaged_catalog_is_refused_with_its_line(damage):
     with pytest.raises(UserError, match=r"a\.po, line 9"):
         job_of("a.po", f"{HEADER}\n{damage}")
+
+
+@pytest.mark.parametrize("entry", ['msgid "translator-credits"', 'msgctxt "NAME OF TRANSLATORS"\nmsgid "Your names"'])
+def test_the_translators_credits_stay_empty(entry):
+    catalog = f'{HEADER}\n{entry}\nmsgstr ""\n'
+    assert translated("app.po", catalog) == catalog
