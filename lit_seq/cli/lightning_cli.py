@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import copy
 import inspect
 import json
 import pydoc
@@ -12,7 +13,7 @@ from typing import Any
 import jsonargparse
 import torch
 import yaml
-from jsonargparse import _typehints
+from jsonargparse import _actions, _typehints
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.accelerators import CUDAAccelerator
 from lightning.pytorch.callbacks import ProgressBar, Timer
@@ -249,10 +250,12 @@ def _device_of(accelerator: Any) -> torch.device:
 
 
 @contextlib.contextmanager
-def patched_parser() -> Iterator[None]:
-    """Temporarily monkey-patch two behaviours of jsonargparse that it has no setting for."""
+def patched_parser(arguments: Sequence[str]) -> Iterator[None]:
+    """Temporarily monkey-patch three behaviours of jsonargparse that it has no setting for, to parse `arguments`."""
     load_yaml = jsonargparse.get_loader("yaml")
     discard_arguments = _typehints.discard_prior_init_args
+    help_action: Any = _actions._ActionHelpClassPath
+    print_help = help_action.print_help
 
     def load_value(text: str) -> Any:
         """Keep `##` a string, not a YAML comment, and read `None`, which jsonargparse makes of a nested `null`."""
@@ -271,6 +274,14 @@ def patched_parser() -> Iterator[None]:
             mode = "discard" if is_part and not _extends(kind, pydoc.locate(before["class_path"])) else "keep"
         discard_arguments(parser, before, value, mode)
 
+    def print_whole_flags(action: Any, call: Any) -> None:
+        """Print `--model.network.dim`. The model's own parser knows that flag only as `--network.dim`."""
+        names = (argument.partition("=")[0].removeprefix("--") for argument in arguments)
+        action = copy.copy(action)
+        action.dest = next((name for name in names if name.endswith(f".{action.dest}")), action.dest)
+        print_help(action, call)
+
+    help_action.print_help = print_whole_flags
     jsonargparse.set_loader("yaml", load_value, exceptions=(yaml.YAMLError,))
     _typehints.discard_prior_init_args = forget_other_class
     try:
@@ -278,6 +289,7 @@ def patched_parser() -> Iterator[None]:
     finally:
         jsonargparse.set_loader("yaml", load_yaml, exceptions=(yaml.YAMLError,))
         _typehints.discard_prior_init_args = discard_arguments
+        help_action.print_help = print_help
 
 
 def _extends(kind: Any, replaced: Any) -> bool:

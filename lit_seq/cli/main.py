@@ -186,7 +186,7 @@ def _run_lightning(command: str, parser: _Parser, arguments: list[str]) -> None:
 
     from lit_seq.cli.lightning_cli import Cli, patched_parser
 
-    with patched_parser():
+    with patched_parser(arguments):
         Cli(options)
 
 

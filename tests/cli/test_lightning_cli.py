@@ -124,6 +124,9 @@ def test_values_that_look_like_something_else_arrive_as_typed_and_survive_a_resu
     ("flags", "shown"),
     [
         ("fit --model.help Translator", "--model.label_smoothing"),
+        ("fit --config translation/tiny --model.network.help Transformer", "--model.network.dim"),
+        ("fit --config translation/tiny --data.tokenizer.help=SentencePiece", "--data.tokenizer.size"),
+        ("fit --model.help Translator --model.network.help Transformer", "--model.network.dim"),
         ("test --data.help BPTTDataModule", "--data.bptt"),
         ("fit --help-all", "--trainer.precision"),
     ],
