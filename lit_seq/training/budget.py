@@ -18,6 +18,7 @@ from lit_seq.training.loop import Trainable, callbacks_of
 
 _VALIDATIONS = 10
 _TRAINING_PER_VALIDATION = 20  # the minimum time between validations, as a multiple of a validation's duration
+_TIME_LEFT_PER_VALIDATION = 10  # likewise. The first may take five times its estimate, and must not reach the last steps
 _MIN_DEFAULT_STEPS = 1000
 _MAX_STEPS_UNTIMED = 100_000
 
@@ -147,7 +148,8 @@ class Budget(Callback):
             return True
         since = self.shared_seconds(task) - self._validated_at
         cost = self._validation_seconds or since / self._batches * sum(trainer.num_val_batches)
-        return max_over_ranks(_TRAINING_PER_VALIDATION * cost - since) <= 0
+        left = (1 - self.spent) * self._max_seconds
+        return max_over_ranks(cost) <= min(since / _TRAINING_PER_VALIDATION, left / _TIME_LEFT_PER_VALIDATION)
 
     def on_validation_start(self, trainer: Trainer, task: Trainable) -> None:
         self._validated_at = self.seconds

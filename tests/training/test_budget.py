@@ -100,3 +100,10 @@ def test_slow_validations_do_not_eat_a_time_budget(tmp_path, monkeypatch):
     clock.on_validation_batch_end = lambda *_, **__: setattr(clock, "now", clock.now + 2)
     fit(tmp_path, toy_language, clock, max_time={"seconds": 100})
     assert harness.validated_steps(tmp_path) == [20, 68, 96]
+
+
+def test_a_first_validation_that_is_slower_than_expected_leaves_time_for_the_last_steps(tmp_path, monkeypatch):
+    clock = _Clock(monkeypatch)
+    clock.on_validation_batch_end = lambda *_, **__: setattr(clock, "now", clock.now + 5)
+    model = fit(tmp_path, toy_language, clock, max_time={"seconds": 23})
+    assert harness.validated_steps(tmp_path) == [23] == [model.trainer.global_step]
