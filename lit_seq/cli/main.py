@@ -1,6 +1,7 @@
 """The `lit-seq` program: run the chosen command, and turn errors into a message and an exit status."""
 
 import argparse
+import functools
 import gc
 import io
 import logging
@@ -186,8 +187,15 @@ def _run_lightning(command: str, parser: _Parser, arguments: list[str]) -> None:
 
     from lit_seq.cli.lightning_cli import Cli, patched_parser
 
+    _freeze_libraries()
     with patched_parser(arguments):
         Cli(options)
+
+
+@functools.cache
+def _freeze_libraries() -> None:
+    """Hide all that is imported from garbage collection, which would otherwise delay the exit by a second."""
+    gc.freeze()
 
 
 def _explain(error: BaseException) -> tuple[str, int] | None:
