@@ -1,7 +1,7 @@
 """A simulation of a CUDA device on the CPU, which notes each moment at which the host would wait for a real one."""
 
+import inspect
 import re
-import traceback
 
 import numpy as np
 import torch
@@ -25,9 +25,10 @@ class Gpu(Simulation):
         self.waits = []
 
     def wait(self, cause):
-        stack = reversed(traceback.extract_stack())
-        frame = next(each for each in stack if not re.search(r"/torch/|tests/(cuda|devices).py", each.filename))
-        self.waits.append(f"{cause} in {frame.name}, {frame.filename}:{frame.lineno}")
+        frame = inspect.currentframe()
+        while re.search(r"/torch/|tests/(cuda|devices).py", frame.f_code.co_filename):
+            frame = frame.f_back
+        self.waits.append(f"{cause} in {frame.f_code.co_name}, {frame.f_code.co_filename}:{frame.f_lineno}")
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         if func is Tensor.pin_memory and not is_on_device(args[0]):

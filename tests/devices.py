@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 _CROSSING = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "lstm", "gru", "grad"}  # they take both kinds
 
@@ -21,7 +20,14 @@ class Refused(Exception):
 
 
 def tensors_in(*nested):
-    return [leaf for leaf in tree_leaves(nested) if isinstance(leaf, Tensor)]
+    """Return the tensors in lists, tuples and dicts. Each operator calls this, and `tree_leaves` is far slower."""
+    found = []
+    for item in nested:
+        if isinstance(item, Tensor):
+            found.append(item)
+        elif isinstance(item, (list, tuple, dict)) and item:
+            found += tensors_in(*(item.values() if isinstance(item, dict) else item))
+    return found
 
 
 def is_on_device(tensor):
