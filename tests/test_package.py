@@ -1,6 +1,7 @@
 import ast
 import functools
 import importlib.util
+import os
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 
 import lit_seq
 from tests import toys
+from tests.runs import harness
 
 PACKAGE = Path(lit_seq.__file__).parent
 CORE = [  # from the bottom up
@@ -140,13 +142,20 @@ def test_a_translator_trains_and_translates_without_the_other_tasks(tmp_path):
     for file in (copy / "__init__.py", copy / "cli" / "main.py"):
         file.write_text(re.sub(rf'^ .*"({"|".join(dropped)})\..*\n', "", file.read_text(), flags=re.M))
     (tmp_path / "pairs.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in toys.pairs(40)))
-    program = """
-import lit_seq
-from lit_seq.cli.main import run
-assert not hasattr(lit_seq, "LanguageModel")
-run("fit --config translation/tiny --data.train pairs.tsv --trainer.max_steps 1 --trainer.devices 1 --out run".split())
-run("translate run -i pairs.tsv -o out --beam 1 --max-length 3".split())
-run("score run -i pairs.tsv --target out -o scores".split())
-"""
-    subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
+
+    def use_the_copy():
+        os.chdir(tmp_path)
+        sys.path.insert(0, str(tmp_path))
+        for name in [name for name in sys.modules if name.partition(".")[0] == "lit_seq"]:
+            del sys.modules[name]
+        package = importlib.import_module("lit_seq")
+        assert Path(package.__file__).parent == copy and not hasattr(package, "LanguageModel")
+        run = importlib.import_module("lit_seq.cli.main").run
+        budget = "--trainer.max_steps 1 --trainer.devices 1"
+        run(f"fit --config translation/tiny --data.train pairs.tsv {budget} --out run".split())
+        run(["translate", "run", "-i", "pairs.tsv", "-o", "out", "--beam=1", "--max-length=3"])
+        run(["score", "run", "-i", "pairs.tsv", "--target=out", "-o", "scores"])
+        return [name for name in dropped if f"lit_seq.{name}" in sys.modules]
+
+    assert harness.in_new_process(use_the_copy) == []
     assert len((tmp_path / "scores").read_text().splitlines()) == 40
