@@ -48,8 +48,13 @@ def test_the_contract_names_a_fault(fault):
         lit_seq.check_network(Faulty(fault))
 
 
-@pytest.mark.parametrize("head", [lit_seq.Softmax, lit_seq.AdaptiveSoftmax])
-@pytest.mark.parametrize("name", BACKBONES)
+@pytest.mark.parametrize(
+    ("name", "head"),
+    [
+        *((name, lit_seq.Softmax) for name in BACKBONES),
+        *((name, lit_seq.AdaptiveSoftmax) for name in ("lstm", "transformer")),  # the next test has it on all
+    ],
+)
 def test_it_overfits_a_cycle_and_generates_it(name, head):
     model = lit_seq.LanguageModel(BACKBONES[name](), head=head(), optimizer=lit_seq.Muon(0.05))
     toys.trainer(max_steps=40, limit_val_batches=0).fit(model, toys.text_data(train=["a b c"] * 60, valid=["a b c"]))

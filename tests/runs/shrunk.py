@@ -1,5 +1,7 @@
 """The shipped recipes at toy size. Settings are shrunk by name, so a new recipe joins the tests by being shipped."""
 
+import copy
+import functools
 import inspect
 import re
 
@@ -32,6 +34,11 @@ def _shrink(value, name=""):
 
 
 def _read(recipe):
+    return copy.deepcopy(_parsed(recipe))
+
+
+@functools.cache
+def _parsed(recipe):
     text = recipe_files()[recipe].read_text()
     return yaml.safe_load(re.sub(r"(?<=: )(\d+)(?=e-?\d)", r"\1.0", text))  # PyYAML takes 1e-3 for a string
 

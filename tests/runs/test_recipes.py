@@ -10,7 +10,7 @@ from tests.runs import harness, shrunk
 each_kind = pytest.mark.parametrize("recipe", shrunk.distinct_recipes())
 
 
-# What ranks exchange on resuming depends on the task, its add-ons and the DataModule, and not on the network.
+# What ranks exchange depends on the task, its add-ons and the DataModule, and not on the network.
 ON_TWO_RANKS = [
     "translation/low-resource",
     "translation/self-paced",
@@ -69,7 +69,7 @@ def test_two_ranks_have_the_gradients_of_one_that_accumulates_two_batches(recipe
 
 
 @each_kind
-def test_validation_scores_are_equal_on_one_two_and_three_ranks(recipe):
+def test_validation_scores_are_equal_on_one_rank_and_on_several(recipe):
     model = shrunk.model(recipe)
     harness.trainer(max_steps=2, limit_val_batches=0).fit(model, shrunk.data(recipe))
 
@@ -77,8 +77,8 @@ def test_validation_scores_are_equal_on_one_two_and_three_ranks(recipe):
         return harness.trainer().validate(model, shrunk.data(recipe), verbose=False)[0]
 
     alone = scores()
-    for of_rank in harness.on_ranks(2, scores) + harness.on_ranks(3, scores):
-        assert of_rank == pytest.approx(alone, rel=1e-6)
+    for ranks in (2, 3) if recipe in ON_TWO_RANKS else (3,):
+        assert harness.on_ranks(ranks, scores) == [pytest.approx(alone, rel=1e-6)] * ranks
 
 
 @pytest.mark.parametrize("recipe", shrunk.RECIPES)
