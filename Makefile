@@ -4,7 +4,7 @@ BIN := .venv/bin
 LOWEST ?= .venv/lowest
 TORCH ?= $(shell grep '^torch==' constraints.txt)
 
-.PHONY: demo check-machine docs test test-lowest
+.PHONY: demo check-machine docs test test-lowest mypy pytest
 
 demo: .venv/.package
 	$(BIN)/lit-seq demo
@@ -18,7 +18,13 @@ docs: .venv/.development
 test: .venv/.development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(MAKE) --no-print-directory --jobs 2 mypy pytest
+
+# mypy uses one core, so it runs beside the tests.
+mypy: .venv/.development
 	$(BIN)/mypy
+
+pytest: .venv/.development
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows. For torch too: TORCH=torch==2.11.0
