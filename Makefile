@@ -24,8 +24,12 @@ test: .venv/.development
 mypy: .venv/.development
 	$(BIN)/mypy
 
+# The tests write thousands of small files, which some disks take milliseconds each to delete. So they go to /dev/shm
+# if it has 8 GB free and lets programs run.
+IN_MEMORY = $(shell findmnt -nbo AVAIL,OPTIONS /dev/shm 2>/dev/null | awk '$$1 > 8e9 && !/noexec/ { print "-p /dev/shm"; exit }')
 pytest: .venv/.development
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	folder=$$(mktemp -d $(IN_MEMORY)) && trap 'rm -rf "$$folder"' EXIT && trap 'exit 130' INT TERM \
+		&& $(BIN)/pytest -q -n 2 --dist loadfile --basetemp "$$folder" $(TESTS)
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows. For torch too: TORCH=torch==2.11.0
 test-lowest:
