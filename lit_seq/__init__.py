@@ -18,6 +18,7 @@ _EXPORTS = {
     "loading": ["load"],
     "part": ["Part"],
     "add_ons.confidence_pacing": ["ConfidencePacing"],
+    "add_ons.ngram_sharing": ["NGramSharing"],
     "add_ons.outlier_exposure": ["OutlierExposure"],
     "add_ons.regularizers": ["Consistency", "DropoutCap", "WeightDecayCap", "WeightPenalty"],
     "add_ons.self_pacing": ["SelfPacing"],

@@ -13,6 +13,7 @@ from joblib import cpu_count as usable_cores
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Timer
 
+from lit_seq.data import word_lists
 from lit_seq.data.cache import cached_json, code_version
 from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.prepare import BLANK, Texts, read_texts, with_progress
@@ -90,7 +91,8 @@ def measure(data: ParallelDataModule) -> CorpusFacts:
         sample = itertools.islice(itertools.compress(examples, is_counted.tobytes()), 0, None, 1 + pairs // _SAMPLED)
         return _facts_of([texts[:2] for texts in sample], pairs)
 
-    facts = CorpusFacts(**cached_json("auto", [code_version(Path(__file__)), text.key], survey))
+    code = [code_version(Path(file)) for file in (__file__, word_lists.__file__)]
+    facts = CorpusFacts(**cached_json("auto", [code, text.key], survey))
     is_one_way = data.columns or data.hparams["target_tokenizer"] or len(forward) > 1
     return facts._replace(
         is_monotonic=facts.is_monotonic and not (data.columns or data.fields),

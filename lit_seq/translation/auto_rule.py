@@ -74,8 +74,9 @@ _WORD_SIZES = (
     Size(128, 2, 2, 256, 0.006, 1024, 7000, 30_000, 1_000_000),
     Size(256, 3, 3, 704, 0.004, 2048, 1500, 500_000, 25_000_000),
 )
-_VOCABULARIES = (2000, 4000, 8000, 16_000, 32_000)
+_VOCABULARIES = {2000: 0, 4000: 15_000, 8000: 80_000, 16_000: 450_000, 32_000: 1_000_000}  # from so many target tokens
 _MINUTES = (1, 2, 5, 10, 20, 30, 60, 120)  # the budgets that are chosen from
+_SEVERAL_EPOCHS = 4
 _REPEATED_EPOCHS = 15
 _MANY_EPOCHS = 40
 _MAX_EPOCHS = 100
@@ -116,13 +117,13 @@ def _trained_tokens(corpus: CorpusFacts, limits: Limits, size: Size) -> float:
 
 
 def _for_sentences(corpus: CorpusFacts, size: Size, epochs: float) -> list[Choice]:
-    wanted = 62 * corpus.tokens**0.4
-    pieces = min(_VOCABULARIES, key=lambda pieces: abs(math.log(pieces / wanted)))
+    pieces = max(pieces for pieces, min_corpus in _VOCABULARIES.items() if corpus.tokens >= min_corpus)
     pieces += max(0, corpus.alphabet - 500)  # a script such as Chinese needs a piece for each character
     reason = "the larger the corpus, the more subwords"
     choices = [Choice({"data.tokenizer.size": pieces}, reason)] if corpus.has_subwords else []
-    if corpus.has_subwords and epochs >= _REPEATED_EPOCHS:
-        choices.append(Choice({"data.subword_dropout": 0.1}, "pairs are seen often, so their subwords are varied"))
+    if corpus.has_subwords and epochs >= _SEVERAL_EPOCHS:
+        share = 0.1 if epochs >= _REPEATED_EPOCHS else 0.05
+        choices.append(Choice({"data.subword_dropout": share}, "pairs are seen again, so their subwords are varied"))
 
     both_ways = corpus.both_ways
     if both_ways is None:
@@ -145,7 +146,12 @@ def _for_sentences(corpus: CorpusFacts, size: Size, epochs: float) -> list[Choic
         "class_path": "lit_seq.SearchTuning",
         "init_args": {"mbr": 16, "no_repeat": 4 if corpus.has_subwords else None},
     }
-    return [*choices, Choice({"model.add_ons": [tuning]}, "the validation data chooses the search")]
+    add_ons = [tuning]
+    reason = "the validation data chooses the search"
+    if corpus.has_subwords:
+        add_ons.append({"class_path": "lit_seq.NGramSharing"})
+        reason += ", and rare subwords learn from those that are spelled alike"
+    return [*choices, Choice({"model.add_ons": add_ons}, reason)]
 
 
 def _clip(value: float, low: float, high: float) -> float:

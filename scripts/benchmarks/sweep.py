@@ -57,13 +57,17 @@ def corpus_flags(name: str, data: Path) -> list[object]:
         words = [tuple(line.split("\t")) for line in read_lines(data / "sigmorphon-g2p", "dut_train.tsv")]
         return data_flags([CASES["dut"].pairs[0]._replace(train=str(write(name, (), words[2::10])))], data)
     pairs, languages = sorbian(data, "train"), ("hsb", "de")
-    train, valid = write("train", languages, pairs[2::12]), write("valid", languages, sorbian(data, "devel")[::2])
+    if name == "sorbian-15000":
+        kept, held_out = pairs[3::4], sorbian(data, "devel")[1::2]
+    elif name in ("sorbian-5000", "sorbian-5000-dictionary"):
+        kept, held_out = pairs[2::12], sorbian(data, "devel")[::2]
+    else:
+        raise SystemExit(f"{TABLE} names an unknown corpus, {name}.")
+    train, valid = write("train", languages, kept), write("valid", languages, held_out)
     flags = data_flags([Pair(*languages, str(train), str(valid), "")], data)
     if name == "sorbian-5000-dictionary":
         others = [pair for number, pair in enumerate(pairs) if number % 12 != 2][::2]
         return [*flags, f"--data.train=[{train}, {write('dictionary', languages, generated_dictionary(others))}]"]
-    if name != "sorbian-5000":
-        raise SystemExit(f"{TABLE} names an unknown corpus, {name}.")
     return flags
 
 
