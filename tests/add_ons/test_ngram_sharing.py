@@ -4,6 +4,7 @@ import torch
 import lit_seq
 from lit_seq.add_ons.ngram_sharing import SpellingSimilarity, ngrams_of
 from tests import toys
+from tests.runs import harness
 
 TOKENS = ["</s>", "<0x41>", "<0x42>", "▁Haus", "▁Hauses", "haus", "▁Maus", "▁ja", "Ja", "▁2008", "▁2009", "▁xyz"]
 
@@ -55,3 +56,19 @@ def test_a_step_is_the_plain_step_plus_the_shared_updates(shared):
         added = 0.5 * matrix(model.vocabulary.target.tokens) @ (without - kept * start)
         assert added.abs().max() > 1e-3
         torch.testing.assert_close(with_sharing, without + added)
+
+
+def test_it_resumes_exactly_on_two_ranks(tmp_path):
+    def make():
+        return lit_seq.Translator(toys.transformer(), add_ons=[lit_seq.NGramSharing()]), toys.pair_data(40)
+
+    def runs():
+        harness.fit(tmp_path / "whole", make, max_steps=4, val_check_interval=4)
+        harness.stop_at(2, tmp_path / "broken", make, max_steps=4, val_check_interval=4)
+        model = harness.fit(tmp_path / "broken", make, max_steps=4, val_check_interval=4)
+        assert matrix(model.vocabulary.target.tokens).any()
+        return model.embeddings.target.weight.tolist()
+
+    first, second = harness.on_ranks(2, runs)
+    assert first == second
+    harness.assert_same_runs(tmp_path / "whole", tmp_path / "broken")

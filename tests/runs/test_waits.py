@@ -75,6 +75,7 @@ def test_an_embedder_waits_once_in_a_mega_batch_for_its_negatives(recipe, mega_b
     "add_on",
     [
         lit_seq.Consistency(start=0, both=True),
+        lit_seq.NGramSharing(),
         lit_seq.SelfPacing(),
         lit_seq.SelectivePacing(lit_seq.Consistency(start=0), overfit=None),
         lit_seq.WeightPenalty(0.1, 0.1),
