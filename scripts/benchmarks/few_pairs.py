@@ -1,6 +1,6 @@
-"""What the methods for few pairs gain, each beside `translation/tiny` of release 0.1.0 or our own plain training.
+"""What the methods for few pairs gain, each beside plain training.
 
-    python scripts/benchmarks/few_pairs.py --data data --repeats 1 --only tenth/release tenth/low-resource
+    python scripts/benchmarks/few_pairs.py --data data --repeats 1 --only tenth/tiny tenth/low-resource
 
 Scores are on the test set, with a beam of 5. The Anki corpora have none, so 1,000 English sentences of each are set
 aside. A case that starts from another's model first trains that one.
@@ -16,10 +16,9 @@ from typing import NamedTuple
 
 import ours
 import sacrebleu
-from beside_release import source_tree
 from corpus import read_lines, write_lines
 from harness import WORK, Measurement, Results, empty_folder, make_parser, run
-from report import OURS, print_machine, print_table
+from report import print_machine, print_table
 
 FOLDER = WORK / "few-pairs"
 
@@ -31,7 +30,6 @@ class Case(NamedTuple):
     direction: str
     minutes: int
     flags: tuple[object, ...] = ("--config=translation/tiny",)
-    version: str = OURS
     start: str | None = None
     tests: tuple[str, ...] = ()
 
@@ -41,12 +39,10 @@ _MONOLINGUAL = (*_LOW, f"--data.monolingual={FOLDER / 'others.en'}")
 _BOTH = ("--config=translation/tiny", "--data.both_ways=true")
 _FORGETTING = ("anki-deu de-en", "multi30k de-en")
 CASES = {
-    "tenth/release": Case("tenth", "de-en", 10, version="543df7b"),
+    "tenth/tiny": Case("tenth", "de-en", 10),
     "tenth/low-resource": Case("tenth", "de-en", 10, _LOW),
-    "monolingual/release": Case("tenth", "de-en", 20, version="543df7b"),
     "monolingual/plain": Case("tenth", "de-en", 20, _MONOLINGUAL),
     "monolingual/confidence": Case("tenth", "de-en", 20, (*_MONOLINGUAL, "--model.add_ons+=BackTranslationConfidence")),
-    "mafand/release": Case("mafand", "en-yor", 60, version="543df7b"),
     "mafand/low-resource": Case("mafand", "en-yor", 60, _LOW),
     "directions/de-en": Case("multi30k", "de-en", 4, tests=_FORGETTING),
     "directions/en-de": Case("multi30k", "en-de", 4),
@@ -102,15 +98,13 @@ def measure(options: Namespace, name: str, seed: int) -> Measurement:
     flags += [f"--data.train={json.dumps([str(FOLDER / each / 'train') for each in corpora])}"]
     flags += [f"--data.valid={json.dumps(valid) if len(valid) > 1 else valid[case.train]}"]
     flags += [f"--data.source={source}", f"--data.target={target}", f"--trainer.accelerator={options.device}"]
-    variables = {"PYTHONPATH": str(source_tree(case.version)), "PYTHONSAFEPATH": "1"}
-    variables["LIT_SEQ_CACHE"] = str(WORK / "cache")
+    variables = {"LIT_SEQ_CACHE": str(WORK / "cache")}
     command = [*ours.COMMAND, "fit", *flags, f"--trainer.precision={options.precision}", "--out", folder / "run"]
     found = run(command, folder / "log.txt", variables).usage() | {"steps": ours.intervals(folder)[-1].step}
     for test in case.tests or [f"{case.train} {case.direction}"]:
         corpus, (source, target) = test.split()[0], test.split()[1].split("-")
         files = ["-i", FOLDER / corpus / f"test.{source}", "-o", folder / "output"]
-        to = ["--to", target] if case.version == OURS else []
-        run([*ours.COMMAND, "translate", folder / "run", *files, *to], folder / "translate.log", variables)
+        run([*ours.COMMAND, "translate", folder / "run", *files, "--to", target], folder / "translate.log", variables)
         texts = read_lines(folder, "output"), [read_lines(FOLDER / corpus, f"test.{target}")]
         found |= {
             f"{test} BLEU": sacrebleu.corpus_bleu(*texts).score,
