@@ -44,7 +44,7 @@ class UserModuleFinder:
 
 
 def user_modules() -> UserModuleFinder:
-    """Return this process's `UserModuleFinder` finder, which the first call adds to `sys.meta_path`."""
+    """Return this process's `UserModuleFinder`, which the first call adds to `sys.meta_path`."""
     for finder in sys.meta_path:
         if isinstance(finder, UserModuleFinder):
             return finder

@@ -52,7 +52,7 @@ def wrong_language(side: TokenStore, other: TokenStore, rows: np.ndarray, tokens
 
 
 class _Lines:
-    """The subwords with letters in some lines: their `ids`, the `line` of each, and the lines' `lengths`."""
+    """The subwords of some lines, less those without a letter: their `ids`, their `line`, and `lengths` by line."""
 
     def __init__(self, store: TokenStore, rows: np.ndarray, is_word: np.ndarray) -> None:
         line = np.repeat(np.arange(len(rows)), store.lengths[rows])

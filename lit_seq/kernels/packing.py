@@ -68,7 +68,11 @@ class Packing:
         return _Gather.apply(x.reshape(-1, width), of_row, of_slot, padding).view(-1, heads * width)
 
     def _head_indices(self, parts: int, heads: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Return the four packing indices per head instead of per row, so that one gather also transposes the heads."""
+        """Return the gather indices that unpack and transpose the heads at once, for `parts` fused projections.
+
+        They number the vectors of single heads: the packed source of each padded vector, the padded source of each
+        packed vector, the padded vectors that are padding, and the packed vectors that are filler.
+        """
         if (parts, heads) not in self._by_head:
             rows, length = self.shape
             per_row = parts * heads

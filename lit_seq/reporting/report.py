@@ -185,7 +185,7 @@ def _shorten_labels(runs: list[_Run]) -> None:
 
 
 def _score_names(runs: list[_Run]) -> list[str]:
-    """Return the validation metrics' names, main ones first. A per-set metric that equals the mean is left out."""
+    """Return the validation metrics' names, BLEU and chrF first. Skip a set's own metric if it repeats the overall."""
     names = []
     for name in dict.fromkeys(name for run in runs for row in run.rows for name in row):
         mean = f"val_{name.rpartition('_')[2]}"

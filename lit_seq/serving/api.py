@@ -37,7 +37,7 @@ _MIN_DOWNLOAD_BYTES = 4096  # the minimum size charged per file
 
 
 class Detection(TypedDict):
-    """A language's code, and its probability in percent among all that py3langid knows; 0 if it was not detected."""
+    """A language's code, and py3langid's probability for it in percent; 0 if it was chosen without detection."""
 
     confidence: int
     language: str

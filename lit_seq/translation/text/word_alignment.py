@@ -52,7 +52,8 @@ def word_weights(
 ) -> Iterator[np.ndarray]:
     """Yield each pair's soft alignment matrix (target words, source words), whose rows are normalised.
 
-    Beyond `MAX_ALIGNED_TOKENS`, or a target-to-source length ratio of `max_ratio`, the alignment is the diagonal.
+    Words are aligned by their relative position alone if a side has over `MAX_ALIGNED_TOKENS` tokens, or if the
+    target is over `max_ratio` times as long as the source.
     """
     for first in range(0, len(pairs), _PAIRS_AT_ONCE):
         block = []
@@ -126,7 +127,7 @@ def _overlaps(tokens: Sequence[Range], words: Sequence[Range]) -> np.ndarray:
 
 
 def pair_sentences(source: str, target: str, vocabulary: Vocabulary, splits: bool) -> Parallel:
-    """Pair the sentences of both sides in order, if `splits` and their counts match. Otherwise pair the whole lines."""
+    """If `splits` is true and both sides have equally many sentences, pair those in order. Else pair the lines."""
     stats = stats_of(vocabulary)
     texts = [(source, stats.language), (target, stats.target_language)]
     sides = [split_sentences(text, find_markup(text), language) for text, language in texts]
