@@ -53,7 +53,7 @@ class Search:
         max_length: The maximum length of a translation, in tokens. By default, twice the expected length plus 10.
         min_ratio: The minimum length of a translation, as a multiple of the source length.
         max_ratio: The maximum length of a translation, as a multiple of the source length.
-        no_repeat: Block repeated n-grams of this many tokens.
+        no_repeat: Block repeated n-grams of this many tokens. 0 turns a model's default off.
         prefix: Text that every translation is forced to start with, or one such text for each line.
         sample: Sample translations instead of running a beam search.
         mbr: Minimum Bayes risk decoding: sample this many translations, and choose the sample or beam hypothesis with
@@ -75,7 +75,7 @@ class Search:
     max_length: Annotated[int, Range(ge=1, le=_MAX_LENGTH)] | None = None
     min_ratio: Annotated[float, Range(ge=0, le=100)] = 0.0
     max_ratio: Annotated[float, Range(gt=0, le=100)] | None = None
-    no_repeat: Positive[int] | None = None
+    no_repeat: Annotated[int, Range(ge=0)] | None = None
     prefix: str | Sequence[str] = ""
     sample: bool = False
     mbr: Annotated[int, Range(ge=0, le=MAX_WIDTH)] | None = None

@@ -1,6 +1,8 @@
 """`translation/auto`: measure the corpus and the machine, and turn the choices of `auto_rule` into a model and data."""
 
 import itertools
+import json
+import shlex
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -147,9 +149,9 @@ def announced(choices: Sequence[Choice], given: Mapping[str, Any]) -> dict[str, 
 
 
 def _as_flag(name: str, value: Any) -> str:
-    values = value if isinstance(value, list) else [value]
-    words = [item["class_path"].removeprefix("lit_seq.") if isinstance(item, dict) else str(item) for item in values]
-    return f"--{name} {' '.join(words)}"
+    """Write a setting as a flag that can be pasted into a shell."""
+    text = json.dumps(value) if isinstance(value, list) else value["class_path"] if isinstance(value, dict) else value
+    return f"--{name} {shlex.quote(str(text).replace('lit_seq.', ''))}"
 
 
 def as_config(settings: Mapping[str, Any]) -> dict[str, Any]:

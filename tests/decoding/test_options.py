@@ -30,3 +30,8 @@ def test_width_and_length_are_limited_together():
 def test_a_model_refuses_it_before_training(kind, name):
     with pytest.raises(lit_seq.UserError, match=f"{name} .*1,000"):
         getattr(lit_seq, kind)(**{name: 1001})
+
+
+def test_zero_turns_a_models_ban_on_repeats_off(copy_model):
+    assert not lit_seq.Search.with_defaults({"no_repeat": 4}, no_repeat=0).no_repeat
+    assert copy_model.translate(["ant ant ant"], no_repeat=0) == copy_model.translate(["ant ant ant"])

@@ -1,6 +1,7 @@
 """`translation/auto`: its rule, what it measures, and its use from the command line and from Python."""
 
 import random
+import shlex
 
 import pytest
 import yaml
@@ -129,6 +130,14 @@ def test_a_flag_or_a_file_wins_and_leaves_the_other_choices(folder, capsys):
     assert own["model"]["init_args"]["add_ons"][0]["init_args"]["no_repeat"] is None
     small_batches = printed(capsys, "--data.batch_tokens=20", "--trainer.max_steps=100")
     assert not small_batches["data"]["init_args"]["both_ways"]
+
+
+def test_the_printed_choices_are_flags_that_give_the_same_settings(folder, capsys):
+    with pytest.raises(SystemExit):
+        run([*FIT, "--print_config"])
+    config, said = capsys.readouterr()
+    flags = [word for line in said.splitlines() if line.lstrip().startswith("--") for word in shlex.split(line)]
+    assert "--model.add_ons" in flags and printed(capsys, *flags) == yaml.safe_load(config)
 
 
 def test_python_gets_the_same_model_as_the_command(folder, capsys):
