@@ -64,6 +64,7 @@ class Task(Part, LightningModule, ABC):
         scores: The names of the validation scores, any of which can be the `monitor`.
         reads: The DataModule classes that the task accepts.
         gains_from_bfloat16: Whether `lit-seq fit` chooses `bf16-mixed`, where the hardware and the network allow it.
+        validation_cost: The expected time of a validation batch, in training batches, until one has been timed.
         back_translates: Whether the task can learn from monolingual text, by back-translation.
         usual_tokenizer: The task's default tokenizer, which replaces a `SentencePiece` with default settings.
         next_command: The `lit-seq` command that is suggested after training. `{model}` stands for the model's path.
@@ -77,6 +78,7 @@ class Task(Part, LightningModule, ABC):
     scores: tuple[str, ...] = ("loss",)
     reads: tuple[type[TextDataModule], ...] = (TextDataModule,)
     gains_from_bfloat16 = False
+    validation_cost = 1.0
     back_translates = False
     usual_tokenizer: Tokenizer | None = None
     next_command = "predict --ckpt_path {model} --data.predict FILE"

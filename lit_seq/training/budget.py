@@ -149,7 +149,7 @@ class Budget(Callback):
         if not self._max_seconds or self.spent <= trainer.global_step / trainer.max_steps:
             return True
         since = self.shared_seconds(task) - self._validated_at
-        cost = self._validation_seconds or since / self._batches * sum(trainer.num_val_batches)
+        cost = self._validation_seconds or since / self._batches * sum(trainer.num_val_batches) * task.validation_cost
         left = (1 - self.spent) * self._max_seconds
         return max_over_ranks(cost) <= min(since / _TRAINING_PER_VALIDATION, left / _TIME_LEFT_PER_VALIDATION)
 

@@ -30,6 +30,7 @@ class Trainable(Protocol):
     counts: str
     next_command: str
     gains_from_bfloat16: bool
+    validation_cost: float
 
     @property
     def step_gather(self) -> AsyncAllGather: ...

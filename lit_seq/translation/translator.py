@@ -83,6 +83,7 @@ class Translator(NextTokenTask):
     monitor = "val_bleu"
     scores = (*NextTokenTask.scores, *SCORES)
     reads = (ParallelDataModule,)
+    validation_cost = 3.0  # it also decodes
     back_translates = True
     next_command = "translate {model} -i FILE"
 
