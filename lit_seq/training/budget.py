@@ -18,9 +18,7 @@ from lit_seq.training.loop import Trainable, callbacks_of
 
 _VALIDATIONS = 10
 _TRAINING_PER_VALIDATION = 20  # the minimum time between validations, as a multiple of a validation's duration
-_TIME_LEFT_PER_VALIDATION = (
-    10  # likewise. The first may take five times its estimate, and must not reach the last steps
-)
+_TIME_LEFT_PER_VALIDATION = 10  # likewise, the time that must be left. The first can far exceed its estimate
 _MIN_DEFAULT_STEPS = 1000
 _MAX_STEPS_UNTIMED = 100_000
 

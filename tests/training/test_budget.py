@@ -107,3 +107,8 @@ def test_a_first_validation_that_is_slower_than_expected_leaves_time_for_the_las
     clock.on_validation_batch_end = lambda *_, **__: setattr(clock, "now", clock.now + 5)
     model = fit(tmp_path, toy_language, clock, max_time={"seconds": 23})
     assert harness.validated_steps(tmp_path) == [23] == [model.trainer.global_step]
+
+
+def test_a_translator_waits_longer_for_its_first_validation_since_it_decodes(tmp_path, monkeypatch):
+    model = fit(tmp_path, harness.toy_translation, _Clock(monkeypatch), max_time={"seconds": 100})
+    assert sum(model.trainer.num_val_batches) == 1 and harness.validated_steps(tmp_path)[0] == 60
