@@ -41,6 +41,7 @@ _TRANSLATED_AT_ONCE = 512
 _SAMPLED_REFERENCES = 1000
 _LENGTH_PENALTIES = (1.0, 1.2, 1.4, 1.6, 2.0)
 _MBR_BELOW_BLEU = 5.0
+_MBR_TRIED_BELOW_BLEU = 12.0
 _MIN_GAIN = 0.1
 _MBR_TOP_K = 20
 
@@ -168,8 +169,8 @@ class SearchTuning(AddOn):
         no_repeat: Block repeated n-grams of this many tokens. Raise it, or pass None, if the tokens are characters.
         lines: The maximum number of validation lines on which the length penalty is tuned. To save time,
             validations before the last use a third of them.
-        mbr: While BLEU on the tuning lines is below 5, default to minimum Bayes risk decoding with this many
-            samples. It is slower than beam search, and gives a weak model a far better chrF.
+        mbr: Give a weak model minimum Bayes risk decoding with this many samples as its default: always below
+            5 BLEU on the tuning lines, and below 12 if it scores better there. It is slower than beam search.
     """
 
     def __init__(
@@ -200,27 +201,36 @@ class SearchTuning(AddOn):
         rows = rows[task.trainer.global_rank :: task.trainer.world_size]
         texts = data.examples(split)
         examples = [Example(row, texts[row][0], texts[row][1:]) for row in rows]
-        best, chosen, bleu = -_MIN_GAIN, _LENGTH_PENALTIES[0], 0.0
-        for penalty in _LENGTH_PENALTIES:
-            evaluation = Evaluation(data, split, functools.partial(_translate, task, penalty))
+
+        def try_search(**options: Any) -> tuple[float, float]:
+            """Return the mean of BLEU and chrF, and BLEU."""
+            evaluation = Evaluation(data, split, functools.partial(_translate, task, options))
             evaluation.add(examples)
             scores, _ = evaluation.finish()
-            if (score := (scores["bleu"] + scores["chrf"]) / 2) < best + _MIN_GAIN:
+            return (scores["bleu"] + scores["chrf"]) / 2, scores["bleu"]
+
+        best, chosen, bleu = -_MIN_GAIN, _LENGTH_PENALTIES[0], 0.0
+        for penalty in _LENGTH_PENALTIES:
+            score, its_bleu = try_search(length_penalty=penalty, mbr=0)
+            if score < best + _MIN_GAIN:
                 break
-            best, chosen, bleu = score, penalty, scores["bleu"]
+            best, chosen, bleu = score, penalty, its_bleu
         _set_defaults(task, length_penalty=chosen)
         if self.mbr:
-            is_weak = bleu < _MBR_BELOW_BLEU
-            if is_weak != bool(task.vocabulary.search_defaults.get("mbr")):
-                kind = "minimum Bayes risk decoding (slower; --mbr 0 turns it off)" if is_weak else "beam search"
+            mbr = {"mbr": self.mbr, "top_k": _MBR_TOP_K}
+            uses_mbr = bleu < _MBR_BELOW_BLEU
+            if _MBR_BELOW_BLEU <= bleu < _MBR_TRIED_BELOW_BLEU:
+                uses_mbr = try_search(**mbr)[0] >= best + _MIN_GAIN
+            if uses_mbr != bool(task.vocabulary.search_defaults.get("mbr")):
+                kind = "minimum Bayes risk decoding (slower; --mbr 0 turns it off)" if uses_mbr else "beam search"
                 say(f"Search      at a BLEU of {bleu:.1f}, the default is {kind}")
-            _set_defaults(task, mbr=self.mbr if is_weak else None, top_k=_MBR_TOP_K if is_weak else None)
+            _set_defaults(task, **mbr if uses_mbr else dict.fromkeys(mbr))
         return {"length_penalty": chosen}
 
 
-def _translate(task: Any, penalty: float, lines: list[str], direction: Direction) -> list[str]:
+def _translate(task: Any, options: dict[str, Any], lines: list[str], direction: Direction) -> list[str]:
     with warnings.catch_warnings(action="ignore"), torch.autocast(task.device.type, enabled=False):
-        return task.translate(lines, task.test_beam, length_penalty=penalty, mbr=0, **direction.given())
+        return task.translate(lines, task.test_beam, **options, **direction.given())
 
 
 def _set_defaults(task: Any, **options: Any) -> None:

@@ -29,6 +29,7 @@ def test_the_penalty_rises_while_it_helps_and_stays_with_the_model_until_another
 def test_mbr_is_the_default_of_a_weak_model_and_gives_way_to_any_other_search(tmp_path, monkeypatch):
     def trained(below):
         monkeypatch.setattr("lit_seq.translation.evaluation._MBR_BELOW_BLEU", below)
+        monkeypatch.setattr("lit_seq.translation.evaluation._MBR_TRIED_BELOW_BLEU", below)
         model = lit_seq.Translator(toys.transformer(), add_ons=[lit_seq.SearchTuning(mbr=8)])
         toys.trainer(max_steps=1).fit(model, toys.pair_data())
         return model
@@ -43,3 +44,16 @@ def test_mbr_is_the_default_of_a_weak_model_and_gives_way_to_any_other_search(tm
     with pytest.warns(UserWarning, match="uses beam search"):
         export = lit_seq.load(lit_seq.export(model, tmp_path / "export"))
     assert export.translate(lines) == export.translate(lines, mbr=0)
+
+
+@pytest.mark.parametrize(("right_with", "default"), [(8, 8), (0, None)])
+def test_a_middling_model_gets_mbr_only_if_that_scores_better(right_with, default, monkeypatch):
+    def translate(self, lines, beam=5, mbr=0, **_):
+        return [line.upper() if mbr == right_with else line.upper()[:-2] for line in lines]
+
+    monkeypatch.setattr("lit_seq.translation.evaluation._MBR_BELOW_BLEU", 0)
+    monkeypatch.setattr("lit_seq.translation.evaluation._MBR_TRIED_BELOW_BLEU", 101)
+    monkeypatch.setattr(lit_seq.Translator, "translate", translate)
+    model = lit_seq.Translator(toys.transformer(), add_ons=[lit_seq.SearchTuning(mbr=8)])
+    toys.trainer(max_steps=1).fit(model, toys.pair_data())
+    assert model.vocabulary.search_defaults["mbr"] == default
