@@ -41,7 +41,7 @@ _TRANSLATED_AT_ONCE = 512
 _SAMPLED_REFERENCES = 1000
 _LENGTH_PENALTIES = (1.0, 1.2, 1.4, 1.6, 2.0)
 _MBR_BELOW_BLEU = 5.0
-_MBR_TRIED_BELOW_BLEU = 12.0
+_WEAK_BLEU = 12.0
 _MIN_GAIN = 0.1
 _MBR_TOP_K = 20
 
@@ -163,7 +163,8 @@ class Evaluation:
 class SearchTuning(AddOn):
     """Tunes a translator's default search options in validation, since a weak model repeats itself and stops early.
 
-    Each validation raises the length penalty from 1 for as long as that improves the mean of BLEU and chrF.
+    Each validation raises the length penalty from 1 for as long as that improves the mean of BLEU and chrF. Below
+    12 BLEU that mean is noisy, so the last validation tries every penalty up to 2.
 
     Args:
         no_repeat: Block repeated n-grams of this many tokens. Raise it, or pass None, if the tokens are characters.
@@ -212,14 +213,16 @@ class SearchTuning(AddOn):
         best, chosen, bleu = -_MIN_GAIN, _LENGTH_PENALTIES[0], 0.0
         for penalty in _LENGTH_PENALTIES:
             score, its_bleu = try_search(length_penalty=penalty, mbr=0)
-            if score < best + _MIN_GAIN:
+            bleu = max(bleu, its_bleu)
+            if score >= best + _MIN_GAIN:
+                best, chosen = score, penalty
+            elif not (task.trainer.should_stop and bleu < _WEAK_BLEU):
                 break
-            best, chosen, bleu = score, penalty, its_bleu
         _set_defaults(task, length_penalty=chosen)
         if self.mbr:
             mbr = {"mbr": self.mbr, "top_k": _MBR_TOP_K}
             uses_mbr = bleu < _MBR_BELOW_BLEU
-            if _MBR_BELOW_BLEU <= bleu < _MBR_TRIED_BELOW_BLEU:
+            if _MBR_BELOW_BLEU <= bleu < _WEAK_BLEU:
                 uses_mbr = try_search(**mbr)[0] >= best + _MIN_GAIN
             if uses_mbr != bool(task.vocabulary.search_defaults.get("mbr")):
                 kind = "minimum Bayes risk decoding (slower; --mbr 0 turns it off)" if uses_mbr else "beam search"

@@ -122,7 +122,7 @@ def test_more_lines_take_no_more_memory(command, models, tmp_path, monkeypatch, 
     monkeypatch.setattr("lit_seq.readers.lines._CHUNK", 4096)
     monkeypatch.setattr("lit_seq.readers.lines.MAX_INPUT_LINE", 20_000)
     model, peaks = lit_seq.load(models.translator if name == "translate" else models.lm), []
-    module = "translation.commands" if name == "translate" else "cli.commands"
+    module = "translation.translation_commands" if name == "translate" else "cli.core_commands"
     monkeypatch.setattr(f"lit_seq.{module}.load_model", lambda *_: model)
     for count in (100, 100, 1000):
         (tmp_path / "in").write_text(f"ant {' ' * 500}\n" * count)

@@ -29,7 +29,7 @@ def test_the_penalty_rises_while_it_helps_and_stays_with_the_model_until_another
 def test_mbr_is_the_default_of_a_weak_model_and_gives_way_to_any_other_search(tmp_path, monkeypatch):
     def trained(below):
         monkeypatch.setattr("lit_seq.translation.evaluation._MBR_BELOW_BLEU", below)
-        monkeypatch.setattr("lit_seq.translation.evaluation._MBR_TRIED_BELOW_BLEU", below)
+        monkeypatch.setattr("lit_seq.translation.evaluation._WEAK_BLEU", below)
         model = lit_seq.Translator(toys.transformer(), add_ons=[lit_seq.SearchTuning(mbr=8)])
         toys.trainer(max_steps=1).fit(model, toys.pair_data())
         return model
@@ -52,8 +52,18 @@ def test_a_middling_model_gets_mbr_only_if_that_scores_better(right_with, defaul
         return [line.upper() if mbr == right_with else line.upper()[:-2] for line in lines]
 
     monkeypatch.setattr("lit_seq.translation.evaluation._MBR_BELOW_BLEU", 0)
-    monkeypatch.setattr("lit_seq.translation.evaluation._MBR_TRIED_BELOW_BLEU", 101)
+    monkeypatch.setattr("lit_seq.translation.evaluation._WEAK_BLEU", 101)
     monkeypatch.setattr(lit_seq.Translator, "translate", translate)
     model = lit_seq.Translator(toys.transformer(), add_ons=[lit_seq.SearchTuning(mbr=8)])
     toys.trainer(max_steps=1).fit(model, toys.pair_data())
     assert model.vocabulary.search_defaults["mbr"] == default
+
+
+def test_a_weak_model_gets_the_best_penalty_even_if_the_next_one_gains_nothing(monkeypatch):
+    def translate(self, lines, beam=5, length_penalty=1, **_):
+        return [line.upper() if length_penalty == 2 else line.upper()[:2] for line in lines]
+
+    monkeypatch.setattr(lit_seq.Translator, "translate", translate)
+    model = lit_seq.Translator(toys.transformer(), add_ons=[lit_seq.SearchTuning()])
+    toys.trainer(max_steps=1).fit(model, toys.pair_data())
+    assert model.vocabulary.search_defaults["length_penalty"] == 2
