@@ -66,7 +66,7 @@ def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _drop_deleted_settings(value: Any) -> None:
-    """Remove the settings that no longer exist from all parts in a nested config. None affects a trained model."""
+    """Remove `_DELETED_SETTINGS` from all parts in a nested config. They do not affect a trained model's outputs."""
     match value:
         case {"class_path": str(name), "init_args": dict(settings)}:
             for setting in _DELETED_SETTINGS.get(name, ()):

@@ -16,9 +16,9 @@ from lit_seq.errors import require
 from lit_seq.part import Fraction
 from lit_seq.tasks.add_on import AddOn
 from lit_seq.tasks.task import Task
+from lit_seq.tokenization.sentence_piece import SPACE
 
 _NGRAM_SIZES = (3, 4, 5)
-_WORD_START = "\u2581"  # SentencePiece's mark
 
 
 class NGramSharing(AddOn):
@@ -73,7 +73,7 @@ def ngrams_of(token: str) -> list[str]:
         return []
     token = token.lower()
     ngrams = [token[start : start + size] for size in _NGRAM_SIZES for start in range(len(token) - size + 1)]
-    return list(dict.fromkeys([*ngrams, f"<{token.lstrip(_WORD_START)}>"]))
+    return list(dict.fromkeys([*ngrams, f"<{token.lstrip(SPACE)}>"]))
 
 
 class SpellingSimilarity:

@@ -85,7 +85,10 @@ def splicing(dataset: Dataset, share: float) -> Transform:
 
 
 def regularity(pairs: Sequence[Pair]) -> float:
-    """Return the share of target tokens that a monotonic alignment gives as a source token's commonest translation."""
+    """Return how predictable the targets are from their sources, token by token, from 0 to 1.
+
+    After a monotonic alignment, this is the share of target tokens that are their source token's commonest translation.
+    """
     pairs = [pair for pair in pairs if max(map(len, pair)) <= _MAX_TOKENS]
     links = Counter(link for links in align(pairs) for link in links)
     commonest = {source: count * len(target) for (source, target), count in reversed(links.most_common())}

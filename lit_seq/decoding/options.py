@@ -75,7 +75,7 @@ class Search:
     max_length: Annotated[int, Range(ge=1, le=_MAX_LENGTH)] | None = None
     min_ratio: Annotated[float, Range(ge=0, le=100)] = 0.0
     max_ratio: Annotated[float, Range(gt=0, le=100)] | None = None
-    no_repeat: Annotated[int, Range(ge=0)] | None = None
+    no_repeat: NonNegative[int] | None = None
     prefix: str | Sequence[str] = ""
     sample: bool = False
     mbr: Annotated[int, Range(ge=0, le=MAX_WIDTH)] | None = None

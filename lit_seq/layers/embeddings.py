@@ -10,6 +10,7 @@ from lit_seq.errors import require, say
 from lit_seq.layers.dropout import drop
 from lit_seq.part import Fraction, Part, Positive
 from lit_seq.readers.annotations import read_vectors
+from lit_seq.tokenization.sentence_piece import SPACE
 from lit_seq.tokenization.tokenizers import Tokenizer
 from lit_seq.tokenization.vocabulary import Vocabulary
 
@@ -85,7 +86,7 @@ class Embeddings(Part, nn.Module):
     def read_files(self, vocabulary: Vocabulary) -> None:
         """Load the pretrained vectors. This is called only for a new model."""
         for file, table, tokenizer in self._files(vocabulary):
-            words = [token.removeprefix("\u2581") or token for token in tokenizer.tokens]  # a piece that starts a word
+            words = [token.removeprefix(SPACE) or token for token in tokenizer.tokens]  # a piece that starts a word
             known = read_vectors(file, table.embedding_dim, {*words, *tokenizer.tokens}, tokenizer.normalize)
             spellings = (token if token in known else word for token, word in zip(tokenizer.tokens, words, strict=True))
             rows = {row: known[word] for row, word in enumerate(spellings) if word in known}

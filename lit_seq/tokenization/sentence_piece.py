@@ -12,7 +12,7 @@ from lit_seq.errors import UserError, require
 from lit_seq.part import Positive
 from lit_seq.tokenization.tokenizers import EOS, UNK, Tokenizer
 
-_SPACE = "\u2581"  # how SentencePiece writes a space
+SPACE = "\u2581"  # how SentencePiece writes a space
 _RESERVED = 2 + 256  # the end of line, the unknown piece, and a piece for each byte
 _DEFAULT_SIZE = 4000
 _LARGE_TEXT = 3_000_000  # characters, from which the default size is doubled
@@ -106,22 +106,22 @@ class SentencePiece(Tokenizer):
         else:
             encoded = self._processor.encode(texts, num_threads=threads)
         for row, text in enumerate(texts):
-            if _SPACE in text and not self.has_unknown:
+            if SPACE in text and not self.has_unknown:
                 encoded[row] = self._encode_keeping_space_sign(text)
         return [[self._our_ids[n] for n in ids] for ids in encoded] if self._renumbered else encoded
 
     def encode_unfinished(self, line: str) -> tuple[list[int], list[int]]:
         """Encode a prompt without its trailing space, and ban the next tokens that do not start with a space."""
-        if not (line.endswith(" ") and line.strip() and _SPACE in self._tokens):
+        if not (line.endswith(" ") and line.strip() and SPACE in self._tokens):
             return super().encode_unfinished(line)
-        return self.encode([line[:-1]])[0], [n for n, token in enumerate(self._tokens) if not token.startswith(_SPACE)]
+        return self.encode([line[:-1]])[0], [n for n, token in enumerate(self._tokens) if not token.startswith(SPACE)]
 
     def _encode_keeping_space_sign(self, text: str) -> list[int]:
         """Encode a literal U+2581 as byte tokens, since SentencePiece would read it as a space."""
         processor = self._processor
-        sign = [processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE.encode()]
+        sign = [processor.piece_to_id(f"<0x{byte:02X}>") for byte in SPACE.encode()]
         newline = processor.piece_to_id("<0x0A>")  # no line holds a newline, so it can be a placeholder for U+2581
-        ids = processor.encode(text.replace("\n", " ").replace(_SPACE, "\n"))
+        ids = processor.encode(text.replace("\n", " ").replace(SPACE, "\n"))
         return [piece for n in ids for piece in (sign if n == newline else [n])]
 
     def decode(self, ids: Sequence[int]) -> str:

@@ -150,8 +150,10 @@ def announced(choices: Sequence[Choice], given: Mapping[str, Any]) -> dict[str, 
 
 def _as_flag(name: str, value: Any) -> str:
     """Write a setting as a flag that can be pasted into a shell."""
-    text = json.dumps(value) if isinstance(value, list) else value["class_path"] if isinstance(value, dict) else value
-    return f"--{name} {shlex.quote(str(text).replace('lit_seq.', ''))}"
+    if isinstance(value, dict):
+        value = value["class_path"]
+    text = json.dumps(value) if isinstance(value, list) else str(value)
+    return f"--{name} {shlex.quote(text.replace('lit_seq.', ''))}"
 
 
 def as_config(settings: Mapping[str, Any]) -> dict[str, Any]:
