@@ -4,20 +4,17 @@ It maps request fields to response fields. No error message quotes a request's t
 """
 
 import asyncio
-import functools
 import itertools
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath, PureWindowsPath
-from typing import Any, NamedTuple, TypedDict
-
-from py3langid.langid import MODEL_FILE, LanguageIdentifier
+from typing import Any, NamedTuple
 
 from lit_seq.documents.document import Settings
 from lit_seq.documents.translation_job import DOCUMENT_FORMATS, MAX_LINE_LENGTH, Job, Result
 from lit_seq.errors import UserError, require
-from lit_seq.readers.language_codes import closest_language, offer_languages
 from lit_seq.serving.dynamic_batching import DecodingOptions, FullError, WorkQueue
+from lit_seq.serving.language_detection import Detection, choose_language, rank_languages
 from lit_seq.serving.model_routing import Route, Routes
 from lit_seq.serving.request_fields import MAX_TEXTS, Upload, checked_encoding
 from lit_seq.tokenization.tokenizers import as_lines
@@ -26,21 +23,12 @@ _QUICK_CHARACTERS = 2000  # characters; a request up to this size is parsed on t
 _FILES_AT_ONCE = 4
 _UNPACKED_FACTOR = 5  # an archive may unpack to this multiple of `max_file_bytes`
 _DOWNLOADS_FACTOR = 20  # all stored downloads together may take this multiple of `max_file_bytes`
+_DOWNLOAD_LIFETIME = 1800  # seconds
+_MIN_DOWNLOAD_BYTES = 4096  # the minimum size charged per file
 _WEBLATE_CHECK = {"q": ["test"], "source": "en", "target": "de"}
 _NAMES = {"text": "q.txt", "html": "q.html"}
 
 Fields = dict[str, Any]
-_DETECTED_CHARACTERS = 2000
-_UNKNOWN_LANGUAGE_PROBABILITY = 0.05
-_DOWNLOAD_LIFETIME = 1800  # seconds
-_MIN_DOWNLOAD_BYTES = 4096  # the minimum size charged per file
-
-
-class Detection(TypedDict):
-    """A language's code, and py3langid's probability for it in percent; 0 if it was chosen without detection."""
-
-    confidence: int
-    language: str
 
 
 class Api:
@@ -238,36 +226,6 @@ def _words(text: str, results: Sequence[Result], is_rated: bool, is_html: bool) 
             at = start + len(word["text"])
     if text[at:]:
         yield {"text": text[at:]} | certain
-
-
-def rank_languages(text: str, codes: Sequence[str]) -> list[Detection]:
-    """Rank `codes` by probability for `text`. A language that py3langid does not know ranks as if at 0.05."""
-    served = _served_codes(tuple(codes))
-    probabilities = dict.fromkeys(served.values(), 0.0)
-    for label, probability in _language_identifier().rank(text[:_DETECTED_CHARACTERS]):
-        if label in served:
-            probabilities[served[label]] += probability
-    ranked = sorted(codes, key=lambda code: -probabilities.get(code, _UNKNOWN_LANGUAGE_PROBABILITY))
-    return [Detection(confidence=round(100 * probabilities.get(code, 0)), language=code) for code in ranked]
-
-
-def choose_language(text: str, codes: Sequence[str]) -> Detection:
-    """Return the likeliest of two or more `codes`. Raise `UserError` if py3langid knows neither of the top two."""
-    best, second, *_ = rank_languages(text, codes)
-    is_known = not {best["language"], second["language"]}.isdisjoint(_served_codes(tuple(codes)).values())
-    require(is_known, f"The language cannot be detected. Set source to one of {offer_languages('', codes)}.")
-    return best
-
-
-@functools.cache
-def _language_identifier() -> LanguageIdentifier:
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-
-
-@functools.cache
-def _served_codes(codes: tuple[str, ...]) -> dict[str, str]:
-    """Map py3langid's labels to those of `codes` that they stand for."""
-    return {label: code for label in _language_identifier().labels if (code := closest_language(label, codes))}
 
 
 class Downloads:

@@ -2,14 +2,9 @@ import pytest
 
 import lit_seq
 from lit_seq import UserError
-from lit_seq.serving.api import choose_language, rank_languages
 from lit_seq.serving.model_routing import Routes
 from lit_seq.tokenization.tokenizers import Direction
 from tests import toys
-
-GERMAN = "Zwei Kinder spielen im Garten mit einem Hund."
-FRENCH = "Deux enfants jouent dans le jardin avec un chien."
-SORBIAN = "Dwě dźěsći hrajkatej w zahrodźe z psom."
 
 
 @pytest.fixture
@@ -60,12 +55,3 @@ def test_a_glossary_serves_the_directions_that_its_header_names(routes_of, tmp_p
     assert terms(routes_of("de en", glossary=glossary).find("de", "en")) == ["dog"]
     with pytest.raises(UserError, match="first row names the languages"):
         routes_of("de en", "de fr", glossary=glossary)
-
-
-def test_detection_chooses_among_the_served_languages_and_claims_no_other():
-    assert rank_languages(FRENCH, ["de", "fr"])[0]["language"] == "fr"
-    assert rank_languages(GERMAN, ["hsb", "de"])[0]["confidence"] > 80
-    assert [found["confidence"] for found in rank_languages(FRENCH, ["de", "en"])] == [0, 0]
-    assert choose_language(SORBIAN, ["de", "hsb"]) == {"confidence": 0, "language": "hsb"}
-    with pytest.raises(UserError, match="Set source to one of de, dsb, hsb"):
-        choose_language(SORBIAN, ["de", "dsb", "hsb"])
