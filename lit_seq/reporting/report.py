@@ -6,12 +6,13 @@ dependency, since torchmetrics imports it wherever it is installed: that adds 0.
 """
 
 import csv
+import functools
 import itertools
 import json
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any, Literal
@@ -50,17 +51,23 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
-def best_of(score: str, cells: Sequence[Spread | None]) -> float | None:
-    """Return the best mean of a metric, or None if there are fewer than two distinct means."""
-    means = {cell.mean for cell in cells if cell}
-    return (max if score.endswith(HIGHER_IS_BETTER) else min)(means) if len(means) > 1 else None
+def is_best(cell: Spread, score: str, cells: Sequence[Spread | None], written: Callable[[float], str]) -> bool:
+    """Whether a cell's mean, as it is `written`, is the best of a metric's `cells`. If all read the same, none is."""
+    means = [other.mean for other in cells if other]
+    best = max(means) if score.endswith(HIGHER_IS_BETTER) else min(means)
+    return written(cell.mean) == written(best) and len(set(map(written, means))) > 1
+
+
+def _rounded(mean: float) -> str:
+    return f"{mean:,.0f}" if mean >= 10_000 else f"{mean:.4g}"
 
 
 _FILTERS: dict[str, Any] = {
     "whole": "{:,.0f}".format,
     "label": lambda tick: f"{tick / 1000:.4g}k" if 1e4 <= abs(tick) < 1e7 else f"{tick:.5g}",
     "highlighted": lambda sample: HighlightedLine.of(sample)._repr_html_(),
-    "best_of": best_of,
+    "rounded": _rounded,
+    "is_best": functools.partial(is_best, written=_rounded),
     "words": WORD.findall,
 }
 
@@ -257,19 +264,21 @@ def as_latex(names: Sequence[str], scores: Scores) -> str:
     for score, cells in scores.items():
         greatest = max(abs(cell.mean) for cell in cells if cell)
         decimals = max(0, 3 - math.floor(math.log10(greatest or 1)))
-        best = best_of(score, cells)
-        columns.append([_latex_escaped(score), *(_latex_cell(cell, decimals, best) for cell in cells)])
+        written = f"{{:.{decimals}f}}".format
+        columns.append([_latex_escaped(score), *(_latex_cell(cell, score, cells, written) for cell in cells)])
     header, *rows = (" & ".join(row) + r" \\" for row in zip(*columns, strict=True))
     start = rf"\begin{{tabular}}{{l{'r' * len(scores)}}}"
     return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
 
 
-def _latex_cell(cell: Spread | None, decimals: int, best: float | None) -> str:
+def _latex_cell(
+    cell: Spread | None, score: str, cells: Sequence[Spread | None], written: Callable[[float], str]
+) -> str:
     if cell is None:
         return "--"
-    mean = f"{cell.mean:.{decimals}f}"
-    deviation = "" if cell.deviation is None else rf" \pm {cell.deviation:.{decimals}f}"
-    return rf"$\mathbf{{{mean}}}{deviation}$" if cell.mean == best else f"${mean}{deviation}$"
+    mean = written(cell.mean)
+    deviation = "" if cell.deviation is None else rf" \pm {written(cell.deviation)}"
+    return rf"$\mathbf{{{mean}}}{deviation}$" if is_best(cell, score, cells, written) else f"${mean}{deviation}$"
 
 
 def _latex_escaped(text: str) -> str:

@@ -142,3 +142,12 @@ def test_a_logger_that_takes_text_gets_the_samples_escaped(tmp_path):
     toys.trainer(max_steps=2, logger=Board(tmp_path)).fit(*hostile(lit_seq.Translator)())
     assert [(tag, step) for tag, _, step in texts] == [("samples", 1), ("samples", 2)]
     assert not set("<*") & set(texts[0][1]) and HOSTILE in Parsed(texts[0][1] + " ").text
+
+
+@pytest.mark.parametrize(("losses", "bold"), [((2.00001, 2.00002, 3), 2), ((2.00001, 2.00002), 0), ((2, 2.01, 3), 1)])
+def test_scores_that_read_the_same_are_bold_together(tmp_path, losses, bold):
+    folders = [tmp_path / str(loss) for loss in losses]
+    for folder, loss in zip(folders, losses, strict=True):
+        folder.mkdir()
+        (folder / "metrics.csv").write_text(f"step,seconds,val_loss\n1,1,{loss}\n")
+    assert lit_seq.report(folders).count("<strong>2") == lit_seq.report(folders, "tex").count("mathbf") == bold
