@@ -39,7 +39,8 @@ class NGramSharing(AddOn):
         require(hasattr(task.embeddings, "target"), "NGramSharing cannot be used with a pretrained network.")
 
     def prepare(self, task: Task) -> None:
-        if self is not [add_on for add_on in task.add_ons if isinstance(add_on, NGramSharing)][-1]:
+        last = [add_on for add_on in task.add_ons if isinstance(add_on, NGramSharing)][-1]
+        if self is not last or not self.strength:
             return
         sides = [(task.embeddings.source, task.vocabulary.source), (task.embeddings.target, task.vocabulary.target)]
         for table, tokenizer in sides:
