@@ -25,7 +25,6 @@ class NGramSharing(AddOn):
     """After each optimizer step, moves each embedding by part of the updates of tokens that share character n-grams.
 
     With it, a small corpus can train a large subword vocabulary, above all in a language with many word forms.
-    If a task has several, only the last acts, so yours replaces that of `translation/auto`.
 
     Args:
         strength: The factor on the updates that a token takes from others. 0 turns the sharing off.
@@ -39,8 +38,7 @@ class NGramSharing(AddOn):
         require(hasattr(task.embeddings, "target"), "NGramSharing cannot be used with a pretrained network.")
 
     def prepare(self, task: Task) -> None:
-        last = [add_on for add_on in task.add_ons if isinstance(add_on, NGramSharing)][-1]
-        if self is not last or not self.strength:
+        if not self.strength:
             return
         sides = [(task.embeddings.source, task.vocabulary.source), (task.embeddings.target, task.vocabulary.target)]
         for table, tokenizer in sides:

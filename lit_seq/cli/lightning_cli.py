@@ -134,7 +134,8 @@ class Cli(LightningCLI):
         batches = max(trainer.max_steps, 0) * ranks * trainer.accumulate_grad_batches
         batch_tokens = data.batch_tokens if self._sources.names("data.batch_tokens") else None
         limits = Limits(speed, seconds, batches, max(trainer.max_epochs or 0, 0), batch_tokens)
-        return as_config(announced(choose(measure(data), limits), dict(self._sources.chosen)))
+        add_ons = [pydoc.locate(add_on["class_path"]) for add_on in as_list(settings.get("model.init_args.add_ons"))]
+        return as_config(announced(choose(measure(data), limits), dict(self._sources.chosen), add_ons))
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = self.config_init[self._options.command].trainer

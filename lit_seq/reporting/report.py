@@ -197,7 +197,7 @@ def _score_names(runs: list[_Run]) -> list[str]:
     for name in dict.fromkeys(name for run in runs for row in run.rows for name in row):
         mean = f"val_{name.rpartition('_')[2]}"
         repeats = name != mean and all(run.points("step", name) in ([], run.points("step", mean)) for run in runs)
-        if name.startswith("val_") and name != "val_tokens" and not repeats:
+        if name.startswith("val_") and name not in ("val_tokens", "val_length_penalty") and not repeats:
             names.append(name)
     return sorted(names, key=lambda name: not name.endswith(("bleu", "chrf", "retrieval")))
 

@@ -21,7 +21,7 @@ from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.data.prepare import BLANK, Texts, read_texts, with_progress
 from lit_seq.data.word_lists import count_words, regularity
 from lit_seq.errors import require, say
-from lit_seq.part import build
+from lit_seq.part import build, public_name
 from lit_seq.training.loop import callbacks_of, max_time_seconds
 from lit_seq.training.progress import Advice
 from lit_seq.training.trainer_settings import as_duration
@@ -126,34 +126,41 @@ def _is_spaced(texts: Sequence[str]) -> bool:
     return len(symbols) > 2 * len(texts) and fmean(map(len, symbols)) < 2 and len(set(symbols)) <= _MAX_SYMBOLS
 
 
-def announced(choices: Sequence[Choice], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Print each choice with its reason, and return the settings, less those that the user has `given`."""
+def announced(choices: Sequence[Choice], given: Mapping[str, Any], add_ons: Sequence[Any] = ()) -> dict[str, Any]:
+    """Print each choice with its reason, and return the settings, less those that the user has `given`.
+
+    `add_ons` are the classes that the user appends. Each replaces a chosen add-on of its class or of a parent class.
+    """
     usual = {*_CLASSES.values(), *(f"lit_seq.{name}" for name in _CLASSES.values())}
     replaced = {name for name, value in given.items() if str(value) not in usual} - {"model", "data"}
     names = {*given, "data.target_tokenizer"} if "data.tokenizer" in given else set(given)
+    appended = {public_name(parent) for kind in add_ons for parent in kind.__mro__}
     chosen: dict[str, Any] = {}
     overridden = []
     for settings, reason in choices:
-        kept = {
-            name: value
-            for name, value in settings.items()
-            if name not in names and name.rpartition(".")[0] not in replaced
-        }
-        overridden += [name for name in settings if name not in kept]
-        if kept:
-            say(f"Auto        {reason}:\n{'':14}{' '.join(map(_as_flag, kept, kept.values()))}")
-        chosen |= kept
+        flags = []
+        for name, value in settings.items():
+            if name in names or name.rpartition(".")[0] in replaced:
+                overridden.append(name)
+            elif isinstance(value, list) and value[0]["class_path"] in appended:
+                overridden.append(value[0]["class_path"].removeprefix("lit_seq."))
+            else:
+                chosen[name] = [*chosen.get(name, []), *value] if isinstance(value, list) else value
+                flags.append(_as_flag(name, value))
+        if flags:
+            say(f"Auto        {reason}:\n{'':14}{' '.join(flags)}")
     if overridden:
-        say(f"Auto        left to your settings: {', '.join(overridden)}")
+        say(f"Auto        left to your settings: {', '.join(dict.fromkeys(overridden))}")
     return chosen
 
 
 def _as_flag(name: str, value: Any) -> str:
     """Write a setting as a flag that can be pasted into a shell."""
+    if isinstance(value, list):
+        return _as_flag(f"{name}+", *value)
     if isinstance(value, dict):
-        value = value["class_path"]
-    text = json.dumps(value) if isinstance(value, list) else str(value)
-    return f"--{name} {shlex.quote(text.replace('lit_seq.', ''))}"
+        value = json.dumps(value) if "init_args" in value else value["class_path"]
+    return f"--{name} {shlex.quote(str(value).replace('lit_seq.', ''))}"
 
 
 def as_config(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class Limits(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """Some settings, by the dotted names of their flags, and why they were chosen."""
+    """Some settings, by the dotted names of their flags, and why they were chosen. A list is appended to."""
 
     settings: dict[str, Any]
     reason: str
@@ -146,12 +146,11 @@ def _for_sentences(corpus: CorpusFacts, size: Size, epochs: float) -> list[Choic
         "class_path": "lit_seq.SearchTuning",
         "init_args": {"mbr": 16, "no_repeat": 4 if corpus.has_subwords else None},
     }
-    add_ons = [tuning]
-    reason = "the validation data chooses the search"
+    choices.append(Choice({"model.add_ons": [tuning]}, "the validation data chooses the search"))
     if corpus.has_subwords:
-        add_ons.append({"class_path": "lit_seq.NGramSharing"})
-        reason += ", and rare subwords learn from those that are spelled alike"
-    return [*choices, Choice({"model.add_ons": add_ons}, reason)]
+        sharing = {"class_path": "lit_seq.NGramSharing"}
+        choices.append(Choice({"model.add_ons": [sharing]}, "rare subwords learn from those that are spelled alike"))
+    return choices
 
 
 def _clip(value: float, low: float, high: float) -> float:

@@ -226,7 +226,7 @@ class SearchTuning(AddOn):
                 uses_mbr = try_search(**mbr)[0] >= best + _MIN_GAIN
             if uses_mbr != bool(task.vocabulary.search_defaults.get("mbr")):
                 kind = "minimum Bayes risk decoding (slower; --mbr 0 turns it off)" if uses_mbr else "beam search"
-                say(f"Search      at a BLEU of {bleu:.1f}, the default is {kind}")
+                say(f"Search      a beam gets {bleu:.1f} BLEU on a sample of validation lines. The default is {kind}")
             _set_defaults(task, **mbr if uses_mbr else dict.fromkeys(mbr))
         return {"length_penalty": chosen}
 

@@ -50,7 +50,7 @@ def test_a_step_is_the_plain_step_plus_the_shared_updates(shared):
 
     _, starts = tables([], 0)
     model, plain = tables([], 1)
-    _, spread = tables([lit_seq.NGramSharing(0.9), lit_seq.NGramSharing(0.5)], 1)  # the last one counts
+    _, spread = tables([lit_seq.NGramSharing(0.5)], 1)
     kept = 1 - 0.5 * 0.1 * model.schedule.factor(0.5, 1)
     for start, without, with_sharing in zip(starts, plain, spread, strict=True):
         added = 0.5 * matrix(model.vocabulary.target.tokens) @ (without - kept * start)

@@ -12,7 +12,7 @@ import lit_seq
 from lit_seq.cli.main import run
 from lit_seq.part import build
 from lit_seq.training.loop import max_time_seconds
-from lit_seq.translation.auto import as_config, measure
+from lit_seq.translation.auto import announced, as_config, measure
 from lit_seq.translation.auto_rule import CorpusFacts, Limits, choose
 from tests import toys
 
@@ -34,7 +34,7 @@ def pronunciations(count):
 
 
 def chosen(corpus, limits):
-    return {name: value for choice in choose(corpus, limits) for name, value in choice.settings.items()}
+    return announced(choose(corpus, limits), {})
 
 
 @pytest.fixture
@@ -132,12 +132,24 @@ def test_a_flag_or_a_file_wins_and_leaves_the_other_choices(folder, capsys):
     assert not small_batches["data"]["init_args"]["both_ways"]
 
 
+class OwnSharing(lit_seq.NGramSharing):
+    pass
+
+
+@pytest.mark.parametrize("name", ["lit_seq.NGramSharing", f"{__name__}.OwnSharing"])
+def test_an_appended_add_on_replaces_the_chosen_one_of_its_class_alone(folder, capsys, name):
+    config = printed(capsys, f"--model.add_ons+={name}", "--model.add_ons.strength=0")
+    tuning, sharing = config["model"]["init_args"]["add_ons"]
+    assert tuning["class_path"] == "lit_seq.SearchTuning"
+    assert sharing == {"class_path": name, "init_args": {"strength": 0}}
+
+
 def test_the_printed_choices_are_flags_that_give_the_same_settings(folder, capsys):
     with pytest.raises(SystemExit):
         run([*FIT, "--print_config"])
     config, said = capsys.readouterr()
     flags = [word for line in said.splitlines() if line.lstrip().startswith("--") for word in shlex.split(line)]
-    assert "--model.add_ons" in flags and printed(capsys, *flags) == yaml.safe_load(config)
+    assert "--model.add_ons+" in flags and printed(capsys, *flags) == yaml.safe_load(config)
 
 
 def test_python_gets_the_same_model_as_the_command(folder, capsys):
