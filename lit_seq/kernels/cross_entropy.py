@@ -186,12 +186,19 @@ def sampled_cross_entropy(
     weights: Tensor,
     smoothing: float,
 ) -> tuple[Tensor, Tensor]:
-    """Estimate the loss and NLL of `cross_entropy` from the tokens `chosen`, which must include all targets."""
+    """Estimate the loss and NLL of `cross_entropy` from the tokens `chosen`, which must include all targets.
+
+    Label smoothing is estimated from the same tokens. Its exact term would raise a rare token's logit in every step,
+    while only the few steps that sample the token lower it. Adam magnifies that drift until the model writes the token.
+    """
     ids, log_weights = chosen
     table = F.embedding(ids, weight)
+    biases = bias[ids]
     sampled_targets = torch.searchsorted(ids, targets)
-    loss, nll, _ = cross_entropy(hidden, table, bias[ids] + log_weights, sampled_targets, weights)
-    if smoothing:  # its term is exact, since it needs only each target's logit and the mean logit
-        gaps = (hidden * (F.embedding(sampled_targets, table) - weight.mean(0))).sum(1) + bias[targets] - bias.mean()
-        loss = loss + smoothing * (weights * gaps).sum()
+    loss, nll, _ = cross_entropy(hidden, table, biases + log_weights, sampled_targets, weights)
+    if smoothing:  # its term needs only each target's logit and the mean logit
+        shares = log_weights.softmax(0)
+        mean_row = (shares[:, None] * table).sum(0)
+        gaps = (hidden * (F.embedding(sampled_targets, table) - mean_row)).sum(1) + bias[targets]
+        loss = loss + smoothing * (weights * (gaps - (shares * biases).sum())).sum()
     return loss, nll

@@ -126,10 +126,22 @@ def test_the_loss_is_exact_for_a_small_vocabulary_and_outside_a_training_step(sa
     torch.testing.assert_close(*(loss_and_gradients(each, head, *inputs) for each in (loss, Head.loss)))
 
 
-def test_the_tokens_of_the_source_are_always_scored():
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_the_tokens_of_the_source_are_always_scored_and_an_unscored_token_gets_no_gradient(smoothing):
     head, unseen = make_head(10), torch.arange(0, SIZE, 7)[None]
-    training_loss(head, *batch(), 0.0, source=unseen)[0].backward()
+    training_loss(head, *batch(), smoothing, source=unseen)[0].backward()
     assert head.bias.grad[unseen].all() and not head.bias.grad.all()
+    assert not head.weight.grad[head.bias.grad == 0].any()
+
+
+def test_under_adam_tokens_that_never_occur_keep_only_their_share_of_the_smoothing():
+    head, frequencies = make_head(10), torch.from_numpy(COUNTS).float()
+    optimizer = torch.optim.Adam(head.parameters(), lr=0.03, betas=(0.9, 0.98))
+    for _ in range(500):
+        optimizer.zero_grad()
+        training_loss(head, torch.ones(8, 8), frequencies.multinomial(8, True), torch.ones(8), 0.1)[0].backward()
+        optimizer.step()
+    assert head.log_probs(torch.ones(1, 8))[0, COUNTS == 0].exp().sum() < 0.1
 
 
 def test_a_subclass_keeps_its_own_loss():
