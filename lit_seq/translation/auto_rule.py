@@ -43,7 +43,7 @@ class Limits(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """Some settings, by the dotted names of their flags, and why they were chosen. A list is appended to."""
+    """Some settings, by the dotted names of their flags, and why they were chosen. A list holds one item to append."""
 
     settings: dict[str, Any]
     reason: str
