@@ -29,7 +29,7 @@ from lit_seq.data.parallel import ParallelDataModule
 from lit_seq.errors import UserError, causes, require
 from lit_seq.kernels.dispatch import has_fast_bfloat16
 from lit_seq.outputs import Name
-from lit_seq.part import Part, is_public
+from lit_seq.part import Part, find_class, is_public
 from lit_seq.ranks import gather, max_over_ranks
 from lit_seq.tasks.restoring import check_resume, refuse_other_initialisation, take_weights
 from lit_seq.tasks.task import Task
@@ -134,7 +134,7 @@ class Cli(LightningCLI):
         batches = max(trainer.max_steps, 0) * ranks * trainer.accumulate_grad_batches
         batch_tokens = data.batch_tokens if self._sources.names("data.batch_tokens") else None
         limits = Limits(speed, seconds, batches, max(trainer.max_epochs or 0, 0), batch_tokens)
-        add_ons = [pydoc.locate(add_on["class_path"]) for add_on in as_list(settings.get("model.init_args.add_ons"))]
+        add_ons = [find_class(add_on["class_path"]) for add_on in as_list(settings.get("model.init_args.add_ons"))]
         return as_config(announced(choose(measure(data), limits), dict(self._sources.chosen), add_ons))
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:

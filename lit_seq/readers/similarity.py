@@ -64,7 +64,10 @@ def _find_unnamed_columns(rows: list[list[str]], name: str) -> Sequence[int]:
 
 
 def _count_titles(rows: list[list[str]]) -> int:
-    """Count the title and header rows above the pairs. A first pair without a score is not taken for a title."""
+    """Count the title and header rows above the pairs.
+
+    A row with two sentences and no score is not counted, so that the caller reports its missing score.
+    """
     scored = next(index for index, cells in enumerate(rows) if _number(cells[2]) is not None)
     headers = [index for index in range(scored) if all(map(_COLUMN_NAME.fullmatch, rows[index]))]
     unscored = [index for index in range(scored) if rows[index][1] and _number(rows[index][1]) is None]

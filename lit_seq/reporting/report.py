@@ -52,7 +52,10 @@ _LATEX_ESCAPES = str.maketrans(
 
 
 def is_best(cell: Spread, score: str, cells: Sequence[Spread | None], written: Callable[[float], str]) -> bool:
-    """Whether a cell's mean, as it is `written`, is the best of a metric's `cells`. If all read the same, none is."""
+    """Whether to bold a cell: its mean equals the metric's best mean, once `written` has rounded both.
+
+    If all the `cells` round to the same text, none is bold.
+    """
     means = [other.mean for other in cells if other]
     best = max(means) if score.endswith(HIGHER_IS_BETTER) else min(means)
     return written(cell.mean) == written(best) and len(set(map(written, means))) > 1

@@ -43,7 +43,10 @@ class Limits(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """Some settings, by the dotted names of their flags, and why they were chosen. A list holds one item to append."""
+    """Some settings, by the dotted names of their flags, and why they were chosen.
+
+    The value of `model.add_ons` is a list of one add-on, which is appended to those of earlier choices.
+    """
 
     settings: dict[str, Any]
     reason: str
