@@ -139,14 +139,16 @@ def announced(choices: Sequence[Choice], given: Mapping[str, Any], add_ons: Sequ
     overridden = []
     for settings, reason in choices:
         flags = []
-        for name, value in settings.items():
+        for flag, value in settings.items():
+            name = flag.removesuffix("+")
+            appends = flag.endswith("+")
             if name in names or name.rpartition(".")[0] in replaced:
                 overridden.append(name)
-            elif isinstance(value, list) and value[0]["class_path"] in appended:
-                overridden.append(value[0]["class_path"].removeprefix("lit_seq."))
+            elif appends and value["class_path"] in appended:
+                overridden.append(value["class_path"].removeprefix("lit_seq."))
             else:
-                chosen[name] = [*chosen.get(name, []), *value] if isinstance(value, list) else value
-                flags.append(_as_flag(name, value))
+                chosen[name] = [*chosen.get(name, []), value] if appends else value
+                flags.append(_as_flag(flag, value))
         if flags:
             say(f"Auto        {reason}:\n{'':14}{' '.join(flags)}")
     if overridden:
@@ -156,8 +158,6 @@ def announced(choices: Sequence[Choice], given: Mapping[str, Any], add_ons: Sequ
 
 def _as_flag(name: str, value: Any) -> str:
     """Write a setting as a flag that can be pasted into a shell."""
-    if isinstance(value, list):
-        return _as_flag(f"{name}+", *value)
     if isinstance(value, dict):
         value = json.dumps(value) if "init_args" in value else value["class_path"]
     return f"--{name} {shlex.quote(str(value).replace('lit_seq.', ''))}"

@@ -43,10 +43,7 @@ class Limits(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """Some settings, by the dotted names of their flags, and why they were chosen.
-
-    The value of `model.add_ons` is a list of one add-on, which is appended to those of earlier choices.
-    """
+    """Some settings, by the dotted names of their flags, and why they were chosen. A name that ends in + appends."""
 
     settings: dict[str, Any]
     reason: str
@@ -149,10 +146,10 @@ def _for_sentences(corpus: CorpusFacts, size: Size, epochs: float) -> list[Choic
         "class_path": "lit_seq.SearchTuning",
         "init_args": {"mbr": 16, "no_repeat": 4 if corpus.has_subwords else None},
     }
-    choices.append(Choice({"model.add_ons": [tuning]}, "the validation data chooses the search"))
+    choices.append(Choice({"model.add_ons+": tuning}, "the validation data chooses the search"))
     if corpus.has_subwords:
         sharing = {"class_path": "lit_seq.NGramSharing"}
-        choices.append(Choice({"model.add_ons": [sharing]}, "rare subwords learn from those that are spelled alike"))
+        choices.append(Choice({"model.add_ons+": sharing}, "rare subwords learn from those that are spelled alike"))
     return choices
 
 

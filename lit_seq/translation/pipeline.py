@@ -55,9 +55,7 @@ from lit_seq.translation.translation_memory import Entries, Memory
 _MAX_WORD_TOKENS = 200  # a word longer than this, and than any training source, is copied untranslated
 _MAX_ROW_TOKENS = 4096
 _MAX_SPANS = 200  # in a segment, since placing each takes a pass over the words
-_LOOPING_LENGTH_FACTOR = (
-    1.8  # times the expected length: a longer translation is stuck in a loop, and not worth aligning
-)
+_LOOPING_LENGTH_FACTOR = 1.8  # times the expected length. A longer translation is stuck in a loop, and is not aligned
 _SAMPLES = 10  # sampled translations for `confidence`
 _TERMS = regex.compile(f"{Kind.TERM.value}+")
 _DIGIT = regex.compile(r"\d")
