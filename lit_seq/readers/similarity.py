@@ -64,7 +64,7 @@ def _find_unnamed_columns(rows: list[list[str]], name: str) -> Sequence[int]:
 
 
 def _count_titles(rows: list[list[str]]) -> int:
-    """Count the title and header rows above the pairs.
+    """Return how many title and header rows come before the first sentence pair of a similarity file.
 
     A row with two sentences and no score is not counted, so that the caller reports its missing score.
     """

@@ -43,7 +43,10 @@ class Limits(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """Some settings, by the dotted names of their flags, and why they were chosen. A name that ends in + appends."""
+    """A group of settings, keyed by flag name, and the reason for choosing them.
+
+    As on the command line, a name that ends in `+`, such as `model.add_ons+`, appends its value to a list.
+    """
 
     settings: dict[str, Any]
     reason: str
