@@ -110,11 +110,12 @@ class DynamicEvaluation(Adaptation):
         self.batches = batches
 
     def log_probs(self, task: NextTokenTask, ids: Tensor) -> Tensor:
-        weights: list[Tensor] = [weight for weight in task.parameters() if weight.requires_grad]
         state = None
         parts = []
         # cuDNN's recurrent layers have no backward pass in evaluation mode.
         with torch.inference_mode(False), inference(task), torch.backends.cudnn.flags(enabled=False):
+            # Listed under the lock of `inference`, since another thread's weight dropout swaps a parameter out.
+            weights: list[Tensor] = [weight for weight in task.parameters() if weight.requires_grad]
             trained = [weight.clone() for weight in weights]
             all_rms = self._gradient_rms(task, weights)
             mean_rms = torch.stack([rms.mean() for rms in all_rms]).mean()
