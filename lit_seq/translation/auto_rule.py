@@ -1,7 +1,8 @@
 """The rule of `translation/auto`: a pure function from a corpus's size, a budget and a machine's speed to settings.
 
 The vocabulary and the settings for words follow `scripts/benchmarks/sweep.csv`. The dropout and the weight decay
-follow the recipe `translation/low-resource`. The thresholds in tokens and epochs are estimates.
+follow the recipe `translation/low-resource`, and the sweep checks them on one corpus. The thresholds in tokens and
+epochs are estimates.
 """
 
 import math
